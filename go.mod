@@ -1,0 +1,3 @@
+module github.com/millrace-cdc/millrace
+
+go 1.26.8

@@ -1,0 +1,69 @@
+package change
+
+// An Encoder turns events into a sink's records. Each decode worker has its
+// own, so it needs no locks; it sees only some of the stream's events, in order.
+// An error stops the stream.
+type Encoder interface {
+	// Encode adds any number of records for e to out.
+	Encode(e *Event, out *Buffer) error
+}
+
+// Record is one encoded message.
+type Record struct {
+	Key, Value []byte // nil for a null key, or for a tombstone's value
+	Headers    []Header
+
+	// These come from the Event.
+	Op    Op
+	Table TableName
+	Tx    *Transaction
+	Row   uint64
+
+	// Route is set by the encoders of sinks that have topics.
+	Route Route
+}
+
+// Header is a Kafka record header.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Route says where in Kafka a Record belongs.
+type Route struct {
+	Topic string
+	// Hash modulo the topic's partition count is the partition.
+	Hash uint32
+	// Broadcast sends the record to every partition instead.
+	Broadcast bool
+}
+
+// Buffer collects an Encoder's output. The pipeline reuses it, so encoding
+// allocates nothing once it has grown.
+//
+// An Encoder appends keys and values to Bytes and hands slices of it to Add.
+// They stay valid when a later append moves Bytes.
+type Buffer struct {
+	Records []Record
+	Bytes   []byte
+}
+
+// Add appends a record for e. The result is valid until the next Add.
+func (b *Buffer) Add(e *Event, key, value []byte) *Record {
+	b.Records = append(b.Records, Record{Key: key, Value: value, Op: e.Op, Table: e.TableName(), Tx: e.Tx, Row: e.Row})
+	return &b.Records[len(b.Records)-1]
+}
+
+// Reset empties b and keeps its memory.
+func (b *Buffer) Reset() {
+	clear(b.Records)
+	b.Records, b.Bytes = b.Records[:0], b.Bytes[:0]
+}
+
+// Batch is what a sender makes durable in one step: records in commit order,
+// perhaps none, and the checkpoint that passes exactly those. The records are
+// borrowed until Send returns. The checkpoint is immutable and may be kept.
+type Batch struct {
+	Records    []Record
+	Checkpoint *Checkpoint
+}

@@ -1,0 +1,160 @@
+package change
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Checkpoint is all that a stream needs to go on from some point, on any
+// machine. It is immutable. A sender stores it with encoding/json; one that
+// minds the size stores Definitions apart, and only when they change.
+type Checkpoint struct {
+	// Server identifies the server that Position belongs to.
+	Server string `json:"server"`
+	// Position follows the last transaction that is wholly delivered.
+	Position Position `json:"position"`
+	// FileCreated is the Unix time at which Position's file was begun, or 0 if
+	// that is not known. It tells the file from a namesake made after a reset.
+	FileCreated uint32 `json:"file_created,omitempty"`
+	// GTIDs holds every transaction up to Position, if the server has GTIDs.
+	GTIDs GTIDSet `json:"gtids,omitzero"`
+	// Time is when the last of those transactions committed.
+	Time time.Time `json:"time,omitzero"`
+
+	// Seq is above the Seq of every event so far, and rises from each of a
+	// sender's checkpoints to the next. Equal Seq means the same checkpoint.
+	Seq uint64 `json:"seq"`
+
+	// Partial is the transaction that is delivered in part, if any.
+	Partial *Partial `json:"partial,omitempty"`
+	// Prepared lists the XA transactions that await their outcome, oldest first.
+	Prepared []Prepared `json:"prepared,omitempty"`
+	// Snapshot is the progress of table copies. It is opaque to senders.
+	Snapshot json.RawMessage `json:"snapshot,omitempty"`
+	// Definitions are the tables as they were at Position.
+	Definitions *Definitions `json:"definitions,omitempty"`
+}
+
+// Partial says how far delivery has come into a transaction that was too large
+// for one batch. It counts rows by table, because another server groups rows
+// into events differently and other filters pass other tables.
+type Partial struct {
+	Position Position    `json:"position"`
+	GTID     GTID        `json:"gtid,omitzero"`
+	Tables   []TableRows `json:"tables"`
+}
+
+// TableRows is the number of a table's rows that have been delivered.
+type TableRows struct {
+	TableName
+	Rows uint64 `json:"rows"`
+}
+
+// Prepared is an XA transaction whose rows are in the binlog and whose outcome
+// is not. The rows stay there: a restart reads them again from Position, or on
+// another server from GTIDs, the set that preceded them.
+type Prepared struct {
+	XID      string   `json:"xid"`
+	Server   string   `json:"server"`
+	Position Position `json:"position"`
+	GTID     GTID     `json:"gtid,omitzero"`
+	GTIDs    GTIDSet  `json:"gtids,omitzero"`
+}
+
+// Passed reports whether all of tx lies before c.
+func (c *Checkpoint) Passed(tx *Transaction) bool {
+	if tx.GTID.IsZero() || c.GTIDs.IsZero() {
+		return tx.Position.Compare(c.Position) < 0
+	}
+	return c.GTIDs.Contains(tx.GTID)
+}
+
+// Holds reports whether a destination at c already has r. It does not judge
+// snapshot rows, and it lets Begin and Commit of a partial transaction through.
+func (c *Checkpoint) Holds(r *Record) bool {
+	switch {
+	case r.Op == Read:
+		return false
+	case c.Passed(r.Tx):
+		return true
+	case r.Op == Begin || r.Op == Commit || !c.Partial.is(r.Tx):
+		return false
+	case r.Op == DDL: // it precedes the rows of its transaction
+		return true
+	}
+	return r.Row < c.Partial.rows(r.Table)
+}
+
+// Reached reports whether c holds every transaction and row that d holds.
+// Without GTIDs the two must be of one server.
+func (c *Checkpoint) Reached(d *Checkpoint) bool {
+	if c.GTIDs.IsZero() || d.GTIDs.IsZero() {
+		if c.Position.Compare(d.Position) < 0 {
+			return false
+		}
+	} else if !c.GTIDs.ContainsAll(d.GTIDs) {
+		return false
+	}
+	if d.Partial == nil {
+		return true
+	}
+	tx := &Transaction{Position: d.Partial.Position, GTID: d.Partial.GTID}
+	if c.Passed(tx) {
+		return true
+	}
+	if !c.Partial.is(tx) {
+		return false
+	}
+	for _, table := range d.Partial.Tables {
+		if c.Partial.rows(table.TableName) < table.Rows {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Partial) is(tx *Transaction) bool {
+	return p != nil && p.GTID == tx.GTID && (!p.GTID.IsZero() || p.Position == tx.Position)
+}
+
+func (p *Partial) rows(name TableName) uint64 {
+	for _, table := range p.Tables {
+		if table.TableName == name {
+			return table.Rows
+		}
+	}
+	return 0
+}
+
+const checkpointVersion = 1
+
+// checkpointFields is a Checkpoint without its JSON methods.
+type checkpointFields Checkpoint
+
+type storedCheckpoint struct {
+	Version int `json:"version"`
+	*checkpointFields
+}
+
+// MarshalJSON implements json.Marshaler.
+func (c Checkpoint) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedCheckpoint{checkpointVersion, (*checkpointFields)(&c)})
+}
+
+// UnmarshalJSON implements json.Unmarshaler. It refuses a newer version.
+func (c *Checkpoint) UnmarshalJSON(data []byte) error {
+	stored := storedCheckpoint{checkpointFields: (*checkpointFields)(c)}
+	err := json.Unmarshal(data, &stored)
+	switch {
+	case stored.Version > checkpointVersion:
+		return fmt.Errorf("the checkpoint has version %d and this Millrace reads up to %d: run the newer Millrace that wrote it",
+			stored.Version, checkpointVersion)
+	case err != nil:
+		return fmt.Errorf("damaged checkpoint: %w", err)
+	case stored.Version < 1 || c.Position.File == "" && c.GTIDs.IsZero():
+		return errors.New("damaged checkpoint: it lacks a version or a position")
+	}
+	return nil
+}

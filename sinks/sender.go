@@ -1,0 +1,74 @@
+// Package sinks is the sender layer: the Sender interface, the retry loop that
+// every sender embeds, the message formats, and the registry through which a
+// configuration file can name a sender.
+package sinks
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// A Sender delivers batches to one destination and keeps its own checkpoint
+// there. Start, Send and Stop are called in that order, and Send by one
+// goroutine at a time.
+type Sender interface {
+	Name() string
+
+	// NewEncoder returns an encoder for one decode worker.
+	NewEncoder() change.Encoder
+
+	// Start returns the checkpoint of what the destination already holds, or nil
+	// if it is certain that there is none. Unreachable is never "none": Start
+	// then waits, or fails.
+	Start(ctx context.Context) (*change.Checkpoint, error)
+
+	// Send returns nil only when the batch and its checkpoint are durable. Any
+	// error stops the stream.
+	Send(ctx context.Context, batch *change.Batch) error
+
+	// Stop releases everything. It may be called at any time and more than once,
+	// and it ends a Send that is waiting to retry.
+	Stop() error
+}
+
+// A Flusher is a Sender that may hold a batch durably short of its destination.
+type Flusher interface {
+	// Flush waits until all that was sent has reached the destination itself.
+	Flush(ctx context.Context) error
+}
+
+// An Inspector is a Sender whose progress can be read without starting it, and
+// without disturbing another process that runs the stream.
+type Inspector interface {
+	Inspect(ctx context.Context) (Progress, error)
+}
+
+// Progress is how far a destination has come.
+type Progress struct {
+	// Checkpoint is nil if nothing was ever sent.
+	Checkpoint *change.Checkpoint
+	// Offsets holds, by topic and partition, the offset that follows the last
+	// record that the checkpoint passes.
+	Offsets map[string]map[int32]int64
+	// Fallback is the checkpoint of the sender's fallback while that holds anything.
+	Fallback *change.Checkpoint
+}
+
+// Env is what the connector gives a sender.
+type Env struct {
+	// Stream is the stream's name.
+	Stream string
+	// StateDir is a folder for this sender alone. It may not exist yet, and a
+	// new machine starts without it.
+	StateDir string
+	// Log adds the stream's and the sender's name to each line.
+	Log *slog.Logger
+	// SemiSync says that commits on the source wait for Send.
+	SemiSync bool
+	// KeepMissed makes records durable that the sender gives up on.
+	KeepMissed func(ctx context.Context, missed *change.Batch) error
+	// Fail stops the stream from outside Send, for work in the background.
+	Fail func(error)
+}
