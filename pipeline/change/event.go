@@ -37,6 +37,9 @@ type Event struct {
 	Row uint64
 	// Last marks the last captured row of Tx.
 	Last bool
+	// Omitted names the columns that a sink made Absent because the record was
+	// too large with them.
+	Omitted []string
 
 	// Statement is set for DDL.
 	Statement *Statement

@@ -1,0 +1,75 @@
+// Package source reads a MySQL or MariaDB server: it connects, checks the
+// settings, reads table definitions and follows the binlog. It also reads
+// binlog files with no server. It never writes to a source.
+package source
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// Address says where a binlog is: on a server, or in a folder if Dir is set.
+type Address struct {
+	Host     string // with the port
+	User     string
+	Password string
+	Dir      string
+}
+
+// String leaves the password out.
+func (a Address) String() string {
+	if a.Dir != "" {
+		return a.Dir
+	}
+	return a.Host
+}
+
+// ParseURL reads mysql://USER:PASSWORD@HOST:PORT or file://FOLDER. Its errors
+// never repeat the URL, which may hold a secret.
+//
+// net/url would refuse the passwords that people paste, with their / # ? and @.
+// The last @ ends the password, so only a % before two hex digits needs escaping.
+func ParseURL(text string) (Address, error) {
+	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
+	switch scheme = strings.ToLower(scheme); {
+	case found && scheme == "file" && rest != "":
+		return Address{Dir: unescape(rest)}, nil
+	case !found || scheme != "mysql" && scheme != "mariadb":
+		return Address{}, errors.New("write mysql://USER:PASSWORD@HOST:PORT, or file://FOLDER for binlog files")
+	}
+	at := strings.LastIndexByte(rest, '@')
+	user, password, _ := strings.Cut(rest[:max(at, 0)], ":")
+	if user == "" {
+		return Address{}, errors.New("the URL lacks a user: write mysql://USER:PASSWORD@HOST:PORT")
+	}
+	host, err := parseHost(strings.TrimSuffix(rest[at+1:], "/"))
+	return Address{Host: host, User: unescape(user), Password: unescape(password)}, err
+}
+
+func parseHost(text string) (string, error) {
+	if strings.ContainsAny(text, "/?#") {
+		return "", errors.New("nothing may follow the port: the binlog covers the whole server, and source.tables chooses from it")
+	}
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host, port, err = net.SplitHostPort(text + ":3306")
+	}
+	if err != nil || host == "" || strings.ContainsAny(host, " \t") {
+		return "", errors.New("the URL lacks a host: write mysql://USER:PASSWORD@HOST:PORT")
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+		return "", fmt.Errorf("the port is no number from 1 to %d", 1<<16-1)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
