@@ -1,0 +1,62 @@
+package connector
+
+import (
+	"time"
+
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Config describes one stream. Start from [DefaultConfig] or [LoadConfig].
+type Config struct {
+	// Name names the stream in topics, checkpoints and logs.
+	Name string `yaml:"name"`
+	// StateDir holds the stream's local state, in a folder named Name.
+	StateDir string         `yaml:"state_dir"`
+	Source   SourceConfig   `yaml:"source"`
+	Pipeline PipelineConfig `yaml:"pipeline"`
+	// Sinks receive every change. With none, messages go to standard output.
+	Sinks []sinks.Config `yaml:"sinks"`
+}
+
+// SourceConfig says which binlog to read, and what of it.
+type SourceConfig struct {
+	// URL is mysql://user:password@host:port, or file:///folder for binlog files.
+	URL string `yaml:"url"`
+	// URLs stands in place of URL and lists the servers to fail over between.
+	URLs []string `yaml:"urls"`
+	// ServerID is the replica's id. With 0, one is derived.
+	ServerID uint32 `yaml:"server_id"`
+	// Tables and ExcludeTables match database.table, and ExcludeColumns matches
+	// database.table.column, by glob or /regular expression/. No Tables means all
+	// outside the system databases.
+	Tables         []string `yaml:"tables"`
+	ExcludeTables  []string `yaml:"exclude_tables"`
+	ExcludeColumns []string `yaml:"exclude_columns"`
+	// Start is where a stream with no checkpoint begins.
+	Start string `yaml:"start"`
+	// SemiSync makes commits on the source wait until every sink holds them.
+	SemiSync bool `yaml:"semi_sync"`
+	// SchemaFile holds the CREATE statements that precede a file:// source.
+	SchemaFile string `yaml:"schema_file"`
+	// Heartbeat is how often an idle server is asked to speak. Silence for ten
+	// heartbeats is a dead link.
+	Heartbeat time.Duration `yaml:"heartbeat"`
+}
+
+// PipelineConfig sizes the pipeline.
+type PipelineConfig struct {
+	// Workers is the number of decode workers. With 0 there is one for each core.
+	Workers int `yaml:"workers"`
+	// Buffer bounds raw and encoded bytes together.
+	Buffer sinks.Size `yaml:"buffer"`
+}
+
+// DefaultConfig returns the defaults, which lack only a source.
+func DefaultConfig() Config {
+	return Config{
+		Name:     "millrace",
+		StateDir: "./millrace-state",
+		Source:   SourceConfig{Start: "latest", Heartbeat: time.Second},
+		Pipeline: PipelineConfig{Buffer: 32 * sinks.MiB},
+	}
+}
