@@ -1,0 +1,44 @@
+package sinks
+
+import "errors"
+
+// ErrStopped is the result of sending to a sender that has been stopped.
+var ErrStopped = errors.New("the sender is stopped")
+
+// RefusedError is an attempt's way of saying that the destination is there and
+// will not take certain records. Nothing of the batch may have been delivered
+// for good, because the other records are sent again.
+type RefusedError struct {
+	// Records indexes the attempt's batch. If it is empty, all are at fault.
+	Records []int
+	Err     error
+	// Miss, if set, decides in place of can_miss_event.
+	Miss *bool
+}
+
+func (e *RefusedError) Error() string {
+	if e.Err == nil {
+		return "the destination refuses records"
+	}
+	return e.Err.Error()
+}
+
+func (e *RefusedError) Unwrap() error { return e.Err }
+
+// Fatal marks an error that no retry can mend, such as having been replaced by
+// another process. It ends the retry loop at once. Fatal(nil) is nil.
+func Fatal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fatalError{err}
+}
+
+type fatalError struct{ error }
+
+func (e fatalError) Unwrap() error { return e.error }
+
+func isFatal(err error) bool {
+	_, fatal := errors.AsType[fatalError](err)
+	return fatal
+}
