@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
 )
 
@@ -27,7 +28,8 @@ type Encoding struct {
 }
 
 var formats = map[string]func(format.Options) change.Encoder{
-	"json": envelope.NewEncoder,
+	"json":       envelope.NewEncoder,
+	"canal-json": canal.NewEncoder,
 }
 
 // DefaultEncoding returns the defaults.

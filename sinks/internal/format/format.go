@@ -1,10 +1,15 @@
 // Package format holds what the message formats share: JSON text, values, keys
 // and a cache of what they derive from a table. Each format is a package below.
+//
+// The Append functions may write to dst's spare capacity beyond what they return.
 package format
 
 // Options are those that every format honours.
 type Options struct {
-	Tombstones            bool
+	// Tombstones follows each deletion of a keyed row with a null value.
+	Tombstones bool
+	// KeyDatabase and KeyTable put the table's names into its keys.
 	KeyDatabase, KeyTable bool
-	NullZeroDates         bool
+	// NullZeroDates nulls the dates that IsZeroDate reports, except in keys.
+	NullZeroDates bool
 }

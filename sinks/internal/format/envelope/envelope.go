@@ -1,16 +1,121 @@
-// Package envelope is the json format.
+// Package envelope is the json format: Debezium's envelope, with values that a
+// person can read.
 package envelope
 
 import (
-	"errors"
+	"strconv"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-type encoder struct{}
+type encoder struct {
+	tables format.Cache[table]
+	source source
+}
+
+// table is what all of one table's messages share.
+type table struct {
+	fields []format.Field
+	key    format.Key
+	names  []byte // see appendNames
+}
 
 // NewEncoder returns an encoder for one goroutine.
-func NewEncoder(format.Options) change.Encoder { return encoder{} }
+func NewEncoder(options format.Options) change.Encoder {
+	return &encoder{tables: format.NewCache(func(t *change.Table) *table {
+		return &table{
+			fields: format.Fields(t, options),
+			key:    format.NewKey(t, t.Key, options),
+			names:  appendNames(nil, t.TableName),
+		}
+	})}
+}
 
-func (encoder) Encode(*change.Event, *change.Buffer) error { return errors.ErrUnsupported }
+func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
+	switch e.Op {
+	case change.Insert, change.Update, change.Delete, change.Read:
+		t := enc.tables.Get(e.Table)
+		var space [2]format.Row
+		rows := format.Split(e, t.key.Columns, &space)
+		for i := range rows {
+			start := len(out.Bytes)
+			out.Bytes = enc.appendRow(out.Bytes, e, t, &rows[i])
+			t.key.Add(out, e, &rows[i], start)
+		}
+	case change.DDL:
+		start := len(out.Bytes)
+		out.Bytes = enc.appendDDL(out.Bytes, e)
+		out.Add(e, nil, format.Tail(out, start))
+	}
+	return nil
+}
+
+func (enc *encoder) appendRow(dst []byte, e *change.Event, t *table, row *format.Row) []byte {
+	dst = append(append(dst, `{"op":"`...), byte(row.Op))
+	dst = t.appendImage(append(dst, `","before":`...), row.Before)
+	dst = t.appendImage(append(dst, `,"after":`...), row.After)
+	dst = enc.source.append(append(dst, t.names...), e.Tx, row.Seq)
+	if len(e.Omitted) > 0 {
+		dst = format.AppendStrings(append(dst, `,"omitted":`...), e.Omitted)
+	}
+	return append(dst, '}')
+}
+
+func (enc *encoder) appendDDL(dst []byte, e *change.Event) []byte {
+	dst = format.AppendString(append(dst, `{"op":"ddl","sql":`...), e.Statement.SQL)
+	dst = enc.source.append(appendNames(dst, e.Statement.Target), e.Tx, e.Seq)
+	return append(dst, '}')
+}
+
+func (t *table) appendImage(dst []byte, image []change.Value) []byte {
+	if image == nil {
+		return append(dst, "null"...)
+	}
+	start := len(dst)
+	for i := range t.fields {
+		if field, v := &t.fields[i], &image[i]; v.State != change.Absent {
+			dst = field.AppendValue(append(dst, field.Label...), v)
+		}
+	}
+	return format.CloseObject(dst, start)
+}
+
+// appendNames opens the source member, which source.append completes.
+func appendNames(dst []byte, name change.TableName) []byte {
+	dst = format.AppendString(append(dst, `,"source":{"db":`...), name.Database)
+	if name.Name == "" {
+		return append(dst, `,"table":null`...)
+	}
+	return format.AppendString(append(dst, `,"table":`...), name.Name)
+}
+
+// source holds the text around seq for the latest transaction.
+type source struct {
+	tx                  change.Transaction // a copy, because the pipeline reuses its own
+	beforeSeq, afterSeq []byte
+	gtid                []byte
+}
+
+func (s *source) append(dst []byte, tx *change.Transaction, seq uint64) []byte {
+	if s.tx != *tx || s.beforeSeq == nil {
+		s.render(tx)
+	}
+	return append(strconv.AppendUint(append(dst, s.beforeSeq...), seq, 10), s.afterSeq...)
+}
+
+func (s *source) render(tx *change.Transaction) {
+	s.tx = *tx
+	text := strconv.AppendUint(append(s.beforeSeq[:0], `,"server_id":`...), uint64(tx.ServerID), 10)
+	text = format.AppendString(append(text, `,"file":`...), tx.Position.File)
+	text = strconv.AppendUint(append(text, `,"pos":`...), tx.Position.Offset, 10)
+	if tx.GTID.IsZero() {
+		text = append(text, `,"gtid":null`...)
+	} else {
+		s.gtid = tx.GTID.Append(s.gtid[:0])
+		text = format.AppendText(append(text, `,"gtid":`...), s.gtid)
+	}
+	s.beforeSeq = append(text, `,"seq":`...)
+	text = strconv.AppendInt(append(s.afterSeq[:0], `,"ts_ms":`...), max(tx.Time.UnixMilli(), 0), 10)
+	s.afterSeq = append(text, '}')
+}

@@ -1,0 +1,58 @@
+package format
+
+import "github.com/millrace-cdc/millrace/pipeline/change"
+
+// Key makes the records of one table's rows, keyed by a JSON object.
+type Key struct {
+	// Columns indexes the table's columns in key order. With none, keys are null.
+	Columns []int
+
+	fields     []Field
+	names      []byte // the members that name the table, if any
+	tombstones bool
+}
+
+// NewKey returns the key made of the given columns of table.
+func NewKey(table *change.Table, columns []int, options Options) Key {
+	key := Key{Columns: columns, tombstones: options.Tombstones}
+	for _, i := range columns {
+		// Zero dates stay, or different rows would share a key.
+		key.fields = append(key.fields, newField(&table.Columns[i], false))
+	}
+	if options.KeyDatabase {
+		key.names = AppendString(append(key.names, Label("__database")...), table.Database)
+	}
+	if options.KeyTable {
+		key.names = AppendString(append(key.names, Label("__table")...), table.Name)
+	}
+	return key
+}
+
+// Add adds the record of row, whose value is out.Bytes[start:], and its
+// tombstone if one is due.
+func (k *Key) Add(out *change.Buffer, e *change.Event, row *Row, start int) {
+	value := Tail(out, start)
+	if len(k.Columns) == 0 {
+		out.Add(e, nil, value)
+		return
+	}
+	start = len(out.Bytes)
+	dst := append(out.Bytes, k.names...)
+	for i, column := range k.Columns {
+		if v := row.Value(column); v.State != change.Absent {
+			dst = k.fields[i].AppendValue(append(dst, k.fields[i].Label...), v)
+		}
+	}
+	out.Bytes = CloseObject(dst, start)
+	key := Tail(out, start)
+	out.Add(e, key, value)
+	if k.tombstones && row.Op == change.Delete {
+		out.Add(e, key, nil)
+	}
+}
+
+// Tail returns out.Bytes[start:] with no spare capacity, so that appending to
+// one record cannot overwrite the next.
+func Tail(out *change.Buffer, start int) []byte {
+	return out.Bytes[start:len(out.Bytes):len(out.Bytes)]
+}

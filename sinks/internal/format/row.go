@@ -1,0 +1,58 @@
+package format
+
+import (
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Row is the part of a row's event that makes one message.
+type Row struct {
+	Op            change.Op
+	Seq           uint64
+	Before, After []change.Value
+}
+
+// Value returns a column as the change leaves it, or as a deletion found it. A
+// partial after image lacks only unchanged columns, so the before image fills in.
+func (r *Row) Value(column int) *change.Value {
+	if r.After != nil && (r.Before == nil || r.After[column].State != change.Absent) {
+		return &r.After[column]
+	}
+	return &r.Before[column]
+}
+
+// Split returns the messages that a row's event becomes, stored in space.
+//
+// That is one, unless an update changes the key columns. The two keys may belong
+// to different partitions, so the old one gets a deletion and the new one an
+// insertion. An insertion cannot be made of a partial image: that stays an update.
+func Split(e *change.Event, key []int, space *[2]Row) []Row {
+	if e.Op == change.Update && differ(e.Before, e.After, key) && isWhole(e, e.Before) && isWhole(e, e.After) {
+		space[0] = Row{Op: change.Delete, Seq: e.Seq, Before: e.Before}
+		space[1] = Row{Op: change.Insert, Seq: e.Seq + 1, After: e.After}
+		return space[:]
+	}
+	space[0] = Row{Op: e.Op, Seq: e.Seq, Before: e.Before, After: e.After}
+	return space[:1]
+}
+
+func differ(before, after []change.Value, columns []int) bool {
+	for _, i := range columns {
+		if !before[i].Equal(after[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// isWhole reports whether the binlog held all of image. Columns omitted for
+// their size do not count, or a large row would linger under its old key.
+func isWhole(e *change.Event, image []change.Value) bool {
+	for i := range image {
+		if image[i].State == change.Absent && !slices.Contains(e.Omitted, e.Table.Columns[i].Name) {
+			return false
+		}
+	}
+	return true
+}
