@@ -21,9 +21,9 @@ type Config struct {
 // SourceConfig says which binlog to read, and what of it.
 type SourceConfig struct {
 	// URL is mysql://user:password@host:port, or file:///folder for binlog files.
-	URL string `yaml:"url"`
+	URL string `yaml:"url" expand:"url"`
 	// URLs stands in place of URL and lists the servers to fail over between.
-	URLs []string `yaml:"urls"`
+	URLs []string `yaml:"urls" expand:"url"`
 	// ServerID is the replica's id. With 0, one is derived.
 	ServerID uint32 `yaml:"server_id"`
 	// Tables and ExcludeTables match database.table, and ExcludeColumns matches

@@ -1,0 +1,73 @@
+package connector
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/connector/internal/strictyaml"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// LoadConfig reads a YAML or JSON file over the defaults, applies the
+// overrides, and validates the result. It reports all faults at once, in the
+// order of their lines; each is a [*ConfigError].
+//
+// An override may be called on a configuration that has faults, in which Sinks
+// may hold nil.
+func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
+	data, err := readConfigFile(path)
+	if err != nil {
+		return Config{}, joinFaults([]*ConfigError{{File: path, Err: err}})
+	}
+	config := DefaultConfig()
+	document := strictyaml.Decode(data, &config, strictyaml.Options{
+		LookupEnv: os.LookupEnv,
+		Types:     sinks.Types(),
+		New:       func(sinkType string) any { return sinks.NewConfig(sinkType) },
+	})
+	var faults []*ConfigError
+	for _, fault := range document.Faults {
+		faults = append(faults, &ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})
+	}
+
+	// Only a fault that is there without the overrides has a line in the file.
+	inFile := map[string]bool{}
+	for _, fault := range config.faults() {
+		inFile[fault.Error()] = true
+	}
+	for _, override := range overrides {
+		override(&config)
+	}
+	for _, fault := range config.faults() {
+		if inFile[fault.Error()] {
+			if document.Unread(fault.Key) {
+				continue
+			}
+			fault.File, fault.Line = path, document.Line(fault.Key)
+		}
+		faults = append(faults, fault)
+	}
+	if faults != nil {
+		slices.SortStableFunc(faults, func(a, b *ConfigError) int { return cmp.Compare(a.Line, b.Line) })
+		return Config{}, joinFaults(faults)
+	}
+	return config, nil
+}
+
+// readConfigFile reads no more than shows that a file is too large.
+func readConfigFile(path string) (data []byte, err error) {
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, strictyaml.MaxSize+1))
+	}
+	if withPath, ok := errors.AsType[*fs.PathError](err); ok {
+		err = fmt.Errorf("cannot read the file: %w", withPath.Err)
+	}
+	return data, err
+}

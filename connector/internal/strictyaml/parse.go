@@ -1,0 +1,123 @@
+package strictyaml
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"sort"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// These limits hold with all aliases written out.
+const (
+	maxDepth = 32
+	maxNodes = 100_000
+)
+
+// parse returns the file's one document, which is safe to walk through its aliases.
+func parse(data []byte) (*yaml.Node, *Fault) {
+	text, fault := normalize(data)
+	if fault != nil {
+		return nil, fault
+	}
+	roots, err := documents(text)
+	switch {
+	case err != nil:
+		return nil, syntaxFault(text, err)
+	case len(roots) == 0:
+		return nil, &Fault{Err: errors.New("the file is empty")}
+	case len(roots) > 1:
+		return nil, &Fault{Line: roots[1].Line, Err: errors.New("a second document begins here: give each stream a file of its own")}
+	}
+	return roots[0], new(weight).add(roots[0], 0)
+}
+
+// documents returns the first two documents that are not empty.
+func documents(text string) (roots []*yaml.Node, err error) {
+	for parser := yaml.NewDecoder(strings.NewReader(text)); len(roots) < 2; {
+		var document yaml.Node
+		if err := parser.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if root := document.Content[0]; !isNull(root) {
+			roots = append(roots, root)
+		}
+	}
+	return roots, nil
+}
+
+type weight struct{ nodes, bytes int }
+
+// add weighs node and stops at the first limit, which also ends an alias cycle.
+func (w *weight) add(node *yaml.Node, depth int) *Fault {
+	line := node.Line
+	node = resolve(node)
+	w.nodes++
+	w.bytes += len(node.Value)
+	switch {
+	case depth > maxDepth:
+		return &Fault{Line: line, Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
+	case w.nodes > maxNodes || w.bytes > MaxSize:
+		return &Fault{Line: line, Err: fmt.Errorf("more than %d values or %d MiB, with aliases written out", maxNodes, MaxSize>>20)}
+	}
+	for _, inner := range node.Content {
+		if fault := w.add(inner, depth+1); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
+
+var (
+	libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	anchorName    = regexp.MustCompile(` '.*'`) // it may be a password that starts with *
+
+	// hints are tried on the line that does not parse, in this order.
+	hints = []struct {
+		line   *regexp.Regexp
+		advice string
+	}{
+		{regexp.MustCompile(`^ *\t`), "YAML cannot be indented with tabs: use spaces"},
+		{regexp.MustCompile(`[\[{][^"']*\$\{`), "inside [ ] or { }, put a value with ${VARIABLE} in quotes"},
+		{regexp.MustCompile(`(:\s|-\s|[\[,])\s*([*@%&!` + "`" + `]|\{\w+\})`), "put a value that starts with one of * { @ % & ! in quotes"},
+		{regexp.MustCompile(`"[^"]*\\`), `inside "double quotes" a backslash is an escape: use 'single quotes', or write it twice`},
+		{regexp.MustCompile(`^[\s-]*\w+(:\S|\s*=)`), "write key: value, with a space after the colon"},
+		{regexp.MustCompile(``), "check the indentation, quotes and brackets here and on the line above"},
+	}
+)
+
+// syntaxFault explains err. The library names the line where the enclosing
+// block begins, so the line at fault is found as the end of the shortest run
+// of lines that fails in the same way.
+func syntaxFault(text string, err error) *Fault {
+	problem := anchorName.ReplaceAllString(libraryPrefix.ReplaceAllString(err.Error(), ""), "")
+	if strings.Contains(problem, "max depth") {
+		return &Fault{Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
+	}
+	lines := strings.SplitAfter(text, "\n")
+	last := sort.Search(len(lines)-1, func(i int) bool {
+		_, earlier := documents(strings.Join(lines[:i+1], ""))
+		return earlier != nil && earlier.Error() == err.Error()
+	})
+	for _, hint := range hints {
+		if hint.line.MatchString(lines[last]) {
+			problem = hint.advice + " (" + problem + ")"
+			break
+		}
+	}
+	return &Fault{Line: last + 1, Err: errors.New(problem)}
+}

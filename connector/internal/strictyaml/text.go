@@ -1,0 +1,57 @@
+package strictyaml
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	utf16 "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxSize is the size in bytes of the largest file that Decode reads.
+const MaxSize = 1 << 20
+
+var (
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// Text copied from a web page has no-break spaces where YAML needs plain
+	// ones: in the indentation, after a list's dash and after a key's colon.
+	layout     = regexp.MustCompile(`(?m)^[- \x{a0}]*(?:\w+:[ \x{a0}]+)?`)
+	blankLines = regexp.MustCompile(`(?m)^[ \t]+$`)
+)
+
+// normalize returns a file as UTF-8 with no byte order mark and with Unix line
+// ends. Every line keeps its number.
+func normalize(data []byte) (string, *Fault) {
+	if len(data) > MaxSize {
+		return "", &Fault{Err: fmt.Errorf("the file is larger than %d MiB, which no configuration is", MaxSize>>20)}
+	}
+	var unmarked transform.Transformer = transform.Nop
+	switch bytes.IndexByte(data, 0) {
+	case 0:
+		unmarked = utf16.UTF16(utf16.BigEndian, utf16.IgnoreBOM).NewDecoder()
+	case 1:
+		unmarked = utf16.UTF16(utf16.LittleEndian, utf16.IgnoreBOM).NewDecoder()
+	}
+	data, _, err := transform.Bytes(utf16.BOMOverride(unmarked), data)
+	if err != nil {
+		return "", &Fault{Err: errors.New("the file is not text: save it as UTF-8")}
+	}
+	text := lineEnds.Replace(string(data))
+	if i := strings.IndexFunc(text, isUnreadable); i >= 0 {
+		return "", &Fault{
+			Line: 1 + strings.Count(text[:i], "\n"),
+			Err:  errors.New("the line has a control character, or is not UTF-8: save the file as plain text in UTF-8"),
+		}
+	}
+	text = layout.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
+	return blankLines.ReplaceAllString(text, ""), nil
+}
+
+func isUnreadable(r rune) bool {
+	return r == utf8.RuneError || unicode.IsControl(r) && r != '\n' && r != '\t'
+}

@@ -1,0 +1,59 @@
+package connector
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// stdoutConfig is the sink of type stdout, which a stream with no sinks gets.
+type stdoutConfig struct {
+	sinks.Settings `yaml:",inline"`
+	sinks.Encoding `yaml:",inline"`
+}
+
+func newStdoutConfig() *stdoutConfig {
+	return &stdoutConfig{sinks.DefaultSettings("stdout"), sinks.DefaultEncoding()}
+}
+
+func (c *stdoutConfig) NewSender(env sinks.Env) (sinks.Sender, error) {
+	return newStdoutSender(c, env, os.Stdout), nil
+}
+
+// stdoutSender prints each message's value on a line. It has no checkpoint,
+// because nothing tells how much of its output was read.
+type stdoutSender struct {
+	*sinks.AbstractSender
+	encoding sinks.Encoding
+	env      sinks.Env
+	out      *bufio.Writer
+}
+
+func newStdoutSender(c *stdoutConfig, env sinks.Env, out io.Writer) *stdoutSender {
+	s := &stdoutSender{encoding: c.Encoding, env: env, out: bufio.NewWriterSize(out, 64<<10)}
+	s.AbstractSender = sinks.NewAbstractSender(c.Settings, env, s.print)
+	return s
+}
+
+func (s *stdoutSender) NewEncoder() change.Encoder { return s.encoding.NewEncoder(s.env) }
+
+func (s *stdoutSender) Start(context.Context) (*change.Checkpoint, error) { return nil, nil }
+
+// print fails for good, since a second attempt would repeat part of the batch.
+func (s *stdoutSender) print(_ context.Context, batch *change.Batch) error {
+	for i := range batch.Records {
+		if value := batch.Records[i].Value; value != nil {
+			_, _ = s.out.Write(value) // Flush returns the first error
+			_ = s.out.WriteByte('\n')
+		}
+	}
+	if err := s.out.Flush(); err != nil {
+		return sinks.Fatal(fmt.Errorf("write to standard output: %w", err))
+	}
+	return nil
+}
