@@ -1,0 +1,212 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+// KafkaOptions say how a private cluster differs from the usual.
+type KafkaOptions struct {
+	// Brokers is the size of the cluster; default 1. Topics are replicated to
+	// three brokers where there are that many, and then survive the loss of one.
+	Brokers int
+	// Proxied sends all clients through a [Proxy] in front of each broker.
+	Proxied bool
+	// Properties are lines for server.properties, and override ours.
+	Properties []string
+
+	port int // for the clients of a single broker
+}
+
+// A PrivateKafka is a cluster that belongs to one test.
+type PrivateKafka struct {
+	*Kafka
+	// Brokers are indexed by their node id.
+	Brokers []*Broker
+}
+
+// A Broker is one node of a cluster, and one of its controllers.
+type Broker struct {
+	// Process is the current run; Restart replaces it.
+	*Process
+	// Proxy is nil unless the cluster is Proxied.
+	Proxy *Proxy
+
+	id                                   int
+	dir, classPath                       string
+	clientPort, peerPort, controllerPort int
+}
+
+// StartKafka starts an empty cluster, which is removed when the test ends.
+func StartKafka(t testing.TB, options KafkaOptions) *PrivateKafka {
+	t.Helper()
+	skipIfShort(t)
+	cluster, err := startKafka(options)
+	must(t, err)
+	t.Cleanup(func() {
+		for _, b := range cluster.Brokers {
+			b.Kill()
+			if b.Proxy != nil {
+				b.Proxy.close()
+			}
+			must(t, os.RemoveAll(b.dir))
+		}
+	})
+	return cluster
+}
+
+// Restart stops the broker cleanly if it still runs, and starts it on the same
+// ports and data. A majority of the cluster must be up for it to become ready.
+func (b *Broker) Restart(t testing.TB) {
+	t.Helper()
+	b.Stop()
+	must(t, b.launch())
+	must(t, b.await(func() error { return b.serving(b.id) }))
+}
+
+func startKafka(options KafkaOptions) (*PrivateKafka, error) {
+	cluster := &PrivateKafka{Kafka: &Kafka{}}
+	var ids []int
+	for id := range max(options.Brokers, 1) {
+		b, err := newBroker(id, options)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+		cluster.Brokers = append(cluster.Brokers, b)
+		cluster.Addrs = append(cluster.Addrs, b.advertised())
+	}
+	for _, b := range cluster.Brokers {
+		if err := b.format(append(b.properties(cluster.Brokers), options.Properties...)); err != nil {
+			return nil, err
+		}
+		if err := b.launch(); err != nil {
+			return nil, err
+		}
+	}
+	for _, b := range cluster.Brokers {
+		if err := b.await(func() error { return b.serving(ids...) }); err != nil {
+			return nil, err
+		}
+	}
+	return cluster, nil
+}
+
+func newBroker(id int, options KafkaOptions) (b *Broker, err error) {
+	b = &Broker{id: id, clientPort: options.port}
+	if b.classPath, err = kafkaClassPath(); err != nil {
+		return nil, err
+	}
+	if b.dir, err = scratchDir(kafkaName); err != nil {
+		return nil, err
+	}
+	for _, port := range []*int{&b.clientPort, &b.peerPort, &b.controllerPort} {
+		if *port != 0 {
+			continue
+		}
+		if *port, err = reservePort(); err != nil {
+			return nil, err
+		}
+	}
+	if options.Proxied {
+		b.Proxy, err = startProxy(loopback(b.clientPort))
+	}
+	return b, err
+}
+
+func (b *Broker) advertised() string {
+	if b.Proxy != nil {
+		return b.Proxy.Addr
+	}
+	return loopback(b.clientPort)
+}
+
+func (b *Broker) properties(cluster []*Broker) []string {
+	var voters []string
+	for _, voter := range cluster {
+		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, loopback(voter.controllerPort)))
+	}
+	replicas := min(len(cluster), 3)
+	inSync := replicas/2 + 1
+	return []string{
+		"process.roles=broker,controller",
+		fmt.Sprint("node.id=", b.id),
+		"log.dirs=" + filepath.Join(b.dir, "data"),
+		"controller.quorum.voters=" + strings.Join(voters, ","),
+		fmt.Sprintf("listeners=CLIENT://%s,PEER://%s,CONTROLLER://%s", loopback(b.clientPort), loopback(b.peerPort), loopback(b.controllerPort)),
+		fmt.Sprintf("advertised.listeners=CLIENT://%s,PEER://%s", b.advertised(), loopback(b.peerPort)),
+		"listener.security.protocol.map=CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"inter.broker.listener.name=PEER",
+		"controller.listener.names=CONTROLLER",
+		fmt.Sprint("default.replication.factor=", replicas),
+		fmt.Sprint("min.insync.replicas=", inSync),
+		fmt.Sprint("offsets.topic.replication.factor=", replicas),
+		fmt.Sprint("transaction.state.log.replication.factor=", replicas),
+		fmt.Sprint("transaction.state.log.min.isr=", inSync),
+		// The rest only saves time and memory.
+		"offsets.topic.num.partitions=2",
+		"transaction.state.log.num.partitions=2",
+		"group.initial.rebalance.delay.ms=0",
+		"broker.heartbeat.interval.ms=500",
+		"log.cleaner.dedupe.buffer.size=16777216",
+		"log.index.size.max.bytes=1048576",
+	}
+}
+
+func (b *Broker) format(properties []string) error {
+	const clusterID = "bWlsbHJhY2UtdGVzdHMtMQ"
+	if err := os.WriteFile(b.configPath(), []byte(strings.Join(properties, "\n")+"\n"), 0o600); err != nil {
+		return err
+	}
+	return runConfined(b.java("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", b.configPath()))
+}
+
+func (b *Broker) launch() error {
+	process, err := spawn(b.java("kafka.Kafka", b.configPath()), b.dir)
+	if err == nil {
+		b.Process = process
+	}
+	return err
+}
+
+func (b *Broker) configPath() string { return filepath.Join(b.dir, "server.properties") }
+
+func (b *Broker) java(args ...string) *exec.Cmd {
+	return exec.Command("java", append([]string{
+		"-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + b.dir,
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", b.classPath,
+	}, args...)...)
+}
+
+// serving returns nil once this broker answers and knows the given ones to be up.
+func (b *Broker) serving(ids ...int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	direct := Kafka{Addrs: []string{loopback(b.clientPort)}}
+	client, err := direct.newClient()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	metadata, err := kadm.NewClient(client).BrokerMetadata(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if !slices.Contains(metadata.Brokers.NodeIDs(), int32(id)) {
+			return errors.New("not every broker has joined")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package harness
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// A Proxy forwards TCP connections on loopback and breaks them on demand.
+// Cut, HalfOpen and DropReplies act on the connections open at that moment;
+// later ones work, unless Refuse is in force.
+type Proxy struct {
+	Addr string
+
+	target   string
+	listener net.Listener
+	running  sync.WaitGroup
+
+	mu       sync.Mutex
+	links    map[*link]struct{}
+	refusing bool
+}
+
+// A link is one forwarded connection. A direction that is dropped loses its end
+// of file along with its data.
+type link struct {
+	client, server            net.Conn
+	dropRequests, dropReplies atomic.Bool
+}
+
+// StartProxy starts a proxy to target, which is closed when the test ends.
+func StartProxy(t testing.TB, target string) *Proxy {
+	t.Helper()
+	p, err := startProxy(target)
+	must(t, err)
+	t.Cleanup(p.close)
+	return p
+}
+
+func startProxy(target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", loopback(0))
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Addr: listener.Addr().String(), target: target, listener: listener, links: map[*link]struct{}{}}
+	p.running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.running.Go(func() { p.serve(client) })
+		}
+	})
+	return p, nil
+}
+
+// Cut closes the connections at both ends.
+func (p *Proxy) Cut() { p.each((*link).close) }
+
+// HalfOpen makes the connections lose everything, so that neither end hears
+// from the other or learns that it is gone: a firewall that forgot them.
+func (p *Proxy) HalfOpen() {
+	p.each(func(l *link) {
+		l.dropRequests.Store(true)
+		l.dropReplies.Store(true)
+	})
+}
+
+// DropReplies lets requests take effect on the server but loses its answers.
+func (p *Proxy) DropReplies() { p.each(func(l *link) { l.dropReplies.Store(true) }) }
+
+// Refuse sets whether new connections are reset at once.
+func (p *Proxy) Refuse(refuse bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refusing = refuse
+}
+
+func (p *Proxy) each(do func(*link)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for l := range p.links {
+		do(l)
+	}
+}
+
+func (p *Proxy) close() {
+	p.listener.Close()
+	p.Refuse(true)
+	p.Cut()
+	p.running.Wait()
+}
+
+func (p *Proxy) serve(client net.Conn) {
+	server, err := net.Dial("tcp", p.target)
+	if err != nil {
+		reset(client)
+		return
+	}
+	l := &link{client: client, server: server}
+	defer l.close()
+
+	p.mu.Lock()
+	if p.refusing {
+		p.mu.Unlock()
+		reset(client)
+		return
+	}
+	p.links[l] = struct{}{}
+	p.mu.Unlock()
+
+	var requests sync.WaitGroup
+	requests.Go(func() { forward(server, client, &l.dropRequests) })
+	forward(client, server, &l.dropReplies)
+	requests.Wait()
+
+	p.mu.Lock()
+	delete(p.links, l)
+	p.mu.Unlock()
+}
+
+func forward(to, from net.Conn, drop *atomic.Bool) {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buffer)
+		if err == nil && !drop.Load() {
+			_, err = to.Write(buffer[:n])
+		}
+		if err != nil {
+			break
+		}
+	}
+	if !drop.Load() {
+		to.Close()
+	}
+}
+
+func (l *link) close() {
+	l.client.Close()
+	l.server.Close()
+}
+
+// reset is the nearest that an accepted connection comes to a refused one.
+func reset(conn net.Conn) {
+	_ = conn.(*net.TCPConn).SetLinger(0) // At worst the close is an orderly one.
+	conn.Close()
+}
