@@ -1,0 +1,31 @@
+# docs/testing.md explains these commands and the variables that they take.
+
+# The Docker backend is a module of its own, which ./... does not reach.
+COMPOSE_MODULE := integration/cmd/compose
+DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
+STACK := go run ./integration/cmd/stack
+
+.PHONY: build test test-all lint stack stack-down
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
+
+test:
+	@$(STACK) fetch
+	go test -race -timeout 60m ./...
+
+test-all:
+	MILLRACE_TEST_VERSIONS=all $(MAKE) test
+
+lint:
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt -w" $$unformatted; exit 1; }
+	go vet ./...
+	golangci-lint run ./...
+	cd $(COMPOSE_MODULE) && golangci-lint run ./...
+	$(DOCKER_COMPOSE) config --quiet
+
+stack:
+	@$(STACK) up
+
+stack-down:
+	@$(STACK) down
