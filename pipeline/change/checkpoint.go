@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -44,6 +45,9 @@ type Partial struct {
 	Position Position    `json:"position"`
 	GTID     GTID        `json:"gtid,omitzero"`
 	Tables   []TableRows `json:"tables"`
+	// Next is one more such transaction. It takes a failover to a server that
+	// commits in another order to leave two unfinished.
+	Next *Partial `json:"next,omitempty"`
 }
 
 // TableRows is the number of a table's rows that have been delivered.
@@ -74,17 +78,18 @@ func (c *Checkpoint) Passed(tx *Transaction) bool {
 // Holds reports whether a destination at c already has r. It does not judge
 // snapshot rows, and it lets Begin and Commit of a partial transaction through.
 func (c *Checkpoint) Holds(r *Record) bool {
-	switch {
-	case r.Op == Read:
+	if r.Op == Read {
 		return false
-	case c.Passed(r.Tx):
-		return true
-	case r.Op == Begin || r.Op == Commit || !c.Partial.is(r.Tx):
-		return false
-	case r.Op == DDL: // it precedes the rows of its transaction
+	}
+	if c.Passed(r.Tx) {
 		return true
 	}
-	return r.Row < c.Partial.rows(r.Table)
+	partial := c.Partial.find(r.Tx)
+	if partial == nil || r.Op == Begin || r.Op == Commit {
+		return false
+	}
+	// DDL precedes the rows of its transaction.
+	return r.Op == DDL || r.Row < partial.rows(r.Table)
 }
 
 // Reached reports whether c holds every transaction and row that d holds.
@@ -97,35 +102,73 @@ func (c *Checkpoint) Reached(d *Checkpoint) bool {
 	} else if !c.GTIDs.ContainsAll(d.GTIDs) {
 		return false
 	}
-	if d.Partial == nil {
-		return true
-	}
-	tx := &Transaction{Position: d.Partial.Position, GTID: d.Partial.GTID}
-	if c.Passed(tx) {
-		return true
-	}
-	if !c.Partial.is(tx) {
-		return false
-	}
-	for _, table := range d.Partial.Tables {
-		if c.Partial.rows(table.TableName) < table.Rows {
+	for theirs := d.Partial; theirs != nil; theirs = theirs.Next {
+		if tx := theirs.transaction(); !c.Passed(tx) && !c.Partial.find(tx).covers(theirs) {
 			return false
 		}
 	}
 	return true
 }
 
-func (p *Partial) is(tx *Transaction) bool {
-	return p != nil && p.GTID == tx.GTID && (!p.GTID.IsZero() || p.Position == tx.Position)
+// Including returns c, extended by the transactions and rows that only d holds.
+// It is what a destination that was at d holds once it has been sent up to c.
+func (c *Checkpoint) Including(d *Checkpoint) *Checkpoint {
+	both := *c
+	if !c.GTIDs.IsZero() {
+		both.GTIDs = c.GTIDs.Union(d.GTIDs)
+	}
+	if c.Server == d.Server && c.Position.Compare(d.Position) < 0 {
+		both.Position, both.FileCreated, both.Time = d.Position, d.FileCreated, d.Time
+		both.Prepared, both.Definitions = d.Prepared, d.Definitions
+	}
+	both.Partial = nil
+	for _, list := range [...]*Partial{d.Partial, c.Partial} {
+		for p := list; p != nil; p = p.Next {
+			tx := p.transaction()
+			if both.Passed(tx) {
+				continue
+			}
+			if both.Partial.find(tx) == nil {
+				both.Partial = &Partial{Position: p.Position, GTID: p.GTID, Next: both.Partial}
+			}
+			both.Partial.find(tx).raise(p.Tables)
+		}
+	}
+	return &both
+}
+
+func (p *Partial) transaction() *Transaction { return &Transaction{Position: p.Position, GTID: p.GTID} }
+
+func (p *Partial) find(tx *Transaction) *Partial {
+	for p != nil && (p.GTID != tx.GTID || p.GTID.IsZero() && p.Position != tx.Position) {
+		p = p.Next
+	}
+	return p
+}
+
+func (p *Partial) index(name TableName) int {
+	return slices.IndexFunc(p.Tables, func(t TableRows) bool { return t.TableName == name })
 }
 
 func (p *Partial) rows(name TableName) uint64 {
-	for _, table := range p.Tables {
-		if table.TableName == name {
-			return table.Rows
-		}
+	if i := p.index(name); i >= 0 {
+		return p.Tables[i].Rows
 	}
 	return 0
+}
+
+func (p *Partial) covers(q *Partial) bool {
+	return p != nil && !slices.ContainsFunc(q.Tables, func(t TableRows) bool { return p.rows(t.TableName) < t.Rows })
+}
+
+func (p *Partial) raise(tables []TableRows) {
+	for _, table := range tables {
+		if i := p.index(table.TableName); i >= 0 {
+			p.Tables[i].Rows = max(p.Tables[i].Rows, table.Rows)
+		} else {
+			p.Tables = append(p.Tables, table)
+		}
+	}
 }
 
 const checkpointVersion = 1
