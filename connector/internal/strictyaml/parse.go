@@ -84,7 +84,7 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 
 var (
 	libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
-	anchorName    = regexp.MustCompile(` '.*'`) // it may be a password that starts with *
+	anchorName    = regexp.MustCompile(`anchor '.*'`) // it may be a password that starts with *
 
 	// hints are tried on the line that does not parse, in this order.
 	hints = []struct {
@@ -96,7 +96,7 @@ var (
 		{regexp.MustCompile(`(:\s|-\s|[\[,])\s*([*@%&!` + "`" + `]|\{\w+\})`), "put a value that starts with one of * { @ % & ! in quotes"},
 		{regexp.MustCompile(`"[^"]*\\`), `inside "double quotes" a backslash is an escape: use 'single quotes', or write it twice`},
 		{regexp.MustCompile(`^[\s-]*\w+(:\S|\s*=)`), "write key: value, with a space after the colon"},
-		{regexp.MustCompile(``), "check the indentation, quotes and brackets here and on the line above"},
+		{regexp.MustCompile(``), "check the indentation, quotes and brackets on and around this line"},
 	}
 )
 
@@ -104,7 +104,7 @@ var (
 // block begins, so the line at fault is found as the end of the shortest run
 // of lines that fails in the same way.
 func syntaxFault(text string, err error) *Fault {
-	problem := anchorName.ReplaceAllString(libraryPrefix.ReplaceAllString(err.Error(), ""), "")
+	problem := anchorName.ReplaceAllString(libraryPrefix.ReplaceAllString(err.Error(), ""), "anchor")
 	if strings.Contains(problem, "max depth") {
 		return &Fault{Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
 	}

@@ -39,15 +39,12 @@ func setScalar(v reflect.Value, text string, at place) error {
 // unmarshalText takes the quoted value out of the type's own error.
 func unmarshalText(target encoding.TextUnmarshaler, text string) error {
 	if err := target.UnmarshalText([]byte(text)); err != nil {
-		return errors.New(quotation.ReplaceAllString(err.Error(), "the value"))
+		return errors.New(quoted.ReplaceAllString(err.Error(), "the value"))
 	}
 	return nil
 }
 
-var (
-	quotation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-	pathKey   = regexp.MustCompile(`(^|_)(dir|file)$`)
-)
+var pathKey = regexp.MustCompile(`(^|_)(dir|file)$`)
 
 func setString(v reflect.Value, text string, at place) (err error) {
 	if enum := at.tag.Get("enum"); enum != "" {

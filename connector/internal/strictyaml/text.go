@@ -2,9 +2,11 @@ package strictyaml
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -20,8 +22,10 @@ var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	// Text copied from a web page has no-break spaces where YAML needs plain
 	// ones: in the indentation, after a list's dash and after a key's colon.
-	layout     = regexp.MustCompile(`(?m)^[- \x{a0}]*(?:\w+:[ \x{a0}]+)?`)
-	blankLines = regexp.MustCompile(`(?m)^[ \t]+$`)
+	layout      = regexp.MustCompile(`(?m)^[- \x{a0}]*(?:\w+:[ \x{a0}]+)?`)
+	blankLines  = regexp.MustCompile(`(?m)^[ \t]+$`)
+	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+	quoted      = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 )
 
 // normalize returns a file as UTF-8 with no byte order mark and with Unix line
@@ -49,7 +53,23 @@ func normalize(data []byte) (string, *Fault) {
 		}
 	}
 	text = layout.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
+	if json.Valid([]byte(text)) {
+		text = quoted.ReplaceAllStringFunc(text, requote)
+	}
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		text = indentation.ReplaceAllString(text, " ") // in braces it means nothing, and may be tabs
+	}
 	return blankLines.ReplaceAllString(text, ""), nil
+}
+
+// requote rewrites a JSON string without the escapes that the YAML library
+// lacks: \/ and surrogate pairs.
+func requote(literal string) string {
+	var text string
+	if json.Unmarshal([]byte(literal), &text) != nil {
+		return literal
+	}
+	return strconv.Quote(text)
 }
 
 func isUnreadable(r rune) bool {
