@@ -1,0 +1,174 @@
+package binlog
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/jsonb"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
+	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
+)
+
+// A Layout says how to decode the rows of one table map under one definition.
+// It is immutable.
+type Layout struct {
+	table       change.TableName
+	fields      []field
+	wanted      int
+	jsonColumns int
+	jsonStyle   jsonb.Style
+}
+
+// A field is one column's part of a row image, with all that was decided about
+// it ahead of the rows.
+type field struct {
+	conversion conversion
+	prefix     uint8 // a value follows its length of this many bytes,
+	size       int   // or else has this size
+	output     int   // where its Value goes, unless it is skipped
+
+	compressed    bool
+	length, scale int
+	jsonIndex     int // among the table's binary JSON columns, or -1
+	charset       *charset.Charset
+	labels        [][]byte
+	name          string
+}
+
+// A conversion is the way from a stored value to a change.Value.
+type conversion uint8
+
+const (
+	skip conversion = iota
+	asSigned
+	asUnsigned
+	asYear
+	asTwoDigitYear
+	asBit
+	asFloat
+	asDouble
+	asDecimal
+	asDate
+	asTime
+	asDateTime
+	asTimestamp
+	asOldTime
+	asOldDateTime
+	asOldTimestamp
+	asText
+	asChar
+	asEnum
+	asSet
+	asJSON
+	asBytes
+	asBinary
+	asGeometry
+	asVector
+	asUUID
+	asInet4
+	asInet6
+)
+
+var conversions = [...]conversion{
+	change.TinyInt: asSigned, change.SmallInt: asSigned, change.MediumInt: asSigned, change.Int: asSigned, change.BigInt: asSigned,
+	change.Year: asYear, change.Bit: asBit, change.Float: asFloat, change.Double: asDouble, change.Decimal: asDecimal,
+	change.Date: asDate, change.Time: asTime, change.DateTime: asDateTime, change.Timestamp: asTimestamp,
+	change.Char: asChar, change.VarChar: asText, change.Text: asText, change.JSON: asJSON,
+	change.UUID: asUUID, change.Inet4: asInet4, change.Inet6: asInet6, change.Enum: asEnum, change.Set: asSet,
+	change.Binary: asBinary, change.VarBinary: asBytes, change.Blob: asBytes, change.Geometry: asGeometry, change.Vector: asVector,
+}
+
+// NewLayout holds a table map against the table's definition and fails if they
+// disagree. The map may have more columns than the definition: the caller must
+// have made sure that those are the server's hidden ones, which come last.
+// wanted lists the columns to decode, in rising order.
+func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, error) {
+	if len(columns) > m.Width() {
+		return nil, fmt.Errorf("%s has %d columns in the binlog and %d in the table's definition", m.Name, m.Width(), len(columns))
+	}
+	l := &Layout{table: m.Name, fields: make([]field, m.Width()), wanted: len(wanted), jsonStyle: jsonb.StyleOf(m.format.Version)}
+	for i := range l.fields {
+		mapped := &m.columns[i]
+		f := field{
+			prefix: uint8(mapped.prefix), size: mapped.size, compressed: mapped.storage.isCompressed(),
+			length: mapped.length, scale: mapped.scale, jsonIndex: -1, name: "hidden",
+		}
+		if i < len(columns) {
+			if err := m.match(i, &columns[i]); err != nil {
+				return nil, err
+			}
+			f.name = columns[i].Name
+			f.sizeOldTemporal(mapped.storage, columns[i].Scale)
+		} else {
+			f.sizeOldTemporal(mapped.storage, scalar.MaxScale) // a period column of system versioning
+		}
+		if mapped.storage == storedJSON {
+			f.jsonIndex = l.jsonColumns
+			l.jsonColumns++
+		}
+		l.fields[i] = f
+	}
+	for output, i := range wanted {
+		if i < 0 || i >= len(columns) || output > 0 && i <= wanted[output-1] {
+			return nil, fmt.Errorf("the wanted columns of %s are out of order or not among its %d", m.Name, len(columns))
+		}
+		l.fields[i].output = output
+		if err := l.fields[i].choose(&m.columns[i], &columns[i]); err != nil {
+			return nil, l.fault(i, err)
+		}
+	}
+	return l, nil
+}
+
+func (f *field) sizeOldTemporal(s storage, scale int) {
+	switch s {
+	case storedOldTime:
+		f.scale, f.size = scale, scalar.OldTimeSize(scale)
+	case storedOldDateTime:
+		f.scale, f.size = scale, scalar.OldDateTimeSize(scale)
+	case storedOldTimestamp:
+		f.scale, f.size = scale, 4+scalar.FractionSize(scale)
+	}
+}
+
+// choose decides how to decode a column whose definition matches the map.
+func (f *field) choose(mapped *mappedColumn, c *change.Column) error {
+	f.conversion = conversions[c.Type]
+	switch {
+	case isInteger(c.Type) && c.Unsigned:
+		f.conversion = asUnsigned
+	case c.Type == change.Year && c.Declared == "year(2)":
+		f.conversion = asTwoDigitYear
+	case mapped.storage == storedOldTime:
+		f.conversion = asOldTime
+	case mapped.storage == storedOldDateTime:
+		f.conversion = asOldDateTime
+	case mapped.storage == storedOldTimestamp:
+		f.conversion = asOldTimestamp
+	case c.Type == change.JSON && storages[mapped.storage].typ == change.Text: // MariaDB's
+		f.conversion, f.charset = asText, cmp.Or(mapped.charset, charset.Lookup(c.Charset), charset.Lookup("utf8mb4"))
+	case isText(c.Type):
+		if f.charset = cmp.Or(charset.Lookup(c.Charset), mapped.charset); f.charset == nil {
+			return fmt.Errorf("its character set %q is unknown", c.Charset)
+		}
+	case isLabelled(c.Type):
+		// Logged labels are exact, while servers print '?' for some characters of
+		// a label when they are asked for a definition.
+		labels := mapped.labels
+		if labels == nil {
+			labels = c.Labels
+		}
+		if c.Type == change.Enum {
+			f.labels = [][]byte{{}} // index 0 stands for a value that was refused
+		}
+		for _, label := range labels {
+			f.labels = append(f.labels, []byte(label))
+		}
+	}
+	return nil
+}
+
+func (l *Layout) fault(column int, err error) error {
+	return fmt.Errorf("column %d (%s) of %s: %w", column+1, l.fields[column].name, l.table, err)
+}

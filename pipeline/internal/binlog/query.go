@@ -1,0 +1,155 @@
+package binlog
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// Query is a logged statement and the session settings that it ran under.
+type Query struct {
+	SQL       []byte // in the character set of ClientCollation
+	Database  []byte // the session's default, in UTF-8
+	Thread    uint32
+	ErrorCode uint16
+	SQLMode   uint64
+
+	// Collations are 0 where they are not logged. UTF8MB4Collation is MySQL 8's
+	// default_collation_for_utf8mb4.
+	ClientCollation, ConnectionCollation, ServerCollation, UTF8MB4Collation uint16
+
+	// ExplicitTimestampDefaults is explicit_defaults_for_timestamp, or nil if
+	// the event does not say; but see Format.FlagsTimestampDefaults. What it
+	// points to is shared and must not be changed.
+	ExplicitTimestampDefaults *bool
+
+	Alter AlterPhase
+}
+
+// AlterPhase tells apart the copies of an ALTER TABLE that MariaDB logs under
+// binlog_alter_two_phase. It is zero for any other statement.
+type AlterPhase uint8
+
+// The statement is logged when it starts, and again with its outcome. The
+// values are MariaDB's flags.
+const (
+	AlterStart    AlterPhase = 2
+	AlterCommit   AlterPhase = 4
+	AlterRollback AlterPhase = 8
+)
+
+// TakesEffect is false for the copies of a statement that change nothing.
+func (p AlterPhase) TakesEffect() bool { return p&(AlterStart|AlterRollback) == 0 }
+
+// readAlterPhase reads what follows MariaDB's extra flags on their account.
+func readAlterPhase(c *cursor, flags uint64) AlterPhase {
+	phase := AlterPhase(flags) & (AlterStart | AlterCommit | AlterRollback)
+	if phase&(AlterCommit|AlterRollback) != 0 {
+		c.take(8) // the sequence number of the start
+	}
+	return phase
+}
+
+// ParseQuery reads a QueryEvent, an ExecuteLoadQueryEvent or a
+// MariaCompressedQueryEvent. Only the last allocates.
+func ParseQuery(t EventType, body []byte) (Query, error) {
+	c := cursor{rest: body}
+	q := Query{Thread: uint32(c.uint(4))}
+	c.take(4) // how long it ran
+	databaseSize := c.uint(1)
+	q.ErrorCode = uint16(c.uint(2))
+	statusSize := c.uint(2)
+	if t == ExecuteLoadQueryEvent {
+		c.take(13) // the file's id, where its name stands, what to do with duplicates
+	}
+	status := cursor{rest: c.take(statusSize)}
+	q.readStatus(&status)
+	q.Database = c.take(databaseSize)
+	if terminator := c.uint(1); terminator != 0 || c.failed || status.failed {
+		return Query{}, damaged(t)
+	}
+	q.SQL = c.rest
+	if t == MariaCompressedQueryEvent {
+		var err error
+		if q.SQL, err = inflateEvent(nil, c.rest); err != nil {
+			return Query{}, fmt.Errorf("damaged %s event: %w", t, err)
+		}
+	}
+	return q, nil
+}
+
+// Status variables that matter here, or whose size varies.
+const (
+	statusFlags             = 0
+	statusSQLMode           = 1
+	statusOldCatalog        = 2
+	statusCollations        = 4
+	statusTimeZone          = 5
+	statusCatalog           = 6
+	statusInvoker           = 11
+	statusUpdatedDatabases  = 12
+	statusTimestampDefaults = 16
+	statusUTF8MB4Collation  = 18
+	statusMariaGTIDFlags    = 130
+	statusMariaCollations   = 131
+)
+
+// skippedStatusSizes holds the sizes of the other status variables.
+var skippedStatusSizes = [256]uint8{
+	3:   4, // auto_increment_increment and _offset
+	7:   2, // lc_time_names
+	8:   2, // collation_database
+	9:   8, // the tables of a multi-table update
+	10:  4, // the event's size on the source
+	13:  3, // microseconds
+	17:  8, // the XID of DDL
+	19:  1, // sql_require_primary_key
+	20:  1, // default_table_encryption
+	128: 3, // MariaDB's microseconds
+	129: 8, // MariaDB's XID of DDL
+}
+
+var settingOff, settingOn = false, true
+
+func (q *Query) readStatus(c *cursor) {
+	const mariaTimestampDefaults, tooManyDatabases = 1 << 24, 254
+	for c.more() {
+		switch code := c.uint(1); code {
+		case statusFlags:
+			if c.uint(4)&mariaTimestampDefaults != 0 {
+				q.ExplicitTimestampDefaults = &settingOn
+			}
+		case statusSQLMode:
+			q.SQLMode = c.uint(8)
+		case statusCollations:
+			q.ClientCollation, q.ConnectionCollation, q.ServerCollation = uint16(c.uint(2)), uint16(c.uint(2)), uint16(c.uint(2))
+		case statusUTF8MB4Collation:
+			q.UTF8MB4Collation = uint16(c.uint(2))
+		case statusTimestampDefaults:
+			q.ExplicitTimestampDefaults = &settingOff
+			if c.uint(1) != 0 {
+				q.ExplicitTimestampDefaults = &settingOn
+			}
+		case statusMariaGTIDFlags:
+			q.Alter = readAlterPhase(c, c.uint(1))
+		case statusOldCatalog:
+			c.take(c.uint(1) + 1)
+		case statusTimeZone, statusCatalog:
+			c.take(c.uint(1))
+		case statusInvoker:
+			c.take(c.uint(1)) // user
+			c.take(c.uint(1)) // host
+		case statusMariaCollations:
+			c.take(c.uint(1) * 4)
+		case statusUpdatedDatabases:
+			for n := c.uint(1); n > 0 && n != tooManyDatabases; n-- {
+				c.take(uint64(bytes.IndexByte(c.rest, 0))) // fails if there is none
+				c.take(1)
+			}
+		default:
+			if skippedStatusSizes[code] == 0 {
+				return // as replicas do: servers write newer variables after older ones
+			}
+			c.take(uint64(skippedStatusSizes[code]))
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package binlog
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// An imageShape says which columns the before or after images of an event have.
+// Each image is a bitmap of which of those are NULL, and the values of the rest.
+type imageShape struct {
+	columns   bitmap // nil if it has them all
+	nullsSize int
+}
+
+func newImageShape(columns bitmap, width int) imageShape {
+	count := columns.count(width)
+	if count == width {
+		columns = nil
+	}
+	return imageShape{columns, bitmapSize(count)}
+}
+
+// A walk goes through the rows of one event.
+type walk struct {
+	layout        *Layout
+	op            change.Op
+	partial       bool
+	first, second imageShape // only an update has a second image
+	rest          []byte
+	// emptyRow is set while a row of no bytes is due. Under MINIMAL that is how
+	// an insert of nothing but defaults is logged.
+	emptyRow bool
+}
+
+func (w *walk) start(l *Layout, r *Rows) error {
+	*w = walk{layout: l, op: r.Op, partial: r.partial}
+	if r.width != len(l.fields) {
+		if len(r.images) == 0 { // an event that only ends a statement
+			return nil
+		}
+		return fmt.Errorf("a rows event of %s has %d columns and its table map %d", l.table, r.width, len(l.fields))
+	}
+	size := bitmapSize(r.width)
+	w.first = newImageShape(r.columns[:size], r.width)
+	if r.Op == change.Update {
+		w.second = newImageShape(r.columns[size:], r.width)
+	}
+	if w.first.nullsSize+w.second.nullsSize == 0 && !r.partial {
+		if len(r.images) > 0 {
+			return w.damaged()
+		}
+		w.emptyRow = r.Op == change.Insert
+	}
+	w.rest = r.images
+	return nil
+}
+
+// nextRow reports whether another row follows.
+func (w *walk) nextRow() bool {
+	more := len(w.rest) > 0 || w.emptyRow
+	w.emptyRow = false
+	return more
+}
+
+func (w *walk) damaged() error {
+	return fmt.Errorf("a rows event of %s does not divide into rows: it is damaged, or the table's definition is wrong", w.layout.table)
+}
+
+// diffColumns reads what precedes an after image in a partial update: a bit for
+// each JSON column of the table, set if its value is a list of diffs. It returns
+// nil if none is.
+func (w *walk) diffColumns() (diffs bitmap, ok bool) {
+	const partialJSON = 1
+	c := cursor{rest: w.rest}
+	options := c.packed()
+	if options == partialJSON {
+		diffs = c.take(uint64(bitmapSize(w.layout.jsonColumns)))
+	}
+	w.rest = c.rest
+	return diffs, !c.failed && options <= partialJSON
+}
+
+// locate returns where the value that starts at data[at] has its content. The
+// end may lie beyond data, and does if the length itself is cut short.
+func (f *field) locate(data []byte, at int) (start, end int) {
+	start = at + int(f.prefix)
+	switch {
+	case f.prefix == 0 || start > len(data):
+		return start, start + f.size
+	case f.prefix == 1:
+		return start, start + int(data[at])
+	case f.prefix == 2:
+		return start, start + int(binary.LittleEndian.Uint16(data[at:]))
+	}
+	return start, start + int(min(littleEndian(data[at:start]), uint64(len(data))))
+}
+
+// skipImage passes over one image and reports whether it is whole.
+func (w *walk) skipImage(shape *imageShape) bool {
+	data, fields := w.rest, w.layout.fields
+	at, nth := shape.nullsSize, 0
+	if at > len(data) {
+		return false
+	}
+	for i := range fields {
+		if shape.columns != nil && !shape.columns.has(i) {
+			continue
+		}
+		if !bitmap(data).has(nth) {
+			if f := &fields[i]; f.prefix == 0 {
+				at += f.size
+			} else {
+				_, at = f.locate(data, at)
+			}
+			if at > len(data) {
+				return false
+			}
+		}
+		nth++
+	}
+	w.rest = data[at:]
+	return true
+}
+
+// Count returns the number of rows, and fails unless they fill the event exactly.
+// It does not look inside values.
+func (l *Layout) Count(r Rows) (int, error) {
+	var w walk
+	if err := w.start(l, &r); err != nil {
+		return 0, err
+	}
+	count := 0
+	for ; w.nextRow(); count++ {
+		ok := w.skipImage(&w.first)
+		if ok && w.partial {
+			_, ok = w.diffColumns()
+		}
+		if !ok || w.op == change.Update && !w.skipImage(&w.second) {
+			return 0, w.damaged()
+		}
+	}
+	return count, nil
+}
