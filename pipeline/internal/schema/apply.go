@@ -1,0 +1,191 @@
+package schema
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
+)
+
+// Effect is what a statement did. Under lower_case_table_names its names are in lower case.
+type Effect struct {
+	Kind      change.StatementKind
+	Target    change.TableName
+	Databases []string // created, altered or dropped
+	// Changes are in the statement's order: a swap through a third name has three.
+	Changes []Change
+	// Err is set if not even the names could be read, so that any table may have changed.
+	Err error
+}
+
+// Change is what a statement did to one table.
+type Change struct {
+	OldName, NewName change.TableName // zero for a table that was created, or dropped
+	Old, New         *Table           // nil if there is none or it is unknown
+	Err              error            // why New is unknown
+}
+
+// Apply makes the changes of a statement. One that cannot be understood makes
+// the tables that it names unknown, which matters only if they are captured.
+func (t *Tracker) Apply(s Statement) Effect {
+	if s.ddl == nil {
+		return Effect{}
+	}
+	a := application{Tracker: t, Effect: Effect{Kind: s.ddl.Kind, Err: s.Err()}}
+	if a.Err != nil {
+		return a.Effect
+	}
+	names := t.server.foldAll(s.ddl.Names)
+	a.Target = names[0]
+	switch s.ddl.Verb {
+	case ddl.CreateTable:
+		a.createTable(s, names[0])
+	case ddl.AlterTable:
+		a.alterTable(s, names[0])
+	case ddl.RenameTables:
+		a.Target = names[1]
+		for pair := range slices.Chunk(names, 2) {
+			a.renameTable(pair[0], pair[1], s.ddl.IfExists)
+		}
+	case ddl.DropTables:
+		for _, name := range names {
+			a.dropTable(name)
+		}
+	case ddl.Truncate:
+		e := cmp.Or(t.get(names[0]), neverDefined)
+		a.record(names[0], e, names[0], e)
+	default:
+		a.database(s, names[0])
+	}
+	return a.Effect
+}
+
+var neverDefined = unknown("it existed before the stream's start and was not read then")
+
+// application is a statement that is being applied.
+type application struct {
+	*Tracker
+	Effect
+}
+
+// record notes a change; old or next is nil for a table that was created or dropped.
+func (a *application) record(oldName change.TableName, old *entry, newName change.TableName, next *entry) {
+	var c Change
+	if old != nil {
+		c.OldName, c.Old = oldName, old.table
+	}
+	if next != nil {
+		c.NewName, c.New, c.Err = newName, next.table, next.err(newName)
+	}
+	if table := cmp.Or(c.New, c.Old); table == nil || !table.Sequence {
+		a.Changes = append(a.Changes, c)
+	}
+}
+
+func (a *application) createTable(s Statement, name change.TableName) {
+	old := a.get(name)
+	if old != nil && s.ddl.IfNotExists {
+		return
+	}
+	next := a.created(s, name)
+	a.put(name, next)
+	a.record(name, old, name, next)
+}
+
+func (t *Tracker) created(s Statement, name change.TableName) *entry {
+	switch d := s.ddl; {
+	case d.Err != nil:
+		return unknown("its CREATE TABLE was not understood: %v", d.Err)
+	case d.Like.Name != "":
+		source := t.get(d.Like)
+		if source == nil {
+			return unknown("it was made like %s, whose definition was not known", d.Like)
+		}
+		if source.table == nil || source.table.layout.Hashes == 0 {
+			return source
+		}
+		return t.edited(s, name, source.table)
+	}
+	return t.edited(s, name, &Table{RowEnd: -1, layout: layout{Charset: t.databaseCharset(name), Complete: true}})
+}
+
+func (t *Tracker) edited(s Statement, name change.TableName, old *Table) *entry {
+	table, err := edit(old, s.ddl, s.session, t.databaseCharset(name))
+	if err != nil {
+		return unknown("%s could not be followed: %v", s.ddl.Kind, err)
+	}
+	return &entry{table: table}
+}
+
+func (a *application) alterTable(s Statement, name change.TableName) {
+	d, old := s.ddl, a.get(name)
+	if old == nil && d.IfExists {
+		return
+	}
+	old = cmp.Or(old, neverDefined)
+	next := old
+	switch {
+	case old.table == nil:
+	case d.Err != nil:
+		next = unknown("%s was not understood: %v", d.Kind, d.Err)
+	case !d.Idle() || old.table.layout.Hashes > 0 && d.RenameTo.Name == "":
+		if next = a.edited(s, name, old.table); encode(next) == encode(old) {
+			next = old
+		}
+	}
+	a.Target = a.server.fold(cmp.Or(d.RenameTo, name))
+	a.put(name, nil)
+	a.put(a.Target, next)
+	a.record(name, old, a.Target, next)
+	if detached := a.server.fold(d.Detached); detached.Name != "" {
+		a.put(detached, next)
+		a.record(detached, nil, detached, next)
+	}
+	if d.Attached.Name != "" {
+		a.dropTable(a.server.fold(d.Attached))
+	}
+}
+
+// renameTable takes a name that it does not know for a view's.
+func (a *application) renameTable(from, to change.TableName, ifExists bool) {
+	e := a.get(from)
+	if e == nil && ifExists {
+		return
+	}
+	a.put(from, nil)
+	a.put(to, e)
+	if e != nil {
+		a.record(from, e, to, e)
+	}
+}
+
+func (a *application) dropTable(name change.TableName) {
+	if old := a.get(name); old != nil {
+		a.put(name, nil)
+		a.record(name, old, name, nil)
+	}
+}
+
+func (a *application) database(s Statement, name change.TableName) {
+	d := s.ddl
+	a.Databases = []string{name.Database}
+	if d.Verb == ddl.DropDatabase || d.OrReplace {
+		for table := range a.Names() {
+			if table.Database == name.Database {
+				a.dropTable(table)
+			}
+		}
+	}
+	switch {
+	case d.Verb == ddl.DropDatabase:
+		a.put(name, nil)
+	case d.IfNotExists && a.get(name) != nil:
+	case d.Err != nil:
+		a.ForgetDatabase(name.Database)
+	case d.Charset == ddl.DefaultCharset, d.Charset == "" && d.Verb == ddl.CreateDatabase:
+		a.put(name, &entry{charset: s.session.serverCharset})
+	case d.Charset != "":
+		a.put(name, &entry{charset: d.Charset})
+	}
+}

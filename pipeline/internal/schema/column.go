@@ -1,0 +1,231 @@
+package schema
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
+)
+
+const (
+	binary           = "binary"
+	compressedSuffix = " /*M!100301 COMPRESSED*/"
+)
+
+var errUnknownCharset = errors.New("it inherits a default character set that is not known")
+
+var integers = map[string]struct {
+	kind             change.Type
+	signed, unsigned int // default display widths
+}{
+	"tinyint": {change.TinyInt, 4, 3}, "smallint": {change.SmallInt, 6, 5}, "mediumint": {change.MediumInt, 9, 8},
+	"int": {change.Int, 11, 10}, "bigint": {change.BigInt, 20, 20},
+}
+
+var plainTypes = map[string]change.Type{
+	"date": change.Date, "time": change.Time, "datetime": change.DateTime, "timestamp": change.Timestamp, "year": change.Year,
+	"bit": change.Bit, "vector": change.Vector, "json": change.JSON, "uuid": change.UUID, "inet4": change.Inet4, "inet6": change.Inet6,
+	"geometry": change.Geometry, "point": change.Geometry, "linestring": change.Geometry, "polygon": change.Geometry,
+	"multipoint": change.Geometry, "multilinestring": change.Geometry, "multipolygon": change.Geometry,
+	"geometrycollection": change.Geometry, "geomcollection": change.Geometry,
+}
+
+// blobSizes are the four sizes of TEXT and BLOB.
+var blobSizes = []struct {
+	prefix string
+	bytes  int64
+}{{"tiny", 1<<8 - 1}, {"", 1<<16 - 1}, {"medium", 1<<24 - 1}, {"long", math.MaxUint32}}
+
+func blobBytes(declared string) int64 {
+	for _, size := range blobSizes {
+		if strings.HasPrefix(declared, size.prefix+"text") || strings.HasPrefix(declared, size.prefix+"blob") {
+			return size.bytes
+		}
+	}
+	return 0
+}
+
+func isBlob(t change.Type) bool { return t == change.Text || t == change.Blob || t == change.Geometry }
+
+func isSizedString(t change.Type) bool {
+	return t == change.Char || t == change.VarChar || t == change.Binary || t == change.VarBinary
+}
+
+func maxBytes(charsetName string) int {
+	if set := charset.Lookup(charsetName); set != nil {
+		return max(set.MaxBytes, 1)
+	}
+	return 1
+}
+
+// define makes of a definition the column that the server makes of it.
+func (e *editor) define(c *ddl.Column) (*field, error) {
+	f := &field{source: c, rowEnd: c.RowEnd, Column: change.Column{
+		Name: c.Name, Nullable: !c.NotNull && !c.RowStart && !c.RowEnd, AutoIncrement: c.AutoIncrement, Generated: c.Generated,
+	}}
+	switch _, integer := integers[c.Type]; {
+	case c.Type == "json" && e.MariaDB:
+		e.setString(f, change.Text, math.MaxUint32, cmp.Or(e.convertTo, "utf8mb4"), c.Compressed)
+	case integer, c.Type == "float", c.Type == "double", c.Type == "decimal":
+		e.setNumber(f, c)
+	case plainTypes[c.Type] != 0:
+		e.setPlain(f, c)
+	default:
+		if err := e.setCharacters(f, c); err != nil {
+			return nil, err
+		}
+	}
+	if f.Type == change.Timestamp && !e.explicitTimestamps && !c.Null && !c.Generated {
+		f.Nullable = false
+	}
+	f.Default = defaultText(&f.Column, c.Default)
+	return f, nil
+}
+
+func (e *editor) setNumber(f *field, c *ddl.Column) {
+	f.Unsigned, f.Declared = c.Unsigned || c.Zerofill, c.Type
+	switch c.Type {
+	case "decimal":
+		f.Type, f.Length, f.Scale = change.Decimal, cmp.Or(max(c.Length, 0), 10), max(c.Scale, 0)
+	case "float", "double":
+		if f.Type = change.Float; c.Type == "double" {
+			f.Type = change.Double
+		}
+		if c.Scale >= 0 {
+			f.Length, f.Scale = c.Length, c.Scale
+		}
+	default:
+		integer := integers[c.Type]
+		width := integer.signed
+		if f.Unsigned {
+			width = integer.unsigned
+		}
+		f.Type, width = integer.kind, cmp.Or(max(c.Length, 0), width)
+		if !e.mysqlSince(80019) || c.Zerofill || f.Type == change.TinyInt && width == 1 && !f.Unsigned {
+			f.Declared += fmt.Sprintf("(%d)", width)
+		}
+	}
+	if f.Length > 0 {
+		f.Declared += fmt.Sprintf("(%d,%d)", f.Length, f.Scale)
+	}
+	if f.Unsigned {
+		f.Declared += " unsigned"
+	}
+	if c.Zerofill {
+		f.Declared += " zerofill"
+	}
+}
+
+func (e *editor) setPlain(f *field, c *ddl.Column) {
+	f.Type, f.Declared = plainTypes[c.Type], c.Type
+	switch c.Type {
+	case "time", "datetime", "timestamp":
+		f.Scale = max(c.Scale, 0)
+	case "bit":
+		f.Length = max(c.Length, 1)
+	case "vector":
+		f.Length = cmp.Or(max(c.Length, 0), 2048)
+	case "year":
+		if e.MariaDB && c.Length == 2 {
+			f.Declared = "year(2)"
+		} else if !e.mysqlSince(80019) {
+			f.Declared = "year(4)"
+		}
+	case "geometrycollection", "geomcollection":
+		if f.Declared = "geometrycollection"; e.mysqlSince(80011) {
+			f.Declared = "geomcollection"
+		}
+	}
+	if size := f.Scale + f.Length; size > 0 {
+		f.Declared += fmt.Sprintf("(%d)", size)
+	}
+}
+
+func (e *editor) setCharacters(f *field, c *ddl.Column) error {
+	set := cmp.Or(c.Charset, e.layout.Charset)
+	if e.convertTo != "" && c.Charset != binary {
+		set = e.convertTo
+	}
+	if set == "" || set == ddl.DefaultCharset {
+		return errUnknownCharset
+	}
+	switch bytes := blobBytes(c.Type); {
+	case c.Type == "enum", c.Type == "set":
+		e.setLabels(f, c, set)
+	case c.Type == "char" && c.Length < 0:
+		e.setString(f, change.Char, 1, set, false)
+	case c.Type == "char":
+		e.setString(f, change.Char, int64(c.Length), set, false)
+	case c.Type == "varchar":
+		e.setString(f, change.VarChar, int64(c.Length), set, c.Compressed)
+	case bytes == 0:
+		return fmt.Errorf("unknown type %q", c.Type)
+	case c.Length > 0:
+		e.setString(f, change.Text, int64(c.Length)*int64(maxBytes(set)), set, c.Compressed)
+	default:
+		e.setString(f, change.Text, bytes, set, c.Compressed)
+	}
+	return nil
+}
+
+// setString makes f a Char or VarChar of size characters, or a Text of size
+// bytes; in the character set "binary", their twins.
+func (e *editor) setString(f *field, kind change.Type, size int64, set string, compressed bool) {
+	longest := int64(65535)
+	if e.MariaDB {
+		longest = 65532
+	}
+	if bytes := size * int64(maxBytes(set)); kind == change.VarChar && bytes > longest {
+		kind, size = change.Text, bytes
+	}
+	if f.Type, f.Charset, f.Length = kind, set, 0; set == binary {
+		f.Type, f.Charset = binaryTwins[kind], ""
+	}
+	if kind == change.Text {
+		i := 0
+		for i < len(blobSizes)-1 && blobSizes[i].bytes < size {
+			i++
+		}
+		f.Declared = blobSizes[i].prefix + f.Type.String()
+	} else {
+		f.Length, f.Declared = int(size), fmt.Sprintf("%s(%d)", f.Type, size)
+	}
+	if compressed {
+		f.Declared += compressedSuffix
+	}
+}
+
+var binaryTwins = map[change.Type]change.Type{change.Char: change.Binary, change.VarChar: change.VarBinary, change.Text: change.Blob}
+
+// convert applies CONVERT TO, which keeps room for as many characters as before.
+func (e *editor) convert(f *field) {
+	compressed := strings.HasSuffix(f.Declared, compressedSuffix)
+	switch f.Type {
+	case change.Char, change.VarChar:
+		e.setString(f, f.Type, int64(f.Length), e.convertTo, compressed)
+	case change.Text:
+		characters := blobBytes(f.Declared) / int64(maxBytes(f.Charset))
+		e.setString(f, f.Type, characters*int64(maxBytes(e.convertTo)), e.convertTo, compressed)
+	case change.Enum, change.Set:
+		e.convertLabels(f)
+	}
+}
+
+// implyTimestampDefaults does what the server does without explicit_defaults_for_timestamp.
+func (e *editor) implyTimestampDefaults() {
+	first := slices.IndexFunc(e.fields, func(f *field) bool { return f.Type == change.Timestamp })
+	for i, f := range e.fields {
+		if e.explicitTimestamps || f.Type != change.Timestamp || f.Nullable || f.Generated || f.source == nil || f.source.Default.Given {
+			continue
+		}
+		if f.Default = new(withFraction("0000-00-00 00:00:00", "", f.Scale)); i == first && !f.source.OnUpdate {
+			f.Default = new(currentTimestamp)
+		}
+	}
+}

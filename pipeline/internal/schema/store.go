@@ -1,0 +1,85 @@
+package schema
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
+)
+
+const formatVersion = 1
+
+// storedEntry is the text of an entry in change.Definitions.
+type storedEntry struct {
+	Version int    `json:"version"`
+	Table   *Table `json:"table,omitempty"`
+	Layout  layout `json:"layout,omitzero"`
+	Unknown string `json:"unknown,omitempty"`
+	Charset string `json:"charset,omitempty"`
+}
+
+// keyOf returns an entry's name in change.Definitions: `database` or `database`.`table`.
+func keyOf(name change.TableName) string {
+	key := "`" + strings.ReplaceAll(name.Database, "`", "``") + "`"
+	if name.Name == "" {
+		return key
+	}
+	return key + ".`" + strings.ReplaceAll(name.Name, "`", "``") + "`"
+}
+
+func parseKey(key string) change.TableName {
+	s := lex.NewScanner(lex.Dialect{}, key)
+	database, _, table := s.Next(), s.Next(), s.Next()
+	return change.TableName{Database: database.Text, Name: table.Text}
+}
+
+func encode(e *entry) string {
+	if e == nil {
+		return ""
+	}
+	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset}
+	if e.table != nil {
+		stored.Layout = e.table.layout
+	}
+	text, err := json.Marshal(stored)
+	if err != nil {
+		return encode(unknown("it could not be stored: %v", err))
+	}
+	return string(text)
+}
+
+func decode(text string) *entry {
+	if text == "" {
+		return nil
+	}
+	var stored storedEntry
+	err := json.Unmarshal([]byte(text), &stored)
+	if stored.Table != nil {
+		stored.Table.layout = stored.Layout
+	}
+	switch {
+	case stored.Version > formatVersion:
+		return unknown("it is stored in version %d and this Millrace reads up to %d: run the newer Millrace that wrote it", stored.Version, formatVersion)
+	case err != nil:
+		return unknown("its stored text is damaged: %v", err)
+	case stored.Version < 1, stored.Table != nil && !stored.Table.consistent():
+		return unknown("its stored text is damaged")
+	}
+	return &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset}
+}
+
+// consistent reports whether every position that t holds is in range.
+func (t *Table) consistent() bool {
+	outside := func(column int) bool { return column < 0 || column >= len(t.Columns) }
+	return (t.Internal == nil || len(t.Internal) == len(t.Columns)) &&
+		(t.RowEnd == -1 || !outside(t.RowEnd)) &&
+		(t.layout.Hashes == 0 || !outside(t.layout.Hashes)) &&
+		!slices.ContainsFunc(t.Key, outside) &&
+		!slices.ContainsFunc(t.layout.Indexes, func(index ddl.Index) bool { return len(index.Parts) == 0 }) &&
+		!slices.ContainsFunc(t.Doubtful, func(l Label) bool {
+			return outside(l.Column) || l.Index < 0 || l.Index >= len(t.Columns[l.Column].Labels)
+		})
+}

@@ -1,0 +1,170 @@
+// Package schema follows the DDL in a binlog, and so knows each table's
+// definition at every point of it.
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
+)
+
+// Server is the source, as far as it decides what DDL means.
+type Server struct {
+	MariaDB        bool
+	Version        int // 80402, 101111
+	LowerCaseNames int // lower_case_table_names
+}
+
+func (s Server) mysqlSince(version int) bool { return !s.MariaDB && s.Version >= version }
+
+func (s Server) explicitTimestamps() bool {
+	return s.mysqlSince(80002) || s.MariaDB && s.Version >= 101000
+}
+
+func (s Server) fold(name change.TableName) change.TableName {
+	if s.LowerCaseNames == 0 {
+		return name
+	}
+	return change.TableName{Database: strings.ToLower(name.Database), Name: strings.ToLower(name.Name)}
+}
+
+func (s Server) foldAll(names []change.TableName, more ...change.TableName) []change.TableName {
+	folded := append(append([]change.TableName(nil), names...), more...)
+	for i, name := range folded {
+		folded[i] = s.fold(name)
+	}
+	return folded
+}
+
+// ErrNoTable is in the error for a table that the Tracker has never heard of, or has seen dropped.
+var ErrNoTable = errors.New("no such table is known")
+
+// Tracker holds the definitions of a server's databases and tables. It takes a
+// name that it lacks not to exist, so what exists and cannot be read must be
+// given to Forget or ForgetDatabase. It is for one goroutine.
+type Tracker struct {
+	server Server
+	stored *change.Definitions
+	// entries overlays stored with what has been decoded or changed; nil is an absent name.
+	entries map[change.TableName]*entry
+	changed map[change.TableName]struct{}
+}
+
+// entry is a table, with its definition or the reason why that is unknown, or
+// a database, with its character set if that is known. It is immutable.
+type entry struct {
+	table   *Table
+	why     string
+	charset string
+}
+
+func unknown(format string, args ...any) *entry { return &entry{why: fmt.Sprintf(format, args...)} }
+
+func (e *entry) err(name change.TableName) error {
+	if e.table != nil {
+		return nil
+	}
+	return fmt.Errorf("the definition of %s is unknown, because %s", name, e.why)
+}
+
+// NewTracker returns a Tracker that goes on from stored, which may be nil.
+func NewTracker(server Server, stored *change.Definitions) *Tracker {
+	return &Tracker{server, stored, map[change.TableName]*entry{}, map[change.TableName]struct{}{}}
+}
+
+// Table returns a table's definition: the same pointer until that changes.
+func (t *Tracker) Table(name change.TableName) (*Table, error) {
+	e := t.get(name)
+	if e == nil || name.Name == "" {
+		return nil, fmt.Errorf("%s: %w", name, ErrNoTable)
+	}
+	return e.table, e.err(name)
+}
+
+// Define sets a table's definition from SHOW CREATE TABLE, read in UTF-8 under
+// an empty sql_mode or ANSI_QUOTES. After an error the definition is unknown.
+func (t *Tracker) Define(name change.TableName, showCreateTable string) error {
+	dialect := lex.Dialect{MariaDB: t.server.MariaDB, Mode: lex.ANSIQuotes}
+	s := parse(t.server, dialect, name.Database, showCreateTable)
+	s.session.printed, s.session.explicitTimestamps = true, true
+	e := unknown("the server's description of it is no CREATE TABLE")
+	if s.ddl != nil && s.ddl.Verb == ddl.CreateTable {
+		e = t.created(s, name)
+	}
+	t.put(name, e)
+	return e.err(name)
+}
+
+// DefineDatabase sets a database's default character set.
+func (t *Tracker) DefineDatabase(name, charsetName string) {
+	e := &entry{}
+	if set := charset.Lookup(charsetName); set != nil {
+		e.charset = set.Name
+	}
+	t.put(change.TableName{Database: name}, e)
+}
+
+// Forget makes a table's definition unknown; why follows the word "because".
+func (t *Tracker) Forget(name change.TableName, why string) { t.put(name, &entry{why: why}) }
+
+// ForgetDatabase makes a database's default character set unknown.
+func (t *Tracker) ForgetDatabase(name string) { t.put(change.TableName{Database: name}, &entry{}) }
+
+// Set stores a definition that was made from row metadata, or by Fit or WithLabel.
+func (t *Tracker) Set(name change.TableName, table *Table) { t.put(name, &entry{table: table}) }
+
+// Names yields the tables, known and unknown, in a fixed order. The Tracker may change meanwhile.
+func (t *Tracker) Names() iter.Seq[change.TableName] {
+	return func(yield func(change.TableName) bool) {
+		for key := range t.Definitions().Since(nil) {
+			if name := parseKey(key); name.Name != "" && !yield(name) {
+				return
+			}
+		}
+	}
+}
+
+// Definitions returns all that the Tracker holds: the same pointer until that changes.
+func (t *Tracker) Definitions() *change.Definitions {
+	if len(t.changed) == 0 {
+		return t.stored
+	}
+	texts := make(map[string]string, len(t.changed))
+	for name := range t.changed {
+		if key, text := keyOf(name), encode(t.entries[name]); text != t.stored.Get(key) {
+			texts[key] = text
+		}
+	}
+	t.stored, t.changed = t.stored.With(texts), map[change.TableName]struct{}{}
+	return t.stored
+}
+
+func (t *Tracker) get(name change.TableName) *entry {
+	name = t.server.fold(name)
+	e, ok := t.entries[name]
+	if !ok {
+		if e = decode(t.stored.Get(keyOf(name))); e != nil {
+			t.entries[name] = e
+		}
+	}
+	return e
+}
+
+func (t *Tracker) put(name change.TableName, e *entry) {
+	name = t.server.fold(name)
+	t.entries[name], t.changed[name] = e, struct{}{}
+}
+
+// databaseCharset returns the default of a table's database, or "" if that is unknown.
+func (t *Tracker) databaseCharset(table change.TableName) string {
+	if e := t.get(change.TableName{Database: table.Database}); e != nil {
+		return e.charset
+	}
+	return ""
+}
