@@ -1,0 +1,82 @@
+// Package filedump writes changes to local files and reads them back. A dump has
+// a folder for each database, with segments of JSON Lines, and one checkpoint.
+package filedump
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+const defaultSegmentSize = 128 * sinks.MiB
+
+// Config is the configuration of a sink of type file.
+type Config struct {
+	sinks.Settings `yaml:",inline"`
+	sinks.Encoding `yaml:",inline"`
+
+	// Dir is the dump's folder. It is created if need be.
+	Dir string `yaml:"dir"`
+
+	// Tables and ExcludeTables narrow down the source's tables, with patterns of
+	// the same kind. No Tables means all.
+	Tables        []string `yaml:"tables"`
+	ExcludeTables []string `yaml:"exclude_tables"`
+	// Operations may hold insert, update, delete, snapshot and ddl. None means all.
+	Operations []string `yaml:"operations"`
+
+	// SegmentSize is the size from which a database's next batch begins a new file.
+	SegmentSize sinks.Size `yaml:"segment_size"`
+	Retention   Retention  `yaml:"retention"`
+}
+
+// Retention removes whole segments, whether or not anybody has read them. A zero
+// field sets no limit.
+type Retention struct {
+	// MaxAge counts from a segment's last write.
+	MaxAge time.Duration `yaml:"max_age"`
+	// MaxSize is for the segments of all databases together.
+	MaxSize sinks.Size `yaml:"max_size"`
+}
+
+// NewConfig returns the defaults, which lack a Dir.
+func NewConfig() *Config {
+	return &Config{Settings: sinks.DefaultSettings("file"), Encoding: sinks.DefaultEncoding(), SegmentSize: defaultSegmentSize}
+}
+
+// Validate reports all faults at once, joined. Each is a *sinks.KeyError.
+func (c *Config) Validate() error {
+	_, filterErr := newFilter(c)
+	faults := []error{c.Encoding.Validate(), filterErr}
+	fault := func(key, format string, args ...any) {
+		faults = append(faults, &sinks.KeyError{Key: key, Err: fmt.Errorf(format, args...)})
+	}
+	if strings.TrimSpace(c.Dir) == "" {
+		fault("dir", "name the folder to write to, such as ./dump")
+	}
+	if c.SegmentSize < sinks.KiB {
+		fault("segment_size", "%v is too small: use 1KiB or more", c.SegmentSize)
+	}
+	if age := c.Retention.MaxAge; age != 0 && age < time.Second {
+		fault("retention.max_age", "%v is too short: use a time such as 72h, or leave it out to keep everything", age)
+	}
+	if size := c.Retention.MaxSize; size != 0 && size < sinks.KiB {
+		fault("retention.max_size", "%v is too small: use a size such as 10GiB, or leave it out to keep everything", size)
+	}
+	return errors.Join(faults...)
+}
+
+// NewSender returns a *FileDumpSender. It does not touch the disk.
+func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	chain, err := newFilter(c)
+	if err != nil {
+		return nil, err
+	}
+	return newSender(*c, chain, env), nil
+}

@@ -1,0 +1,108 @@
+package segment
+
+import (
+	"encoding/base64"
+	"strconv"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// encoder writes records as lines. Members have a fixed order and most are left
+// out when zero; the key follows its size and the value comes last, so that the
+// decoder finds both without looking inside.
+type encoder struct {
+	// tx is the transaction that txText describes. Its memory is borrowed with the
+	// batch, so it must be forgotten before the next one.
+	tx     *change.Transaction
+	txText []byte
+}
+
+func appendLineStart(dst []byte, n uint64) []byte {
+	return strconv.AppendUint(append(dst, `{"n":`...), n, 10)
+}
+
+func (e *encoder) appendLine(dst []byte, n uint64, sink string, r *change.Record) []byte {
+	start := len(dst)
+	dst = appendName(append(appendLineStart(dst, n), `,"op":`...), string([]byte{byte(r.Op)}))
+	dst = appendText(dst, `,"db":`, r.Table.Database)
+	dst = appendText(dst, `,"table":`, r.Table.Name)
+	dst = appendNumber(dst, `,"row":`, r.Row)
+	if r.Tx != nil {
+		if r.Tx != e.tx {
+			e.tx, e.txText = r.Tx, appendTransaction(e.txText[:0], r.Tx)
+		}
+		dst = append(dst, e.txText...)
+	}
+	dst = appendText(dst, `,"sink":`, sink)
+	dst = appendText(dst, `,"topic":`, r.Route.Topic)
+	dst = appendNumber(dst, `,"hash":`, uint64(r.Route.Hash))
+	if r.Route.Broadcast {
+		dst = append(dst, `,"broadcast":true`...)
+	}
+	dst = appendHeaders(dst, r.Headers)
+	if embeddable(r.Key) {
+		dst = appendNumber(dst, `,"key_size":`, uint64(len(r.Key)))
+		dst = append(append(dst, `,"key":`...), r.Key...)
+	} else {
+		dst = appendBase64(dst, `,"key_base64":`, r.Key)
+	}
+	if embeddable(r.Value) {
+		dst = append(append(dst, `,"value":`...), r.Value...)
+	} else {
+		dst = appendBase64(dst, `,"value_base64":`, r.Value)
+	}
+	return seal(dst, start)
+}
+
+func appendTransaction(dst []byte, tx *change.Transaction) []byte {
+	dst = appendName(append(dst, `,"tx":{"file":`...), tx.Position.File)
+	dst = appendNumber(dst, `,"pos":`, tx.Position.Offset)
+	dst = appendNumber(dst, `,"end":`, tx.End)
+	if !tx.GTID.IsZero() {
+		// The server's own characters for a GTID need no escapes.
+		dst = append(tx.GTID.Append(append(dst, `,"gtid":"`...)), '"')
+	}
+	dst = appendNumber(dst, `,"server_id":`, uint64(tx.ServerID))
+	if !tx.Time.IsZero() {
+		dst = append(tx.Time.UTC().AppendFormat(append(dst, `,"time":"`...), time.RFC3339Nano), '"')
+	}
+	dst = appendNumber(dst, `,"xid":`, tx.XID)
+	dst = appendNumber(dst, `,"thread":`, uint64(tx.Thread))
+	return append(dst, '}')
+}
+
+func appendHeaders(dst []byte, headers []change.Header) []byte {
+	if len(headers) == 0 {
+		return dst
+	}
+	before := `,"headers":[{"key":`
+	for _, header := range headers {
+		dst = appendName(append(dst, before...), header.Key)
+		dst = appendBase64(dst, `,"value_base64":`, header.Value)
+		before = `},{"key":`
+	}
+	return append(dst, `}]`...)
+}
+
+func appendText(dst []byte, label, text string) []byte {
+	if text == "" {
+		return dst
+	}
+	return appendName(append(dst, label...), text)
+}
+
+func appendNumber(dst []byte, label string, number uint64) []byte {
+	if number == 0 {
+		return dst
+	}
+	return strconv.AppendUint(append(dst, label...), number, 10)
+}
+
+// appendBase64 leaves out nil and keeps empty.
+func appendBase64(dst []byte, label string, data []byte) []byte {
+	if data == nil {
+		return dst
+	}
+	return append(base64.StdEncoding.AppendEncode(append(append(dst, label...), '"'), data), '"')
+}

@@ -1,0 +1,142 @@
+package segment
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// ErrClosed is the result of using a Log or a Queue after Close.
+var ErrClosed = errors.New("the dump is closed")
+
+var errNoCheckpoint = errors.New("the batch has no checkpoint")
+
+// Options tune a Log.
+type Options struct {
+	// SegmentSize is the length from which a channel's next batch begins a new segment.
+	SegmentSize int64
+	// Transactions writes BEGIN and COMMIT to each channel that a transaction touches.
+	Transactions bool
+}
+
+// Log writes a dump with a channel for each database. It is safe for concurrent use.
+type Log struct {
+	options Options
+
+	mu    sync.Mutex
+	store *store // nil once closed
+}
+
+// OpenLog locks the dump in dir, or begins one, and cuts off what is not committed.
+func OpenLog(dir string, options Options) (*Log, error) { return openLog(osDisk{}, dir, options) }
+
+func openLog(d disk, dir string, options Options) (*Log, error) {
+	s, err := openStore(d, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Log{options: options, store: s}, nil
+}
+
+func (l *Log) with(work func(*store) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.store == nil {
+		return ErrClosed
+	}
+	if err := l.store.ready(); err != nil {
+		return err
+	}
+	return work(l.store)
+}
+
+// Checkpoint returns that of the last batch, or nil.
+func (l *Log) Checkpoint() (checkpoint *change.Checkpoint, err error) {
+	err = l.with(func(s *store) error {
+		checkpoint = s.Checkpoint
+		return nil
+	})
+	return checkpoint, err
+}
+
+// Append makes a batch durable, with sink on each line unless it is empty. After
+// an error, appending the same batch again leaves it in the dump once.
+func (l *Log) Append(sink string, batch *change.Batch) error {
+	if batch.Checkpoint == nil {
+		return errNoCheckpoint
+	}
+	return l.with(func(s *store) error {
+		return s.append(request{batch: batch, sink: sink, segmentSize: l.options.SegmentSize}, func(p *plan) {
+			if l.options.Transactions {
+				p.addTransactions(batch, &s.Open)
+			} else {
+				p.addRecords(batch.Records)
+			}
+		})
+	})
+}
+
+// ExpireBefore removes the segments that were last written before a time.
+func (l *Log) ExpireBefore(limit time.Time) error {
+	return l.with(func(s *store) error {
+		var old []*segment
+		for _, seg := range s.segments {
+			if seg.Written.Before(limit) {
+				old = append(old, seg)
+			}
+		}
+		return s.expire(old)
+	})
+}
+
+// Shrink removes the least recently written segments if all take more than
+// maxSize. Those of the last batch stay, so that a reader can get to see them.
+func (l *Log) Shrink(maxSize int64) error {
+	return l.with(func(s *store) error {
+		if s.size <= maxSize || len(s.segments) == 0 {
+			return nil
+		}
+		all := slices.SortedFunc(maps.Values(s.segments), func(a, b *segment) int { return cmp.Compare(a.Last, b.Last) })
+		latest := all[len(all)-1].Written
+		// Making a little more room than needed spares the next batches this work.
+		n, surplus := 0, s.size-(maxSize-maxSize/32)
+		for ; surplus > 0 && !all[n].Written.Equal(latest); n++ {
+			surplus -= all[n].size()
+		}
+		return s.expire(all[:n])
+	})
+}
+
+func (s *store) expire(segments []*segment) error {
+	if len(segments) == 0 {
+		return nil
+	}
+	for _, seg := range segments {
+		s.Expired = max(s.Expired, seg.Last)
+	}
+	if err := s.commit(segments...); err != nil {
+		return err
+	}
+	for _, seg := range segments {
+		if s.newest[seg.Database] == nil {
+			_ = s.disk.Remove(seg.folder(s.dir)) // fails, rightly, if it holds anything
+		}
+	}
+	return nil
+}
+
+// Close waits for a write under way and unlocks the dump.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.store
+	if l.store = nil; s == nil {
+		return nil
+	}
+	return s.close()
+}

@@ -1,0 +1,215 @@
+package segment
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// ErrFull says that a batch would take a Queue past its size.
+var ErrFull = errors.New("the fallback is full")
+
+// A queue frees space a segment at a time, so it has at least queueSegments.
+const (
+	queueSegments       = 16
+	maxQueueSegmentSize = 32 << 20
+)
+
+// Queue is a durable queue of batches: a dump whose single channel holds whole
+// records, each batch's followed by a line with its checkpoint.
+//
+// It is safe for concurrent use, and Next reads while Append writes.
+type Queue struct {
+	dir     string
+	disk    disk
+	maxSize int64
+
+	// The locks are taken in this order.
+	drainMu sync.Mutex
+	drainer drainer
+
+	writeMu sync.Mutex
+	store   *store // nil until there is a dump
+	closed  bool
+
+	viewMu sync.Mutex // never held during I/O; changing view takes writeMu too
+	view   queueView
+}
+
+// queueView is what the queue holds. Its base and first may be ahead of the disk's.
+type queueView struct {
+	base, tail  *change.Checkpoint
+	first, next uint64 // the undrained lines
+	segments    []segment
+	size        int64
+}
+
+// trailer is the line that ends a queued batch. Definitions has the changes since
+// the trailer before, and comes first so that its absence shows without parsing.
+type trailer struct {
+	Definitions map[string]string  `json:"definitions,omitempty"`
+	Checkpoint  *change.Checkpoint `json:"checkpoint"`
+}
+
+// OpenQueue opens and locks the queue in dir. If there is none, it creates
+// nothing until the first Append.
+func OpenQueue(dir string, maxSize int64) (*Queue, error) { return openQueue(osDisk{}, dir, maxSize) }
+
+func openQueue(d disk, dir string, maxSize int64) (*Queue, error) {
+	q := &Queue{dir: dir, disk: d, maxSize: maxSize}
+	if _, err := readHead(dir); errors.Is(err, ErrNoDump) {
+		return q, nil
+	}
+	if err := q.write(func(*store) error { return nil }); err != nil {
+		return nil, errors.Join(err, q.Close())
+	}
+	return q, nil
+}
+
+// write runs work on a store that is ready and knows how far draining has come,
+// and then shows the outcome. The caller holds writeMu.
+func (q *Queue) write(work func(*store) error) (err error) {
+	if q.closed {
+		return ErrClosed
+	}
+	if q.store == nil {
+		if q.store, err = openStore(q.disk, q.dir); err != nil {
+			return err
+		}
+	}
+	s := q.store
+	if err := s.ready(); err != nil {
+		return err
+	}
+	for database := range s.newest {
+		if database != "" {
+			return fmt.Errorf("%s holds a file sink's dump: give the fallback a folder of its own", q.dir)
+		}
+	}
+	if q.view.tail != nil && s.Checkpoint != nil {
+		s.Base, s.First = q.view.base, q.view.first
+	}
+	if s.Checkpoint == nil { // a Clear may have failed after its commit
+		q.show(queueView{})
+	}
+	if err := work(s); err != nil {
+		return err
+	}
+	view := queueView{base: s.Base, tail: s.Checkpoint, first: s.First, next: s.Next, size: s.size}
+	for _, seg := range s.sorted() {
+		view.segments = append(view.segments, *seg)
+	}
+	q.show(view)
+	return nil
+}
+
+func (q *Queue) show(view queueView) {
+	q.viewMu.Lock()
+	defer q.viewMu.Unlock()
+	q.view = view
+}
+
+func (q *Queue) look() queueView {
+	q.viewMu.Lock()
+	defer q.viewMu.Unlock()
+	return q.view
+}
+
+// Base returns the checkpoint that the oldest undrained batch continues. It is
+// nil when the queue is empty, or was begun with none. After a restart it may be
+// earlier than Drained had moved it.
+func (q *Queue) Base() *change.Checkpoint { return q.look().base }
+
+// Tail returns the checkpoint of the newest batch, or nil when the queue is empty.
+func (q *Queue) Tail() *change.Checkpoint { return q.look().tail }
+
+// Size returns the bytes that the segments take, partly drained ones included.
+func (q *Queue) Size() int64 { return q.look().size }
+
+// Append makes a batch durable. If the queue is empty, base becomes its Base.
+// A batch without records is never refused with ErrFull. After any other error,
+// appending the same batch again leaves it in the queue once.
+func (q *Queue) Append(base *change.Checkpoint, batch *change.Batch) error {
+	if batch.Checkpoint == nil {
+		return errNoCheckpoint
+	}
+	q.writeMu.Lock()
+	defer q.writeMu.Unlock()
+	err := q.write(func(s *store) error { return q.append(s, base, batch) })
+	if errors.Is(err, ErrFull) {
+		return fmt.Errorf("%w: %s holds %d bytes and may hold %d: raise fallback.max_size", ErrFull, q.dir, q.view.size, q.maxSize)
+	}
+	return err
+}
+
+func (q *Queue) append(s *store, base *change.Checkpoint, batch *change.Batch) error {
+	before := s.Checkpoint
+	if before == nil {
+		before = base
+	}
+	end := trailer{
+		Definitions: maps.Collect(batch.Checkpoint.Definitions.Since(definitionsOf(before))),
+		Checkpoint:  withDefinitions(batch.Checkpoint, nil),
+	}
+	text, err := json.Marshal(end)
+	if err != nil {
+		return err
+	}
+	text[0] = ','
+	req := request{batch: batch, segmentSize: min(q.maxSize/queueSegments, maxQueueSegmentSize), trailer: text[:len(text)-1]}
+	if len(batch.Records) > 0 {
+		req.room = max(q.maxSize-s.size, 1)
+	}
+	if s.Checkpoint == nil {
+		s.Base, s.First = base, s.Next
+	}
+	err = s.append(req, func(p *plan) {
+		for i := range batch.Records {
+			p.add("", item{record: &batch.Records[i]})
+		}
+		if len(batch.Records)+len(end.Definitions) > 0 {
+			p.add("", item{})
+		}
+	})
+	if errors.Is(err, ErrFull) {
+		_ = s.ready() // frees the space at once; the next write repeats and reports a failure
+	}
+	return err
+}
+
+// Clear durably empties the queue.
+func (q *Queue) Clear() error {
+	q.drainMu.Lock()
+	defer q.drainMu.Unlock()
+	q.writeMu.Lock()
+	defer q.writeMu.Unlock()
+	return q.clear()
+}
+
+func (q *Queue) clear() error {
+	q.drainer = drainer{}
+	if q.store == nil && !q.closed {
+		return nil
+	}
+	return q.write(func(s *store) error {
+		s.Checkpoint, s.Base, s.First = nil, nil, s.Next
+		return s.commit(s.sorted()...)
+	})
+}
+
+// Close waits for calls under way and unlocks the queue.
+func (q *Queue) Close() error {
+	q.drainMu.Lock()
+	defer q.drainMu.Unlock()
+	q.writeMu.Lock()
+	defer q.writeMu.Unlock()
+	s := q.store
+	if q.store, q.closed, q.drainer = nil, true, (drainer{closed: true}); s == nil {
+		return nil
+	}
+	return s.close()
+}
