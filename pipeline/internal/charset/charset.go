@@ -6,7 +6,7 @@
 // ways on what cannot become UTF-8, and here the result is always valid:
 //
 //   - A byte that starts no code becomes '?', as on MariaDB. MySQL gives NULL or
-//     an error.
+//     an error, or drops it if it ends a string of eucjpms.
 //   - A surrogate in ucs2, utf32, utf8mb3 or utf8mb4 becomes U+FFFD. MySQL 5.7
 //     and MariaDB give three bytes that are not UTF-8; later MySQL refuses it.
 //

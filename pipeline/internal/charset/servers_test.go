@@ -142,6 +142,9 @@ func checkShapes(t *testing.T, s *server, c *Charset) {
 		for _, row := range s.query(t, `SELECT code FROM
 			(SELECT CHAR(%[3]d + a.n * 4096 + b.n * 256 + c.n * 16 + d.n) code FROM %[1]s a, %[1]s b, %[1]s c, %[1]s d) codes
 			WHERE HEX(CONVERT(code USING %[2]s)) = HEX(code) AND CHAR_LENGTH(CONVERT(code USING %[2]s)) = 1`, nibbles, c.Name, prefix) {
+			if c.Name == "eucjpms" && len(row[0]) == 1 && !s.mariaDB {
+				continue // MySQL lets any byte pass at the end of a string
+			}
 			if p, _ := codec.find([]byte(row[0])); p == nil || len(p.places) != len(row[0]) {
 				t.Errorf("%s lacks the code %X", c.Name, row[0])
 			}
