@@ -1,6 +1,8 @@
 package segment
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"io/fs"
 	"sync/atomic"
@@ -23,10 +25,11 @@ const (
 type appender struct {
 	plan    plan
 	writers [maxWriters]channelWriter
-	// doubtful is the last append if it failed. Its head may be in place all the same.
+	// doubtful is the last append if its commit failed. Its head may be in place
+	// all the same, and may have been read, so it is never taken back.
 	doubtful struct {
-		identity
-		next uint64
+		fingerprint [sha256.Size]byte
+		next        uint64 // the head's Next
 	}
 }
 
@@ -41,33 +44,42 @@ type request struct {
 	trailer []byte
 }
 
-// identity recognises a batch that is tried again.
-type identity struct {
-	seq     uint64
-	sink    string
-	records int
+// fingerprint recognises a batch that is tried again. Its checkpoint would not:
+// the missed dump may be given other records of the same batch next.
+func (req *request) fingerprint() [sha256.Size]byte {
+	hash := sha256.New()
+	var e encoder
+	var text []byte
+	for i := range req.batch.Records {
+		text = e.appendLine(text[:0], 0, req.sink, &req.batch.Records[i])
+		hash.Write(text)
+	}
+	hash.Write(binary.BigEndian.AppendUint64(nil, req.batch.Checkpoint.Seq))
+	return [sha256.Size]byte(hash.Sum(nil))
 }
 
 // append commits a batch with the lines that layout plans. The store must be ready.
 func (s *store) append(req request, layout func(*plan)) error {
-	id := identity{req.batch.Checkpoint.Seq, req.sink, len(req.batch.Records)}
 	s.sound = false
-	if s.doubtful.identity != id || s.doubtful.next != s.Next {
+	first := s.Next
+	repeated := s.doubtful.next == first && s.doubtful.fingerprint == req.fingerprint()
+	if !repeated {
 		defer s.plan.reset()
-		s.plan.first = s.Next
+		s.plan.first, s.doubtful.next = first, 0
 		layout(&s.plan)
 		s.Next += uint64(len(s.plan.items))
-		s.doubtful.identity, s.doubtful.next = id, s.Next
 		if err := s.writeRuns(&req); err != nil {
 			return err
 		}
 	}
 	s.Checkpoint = req.batch.Checkpoint
-	if err := s.commit(); err != nil {
-		return err
+	err := s.commit()
+	if err == nil {
+		s.doubtful.next = 0
+	} else if s.Next > first {
+		s.doubtful.next, s.doubtful.fingerprint = s.Next, req.fingerprint()
 	}
-	s.doubtful.next = 0
-	return nil
+	return err
 }
 
 func (s *store) writeRuns(req *request) error {

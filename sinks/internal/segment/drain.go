@@ -132,7 +132,7 @@ func (q *Queue) Drained() error {
 	if len(view.segments) == 0 || view.segments[0].Last >= view.first {
 		return nil
 	}
-	return q.write(func(s *store) error {
+	return q.free(func(s *store) error {
 		return s.commit(slices.DeleteFunc(s.sorted(), func(seg *segment) bool { return seg.Last >= s.First })...)
 	})
 }

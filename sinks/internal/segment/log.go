@@ -83,21 +83,20 @@ func (l *Log) Append(sink string, batch *change.Batch) error {
 
 // ExpireBefore removes the segments that were last written before a time.
 func (l *Log) ExpireBefore(limit time.Time) error {
-	return l.with(func(s *store) error {
-		var old []*segment
+	return l.expire(func(s *store) (old []*segment) {
 		for _, seg := range s.segments {
 			if seg.Written.Before(limit) {
 				old = append(old, seg)
 			}
 		}
-		return s.expire(old)
+		return old
 	})
 }
 
 // Shrink removes the least recently written segments if all take more than
 // maxSize. Those of the last batch stay, so that a reader can get to see them.
 func (l *Log) Shrink(maxSize int64) error {
-	return l.with(func(s *store) error {
+	return l.expire(func(s *store) []*segment {
 		if s.size <= maxSize || len(s.segments) == 0 {
 			return nil
 		}
@@ -108,7 +107,18 @@ func (l *Log) Shrink(maxSize int64) error {
 		for ; surplus > 0 && !all[n].Written.Equal(latest); n++ {
 			surplus -= all[n].size()
 		}
-		return s.expire(all[:n])
+		return all[:n]
+	})
+}
+
+func (l *Log) expire(choose func(*store) []*segment) error {
+	return l.with(func(s *store) error {
+		return s.freeing(func() error {
+			if err := s.ready(); err != nil {
+				return err
+			}
+			return s.expire(choose(s))
+		})
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 const (
 	headName     = "checkpoint.json"
 	nextHeadName = "checkpoint.next"
+	reserveName  = ".reserve"
 	lockName     = ".lock"
 
 	// mixedFolder is the channel that is not one database's.

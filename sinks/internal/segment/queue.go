@@ -107,6 +107,11 @@ func (q *Queue) write(work func(*store) error) (err error) {
 	return nil
 }
 
+// free is write for work that removes segments.
+func (q *Queue) free(work func(*store) error) error {
+	return q.store.freeing(func() error { return q.write(work) })
+}
+
 func (q *Queue) show(view queueView) {
 	q.viewMu.Lock()
 	defer q.viewMu.Unlock()
@@ -191,11 +196,13 @@ func (q *Queue) Clear() error {
 }
 
 func (q *Queue) clear() error {
-	q.drainer = drainer{}
-	if q.store == nil && !q.closed {
+	if q.closed {
+		return ErrClosed
+	}
+	if q.drainer = (drainer{}); q.store == nil {
 		return nil
 	}
-	return q.write(func(s *store) error {
+	return q.free(func(s *store) error {
 		s.Checkpoint, s.Base, s.First = nil, nil, s.Next
 		return s.commit(s.sorted()...)
 	})

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/gofrs/flock"
 )
@@ -15,6 +17,8 @@ const (
 	maxRecent = 16
 	// catalogSlack is how far a catalog may outgrow twice its first line.
 	catalogSlack = 1 << 20
+	// reserveSize is room for a head and a line of the catalog.
+	reserveSize = 64 << 10
 )
 
 // store is the one writer of a dump. It is not safe for concurrent use.
@@ -27,10 +31,11 @@ type store struct {
 	lock *flock.Flock
 
 	state
-	sound  bool
-	newest map[string]*segment // by database
-	recent map[uint64]*segment
-	size   int64
+	sound   bool
+	cramped bool                // only the reserve is free
+	newest  map[string]*segment // by database
+	recent  map[uint64]*segment
+	size    int64
 
 	appender
 }
@@ -58,7 +63,31 @@ func openStore(d disk, dir string) (*store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.close())
 	}
+	s.reserve()
 	return s, nil
+}
+
+// reserve sets disk space aside for freeing, if there is any to be had.
+func (s *store) reserve() {
+	path := filepath.Join(s.dir, reserveName)
+	if info, err := os.Stat(path); err != nil || info.Size() < reserveSize {
+		_ = writeAt(s.disk, path, 0, make([]byte, reserveSize))
+	}
+}
+
+// freeing runs work that removes segments. That takes a commit, and a commit
+// takes space, so without the reserve a dump that filled the disk could not shrink.
+func (s *store) freeing(work func() error) error {
+	err := work()
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		if remove(s.disk, filepath.Join(s.dir, reserveName)) == nil {
+			s.cramped = true
+			err = work()
+			s.cramped = false
+			s.reserve()
+		}
+	}
+	return err
 }
 
 func (s *store) close() error { return s.lock.Close() }
@@ -177,7 +206,7 @@ func (s *store) forget(seg *segment) {
 func (s *store) extendCatalog(changes catalogLine) error {
 	changes.Segments = slices.SortedFunc(maps.Values(s.recent), byFirst)
 	s.recent = map[uint64]*segment{}
-	whole := s.Catalog.Length == 0 || s.Catalog.Length > 2*s.Catalog.Whole+catalogSlack || s.Checkpoint == nil
+	whole := s.Catalog.Length == 0 || s.Checkpoint == nil || s.Catalog.Length > 2*s.Catalog.Whole+catalogSlack && !s.cramped
 	if whole {
 		s.Catalog = catalogEnd{Generation: s.Catalog.Generation + 1}
 		changes = catalogLine{
