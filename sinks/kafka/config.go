@@ -1,0 +1,175 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+)
+
+// Config is a sink of type kafka. docs/kafka.md describes each key.
+type Config struct {
+	sinks.Settings `yaml:",inline"`
+	sinks.Encoding `yaml:",inline"`
+
+	Brokers []string `yaml:"brokers"`
+	// Topic may use {name}, {database} and {table}.
+	Topic string `yaml:"topic"`
+	DDL   string `yaml:"ddl" enum:"topic,inline,none"`
+
+	// CreateTopics makes the topics that are missing, with the next three
+	// settings. Zero leaves a number to the broker.
+	CreateTopics      bool              `yaml:"create_topics"`
+	Partitions        int               `yaml:"partitions"`
+	ReplicationFactor int               `yaml:"replication_factor"`
+	TopicConfig       map[string]string `yaml:"topic_config"`
+
+	MaxRecordSize sinks.Size `yaml:"max_record_size"`
+	OnOversize    string     `yaml:"on_oversize" enum:"block,miss,omit-columns"`
+	Compression   string     `yaml:"compression" enum:"none,snappy,lz4,zstd,gzip"`
+
+	Delivery string `yaml:"delivery" enum:"exactly-once,at-least-once"`
+	// StateTopic and TransactionalID default to names made of the stream's and the sink's.
+	StateTopic      string `yaml:"state_topic"`
+	TransactionalID string `yaml:"transactional_id"`
+	// AcceptLostTopics lists topics that were deleted or recreated on purpose.
+	AcceptLostTopics []string `yaml:"accept_lost_topics"`
+
+	// SendTimeout is how long an attempt may go without progress.
+	SendTimeout time.Duration  `yaml:"send_timeout"`
+	Fallback    FallbackConfig `yaml:"fallback"`
+}
+
+// FallbackConfig says where batches wait while Kafka is away.
+type FallbackConfig struct {
+	// Dir defaults to a folder in the sender's state folder.
+	Dir string `yaml:"dir"`
+	// MaxSize turns the fallback off if it is zero.
+	MaxSize sinks.Size `yaml:"max_size"`
+}
+
+const (
+	ddlTopic  = "topic"
+	ddlInline = "inline"
+	ddlNone   = "none"
+
+	oversizeBlock = "block"
+	oversizeMiss  = "miss"
+	oversizeOmit  = "omit-columns"
+
+	exactlyOnce = "exactly-once"
+	atLeastOnce = "at-least-once"
+
+	cleanupPolicy   = "cleanup.policy"
+	maxMessageBytes = "max.message.bytes"
+
+	largestRecord = 1000 * sinks.MiB // the client's requests end at 1 GiB
+)
+
+// NewConfig returns the defaults. Brokers has none.
+func NewConfig() *Config {
+	return &Config{
+		Settings:      sinks.DefaultSettings("kafka"),
+		Encoding:      sinks.DefaultEncoding(),
+		Topic:         "{name}.{database}.{table}",
+		DDL:           ddlTopic,
+		CreateTopics:  true,
+		MaxRecordSize: 64 * sinks.MiB,
+		OnOversize:    oversizeBlock,
+		Compression:   "snappy",
+		Delivery:      exactlyOnce,
+		SendTimeout:   5 * time.Second,
+		Fallback:      FallbackConfig{MaxSize: 4 * sinks.GiB},
+	}
+}
+
+// Validate implements sinks.Config.
+func (c *Config) Validate() error {
+	var faults []error
+	check := func(key string, err error) {
+		if err != nil {
+			faults = append(faults, &sinks.KeyError{Key: key, Err: err})
+		}
+	}
+	require := func(key string, holds bool, format string, args ...any) {
+		if !holds {
+			check(key, fmt.Errorf(format, args...))
+		}
+	}
+	oneOf := func(key, value string, known ...string) {
+		require(key, slices.Contains(known, value), "%.40q is not one of %s", value, strings.Join(known, ", "))
+	}
+
+	require("brokers", len(c.seeds()) > 0, "name at least one broker, such as localhost:9092")
+	for _, broker := range c.seeds() {
+		check("brokers", checkBroker(broker))
+	}
+	oneOf("ddl", c.DDL, ddlTopic, ddlInline, ddlNone)
+	oneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
+	oneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
+	oneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
+	require("partitions", 0 <= c.Partitions && c.Partitions <= math.MaxInt32, "%d is no number of partitions", c.Partitions)
+	require("replication_factor", 0 <= c.ReplicationFactor && c.ReplicationFactor <= math.MaxInt16,
+		"%d is no number of replicas", c.ReplicationFactor)
+	require("max_record_size", sinks.KiB <= c.MaxRecordSize && c.MaxRecordSize <= largestRecord,
+		"%v is not between 1KiB and %v", c.MaxRecordSize, largestRecord)
+	require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a time such as 5s", c.SendTimeout)
+	require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
+	if text, set := c.TopicConfig[maxMessageBytes]; set {
+		limit, err := strconv.ParseInt(text, 10, 32)
+		require("topic_config", err == nil && limit >= int64(sinks.KiB), "%s must be a number of bytes from 1024, not %.40q", maxMessageBytes, text)
+	}
+	if c.StateTopic != "" {
+		check("state_topic", routing.CheckName(c.StateTopic))
+	}
+
+	template, err := routing.ParseTemplate(c.Topic, "stream")
+	check("topic", err)
+	if err == nil {
+		if c.Tombstones {
+			check("tombstones", c.checkKeysDistinct(template))
+		}
+		if compacts(c.TopicConfig[cleanupPolicy]) {
+			check("topic_config", c.checkKeysDistinct(template))
+			require("ddl", c.DDL != ddlInline, "a compacted topic takes no DDL messages, which have no key: use ddl: topic")
+		}
+	}
+	return errors.Join(append(faults, c.Encoding.Validate())...)
+}
+
+// checkKeysDistinct fails if equal keys of two tables can meet on one topic,
+// where compaction would take either row for the other.
+func (c *Config) checkKeysDistinct(template *routing.Template) error {
+	if (template.HasDatabase() || c.KeyIncludes("database")) && (template.HasTable() || c.KeyIncludes("table")) {
+		return nil
+	}
+	return errors.New("tables share a topic, so compaction would let one table's row erase another's: set key_include: [database, table]")
+}
+
+// seeds returns Brokers, whose entries may themselves be lists with commas.
+func (c *Config) seeds() []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(c.Brokers, " "), ",", " "))
+}
+
+func checkBroker(address string) error {
+	if strings.ContainsAny(address, "/@") { // not repeated, as a URL may hold a password
+		return errors.New("write each broker as HOST:PORT, with no scheme or user")
+	}
+	if !strings.Contains(address, ":") {
+		return nil
+	}
+	host, port, err := net.SplitHostPort(address)
+	if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" || number == 0 {
+		return fmt.Errorf("%.100q is not HOST:PORT", address)
+	}
+	return nil
+}
+
+func compacts(policy string) bool { return strings.Contains(policy, "compact") }

@@ -1,0 +1,99 @@
+package kafka
+
+import (
+	"fmt"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// overlap follows how the batches to come relate to what Kafka holds. Mostly they
+// continue it exactly. Kafka is ahead when a commit that failed went through after
+// all, when a fallback is drained again after a crash, and when the stream resumed
+// from a local copy that trailed.
+//
+// Positions are compared only then. Otherwise a batch is written as it is, even
+// one that moves the position back, which is how an operator rewinds a stream.
+type overlap struct {
+	// committed is set once batches are bound to continue from, which may be nil.
+	committed bool
+	from      *change.Checkpoint
+	inDoubt   *change.Checkpoint // of the last commit that was begun
+	ahead     *change.Checkpoint // Kafka's, until the batches have caught up with it
+	connected bool               // there has been a session
+}
+
+func same(a, b *change.Checkpoint) bool {
+	return a == b || a != nil && b != nil && a.Seq == b.Seq
+}
+
+// reconcile takes in the checkpoint that a new session found.
+func (w *writer) reconcile(held *change.Checkpoint) error {
+	// With no fence, a write of an earlier client can land late and leave an older
+	// checkpoint on top. The records are all there, and the next commit mends it.
+	stray := w.connected && !w.transactional() && held != nil
+	known := w.local.checkpoint()
+	switch {
+	case known != nil && (held == nil || held.Seq < known.Seq) && !stray:
+		return w.stateLost(held)
+	case !w.committed:
+		w.from, w.committed = held, true
+	case same(held, w.from):
+		w.ahead = nil
+	case held != nil && (w.from == nil || same(held, w.inDoubt) || held.Reached(w.from)):
+		w.ahead = held
+	case !stray:
+		return sinks.Fatal(fmt.Errorf("state topic %s is at %s, but the stream went on from %s without Kafka, so what lies between would be lost. %s",
+			w.stateTopic, describe(held), describe(w.from), w.wayOut()))
+	}
+	w.connected = true
+	return nil
+}
+
+// trim returns what Kafka lacks of a batch, or nil if it has even the checkpoint.
+// If records are left out, indexes says where the others stood.
+func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int, err error) {
+	held, next := w.ahead, batch.Checkpoint
+	switch {
+	case same(next, w.session.state.checkpoint):
+		w.ahead = nil
+		return nil, nil, nil
+	case held == nil:
+		return batch, nil, nil
+	case next.Seq > held.Seq && w.from != nil && !next.Reached(w.from): // a rewind
+		return batch, nil, nil
+	case next.Seq < held.Seq && held.Reached(next):
+		return nil, nil, nil
+	}
+	rest = &change.Batch{Checkpoint: next}
+	for i := range batch.Records {
+		if !held.Holds(&batch.Records[i]) {
+			rest.Records, indexes = append(rest.Records, batch.Records[i]), append(indexes, i)
+		}
+	}
+	switch {
+	case next.Reached(held):
+		return rest, indexes, nil
+	case len(rest.Records) == 0:
+		return nil, nil, nil
+	}
+	return nil, nil, sinks.Fatal(fmt.Errorf("state topic %s is at %s and the stream at %s, and each has changes that the other lacks. %s",
+		w.stateTopic, describe(held), describe(next), w.wayOut()))
+}
+
+func (w *writer) stateLost(held *change.Checkpoint) error {
+	return sinks.Fatal(fmt.Errorf("state topic %s is at %s, but it had reached %s: Kafka has lost data, or this is another cluster. %s",
+		w.stateTopic, describe(held), describe(w.local.checkpoint()), w.wayOut()))
+}
+
+func (s *sink) wayOut() string {
+	return fmt.Sprintf("Nothing has been discarded. To read the binlog again from Kafka's checkpoint (with none, from source.start), "+
+		"move %s and any fallback in %s away; millrace dump replay can send what that holds", s.localPath(), s.fallbackDir())
+}
+
+func describe(c *change.Checkpoint) string {
+	if c == nil {
+		return "no checkpoint"
+	}
+	return c.Position.String()
+}

@@ -1,0 +1,221 @@
+package kafka
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// ErrReplaced says that another process has claimed the stream.
+var ErrReplaced = errors.New("another process has taken over the stream")
+
+// writer makes single attempts at Kafka, and carries from one session to the next
+// what is needed to repeat nothing.
+//
+// A failed commit may have succeeded, and no answer to an abort says which. So
+// after any failure the session is dropped, and the next one fences it and reads
+// what Kafka really holds.
+type writer struct {
+	*sink
+	local *localCopy
+
+	mu      sync.Mutex // held for a whole attempt
+	session *session
+	closed  bool
+
+	claim   claim
+	claimed bool
+	// cautious is set once the process has gone on without reaching Kafka. By the
+	// time that it does, the stream may be another's.
+	cautious bool
+	suspect  string // the topic for which a broker has refused some record
+
+	overlap
+}
+
+func newWriter(s *sink, local *localCopy) *writer {
+	host, _ := os.Hostname() // only for messages
+	return &writer{sink: s, local: local, claim: claim{Version: stateVersion, ID: rand.Text(), Stream: s.env.Stream, Sink: s.Name, Host: host}}
+}
+
+// connect makes sure of a session and returns Kafka's checkpoint.
+func (w *writer) connect(ctx context.Context) (*change.Checkpoint, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.ensureSession(ctx); err != nil {
+		return nil, err
+	}
+	return w.session.state.checkpoint, nil
+}
+
+// resume says that batches will continue from a checkpoint that Kafka has not confirmed.
+func (w *writer) resume(from *change.Checkpoint) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.from, w.committed = from, true
+}
+
+// goOnUnconnected makes the first claim depend on nobody else having made one.
+func (w *writer) goOnUnconnected() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cautious = true
+}
+
+// overlapping reports whether Kafka may hold some of the next batch.
+func (w *writer) overlapping() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.ahead != nil
+}
+
+func (w *writer) ensureSession(ctx context.Context) error {
+	if w.closed {
+		return sinks.ErrStopped
+	}
+	if w.session != nil {
+		return nil
+	}
+	c, err := w.newSession(w.claim.ID)
+	if err != nil {
+		return err
+	}
+	if err = c.watch(ctx, func() error { return w.establish(c) }); err == nil {
+		err = w.reconcile(c.state.checkpoint)
+	}
+	if err == nil {
+		err = w.local.confirm(w.claim.ID, c.state.checkpoint)
+	}
+	if err != nil {
+		c.close()
+		return err
+	}
+	w.session = c
+	return nil
+}
+
+// establish looks at the claims before it fences. Being fenced proves nothing, as
+// a transaction that timed out looks the same; and to fence in return without
+// looking would stop a rightful successor.
+func (w *writer) establish(c *session) error {
+	last, err := c.survey()
+	switch {
+	case err != nil:
+		return err
+	case last.ID == w.claim.ID:
+	case last.ID == "" && len(c.log.values) > 0:
+		_, err := c.log.decode()
+		return err
+	case last.ID == "" && w.local.checkpoint() != nil:
+		return w.stateLost(nil)
+	case last.ID != "" && (last.Stream != w.claim.Stream || last.Sink != w.claim.Sink):
+		return sinks.Fatal(fmt.Errorf("state topic %s belongs to sink %q of stream %q: give this sink a state_topic of its own",
+			w.stateTopic, last.Sink, last.Stream))
+	case w.claimed || w.cautious && !w.local.knows(last.ID):
+		return w.replaced(last)
+	default:
+		if err := w.local.intend(w.claim.ID); err != nil {
+			return err
+		}
+		_, hasCheckpoint := c.log.values[checkpointKey]
+		w.claim.Resumes = last.Resumes || hasCheckpoint
+		if err := c.stake(w.claim); err != nil {
+			return err
+		}
+	}
+	w.claimed = true
+	return c.takeOver()
+}
+
+func (s *sink) replaced(by claim) error {
+	return sinks.Fatal(fmt.Errorf("%w: a process on host %q has claimed it in state topic %s. If that one has ended, start this one again",
+		ErrReplaced, by.Host, s.stateTopic))
+}
+
+// send is one attempt to bring Kafka to the batch's checkpoint.
+func (w *writer) send(ctx context.Context, batch *change.Batch) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	suspect := w.suspect
+	err := w.try(ctx, batch)
+	if errors.Is(err, errTopicChanged) || err != nil && w.suspect != suspect {
+		err = w.try(ctx, batch) // Kafka has not failed: we have learned something
+	}
+	return err
+}
+
+func (w *writer) try(ctx context.Context, batch *change.Batch) error {
+	if err := w.ensureSession(ctx); err != nil {
+		return err
+	}
+	rest, indexes, err := w.trim(batch)
+	if err != nil {
+		return err
+	}
+	if rest != nil {
+		if err := w.commit(ctx, rest); err != nil {
+			if refused, ok := errors.AsType[*sinks.RefusedError](err); ok && indexes != nil {
+				for i, index := range refused.Records {
+					refused.Records[i] = indexes[index]
+				}
+			}
+			return err
+		}
+		w.ahead, w.suspect = nil, ""
+	}
+	w.from = batch.Checkpoint
+	w.local.follow(w.session.state.checkpoint)
+	return nil
+}
+
+func (w *writer) commit(ctx context.Context, batch *change.Batch) error {
+	if slices.ContainsFunc(batch.Records, func(r change.Record) bool { return r.Op == change.Read }) {
+		if err := w.local.noteCopying(); err != nil {
+			return err
+		}
+	}
+	c, untouched := w.session, false
+	err := c.watch(ctx, func() error {
+		if err := c.resolve(batch.Records); err != nil {
+			return err
+		}
+		if err := c.screen(batch.Records); err != nil {
+			untouched = true
+			return err
+		}
+		w.inDoubt = batch.Checkpoint
+		i, err := c.commit(batch, w.suspect)
+		if topic := refusedTopic(err); topic != "" && topic != w.stateTopic {
+			if w.suspect = topic; i >= 0 {
+				return w.refusedByBroker(batch.Records, i, err)
+			}
+		}
+		return err
+	})
+	if err != nil && !untouched {
+		w.drop()
+	}
+	return err
+}
+
+func (w *writer) drop() {
+	if w.session != nil {
+		w.session.close()
+		w.session = nil
+	}
+}
+
+// close waits for an attempt under way, whose context the caller has ended.
+func (w *writer) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+	w.drop()
+}
