@@ -38,7 +38,8 @@ func rounded(f float64, size int) float64 {
 }
 
 // AppendJavaFloat appends what Float.toString (size 32) or Double.toString
-// (size 64) returns from Java 19 on: 1.0, 0.001, 1.0E7, NaN.
+// (size 64) returns from Java 19 on: 1.0, 0.001, 1.0E7, NaN. Where two shortest
+// texts are equally near, as for the float 2^-12, it may pick the other.
 func AppendJavaFloat(dst []byte, f float64, size int) []byte {
 	start := len(dst)
 	switch abs := math.Abs(f); {
