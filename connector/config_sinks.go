@@ -2,9 +2,13 @@ package connector
 
 import (
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/filedump"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
 func init() {
+	sinks.Register("kafka", func() sinks.Config { return kafka.NewConfig() })
+	sinks.Register("file", func() sinks.Config { return filedump.NewConfig() })
 	sinks.Register("stdout", func() sinks.Config { return newStdoutConfig() })
 }
 
