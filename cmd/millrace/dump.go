@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/filedump"
+)
+
+func (a *app) dumpCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dump",
+		Short: "List, print or replay a file dump",
+		Long: `Read a file sink's dump, a Kafka sink's fallback, or the dump of missed records.
+It is safe to do so while a stream writes there.`,
+		Example: `  millrace dump ls ./dump
+  millrace dump cat ./dump --table shop.orders --follow`,
+		Args: noArgs,
+		RunE: func(*cobra.Command, []string) error { return usagef("dump needs a subcommand: ls, cat or replay") },
+	}
+	cmd.AddCommand(dumpLsCommand(), a.dumpCatCommand())
+	return cmd
+}
+
+func oneDir(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return usagef("name one folder, that of the dump")
+	}
+	return nil
+}
+
+// queryFlags choose among a dump's records.
+type queryFlags struct {
+	databases, tables  []string
+	missedBy           string
+	from, since, until string
+}
+
+func (f *queryFlags) register(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.databases, "database", nil, "only the databases that match `PATTERN`")
+	flags.StringArrayVar(&f.tables, "table", nil, "only the tables that match `PATTERN`, a database.table glob or /regex/")
+	flags.StringVar(&f.from, "from", "", "only transactions that start at or after `FILE:POS`")
+	flags.StringVar(&f.since, "since", "", "only transactions from this `TIME` on: 2026-03-01T12:00:00Z, or 15m for that long ago")
+	flags.StringVar(&f.until, "until", "", "only transactions up to this `TIME`")
+	flags.StringVar(&f.missedBy, "missed-by", "", "in the dump of missed records, only those of this `SINK`")
+}
+
+func (f *queryFlags) query(now time.Time) (filedump.Query, error) {
+	q := filedump.Query{Databases: splitPatterns(f.databases), Tables: splitPatterns(f.tables), Sink: f.missedBy}
+	var faults []error
+	check := func(flag string, err error) {
+		if err != nil {
+			faults = append(faults, usagef("%s: %w", flag, err))
+		}
+	}
+	_, err := change.ParsePatterns(q.Tables...)
+	check("--table", err)
+	if f.from != "" {
+		q.From, err = change.ParsePosition(f.from)
+		check("--from", err)
+	}
+	q.Since, err = parseTime(f.since, now)
+	check("--since", err)
+	q.Until, err = parseTime(f.until, now)
+	check("--until", err)
+	if !q.Until.IsZero() && q.Until.Before(q.Since) {
+		check("--until", errors.New("it is earlier than --since"))
+	}
+	return q, errors.Join(faults...)
+}
+
+// parseTime reads a time with its zone, or an age. Empty text is the zero time.
+func parseTime(text string, now time.Time) (time.Time, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return time.Time{}, nil
+	}
+	if age, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", ""))); err == nil {
+		return now.Add(-age.Abs()), nil
+	}
+	moment := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05UTC"} {
+		if at, err := time.Parse(layout, moment); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, errors.New("write a time with its zone, such as 2026-03-01T12:00:00Z or 2026-03-01T14:00+02:00, or an age such as 15m or 48h")
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/millrace-cdc/millrace/connector"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/filedump"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+)
+
+// streamFlags describe a stream, alone or over a configuration file.
+type streamFlags struct {
+	files                  []string
+	name, stateDir, source string
+	brokers                []string
+	dump, format, start    string
+	tables                 []string
+}
+
+// register adds the flags that say which stream is meant.
+func (f *streamFlags) register(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&f.files, "config", "c", nil, "the configuration `FILE`, in YAML or JSON")
+	flags.StringVar(&f.source, "source", "", "the `URL` of the database, mysql://USER:PASSWORD@HOST:PORT, or file://FOLDER")
+	flags.StringSliceVar(&f.brokers, "kafka", nil, "send to these Kafka `BROKERS`, separated by commas")
+	flags.StringVar(&f.dump, "dump", "", "write a file dump in `DIR`")
+	flags.StringArrayVar(&f.tables, "tables", nil, "capture these `PATTERNS`: database.table globs or /regex/, separated by commas")
+	flags.StringVar(&f.name, "name", "", "the stream's `NAME` (default millrace)")
+	flags.StringVar(&f.stateDir, "state-dir", "", "keep local state under `DIR` (default ./millrace-state)")
+}
+
+// load returns the valid configuration that the file and the flags make.
+func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
+	// An unset shell variable must not quietly mean "all tables" or "no Kafka".
+	for _, name := range []string{"config", "source", "kafka", "dump", "tables", "name", "state-dir", "format", "start"} {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.Trim(flag.Value.String(), `[]", `) == "" {
+			return connector.Config{}, usagef("--%s is empty", name)
+		}
+	}
+	switch {
+	case len(f.files) > 1:
+		return connector.Config{}, usagef("give one configuration file, and run a process for each stream")
+	case len(f.files) == 1:
+		var ambiguous error
+		config, err := connector.LoadConfig(f.files[0], func(config *connector.Config) { ambiguous = f.apply(config) })
+		if ambiguous != nil {
+			return connector.Config{}, ambiguous
+		}
+		return config, err
+	case f.source == "":
+		return connector.Config{}, usagef("name the stream with -c FILE or --source URL")
+	}
+	config := connector.DefaultConfig()
+	if err := f.apply(&config); err != nil {
+		return connector.Config{}, err
+	}
+	return config, config.Validate()
+}
+
+func (f *streamFlags) apply(config *connector.Config) error {
+	override(&config.Name, f.name)
+	override(&config.StateDir, f.stateDir)
+	override(&config.Source.Start, f.start)
+	if f.source != "" {
+		config.Source.URL, config.Source.URLs = f.source, nil
+	}
+	if f.tables != nil {
+		config.Source.Tables = splitPatterns(f.tables)
+	}
+	if f.brokers != nil {
+		sink, err := soleSink[*kafka.Config](config, "kafka", "--kafka")
+		if err != nil {
+			return err
+		}
+		sink.Brokers = strings.Fields(strings.Join(f.brokers, " "))
+	}
+	if f.dump != "" {
+		sink, err := soleSink[*filedump.Config](config, "file", "--dump")
+		if err != nil {
+			return err
+		}
+		sink.Dir = f.dump
+	}
+	if f.format != "" {
+		setFormat(config, strings.ToLower(f.format))
+	}
+	return nil
+}
+
+func override(setting *string, flag string) {
+	if flag != "" {
+		*setting = flag
+	}
+}
+
+// soleSink returns the one sink of a type, which it adds if there is none.
+func soleSink[C sinks.Config](config *connector.Config, sinkType, flag string) (sink C, err error) {
+	found := sinksOfType[C](config)
+	switch len(found) {
+	case 0:
+		sink = sinks.NewConfig(sinkType).(C)
+		config.Sinks = append(config.Sinks, sink)
+		return sink, nil
+	case 1:
+		return found[0], nil
+	}
+	return sink, usagef("%s could mean any of the file's %d %s sinks: change the file instead", flag, len(found), sinkType)
+}
+
+func sinksOfType[C sinks.Config](config *connector.Config) (found []C) {
+	for _, sink := range config.Sinks {
+		if typed, ok := sink.(C); ok {
+			found = append(found, typed)
+		}
+	}
+	return found
+}
+
+// setFormat sets the format of every sink; all built-in ones embed sinks.Encoding.
+func setFormat(config *connector.Config, format string) {
+	if len(config.Sinks) == 0 {
+		config.Sinks = []sinks.Config{sinks.NewConfig("stdout")}
+	}
+	for _, sink := range config.Sinks {
+		if sink != nil {
+			reflect.ValueOf(sink).Elem().FieldByName("Format").SetString(format)
+		}
+	}
+}
+
+// splitPatterns cuts each flag at its commas, except those in a /regular expression/.
+func splitPatterns(flags []string) (patterns []string) {
+	for _, flag := range flags {
+		open := false
+		for piece := range strings.SplitSeq(flag, ",") {
+			if open {
+				patterns[len(patterns)-1] += "," + piece
+			} else {
+				patterns = append(patterns, strings.TrimSpace(piece))
+			}
+			last := strings.TrimSpace(patterns[len(patterns)-1])
+			open = strings.HasPrefix(last, "/") && !strings.HasSuffix(last[1:], "/")
+		}
+	}
+	return slices.DeleteFunc(patterns, func(pattern string) bool { return pattern == "" })
+}

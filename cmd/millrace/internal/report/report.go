@@ -1,0 +1,126 @@
+// Package report prints how far a stream's sinks have come.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/millrace-cdc/millrace/connector"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Text prints a block for each sink.
+func Text(w io.Writer, progress []connector.SinkProgress) error {
+	var b block
+	for i, sink := range progress {
+		if i > 0 {
+			b.WriteByte('\n')
+		}
+		fmt.Fprintf(&b, "sink %s\n", sink.Name)
+		b.checkpoint(sink.Checkpoint)
+		b.offsets(sink.Offsets)
+		if held := sink.Fallback; held != nil {
+			b.line("fallback", "holds changes up to %s that have yet to reach Kafka", held.Position)
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+type block struct{ strings.Builder }
+
+func (b *block) line(label, format string, args ...any) {
+	fmt.Fprintf(b, "  %-10s %s\n", label, Printable(fmt.Sprintf(format, args...)))
+}
+
+func (b *block) checkpoint(c *change.Checkpoint) {
+	if c == nil {
+		b.line("position", "none: the sink has no checkpoint")
+		return
+	}
+	b.line("position", "%s", c.Position)
+	if !c.GTIDs.IsZero() {
+		b.line("GTID set", "%s", c.GTIDs)
+	}
+	if !c.Time.IsZero() {
+		b.line("committed", "%s", c.Time.UTC().Format(time.RFC3339))
+	}
+	if c.Server != "" {
+		b.line("server", "%s", c.Server)
+	}
+	if c.Partial != nil {
+		var rows uint64
+		for _, table := range c.Partial.Tables {
+			rows += table.Rows
+		}
+		b.line("partial", "%d rows into the transaction at %s", rows, c.Partial.Position)
+	}
+	for _, prepared := range c.Prepared {
+		b.line("prepared", "XA %s at %s", prepared.XID, prepared.Position)
+	}
+}
+
+func (b *block) offsets(offsets map[string]map[int32]int64) {
+	topics, width := slices.Sorted(maps.Keys(offsets)), 0
+	for _, topic := range topics {
+		width = max(width, len(topic))
+	}
+	label := "offsets"
+	for _, topic := range topics {
+		var partitions string
+		for _, partition := range slices.Sorted(maps.Keys(offsets[topic])) {
+			partitions += fmt.Sprintf("  [%d]@%d", partition, offsets[topic][partition])
+		}
+		b.line(label, "%-*s%s", width, topic, partitions)
+		label = ""
+	}
+}
+
+// JSON prints one object. It leaves out table definitions, which may be many.
+func JSON(w io.Writer, stream string, progress []connector.SinkProgress) error {
+	type sink struct {
+		Name       string                     `json:"name"`
+		Checkpoint *change.Checkpoint         `json:"checkpoint"`
+		Offsets    map[string]map[int32]int64 `json:"offsets,omitempty"`
+		Fallback   *change.Checkpoint         `json:"fallback,omitempty"`
+	}
+	all := make([]sink, len(progress))
+	for i, p := range progress {
+		all[i] = sink{p.Name, withoutDefinitions(p.Checkpoint), p.Offsets, withoutDefinitions(p.Fallback)}
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(struct {
+		Name  string `json:"name"`
+		Sinks []sink `json:"sinks"`
+	}{stream, all})
+}
+
+func withoutDefinitions(c *change.Checkpoint) *change.Checkpoint {
+	if c == nil {
+		return nil
+	}
+	bare := *c
+	bare.Definitions = nil
+	return &bare
+}
+
+// Printable escapes the characters with which users' text could steer a terminal.
+func Printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,197 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-cdc/millrace/sinks/filedump"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+)
+
+// recording is what MySQL 8.4 logged for internal/demo/shop.sql.
+const recording = "file://internal/demo/binlog"
+
+func millrace(t *testing.T, args ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, log strings.Builder
+	code = execute(t.Context(), args, &out, &log)
+	return code, out.String(), log.String()
+}
+
+func succeed(t *testing.T, args ...string) string {
+	t.Helper()
+	code, stdout, stderr := millrace(t, args...)
+	if code != 0 {
+		t.Fatalf("millrace %s: exit %d\n%s", strings.Join(args, " "), code, stderr)
+	}
+	return stdout
+}
+
+func writeConfig(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "m.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestExitCodes(t *testing.T) {
+	const url = "mysql://u:hunter2@127.0.0.1:1"
+	faulty := writeConfig(t, "nmae: x\nsource: {url: '"+url+"', start: soon}")
+	twoDumps := writeConfig(t, "sinks: [{type: file, dir: a}, {type: file, name: b, dir: b}]")
+	for _, c := range []struct {
+		args []string
+		code int
+		says string
+	}{
+		{[]string{"rnu"}, exitUsage, "Did you mean this?\n\trun"},
+		{[]string{"run"}, exitUsage, "-c FILE or --source URL"},
+		{[]string{"run", url}, exitUsage, "takes only flags"},
+		{[]string{"run", "--sorce=" + url}, exitUsage, "unknown flag: --sorce"},
+		{[]string{"run", "-source=" + url}, exitUsage, "two dashes"},
+		{[]string{"run", "--source", url + "/shop"}, exitUsage, "source.url: "},
+		{[]string{"run", "--source", url, "--tables", ""}, exitUsage, "--tables is empty"},
+		{[]string{"run", "--source", url, "--until", "noon"}, exitUsage, "only caught-up"},
+		{[]string{"run", "--source", url, "--format", "xml"}, exitUsage, `unknown format "xml"`},
+		{[]string{"run", "--source", url, "--log-level", "loud"}, exitUsage, "--log-level is"},
+		{[]string{"run", "-c", "absent.yaml"}, exitUsage, "absent.yaml: cannot read the file"},
+		{[]string{"run", "-c", faulty}, exitUsage, "did you mean name?\n" + faulty + ":2: source.start"},
+		{[]string{"run", "-c", faulty, "--log-format", "JSON"}, exitUsage, `"level":"ERROR"`},
+		{[]string{"run", "-c", faulty, "-c", faulty}, exitUsage, "one configuration file"},
+		{[]string{"run", "-c", twoDumps, "--dump", "c"}, exitUsage, "any of the file's 2 file sinks"},
+		{[]string{"position", "set", "-c", faulty}, exitUsage, "say where"},
+		{[]string{"dump"}, exitUsage, "needs a subcommand"},
+		{[]string{"dump", "cat"}, exitUsage, "name one folder"},
+		{[]string{"dump", "cat", ".", "--since", "2026-03-01 12:00"}, exitUsage, "with its zone"},
+		{[]string{"dump", "cat", t.TempDir()}, exitFailed, filedump.ErrNoDump.Error()},
+	} {
+		code, stdout, stderr := millrace(t, c.args...)
+		if code != c.code || stdout != "" || !strings.Contains(stderr, c.says) || strings.Contains(stderr, "hunter2") {
+			t.Errorf("%q: exit %d, output %q, and\n%s\nwant exit %d and %q", c.args, code, stdout, stderr, c.code, c.says)
+		}
+	}
+}
+
+func TestFlagsOverFile(t *testing.T) {
+	file := writeConfig(t, "source: {urls: 'mysql://u@a', tables: old.*}\nsinks: {type: kafka, topic: all}")
+	var stream streamFlags
+	cmd := &cobra.Command{}
+	stream.register(cmd.Flags())
+	err := cmd.ParseFlags([]string{"-c", file, "--source", "mysql://u@b", "--kafka", "k1:1, k2:2", "--dump", "d", "--tables", "a.*, /b{1,2}/", "--tables", "c.d"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream.format = "Canal-JSON"
+	config, err := stream.load(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s := config.Source; s.URL != "mysql://u@b" || s.URLs != nil || !slices.Equal(s.Tables, []string{"a.*", "/b{1,2}/", "c.d"}) {
+		t.Errorf("source is %+v", s)
+	}
+	if k := config.Sinks[0].(*kafka.Config); k.Topic != "all" || k.Format != "canal-json" || !slices.Equal(k.Brokers, []string{"k1:1", "k2:2"}) {
+		t.Errorf("the Kafka sink is %+v", k)
+	}
+	if d := config.Sinks[1].(*filedump.Config); d.Dir != "d" || d.Format != "canal-json" {
+		t.Errorf("the file sink is %+v", d)
+	}
+}
+
+func TestParseTime(t *testing.T) {
+	noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	for _, text := range []string{"2026-03-01T12:00:00Z", "2026-03-01 14:00+02:00", " 2026-03-01 12:00:00 utc", "90m", "1h 30M"} {
+		if got, err := parseTime(text, noon.Add(90*time.Minute)); err != nil || !got.Equal(noon) {
+			t.Errorf("%q gave %v, %v", text, got, err)
+		}
+	}
+}
+
+// operations returns the op of each message, as in "c u d".
+func operations(t *testing.T, lines string) string {
+	t.Helper()
+	var ops []string
+	for line := range strings.Lines(lines) {
+		var message struct{ Op string }
+		if err := json.Unmarshal([]byte(line), &message); err != nil {
+			t.Fatalf("%v: %s", err, line)
+		}
+		ops = append(ops, message.Op)
+	}
+	return strings.Join(ops, " ")
+}
+
+func TestRunDumpAndPosition(t *testing.T) {
+	dump := t.TempDir()
+	stream := []string{"--source", recording, "--dump", dump, "--state-dir", t.TempDir()}
+	for range 2 { // the second run has nothing to add
+		succeed(t, append([]string{"run", "--start", "earliest", "--until", "caught-up"}, stream...)...)
+	}
+	for query, want := range map[string]string{
+		"--table shop.orders":          "ddl c c u d ddl u",
+		"--table shop.customers":       "ddl c c",
+		"--database other":             "",
+		"--from binlog.999999:4":       "",
+		"--until 2020-01-01T00:00:00Z": "",
+	} {
+		if got := operations(t, succeed(t, append([]string{"dump", "cat", dump}, strings.Fields(query)...)...)); got != want {
+			t.Errorf("dump cat %s gave %q, want %q", query, got, want)
+		}
+	}
+
+	var position struct {
+		Sinks []struct{ Checkpoint struct{ GTIDs string } }
+	}
+	text := succeed(t, append([]string{"position", "--json"}, stream...)...)
+	if err := json.Unmarshal([]byte(text), &position); err != nil || len(position.Sinks) != 1 {
+		t.Fatalf("%v:\n%s", err, text)
+	}
+	gtids := position.Sinks[0].Checkpoint.GTIDs
+	if !strings.HasSuffix(gtids, ":1-9") { // shop.sql commits nine times
+		t.Errorf("the GTID set is %q", gtids)
+	}
+	for _, command := range [][]string{append([]string{"position"}, stream...), {"dump", "ls", dump}} {
+		if text := succeed(t, command...); !strings.Contains(text, gtids) {
+			t.Errorf("%s lacks the GTID set:\n%s", command, text)
+		}
+	}
+}
+
+func TestDemo(t *testing.T) {
+	temporary := filepath.Join(t.TempDir(), "100%41 #?")
+	if err := os.Mkdir(temporary, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("TMPDIR", temporary)
+	code, rest, stderr := millrace(t, "demo")
+	if code != 0 || stderr != "" {
+		t.Fatalf("exit %d\n%s", code, stderr)
+	}
+	output := rest
+	for _, want := range []string{ // in the order of shop.sql
+		"schema  CREATE TABLE customers",
+		`insert  id=1 name="Zoë" city="Zürich"`,
+		`insert  id=2 name="陈静" city="杭州"`,
+		`insert  id=101 customer=1 total="9.50" status="new"`,
+		`update  {"id":101} total: "9.50" → "12.00", status: "new" → "paid"`,
+		`delete  id=102 customer=2 total="120.00" status="new"`,
+		"schema  ALTER TABLE orders ADD COLUMN shipped_on",
+		`update  {"id":101} shipped_on: null → "2026-03-05", status: "paid" → "shipped"`,
+		"GTID set", ":1-9\n", "offsets", "demo.shop.orders",
+	} {
+		var found bool
+		if _, rest, found = strings.Cut(rest, want); !found {
+			t.Fatalf("%s is missing or out of order:\n%s", want, output)
+		}
+	}
+	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-cdc/millrace/cmd/millrace/internal/report"
+	"github.com/millrace-cdc/millrace/connector"
+)
+
+func (a *app) positionCommand() *cobra.Command {
+	var stream streamFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "position",
+		Short: "Show how far each sink has come",
+		Long: `Show each sink's binlog position, GTID set and Kafka offsets.
+It is safe to ask while the stream runs.`,
+		Example: `  millrace position -c millrace.yaml
+  millrace position -c millrace.yaml --json | jq -r '.sinks[].checkpoint.gtids'`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := stream.load(cmd)
+			if err != nil {
+				return err
+			}
+			progress, err := connector.Positions(cmd.Context(), config)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return report.JSON(cmd.OutOrStdout(), config.Name, progress)
+			}
+			return report.Text(cmd.OutOrStdout(), progress)
+		},
+	}
+	stream.register(cmd.Flags())
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.AddCommand(positionSetCommand())
+	return cmd
+}
+
+func positionSetCommand() *cobra.Command {
+	var stream streamFlags
+	var move connector.Move
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "set [TO]",
+		Short: "Move a stopped stream on purpose",
+		Long: `Move a stopped stream to TO: latest, earliest, FILE:POS, a GTID set or a time.
+
+It prints what would be skipped or repeated, and changes nothing without --yes.`,
+		Example: `  # See what giving up on a purged stretch of the binlog would skip, then do it
+  millrace position set earliest -c millrace.yaml
+  millrace position set earliest -c millrace.yaml --yes
+
+  # Send one sink the changes from a position again
+  millrace position set binlog.000042:157 --sink kafka -c millrace.yaml --yes
+
+  # Stay in place, and take a table's definition from the server again
+  millrace position set --reread shop.orders -c millrace.yaml --yes`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			move.To, move.Reread = strings.TrimSpace(strings.Join(args, "")), splitPatterns(move.Reread)
+			if move.To == "" && len(move.Reread) == 0 {
+				return usagef("say where to move the stream, or name tables with --reread")
+			}
+			config, err := stream.load(cmd)
+			if err != nil {
+				return err
+			}
+			plan, err := connector.PlanMove(cmd.Context(), config, move)
+			if err != nil {
+				return err
+			}
+			out := cmd.OutOrStdout()
+			fmt.Fprintln(out, strings.TrimSpace(plan.String()))
+			if !yes {
+				fmt.Fprintln(out, "\nNothing was changed. Add --yes to do this.")
+				return nil
+			}
+			if err := plan.Apply(cmd.Context()); err != nil {
+				return err
+			}
+			fmt.Fprintln(out, "\nDone.")
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	stream.register(flags)
+	flags.StringSliceVar(&move.Sinks, "sink", nil, "move only the sink of this `NAME` (default all)")
+	flags.StringArrayVar(&move.Reread, "reread", nil, "read the definitions of the tables that match `PATTERN` from the server again")
+	flags.BoolVar(&yes, "yes", false, "carry the plan out")
+	return cmd
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// app holds what all commands share.
+type app struct {
+	logLevel, logFormat string
+	// log is nil until the command line has been accepted.
+	log *slog.Logger
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "millrace",
+		Short: "Stream MySQL and MariaDB changes to Kafka",
+		Long: `Millrace follows a MySQL or MariaDB binlog and delivers every committed change
+to Kafka or to local files, exactly once and in order.
+
+Logs go to standard error. The exit code is 0 when done or stopped cleanly,
+1 on failure, and 2 for wrong usage or a faulty configuration.`,
+		Example: `  millrace demo
+  millrace run --source mysql://root@127.0.0.1:3306 --kafka 127.0.0.1:9092
+  millrace run -c millrace.yaml`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		Version:           describeBuild(),
+		PersistentPreRunE: a.openLog,
+	}
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetVersionTemplate("millrace {{.Version}}\n")
+	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
+	root.PersistentFlags().StringVar(&a.logFormat, "log-format", "text", "the `FORMAT` of logs: text or json")
+	root.AddCommand(a.demoCommand(), a.runCommand(), a.positionCommand(), a.dumpCommand(), versionCommand())
+	return root
+}
+
+func (a *app) openLog(cmd *cobra.Command, _ []string) error {
+	var level slog.Level
+	if level.UnmarshalText([]byte(strings.Replace(strings.ToLower(a.logLevel), "warning", "warn", 1))) != nil {
+		return usagef("--log-level is debug, info, warn or error, not %q", a.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch a.logFormat = strings.ToLower(a.logFormat); a.logFormat {
+	case "text":
+		a.log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+	case "json":
+		a.log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	default:
+		return usagef("--log-format is text or json, not %q", a.logFormat)
+	}
+	return nil
+}
+
+// noArgs is cobra.NoArgs without the echo, since a stray argument is often a URL
+// with its password.
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if cmd.HasSubCommands() {
+		var names []string
+		for _, sub := range cmd.Commands() {
+			names = append(names, sub.Name())
+		}
+		return usagef("unknown subcommand: %s has %s", cmd.Name(), strings.Join(names, ", "))
+	}
+	return usagef("%s takes only flags; put patterns with * in quotes, so that the shell leaves them alone", cmd.Name())
+}
+
+// explainFlagError keeps pflag from repeating all of -source=URL.
+func explainFlagError(_ *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
+		return usagef("unknown flag -%s: long flags take two dashes", unknown.GetSpecifiedName())
+	}
+	return err
+}
