@@ -85,6 +85,7 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 var (
 	libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 	anchorName    = regexp.MustCompile(`anchor '.*'`) // it may be a password that starts with *
+	slashComment  = regexp.MustCompile(`^\s*/[/*]`)
 
 	// hints are tried on the line that does not parse, in this order.
 	hints = []struct {
@@ -92,6 +93,8 @@ var (
 		advice string
 	}{
 		{regexp.MustCompile(`^ *\t`), "YAML cannot be indented with tabs: use spaces"},
+		{regexp.MustCompile("^\\s*```"), "remove the ``` lines that came with the text"},
+		{slashComment, "a comment starts with #"},
 		{regexp.MustCompile(`[\[{][^"']*\$\{`), "inside [ ] or { }, put a value with ${VARIABLE} in quotes"},
 		{regexp.MustCompile(`(:\s|-\s|[\[,])\s*([*@%&!` + "`" + `]|\{\w+\})`), "put a value that starts with one of * { @ % & ! in quotes"},
 		{regexp.MustCompile(`"[^"]*\\`), `inside "double quotes" a backslash is an escape: use 'single quotes', or write it twice`},
@@ -113,6 +116,9 @@ func syntaxFault(text string, err error) *Fault {
 		_, earlier := documents(strings.Join(lines[:i+1], ""))
 		return earlier != nil && earlier.Error() == err.Error()
 	})
+	if last > 0 && slashComment.MatchString(lines[last-1]) {
+		last-- // it was read as the start of the next line's key
+	}
 	for _, hint := range hints {
 		if hint.line.MatchString(lines[last]) {
 			problem = hint.advice + " (" + problem + ")"

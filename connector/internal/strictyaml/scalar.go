@@ -33,7 +33,7 @@ func setScalar(v reflect.Value, text string, at place) error {
 	case v.Kind() == reflect.Bool:
 		return setBool(v, text)
 	}
-	return setNumber(v, strings.ReplaceAll(text, "_", ""))
+	return setNumber(v, strings.TrimSuffix(strings.ReplaceAll(text, "_", ""), ".0"))
 }
 
 // unmarshalText takes the quoted value out of the type's own error.
