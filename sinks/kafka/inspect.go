@@ -2,9 +2,12 @@ package kafka
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 )
 
 // inspectPatience is long enough for the marker of a commit that has returned.
@@ -13,6 +16,12 @@ const inspectPatience = time.Second
 // Inspect implements sinks.Inspector. It fences nobody, creates nothing and takes
 // no lock. If Kafka fails to answer, Fallback is filled in all the same.
 func (s *KafkaSender) Inspect(ctx context.Context) (progress sinks.Progress, err error) {
+	switch summary, err := segment.Summarize(s.sink.fallbackDir()); {
+	case err == nil:
+		progress.Fallback = summary.Checkpoint
+	case !errors.Is(err, segment.ErrNoDump):
+		return progress, fmt.Errorf("reading the fallback: %w", err)
+	}
 	l, err := s.sink.open()
 	if err != nil {
 		return progress, err

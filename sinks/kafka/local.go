@@ -116,32 +116,30 @@ func (l *localCopy) knows(id string) bool {
 
 // intend comes before a claim is written, so that a crash cannot leave one of our
 // own looking like a stranger's.
-func (l *localCopy) intend(id string) error {
-	if l.knows(id) {
-		return nil
+func (l *localCopy) intend(id string) {
+	if !l.knows(id) {
+		l.update(func(current *storedLocal) { current.Claims = append(slices.Clip(current.Claims), id) })
+		l.saveOrWarn()
 	}
-	l.update(func(current *storedLocal) { current.Claims = append(slices.Clip(current.Claims), id) })
-	return l.save()
 }
 
 // confirm saves what a new session has found.
-func (l *localCopy) confirm(id string, held *change.Checkpoint) error {
+func (l *localCopy) confirm(id string, held *change.Checkpoint) {
 	old := l.snapshot()
 	l.update(func(current *storedLocal) {
 		current.Claims, current.Checkpoint, current.Copying = []string{id}, held, false
 		l.unsure = false
 	})
-	if slices.Equal(old.Claims, []string{id}) && same(old.Checkpoint, held) && !old.Copying {
-		return nil
+	if !slices.Equal(old.Claims, []string{id}) || !same(old.Checkpoint, held) || old.Copying {
+		l.saveOrWarn()
 	}
-	return l.save()
 }
 
 // raise returns a copy of from whose Seq is above any that Kafka can hold.
-func (l *localCopy) raise(from *change.Checkpoint) (*change.Checkpoint, error) {
+func (l *localCopy) raise(from *change.Checkpoint, seen uint64) (*change.Checkpoint, error) {
 	raised := *from
 	l.update(func(current *storedLocal) {
-		raised.Seq = max(from.Seq, current.SeqFloor) + seqGap
+		raised.Seq = max(from.Seq, seen, current.SeqFloor) + seqGap
 		current.SeqFloor = raised.Seq
 	})
 	return &raised, l.save()

@@ -15,8 +15,8 @@ import (
 // Positions are compared only then. Otherwise a batch is written as it is, even
 // one that moves the position back, which is how an operator rewinds a stream.
 type overlap struct {
-	// committed is set once batches are bound to continue from, which may be nil.
-	committed bool
+	// bound is set once batches are bound to continue from, which may be nil.
+	bound     bool
 	from      *change.Checkpoint
 	inDoubt   *change.Checkpoint // of the last commit that was begun
 	ahead     *change.Checkpoint // Kafka's, until the batches have caught up with it
@@ -36,10 +36,10 @@ func (w *writer) reconcile(held *change.Checkpoint) error {
 	switch {
 	case known != nil && (held == nil || held.Seq < known.Seq) && !stray:
 		return w.stateLost(held)
-	case !w.committed:
-		w.from, w.committed = held, true
+	case !w.bound:
+		w.from, w.bound = held, true
 	case same(held, w.from):
-		w.ahead = nil
+		w.advance(w.from, held)
 	case held != nil && (w.from == nil || same(held, w.inDoubt) || held.Reached(w.from)):
 		w.ahead = held
 	case !stray:
@@ -52,18 +52,17 @@ func (w *writer) reconcile(held *change.Checkpoint) error {
 
 // trim returns what Kafka lacks of a batch, or nil if it has even the checkpoint.
 // If records are left out, indexes says where the others stood.
-func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int, err error) {
+func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int) {
 	held, next := w.ahead, batch.Checkpoint
 	switch {
 	case same(next, w.session.state.checkpoint):
-		w.ahead = nil
-		return nil, nil, nil
+		return nil, nil
 	case held == nil:
-		return batch, nil, nil
+		return batch, nil
 	case next.Seq > held.Seq && w.from != nil && !next.Reached(w.from): // a rewind
-		return batch, nil, nil
+		return batch, nil
 	case next.Seq < held.Seq && held.Reached(next):
-		return nil, nil, nil
+		return nil, nil
 	}
 	rest = &change.Batch{Checkpoint: next}
 	for i := range batch.Records {
@@ -73,12 +72,19 @@ func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int, e
 	}
 	switch {
 	case next.Reached(held):
-		return rest, indexes, nil
 	case len(rest.Records) == 0:
-		return nil, nil, nil
+		return nil, nil
+	default: // another server, with another order of commits
+		rest.Checkpoint = next.Including(held)
 	}
-	return nil, nil, sinks.Fatal(fmt.Errorf("state topic %s is at %s and the stream at %s, and each has changes that the other lacks. %s",
-		w.stateTopic, describe(held), describe(next), w.wayOut()))
+	return rest, indexes
+}
+
+// advance notes that the batches have come to sent, with Kafka at held.
+func (o *overlap) advance(sent, held *change.Checkpoint) {
+	if o.from, o.ahead = sent, held; sent == held || same(sent, held) && sent.Reached(held) {
+		o.ahead = nil
+	}
 }
 
 func (w *writer) stateLost(held *change.Checkpoint) error {

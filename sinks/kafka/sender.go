@@ -1,10 +1,17 @@
 // Package kafka delivers changes to Kafka topics: each batch, and a checkpoint
 // with the offsets that it reached, in one transaction. While Kafka is away,
 // batches wait in a fallback on disk.
+//
+// From the top down: KafkaSender retries; the fallback chooses between disk and
+// Kafka; the writer outlives failures and repeats nothing; a session commits with
+// one client; its producer writes records; and a link watches over the client.
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"sync"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -13,12 +20,19 @@ import (
 // KafkaSender is the sinks.Sender of a Config.
 type KafkaSender struct {
 	*sinks.AbstractSender
-	sink   *sink
-	local  *localCopy
-	writer *writer
-	limits *limits
-	cancel context.CancelFunc
+
+	sink     *sink
+	local    *localCopy
+	writer   *writer
+	fallback *fallback
+	limits   *limits // nil unless columns may be omitted
+	stop     func() error
 }
+
+var (
+	_ sinks.Flusher   = (*KafkaSender)(nil)
+	_ sinks.Inspector = (*KafkaSender)(nil)
+)
 
 // NewSender implements sinks.Config. The result is a *KafkaSender.
 func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
@@ -26,14 +40,21 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 	if err != nil {
 		return nil, err
 	}
+	running, cancel := context.WithCancel(context.Background())
 	s := &KafkaSender{sink: sink, local: &localCopy{sink: sink}}
 	s.writer = newWriter(sink, s.local)
-	var ctx context.Context
-	ctx, s.cancel = context.WithCancel(context.Background())
+	s.fallback = newFallback(running, sink, s.writer)
 	if c.OnOversize == oversizeOmit {
-		s.limits = &limits{sink: sink, ctx: ctx, topics: map[string]knownLimit{}}
+		s.limits = &limits{sink: sink, ctx: running, topics: map[string]knownLimit{}}
 	}
-	s.AbstractSender = sinks.NewAbstractSender(c.Settings, sink.env, s.writer.send)
+	s.AbstractSender = sinks.NewAbstractSender(c.Settings, sink.env, s.fallback.send)
+	s.SetDivert(s.fallback.divert)
+	s.stop = sync.OnceValue(func() error {
+		err := s.AbstractSender.Stop()
+		cancel()
+		s.writer.close()
+		return errors.Join(err, s.fallback.close(), s.local.close())
+	})
 	return s, nil
 }
 
@@ -42,25 +63,27 @@ func (s *KafkaSender) NewEncoder() change.Encoder {
 	return &encoder{sink: s.sink, format: s.sink.NewEncoder(s.sink.env), limits: s.limits, topics: map[*change.Table]string{}}
 }
 
-// Start implements sinks.Sender.
-func (s *KafkaSender) Start(ctx context.Context) (held *change.Checkpoint, err error) {
-	if err := s.local.load(); err != nil {
-		return nil, err
-	}
-	err = s.Retry(ctx, "connecting to Kafka", func(ctx context.Context) (err error) {
-		held, err = s.writer.connect(ctx)
-		return err
-	})
-	return held, err
+// Flush waits until the fallback is empty.
+func (s *KafkaSender) Flush(ctx context.Context) error { return s.fallback.flush(ctx) }
+
+// Stop implements sinks.Sender. It does not wait for Kafka.
+func (s *KafkaSender) Stop() error { return s.stop() }
+
+// Err returns why changes are not reaching Kafka, or nil if they are. Changes
+// that go to the fallback are not.
+func (s *KafkaSender) Err() error {
+	_, err := s.fallback.status()
+	return cmp.Or(s.AbstractSender.Err(), err)
 }
 
-// Flush implements sinks.Flusher.
-func (s *KafkaSender) Flush(context.Context) error { return nil }
+// Counts includes the draining of the fallback.
+func (s *KafkaSender) Counts() sinks.Counts {
+	sending, draining := s.AbstractSender.Counts(), s.fallback.retry.Counts()
+	return sinks.Counts{Failures: sending.Failures + draining.Failures, Missed: sending.Missed + draining.Missed}
+}
 
-// Stop implements sinks.Sender.
-func (s *KafkaSender) Stop() error {
-	s.cancel()
-	_ = s.AbstractSender.Stop()
-	s.writer.close()
-	return s.local.close()
+// FallbackSize returns the bytes that the fallback takes on disk.
+func (s *KafkaSender) FallbackSize() int64 {
+	size, _ := s.fallback.status()
+	return size
 }

@@ -59,7 +59,7 @@ func (w *writer) connect(ctx context.Context) (*change.Checkpoint, error) {
 func (w *writer) resume(from *change.Checkpoint) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.from, w.committed = from, true
+	w.from, w.bound = from, true
 }
 
 // goOnUnconnected makes the first claim depend on nobody else having made one.
@@ -67,6 +67,13 @@ func (w *writer) goOnUnconnected() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.cautious = true
+}
+
+// reached returns the checkpoint that the next batch continues.
+func (w *writer) reached() *change.Checkpoint {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.from
 }
 
 // overlapping reports whether Kafka may hold some of the next batch.
@@ -90,14 +97,12 @@ func (w *writer) ensureSession(ctx context.Context) error {
 	if err = c.watch(ctx, func() error { return w.establish(c) }); err == nil {
 		err = w.reconcile(c.state.checkpoint)
 	}
-	if err == nil {
-		err = w.local.confirm(w.claim.ID, c.state.checkpoint)
-	}
 	if err != nil {
 		c.close()
 		return err
 	}
 	w.session = c
+	w.local.confirm(w.claim.ID, c.state.checkpoint)
 	return nil
 }
 
@@ -121,9 +126,7 @@ func (w *writer) establish(c *session) error {
 	case w.claimed || w.cautious && !w.local.knows(last.ID):
 		return w.replaced(last)
 	default:
-		if err := w.local.intend(w.claim.ID); err != nil {
-			return err
-		}
+		w.local.intend(w.claim.ID)
 		_, hasCheckpoint := c.log.values[checkpointKey]
 		w.claim.Resumes = last.Resumes || hasCheckpoint
 		if err := c.stake(w.claim); err != nil {
@@ -155,11 +158,7 @@ func (w *writer) try(ctx context.Context, batch *change.Batch) error {
 	if err := w.ensureSession(ctx); err != nil {
 		return err
 	}
-	rest, indexes, err := w.trim(batch)
-	if err != nil {
-		return err
-	}
-	if rest != nil {
+	if rest, indexes := w.trim(batch); rest != nil {
 		if err := w.commit(ctx, rest); err != nil {
 			if refused, ok := errors.AsType[*sinks.RefusedError](err); ok && indexes != nil {
 				for i, index := range refused.Records {
@@ -168,9 +167,9 @@ func (w *writer) try(ctx context.Context, batch *change.Batch) error {
 			}
 			return err
 		}
-		w.ahead, w.suspect = nil, ""
+		w.suspect = ""
 	}
-	w.from = batch.Checkpoint
+	w.advance(batch.Checkpoint, w.session.state.checkpoint)
 	w.local.follow(w.session.state.checkpoint)
 	return nil
 }
