@@ -140,6 +140,20 @@ func TestEachChannelGetsBeginAndCommitOnce(t *testing.T) {
 	}
 }
 
+// After a failover the new server may commit another transaction first.
+func TestUnfinishedTransactionOutlastsAnother(t *testing.T) {
+	c := configFor(t)
+	s := start(t, c)
+	for _, b := range []*change.Batch{batch(1, "BEGIN", "a.t", "b.t"), batch(2, "BEGIN", "b.t", "COMMIT")} {
+		b.Checkpoint.Partial = &change.Partial{Position: position(1)}
+		must(t, s.Send(t.Context(), b))
+	}
+	must(t, s.Send(t.Context(), batch(1, "BEGIN", "b.t", "COMMIT")))
+	if a, b := ops(t, filepath.Join(c.Dir, "a")), ops(t, filepath.Join(c.Dir, "b")); a != "bce" || b != "bcbcece" {
+		t.Errorf("the channels have %q and %q", a, b)
+	}
+}
+
 func TestFilterChain(t *testing.T) {
 	c := configFor(t)
 	c.Tables, c.ExcludeTables, c.Operations = []string{"shop.*"}, []string{"*.secret"}, []string{" Insert ", "DDL"}

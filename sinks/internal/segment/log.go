@@ -73,7 +73,7 @@ func (l *Log) Append(sink string, batch *change.Batch) error {
 	return l.with(func(s *store) error {
 		return s.append(request{batch: batch, sink: sink, segmentSize: l.options.SegmentSize}, func(p *plan) {
 			if l.options.Transactions {
-				p.addTransactions(batch, &s.Open)
+				s.Open = p.addTransactions(batch, s.Open)
 			} else {
 				p.addRecords(batch.Records)
 			}

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -65,44 +66,77 @@ func (p *plan) addRecords(records []change.Record) {
 }
 
 // addTransactions encloses each channel's share of a transaction in BEGIN and
-// COMMIT, and keeps open up to date. A BEGIN is written from the first record
-// that reaches the channel, so it does not matter whether the Begin record came
-// in this batch, before a restart, or twice.
-func (p *plan) addTransactions(batch *change.Batch, open *openTransaction) {
-	begun := make(map[string]bool, len(open.Databases))
-	for _, database := range open.Databases {
-		begun[database] = true
-	}
-	end := func() {
-		for _, database := range open.Databases {
-			delete(begun, database)
-		}
-		open.Databases = open.Databases[:0]
-	}
+// COMMIT. It takes the transactions that are open before the batch and returns
+// those that are open after it.
+//
+// A BEGIN is written from the first record that reaches the channel, so it does
+// not matter whether the Begin record came in this batch, before a restart, or twice.
+func (p *plan) addTransactions(batch *change.Batch, open []openTransaction) []openTransaction {
+	var current openTransaction
+	begun := map[string]bool{} // current.Databases as a set
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		inTransaction := r.Op != change.Read && r.Tx != nil
-		if inTransaction && (r.Tx.GTID != open.GTID || r.Tx.GTID.IsZero() && r.Tx.Position != open.Position) {
-			end()
-			open.Position, open.GTID = r.Tx.Position, r.Tx.GTID
+		if r.Op == change.Read || r.Tx == nil {
+			p.addRecords(batch.Records[i : i+1])
+			continue
+		}
+		if !current.is(r.Tx.Position, r.Tx.GTID) {
+			open = current.turnTo(r.Tx, open, begun)
 		}
 		switch r.Op {
 		case change.Begin:
 		case change.Commit:
-			for _, database := range open.Databases {
+			for _, database := range current.Databases {
 				p.add(database, item{record: r, marker: change.Commit})
+				delete(begun, database)
 			}
-			end()
+			current.Databases = current.Databases[:0]
 		default:
 			database := channelOf(r)
-			if inTransaction && !begun[database] {
-				begun[database], open.Databases = true, append(open.Databases, database)
+			if !begun[database] {
+				begun[database], current.Databases = true, append(current.Databases, database)
 				p.add(database, item{record: r, marker: change.Begin})
 			}
 			p.add(database, item{record: r})
 		}
 	}
-	if batch.Checkpoint.Partial == nil || len(open.Databases) == 0 {
-		*open = openTransaction{}
+	// What the checkpoint does not call partial is complete, or was left on purpose.
+	return slices.DeleteFunc(append(open, current), func(o openTransaction) bool {
+		partial := batch.Checkpoint.Partial
+		for partial != nil && !o.is(partial.Position, partial.GTID) {
+			partial = partial.Next
+		}
+		return partial == nil || len(o.Databases) == 0
+	})
+}
+
+// openTransaction is a transaction whose COMMIT is still to be written.
+type openTransaction struct {
+	Position change.Position `json:"position"`
+	GTID     change.GTID     `json:"gtid,omitzero"`
+	// Databases are the channels that have its BEGIN.
+	Databases []string `json:"databases"`
+}
+
+func (o *openTransaction) is(position change.Position, gtid change.GTID) bool {
+	return o.GTID == gtid && (!gtid.IsZero() || o.Position == position)
+}
+
+// turnTo makes o stand for tx. An unfinished transaction waits among the others.
+func (o *openTransaction) turnTo(tx *change.Transaction, others []openTransaction, begun map[string]bool) []openTransaction {
+	if len(o.Databases) > 0 {
+		others, o.Databases = append(others, *o), nil
+		clear(begun)
 	}
+	o.Position, o.GTID = tx.Position, tx.GTID
+	for i := range others {
+		if others[i].is(tx.Position, tx.GTID) {
+			o.Databases = others[i].Databases
+			for _, database := range o.Databases {
+				begun[database] = true
+			}
+			return slices.Delete(others, i, i+1)
+		}
+	}
+	return others
 }

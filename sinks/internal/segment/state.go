@@ -66,20 +66,12 @@ type head struct {
 	First uint64 `json:"first"`
 	Next  uint64 `json:"next"`
 	// Expired is the highest line that retention has removed.
-	Expired uint64 `json:"expired,omitempty"`
-	// Open is the transaction whose COMMIT is still to be written.
-	Open openTransaction `json:"open,omitzero"`
+	Expired uint64            `json:"expired,omitempty"`
+	Open    []openTransaction `json:"open,omitempty"`
 
 	Catalog catalogEnd `json:"catalog"`
 	// Recent holds the segments that have changed since the catalog's last line.
 	Recent []*segment `json:"recent,omitempty"`
-}
-
-type openTransaction struct {
-	Position change.Position `json:"position"`
-	GTID     change.GTID     `json:"gtid,omitzero"`
-	// Databases are the channels that have its BEGIN.
-	Databases []string `json:"databases"`
 }
 
 type catalogEnd struct {

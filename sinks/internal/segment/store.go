@@ -84,8 +84,10 @@ func (s *store) freeing(work func() error) error {
 			s.cramped = true
 			err = work()
 			s.cramped = false
-			s.reserve()
 		}
+	}
+	if err == nil {
+		s.reserve()
 	}
 	return err
 }
