@@ -69,9 +69,6 @@ func (s SourceConfig) validate(faults *faultList) {
 		}
 		faults.add(item("source.urls", i), err)
 	}
-	if s.SchemaFile != "" && !files {
-		faults.addf("source.schema_file", "is only for a file:// source; a server is asked for its definitions")
-	}
 	if s.SemiSync && files {
 		faults.addf("source.semi_sync", "needs a server, not a file:// source")
 	}

@@ -1,0 +1,160 @@
+package source
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Dialer opens connections to one server.
+type Dialer struct {
+	Address Address
+	// TLS, if set, is demanded of the server.
+	TLS *tls.Config
+	// Timeout is how long the server may be silent when it owes an answer.
+	Timeout time.Duration
+}
+
+// Conn is a connection for SQL. Its session speaks utf8mb4 in UTC under an
+// empty sql_mode, so that values and definitions print the same everywhere.
+type Conn struct {
+	client  *client.Conn
+	socket  *socket
+	address Address
+	unwatch func() bool
+}
+
+// socket renews its deadline at each read, so only silence times out.
+type socket struct {
+	net.Conn
+	timeout time.Duration
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if err := s.SetReadDeadline(time.Now().Add(s.timeout)); err != nil {
+		return 0, err
+	}
+	return s.Conn.Read(p)
+}
+
+// queryTimeout allows for statements that wait on a metadata lock or scan a table.
+const queryTimeout = 10 * time.Minute
+
+// Dial connects. The connection is closed when ctx ends.
+func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
+	raw, err := (&net.Dialer{Timeout: d.Timeout}).DialContext(ctx, "tcp", d.Address.Host)
+	if err != nil {
+		return nil, &lostError{err}
+	}
+	c := &Conn{socket: &socket{raw, d.Timeout}, address: d.Address}
+	c.unwatch = context.AfterFunc(ctx, func() { _ = raw.Close() })
+	c.client, err = client.ConnectWithDialer(ctx, "tcp", d.Address.Host, d.Address.User, d.Address.Password, "",
+		func(context.Context, string, string) (net.Conn, error) { return c.socket, nil },
+		func(conn *client.Conn) error {
+			conn.SetTLSConfig(d.TLS)
+			return nil
+		})
+	if err == nil {
+		err = c.Exec("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, " +
+			"net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 300, autocommit = 1")
+	}
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, classify(err))
+	}
+	return c, nil
+}
+
+// Close may be called more than once, and while the connection is in use.
+func (c *Conn) Close() {
+	c.unwatch()
+	_ = c.socket.Close()
+}
+
+// Patient runs work, whose statements may be silent for minutes.
+func (c *Conn) Patient(work func() error) error {
+	defer func(timeout time.Duration) { c.socket.timeout = timeout }(c.socket.timeout)
+	c.socket.timeout = max(c.socket.timeout, queryTimeout)
+	return work()
+}
+
+// Exec runs a statement that returns no rows.
+func (c *Conn) Exec(sql string) error {
+	_, err := c.Query(sql)
+	return err
+}
+
+// Query returns a small result as text, with "" for NULL.
+func (c *Conn) Query(sql string) ([][]string, error) {
+	result, err := c.client.Execute(sql)
+	if err != nil {
+		return nil, classify(err)
+	}
+	defer result.Close()
+	if result.Resultset == nil {
+		return nil, nil
+	}
+	rows := make([][]string, len(result.Values))
+	for i, values := range result.Values {
+		rows[i] = make([]string, len(values))
+		for j := range values {
+			switch value := values[j].Value().(type) {
+			case nil:
+			case []byte:
+				rows[i][j] = string(value)
+			default:
+				rows[i][j] = fmt.Sprint(value)
+			}
+		}
+	}
+	return rows, nil
+}
+
+// QueryRow returns the first row of a result, which must have the given width at least.
+func (c *Conn) QueryRow(sql string, width int) ([]string, error) {
+	rows, err := c.Query(sql)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 || len(rows[0]) < width {
+		return nil, errors.New("the server's answer is shorter than expected")
+	}
+	return rows[0], nil
+}
+
+// Variables returns those of the named global variables that the server has.
+func (c *Conn) Variables(names ...string) (map[string]string, error) {
+	rows, err := c.Query("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('" + strings.Join(names, "','") + "')")
+	values := map[string]string{}
+	for _, row := range rows {
+		values[row[0]] = row[1]
+	}
+	return values, err
+}
+
+// Quote writes an identifier.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+// QuoteTable writes a table's name.
+func QuoteTable(name change.TableName) string { return Quote(name.Database) + "." + Quote(name.Name) }
+
+// HasCode reports whether err is the server's error with one of these numbers.
+func HasCode(err error, codes ...uint16) bool {
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+		for _, code := range codes {
+			if refusal.Code == code {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,256 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Locate returns the checkpoint of a start, with the definitions of that point.
+//
+// No lock holds the definitions still. They are read first, and then the binlog
+// from the start to its end: whatever DDL shows there is not trusted.
+func (s *Source) Locate(ctx context.Context, start Start) (*change.Checkpoint, error) {
+	// At the binlog's end, another try may miss the DDL altogether.
+	const tries = 5
+	for try := 1; ; try++ {
+		found, catalog, err := s.locateWithDefinitions(ctx, start)
+		if err != nil {
+			return nil, err
+		}
+		if found.Touched == 0 || !start.atEnd() || try == tries {
+			found.Start.Definitions = catalog.Definitions()
+			return found.Start, nil
+		}
+	}
+}
+
+func (s Start) atEnd() bool {
+	return !s.Earliest && s.Position.File == "" && s.GTIDs.IsZero() && s.Time.IsZero()
+}
+
+func (s *Source) locateWithDefinitions(ctx context.Context, start Start) (found pipeline.ScanResult, catalog *pipeline.Catalog, err error) {
+	catalog = pipeline.NewCatalog(s.describe(), nil)
+	if s.Server == nil || s.options.SchemaFile != "" {
+		if err = s.loadSchemaFile(catalog); err == nil {
+			found, err = s.locate(ctx, start, nil)
+		}
+		return found, catalog, err
+	}
+	var end *change.Checkpoint
+	if start.atEnd() {
+		if end, err = s.committedEnd(ctx); err != nil {
+			return found, nil, err
+		}
+	}
+	// Tables that are not captured are tracked too: a rename can capture them.
+	err = s.Server.define(catalog, func(name change.TableName) bool {
+		return !IsSystemDatabase(name.Database) || name.Name == "" || s.options.Captures(name)
+	})
+	if err != nil {
+		return found, nil, err
+	}
+	if end == nil {
+		found, err = s.locate(ctx, start, catalog)
+		return found, catalog, err
+	}
+	found.Start = end
+	found.Touched, err = s.forgetTouched(ctx, end, catalog)
+	return found, catalog, err
+}
+
+func (s *Source) loadSchemaFile(catalog *pipeline.Catalog) error {
+	if s.options.SchemaFile == "" {
+		return nil
+	}
+	file, err := os.Open(s.options.SchemaFile)
+	if err == nil {
+		defer file.Close()
+		err = catalog.Load(file)
+	}
+	if err != nil {
+		return fmt.Errorf("source.schema_file %s: %w", s.options.SchemaFile, err)
+	}
+	return nil
+}
+
+// committedEnd is the end of the binlog as a complete checkpoint.
+func (s *Source) committedEnd(ctx context.Context) (*change.Checkpoint, error) {
+	end, err := s.end()
+	if err != nil {
+		return nil, err
+	}
+	if s.Server == nil || s.describe().MariaDB { // only the binlog says which GTIDs precede a position
+		if end.GTIDs, err = s.gtidsAt(ctx, end.Position); err != nil {
+			return nil, err
+		}
+	}
+	end.Time = time.Now()
+	end.FileCreated, err = s.created(ctx, end.Position.File)
+	return end, err
+}
+
+func (s *Source) gtidsAt(ctx context.Context, position change.Position) (gtids change.GTIDSet, err error) {
+	if s.Server != nil && s.describe().MariaDB && position.Offset < 1<<32 {
+		err = s.Server.conn.Patient(func() error {
+			gtids, err = s.Server.gtidSet(fmt.Sprintf("BINLOG_GTID_POS(X'%x', %d)", position.File, position.Offset))
+			return err
+		})
+		return gtids, err
+	}
+	found, err := s.scanTo(ctx, position, nil)
+	if err != nil {
+		return gtids, err
+	}
+	return found.Start.GTIDs, nil
+}
+
+// forgetTouched makes the catalog forget what DDL has changed since a checkpoint.
+func (s *Source) forgetTouched(ctx context.Context, since *change.Checkpoint, catalog *pipeline.Catalog) (int, error) {
+	found, err := s.scanFrom(ctx, since, pipeline.Scan{Catalog: catalog, Starts: func(*change.Transaction) bool { return true }})
+	return found.Touched, err
+}
+
+func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pipeline.Scan) (found pipeline.ScanResult, err error) {
+	start := *from
+	if from.Server == s.describe().Identity && s.describe().MariaDB {
+		start.GTIDs = change.GTIDSet{} // the position says the same and needs no search
+	}
+	if scan.Source, err = s.readFrom(ctx, &start, false); err != nil {
+		return found, err
+	}
+	defer context.AfterFunc(ctx, scan.Source.Close)()
+	scan.Server, scan.GTIDs, scan.After = s.describe(), from.GTIDs, from
+	return scan.Run()
+}
+
+// Next returns the checkpoint after the one transaction that follows from.
+func (s *Source) Next(ctx context.Context, from *change.Checkpoint) (*change.Checkpoint, error) {
+	seen := 0
+	found, err := s.scanFrom(ctx, from, pipeline.Scan{Starts: func(*change.Transaction) bool {
+		seen++
+		return seen > 1
+	}})
+	if err == nil && found.Passed == 0 {
+		err = fmt.Errorf("no transaction follows %s", from.Position)
+	}
+	return found.Start, err
+}
+
+// Reread returns a checkpoint's definitions, with today's for the chosen tables,
+// and those of them that DDL has touched since the checkpoint.
+func (s *Source) Reread(ctx context.Context, at *change.Checkpoint, chosen func(change.TableName) bool) (
+	definitions *change.Definitions, tables, touched []change.TableName, err error,
+) {
+	if s.Server == nil {
+		return nil, nil, nil, errors.New("definitions can be read again only from a server")
+	}
+	catalog := pipeline.NewCatalog(s.describe(), at.Definitions)
+	err = s.Server.define(catalog, func(name change.TableName) bool {
+		if name.Name == "" || !chosen(name) {
+			return false
+		}
+		tables = append(tables, name)
+		return true
+	})
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	definitions = catalog.Definitions()
+	for _, name := range tables {
+		if err := catalog.Check(name); err != nil {
+			return nil, nil, nil, err
+		}
+	}
+	if _, err := s.forgetTouched(ctx, at, catalog); err != nil {
+		return nil, nil, nil, err
+	}
+	touched = slices.DeleteFunc(slices.Clone(tables), func(name change.TableName) bool { return catalog.Check(name) == nil })
+	return definitions, tables, touched, nil
+}
+
+func (s *Source) scan(ctx context.Context, position change.Position, gtids change.GTIDSet, catalog *pipeline.Catalog,
+	starts func(*change.Transaction) bool,
+) (pipeline.ScanResult, error) {
+	stream, err := s.read(ctx, position, gtids, false)
+	if err != nil {
+		return pipeline.ScanResult{}, err
+	}
+	defer context.AfterFunc(ctx, stream.Close)()
+	return pipeline.Scan{Source: stream, Server: s.describe(), GTIDs: gtids, Starts: starts, Catalog: catalog}.Run()
+}
+
+// scanTo finds the transaction boundary at or before a position. It reads the
+// file from its beginning, which is also how the GTID set is learnt.
+func (s *Source) scanTo(ctx context.Context, position change.Position, catalog *pipeline.Catalog) (pipeline.ScanResult, error) {
+	return s.scan(ctx, change.Position{File: position.File}, change.GTIDSet{}, catalog, func(tx *change.Transaction) bool {
+		return position.Compare(change.Position{File: tx.Position.File, Offset: tx.End}) < 0
+	})
+}
+
+func (s *Source) locate(ctx context.Context, start Start, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
+	files, err := s.files()
+	if err != nil {
+		return found, err
+	}
+	switch {
+	case start.Earliest:
+		return s.scanTo(ctx, change.Position{File: files[0].File}, catalog)
+	case start.Position.File != "":
+		i := slices.IndexFunc(files, func(file change.Position) bool { return file.File == start.Position.File })
+		if i < 0 || files[i].Offset < start.Position.Offset {
+			return found, fmt.Errorf("there is no position %s: the binlog runs from %s to %s", start.Position, files[0].File, files[len(files)-1])
+		}
+		return s.scanTo(ctx, start.Position, catalog)
+	case !start.GTIDs.IsZero():
+		return s.locateGTIDs(ctx, start.GTIDs, catalog)
+	case !start.Time.IsZero():
+		return s.locateTime(ctx, files, start.Time, catalog)
+	}
+	found.Start, err = s.committedEnd(ctx)
+	return found, err
+}
+
+func (s *Source) locateGTIDs(ctx context.Context, gtids change.GTIDSet, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
+	switch {
+	case !s.describe().GTIDs:
+		err = errors.New("the start is a GTID set, and the server's gtid_mode is not ON; start from FILE:POS")
+	case s.Server != nil:
+		err = cmp.Or(s.Server.checkExecuted(gtids), s.Server.checkNotPurged(gtids))
+	default:
+		err = s.checkFilesFollow(ctx, gtids)
+	}
+	if err != nil {
+		return found, err
+	}
+	return s.scan(ctx, change.Position{}, gtids, catalog, func(tx *change.Transaction) bool { return !gtids.Contains(tx.GTID) })
+}
+
+// locateTime scans from the newest file that was begun before the time.
+func (s *Source) locateTime(ctx context.Context, files []change.Position, at time.Time, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
+	var oldest time.Time
+	later, _ := slices.BinarySearchFunc(files, at, func(file change.Position, at time.Time) int {
+		created, createdErr := s.created(ctx, file.File)
+		err, oldest = errors.Join(err, createdErr), time.Unix(int64(created), 0)
+		return oldest.Compare(at.Truncate(time.Second))
+	})
+	if err != nil {
+		return found, err
+	}
+	if later == 0 && oldest.After(at) {
+		return found, fmt.Errorf("the binlog begins at %s, after the start; choose a later time, earliest or snapshot", oldest.UTC().Format(time.RFC3339))
+	}
+	return s.scan(ctx, change.Position{File: files[max(later-1, 0)].File}, change.GTIDSet{}, catalog, func(tx *change.Transaction) bool {
+		if tx.Time.Nanosecond() == 0 { // only the second is logged
+			return !tx.Time.Before(at.Truncate(time.Second))
+		}
+		return !tx.Time.Before(at)
+	})
+}

@@ -1,0 +1,198 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Server is a MySQL or MariaDB server whose settings allow streaming.
+type Server struct {
+	dialer  Dialer
+	options Options
+	conn    *Conn
+	info    pipeline.Server
+}
+
+func openServer(ctx context.Context, address Address, options Options) (*Server, error) {
+	s := &Server{options: options, dialer: options.Dialer(address)}
+	var err error
+	if s.conn, err = s.dialer.Dial(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.inspect(); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) close()                    { s.conn.Close() }
+func (s *Server) describe() pipeline.Server { return s.info }
+
+// Dial opens another connection, and makes sure that it is to the same server.
+func (s *Server) Dial(ctx context.Context) (*Conn, error) {
+	conn, err := s.dialer.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Behind a proxy or a moving address, it need not be.
+	identity, err := readIdentity(conn, s.info.MariaDB)
+	if err == nil && identity != s.info.Identity {
+		err = &lostError{errors.New("another server has taken over the address")}
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// inspect runs at each connect, since a server can be upgraded or replaced meanwhile.
+func (s *Server) inspect() error {
+	settings, err := s.conn.Variables("version", "log_bin", "binlog_format", "gtid_mode", "lower_case_table_names",
+		"log_replica_updates", "log_slave_updates", "read_only", "rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled")
+	if err != nil {
+		return err
+	}
+	s.info = parseVersion(settings["version"])
+	s.info.GTIDs = s.info.MariaDB || settings["gtid_mode"] == "ON"
+	s.info.LowerCaseNames, _ = strconv.Atoi(settings["lower_case_table_names"])
+	if s.info.Identity, err = readIdentity(s.conn, s.info.MariaDB); err != nil {
+		return err
+	}
+	return s.preflight(settings)
+}
+
+// preflight refuses settings under which changes would go missing without a trace.
+func (s *Server) preflight(settings map[string]string) error {
+	var faults []error
+	if settings["log_bin"] != "ON" {
+		faults = append(faults, errors.New("log_bin is OFF: start the server with log_bin and a server_id"))
+	}
+	if format := settings["binlog_format"]; format != "ROW" {
+		faults = append(faults, fmt.Errorf("binlog_format is %s, so changes are not logged as rows: run SET GLOBAL binlog_format = 'ROW', "+
+			"put that in the server's configuration, and reconnect its sessions", format))
+	}
+	if settings["read_only"] == "ON" && cmp.Or(settings["log_replica_updates"], settings["log_slave_updates"]) == "OFF" {
+		faults = append(faults, errors.New("the server is read-only and does not log what it replicates: start it with log_slave_updates"))
+	}
+	if s.options.SemiSync && settings["rpl_semi_sync_source_enabled"] != "ON" && settings["rpl_semi_sync_master_enabled"] != "ON" {
+		faults = append(faults, errors.New("source.semi_sync is true, and the server's commits do not wait: install its semi-sync plugin and "+
+			"turn on rpl_semi_sync_source_enabled (rpl_semi_sync_master_enabled on MySQL 5.7 and MariaDB)"))
+	}
+	return errors.Join(faults...)
+}
+
+var versionPattern = regexp.MustCompile(`^(\d+)\.(\d+)\.(\d+)`)
+
+func parseVersion(text string) pipeline.Server {
+	server := pipeline.Server{MariaDB: strings.Contains(text, "MariaDB")}
+	if parts := versionPattern.FindStringSubmatch(text); parts != nil {
+		for _, part := range parts[1:] {
+			number, _ := strconv.Atoi(part)
+			server.Version = server.Version*100 + min(number, 99)
+		}
+	}
+	return server
+}
+
+func readIdentity(conn *Conn, mariaDB bool) (string, error) {
+	query := "SELECT @@server_uuid"
+	if mariaDB {
+		query = "SELECT CONCAT('mariadb-', @@global.server_id)"
+	}
+	row, err := conn.QueryRow(query, 1)
+	if err != nil {
+		return "", err
+	}
+	return row[0], nil
+}
+
+// BinlogEnd returns the end of the binlog, and the transactions that are committed.
+// On MySQL the position can be the later of the two, by commits under way.
+func (s *Server) BinlogEnd(conn *Conn) (*change.Checkpoint, error) {
+	query := "SHOW MASTER STATUS"
+	if !s.info.MariaDB && s.info.Version >= 80200 {
+		query = "SHOW BINARY LOG STATUS"
+	}
+	row, err := conn.QueryRow(query, 2)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", query, err)
+	}
+	end := &change.Checkpoint{Server: s.info.Identity}
+	if end.Position, err = change.ParsePosition(row[0] + ":" + row[1]); err != nil {
+		return nil, err
+	}
+	if s.info.GTIDs && !s.info.MariaDB {
+		end.GTIDs, err = change.ParseGTIDSet(row[len(row)-1])
+	}
+	return end, err
+}
+
+func (s *Server) end() (*change.Checkpoint, error) { return s.BinlogEnd(s.conn) }
+
+func (s *Server) gtidSet(expression string) (change.GTIDSet, error) {
+	row, err := s.conn.QueryRow("SELECT "+expression, 1)
+	if err != nil {
+		return change.GTIDSet{}, err
+	}
+	return change.ParseGTIDSet(row[0])
+}
+
+func (s *Server) files() ([]change.Position, error) {
+	rows, err := s.conn.Query("SHOW BINARY LOGS")
+	if err != nil || len(rows) == 0 {
+		return nil, fmt.Errorf("SHOW BINARY LOGS: %w", cmp.Or(err, errors.New("there are none")))
+	}
+	files := make([]change.Position, len(rows))
+	for i, row := range rows {
+		if files[i], err = change.ParsePosition(row[0] + ":" + row[1]); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+func (s *Server) read(ctx context.Context, position change.Position, gtids change.GTIDSet, follow bool) (pipeline.Source, error) {
+	request := dumpRequest{position: position, gtids: gtids, heartbeat: s.options.Heartbeat}
+	if follow {
+		request.serverID, request.semiSync = s.options.ServerID, s.options.SemiSync
+	}
+	return s.dump(ctx, request)
+}
+
+// checkExecuted fails unless the server has every transaction of a set.
+func (s *Server) checkExecuted(delivered change.GTIDSet) error {
+	if s.info.MariaDB {
+		has, err := s.gtidSet("@@global.gtid_binlog_pos")
+		if err == nil && !has.ContainsAll(delivered) {
+			err = fmt.Errorf("%w: it has come to %q, and the stream to %q; %s", ErrDiverged, has, delivered, divergedAdvice)
+		}
+		return err
+	}
+	missing, err := s.gtidSet("GTID_SUBTRACT('" + delivered.String() + "', @@global.gtid_executed)")
+	if err == nil && !missing.IsZero() {
+		err = fmt.Errorf("%w: it lacks the transactions %s, which the stream has passed; %s", ErrDiverged, missing, divergedAdvice)
+	}
+	return err
+}
+
+// checkNotPurged fails unless the binlog has every transaction outside a set.
+func (s *Server) checkNotPurged(passed change.GTIDSet) error {
+	if s.info.MariaDB { // it says so itself when asked for the binlog
+		return nil
+	}
+	gap, err := s.gtidSet("GTID_SUBTRACT(@@global.gtid_purged, '" + passed.String() + "')")
+	if err == nil && !gap.IsZero() {
+		err = fmt.Errorf("%w: the transactions %s; %s", ErrPurged, gap, purgedAdvice)
+	}
+	return err
+}

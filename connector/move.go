@@ -1,0 +1,248 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Move asks to change a stream's checkpoints on purpose.
+type Move struct {
+	// To is any value of source.start, or "next" to skip one transaction. If it is
+	// empty the position stays.
+	To string
+	// Sinks names the sinks to move. The default is all.
+	Sinks []string
+	// Reread has patterns of tables whose definitions are taken from the server as it is now.
+	Reread []string
+}
+
+// MovePlan is what a Move would do. Nothing has changed until Apply.
+type MovePlan struct {
+	config Config
+	steps  []moveStep
+}
+
+type moveStep struct {
+	sink     string
+	from, to *change.Checkpoint
+	notes    []string
+}
+
+// PlanMove works a Move out. It disturbs no stream that runs.
+func PlanMove(ctx context.Context, config Config, move Move) (plan *MovePlan, err error) {
+	s, err := newStream(config, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = together(err, s.stop()) }()
+	for _, name := range move.Sinks {
+		if !slices.ContainsFunc(s.sinks, func(sink *sink) bool { return sink.Name() == name }) {
+			return nil, &ConfigError{Key: "sinks", Err: fmt.Errorf("none is named %q", name)}
+		}
+	}
+	progress, err := s.inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	src, err := s.openAny(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+
+	plan = &MovePlan{config: config}
+	mover := mover{stream: s, source: src, Move: move}
+	for _, sink := range progress {
+		if len(move.Sinks) > 0 && !slices.Contains(move.Sinks, sink.Name) {
+			continue
+		}
+		if sink.Fallback != nil {
+			return nil, fmt.Errorf("sink %s has changes in its fallback; let `millrace run` deliver them first", sink.Name)
+		}
+		step, err := mover.plan(ctx, sink.Name, sink.Checkpoint)
+		if err != nil {
+			return nil, fmt.Errorf("sink %s: %w", sink.Name, err)
+		}
+		plan.steps = append(plan.steps, step)
+	}
+	return plan, nil
+}
+
+type mover struct {
+	*stream
+	Move
+	source *source.Source
+	// located is To, found once for all sinks.
+	located *change.Checkpoint
+}
+
+func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) (step moveStep, err error) {
+	target, err := m.target(ctx, from)
+	if err != nil {
+		return step, err
+	}
+	to := *target
+	to.Seq = 1
+	if from != nil {
+		to.Seq, to.Snapshot = from.Seq+1, from.Snapshot
+	}
+	step = moveStep{sink: sink, from: from, to: &to}
+	if m.To != "" {
+		step.notes = consequences(from, &to)
+	}
+	if len(m.Reread) > 0 {
+		err = m.reread(ctx, &step)
+	}
+	return step, err
+}
+
+func (m *mover) target(ctx context.Context, from *change.Checkpoint) (*change.Checkpoint, error) {
+	switch next := strings.EqualFold(m.To, "next"); {
+	case from == nil && (next || m.To == ""):
+		return nil, errors.New("it has no checkpoint yet")
+	case next:
+		return m.source.Next(ctx, from)
+	case m.To == "":
+		return from, nil
+	case m.located != nil:
+		return m.located, nil
+	}
+	start, err := source.ParseStart(m.To)
+	if err != nil {
+		return nil, &ConfigError{Key: "position", Err: err}
+	}
+	m.located, err = m.source.Locate(ctx, start)
+	return m.located, err
+}
+
+func (m *mover) reread(ctx context.Context, step *moveStep) error {
+	patterns, err := change.ParsePatterns(m.Reread...)
+	if err != nil {
+		return &ConfigError{Key: "reread", Err: err}
+	}
+	definitions, tables, touched, err := m.source.Reread(ctx, step.to, func(name change.TableName) bool {
+		return patterns.Match(name.String()) && (!source.IsSystemDatabase(name.Database) || m.filter.Table(name))
+	})
+	if err != nil {
+		return err
+	}
+	if len(tables) == 0 {
+		return fmt.Errorf("the server has no table that matches %s", strings.Join(m.Reread, ", "))
+	}
+	step.to.Definitions = definitions
+	step.notes = append(step.notes, "takes today's definition of "+listed(tables))
+	if len(touched) > 0 {
+		step.notes = append(step.notes, "WARNING: DDL on "+listed(touched)+
+			" follows this position, so today's definition may give earlier rows the wrong names or values")
+	}
+	return nil
+}
+
+func listed(tables []change.TableName) string {
+	const most = 10
+	var names []string
+	for _, table := range tables[:min(len(tables), most)] {
+		names = append(names, table.String())
+	}
+	if len(tables) > most {
+		names = append(names, fmt.Sprintf("%d more", len(tables)-most))
+	}
+	return strings.Join(names, ", ")
+}
+
+// consequences says what a destination would miss or get twice.
+func consequences(from, to *change.Checkpoint) (notes []string) {
+	switch {
+	case from == nil:
+		return []string{"has nothing yet, and starts there"}
+	case !from.GTIDs.IsZero() && !to.GTIDs.IsZero():
+		if skipped := beyond(to.GTIDs, from.GTIDs); skipped != "" {
+			notes = append(notes, "SKIPS the transactions "+skipped)
+		}
+		if repeated := beyond(from.GTIDs, to.GTIDs); repeated != "" {
+			notes = append(notes, "REPEATS the transactions "+repeated+", as far as the server has them")
+		}
+	case from.Server != to.Server:
+		notes = append(notes, "changes to another server with no GTIDs, so it may SKIP or REPEAT anything")
+	case from.Position.Compare(to.Position) < 0:
+		notes = append(notes, fmt.Sprintf("SKIPS the changes from %s to %s", from.Position, to.Position))
+	case from.Position.Compare(to.Position) > 0:
+		notes = append(notes, fmt.Sprintf("REPEATS the changes from %s to %s", to.Position, from.Position))
+	}
+	if from.Partial != nil {
+		notes = append(notes, fmt.Sprintf("forgets that part of the transaction at %s is delivered", from.Partial.Position))
+	}
+	if dropped := len(from.Prepared) - len(to.Prepared); dropped > 0 {
+		notes = append(notes, fmt.Sprintf("forgets %d prepared XA transactions", dropped))
+	}
+	if len(notes) == 0 {
+		return []string{"skips and repeats nothing"}
+	}
+	return notes
+}
+
+// beyond describes what is in set and not in base, or is empty.
+func beyond(set, base change.GTIDSet) string {
+	if base.ContainsAll(set) {
+		return ""
+	}
+	return fmt.Sprintf("after %s up to %s", set.Intersection(base), set)
+}
+
+// String tells a person what would be skipped or repeated.
+func (p *MovePlan) String() string {
+	var text strings.Builder
+	for _, step := range p.steps {
+		fmt.Fprintf(&text, "sink %s\n  from  %s\n  to    %s\n", step.sink, describe(step.from), describe(step.to))
+		for _, note := range step.notes {
+			fmt.Fprintf(&text, "  %s\n", note)
+		}
+	}
+	return text.String()
+}
+
+func describe(checkpoint *change.Checkpoint) string {
+	if checkpoint == nil {
+		return "no checkpoint"
+	}
+	text := checkpoint.Position.String()
+	if !checkpoint.Time.IsZero() {
+		text += "  " + checkpoint.Time.UTC().Format(time.RFC3339)
+	}
+	return strings.TrimSpace(text + "  " + checkpoint.GTIDs.String())
+}
+
+// Apply takes the stream over as a run does, and stores the new checkpoints. It
+// refuses if a sink has moved since the plan was made.
+func (p *MovePlan) Apply(ctx context.Context) (err error) {
+	s, err := newStream(p.config, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { err = together(err, s.stop()) }()
+	s.sinks = slices.DeleteFunc(s.sinks, func(sink *sink) bool {
+		return !slices.ContainsFunc(p.steps, func(step moveStep) bool { return step.sink == sink.Name() })
+	})
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	for i, sink := range s.sinks {
+		if from := p.steps[i].from; (from == nil) != (sink.held == nil) || from != nil && from.Seq != sink.held.Seq {
+			return sink.explain(errors.New("it has moved meanwhile; stop the stream and try again"))
+		}
+	}
+	for i, sink := range s.sinks {
+		if err := sink.Send(ctx, &change.Batch{Checkpoint: p.steps[i].to}); err != nil {
+			return err
+		}
+	}
+	return s.flush(ctx)
+}

@@ -1,0 +1,75 @@
+// Package connector runs a stream: it wires a source, the pipeline and senders
+// together as a Config says. The millrace command is a thin layer over it.
+package connector
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+)
+
+// Reasons for which a stream cannot go on from its checkpoint. Both need a person's decision.
+var (
+	// ErrPurged means that the source has removed changes that were not delivered.
+	ErrPurged = source.ErrPurged
+	// ErrDiverged means that the source's history is not the one that was delivered.
+	ErrDiverged = source.ErrDiverged
+)
+
+// RunOptions say how a stream runs, as a Config says what it does.
+type RunOptions struct {
+	// Log defaults to slog.Default().
+	Log *slog.Logger
+	// UntilCaughtUp ends the run once all that was committed at its start has
+	// reached every destination.
+	UntilCaughtUp bool
+}
+
+// Run streams changes from each sink's checkpoint, and waits out outages of
+// either end. Cancelling ctx finishes the batch under way and returns nil.
+// Binlog files are streamed to their end.
+func Run(ctx context.Context, config Config, options RunOptions) error {
+	s, err := newStream(config, options.Log)
+	if err != nil {
+		return err
+	}
+	running, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failure := make(chan error, 1)
+	go func() {
+		defer close(failure)
+		select {
+		case err := <-s.failures:
+			failure <- err
+			cancel()
+		case <-running.Done():
+		}
+	}()
+
+	err = s.run(running, options)
+	if running.Err() != nil && errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	cancel()
+	if background := <-failure; background != nil && (err == nil || !errors.Is(err, errors.Unwrap(background))) {
+		err = together(background, err)
+	}
+	return together(err, s.stop())
+}
+
+func (s *stream) run(ctx context.Context, options RunOptions) error {
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	f := follower{stream: s, untilCaughtUp: options.UntilCaughtUp}
+	if err := f.follow(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	s.log.Info("caught up", "position", s.sinks[0].held.Position)
+	return nil
+}

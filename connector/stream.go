@@ -1,0 +1,189 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+	"github.com/hashicorp/go-multierror"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/filedump"
+)
+
+// stream is a Config made ready for use. Making one touches nothing.
+type stream struct {
+	config Config
+	dir    string
+	log    *slog.Logger
+	filter *filter
+
+	addresses []source.Address
+	options   source.Options
+
+	sinks  []*sink
+	missed *filedump.Missed
+	lock   *flock.Flock
+	stats  pipeline.Stats
+
+	// failures receives the first error that a sender meets outside Send.
+	failures chan error
+}
+
+// sink is a sender and what it holds, from which the stream resumes after it has
+// lost the source.
+type sink struct {
+	sinks.Sender
+	held *change.Checkpoint
+}
+
+func (s *sink) Send(ctx context.Context, batch *change.Batch) error {
+	if err := s.Sender.Send(ctx, batch); err != nil {
+		return s.explain(err)
+	}
+	s.held = batch.Checkpoint
+	return nil
+}
+
+func (s *sink) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("sink %s: %w", s.Name(), err)
+}
+
+func newStream(config Config, log *slog.Logger) (s *stream, err error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	if log == nil {
+		log = slog.Default()
+	}
+	s = &stream{
+		config: config, dir: filepath.Join(config.StateDir, config.Name),
+		log: log.With("stream", config.Name), failures: make(chan error, 1),
+	}
+	s.missed = filedump.NewMissed(filepath.Join(s.dir, "missed"))
+	if s.filter, err = newFilter(config.Source); err != nil {
+		return nil, err
+	}
+	if err := s.prepareSource(config.Source); err != nil {
+		return nil, err
+	}
+	for _, sinkConfig := range config.sinksOrStdout() {
+		sender, err := sinkConfig.NewSender(s.env(sinkConfig.Common().Name))
+		if err != nil {
+			return nil, fmt.Errorf("sink %s: %w", sinkConfig.Common().Name, err)
+		}
+		s.sinks = append(s.sinks, &sink{Sender: sender})
+	}
+	return s, nil
+}
+
+func (s *stream) prepareSource(config SourceConfig) error {
+	urls := config.URLs
+	if config.URL != "" {
+		urls = []string{config.URL}
+	}
+	for _, url := range urls {
+		address, err := source.ParseURL(url)
+		if err != nil {
+			return err
+		}
+		s.addresses = append(s.addresses, address)
+	}
+	s.options = source.Options{
+		ServerID: config.ServerID, Heartbeat: config.Heartbeat, SemiSync: config.SemiSync,
+		SchemaFile: config.SchemaFile, Captures: s.filter.Table, Log: s.log,
+	}
+	if s.options.ServerID == 0 {
+		// Not a hash of the name: two teams' streams may share one, and would evict each other.
+		s.options.ServerID = 1<<30 + rand.Uint32N(1<<30)
+	}
+	return nil
+}
+
+func (s *stream) env(sinkName string) sinks.Env {
+	return sinks.Env{
+		Stream: s.config.Name, StateDir: filepath.Join(s.dir, "sinks", sinkName),
+		Log: s.log.With("sender", sinkName), SemiSync: s.config.Source.SemiSync,
+		KeepMissed: func(ctx context.Context, missed *change.Batch) error { return s.missed.Keep(ctx, sinkName, missed) },
+		Fail: func(err error) {
+			select {
+			case s.failures <- fmt.Errorf("sink %s: %w", sinkName, err):
+			default:
+			}
+		},
+	}
+}
+
+// start takes the stream over: its state folder, and then each destination.
+func (s *stream) start(ctx context.Context) error {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return fmt.Errorf("state_dir: %w", err)
+	}
+	s.lock = flock.New(filepath.Join(s.dir, "lock"))
+	if locked, err := s.lock.TryLock(); err != nil {
+		return fmt.Errorf("state_dir: %w", err)
+	} else if !locked {
+		return fmt.Errorf("another process is using %s; stop it, or give this stream another name", s.dir)
+	}
+	starts, ctx := errgroup.WithContext(ctx)
+	errs := make([]error, len(s.sinks))
+	for i, sink := range s.sinks {
+		starts.Go(func() (err error) {
+			if sink.held, err = sink.Start(ctx); !errors.Is(err, context.Canceled) {
+				errs[i] = sink.explain(err)
+			}
+			return err
+		})
+	}
+	if err := starts.Wait(); err != nil {
+		return cmp.Or(together(errs...), err)
+	}
+	return nil
+}
+
+// flush waits until all that was sent is at its destination, not in a fallback.
+func (s *stream) flush(ctx context.Context) error {
+	for _, sink := range s.sinks {
+		if flusher, ok := sink.Sender.(sinks.Flusher); ok {
+			if err := flusher.Flush(ctx); err != nil {
+				return sink.explain(err)
+			}
+		}
+	}
+	return nil
+}
+
+// stop may follow a start that failed, or none.
+func (s *stream) stop() error {
+	var errs []error
+	for _, sink := range s.sinks {
+		errs = append(errs, sink.explain(sink.Stop()))
+	}
+	errs = append(errs, s.missed.Close())
+	if s.lock != nil {
+		errs = append(errs, s.lock.Close())
+	}
+	return together(errs...)
+}
+
+// together reports errors as one, and a lone error as itself.
+func together(errs ...error) error {
+	all := multierror.Append(nil, errs...)
+	if all.Len() == 1 {
+		return all.Errors[0]
+	}
+	return all.ErrorOrNil()
+}

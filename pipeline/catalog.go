@@ -1,0 +1,92 @@
+package pipeline
+
+import (
+	"fmt"
+	"io"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// A Catalog makes the definitions of a checkpoint.
+type Catalog struct {
+	tracker *schema.Tracker
+}
+
+// NewCatalog starts from definitions, which may be nil.
+func NewCatalog(server Server, definitions *change.Definitions) *Catalog {
+	return &Catalog{schema.NewTracker(server.schema(), definitions)}
+}
+
+// DefineDatabase records the character set that a database's new tables inherit.
+func (c *Catalog) DefineDatabase(name, charset string) { c.tracker.DefineDatabase(name, charset) }
+
+// DefineTable records what SHOW CREATE TABLE prints. A table that it cannot
+// understand is recorded as unknown, which matters only if a row of it is captured.
+//
+// The server prints ? for an emoji in an ENUM or SET label. If values is not nil
+// it is asked for such a column's distinct values, by index or bit mask.
+func (c *Catalog) DefineTable(name change.TableName, createTable string, values func(column string) (map[uint64]string, error)) error {
+	if c.tracker.Define(name, createTable) != nil || values == nil {
+		return nil
+	}
+	definition, err := c.tracker.Table(name)
+	if err != nil || len(definition.Doubtful) == 0 {
+		return err
+	}
+	found := map[int]map[uint64]string{}
+	for _, label := range definition.Doubtful {
+		column := definition.Columns[label.Column]
+		if found[label.Column] == nil {
+			if found[label.Column], err = values(column.Name); err != nil {
+				return err
+			}
+		}
+		for number, text := range found[label.Column] {
+			if !usesLabel(column.Type, number, label.Index) {
+				continue
+			}
+			if members := strings.Split(text, ","); column.Type == change.Set {
+				text = members[min(bits.OnesCount64(number&(1<<label.Index-1)), len(members)-1)]
+			}
+			definition = definition.WithLabel(label, text)
+			break
+		}
+	}
+	c.tracker.Set(name, definition)
+	return nil
+}
+
+// ForgetTable records a table that exists and whose definition cannot be read.
+func (c *Catalog) ForgetTable(name change.TableName, why string) { c.tracker.Forget(name, why) }
+
+// Check says why a table's definition is unknown, if it is.
+func (c *Catalog) Check(name change.TableName) error {
+	_, err := c.tracker.Table(name)
+	return err
+}
+
+// Load reads the output of mysqldump --no-data.
+func (c *Catalog) Load(dump io.Reader) error { return c.tracker.LoadDump(dump) }
+
+// Definitions returns what has been recorded.
+func (c *Catalog) Definitions() *change.Definitions { return c.tracker.Definitions() }
+
+// forgetTouched takes a statement that ran after the start of the stream, and so
+// makes today's definitions of its tables useless for that start.
+func (c *Catalog) forgetTouched(statement *schema.Statement, at change.Position) int {
+	tables, databases := statement.Touches()
+	if statement.Err() != nil {
+		tables = slices.Collect(c.tracker.Names())
+	}
+	for _, name := range tables {
+		c.tracker.Forget(name, fmt.Sprintf("DDL has changed it since the stream's start, at %s", at))
+	}
+	for _, name := range databases {
+		c.tracker.ForgetDatabase(name)
+	}
+	return len(tables) + len(databases)
+}

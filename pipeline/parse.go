@@ -1,0 +1,234 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+)
+
+// parser is stage 2. It alone knows where the stream stands, so all that depends
+// on order happens here: positions, DDL, the transaction buffer, sequence numbers.
+//
+// Invariant: at describes the stream after the last transaction that went into
+// a run. Nothing of an open transaction shows in it.
+type parser struct {
+	*Config
+	limits limits
+	walker walker
+	tables *tables
+	runs   *conveyor
+
+	// intake ends when the stream must stop reading; work ends when the later
+	// stages are gone. The parser lives no longer than either.
+	intake, work context.Context
+
+	at change.Checkpoint
+	// tracksGTIDs ends with the first transaction that has none.
+	tracksGTIDs bool
+	// dirty says that at has moved since the last run.
+	dirty bool
+	held  []*change.Checkpoint
+	run   *run
+
+	// delivered marks an open transaction that lies before From.
+	delivered bool
+	buffer    *txBuffer
+	prepared  map[string]*txBuffer
+	// emitting says that run holds part of a transaction, which at does not pass.
+	emitting bool
+	inflated []byte
+}
+
+// checkpointInterval is how often a position is stored that moves with no
+// captured change, so that it never ages out of the source's retention.
+const checkpointInterval = time.Second
+
+func newParser(intake, work context.Context, config *Config, limits limits, runs *conveyor) *parser {
+	p := &parser{
+		Config: config, limits: limits, runs: runs, intake: intake, work: work,
+		at: *config.From, run: runs.newRun(), prepared: map[string]*txBuffer{},
+		tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
+	}
+	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
+	p.walker = walker{server: config.Server.schema(), visitor: p}
+	p.buffer = p.newBuffer()
+	for _, destination := range config.Destinations {
+		p.held = append(p.held, destination.Held)
+	}
+	p.forgetReached(&p.at)
+	return p
+}
+
+func (p *parser) newBuffer() *txBuffer {
+	return &txBuffer{limit: p.limits.transaction, spillDir: p.SpillDir}
+}
+
+func (p *parser) parse(ring *ring) error {
+	defer p.close()
+	err := p.loop(ring)
+	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) && p.intake.Err() != nil {
+		err = nil
+	}
+	if !p.emitting && (p.urgent() || p.dirty) {
+		_ = p.seal(nil) // fails only if the store did, which reports that
+	}
+	return err
+}
+
+func (p *parser) close() {
+	p.walker.payload.Close()
+	p.buffer.reset()
+	for _, buffer := range p.prepared {
+		buffer.reset()
+	}
+}
+
+// loop fills a run until it is full or the store is idle. That is group commit
+// with no timer: a lone transaction goes out at once, and under load a run holds
+// what arrived during the last Send.
+func (p *parser) loop(ring *ring) error {
+	ticker := time.NewTicker(checkpointInterval)
+	defer ticker.Stop()
+	for err := error(nil); ; {
+		var hungry <-chan struct{}
+		if p.urgent() {
+			hungry = p.runs.hungry
+		}
+		select {
+		case b, open := <-ring.blocks:
+			if !open || p.intake.Err() != nil {
+				return nil
+			}
+			if err = p.parseBlock(b); err == nil && p.caughtUp() {
+				return nil
+			}
+			ring.recycle(b)
+		case <-hungry:
+			err = p.seal(nil)
+		case <-ticker.C:
+			if p.dirty && !p.urgent() {
+				err = p.seal(nil)
+			}
+		case <-p.intake.Done():
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// urgent reports whether someone waits for the current run.
+func (p *parser) urgent() bool { return len(p.run.steps) > 0 || p.run.ack.File != "" }
+
+func (p *parser) parseBlock(b *block) error {
+	start, blocked := time.Now(), p.Stats.Parse.Blocked.Load()
+	defer func() { addSince(&p.Stats.Parse.Busy, start.Add(time.Duration(p.Stats.Parse.Blocked.Load()-blocked))) }()
+	for i := range b.events {
+		e := &b.events[i]
+		if err := p.walker.step(e); err != nil {
+			return err
+		}
+		if e.wantsAck && !p.walker.open {
+			p.run.ack = p.walker.position
+		}
+	}
+	return p.walker.explain(b.err)
+}
+
+func (p *parser) caughtUp() bool {
+	if p.Until == nil {
+		return false
+	}
+	same := !p.Until.GTIDs.IsZero() && p.at.GTIDs.ContainsAll(p.Until.GTIDs) && p.Until.GTIDs.ContainsAll(p.at.GTIDs)
+	return same || p.at.Server == p.Until.Server && p.at.Position.Compare(p.Until.Position) >= 0
+}
+
+// seal hands the current run on. A partial transaction makes it a piece.
+func (p *parser) seal(partial *change.Partial) error {
+	p.at.Seq++
+	p.at.Definitions = p.tables.definitions()
+	checkpoint := p.at
+	checkpoint.GTIDs, checkpoint.Partial = p.at.GTIDs.Clone(), partial
+
+	r := p.run
+	r.checkpoint, r.whole, r.held = &checkpoint, partial == nil, p.held
+	p.forgetReached(&checkpoint)
+	p.run, p.dirty = p.runs.newRun(), false
+	return p.runs.put(p.work, r)
+}
+
+// forgetReached stops filtering for the destinations that the stream has reached.
+func (p *parser) forgetReached(checkpoint *change.Checkpoint) {
+	if p.held == nil {
+		return
+	}
+	p.held = slices.Clone(p.held) // runs under way share the old one
+	for i, held := range p.held {
+		if held != nil && checkpoint.Reached(held) {
+			p.held[i] = nil
+		}
+	}
+	if !slices.ContainsFunc(p.held, func(held *change.Checkpoint) bool { return held != nil }) {
+		p.held = nil
+	}
+}
+
+// previous picks up transactions that MySQL took on without logging them.
+// MariaDB's list has no such news, and its numbers need not rise.
+func (p *parser) previous(set change.GTIDSet) {
+	if p.tracksGTIDs && !p.Server.MariaDB && !p.at.GTIDs.ContainsAll(set) {
+		p.at.GTIDs, p.dirty = p.at.GTIDs.Union(set), true
+	}
+}
+
+// moved lets the checkpoint follow the walker, but never backwards: the source
+// may start before From.
+func (p *parser) moved() {
+	w := &p.walker
+	if w.fileCreated == 0 {
+		return // the file has been named, and may not exist yet
+	}
+	if p.at.Server != p.Server.Identity || w.position.Compare(p.at.Position) > 0 {
+		p.at.Server, p.at.Position, p.at.FileCreated, p.dirty = p.Server.Identity, w.position, w.fileCreated, true
+	}
+}
+
+func (p *parser) tableMap(body []byte) error {
+	if p.delivered {
+		return nil
+	}
+	return p.tables.mapTable(p.walker.format, body)
+}
+
+func (p *parser) rows(header binlog.Header, body []byte) error {
+	if p.delivered {
+		return nil
+	}
+	bound, err := p.tables.bindingOf(body)
+	if err != nil || bound.projection == nil {
+		return err
+	}
+	rows, err := binlog.ParseRows(header.Type, body, &p.inflated)
+	if err != nil {
+		return bound.explain(err)
+	}
+	// Counting here, not on the workers, makes each row's number and Seq known
+	// in advance, and finds damage before any of the transaction is sent.
+	count, err := bound.layout.Count(rows)
+	if err != nil {
+		return bound.explain(err)
+	}
+	err = p.buffer.add(bound, rows, count, p.origin(header))
+	p.inflated = trimmed(p.inflated, p.limits.transaction)
+	return err
+}
+
+func (p *parser) origin(header binlog.Header) change.Origin {
+	return change.Origin{Offset: p.walker.eventStart, Size: header.Size, Seconds: header.Seconds}
+}

@@ -1,0 +1,105 @@
+package pipeline
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// projection is a table's definition as the sinks see it. It is immutable.
+type projection struct {
+	definition *schema.Table
+	table      *change.Table
+	// wanted lists the definition's columns that are decoded.
+	wanted []int
+	// rowEnd is the place among those of a system-versioned table's end of period,
+	// or -1. If hidesRowEnd, that column is decoded and is not in table.
+	rowEnd      int
+	hidesRowEnd bool
+	// doubts are the ENUM and SET labels whose text is not sure, by column of table.
+	doubts []schema.Label
+	// fault is why rows cannot be delivered under the column filter, if they cannot.
+	fault error
+}
+
+func project(name change.TableName, definition *schema.Table, filter Filter) *projection {
+	table := &change.Table{TableName: name, KeyIsPrimary: definition.KeyIsPrimary}
+	p := &projection{definition: definition, table: table, rowEnd: -1}
+	var shown []int
+	for i, column := range definition.Columns {
+		show := (definition.Internal == nil || !definition.Internal[i]) && filter.Column(name, column.Name)
+		if i == definition.RowEnd {
+			p.rowEnd, p.hidesRowEnd = len(p.wanted), !show
+		}
+		if show || i == definition.RowEnd {
+			p.wanted = append(p.wanted, i)
+		}
+		if show {
+			shown, table.Columns = append(shown, i), append(table.Columns, column)
+		}
+	}
+	for _, label := range definition.Doubtful {
+		if place := slices.Index(shown, label.Column); place >= 0 {
+			p.doubts = append(p.doubts, schema.Label{Column: place, Index: label.Index})
+		}
+	}
+	for _, i := range definition.Key {
+		place := slices.Index(shown, i)
+		if place < 0 {
+			table.Key, p.fault = nil, fmt.Errorf("column %s is in the key, which every message needs, and the column filter removes it; "+
+				"keep the column or exclude the table", definition.Columns[i].Name)
+			break
+		}
+		table.Key = append(table.Key, place)
+	}
+	return p
+}
+
+// checkLabels refuses to deliver a label that the server may have misprinted.
+func (p *projection) checkLabels(image []change.Value) error {
+	for _, label := range p.doubts {
+		column := &p.table.Columns[label.Column]
+		if image != nil && usesLabel(column.Type, image[label.Column].Num, label.Index) {
+			return fmt.Errorf("label %d of column %s has a ? that may stand for a character which SHOW CREATE TABLE cannot print; "+
+				"while a row has that value, %s", label.Index+1, column.Name, rereadAdvice(p.table.TableName))
+		}
+	}
+	return nil
+}
+
+func usesLabel(kind change.Type, number uint64, index int) bool {
+	if kind == change.Set {
+		return number>>index&1 == 1
+	}
+	return number == uint64(index)+1
+}
+
+// rowCost is about what a message needs beside its columns.
+const rowCost = 64
+
+// cost weighs rows by what they will be encoded to. Bytes alone would not do: a
+// row of NULLs is a few bytes in the binlog and a name for each column in JSON.
+func (p *projection) cost(bytes, rows int) int { return bytes + rows*(rowCost+4*len(p.wanted)) }
+
+// current returns the image of a system-versioned row, or nil if it is history.
+func (p *projection) current(image []change.Value, scratch *[]change.Value) []change.Value {
+	if image == nil || !isOpenEnded(image[p.rowEnd]) {
+		return nil
+	}
+	if p.hidesRowEnd {
+		*scratch = slices.Delete(append((*scratch)[:0], image...), p.rowEnd, p.rowEnd+1)
+		return *scratch
+	}
+	return image
+}
+
+// isOpenEnded recognises the greatest TIMESTAMP (before and since MariaDB 11.5)
+// and the greatest transaction id. An update that leaves the column out of its
+// image has not closed the row.
+func isOpenEnded(end change.Value) bool {
+	return end.State == change.Absent || end.Num == math.MaxUint64 ||
+		string(end.Data) == "2038-01-19 03:14:07.999999" || string(end.Data) == "2106-02-07 06:28:15.999999"
+}

@@ -1,0 +1,152 @@
+package pipeline
+
+import (
+	"errors"
+	"io"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// Scan describes a quick pass over a binlog that decodes no rows. It finds where
+// a stream would start, and which definitions have changed since.
+type Scan struct {
+	Source Source
+	Server Server
+	// GTIDs are the transactions before the source's first event, unless it
+	// starts with a file and so says that itself.
+	GTIDs change.GTIDSet
+	// After, if set, is where the stream stands. The scan leaves out what that has
+	// passed, and carries its definitions and XA transactions on to the new start.
+	After *change.Checkpoint
+	// Starts is asked about each transaction in turn until it picks the stream's first.
+	Starts func(*change.Transaction) bool
+	// Catalog, if set, holds today's definitions. The scan then goes on to the
+	// source's end, and makes it forget what DDL has touched since the start.
+	Catalog *Catalog
+}
+
+// ScanResult is what a Scan found.
+type ScanResult struct {
+	// Start is the checkpoint before the transaction that was picked, or at the
+	// source's end. It has definitions only if After has.
+	Start *change.Checkpoint
+	// Passed counts the transactions before Start.
+	Passed int
+	// Touched counts the names that the catalog was made to forget.
+	Touched int
+}
+
+// Run scans, and closes the source.
+func (scan Scan) Run() (ScanResult, error) {
+	defer scan.Source.Close()
+	s := &scanner{Scan: scan, at: change.Checkpoint{Server: scan.Server.Identity, GTIDs: scan.GTIDs.Clone()}}
+	s.walker = walker{server: scan.Server.schema(), visitor: s}
+	defer s.walker.payload.Close()
+	if scan.After != nil {
+		s.at.Prepared = scan.After.Prepared
+		s.tracker = schema.NewTracker(scan.Server.schema(), scan.After.Definitions)
+	}
+	reader := eventReader{source: scan.Source}
+	for b := new(block); s.result.Start == nil || s.Catalog != nil; b.reset() {
+		if reader.read(b); errors.Is(b.err, io.EOF) {
+			break
+		} else if b.err != nil {
+			return ScanResult{}, s.walker.explain(b.err)
+		}
+		if err := s.walker.step(&b.events[0]); err != nil {
+			return ScanResult{}, err
+		}
+	}
+	s.start()
+	return s.result, nil
+}
+
+type scanner struct {
+	Scan
+	walker  walker
+	at      change.Checkpoint
+	result  ScanResult
+	tracker *schema.Tracker
+	pending []schema.Statement // the open transaction's DDL
+	// anonymous says that a transaction had no GTID, so no set describes the start.
+	anonymous bool
+}
+
+func (s *scanner) start() {
+	if s.result.Start != nil {
+		return
+	}
+	start := s.at
+	if s.anonymous || !s.Server.GTIDs {
+		start.GTIDs = change.GTIDSet{}
+	}
+	if s.tracker != nil {
+		start.Definitions = s.tracker.Definitions()
+	}
+	s.result.Start = &start
+}
+
+func (s *scanner) begin()                           { s.pending = nil }
+func (s *scanner) tableMap([]byte) error            { return nil }
+func (s *scanner) rows(binlog.Header, []byte) error { return nil }
+func (s *scanner) obstacle(error) error             { return nil }
+
+func (s *scanner) previous(set change.GTIDSet) {
+	if s.result.Start == nil {
+		s.at.GTIDs = s.at.GTIDs.Union(set)
+	}
+}
+
+func (s *scanner) moved() {
+	if s.walker.fileCreated != 0 {
+		s.at.Position, s.at.FileCreated = s.walker.position, s.walker.fileCreated
+	}
+}
+
+func (s *scanner) statement(_ binlog.Header, statement *schema.Statement, _ []byte) error {
+	if statement.Kind == schema.DDL {
+		s.pending = append(s.pending, *statement)
+	}
+	return nil
+}
+
+func (s *scanner) end(how outcome, xid string) error {
+	tx := &s.walker.tx
+	switch {
+	case how == torn:
+	case s.result.Start == nil && s.After != nil && s.After.Passed(tx):
+		s.pass(tx)
+	case s.result.Start == nil && !s.Starts(tx):
+		s.pass(tx)
+		s.result.Passed++
+		s.carry(how, xid)
+	default:
+		s.start()
+		for i := range s.pending {
+			if s.Catalog != nil {
+				s.result.Touched += s.Catalog.forgetTouched(&s.pending[i], tx.Position)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *scanner) pass(tx *change.Transaction) {
+	s.at.GTIDs.Add(tx.GTID)
+	s.at.Time, s.anonymous = tx.Time, tx.GTID.IsZero()
+}
+
+// carry keeps what After knew true across a transaction that the stream skips.
+func (s *scanner) carry(how outcome, xid string) {
+	if s.After == nil {
+		return
+	}
+	for _, statement := range s.pending {
+		s.tracker.Apply(statement)
+	}
+	if how == xaCommitted || how == xaRolledBack {
+		s.at.Prepared = withoutXA(s.at.Prepared, xid)
+	}
+}

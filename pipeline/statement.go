@@ -1,0 +1,61 @@
+package pipeline
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// statement handles SQL text in the binlog. Errors never quote it, because it
+// can hold row values and passwords.
+func (p *parser) statement(header binlog.Header, s *schema.Statement, database []byte) error {
+	if p.delivered {
+		return nil
+	}
+	switch s.Kind {
+	case schema.Savepoint:
+		p.buffer.mark(s.Name)
+	case schema.RollbackTo:
+		if !p.buffer.rollBackTo(s.Name) {
+			return fmt.Errorf("the transaction rolls back to a savepoint that it never logged; %s", skipAdvice)
+		}
+	case schema.DDL:
+		p.define(header, s, string(database))
+	case schema.DML:
+		if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
+			return fmt.Errorf("a change that may touch a captured table is logged as a statement, not as rows; "+
+				"set binlog_format=ROW and reconnect the session that wrote it (thread %d), then %s and mend the tables with `millrace verify --repair`",
+				p.walker.tx.Thread, skipAdvice)
+		}
+	case schema.Unknown:
+		return fmt.Errorf("cannot tell what kind of statement this is; look at it with mysqlbinlog, and if it changes no table, %s", skipAdvice)
+	}
+	return nil
+}
+
+// define applies DDL. A table that it cannot follow becomes unknown, which stops
+// the stream only at that table's next row, and only if it is captured then.
+func (p *parser) define(header binlog.Header, s *schema.Statement, database string) {
+	effect := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
+	statement := &change.Statement{SQL: s.SQL, Kind: effect.Kind, Database: database, Target: effect.Target}
+	for _, c := range effect.Changes {
+		name := c.NewName
+		if !p.tables.captures(name, c.New) {
+			if name = c.OldName; !p.tables.captures(name, c.Old) {
+				continue
+			}
+		}
+		if c.Err != nil {
+			p.Log.Warn("the table's definition is unknown from here on", "table", name, "position", p.walker.tx.Position, "cause", c.Err)
+		}
+		statement.Changes = append(statement.Changes, change.TableChange{
+			Name: name, Old: p.tables.describe(c.OldName, c.Old), New: p.tables.describe(c.NewName, c.New),
+		})
+	}
+	if len(statement.Changes) > 0 {
+		p.buffer.statements = append(p.buffer.statements, bufferedStatement{statement, p.origin(header)})
+	}
+}

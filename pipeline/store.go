@@ -1,0 +1,144 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// store is stage 4. It joins runs into batches and sends each batch to all
+// destinations at once, so that no two differ by more than one batch.
+type store struct {
+	*Config
+	limit int64
+	runs  *conveyor
+
+	pending []*run
+	size    int64
+	owed    int // runs that are sure to come without delay
+	batches []change.Batch
+}
+
+func newStore(config *Config, limits limits, runs *conveyor) *store {
+	return &store{Config: config, limit: limits.batch, runs: runs, batches: make([]change.Batch, len(config.Destinations))}
+}
+
+func (s *store) run(ctx context.Context) error {
+	for {
+		r, open := s.next()
+		if r == nil {
+			if err := s.send(ctx, len(s.pending)); err != nil || !open {
+				return err
+			}
+			continue
+		}
+		if <-r.decoded; r.err != nil {
+			if err := s.send(ctx, s.wholeRuns()); err != nil {
+				return multierror.Append(r.err, err)
+			}
+			return r.err
+		}
+		s.pending, s.size = append(s.pending, r), s.size+r.charged
+		for s.size >= s.limit {
+			count := s.wholeRuns()
+			if count == 0 { // one transaction is larger than a batch
+				count = len(s.pending)
+			}
+			if err := s.send(ctx, count); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// next returns the next run, or nil if the pending ones should go out now.
+func (s *store) next() (r *run, open bool) {
+	queued := len(s.runs.ordered)
+	switch {
+	case len(s.pending) == 0 && queued == 0:
+		select {
+		case r, open = <-s.runs.ordered:
+			return r, open
+		case s.runs.hungry <- struct{}{}:
+		}
+	case len(s.pending) == 0:
+		// The run in the parser's hands should not have to wait for another Send.
+		select {
+		case s.runs.hungry <- struct{}{}:
+			s.owed = queued + 1
+		default:
+		}
+	case queued == 0 && s.owed == 0 && s.pending[len(s.pending)-1].whole:
+		return nil, true
+	}
+	s.owed = max(s.owed-1, 0)
+	r, open = <-s.runs.ordered
+	return r, open
+}
+
+// wholeRuns counts the pending runs up to the last transaction boundary.
+func (s *store) wholeRuns() int {
+	count := len(s.pending)
+	for count > 0 && !s.pending[count-1].whole {
+		count--
+	}
+	return count
+}
+
+// send delivers the first count pending runs as one batch.
+func (s *store) send(ctx context.Context, count int) error {
+	if count == 0 {
+		return nil
+	}
+	defer addSince(&s.Stats.Store.Busy, time.Now())
+	runs := s.pending[:count]
+	var sends multierror.Group
+	for i := range s.Destinations {
+		sends.Go(func() error { return s.sendTo(ctx, i, runs) })
+	}
+	if errs := sends.Wait(); errs != nil {
+		if errs.Len() == 1 {
+			return errs.Errors[0]
+		}
+		return errs
+	}
+	for _, r := range slices.Backward(runs) {
+		if r.ack.File != "" { // an ack covers all before it
+			s.Source.Ack(r.ack)
+			break
+		}
+	}
+	for _, r := range runs {
+		s.size -= r.charged
+		s.runs.recycle(r)
+	}
+	s.pending = slices.Delete(s.pending, 0, count)
+	return nil
+}
+
+func (s *store) sendTo(ctx context.Context, destination int, runs []*run) error {
+	batch, last := &s.batches[destination], runs[len(runs)-1]
+	defer func() {
+		clear(batch.Records)
+		batch.Records = batch.Records[:0]
+	}()
+	for _, r := range runs {
+		batch.Records = append(batch.Records, r.out[destination].Records...)
+	}
+	batch.Checkpoint = last.checkpoint
+	if last.held != nil && last.held[destination] != nil {
+		if held := last.held[destination]; !batch.Checkpoint.Reached(held) {
+			if !slices.ContainsFunc(batch.Records, isChange) {
+				return nil
+			}
+			batch.Checkpoint = batch.Checkpoint.Including(held)
+		}
+	}
+	return s.Destinations[destination].Sink.Send(ctx, batch)
+}
+
+func isChange(r change.Record) bool { return r.Op != change.Begin && r.Op != change.Commit }

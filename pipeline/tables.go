@@ -1,0 +1,241 @@
+package pipeline
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// tables pins rows events to the definitions of their moment.
+type tables struct {
+	tracker *schema.Tracker
+	mariaDB bool
+	filter  Filter
+	log     *slog.Logger
+
+	// settled are the definitions before the open transaction, while that has
+	// DDL. A restart reads that DDL again, so a checkpoint must not show it yet.
+	settled   *change.Definitions
+	unsettled bool
+
+	projections map[change.TableName]*projection
+	// mapped remembers table maps by id. Servers reuse ids, so an entry serves
+	// only a map of the same bytes, and only rows of the transaction that logged it.
+	mapped      map[uint64]*mapping
+	transaction uint64
+}
+
+type mapping struct {
+	body        []byte
+	transaction uint64
+	binding     *binding
+}
+
+// binding is all that a worker needs to decode a table's rows. It is immutable.
+type binding struct {
+	// projection is nil for a table that is not captured.
+	*projection
+	layout  *binlog.Layout
+	tableID uint64
+}
+
+func (b *binding) explain(err error) error { return fmt.Errorf("table %s: %w", b.table.TableName, err) }
+
+// maxMapped bounds the maps remembered, as ids grow for as long as a server runs.
+const maxMapped = 1 << 14
+
+func newTables(config *Config) *tables {
+	return &tables{
+		tracker: schema.NewTracker(config.Server.schema(), config.From.Definitions),
+		mariaDB: config.Server.MariaDB, filter: config.Filter, log: config.Log,
+		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{},
+	}
+}
+
+func (t *tables) beginTransaction() {
+	t.transaction++
+	if len(t.mapped) > maxMapped {
+		clear(t.mapped)
+	}
+}
+
+func (t *tables) endTransaction() { t.settled, t.unsettled = nil, false }
+
+func (t *tables) definitions() *change.Definitions {
+	if t.unsettled {
+		return t.settled
+	}
+	return t.tracker.Definitions()
+}
+
+// apply follows DDL. If it is part of a longer transaction, its effect stays out
+// of checkpoints until that ends.
+func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bool) schema.Effect {
+	if inTransaction {
+		t.settled, t.unsettled = t.definitions(), true
+	}
+	effect := t.tracker.Apply(*s)
+	if effect.Err != nil {
+		t.log.Warn("cannot tell which tables a DDL statement changes, so all are unknown from here on", "position", at, "cause", effect.Err)
+		for name := range t.tracker.Names() {
+			t.tracker.Forget(name, fmt.Sprintf("the statement at %s cannot be read and may have changed it", at))
+		}
+	}
+	if effect.Err != nil || len(effect.Changes) > 0 {
+		clear(t.mapped)
+	}
+	for _, c := range effect.Changes {
+		if c.OldName != c.NewName {
+			delete(t.projections, c.OldName)
+		}
+	}
+	return effect
+}
+
+func (t *tables) captures(name change.TableName, definition *schema.Table) bool {
+	return name.Name != "" && (definition == nil || !definition.Sequence) && t.filter.Table(name)
+}
+
+// mayBeCaptured reports whether writing to name can write to a captured table.
+// What is no known table may be a view of one.
+func (t *tables) mayBeCaptured(name change.TableName) bool {
+	definition, err := t.tracker.Table(name)
+	return t.captures(name, definition) || err != nil && name.Database != "mysql"
+}
+
+// describe returns a definition as a DDL message shows it.
+func (t *tables) describe(name change.TableName, definition *schema.Table) *change.Table {
+	if definition == nil {
+		return nil
+	}
+	return project(name, definition, t.filter).table
+}
+
+// project keeps a *change.Table the same for as long as its definition is.
+func (t *tables) project(name change.TableName, definition *schema.Table) *projection {
+	p := t.projections[name]
+	if p == nil || p.definition != definition {
+		p = project(name, definition, t.filter)
+		t.projections[name] = p
+	}
+	return p
+}
+
+func (t *tables) mapTable(format binlog.Format, body []byte) error {
+	id, err := binlog.TableID(body)
+	if err != nil {
+		return err
+	}
+	if m := t.mapped[id]; m != nil && bytes.Equal(m.body, body) {
+		m.transaction = t.transaction
+		return nil
+	}
+	tableMap, err := binlog.ParseTableMap(format, body)
+	if err != nil {
+		return err
+	}
+	bound, err := t.bind(tableMap)
+	if err != nil {
+		return fmt.Errorf("table %s: %w", tableMap.Name, err)
+	}
+	bound.tableID = id
+	t.mapped[id] = &mapping{body: bytes.Clone(body), transaction: t.transaction, binding: bound}
+	return nil
+}
+
+func (t *tables) bindingOf(rowsBody []byte) (*binding, error) {
+	id, err := binlog.TableID(rowsBody)
+	if err != nil {
+		return nil, err
+	}
+	m := t.mapped[id]
+	if m == nil || m.transaction != t.transaction {
+		return nil, fmt.Errorf("rows of table id %d come with no table map, so the binlog is damaged", id)
+	}
+	return m.binding, nil
+}
+
+// bind holds a table map against the tracked definition. That is preferred while
+// the two agree, because it knows more: unique keys, hidden columns, UUID types.
+// Where they do not, full row metadata is the authority.
+func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
+	definition, err := t.tracker.Table(m.Name)
+	if !t.captures(m.Name, definition) {
+		return &binding{}, nil
+	}
+	if err == nil {
+		var bound *binding
+		if bound, err = t.layOut(m, definition); err == nil {
+			return bound, bound.fault
+		}
+	}
+	columns, key, full := m.Definition()
+	if !full {
+		return nil, fmt.Errorf("%w; if the table has not changed since this position, %s; otherwise start from a source.schema_file "+
+			"of that time, or from a new snapshot", err, rereadAdvice(m.Name))
+	}
+	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
+	bound, err := t.layOut(m, loggedDefinition(columns, key, t.mariaDB))
+	if err != nil {
+		return nil, err
+	}
+	return bound, bound.fault
+}
+
+func rereadAdvice(name change.TableName) string {
+	return fmt.Sprintf("read its definition from the server with `millrace position set --reread '%s'`", name)
+}
+
+// layOut also stores what the map teaches about the definition.
+func (t *tables) layOut(m *binlog.TableMap, tracked *schema.Table) (*binding, error) {
+	definition, fits := tracked.Fit(m.Width())
+	if !fits {
+		return nil, fmt.Errorf("the binlog has %d columns and the definition %d", m.Width(), len(tracked.Columns))
+	}
+	if len(definition.Doubtful) > 0 {
+		definition = withLoggedLabels(definition, m)
+	}
+	p := t.project(m.Name, definition)
+	layout, err := binlog.NewLayout(m, definition.Columns, p.wanted)
+	if err != nil {
+		return nil, err
+	}
+	if known, _ := t.tracker.Table(m.Name); known != definition {
+		t.tracker.Set(m.Name, definition)
+	}
+	return &binding{projection: p, layout: layout}, nil
+}
+
+func withLoggedLabels(definition *schema.Table, m *binlog.TableMap) *schema.Table {
+	columns, _, full := m.Definition()
+	for _, label := range definition.Doubtful {
+		if full && label.Index < len(columns[label.Column].Labels) {
+			definition = definition.WithLabel(label, columns[label.Column].Labels[label.Index])
+		}
+	}
+	return definition
+}
+
+// loggedDefinition makes a definition of row metadata, which does not mark the
+// server's own columns. They are known by their reserved names.
+func loggedDefinition(columns []change.Column, key []int, mariaDB bool) *schema.Table {
+	definition := &schema.Table{Columns: columns, Key: key, KeyIsPrimary: len(key) > 0, RowEnd: -1, Internal: make([]bool, len(columns))}
+	for i, column := range columns {
+		if !mariaDB {
+			definition.Internal[i] = strings.HasPrefix(column.Name, "!hidden!")
+			continue
+		}
+		definition.Internal[i] = strings.HasPrefix(column.Name, "DB_ROW_HASH_") && column.Type == change.BigInt
+		periodEnd := column.Name == "row_end" && column.Declared == "timestamp(6)" && i > 0 && columns[i-1].Name == "row_start"
+		if periodEnd && (len(key) == 0 || key[len(key)-1] == i) {
+			definition.Internal[i-1], definition.Internal[i], definition.RowEnd = true, true, i
+			definition.Key = key[:max(len(key)-1, 0)]
+		}
+	}
+	return definition
+}

@@ -1,0 +1,200 @@
+package pipeline
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// This file has the parser's part in a transaction's life: from its beginning,
+// through the buffer, into runs.
+
+func (p *parser) begin() {
+	p.delivered = p.isDelivered(&p.walker.tx) && p.preparedAt(&p.walker.tx) < 0
+	p.tables.beginTransaction()
+}
+
+func (p *parser) isDelivered(tx *change.Transaction) bool {
+	// Without gtid_strict_mode MariaDB's numbers can go backwards; positions cannot.
+	if p.Server.MariaDB && p.From.Server == p.Server.Identity && tx.Position.Compare(p.From.Position) >= 0 {
+		return false
+	}
+	return p.From.Passed(tx)
+}
+
+// preparedAt finds tx among the XA transactions that were prepared before this
+// run began, and whose rows must therefore be read again.
+func (p *parser) preparedAt(tx *change.Transaction) int {
+	return slices.IndexFunc(p.From.Prepared, func(xa change.Prepared) bool {
+		return xa.GTID == tx.GTID && (!tx.GTID.IsZero() || xa.Position == tx.Position)
+	})
+}
+
+func (p *parser) obstacle(err error) error {
+	if p.delivered {
+		return nil
+	}
+	return err
+}
+
+func (p *parser) end(how outcome, xid string) (err error) {
+	if p.delivered {
+		return nil
+	}
+	tx := &p.walker.tx
+	switch how {
+	case committed:
+		err = p.emit(p.buffer)
+	case xaPrepared:
+		err = p.prepare(xid)
+	case xaCommitted, xaRolledBack:
+		err = p.resolve(xid, how == xaCommitted)
+	case torn:
+		p.Log.Warn("dropped a transaction that its binlog file cuts short; the server rolled it back", "position", tx.Position)
+		p.buffer.reset()
+		return nil
+	case rolledBack:
+	}
+	if err != nil {
+		return err
+	}
+	p.buffer.reset()
+	p.tables.endTransaction()
+	if p.preparedAt(tx) < 0 {
+		if p.tracksGTIDs = p.tracksGTIDs && !tx.GTID.IsZero(); p.tracksGTIDs {
+			p.at.GTIDs.Add(tx.GTID)
+		} else {
+			p.at.GTIDs = change.GTIDSet{}
+		}
+		p.at.Time, p.dirty = tx.Time, true
+		p.moved()
+	}
+	if p.run.cost >= p.limits.run {
+		return p.seal(nil)
+	}
+	return nil
+}
+
+// prepare sets a transaction's rows aside until its outcome is logged.
+func (p *parser) prepare(xid string) error {
+	tx := &p.walker.tx
+	if p.buffer.size() > int64(p.limits.run) {
+		if err := p.buffer.spill(); err != nil {
+			return err
+		}
+	}
+	// The empty ones are listed too, or their commits would seem to lack a prepare.
+	p.prepared[xid], p.buffer = p.buffer, p.newBuffer()
+	p.prepared[xid].memory = slices.Clone(p.prepared[xid].memory)
+	if p.preparedAt(tx) < 0 {
+		xa := change.Prepared{XID: xid, Server: p.Server.Identity, Position: tx.Position, GTID: tx.GTID, GTIDs: p.at.GTIDs.Clone()}
+		p.at.Prepared = append(slices.Clip(p.at.Prepared), xa)
+	}
+	return nil
+}
+
+func (p *parser) resolve(xid string, commit bool) error {
+	buffer := p.prepared[xid]
+	i := slices.IndexFunc(p.at.Prepared, func(xa change.Prepared) bool { return xa.XID == xid })
+	switch {
+	case commit && buffer != nil:
+		if err := p.emit(buffer); err != nil {
+			return err
+		}
+	case commit && i >= 0:
+		return fmt.Errorf("XA transaction %s commits, and the server did not send its rows from %s again; %s",
+			xid, p.at.Prepared[i].Position, skipAdvice)
+	case commit:
+		p.Stats.UnseenXACommits.Add(1)
+		p.Log.Warn("an XA transaction commits that was prepared before the stream's start; its rows are not delivered",
+			"xid", xid, "position", p.walker.tx.Position)
+	}
+	if buffer != nil {
+		buffer.reset()
+		delete(p.prepared, xid)
+	}
+	p.at.Prepared = withoutXA(p.at.Prepared, xid)
+	return nil
+}
+
+// withoutXA leaves its argument alone, which checkpoints share.
+func withoutXA(prepared []change.Prepared, xid string) []change.Prepared {
+	return slices.DeleteFunc(slices.Clone(prepared), func(xa change.Prepared) bool { return xa.XID == xid })
+}
+
+// emit puts the changes of a transaction that has committed into runs. One that
+// fits a run joins the current one. A larger one gets runs of its own, so that
+// the store can end a batch on either side of it.
+func (p *parser) emit(buffer *txBuffer) error {
+	if buffer.empty() {
+		return nil
+	}
+	large := buffer.cost > p.limits.run
+	if large && len(p.run.steps) > 0 {
+		if err := p.seal(nil); err != nil {
+			return err
+		}
+	}
+	p.emitting = true
+	p.run.txs = append(p.run.txs, p.walker.tx)
+	p.addStep(step{kind: beginStep}, 0)
+	for _, statement := range buffer.statements {
+		p.addStep(step{kind: statementStep, statement: statement.Statement, origin: statement.origin}, 1)
+		p.run.cost += len(statement.SQL) + rowCost
+	}
+	var rows uint64
+	err := buffer.replay(func(e entry, r io.Reader) error {
+		if large && rows > 0 && p.run.cost >= p.limits.run {
+			if err := p.sealPiece(buffer); err != nil {
+				return err
+			}
+		}
+		e.origin.InTx = rows
+		rows += uint64(e.rows)
+		return p.addRows(e, r, rows == buffer.rows)
+	})
+	if err != nil {
+		return err
+	}
+	p.addStep(step{kind: commitStep}, 0)
+	p.emitting = false
+	return nil
+}
+
+func (p *parser) sealPiece(buffer *txBuffer) error {
+	tx := &p.walker.tx
+	if err := p.seal(&change.Partial{Position: tx.Position, GTID: tx.GTID, Tables: buffer.replayed()}); err != nil {
+		return err
+	}
+	p.run.txs = append(p.run.txs, *tx)
+	return p.intake.Err()
+}
+
+func (p *parser) addRows(e entry, r io.Reader, last bool) error {
+	start := len(p.run.raw)
+	p.run.raw = slices.Grow(p.run.raw, int(e.size))[:start+int(e.size)]
+	if _, err := io.ReadFull(r, p.run.raw[start:]); err != nil {
+		return fmt.Errorf("read a large transaction back from disk: %w", err)
+	}
+	s := step{
+		kind: rowsStep, binding: e.binding, start: start, end: len(p.run.raw), origin: e.origin, lastRow: -1,
+		row: e.row,
+	}
+	if last {
+		s.lastRow = int(e.rows) - 1
+	}
+	p.addStep(s, uint64(e.rows))
+	p.run.cost += e.binding.cost(int(e.size), int(e.rows))
+	return nil
+}
+
+// seqsPerEvent lets an event become two messages, as a change of key does.
+const seqsPerEvent = 2
+
+func (p *parser) addStep(s step, events uint64) {
+	s.tx, s.seq = len(p.run.txs)-1, p.at.Seq
+	p.run.steps = append(p.run.steps, s)
+	p.at.Seq += events * seqsPerEvent
+}

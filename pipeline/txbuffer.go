@@ -1,0 +1,217 @@
+package pipeline
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+)
+
+// txBuffer holds a transaction's captured changes until its end is read,
+// because binlogs hold rows that were undone: prepared XA, ROLLBACK TO
+// SAVEPOINT, and on MariaDB a ROLLBACK after CREATE TEMPORARY TABLE.
+//
+// The oldest entries move to a file when memory is full. Nothing here has to
+// outlive the process: the checkpoint is still before the transaction.
+type txBuffer struct {
+	limit    int
+	spillDir string
+
+	memory  []byte
+	file    *os.File
+	spilled int64
+
+	bindings   register[*binding]
+	cost       int // as in run
+	statements []bufferedStatement
+	rows       uint64
+	savepoints []savepoint
+
+	// The state of replay, kept here so that it allocates nothing.
+	tables register[change.TableName]
+	counts []change.TableRows
+	reader bytes.Reader
+	header [entrySize]byte
+}
+
+type bufferedStatement struct {
+	*change.Statement
+	origin change.Origin
+}
+
+type savepoint struct {
+	name string
+	size int64
+	rows uint64
+}
+
+// entry describes one rows event. In the buffer, its rows follow it.
+type entry struct {
+	binding *binding
+	rows    uint32
+	size    uint32
+	row     uint64 // the number of the table's rows before these
+	origin  change.Origin
+}
+
+const entrySize = 28
+
+func (b *txBuffer) size() int64 { return b.spilled + int64(len(b.memory)) }
+
+func (b *txBuffer) empty() bool { return b.rows == 0 && len(b.statements) == 0 }
+
+func (b *txBuffer) add(bound *binding, rows binlog.Rows, count int, origin change.Origin) error {
+	le := binary.LittleEndian
+	start := len(b.memory)
+	b.memory = rows.AppendPlain(append(b.memory, make([]byte, entrySize)...))
+	header := b.memory[start:]
+	le.PutUint32(header[0:], uint32(b.bindings.index(bound)))
+	le.PutUint32(header[4:], uint32(count))
+	le.PutUint32(header[8:], uint32(len(header)-entrySize))
+	le.PutUint32(header[12:], origin.Size)
+	le.PutUint32(header[16:], origin.Seconds)
+	le.PutUint64(header[20:], origin.Offset)
+	b.rows += uint64(count)
+	b.cost += bound.cost(len(header)-entrySize, count)
+	if len(b.memory) > b.limit {
+		return b.spill()
+	}
+	return nil
+}
+
+func (b *txBuffer) spill() (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("keep a large transaction on disk: %w; make room in state_dir", err)
+		}
+	}()
+	if b.file == nil {
+		if err := os.MkdirAll(b.spillDir, 0o700); err != nil {
+			return err
+		}
+		if b.file, err = os.CreateTemp(b.spillDir, "transaction-"); err != nil {
+			return err
+		}
+		// Without a name, the file is gone however the process ends.
+		if err := os.Remove(b.file.Name()); err != nil {
+			return err
+		}
+	}
+	if _, err := b.file.WriteAt(b.memory, b.spilled); err != nil {
+		return err
+	}
+	b.spilled += int64(len(b.memory))
+	b.memory = trimmed(b.memory, 2*b.limit)
+	return nil
+}
+
+// trimmed empties a buffer, and lets it go if something huge has stretched it.
+func trimmed(buffer []byte, limit int) []byte {
+	if cap(buffer) > limit {
+		return nil
+	}
+	return buffer[:0]
+}
+
+func (b *txBuffer) mark(name string) {
+	b.savepoints = slices.DeleteFunc(b.savepoints, func(s savepoint) bool { return s.name == name })
+	b.savepoints = append(b.savepoints, savepoint{name, b.size(), b.rows})
+}
+
+// rollBackTo undoes what followed a savepoint, and reports whether there is one.
+func (b *txBuffer) rollBackTo(name string) bool {
+	i := slices.IndexFunc(b.savepoints, func(s savepoint) bool { return s.name == name })
+	if i < 0 {
+		return false
+	}
+	target := b.savepoints[i]
+	b.savepoints, b.rows = b.savepoints[:i+1], target.rows
+	b.spilled = min(b.spilled, target.size)
+	b.memory = b.memory[:target.size-b.spilled]
+	return true
+}
+
+// replay calls visit for each entry in order, which must read its rows from r.
+func (b *txBuffer) replay(visit func(e entry, r io.Reader) error) error {
+	b.reader.Reset(b.memory)
+	var r io.Reader = &b.reader
+	if b.spilled > 0 {
+		r = io.MultiReader(bufio.NewReaderSize(io.NewSectionReader(b.file, 0, b.spilled), 64<<10), r)
+	}
+	le := binary.LittleEndian
+	for left := b.size(); left > 0; {
+		header := b.header[:]
+		if _, err := io.ReadFull(r, header); err != nil {
+			return fmt.Errorf("read a large transaction back from disk: %w", err)
+		}
+		e := entry{binding: b.bindings.items[le.Uint32(header[0:])], rows: le.Uint32(header[4:]), size: le.Uint32(header[8:])}
+		e.origin = change.Origin{
+			Size: le.Uint32(header[12:]), Seconds: le.Uint32(header[16:]), Offset: le.Uint64(header[20:]), TableID: e.binding.tableID,
+		}
+		count := b.counter(e.binding.table.TableName)
+		e.row = *count
+		if err := visit(e, r); err != nil {
+			return err
+		}
+		*count += uint64(e.rows)
+		left -= entrySize + int64(e.size)
+	}
+	return nil
+}
+
+func (b *txBuffer) counter(name change.TableName) *uint64 {
+	i := b.tables.index(name)
+	if i == len(b.counts) {
+		b.counts = append(b.counts, change.TableRows{TableName: name})
+	}
+	return &b.counts[i].Rows
+}
+
+// replayed counts, by table, the rows of the entries that replay is done with.
+func (b *txBuffer) replayed() []change.TableRows { return slices.Clone(b.counts) }
+
+func (b *txBuffer) reset() {
+	if b.file != nil {
+		_ = b.file.Close() // nothing in it is wanted any more
+	}
+	b.memory, b.file, b.spilled, b.rows, b.cost = trimmed(b.memory, 2*b.limit), nil, 0, 0, 0
+	b.statements, b.savepoints, b.counts = nil, b.savepoints[:0], b.counts[:0]
+	b.bindings.reset()
+	b.tables.reset()
+}
+
+// register numbers distinct items. A transaction has few, so they are searched;
+// only the rest go into a map.
+type register[T comparable] struct {
+	items []T
+	rest  map[T]int
+}
+
+func (r *register[T]) index(item T) int {
+	const searched = 16
+	if i := slices.Index(r.items[:min(len(r.items), searched)], item); i >= 0 {
+		return i
+	}
+	if i, found := r.rest[item]; found {
+		return i
+	}
+	if len(r.items) >= searched {
+		if r.rest == nil {
+			r.rest = map[T]int{}
+		}
+		r.rest[item] = len(r.items)
+	}
+	r.items = append(r.items, item)
+	return len(r.items) - 1
+}
+
+func (r *register[T]) reset() {
+	clear(r.items)
+	r.items, r.rest = r.items[:0], nil
+}

@@ -1,0 +1,314 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// walker knows the grammar of a binlog: where each event stands, and where a
+// transaction begins and how it ends. What that means is up to its visitor.
+type walker struct {
+	server  schema.Server
+	visitor visitor
+
+	format      binlog.Format
+	position    change.Position // after the current event
+	eventStart  uint64
+	fileCreated uint32
+
+	tx change.Transaction
+	// open is true inside a transaction. It is explicit if it runs to a commit
+	// of some kind, and otherwise ends with its one statement.
+	open, explicit bool
+
+	gtids   binlog.GTIDParser
+	payload binlog.PayloadReader
+}
+
+// A visitor is told what a walker finds. Between begin and end, walker.tx
+// describes the transaction.
+type visitor interface {
+	begin()
+	tableMap(body []byte) error
+	rows(header binlog.Header, body []byte) error
+	statement(header binlog.Header, statement *schema.Statement, database []byte) error
+	// obstacle returns its argument, unless the transaction does not matter.
+	obstacle(error) error
+	end(how outcome, xid string) error
+	// previous lists the transactions before a file.
+	previous(change.GTIDSet)
+	// moved is called outside transactions, whenever walker.position may have changed.
+	moved()
+}
+
+// outcome is how a transaction ends.
+type outcome int
+
+const (
+	committed outcome = iota
+	rolledBack
+	// torn transactions are cut short by the end of their file. A server that
+	// crashed while it wrote one has rolled it back.
+	torn
+	xaPrepared
+	xaCommitted  // the commit of one that was prepared earlier
+	xaRolledBack // likewise
+)
+
+func (w *walker) step(e *event) error {
+	w.advance(e.Header)
+	if err := w.visit(e.Header, e.body); err != nil {
+		return w.locate(w.eventStart, err)
+	}
+	if !w.open {
+		w.visitor.moved()
+	}
+	return nil
+}
+
+// locate adds the position to an error.
+func (w *walker) locate(offset uint64, err error) error {
+	at := change.Position{File: w.position.File, Offset: offset}.String()
+	if w.open && !w.tx.GTID.IsZero() {
+		at += " (GTID " + w.tx.GTID.String() + ")"
+	}
+	return fmt.Errorf("at %s: %w", at, err)
+}
+
+// explain locates the error that ended a source, if the binlog is at fault.
+func (w *walker) explain(err error) error {
+	if _, lost := errors.AsType[*SourceError](err); err == nil || lost || errors.Is(err, io.EOF) {
+		return err
+	}
+	return w.locate(w.position.Offset, fmt.Errorf("damaged event: %w; check the file with mysqlbinlog --verify-binlog-checksum, "+
+		"or read from a replica", err))
+}
+
+// advance counts offsets in 64 bits. A header has only the low 32, and none at
+// all in some events of MariaDB 11.4.
+func (w *walker) advance(header binlog.Header) {
+	w.eventStart = w.position.Offset
+	switch {
+	case header.Type == binlog.HeartbeatEvent || header.Type == binlog.HeartbeatV2Event:
+	case header.Type == binlog.RotateEvent && header.Seconds == 0:
+	case header.End == 0 && (header.Type == binlog.FormatEvent || header.Artificial()):
+	case header.End == 0:
+		w.position.Offset += uint64(header.Size)
+	case header.Artificial() || header.Type == binlog.FormatEvent:
+		w.skipTo(uint64(header.End))
+	default:
+		w.position.Offset += uint64(header.End - uint32(w.position.Offset))
+		w.eventStart = w.position.Offset - min(w.position.Offset, uint64(header.Size))
+	}
+}
+
+// skipTo follows the server past events that it does not send.
+func (w *walker) skipTo(offset uint64) {
+	if ahead := int32(uint32(offset) - uint32(w.position.Offset)); offset>>32 == 0 && ahead > 0 {
+		offset = w.position.Offset + uint64(ahead)
+	}
+	w.position.Offset = max(w.position.Offset, offset)
+}
+
+func (w *walker) visit(header binlog.Header, body []byte) error {
+	switch kind := header.Type; {
+	case kind == binlog.TableMapEvent && w.explicit:
+		return w.visitor.tableMap(body)
+	case kind.IsRows() && w.explicit:
+		return w.visitor.rows(header, body)
+	case kind == binlog.TableMapEvent || kind.IsRows():
+		return errors.New("rows stand outside any transaction, so the stream began in the middle of one")
+	}
+	switch header.Type {
+	case binlog.GTIDEvent, binlog.AnonymousGTIDEvent, binlog.TaggedGTIDEvent, binlog.MariaGTIDEvent:
+		return w.group(header, body)
+	case binlog.QueryEvent, binlog.MariaCompressedQueryEvent, binlog.ExecuteLoadQueryEvent:
+		return w.query(header, body)
+	case binlog.XIDEvent:
+		xid, err := binlog.ParseXID(body)
+		if err != nil {
+			return err
+		}
+		w.tx.XID = xid
+		return w.end(committed, "")
+	case binlog.XAPrepareEvent:
+		xid, onePhase, err := binlog.ParseXAPrepare(body)
+		switch {
+		case err != nil:
+			return err
+		case onePhase:
+			return w.end(committed, "")
+		}
+		return w.end(xaPrepared, xid)
+	case binlog.PayloadEvent:
+		return w.compressed(body)
+	}
+	return w.control(header, body)
+}
+
+// control handles the events that belong to no transaction.
+func (w *walker) control(header binlog.Header, body []byte) (err error) {
+	switch header.Type {
+	case binlog.RotateEvent:
+		next, err := binlog.ParseRotate(body)
+		if err != nil || next == w.position {
+			return err
+		}
+		err = w.end(torn, "")
+		w.position, w.fileCreated = next, 0
+		return err
+	case binlog.FormatEvent:
+		w.fileCreated = header.Seconds
+		w.format, err = binlog.ParseFormat(body)
+		return err
+	case binlog.PreviousGTIDsEvent, binlog.MariaGTIDListEvent:
+		set, err := binlog.ParsePreviousGTIDs(header.Type, body)
+		w.visitor.previous(set)
+		return err
+	case binlog.HeartbeatEvent, binlog.HeartbeatV2Event:
+		file, offset, err := binlog.ParseHeartbeat(header, body)
+		if string(file) == w.position.File && !w.open {
+			w.skipTo(offset)
+		}
+		return err
+	case binlog.IncidentEvent:
+		return w.obstacle(header, fmt.Errorf("the server logged an incident (%s), so its binlog lacks changes here; "+
+			"%s, then copy the tables again with `millrace snapshot`", binlog.ParseIncident(body), skipAdvice))
+	}
+	if header.Type.IsInert() || header.Ignorable() {
+		return nil
+	}
+	return w.obstacle(header, fmt.Errorf("cannot read a %s event, and it is not marked as ignorable; upgrade Millrace, or %s",
+		header.Type, skipAdvice))
+}
+
+const skipAdvice = "give up this transaction with `millrace position set next`"
+
+// obstacle reports an event that no stream may pass. It counts as a statement,
+// so that there is a transaction to skip.
+func (w *walker) obstacle(header binlog.Header, cause error) error {
+	if !w.open {
+		w.begin(header, binlog.Group{})
+	}
+	if err := w.visitor.obstacle(cause); err != nil || w.explicit {
+		return err
+	}
+	return w.end(committed, "")
+}
+
+func (w *walker) group(header binlog.Header, body []byte) error {
+	if w.open {
+		return fmt.Errorf("a transaction begins inside the one at %s, so the binlog is damaged", w.tx.Position)
+	}
+	group, err := w.gtids.Parse(header, body)
+	if err != nil {
+		return err
+	}
+	w.begin(header, group)
+	w.explicit = header.Type == binlog.MariaGTIDEvent && !group.Standalone
+	return nil
+}
+
+func (w *walker) begin(header binlog.Header, group binlog.Group) {
+	w.open = true
+	w.tx = change.Transaction{
+		Position: change.Position{File: w.position.File, Offset: w.eventStart},
+		GTID:     group.GTID, ServerID: header.ServerID, Thread: group.Thread, Time: time.Unix(int64(header.Seconds), 0),
+	}
+	if group.Micros != 0 {
+		w.tx.Time = time.UnixMicro(group.Micros)
+	}
+	w.visitor.begin()
+}
+
+func (w *walker) end(how outcome, xid string) error {
+	if !w.open {
+		return nil
+	}
+	w.tx.End = w.position.Offset
+	if err := w.visitor.end(how, xid); err != nil {
+		return err
+	}
+	w.open, w.explicit = false, false
+	return nil
+}
+
+func (w *walker) query(header binlog.Header, body []byte) error {
+	query, err := binlog.ParseQuery(header.Type, body)
+	if err != nil {
+		return err
+	}
+	if !w.open { // before MySQL 5.7, no event precedes the statement
+		w.begin(header, binlog.Group{})
+	}
+	w.tx.Thread = query.Thread
+	switch string(query.SQL) { // the everyday ones, which must cost nothing
+	case "BEGIN":
+		w.explicit = true
+		return nil
+	case "COMMIT":
+		return w.end(committed, "")
+	}
+	return w.statement(header, query)
+}
+
+func (w *walker) statement(header binlog.Header, query binlog.Query) error {
+	if query.ExplicitTimestampDefaults == nil && w.format.FlagsTimestampDefaults() {
+		query.ExplicitTimestampDefaults = new(false)
+	}
+	statement := schema.Parse(w.server, schema.Query{
+		SQL: query.SQL, Database: string(query.Database), SQLMode: query.SQLMode,
+		ClientCollation: query.ClientCollation, ConnectionCollation: query.ConnectionCollation,
+		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
+	})
+	switch statement.Kind {
+	case schema.Begin, schema.XAStart:
+		w.explicit = true
+		return nil
+	case schema.Commit:
+		return w.end(committed, "")
+	case schema.Rollback:
+		return w.end(rolledBack, "")
+	case schema.XACommit:
+		return w.end(xaCommitted, statement.Name)
+	case schema.XARollback:
+		return w.end(xaRolledBack, statement.Name)
+	}
+	w.explicit = w.explicit || statement.StartsTransaction
+	if query.Alter.TakesEffect() {
+		if err := w.visitor.statement(header, &statement, query.Database); err != nil {
+			return err
+		}
+	}
+	if w.explicit {
+		return nil
+	}
+	return w.end(committed, "")
+}
+
+// compressed walks the events inside a payload. They all have its position.
+func (w *walker) compressed(body []byte) error {
+	if err := w.payload.Reset(body); err != nil {
+		return err
+	}
+	for {
+		header, body, err := w.payload.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case header.Type == binlog.PayloadEvent || header.Type == binlog.RotateEvent || header.Type == binlog.FormatEvent:
+			return fmt.Errorf("a compressed transaction holds a %s event, so the binlog is damaged", header.Type)
+		}
+		if err := w.visit(header, body); err != nil {
+			return err
+		}
+	}
+}
