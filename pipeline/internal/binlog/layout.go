@@ -84,6 +84,9 @@ var conversions = [...]conversion{
 // have made sure that those are the server's hidden ones, which come last.
 // wanted lists the columns to decode, in rising order.
 func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, error) {
+	if m.unreadable != nil {
+		return nil, m.unreadable
+	}
 	if len(columns) > m.Width() {
 		return nil, fmt.Errorf("%s has %d columns in the binlog and %d in the table's definition", m.Name, m.Width(), len(columns))
 	}

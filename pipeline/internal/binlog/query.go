@@ -18,8 +18,8 @@ type Query struct {
 	ClientCollation, ConnectionCollation, ServerCollation, UTF8MB4Collation uint16
 
 	// ExplicitTimestampDefaults is explicit_defaults_for_timestamp, or nil if
-	// the event does not say; but see Format.FlagsTimestampDefaults. What it
-	// points to is shared and must not be changed.
+	// the event does not say. MySQL says only where it matters; for MariaDB see
+	// Format.FlagsTimestampDefaults. What it points to must not be changed.
 	ExplicitTimestampDefaults *bool
 
 	Alter AlterPhase

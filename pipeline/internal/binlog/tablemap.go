@@ -97,6 +97,9 @@ type TableMap struct {
 	columns []mappedColumn
 	named   bool // binlog_row_metadata=FULL
 	key     []int
+	// unreadable names a column of unknown type. That matters only to NewLayout,
+	// so that a table which is not captured cannot stop the stream.
+	unreadable error
 }
 
 // A mappedColumn is a column as a table map describes it.
@@ -135,7 +138,9 @@ func ParseTableMap(f Format, body []byte) (*TableMap, error) {
 	m.columns = make([]mappedColumn, len(types))
 	for i, number := range types {
 		if storages[number].typ == 0 {
-			return nil, fmt.Errorf("column %d of %s has type %d in the binlog, which Millrace cannot read", i+1, m.Name, number)
+			m.unreadable = fmt.Errorf("column %d of %s has type %d in the binlog, which Millrace cannot read: "+
+				"change the column's type or exclude the table", i+1, m.Name, number)
+			return m, nil
 		}
 		column := &m.columns[i]
 		column.storage, column.nullable = storage(number), nullable.has(i)

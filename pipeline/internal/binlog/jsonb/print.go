@@ -14,7 +14,8 @@ type Style struct {
 // StyleOf returns the style of a MySQL version, given as 80402 for 8.4.2.
 func StyleOf(version int) Style { return Style{bareWholeDoubles: version < 80004} }
 
-// Append appends the text of a document.
+// Append appends the text of a document. It is always valid JSON, even where
+// MySQL 5.7 would print a control character without its escape.
 func Append(dst, document []byte, style Style) ([]byte, error) {
 	p := printer{style: style, budget: len(document)}
 	dst = p.value(dst, root(document), 0)
