@@ -140,6 +140,7 @@ func ParseTableMap(f Format, body []byte) (*TableMap, error) {
 		if storages[number].typ == 0 {
 			m.unreadable = fmt.Errorf("column %d of %s has type %d in the binlog, which Millrace cannot read: "+
 				"change the column's type or exclude the table", i+1, m.Name, number)
+			clear(m.columns) // their metadata can no longer be checked
 			return m, nil
 		}
 		column := &m.columns[i]
