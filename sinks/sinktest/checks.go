@@ -72,6 +72,7 @@ func order(s *suite) {
 func wholeCheckpoint(s *suite) {
 	s.restart(nil)
 	full := s.within(4, 2)
+	full.Partial.Next = s.within(9, 1).Partial
 	full.FileCreated = 1709634000
 	full.Snapshot = json.RawMessage(`{"shop.orders":{"after":["<é>",17]}}`)
 	full.Prepared = []change.Prepared{
