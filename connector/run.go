@@ -40,6 +40,7 @@ func Run(ctx context.Context, config Config, options RunOptions) error {
 	failure := make(chan error, 1)
 	go func() {
 		defer close(failure)
+		defer close(s.stopping)
 		select {
 		case err := <-s.failures:
 			failure <- err

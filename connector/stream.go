@@ -38,6 +38,7 @@ type stream struct {
 
 	// failures receives the first error that a sender meets outside Send.
 	failures chan error
+	stopping chan struct{}
 }
 
 // sink is a sender and what it holds, from which the stream resumes after it has
@@ -71,7 +72,7 @@ func newStream(config Config, log *slog.Logger) (s *stream, err error) {
 	}
 	s = &stream{
 		config: config, dir: filepath.Join(config.StateDir, config.Name),
-		log: log.With("stream", config.Name), failures: make(chan error, 1),
+		log: log.With("stream", config.Name), failures: make(chan error, 1), stopping: make(chan struct{}),
 	}
 	s.missed = filedump.NewMissed(filepath.Join(s.dir, "missed"))
 	if s.filter, err = newFilter(config.Source); err != nil {
@@ -116,7 +117,7 @@ func (s *stream) prepareSource(config SourceConfig) error {
 func (s *stream) env(sinkName string) sinks.Env {
 	return sinks.Env{
 		Stream: s.config.Name, StateDir: filepath.Join(s.dir, "sinks", sinkName),
-		Log: s.log.With("sender", sinkName), SemiSync: s.config.Source.SemiSync,
+		Log: s.log.With("sender", sinkName), SemiSync: s.config.Source.SemiSync, Stopping: s.stopping,
 		KeepMissed: func(ctx context.Context, missed *change.Batch) error { return s.missed.Keep(ctx, sinkName, missed) },
 		Fail: func(err error) {
 			select {

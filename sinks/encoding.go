@@ -9,14 +9,13 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
-	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
 )
 
 // Encoding holds the keys that choose and tune a message format. A sink's
 // Config embeds it inline.
 type Encoding struct {
-	Format string `yaml:"format" enum:"json,canal-json"`
+	Format string `yaml:"format" enum:"json,canal-json,canal-protobuf,debezium-json,maxwell,avro"`
 	// Tombstones adds a record with a null value after each deletion of a row
 	// that has a key, so that a compacted topic forgets the row.
 	Tombstones bool `yaml:"tombstones"`
@@ -25,19 +24,31 @@ type Encoding struct {
 	KeyInclude []string `yaml:"key_include"`
 	// NullZeroDates writes null for a date whose month or day is zero.
 	NullZeroDates bool `yaml:"null_zero_dates"`
+
+	// Each of these tunes its own formats and is ignored by the others.
+	Debezium DebeziumOptions `yaml:"debezium"` // debezium-json and avro
+	Avro     AvroOptions     `yaml:"avro"`
+	Canal    CanalOptions    `yaml:"canal"`
+	Maxwell  MaxwellOptions  `yaml:"maxwell"`
 }
 
-var formats = map[string]func(format.Options) change.Encoder{
-	"json":       envelope.NewEncoder,
-	"canal-json": canal.NewEncoder,
+var formats = map[string]func(*Encoding, Env) change.Encoder{
+	"json":           func(e *Encoding, _ Env) change.Encoder { return envelope.NewEncoder(e.options()) },
+	"canal-json":     (*Encoding).newCanalJSON,
+	"canal-protobuf": (*Encoding).newCanalProtobuf,
+	"debezium-json":  (*Encoding).newDebeziumJSON,
+	"maxwell":        (*Encoding).newMaxwell,
+	"avro":           (*Encoding).newAvro,
 }
 
 // DefaultEncoding returns the defaults.
-func DefaultEncoding() Encoding { return Encoding{Format: "json"} }
+func DefaultEncoding() Encoding {
+	return Encoding{Format: "json", Debezium: defaultDebezium(), Avro: defaultAvro(), Canal: defaultCanal(), Maxwell: defaultMaxwell()}
+}
 
 // Validate reports all faults at once, joined. Each is a *KeyError.
 func (e *Encoding) Validate() error {
-	var faults []error
+	faults := []error{e.validateDebezium(), e.validateAvro(), e.validateCanal(), e.validateMaxwell()}
 	if formats[fold(e.Format)] == nil {
 		known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
 		faults = append(faults, &KeyError{"format", fmt.Errorf("unknown format %q: use one of %s", e.Format, known)})
@@ -57,16 +68,21 @@ func (e *Encoding) KeyIncludes(part string) bool {
 
 // NewEncoder returns an encoder for one decode worker. It makes records of rows
 // and DDL, and none of Begin and Commit. If Validate fails, so does Encode.
-func (e *Encoding) NewEncoder(_ Env) change.Encoder {
+func (e *Encoding) NewEncoder(env Env) change.Encoder {
 	if err := e.Validate(); err != nil {
 		return invalidEncoder{err}
 	}
-	return formats[fold(e.Format)](format.Options{
+	return formats[fold(e.Format)](e, env)
+}
+
+// options are those that every format honours.
+func (e *Encoding) options() format.Options {
+	return format.Options{
 		Tombstones:    e.Tombstones,
 		KeyDatabase:   e.KeyIncludes("database"),
 		KeyTable:      e.KeyIncludes("table"),
 		NullZeroDates: e.NullZeroDates,
-	})
+	}
 }
 
 type invalidEncoder struct{ err error }

@@ -69,6 +69,9 @@ type Env struct {
 	SemiSync bool
 	// KeepMissed makes records durable that the sender gives up on.
 	KeepMissed func(ctx context.Context, missed *change.Batch) error
+	// Stopping is closed when the stream stops. It ends the waits of an encoder,
+	// which then returns context.Canceled.
+	Stopping <-chan struct{}
 	// Fail stops the stream from outside Send, for work in the background.
 	Fail func(error)
 }
