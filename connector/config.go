@@ -24,7 +24,7 @@ type SourceConfig struct {
 	URL string `yaml:"url" expand:"url"`
 	// URLs stands in place of URL and lists the servers to fail over between.
 	URLs []string `yaml:"urls" expand:"url"`
-	// ServerID is the replica's id. With 0, one is derived.
+	// ServerID is the replica's id. With 0, one is drawn at random.
 	ServerID uint32 `yaml:"server_id"`
 	// Tables and ExcludeTables match database.table, and ExcludeColumns matches
 	// database.table.column, by glob or /regular expression/. No Tables means all
@@ -36,7 +36,7 @@ type SourceConfig struct {
 	Start string `yaml:"start"`
 	// SemiSync makes commits on the source wait until every sink holds them.
 	SemiSync bool `yaml:"semi_sync"`
-	// SchemaFile holds the CREATE statements that precede a file:// source.
+	// SchemaFile holds CREATE statements for the tables as they were at Start.
 	SchemaFile string `yaml:"schema_file"`
 	// Heartbeat is how often an idle server is asked to speak. Silence for ten
 	// heartbeats is a dead link.

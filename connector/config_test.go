@@ -132,16 +132,15 @@ func TestOverrides(t *testing.T) {
 
 func TestValidate(t *testing.T) {
 	for key, spoil := range map[string]func(*Config){
-		"source.url":         func(c *Config) { c.Source.URL = "" },
-		"source.urls":        func(c *Config) { c.Source.URLs = []string{"mysql://u@db"} },
-		"source.urls[0]":     func(c *Config) { c.Source.URL, c.Source.URLs = "", []string{"file:///logs"} },
-		"source.semi_sync":   func(c *Config) { c.Source.URL, c.Source.SemiSync = "file:///logs", true },
-		"source.schema_file": func(c *Config) { c.Source.SchemaFile = "schema.sql" },
-		"source.heartbeat":   func(c *Config) { c.Source.Heartbeat = 0 },
-		"state_dir":          func(c *Config) { c.StateDir = "" },
-		"pipeline.workers":   func(c *Config) { c.Pipeline.Workers = -1 },
-		"sinks[0]":           func(c *Config) { c.Sinks = []sinks.Config{nil} },
-		"sinks[0].brokers":   func(c *Config) { c.Sinks = []sinks.Config{kafka.NewConfig()} },
+		"source.url":       func(c *Config) { c.Source.URL = "" },
+		"source.urls":      func(c *Config) { c.Source.URLs = []string{"mysql://u@db"} },
+		"source.urls[0]":   func(c *Config) { c.Source.URL, c.Source.URLs = "", []string{"file:///logs"} },
+		"source.semi_sync": func(c *Config) { c.Source.URL, c.Source.SemiSync = "file:///logs", true },
+		"source.heartbeat": func(c *Config) { c.Source.Heartbeat = 0 },
+		"state_dir":        func(c *Config) { c.StateDir = "" },
+		"pipeline.workers": func(c *Config) { c.Pipeline.Workers = -1 },
+		"sinks[0]":         func(c *Config) { c.Sinks = []sinks.Config{nil} },
+		"sinks[0].brokers": func(c *Config) { c.Sinks = []sinks.Config{kafka.NewConfig()} },
 	} {
 		config := DefaultConfig()
 		config.Source.URL = "mysql://u@db"

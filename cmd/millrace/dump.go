@@ -23,8 +23,12 @@ It is safe to do so while a stream writes there.`,
 		Args: noArgs,
 		RunE: func(*cobra.Command, []string) error { return usagef("dump needs a subcommand: ls, cat or replay") },
 	}
-	cmd.AddCommand(dumpLsCommand(), a.dumpCatCommand())
+	cmd.AddCommand(dumpLsCommand(), a.dumpCatCommand(), a.dumpReplayCommand())
 	return cmd
+}
+
+func (a *app) warnOfGap() {
+	a.log.Warn("retention removed segments before they were read, which leaves a gap")
 }
 
 func oneDir(_ *cobra.Command, args []string) error {

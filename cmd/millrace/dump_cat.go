@@ -30,7 +30,7 @@ func (a *app) dumpCatCommand() *cobra.Command {
 				return err
 			}
 			query.Follow = follow
-			query.Overtaken = func() { a.log.Warn("retention removed segments before they were read: the output has a gap") }
+			query.Overtaken = a.warnOfGap
 
 			out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
 			err = filedump.Read(cmd.Context(), args[0], query, func(record *change.Record) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -25,11 +26,16 @@ type streamFlags struct {
 
 // register adds the flags that say which stream is meant.
 func (f *streamFlags) register(flags *pflag.FlagSet) {
-	flags.StringArrayVarP(&f.files, "config", "c", nil, "the configuration `FILE`, in YAML or JSON")
+	f.registerKafka(flags)
 	flags.StringVar(&f.source, "source", "", "the `URL` of the database, mysql://USER:PASSWORD@HOST:PORT, or file://FOLDER")
-	flags.StringSliceVar(&f.brokers, "kafka", nil, "send to these Kafka `BROKERS`, separated by commas")
 	flags.StringVar(&f.dump, "dump", "", "write a file dump in `DIR`")
 	flags.StringArrayVar(&f.tables, "tables", nil, "capture these `PATTERNS`: database.table globs or /regex/, separated by commas")
+}
+
+// registerKafka adds only the flags that say which Kafka sink is meant.
+func (f *streamFlags) registerKafka(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&f.files, "config", "c", nil, "the configuration `FILE`, in YAML or JSON")
+	flags.StringSliceVar(&f.brokers, "kafka", nil, "send to these Kafka `BROKERS`, separated by commas")
 	flags.StringVar(&f.name, "name", "", "the stream's `NAME` (default millrace)")
 	flags.StringVar(&f.stateDir, "state-dir", "", "keep local state under `DIR` (default ./millrace-state)")
 }
@@ -60,6 +66,18 @@ func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
 		return connector.Config{}, err
 	}
 	return config, config.Validate()
+}
+
+// loadSinks is load for the commands that never open the source, and so do not
+// ask for --source.
+func (f *streamFlags) loadSinks(cmd *cobra.Command) (connector.Config, error) {
+	if len(f.files) == 0 && f.source == "" {
+		if f.brokers == nil && f.dump == "" {
+			return connector.Config{}, usagef("name the stream with -c FILE, or its sink with a flag such as --kafka BROKERS")
+		}
+		f.source = "file://" + os.DevNull
+	}
+	return f.load(cmd)
 }
 
 func (f *streamFlags) apply(config *connector.Config) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-cdc/millrace/sinks/filedump"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
@@ -161,6 +164,54 @@ func TestRunDumpAndPosition(t *testing.T) {
 		if text := succeed(t, command...); !strings.Contains(text, gtids) {
 			t.Errorf("%s lacks the GTID set:\n%s", command, text)
 		}
+	}
+}
+
+func TestPositionSetNeedsYes(t *testing.T) {
+	dump := t.TempDir()
+	with := func(args ...string) []string {
+		return append(args, "--source", recording, "--dump", dump, "--state-dir", filepath.Join(dump, "..", "state"))
+	}
+	customers := func() string {
+		succeed(t, with("run", "--start", "earliest")...)
+		return operations(t, succeed(t, "dump", "cat", dump, "--table", "shop.customers"))
+	}
+	once := customers()
+	if plan := succeed(t, with("position", "set", "earliest")...); !strings.Contains(plan, "Nothing was changed") || customers() != once {
+		t.Errorf("without --yes, the stream moved or the plan does not say that it stayed:\n%s", plan)
+	}
+	succeed(t, with("position", "set", "earliest", "--yes")...)
+	if got := customers(); got != once+" "+once {
+		t.Errorf("after moving back, the dump has %q, want %q twice", got, once)
+	}
+}
+
+func TestDumpReplay(t *testing.T) {
+	dump := t.TempDir()
+	succeed(t, "run", "--source", recording, "--start", "earliest", "--dump", dump, "--state-dir", t.TempDir())
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer broker.Close()
+	address := broker.ListenAddrs()[0]
+	if said := succeed(t, "dump", "replay", dump, "--table", "shop.orders", "--name", "n", "--kafka", address); !strings.Contains(said, "7 records") {
+		t.Errorf("replay said %q", said)
+	}
+
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ConsumeTopics("n.shop.orders"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer consumer.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var values string
+	for strings.Count(values, "\n") < 5 && ctx.Err() == nil {
+		consumer.PollFetches(ctx).EachRecord(func(r *kgo.Record) { values += string(r.Value) + "\n" })
+	}
+	if got, want := operations(t, values), "c c u d u"; got != want {
+		t.Errorf("the topic has %q, want %q", got, want)
 	}
 }
 

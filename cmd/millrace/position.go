@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,18 +24,18 @@ It is safe to ask while the stream runs.`,
   millrace position -c millrace.yaml --json | jq -r '.sinks[].checkpoint.gtids'`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := stream.load(cmd)
+			config, err := stream.loadSinks(cmd)
 			if err != nil {
 				return err
 			}
 			progress, err := connector.Positions(cmd.Context(), config)
-			if err != nil {
-				return err
+			if err != nil { // a sink that could not be read must not pass for one with no checkpoint
+				progress = slices.DeleteFunc(progress, func(p connector.SinkProgress) bool { return p.Checkpoint == nil && p.Fallback == nil })
 			}
 			if asJSON {
-				return report.JSON(cmd.OutOrStdout(), config.Name, progress)
+				return errors.Join(err, report.JSON(cmd.OutOrStdout(), config.Name, progress))
 			}
-			return report.Text(cmd.OutOrStdout(), progress)
+			return errors.Join(err, report.Text(cmd.OutOrStdout(), progress))
 		},
 	}
 	stream.register(cmd.Flags())
@@ -50,6 +52,7 @@ func positionSetCommand() *cobra.Command {
 		Use:   "set [TO]",
 		Short: "Move a stopped stream on purpose",
 		Long: `Move a stopped stream to TO: latest, earliest, FILE:POS, a GTID set or a time.
+"next" skips one transaction.
 
 It prints what would be skipped or repeated, and changes nothing without --yes.`,
 		Example: `  # See what giving up on a purged stretch of the binlog would skip, then do it

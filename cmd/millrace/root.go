@@ -55,6 +55,7 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	default:
 		return usagef("--log-format is text or json, not %q", a.logFormat)
 	}
+	slog.SetDefault(a.log)
 	return nil
 }
 

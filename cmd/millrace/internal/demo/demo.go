@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"golang.org/x/sync/errgroup"
@@ -85,8 +86,6 @@ func Follow(ctx context.Context, sourceURL string, options Options) (err error) 
 
   kcat -C -b %[1]s -X isolation.level=read_committed -t %s.DATABASE.TABLE
 
-Change some rows, and their messages appear here. Ctrl-C ends the demo and drops the topics.
-
 `, s.address, streamName)
 	group, groupCtx := errgroup.WithContext(ctx)
 	watching, stopWatching := context.WithCancel(groupCtx)
@@ -96,6 +95,10 @@ Change some rows, and their messages appear here. Ctrl-C ends the demo and drops
 		return connector.Run(groupCtx, s.config, connector.RunOptions{Log: s.Log})
 	})
 	group.Go(func() error {
+		if !s.awaitStart(watching) {
+			return nil
+		}
+		fmt.Fprint(s.Out, "Change some rows, and their messages appear here. Ctrl-C ends the demo and drops the topics.\n\n")
 		width := 0
 		return watch(watching, s.address, func(m *message) {
 			width = max(width, len(m.place()))
@@ -135,7 +138,7 @@ func newStage(options Options) (*stage, error) {
 	s := &stage{Options: options, broker: broker, address: broker.ListenAddrs()[0], dir: dir, config: connector.DefaultConfig()}
 
 	sink := sinks.NewConfig("kafka").(*kafka.Config)
-	sink.Brokers, sink.Partitions = []string{s.address}, 2
+	sink.Brokers, sink.Partitions = []string{s.address}, 3
 	s.config.Name, s.config.StateDir = streamName, filepath.Join(dir, "state")
 	s.config.Source.Tables, s.config.Sinks = options.Tables, []sinks.Config{sink}
 	return s, nil
@@ -150,6 +153,21 @@ func (s *stage) useRecording() error {
 	s.config.Source.URL = "file://" + (&url.URL{Path: filepath.Join(s.dir, "binlog")}).EscapedPath()
 	s.config.Source.Start = "earliest"
 	return os.CopyFS(s.dir, recording)
+}
+
+// awaitStart waits for the first checkpoint, after which no change is missed. It
+// reports false if ctx ends first.
+func (s *stage) awaitStart(ctx context.Context) bool {
+	for {
+		if progress, err := connector.Positions(ctx, s.config); err == nil && progress[0].Checkpoint != nil {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
 }
 
 func (s *stage) printCheckpoint(progress []connector.SinkProgress) error {

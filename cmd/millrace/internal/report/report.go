@@ -24,7 +24,9 @@ func Text(w io.Writer, progress []connector.SinkProgress) error {
 			b.WriteByte('\n')
 		}
 		fmt.Fprintf(&b, "sink %s\n", sink.Name)
-		b.checkpoint(sink.Checkpoint)
+		if sink.Checkpoint != nil || sink.Fallback == nil {
+			b.checkpoint(sink.Checkpoint)
+		}
 		b.offsets(sink.Offsets)
 		if held := sink.Fallback; held != nil {
 			b.line("fallback", "holds changes up to %s that have yet to reach Kafka", held.Position)
