@@ -111,6 +111,9 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 }
 
 func (t *Tracker) edited(s Statement, name change.TableName, old *Table) *entry {
+	if s.ddl.ConvertTo == ddl.DefaultCharset && !t.server.MariaDB {
+		name.Database = s.session.database // MySQL looks to the session's database, not the table's
+	}
 	table, err := edit(old, s.ddl, s.session, t.databaseCharset(name))
 	if err != nil {
 		return unknown("%s could not be followed: %v", s.ddl.Kind, err)
@@ -129,7 +132,7 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	case old.table == nil:
 	case d.Err != nil:
 		next = unknown("%s was not understood: %v", d.Kind, d.Err)
-	case !d.Idle() || old.table.layout.Hashes > 0 && d.RenameTo.Name == "":
+	case d.Redefines:
 		if next = a.edited(s, name, old.table); encode(next) == encode(old) {
 			next = old
 		}

@@ -166,7 +166,7 @@ func (e *editor) setCharacters(f *field, c *ddl.Column) error {
 		e.setString(f, change.VarChar, int64(c.Length), set, c.Compressed)
 	case bytes == 0:
 		return fmt.Errorf("unknown type %q", c.Type)
-	case c.Length > 0:
+	case c.Length > 0, c.Length == 0 && e.mysqlSince(80000):
 		e.setString(f, change.Text, int64(c.Length)*int64(maxBytes(set)), set, c.Compressed)
 	default:
 		e.setString(f, change.Text, bytes, set, c.Compressed)

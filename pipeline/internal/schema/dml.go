@@ -40,6 +40,12 @@ func writtenTables(c *lex.Cursor, database string) (tables []change.TableName, c
 		return nil, false
 	}
 	single := true
+	if verb.Is("LOAD") { // only its SET clause has expressions
+		for !c.Done() && !c.Take("SET") {
+			c.Take("CHARACTER")
+			c.Skip()
+		}
+	}
 	if verb.Is("UPDATE") || verb.Is("DELETE") {
 		for !c.Done() && !c.At("SET", "WHERE", "ORDER", "LIMIT", "RETURNING") {
 			single = single && !c.At(",", "JOIN", "STRAIGHT_JOIN", "USING")

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
@@ -96,7 +97,10 @@ func (d *dump) load() error {
 }
 
 func (d *dump) run(text string, unended bool) error {
-	c := lex.NewCursor(d.dialect, text)
+	// A name in double quotes shows a dump that was made under ANSI_QUOTES.
+	dialect := d.dialect
+	dialect.Mode = lex.ANSIQuotes
+	c := lex.NewCursor(dialect, text)
 	switch {
 	case c.Take("USE"):
 		d.database = c.Name()
@@ -109,11 +113,10 @@ func (d *dump) run(text string, unended bool) error {
 		}
 		return nil
 	}
-	dialect := d.dialect
-	if c.Take("CREATE TABLE IF NOT EXISTS", "CREATE TABLE") && c.Peek(0).Kind == lex.String {
-		dialect.Mode = lex.ANSIQuotes
+	s := parse(d.server, d.dialect, d.database, text)
+	if s.Err() != nil {
+		s = parse(d.server, dialect, d.database, text)
 	}
-	s := parse(d.server, dialect, d.database, text)
 	if s.ddl == nil {
 		// Older dumps put a table in each view's place at first.
 		if c.Take("DROP VIEW IF EXISTS", "DROP VIEW") {
@@ -131,7 +134,10 @@ func (d *dump) run(text string, unended bool) error {
 	case unended && s.ddl.Err != nil:
 		return fmt.Errorf("%w: the file may be cut short", s.ddl.Err)
 	}
-	s.session.printed, s.session.explicitTimestamps = true, true
+	s.session.setDescribed()
+	if database := (change.TableName{Database: s.ddl.Names[0].Database}); s.ddl.Verb == ddl.CreateTable && d.get(database) == nil {
+		d.ForgetDatabase(database.Database) // it exists, so a later CREATE DATABASE IF NOT EXISTS says nothing
+	}
 	d.Apply(s)
 	d.defines = d.defines || s.ddl.Verb == ddl.CreateTable || s.ddl.Verb == ddl.CreateDatabase
 	return nil

@@ -134,7 +134,10 @@ func (e *editor) editColumns() error {
 			return fmt.Errorf("column %.64q: %w", c.Name, err)
 		}
 		if c.Replaces != "" {
-			if i := e.formerly(c.Replaces); i >= 0 && e.fields[i].source == nil {
+			if i := e.formerly(c.Replaces); i >= 0 {
+				if e.fields[i].source != nil {
+					return fmt.Errorf("it redefines column %.64q twice", c.Replaces)
+				}
 				f.was, f.rowEnd = e.fields[i].was, f.rowEnd || e.fields[i].rowEnd
 				e.fields[i] = f
 			}

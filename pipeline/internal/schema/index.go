@@ -14,11 +14,11 @@ import (
 // that the server picks for a unique key depends on the names already taken.
 func (e *editor) editIndexes() error {
 	indexes := e.keptIndexes()
+	kept := len(indexes)
 	for n, index := range e.statement.Indexes {
 		name := cmp.Or(index.Name, index.Parts[0].Column)
 		taken := func(other ddl.Index) bool { return sameName(cmp.Or(other.Name, other.Parts[0].Column), name) }
-		if index.IfNotExists && (slices.ContainsFunc(e.oldIndexes(), taken) && !e.drops(ddl.DropIndex, name) ||
-			slices.ContainsFunc(e.statement.Indexes[:n], taken)) {
+		if index.IfNotExists && (slices.ContainsFunc(e.oldIndexes(), taken) || slices.ContainsFunc(e.statement.Indexes[:n], taken)) {
 			continue
 		}
 		index.Parts = slices.Clone(index.Parts)
@@ -34,10 +34,11 @@ func (e *editor) editIndexes() error {
 		}
 		indexes = append(indexes, index)
 	}
+	added := len(indexes) > kept
 	indexes = withoutNeedlessForeign(indexes)
 	for i := range indexes {
 		if indexes[i].Name == "" {
-			indexes[i].Name = freeName(cmp.Or(indexes[i].Parts[0].Column, "functional_index"), indexes)
+			indexes[i].Name = freeName(indexes[i], indexes)
 		}
 		if indexes[i].Name == ddl.Primary {
 			for _, f := range e.indexFields(indexes[i]) {
@@ -48,9 +49,25 @@ func (e *editor) editIndexes() error {
 	for i := range indexes {
 		indexes[i].Hash = e.hashed(indexes[i])
 	}
-	slices.SortStableFunc(indexes, func(a, b ddl.Index) int { return e.rank(a) - e.rank(b) })
+	if e.sortsIndexes(indexes, added) {
+		slices.SortStableFunc(indexes, func(a, b ddl.Index) int { return e.rank(a) - e.rank(b) })
+	}
 	e.layout.Indexes = indexes
+	if e.MariaDB {
+		e.layout.ForeignKeys = append(slices.DeleteFunc(slices.Clone(e.layout.ForeignKeys), func(name string) bool {
+			return e.drops(ddl.DropForeignKey, name) || e.drops(ddl.DropConstraint, name)
+		}), e.statement.ForeignKeys...)
+	}
 	return nil
+}
+
+// sortsIndexes is false where MariaDB lets the order stand: in its own
+// description, and unless an index is added or the key loses a column.
+func (e *editor) sortsIndexes(indexes []ddl.Index, added bool) bool {
+	if !e.MariaDB || slices.IndexFunc(indexes, func(index ddl.Index) bool { return index.Name == ddl.Primary }) > 0 {
+		return true
+	}
+	return added && !e.described || slices.ContainsFunc(e.old.Key, func(i int) bool { return e.successor(e.old.Columns[i].Name) < 0 })
 }
 
 // oldIndexes makes one up from the key of a table that came from row metadata.
@@ -72,7 +89,8 @@ func (e *editor) oldIndexes() []ddl.Index {
 func (e *editor) keptIndexes() []ddl.Index {
 	var kept []ddl.Index
 	for _, index := range e.oldIndexes() {
-		if e.drops(ddl.DropIndex, index.Name) || index.Unique && e.drops(ddl.DropConstraint, index.Name) {
+		shadowed := slices.ContainsFunc(e.old.layout.ForeignKeys, func(name string) bool { return sameName(name, index.Name) })
+		if e.drops(ddl.DropIndex, index.Name) || index.Unique && !shadowed && e.drops(ddl.DropConstraint, index.Name) {
 			continue
 		}
 		for _, edit := range e.statement.Edits {
@@ -124,7 +142,11 @@ func withoutNeedlessForeign(indexes []ddl.Index) []ddl.Index {
 	return kept
 }
 
-func freeName(base string, indexes []ddl.Index) string {
+func freeName(unnamed ddl.Index, indexes []ddl.Index) string {
+	base := unnamed.Parts[0].Column
+	if slices.Contains(unnamed.Parts, ddl.Part{}) {
+		base = "functional_index"
+	}
 	name := base
 	for n := 2; sameName(name, ddl.Primary) || slices.ContainsFunc(indexes, func(index ddl.Index) bool { return sameName(index.Name, name) }); n++ {
 		name = base + "_" + strconv.Itoa(n)
@@ -155,14 +177,13 @@ func (e *editor) rank(index ddl.Index) int {
 	case index.Name == ddl.Primary:
 		return 0
 	case index.Fulltext && !e.MariaDB:
-		return 10
+		return 7
 	case !index.Unique:
-		return 9
+		return 6
+	case index.Hash:
+		return 5
 	}
 	rank := 1
-	if index.Hash {
-		rank += 4
-	}
 	if !e.identifies(index) {
 		rank += 2
 	}

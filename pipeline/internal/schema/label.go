@@ -1,9 +1,13 @@
 package schema
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
@@ -24,7 +28,10 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) {
 		label := token.Text
 		if token.Kind == lex.Bytes {
 			label = fromBytes(f.Charset, label)
-		} else if e.connection != nil {
+		} else if e.threeByteClient {
+			label = withBadBytes(label)
+		}
+		if token.Kind == lex.String && e.connection != nil {
 			label = narrow(e.connection.Name, label)
 		}
 		if set != binary {
@@ -38,13 +45,27 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) {
 	f.declareLabels()
 }
 
+// withBadBytes puts a '?' for each byte of a character that utf8mb3 lacks.
+func withBadBytes(text string) string {
+	var result []rune
+	for _, r := range text {
+		if r > 0xFFFF {
+			result, r = append(result, '?', '?', '?'), '?'
+		}
+		result = append(result, r)
+	}
+	return string(result)
+}
+
+// convertLabels applies CONVERT TO, which does not convert labels: every server
+// keeps their bytes and reads them in the new character set.
 func (e *editor) convertLabels(f *field) {
 	if f.Charset == "" {
 		return
 	}
 	labels := make([]string, len(f.Labels))
 	for i, label := range f.Labels {
-		labels[i] = narrow(e.convertTo, label)
+		labels[i] = fromBytes(e.convertTo, toBytes(f.Charset, label))
 	}
 	if f.Labels, f.Charset = labels, e.convertTo; e.convertTo == binary {
 		f.Charset = ""
@@ -64,7 +85,7 @@ func (f *field) declareLabels() {
 
 // fromBytes reads bytes as text of a character set, padded in front to whole code units.
 func fromBytes(set, bytes string) string {
-	if set == "" {
+	if set == "" || set == binary {
 		return lex.ToUTF8(nil, bytes)
 	}
 	unit := 1
@@ -75,6 +96,32 @@ func fromBytes(set, bytes string) string {
 		unit = 4
 	}
 	return lex.ToUTF8(charset.Lookup(set), strings.Repeat("\x00", (unit-len(bytes)%unit)%unit)+bytes)
+}
+
+// toBytes writes text in a character set that can hold it.
+func toBytes(set, text string) string {
+	var encoded string
+	switch set {
+	case "utf8mb3", "utf8mb4":
+		return text
+	case "ucs2", "utf16":
+		encoded, _ = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(text)
+	case "utf16le":
+		encoded, _ = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(text)
+	case "utf32":
+		encoded, _ = utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM).NewEncoder().String(text)
+	default:
+		var codes strings.Builder
+		for _, r := range text {
+			if r < utf8.RuneSelf {
+				codes.WriteRune(r)
+			} else {
+				codes.WriteString(cmp.Or(repertoire(set)[r], "?"))
+			}
+		}
+		return codes.String()
+	}
+	return encoded
 }
 
 func holdsAllUnicode(set string) bool {

@@ -42,6 +42,8 @@ type layout struct {
 	Engine  string       `json:"engine,omitempty"`
 	Indexes []ddl.Index  `json:"indexes,omitempty"` // in the server's order
 	Periods []ddl.Period `json:"periods,omitempty"`
+	// ForeignKeys are kept for MariaDB, whose DROP CONSTRAINT prefers one to a unique key of its name.
+	ForeignKeys []string `json:"foreign_keys,omitempty"`
 	// Hashes is the number of DB_ROW_HASH columns, and MaxHashes how many there could be.
 	Hashes    int `json:"hashes,omitempty"`
 	MaxHashes int `json:"max_hashes,omitempty"`

@@ -23,10 +23,6 @@ type Server struct {
 
 func (s Server) mysqlSince(version int) bool { return !s.MariaDB && s.Version >= version }
 
-func (s Server) explicitTimestamps() bool {
-	return s.mysqlSince(80002) || s.MariaDB && s.Version >= 101000
-}
-
 func (s Server) fold(name change.TableName) change.TableName {
 	if s.LowerCaseNames == 0 {
 		return name
@@ -92,7 +88,7 @@ func (t *Tracker) Table(name change.TableName) (*Table, error) {
 func (t *Tracker) Define(name change.TableName, showCreateTable string) error {
 	dialect := lex.Dialect{MariaDB: t.server.MariaDB, Mode: lex.ANSIQuotes}
 	s := parse(t.server, dialect, name.Database, showCreateTable)
-	s.session.printed, s.session.explicitTimestamps = true, true
+	s.session.setDescribed()
 	e := unknown("the server's description of it is no CREATE TABLE")
 	if s.ddl != nil && s.ddl.Verb == ddl.CreateTable {
 		e = t.created(s, name)

@@ -12,8 +12,8 @@ var (
 		"SECONDARY_LOAD", "SECONDARY_UNLOAD",
 	}
 	idleClauses = []string{
-		"ALTER INDEX", "ALTER KEY", "ALTER CHECK", "ALTER CONSTRAINT", "DROP CHECK", "DROP FOREIGN KEY",
-		"DROP PERIOD FOR SYSTEM_TIME", "DROP PERIOD IF EXISTS FOR SYSTEM_TIME", "DISABLE KEYS", "ENABLE KEYS", "DISCARD TABLESPACE",
+		"ALTER INDEX", "ALTER KEY", "ALTER CHECK", "ALTER CONSTRAINT", "DROP CHECK",
+		"DROP PERIOD FOR SYSTEM_TIME", "DROP PERIOD IF EXISTS FOR SYSTEM_TIME", "DISCARD TABLESPACE",
 		"IMPORT TABLESPACE", "FORCE", "WITH VALIDATION", "WITHOUT VALIDATION",
 	}
 	// These take a value, with or without an equals sign.
@@ -36,8 +36,31 @@ func (r reader) alterTable() {
 		r.Kind = change.DropIndex
 	}
 	for !r.Done() && !r.At(partitionClauses...) {
-		r.alterClause()
+		switch {
+		case r.Take("DISABLE KEYS", "ENABLE KEYS"):
+		case r.newTableName():
+		default:
+			r.Redefines = true
+			r.alterClause()
+		}
 		r.Take(",")
+	}
+}
+
+func (r reader) newTableName() bool {
+	if r.At("RENAME COLUMN", "RENAME INDEX", "RENAME KEY") || !r.Take("RENAME TO", "RENAME AS", "RENAME =", "RENAME") {
+		return false
+	}
+	r.RenameTo, r.Kind = r.tableName(), change.RenameTable
+	return true
+}
+
+// salvageNewName looks past a clause that was not understood for a new name of the table.
+func (r reader) salvageNewName() {
+	for r.Resume(); !r.Done(); {
+		if !r.newTableName() {
+			r.Next()
+		}
 	}
 }
 
@@ -72,8 +95,6 @@ func (r reader) alterClause() {
 		r.rename(RenameColumn)
 	case r.Take("RENAME INDEX", "RENAME KEY"):
 		r.rename(RenameIndex)
-	case r.Take("RENAME TO", "RENAME AS", "RENAME =", "RENAME"):
-		r.RenameTo, r.Kind = r.tableName(), change.RenameTable
 	case r.Take("CONVERT TO"):
 		for r.charsetOption(&r.ConvertTo) {
 		}
@@ -110,6 +131,8 @@ func (r reader) drop() {
 		r.edit(Edit{Action: DropIndex, IfExists: r.Take("IF EXISTS"), Name: r.columnName()})
 	case r.Take("CONSTRAINT"):
 		r.edit(Edit{Action: DropConstraint, IfExists: r.Take("IF EXISTS"), Name: r.Name()})
+	case r.Take("FOREIGN KEY"):
+		r.edit(Edit{Action: DropForeignKey, IfExists: r.Take("IF EXISTS"), Name: r.Name()})
 	case r.Take("PERIOD FOR", "PERIOD IF EXISTS FOR"):
 		r.edit(Edit{Action: DropPeriod, Name: r.Name()})
 	default:

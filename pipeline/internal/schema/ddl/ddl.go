@@ -41,6 +41,11 @@ type Statement struct {
 	StartsTransaction                bool
 	Selects                          bool // CREATE TABLE ... SELECT
 
+	// Redefines is false for an ALTER that only renames the table or switches its keys on or off.
+	Redefines bool
+	// ForeignKeys are the names given to new foreign keys.
+	ForeignKeys []string
+
 	Like     change.TableName
 	RenameTo change.TableName
 	// Detached is the table that a partition becomes, and Attached the one that becomes a partition.
@@ -142,6 +147,7 @@ const (
 	SetDefault
 	DropIndex
 	DropConstraint
+	DropForeignKey
 	RenameIndex
 	DropPeriod
 )
@@ -152,9 +158,4 @@ type Edit struct {
 	Name, To string
 	Default  Default
 	IfExists bool
-}
-
-// Idle reports whether an ALTER has no clause on columns, keys or the options that matter.
-func (s *Statement) Idle() bool {
-	return len(s.Columns)+len(s.Indexes)+len(s.Edits)+len(s.Periods) == 0 && s.Options == Options{}
 }

@@ -29,7 +29,9 @@ func (r reader) element(ifNotExists bool) {
 		r.Indexes = append(r.Indexes, index)
 	case r.Take("FOREIGN KEY"):
 		index := r.index(Index{Foreign: true})
-		index.Name = cmp.Or(constraint, index.Name)
+		if index.Name = cmp.Or(constraint, index.Name); index.Name != "" {
+			r.ForeignKeys = append(r.ForeignKeys, index.Name)
+		}
 		r.Indexes = append(r.Indexes, index)
 	case r.At("UNIQUE", "FULLTEXT", "SPATIAL", "INDEX", "KEY", "VECTOR INDEX", "VECTOR KEY"):
 		index := r.indexKind()
@@ -116,7 +118,7 @@ func (r reader) atCreateIndex() bool {
 
 func (r reader) createIndex() {
 	r.Take("CREATE OR REPLACE", "CREATE")
-	r.Verb, r.Kind = AlterTable, change.CreateIndex
+	r.Verb, r.Kind, r.Redefines = AlterTable, change.CreateIndex, true
 	index := r.indexKind()
 	r.indexHead(&index)
 	r.Expect("ON")
@@ -129,7 +131,7 @@ func (r reader) createIndex() {
 }
 
 func (r reader) dropIndex() {
-	r.Verb, r.Kind = AlterTable, change.DropIndex
+	r.Verb, r.Kind, r.Redefines = AlterTable, change.DropIndex, true
 	r.edit(Edit{Action: DropIndex, IfExists: r.Take("IF EXISTS"), Name: r.Name()})
 	r.Expect("ON")
 	r.subject()

@@ -56,6 +56,8 @@ func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement
 	if r.Statement.Err = c.Err(); r.Statement.Err == nil {
 		r.Statement.Err = parseColumns(r.Columns, d)
 		r.addColumnIndexes()
+	} else if r.Verb == AlterTable && len(r.Names) > 0 {
+		r.salvageNewName()
 	}
 	return r.Statement
 }

@@ -36,6 +36,9 @@ func (c *Cursor) Fail(format string, args ...any) {
 	}
 }
 
+// Resume forgets the error, and goes on from where it was met.
+func (c *Cursor) Resume() { c.err = nil }
+
 // Unexpected fails at the next token. It does not quote literals, which may be secret.
 func (c *Cursor) Unexpected() {
 	switch token := c.Peek(0); token.Kind {

@@ -1,0 +1,16 @@
+-- After SET NAMES, statements are sent in that character set.
+SET NAMES latin1
+CREATE TABLE `café` (id INT PRIMARY KEY, größe ENUM('groß','Köln') DEFAULT 'Köln') CHARSET=utf8mb4
+CREATE TABLE `thé` SELECT * FROM `café`
+DROP TABLE `café`
+SET NAMES gbk
+CREATE TABLE `订单` (id INT PRIMARY KEY, `状态` ENUM('新建','乗') COMMENT '乗', `乣` INT, 乗 INT) CHARSET=utf8mb4
+CREATE TABLE 副本 SELECT * FROM 订单
+DROP TABLE 订单
+SET NAMES sjis
+CREATE TABLE 表 (a ENUM('表', 'ｱ', 'ソ')) CHARSET=utf8mb4
+SET NAMES utf8
+CREATE TABLE three (a ENUM('é', '🍎')) CHARSET=utf8mb4
+SET NAMES utf8mb4
+SET character_set_connection = latin1
+CREATE TABLE lossy (a ENUM('é', '雪')) CHARSET=utf8mb4
