@@ -50,6 +50,7 @@ func (f *follower) follow(ctx context.Context) error {
 		case lost == nil || ctx.Err() != nil:
 			return nil
 		}
+		f.observer.lost(together(lost, refused))
 		f.log.Warn("the source is away", "error", together(lost, refused), "wait", wait)
 		select {
 		case <-time.After(wait/2 + rand.N(wait)):
@@ -120,6 +121,7 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 		config.Destinations = append(config.Destinations, pipeline.Destination{Sink: sink, Held: sink.held})
 	}
 	f.log.Info("streaming", "source", address, "position", from.Position, "gtids", from.GTIDs)
+	f.observer.streaming(address, src)
 	return pipeline.Run(ctx, config)
 }
 

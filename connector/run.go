@@ -30,11 +30,16 @@ type RunOptions struct {
 // Run streams changes from each sink's checkpoint, and waits out outages of
 // either end. Cancelling ctx finishes the batch under way and returns nil.
 // Binlog files are streamed to their end.
-func Run(ctx context.Context, config Config, options RunOptions) error {
+func Run(ctx context.Context, config Config, options RunOptions) (err error) {
 	s, err := newStream(config, options.Log)
 	if err != nil {
 		return err
 	}
+	ended, err := s.observe(ctx, options)
+	if err != nil {
+		return together(err, s.stop())
+	}
+	defer func() { ended(err) }()
 	running, cancel := context.WithCancel(ctx)
 	defer cancel()
 	failure := make(chan error, 1)

@@ -31,10 +31,11 @@ type stream struct {
 	addresses []source.Address
 	options   source.Options
 
-	sinks  []*sink
-	missed *filedump.Missed
-	lock   *flock.Flock
-	stats  pipeline.Stats
+	sinks    []*sink
+	missed   *filedump.Missed
+	lock     *flock.Flock
+	stats    pipeline.Stats
+	observer observer
 
 	// failures receives the first error that a sender meets outside Send.
 	failures chan error
@@ -45,7 +46,8 @@ type stream struct {
 // lost the source.
 type sink struct {
 	sinks.Sender
-	held *change.Checkpoint
+	held     *change.Checkpoint
+	observer *observer
 }
 
 func (s *sink) Send(ctx context.Context, batch *change.Batch) error {
@@ -53,6 +55,7 @@ func (s *sink) Send(ctx context.Context, batch *change.Batch) error {
 		return s.explain(err)
 	}
 	s.held = batch.Checkpoint
+	s.observer.sent(s, batch)
 	return nil
 }
 
@@ -86,7 +89,7 @@ func newStream(config Config, log *slog.Logger) (s *stream, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("sink %s: %w", sinkConfig.Common().Name, err)
 		}
-		s.sinks = append(s.sinks, &sink{Sender: sender})
+		s.sinks = append(s.sinks, &sink{Sender: sender, observer: &s.observer})
 	}
 	return s, nil
 }
@@ -143,7 +146,9 @@ func (s *stream) start(ctx context.Context) error {
 	errs := make([]error, len(s.sinks))
 	for i, sink := range s.sinks {
 		starts.Go(func() (err error) {
-			if sink.held, err = sink.Start(ctx); !errors.Is(err, context.Canceled) {
+			if sink.held, err = sink.Start(ctx); err == nil {
+				s.observer.started(sink, sink.held)
+			} else if !errors.Is(err, context.Canceled) {
 				errs[i] = sink.explain(err)
 			}
 			return err
