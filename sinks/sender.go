@@ -74,4 +74,8 @@ type Env struct {
 	Stopping <-chan struct{}
 	// Fail stops the stream from outside Send, for work in the background.
 	Fail func(error)
+	// Topic tells a format the topic of a table's rows, or of DDL for the zero
+	// name. A sink that has topics sets it for its encoders. If it is nil they
+	// are "{name}.{database}.{table}" and "{name}.ddl".
+	Topic func(change.TableName) string
 }
