@@ -2,18 +2,59 @@ package sinks
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
 )
 
-// CanalOptions tunes its formats.
-type CanalOptions struct{}
+// CanalOptions tunes canal-json and canal-protobuf.
+type CanalOptions struct {
+	// TimeZone is the zone in which TIMESTAMP values are written: a name such as
+	// Asia/Shanghai or an offset such as +08:00. Canal uses that of its JVM.
+	TimeZone string `yaml:"time_zone"`
+	// NullKeys leaves records without keys, as Canal does.
+	NullKeys bool `yaml:"null_keys"`
+	// KeyChange says what an update of the key becomes: "split", a deletion and
+	// an insertion, or one "update" under the new key, as with Canal.
+	KeyChange string `yaml:"key_change" enum:"split,update"`
+	// GTID is "empty", as with canal.instance.gtidon=false, "transaction" for the
+	// GTID of each change, or "absent" for no such member, as before Canal 1.1.7.
+	GTID string `yaml:"gtid" enum:"empty,transaction,absent"`
+	// TransactionEntries makes canal-protobuf enclose the rows of a transaction
+	// in TRANSACTIONBEGIN and TRANSACTIONEND entries, as Canal does when it has
+	// neither dynamicTopic nor partitionHash.
+	TransactionEntries bool `yaml:"transaction_entries"`
+}
 
-func defaultCanal() CanalOptions { return CanalOptions{} }
+func defaultCanal() CanalOptions {
+	return CanalOptions{TimeZone: "UTC", KeyChange: "split", GTID: "empty"}
+}
 
-func (e *Encoding) validateCanal() error { return nil }
+func (e *Encoding) validateCanal() error {
+	faults := []error{
+		checkChoice("canal.key_change", e.Canal.KeyChange, "split", "update"),
+		checkChoice("canal.gtid", e.Canal.GTID, "empty", "transaction", "absent"),
+	}
+	if _, err := canal.LoadZone(e.Canal.TimeZone); err != nil {
+		faults = append(faults, &KeyError{"canal.time_zone", err})
+	}
+	if name := fold(e.Format); e.Canal.NullKeys && e.Tombstones && (name == "canal-json" || name == "canal-protobuf") {
+		faults = append(faults, &KeyError{"canal.null_keys", errors.New("a tombstone needs a key: turn off null_keys or tombstones")})
+	}
+	return errors.Join(faults...)
+}
 
 func (e *Encoding) newCanalJSON(Env) change.Encoder { return canal.NewEncoder(e.options()) }
 
 func (e *Encoding) newCanalProtobuf(Env) change.Encoder { return invalidEncoder{errors.ErrUnsupported} }
+
+// checkChoice refuses a word that is neither empty nor one of the choices.
+func checkChoice(key, word string, choices ...string) error {
+	if fold(word) == "" || slices.Contains(choices, fold(word)) {
+		return nil
+	}
+	return &KeyError{key, fmt.Errorf("unknown value %q: use one of %s", word, strings.Join(choices, ", "))}
+}
