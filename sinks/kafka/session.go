@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,6 +12,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 )
+
+// unfencedPause is how long a process that cannot be fenced may have been idle or
+// frozen before it looks for a successor ahead of its next write.
+const unfencedPause = time.Second
 
 // session is one client's run of commits. It knows the state topic's content for
 // as long as every commit succeeds, and is thrown away when one does not.
@@ -22,13 +27,14 @@ type session struct {
 	// interleaved is set when another writer may have been at the state topic.
 	interleaved bool
 	stateEnd    int64 // where our next record in the state topic should land
+	committed   time.Time
 }
 
 func (s *sink) newSession(owner string) (*session, error) {
 	var options []kgo.Opt
 	if s.transactional() {
 		options = append(options, kgo.TransactionalID(s.transactionalID), kgo.TransactionTimeout(s.longestWait()),
-			kgo.ConcurrentTransactionsBackoff(backoff(0)/2))
+			kgo.ConcurrentTransactionsBackoff(3*time.Millisecond))
 	}
 	p, err := s.newProducer(options...)
 	if err != nil {
@@ -137,6 +143,10 @@ func (c *session) commit(batch *change.Batch, suspect string) (int, error) {
 		if err := c.client.BeginTransaction(); err != nil {
 			return -1, fmt.Errorf("beginning a transaction: %w", err)
 		}
+	} else if time.Since(c.committed) > unfencedPause {
+		if err := c.checkOwner(); err != nil {
+			return -1, err
+		}
 	}
 	if i, err := c.produce(batch.Records, suspect); err != nil {
 		return i, err
@@ -150,6 +160,7 @@ func (c *session) commit(batch *change.Batch, suspect string) (int, error) {
 		}
 		c.stateEnd++ // the marker
 	}
+	c.committed = time.Now()
 	return -1, nil
 }
 

@@ -53,7 +53,7 @@ func (s *KafkaSender) startFromLocalCopy(local *change.Checkpoint, cause error) 
 		return nil, err
 	}
 	s.sink.env.Log.Warn("Kafka is away: starting from the local copy of its checkpoint", "position", local.Position.String(), "error", cause)
-	s.writer.resume(local)
+	s.writer.resume(local, nil)
 	s.writer.goOnUnconnected()
 	if s.fallback.enabled() {
 		s.fallback.resume(local, cause)
@@ -64,7 +64,7 @@ func (s *KafkaSender) startFromLocalCopy(local *change.Checkpoint, cause error) 
 func (s *KafkaSender) startFromFallback(ctx context.Context, tail *change.Checkpoint) (*change.Checkpoint, error) {
 	f := s.fallback
 	s.sink.env.Log.Info("the fallback holds changes: new ones queue behind them", "dir", f.fallbackDir(), "position", tail.Position.String())
-	s.writer.resume(f.queue.Base())
+	s.writer.resume(f.queue.Base(), tail)
 	f.resume(tail, errNotYetReached)
 
 	waiting, cancel := context.WithTimeout(ctx, firstContact)

@@ -55,11 +55,12 @@ func (w *writer) connect(ctx context.Context) (*change.Checkpoint, error) {
 	return w.session.state.checkpoint, nil
 }
 
-// resume says that batches will continue from a checkpoint that Kafka has not confirmed.
-func (w *writer) resume(from *change.Checkpoint) {
+// resume says that batches will continue from a checkpoint that Kafka has not
+// confirmed, and that an earlier process may have committed as far as inDoubt.
+func (w *writer) resume(from, inDoubt *change.Checkpoint) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.from, w.bound = from, true
+	w.from, w.inDoubt, w.bound = from, inDoubt, true
 }
 
 // goOnUnconnected makes the first claim depend on nobody else having made one.
@@ -87,9 +88,10 @@ func (w *writer) ensureSession(ctx context.Context) error {
 	if w.closed {
 		return sinks.ErrStopped
 	}
-	if w.session != nil {
+	if w.session != nil && w.session.ctx.Err() == nil {
 		return nil
 	}
+	w.drop()
 	c, err := w.newSession(w.claim.ID)
 	if err != nil {
 		return err

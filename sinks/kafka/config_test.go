@@ -1,0 +1,53 @@
+package kafka
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+func validConfig() *Config {
+	c := NewConfig()
+	c.Brokers = []string{"one:9092, two", "[::1]:9092"}
+	return c
+}
+
+func TestValidate(t *testing.T) {
+	must(t, validConfig().Validate())
+	compact := map[string]string{cleanupPolicy: "compact"}
+	for _, c := range []struct {
+		key  string
+		edit func(*Config)
+	}{
+		{"brokers", func(c *Config) { c.Brokers = []string{" "} }},
+		{"brokers", func(c *Config) { c.Brokers = []string{"kafka://one:9092"} }},
+		{"brokers", func(c *Config) { c.Brokers = []string{"one:99999"} }},
+		{"topic", func(c *Config) { c.Topic = "{db}.{table}" }},
+		{"ddl", func(c *Config) { c.DDL = "both" }},
+		{"ddl", func(c *Config) { c.DDL, c.TopicConfig = ddlInline, compact }},
+		{"partitions", func(c *Config) { c.Partitions = -1 }},
+		{"replication_factor", func(c *Config) { c.ReplicationFactor = 1 << 15 }},
+		{"max_record_size", func(c *Config) { c.MaxRecordSize = sinks.GiB }},
+		{"send_timeout", func(c *Config) { c.SendTimeout = 5 }},
+		{"state_topic", func(c *Config) { c.StateTopic = "my state" }},
+		{"tombstones", func(c *Config) { c.Topic, c.Tombstones = "all", true }},
+		{"tombstones", func(c *Config) { c.Topic, c.Tombstones, c.KeyInclude = "{table}", true, []string{"table"} }},
+		{"topic_config", func(c *Config) { c.Topic, c.TopicConfig = "{database}", compact }},
+		{"topic_config", func(c *Config) { c.TopicConfig = map[string]string{maxMessageBytes: "8MB"} }},
+		{"format", func(c *Config) { c.Format = "xml" }},
+	} {
+		config := validConfig()
+		c.edit(config)
+		if fault, ok := errors.AsType[*sinks.KeyError](config.Validate()); !ok || fault.Key != c.key {
+			t.Errorf("got %v, want a fault in %s", fault, c.key)
+		}
+	}
+}
+
+func TestStateNeedsATopicOfItsOwn(t *testing.T) {
+	c := validConfig()
+	c.Topic, c.StateTopic = "{name}.all", "s_all"
+	_, err := c.NewSender(sinks.Env{Stream: "s"})
+	expectError(t, err, "state_topic")
+}

@@ -1,0 +1,287 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// saveFiles returns a function that puts the machine's files back as they are
+// now, which is what a crash at this moment would have left.
+func (r *rig) saveFiles() (restore func()) {
+	saved := filepath.Join(r.t.TempDir(), "saved")
+	must(r.t, os.CopyFS(saved, os.DirFS(r.env.StateDir)))
+	return func() { r.env.StateDir = saved }
+}
+
+func TestOutageWithRestart(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().upTo(2).send()
+	r.freeze()
+	p.definitions = p.definitions.With(map[string]string{"shop.orders": "altered"})
+	p.upTo(4).send().upTo(6).send()
+	if p.Err() == nil || p.FallbackSize() == 0 {
+		t.Errorf("with Kafka away, Err is %v and the fallback has %d bytes", p.Err(), p.FallbackSize())
+	}
+	if progress, err := r.newProcess().Inspect(t.Context()); err == nil || progress.Fallback.Position != position(7) {
+		t.Errorf("Inspect gave %+v, %v", progress, err)
+	}
+	p.stop()
+
+	if p = r.start(); p.next != 7 {
+		t.Fatalf("the stream resumes at %d, want the fallback's tail, 7", p.next)
+	}
+	p.upTo(8).send()
+	r.thaw()
+	p.upTo(9).send().flush().upTo(10).send()
+	if p.Err() != nil || p.FallbackSize() != 0 {
+		t.Errorf("after draining, Err is %v and the fallback has %d bytes", p.Err(), p.FallbackSize())
+	}
+	r.expectUpTo(10)
+	if got := r.startElsewhere().definitions.Get("shop.orders"); got != "altered" {
+		t.Errorf("the definition is %q", got)
+	}
+}
+
+func TestCommitInFlightWhenKafkaFroze(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		t.Run(map[bool]string{false: "running", true: "restarted"}[restart], func(t *testing.T) {
+			r := newOutageRig(t)
+			p := r.start().upTo(2).send()
+			r.loseCommitReply(r.freeze)
+			// Only its batch's checkpoint can tell that Kafka has a snapshot row.
+			p.upTo(3).encode(&change.Event{Op: change.Read, Table: orders, After: row(4, "")}).send().upTo(6).send()
+			if restart {
+				p.stop()
+				p = r.start()
+			}
+			r.thaw()
+			p.upTo(7).send().flush()
+			r.expectUpTo(7)
+		})
+	}
+}
+
+func TestCrashWhileDraining(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().upTo(1).send()
+	r.freeze()
+	p.upTo(3).send().upTo(5).send()
+	restore := r.saveFiles()
+	r.thaw()
+	p.flush().upTo(6).send().stop()
+	restore()
+	r.start().upTo(8).send().flush()
+	r.expectUpTo(8)
+}
+
+func TestStartFromLocalCopyThatTrails(t *testing.T) {
+	for name, cuts := range map[string][]int{"Kafka is inside a batch": {4, 9}, "the fallback ends before Kafka": {4}, "nothing is sent": {}} {
+		t.Run(name, func(t *testing.T) {
+			r := newOutageRig(t)
+			p := r.start().upTo(2).send()
+			restore := r.saveFiles()
+			p.upTo(7).send().stop()
+			restore()
+
+			r.freeze()
+			if p = r.start(); p.next != 3 {
+				t.Fatalf("the stream resumes at %d, want 3", p.next)
+			}
+			for _, n := range cuts {
+				p.upTo(n).send()
+			}
+			r.thaw()
+			p.flush().upTo(5).send()
+			if progress, err := p.Inspect(t.Context()); err != nil || progress.Checkpoint.Position.Offset < 8 {
+				t.Errorf("Kafka's checkpoint went back to %+v (%v)", progress.Checkpoint, err)
+			}
+			p.upTo(10).send()
+			r.expectUpTo(10)
+		})
+	}
+}
+
+func TestEachStartWithoutKafkaRaisesSeq(t *testing.T) {
+	r := newOutageRig(t)
+	r.start().upTo(2).send().stop()
+	r.freeze()
+	first := r.start()
+	first.stop()
+	if second := r.start(); second.seq < first.seq+seqGap {
+		t.Errorf("seq %d follows %d", second.seq, first.seq)
+	}
+}
+
+func TestStartWaitsWithoutUsableCopy(t *testing.T) {
+	for name, prepare := range map[string]func(*rig){
+		"state wiped": func(r *rig) { r.startElsewhere().upTo(2).send().stop() },
+		"crash during a snapshot": func(r *rig) {
+			p := r.start().upTo(1).send()
+			r.loseCommitReply(func() { go func() { _ = p.Stop() }() })
+			_ = p.encode(&change.Event{Op: change.Read, Table: orders, After: row(2, "")}).trySend(r.t.Context())
+			p.stop()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newOutageRig(t)
+			r.env.SemiSync = false
+			prepare(r)
+			r.freeze()
+			p, started := r.newProcess(), make(chan error)
+			go func() { started <- p.start() }()
+			eventually(t, "a failed attempt", func() bool { return p.AbstractSender.Counts().Failures > 0 })
+			r.thaw()
+			if must(t, <-started); p.next != 3 {
+				t.Errorf("the stream resumes at %d, want 3", p.next)
+			}
+		})
+	}
+}
+
+func TestStartDuringOutageYieldsToLaterClaim(t *testing.T) {
+	r := newOutageRig(t)
+	r.start().upTo(2).send().stop()
+	r.env.SemiSync = false
+	successor := r.startElsewhere().upTo(3).send()
+	r.freeze()
+	late := r.start().upTo(4).send()
+	r.thaw()
+	if err := <-r.failed; !errors.Is(err, ErrReplaced) {
+		t.Fatalf("the late process failed with %v", err)
+	}
+	if successor.send(); successor.Counts().Failures > 0 {
+		t.Error("the successor was fenced")
+	}
+	late.stop()
+	successor.stop()
+
+	r.start().upTo(5).send().flush() // with Kafka there, a start takes the stream back
+	r.expectUpTo(5)
+}
+
+func TestKafkaBehindTheFallbackKeepsIt(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().upTo(5).send()
+	r.freeze()
+	p.upTo(7).send().stop()
+	r.thaw()
+	rewinder := r.startElsewhere()
+	rewinder.next = 2
+	rewinder.send().stop()
+
+	p = r.newProcess()
+	err := p.start()
+	if err == nil { // Kafka took too long for Start
+		err = <-r.failed
+	}
+	expectError(t, err, "is at binlog.000001:2", "from binlog.000001:6", "Nothing has been discarded")
+	p.stop()
+	if progress, err := r.newProcess().Inspect(t.Context()); err != nil || progress.Fallback == nil {
+		t.Errorf("the fallback is gone (%v)", err)
+	}
+}
+
+func TestBusySourceCannotStarveTheDrainer(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().upTo(1).send()
+	r.freeze()
+	p.upTo(2).send()
+	r.ControlKey(kmsg.EndTxn.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		time.Sleep(50 * time.Millisecond) // many appends long
+		return nil, nil, false
+	})
+	r.thaw()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	eventually(t, "sending to be direct", func() bool { return p.upTo(p.next).send().Flush(ended) == nil })
+	r.expectUpTo(p.next - 1)
+}
+
+func TestFullFallback(t *testing.T) {
+	fill := func(r *rig) *process {
+		r.config.Fallback.MaxSize = 64 * sinks.KiB
+		p := r.start().upTo(1).send()
+		r.freeze()
+		note := strings.Repeat("x", 40<<10)
+		return p.insert(orders, note).send().insert(orders, note)
+	}
+	t.Run("blocks", func(t *testing.T) {
+		r := newOutageRig(t)
+		p := fill(r)
+		cause, wait := p.blocked()
+		expectError(t, cause, "fallback.max_size")
+		r.thaw()
+		wait()
+		p.flush()
+		r.expectUpTo(3)
+	})
+	t.Run("misses", func(t *testing.T) {
+		r := newOutageRig(t)
+		r.config.CanMissEvent = true
+		p := fill(r).send().upTo(4).send()
+		r.thaw()
+		if p.flush(); len(r.missed) != 1 || r.missed[0].Tx.Position != position(3) {
+			t.Errorf("%d records were missed, want the third", len(r.missed))
+		}
+		r.expectRows(ordersTopic, 1, 2, 4)
+	})
+}
+
+func TestFallbackThatIsTurnedOffIsStillDrained(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().upTo(1).send()
+	r.freeze()
+	p.upTo(3).send().stop()
+	r.thaw()
+	r.config.Fallback.MaxSize = 0
+	r.start().upTo(4).send().flush()
+	r.expectUpTo(4)
+}
+
+func TestDeniedAccessIsAnOutage(t *testing.T) {
+	r := newOutageRig(t)
+	r.config.CanMissEvent = true
+	p := r.start().upTo(1).send()
+	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: ordersTopic, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	p.upTo(3).send()
+	eventually(t, "the drainer's tries to be used up", func() bool { return p.fallback.retry.Err() != nil })
+	fault.Remove()
+	p.flush()
+	r.expectUpTo(3)
+}
+
+func TestOversizeRecordInTheFallbackIsMissedAlone(t *testing.T) {
+	r := newOutageRig(t)
+	r.config.OnOversize, r.config.MaxRecordSize = oversizeMiss, sinks.KiB
+	p := r.start().upTo(1).send()
+	r.loseCommitReply(r.freeze)
+	p.upTo(2).send().upTo(3).insert(orders, strings.Repeat("x", 2000)).upTo(5).send()
+	r.thaw()
+	if p.flush(); p.Counts().Missed != 1 {
+		t.Errorf("%d records were missed", p.Counts().Missed)
+	}
+	r.expectRows(ordersTopic, 1, 2, 3, 5)
+}
+
+func TestStopEndsASendToAFrozenBroker(t *testing.T) {
+	r := newRig(t)
+	r.config.SendTimeout = time.Hour
+	p := r.start().upTo(1).send().upTo(2)
+	r.freeze()
+	time.AfterFunc(50*time.Millisecond, func() { _ = p.Stop() })
+	if err := p.trySend(t.Context()); !errors.Is(err, sinks.ErrStopped) {
+		t.Errorf("Send returned %v", err)
+	}
+}

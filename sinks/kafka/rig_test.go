@@ -1,0 +1,228 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+const (
+	ordersTopic = "s.shop.orders"
+	stateTopic  = "_millrace.s.kafka"
+)
+
+var orders = table("shop", "orders")
+
+func table(database, name string) *change.Table {
+	return &change.Table{
+		TableName: change.TableName{Database: database, Name: name},
+		Columns:   []change.Column{{Name: "id", Type: change.Int}, {Name: "note", Type: change.Text}, {Name: "title", Type: change.Text}},
+		Key:       []int{0}, KeyIsPrimary: true,
+	}
+}
+
+// rig is one stream on one machine. Its binlog has one transaction for each
+// number, which inserts the row with that id.
+type rig struct {
+	*cluster
+	config *Config
+	env    sinks.Env
+	failed chan error
+
+	mu     sync.Mutex
+	missed []change.Record
+}
+
+func newRig(t testing.TB, options ...kfake.Opt) *rig {
+	r := &rig{cluster: newCluster(t, options...), config: NewConfig(), failed: make(chan error, 1)}
+	r.config.Brokers, r.config.Partitions, r.config.MaxTryTimes = r.ListenAddrs(), 1, 0
+	r.env = sinks.Env{
+		Stream: "s", StateDir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Fail: func(err error) { r.failed <- err },
+		KeepMissed: func(_ context.Context, missed *change.Batch) error {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.missed = append(r.missed, missed.Records...)
+			return nil
+		},
+	}
+	return r
+}
+
+// newOutageRig gives up on Kafka quickly.
+func newOutageRig(t *testing.T) *rig {
+	t.Parallel()
+	r := newRig(t)
+	r.config.SendTimeout, r.env.SemiSync = 500*time.Millisecond, true
+	return r
+}
+
+// process is a sender and the pipeline in front of it.
+type process struct {
+	*KafkaSender
+	t           testing.TB
+	encoder     change.Encoder
+	buffer      change.Buffer
+	seq         uint64
+	next        int // the transaction to read next
+	definitions *change.Definitions
+}
+
+func (r *rig) newProcess() *process {
+	r.t.Helper()
+	sender, err := r.config.NewSender(r.env)
+	must(r.t, err)
+	r.t.Cleanup(func() { must(r.t, sender.Stop()) })
+	return &process{KafkaSender: sender.(*KafkaSender), t: r.t, encoder: sender.NewEncoder(), next: 1}
+}
+
+func (p *process) start() error {
+	from, err := p.Start(p.t.Context())
+	if from != nil {
+		p.seq, p.next, p.definitions = from.Seq, int(from.Position.Offset), from.Definitions
+	}
+	return err
+}
+
+func (r *rig) start() *process {
+	r.t.Helper()
+	p := r.newProcess()
+	must(r.t, p.start())
+	return p
+}
+
+// startElsewhere starts the stream on a machine with no files.
+func (r *rig) startElsewhere() *process {
+	r.t.Helper()
+	defer func(dir string) { r.env.StateDir = dir }(r.env.StateDir)
+	r.env.StateDir = r.t.TempDir()
+	return r.start()
+}
+
+func position(n int) change.Position {
+	return change.Position{File: "binlog.000001", Offset: uint64(n)}
+}
+
+func (p *process) encode(e *change.Event) *process {
+	p.t.Helper()
+	e.Seq, e.Tx = p.seq, &change.Transaction{Position: position(p.next)}
+	p.seq, p.next = p.seq+2, p.next+1
+	must(p.t, p.encoder.Encode(e, &p.buffer))
+	return p
+}
+
+func row(id int, note string) []change.Value {
+	return []change.Value{
+		{State: change.Present, Num: uint64(id)}, {State: change.Present, Data: []byte(note)}, {State: change.Present, Data: []byte("kept")},
+	}
+}
+
+func (p *process) insert(into *change.Table, note string) *process {
+	return p.encode(&change.Event{Op: change.Insert, Table: into, After: row(p.next, note)})
+}
+
+// upTo reads the binlog as far as transaction n.
+func (p *process) upTo(n int) *process {
+	for p.next <= n {
+		p.insert(orders, "")
+	}
+	return p
+}
+
+func (p *process) trySend(ctx context.Context) error {
+	p.seq++
+	checkpoint := &change.Checkpoint{Server: "one", Position: position(p.next), Seq: p.seq, Definitions: p.definitions}
+	err := p.Send(ctx, &change.Batch{Records: p.buffer.Records, Checkpoint: checkpoint})
+	p.buffer = change.Buffer{}
+	return err
+}
+
+func (p *process) send() *process {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.t.Context(), time.Minute)
+	defer cancel()
+	must(p.t, p.trySend(ctx))
+	return p
+}
+
+// blocked sends in the background, and returns once the tries are used up.
+func (p *process) blocked() (cause error, wait func()) { //nolint:staticcheck // the error is the subject, not a failure
+	p.t.Helper()
+	done := make(chan error, 1)
+	go func() { done <- p.trySend(p.t.Context()) }()
+	eventually(p.t, "the sender to be stuck", func() bool { return p.AbstractSender.Err() != nil })
+	return p.AbstractSender.Err(), func() { must(p.t, <-done) }
+}
+
+func (p *process) flush() *process {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.t.Context(), time.Minute)
+	defer cancel()
+	must(p.t, p.Flush(ctx))
+	return p
+}
+
+func (p *process) stop() {
+	p.t.Helper()
+	must(p.t, p.Stop())
+}
+
+type message struct {
+	After  struct{ ID int }
+	Source struct{ Seq uint64 }
+}
+
+// expectRows checks the ids on the one partition of a topic, and that seq rises.
+func (r *rig) expectRows(topic string, want ...int) {
+	r.t.Helper()
+	var got []int
+	var seq uint64
+	for i, record := range r.read(topic) {
+		var m message
+		must(r.t, json.Unmarshal(record.Value, &m))
+		if i > 0 && m.Source.Seq <= seq {
+			r.t.Errorf("row %d has seq %d after %d", m.After.ID, m.Source.Seq, seq)
+		}
+		got, seq = append(got, m.After.ID), m.Source.Seq
+	}
+	if !slices.Equal(got, want) {
+		r.t.Fatalf("%s has rows %v, want %v", topic, got, want)
+	}
+}
+
+func (r *rig) expectUpTo(n int) {
+	r.t.Helper()
+	want := make([]int, n)
+	for i := range want {
+		want[i] = i + 1
+	}
+	r.expectRows(ordersTopic, want...)
+}
+
+func expectError(t testing.TB, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Fatalf("got error %v, want one with %q", err, word)
+		}
+	}
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain for %s", what)
+		}
+	}
+}

@@ -1,0 +1,247 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/sinktest"
+)
+
+var deliveries = []string{exactlyOnce, atLeastOnce}
+
+func TestConformance(t *testing.T) {
+	for _, delivery := range deliveries {
+		t.Run(delivery, func(t *testing.T) {
+			sinktest.Run(t, func(t *testing.T) sinktest.Destination {
+				r := newRig(t)
+				r.config.Delivery, r.config.Partitions = delivery, 3
+				return sinktest.Destination{
+					NewSender: func() sinks.Sender { return r.newProcess().KafkaSender },
+					Values: func() (values [][]byte) {
+						for _, record := range r.read(ordersTopic) {
+							values = append(values, record.Value)
+						}
+						return values
+					},
+				}
+			})
+		})
+	}
+}
+
+func TestLostCommitReplyRepeatsNothing(t *testing.T) {
+	for name, versions := range map[string]*kversion.Versions{"Kafka 3.7": kversion.V3_7_0(), "newest": nil} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, kfake.MaxVersions(versions))
+			p := r.start().upTo(2).send()
+			r.loseCommitReply(func() {})
+			if p.upTo(5).send().upTo(6).send(); p.Counts().Failures != 1 {
+				t.Errorf("%d attempts failed, want 1", p.Counts().Failures)
+			}
+			r.expectUpTo(6)
+		})
+	}
+}
+
+func TestFencingErrorWithoutSuccessorIsRetried(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	p := r.start().upTo(2).send()
+	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.ProducerFenced})
+	if p.upTo(4).send(); fault.Hits() != 1 {
+		t.Error("the commit did not fail")
+	}
+	r.expectUpTo(4)
+}
+
+func TestReplacedProcessStopsAndLeavesItsSuccessorAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	old := r.start().upTo(2).send()
+	successor := r.startElsewhere().upTo(3).send()
+	if err := old.upTo(4).trySend(t.Context()); !errors.Is(err, ErrReplaced) {
+		t.Fatalf("the old process got %v", err)
+	}
+	if successor.upTo(5).send(); successor.Counts().Failures > 0 {
+		t.Error("the successor was fenced")
+	}
+	r.expectUpTo(5)
+}
+
+func TestReplacedProcessStopsWithoutTransactions(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.config.Delivery = atLeastOnce
+	old := r.start().upTo(2).send()
+	successor := r.startElsewhere().upTo(3).send()
+	if err := old.upTo(4).trySend(t.Context()); !errors.Is(err, ErrReplaced) {
+		t.Fatalf("the old process got %v", err)
+	}
+	successor.upTo(5).send().stop()
+	if next := r.startElsewhere().next; next != 6 {
+		t.Errorf("the stream resumes at %d, want 6", next)
+	}
+}
+
+func TestLostRecordsStopTheStream(t *testing.T) {
+	recreate := func(r *rig) {
+		must(r.t, r.DeleteTopic(ordersTopic))
+		must(r.t, r.CreateTopic(ordersTopic, 1, nil))
+	}
+	for _, c := range []struct {
+		name, says string
+		versions   *kversion.Versions
+		lose       func(*rig)
+	}{
+		{"deleted", "has been deleted", nil, func(r *rig) { must(r.t, r.DeleteTopic(ordersTopic)) }},
+		{"shorter", "before the checkpoint's 2", kversion.V2_7_0(), recreate},
+		{"filled again", "created again", nil, func(r *rig) {
+			recreate(r)
+			r.put(ordersTopic, entry{"a", nil}, entry{"b", nil}, entry{"c", nil})
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, kfake.MaxVersions(c.versions))
+			r.start().upTo(2).send().stop()
+			c.lose(r)
+			p := r.newProcess()
+			expectError(t, p.start(), ordersTopic, c.says, "accept_lost_topics")
+			p.stop()
+
+			r.config.AcceptLostTopics = []string{ordersTopic}
+			r.start().upTo(3).send().stop()
+			r.config.AcceptLostTopics = nil
+			r.start().upTo(4).send()
+		})
+	}
+	t.Run("while running", func(t *testing.T) {
+		t.Parallel()
+		r := newRig(t)
+		r.config.SendTimeout = time.Second
+		p := r.start().upTo(2).send()
+		recreate(r)
+		expectError(t, p.upTo(3).trySend(t.Context()), ordersTopic, "lost records")
+	})
+}
+
+func TestUnusableStateTopicIsNoFreshStart(t *testing.T) {
+	compact := map[string]string{cleanupPolicy: "compact"}
+	after := func(entries ...entry) func(*rig) {
+		return func(r *rig) {
+			r.startElsewhere().upTo(1).send().stop()
+			r.put(stateTopic, entries...)
+		}
+	}
+	for says, prepare := range map[string]func(*rig){
+		"set it to compact": func(r *rig) {
+			must(r.t, r.CreateTopic(stateTopic, 1, map[string]string{cleanupPolicy: "compact,delete"}))
+		},
+		"it must have one": func(r *rig) { must(r.t, r.CreateTopic(stateTopic, 2, compact)) },
+		"did not write it": func(r *rig) {
+			must(r.t, r.CreateTopic(stateTopic, 1, compact))
+			r.put(stateTopic, entry{"customer-7", []byte("{}")})
+		},
+		"checkpoint is unreadable": after(entry{checkpointKey, []byte("{")}),
+		"has been deleted":         after(entry{checkpointKey, nil}),
+		"newer Millrace":           after(entry{checkpointKey, []byte(`{"version":2}`)}),
+		"claim has version 2":      after(entry{claimKey, []byte(`{"version":2}`)}),
+		"definitions are not":      after(entry{keyOfDefinition("shop", 1), []byte(`"stray"`)}),
+		"state_topic of its own":   after(entry{claimKey, []byte(`{"version":1,"id":"x","stream":"other","sink":"kafka"}`)}),
+		"Kafka has lost data": func(r *rig) {
+			r.start().upTo(1).send().stop()
+			must(r.t, r.DeleteTopic(stateTopic))
+		},
+	} {
+		t.Run(says, func(t *testing.T) {
+			r := newRig(t)
+			prepare(r)
+			expectError(t, r.newProcess().start(), stateTopic, says)
+		})
+	}
+}
+
+func TestInspectCreatesNothingAndTellsOffsets(t *testing.T) {
+	r := newRig(t)
+	_, err := r.newProcess().Inspect(t.Context())
+	if must(t, err); r.TopicInfo(stateTopic) != nil {
+		t.Error("Inspect created the state topic")
+	}
+	r.config.Partitions = 3
+	p := r.start().upTo(20).send().upTo(30).send()
+	progress, err := r.newProcess().Inspect(t.Context())
+	must(t, err)
+	want := map[int32]int64{}
+	for _, record := range r.read(ordersTopic) {
+		want[record.Partition] = record.Offset + 1
+	}
+	if got := progress.Offsets[ordersTopic]; fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("offsets are %v, want %v", got, want)
+	}
+	if p.upTo(31).send(); p.Counts().Failures > 0 {
+		t.Error("Inspect fenced the stream")
+	}
+}
+
+func TestCommitsStaySmall(t *testing.T) {
+	r := newRig(t)
+	r.config.Partitions = 500
+	p := r.start()
+	texts := map[string]string{}
+	for i := range 10_000 {
+		texts[fmt.Sprint("table", i)] = strings.Repeat("column ", 100)
+	}
+	p.definitions = p.definitions.With(texts)
+	p.upTo(20_000).send().upTo(20_001).send()
+	before := len(r.read(stateTopic))
+
+	p.definitions = p.definitions.With(map[string]string{"table7": "altered"})
+	p.upTo(20_002).send().stop()
+	written := r.read(stateTopic)[before:]
+	if len(written) != 2 || len(written[1].Value) > 400 {
+		t.Errorf("a commit wrote %d state records and a checkpoint of %d bytes", len(written), len(written[len(written)-1].Value))
+	}
+	r.Compact()
+	next := r.startElsewhere()
+	for name := range next.definitions.Since(p.definitions) {
+		t.Fatalf("the definition of %s did not survive", name)
+	}
+	progress, err := next.Inspect(t.Context())
+	if must(t, err); len(progress.Offsets[ordersTopic]) != 500 {
+		t.Errorf("%d partitions have offsets", len(progress.Offsets[ordersTopic]))
+	}
+}
+
+func TestSlowProgressIsNoTimeout(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.config.SendTimeout, r.config.Compression = 1500*time.Millisecond, "none"
+	p := r.start().upTo(1).send()
+	r.readDelay.Store(int64(5 * time.Millisecond)) // over 2 s for the record
+	if p.insert(orders, strings.Repeat("x", 30<<20)).send(); p.Counts().Failures > 0 {
+		t.Error("an attempt timed out while its bytes were being written")
+	}
+}
+
+func TestTimeoutNamesWhatTheClientRetried(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.config.SendTimeout, r.config.Fallback.MaxSize = 500*time.Millisecond, 0
+	p := r.start().upTo(1).send()
+	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: ordersTopic, Err: kerr.NotEnoughReplicas, Count: -1})
+	cause, wait := p.upTo(2).blocked()
+	expectError(t, cause, "send_timeout", "NOT_ENOUGH_REPLICAS")
+	fault.Remove()
+	wait()
+	r.expectUpTo(2)
+}
