@@ -64,6 +64,12 @@ func (f *queryFlags) query(now time.Time) (filedump.Query, error) {
 	}
 	_, err := change.ParsePatterns(q.Tables...)
 	check("--table", err)
+	for _, database := range q.Databases {
+		if strings.HasPrefix(database, "/") { // any other is a name or a glob, and cannot be wrong
+			_, err = change.ParsePatterns(database)
+			check("--database", err)
+		}
+	}
 	if f.from != "" {
 		q.From, err = change.ParsePosition(f.from)
 		check("--from", err)

@@ -74,6 +74,8 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"dump"}, exitUsage, "needs a subcommand"},
 		{[]string{"dump", "cat"}, exitUsage, "name one folder"},
 		{[]string{"dump", "cat", ".", "--since", "2026-03-01 12:00"}, exitUsage, "with its zone"},
+		{[]string{"dump", "cat", ".", "--database", "/(/"}, exitUsage, "--database: "},
+		{[]string{"dump", "replay", "."}, exitUsage, "--kafka BROKERS"},
 		{[]string{"dump", "cat", t.TempDir()}, exitFailed, filedump.ErrNoDump.Error()},
 	} {
 		code, stdout, stderr := millrace(t, c.args...)
