@@ -48,7 +48,7 @@ func writeConfig(t *testing.T, text string) string {
 
 func TestExitCodes(t *testing.T) {
 	const url = "mysql://u:hunter2@127.0.0.1:1"
-	faulty := writeConfig(t, "nmae: x\nsource: {url: '"+url+"', start: soon}")
+	faulty := writeConfig(t, "naem: x\nsource: {url: '"+url+"', start: soon}")
 	twoDumps := writeConfig(t, "sinks: [{type: file, dir: a}, {type: file, name: b, dir: b}]")
 	for _, c := range []struct {
 		args []string

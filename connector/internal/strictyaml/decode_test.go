@@ -161,7 +161,7 @@ func TestFaults(t *testing.T) {
 	}
 	for _, c := range []struct{ text, want string }{
 		{"# nothing\n", "0 : the file is empty"},
-		{"nmae: a", `1 : unknown key "nmae": did you mean name?`},
+		{"naem: a", `1 : unknown key "naem": did you mean name?`},
 		{"\ntables: a.b", `2 : unknown key "tables": it belongs under server`},
 		{"zzz: 1", `1 : unknown key "zzz": the keys here are name, outputs, server`},
 		{"name: a\nName: b", `2 : key "name" is already set on line 1`},
