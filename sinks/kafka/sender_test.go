@@ -156,6 +156,7 @@ func TestUnusableStateTopicIsNoFreshStart(t *testing.T) {
 		"has been deleted":         after(entry{checkpointKey, nil}),
 		"newer Millrace":           after(entry{checkpointKey, []byte(`{"version":2}`)}),
 		"claim has version 2":      after(entry{claimKey, []byte(`{"version":2}`)}),
+		"claim has no id":          after(entry{claimKey, []byte(`{"version":1}`)}),
 		"definitions are not":      after(entry{keyOfDefinition("shop", 1), []byte(`"stray"`)}),
 		"state_topic of its own":   after(entry{claimKey, []byte(`{"version":1,"id":"x","stream":"other","sink":"kafka"}`)}),
 		"Kafka has lost data": func(r *rig) {

@@ -6,8 +6,6 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kfake"
-
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 )
@@ -32,12 +30,12 @@ func TestEncoderAllocatesNothingPerRow(t *testing.T) {
 	}
 }
 
-// BenchmarkSend includes the in-process broker's share, which discards the records.
+// BenchmarkSend includes the in-process broker's share.
 func BenchmarkSend(b *testing.B) {
 	for _, codec := range []string{"none", "snappy", "lz4", "zstd", "gzip"} {
 		b.Run(codec, func(b *testing.B) {
 			const rows = 20_000
-			r := newRig(b, kfake.BlackholeProduce())
+			r := newRig(b)
 			r.config.Compression, r.config.Partitions, r.env.Log = codec, 6, slog.New(slog.DiscardHandler)
 			p, dice := r.start(), rand.New(rand.NewPCG(1, 2))
 			for range rows {

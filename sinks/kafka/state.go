@@ -97,6 +97,9 @@ func decodeVersioned(what string, data []byte, into any) error {
 func decodeClaim(data []byte) (claim, error) {
 	var c claim
 	err := decodeVersioned("claim", data, &c)
+	if err == nil && c.ID == "" {
+		err = errors.New("the claim has no id")
+	}
 	return c, err
 }
 
