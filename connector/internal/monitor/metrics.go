@@ -1,0 +1,147 @@
+package monitor
+
+import "github.com/prometheus/client_golang/prometheus"
+
+type metric struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func newMetric(kind prometheus.ValueType, name, help string, labels []string) metric {
+	return metric{prometheus.NewDesc("millrace_"+name, help, append([]string{"stream"}, labels...), nil), kind}
+}
+
+func gauge(name, help string, labels ...string) metric {
+	return newMetric(prometheus.GaugeValue, name, help, labels)
+}
+
+func counter(name, help string, labels ...string) metric {
+	return newMetric(prometheus.CounterValue, name, help, labels)
+}
+
+var (
+	readyMetric    = gauge("ready", "Whether changes are being delivered to every sink.")
+	failedMetric   = gauge("failed", "Whether the stream has stopped with an error.")
+	unseenXAMetric = counter("unseen_xa_commits_total", "Commits of XA transactions prepared before the stream's start, whose rows are not delivered.")
+
+	connectedMetric   = gauge("source_connected", "Whether the binlog is being read.")
+	outagesMetric     = counter("source_outages_total", "Times that the source has gone away.")
+	lastEventMetric   = gauge("source_last_event_timestamp_seconds", "When the source last spoke, heartbeats included.")
+	binlogBytesMetric = counter("binlog_bytes_total", "Bytes of binlog received.")
+	retentionMetric   = gauge("binlog_retention_seconds", "How long the source keeps its binlog.")
+	headroomMetric    = gauge("binlog_headroom_seconds", "Time until the source may purge binlog that the stream still needs.")
+
+	workersMetric = gauge("stage_workers", "Goroutines of a stage.", "stage")
+	busyMetric    = counter("stage_busy_seconds_total", "Time spent working, summed over a stage's workers.", "stage")
+	blockedMetric = counter("stage_blocked_seconds_total", "Time spent waiting for room in the next stage.", "stage")
+
+	lagMetric       = gauge("lag_seconds", "Age of the oldest committed change that has not reached the destination.", "sink")
+	sinkReadyMetric = gauge("sink_ready", "Whether the destination itself takes changes.", "sink")
+	sinkBusyMetric  = counter("sink_busy_seconds_total", "Time spent sending, the batch under way included.", "sink")
+	batchesMetric   = counter("batches_total", "Batches made durable.", "sink")
+	retriesMetric   = counter("retries_total", "Failed attempts.", "sink")
+	missedMetric    = counter("missed_total", "Records given up on under can_miss_event.", "sink")
+	rowsMetric      = counter("rows_total", "Rows that a sink has taken.", "sink", "database", "table", "op")
+	rowBytesMetric  = counter("row_bytes_total", "Bytes of those rows' keys and values, before compression.", "sink", "database", "table")
+
+	fallbackBytesMetric = gauge("fallback_bytes", "Size of the fallback on disk.", "sink")
+	fallbackLimitMetric = gauge("fallback_max_bytes", "Size to which the fallback may grow.", "sink")
+	fallbackAgeMetric   = gauge("fallback_age_seconds", "Age of the oldest change in the fallback.", "sink")
+
+	snapshotRunningMetric  = gauge("snapshot_running", "Whether a table is being copied.")
+	snapshotRowsMetric     = gauge("snapshot_copied_rows", "Rows copied of the table under way.")
+	snapshotEstimateMetric = gauge("snapshot_estimated_rows", "The server's estimate of that table's rows.")
+	snapshotTablesMetric   = gauge("snapshot_tables_left", "Tables still to be copied.")
+)
+
+// collector makes metrics at each scrape, so that those of a stream go with it.
+type collector struct{ server *Server }
+
+// Describe names nothing, which tells the registry that the metrics vary.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	for _, stream := range c.server.status("", "").Streams {
+		scope{out, []string{stream.Name}}.stream(&stream)
+	}
+}
+
+// scope emits metrics that share their first labels.
+type scope struct {
+	out    chan<- prometheus.Metric
+	labels []string
+}
+
+func (s scope) with(labels ...string) scope {
+	return scope{s.out, append(s.labels[:len(s.labels):len(s.labels)], labels...)}
+}
+
+func (s scope) emit(m metric, value float64) {
+	s.out <- prometheus.MustNewConstMetric(m.desc, m.kind, value, s.labels...)
+}
+
+func (s scope) flag(m metric, set bool) {
+	value := 0.0
+	if set {
+		value = 1
+	}
+	s.emit(m, value)
+}
+
+func (s scope) stream(stream *StreamStatus) {
+	s.flag(readyMetric, stream.Ready)
+	s.flag(failedMetric, stream.State == failed)
+	s.emit(unseenXAMetric, float64(stream.UnseenXACommits))
+	s.source(&stream.Source)
+	for _, stage := range stream.Stages {
+		s := s.with(stage.Name)
+		s.emit(workersMetric, float64(stage.Workers))
+		s.emit(busyMetric, stage.BusySeconds)
+		s.emit(blockedMetric, stage.BlockedSeconds)
+	}
+	for _, sink := range stream.Sinks {
+		s.with(sink.Name).sink(&sink)
+	}
+	var snapshot Snapshot
+	if s.flag(snapshotRunningMetric, stream.Snapshot != nil); stream.Snapshot != nil {
+		snapshot = *stream.Snapshot
+	}
+	s.emit(snapshotRowsMetric, float64(snapshot.Rows))
+	s.emit(snapshotEstimateMetric, float64(snapshot.EstimatedRows))
+	s.emit(snapshotTablesMetric, float64(snapshot.TablesLeft))
+}
+
+func (s scope) source(source *SourceStatus) {
+	s.flag(connectedMetric, source.Connected)
+	s.emit(outagesMetric, float64(source.Outages))
+	s.emit(binlogBytesMetric, float64(source.Bytes))
+	if !source.LastEvent.IsZero() {
+		s.emit(lastEventMetric, float64(source.LastEvent.UnixMilli())/1000)
+	}
+	if source.Retention != nil {
+		s.emit(retentionMetric, *source.Retention)
+		s.emit(headroomMetric, *source.Headroom)
+	}
+}
+
+func (s scope) sink(sink *SinkStatus) {
+	s.emit(lagMetric, sink.Lag)
+	s.flag(sinkReadyMetric, sink.Ready)
+	s.emit(sinkBusyMetric, sink.BusySeconds)
+	s.emit(batchesMetric, float64(sink.Batches))
+	s.emit(retriesMetric, float64(sink.Retries))
+	s.emit(missedMetric, float64(sink.Missed))
+	if fallback := sink.Fallback; fallback != nil {
+		s.emit(fallbackBytesMetric, float64(fallback.Bytes))
+		s.emit(fallbackLimitMetric, float64(fallback.MaxBytes))
+		s.emit(fallbackAgeMetric, fallback.Age)
+	}
+	for _, table := range sink.Tables {
+		s := s.with(table.Database, table.Table)
+		s.emit(rowBytesMetric, float64(table.Bytes))
+		s.with("insert").emit(rowsMetric, float64(table.Inserts))
+		s.with("update").emit(rowsMetric, float64(table.Updates))
+		s.with("delete").emit(rowsMetric, float64(table.Deletes))
+		s.with("snapshot").emit(rowsMetric, float64(table.Copied))
+	}
+}

@@ -1,0 +1,96 @@
+// Polls status.json and draws the stream that the address's fragment names.
+
+import {chart} from "./chart.js";
+import {positions, snapshot, tables} from "./details.js";
+import {h, patch} from "./dom.js";
+import {flow} from "./flow.js";
+import {count, duration, elapsed, plural, size, stateName, stateTone, text} from "./format.js";
+
+const main = document.getElementById("main");
+let status = null, unreachable = false, pointer = null;
+
+const selected = () => status?.streams.find(stream => stream.name === location.hash.slice(1)) ?? status?.streams[0];
+const since = time => elapsed((Date.parse(status.time) - Date.parse(time)) / 1000);
+
+const figure = (name, [number, unit], note, tone = "") => h("div", `figure ${tone}`,
+  h("span", "", name), h("b", "", number, h("small", "", unit)), h("span", "note", note));
+
+function headroom({headroom_seconds: left, retention_seconds: kept, never_expires: forever}) {
+  if (left == null) return figure("Purge headroom", [forever ? "∞" : "–", ""], forever ? "the binlog never expires" : "retention unknown");
+  return figure("Purge headroom", duration(left), `of ${text(duration(kept))} of binlog`, left <= kept / 4 ? "bad" : left < kept / 2 ? "warn" : "");
+}
+
+const figures = stream => h("section", "card figures",
+  figure("Lag", duration(stream.lag_seconds), "commit to destination", stream.lag_seconds > 60 ? "bad" : stream.lag_seconds > 5 ? "warn" : ""),
+  figure("Throughput", [count(stream.rows_per_second), "rows/s"], `into ${plural(stream.sinks.length, "sink")}`),
+  figure("Binlog", size(stream.source.bytes_per_second).map((part, i) => i ? `${part}/s` : part), `${text(size(stream.source.bytes))} read`),
+  headroom(stream.source));
+
+const notice = (tone, title, when, message) => h("section", `card notice ${tone}`,
+  h("div", "heading", h("h2", "", title), h("span", "note end", when)), h("p", "", message));
+
+function lastError({last_error: error, state}) {
+  return notice(stateTone(state) === "good" ? "idle" : stateTone(state), "Last error", `${since(error.time)} ago`, h("code", "", error.message));
+}
+
+function streamView(stream) {
+  const history = stream.history ?? {lag_seconds: [], rows_per_second: []};
+  return [
+    h("div", "title", h("h1", "", stream.name), h("span", `pill ${stateTone(stream.state)}`, stateName(stream.state)),
+      h("span", "note end", `started ${since(stream.started)} ago`)),
+    stream.last_error && !stream.ready && lastError(stream),
+    figures(stream),
+    flow(stream),
+    stream.snapshot && snapshot(stream),
+    h("div", "pair",
+      chart({title: "Lag", kind: "lag", values: history.lag_seconds, least: 0.1, label: n => text(duration(n)), pointer}),
+      chart({title: "Rows per second", kind: "rows", values: history.rows_per_second, least: 10, label: count, pointer})),
+    h("div", "pair", tables(stream), positions(stream)),
+    stream.unseen_xa_commits > 0 && notice("warn", "Rows not delivered", "",
+      `${plural(stream.unseen_xa_commits, "XA transaction")} prepared before the stream's start committed after it. The log names each.`),
+    stream.last_error && stream.ready && lastError(stream),
+  ];
+}
+
+function render() {
+  const stream = selected(), tabs = status?.streams.length > 1 ? status.streams : [];
+  document.title = unreachable ? "No answer · Millrace" : stream ? `${stream.name}: ${stateName(stream.state)} · Millrace` : "Millrace";
+  main.classList.toggle("stale", unreachable);
+  patch(document.getElementById("streams"), tabs.map(each =>
+    h("a", {href: `#${each.name}`, class: stateTone(each.state), title: stateName(each.state), "aria-current": each === stream && "page"}, each.name)));
+  patch(main, [
+    unreachable && notice("bad offline", "Millrace does not answer", status && `last heard at ${new Date(status.time).toLocaleTimeString()}`,
+      "The process has stopped or cannot be reached. This page keeps trying."),
+    ...stream ? streamView(stream) : [status && notice("idle", "Standing by", "", "This process runs no stream at the moment.")],
+  ].filter(Boolean));
+}
+
+async function refresh() {
+  const asked = selected()?.name ?? "";
+  try {
+    const response = await fetch(`status.json?history=${encodeURIComponent(asked)}`, {signal: AbortSignal.timeout(10000)});
+    status = await response.json();
+    unreachable = false;
+  } catch {
+    unreachable = true;
+  }
+  if (!unreachable && (selected()?.name ?? "") !== asked) return refresh();
+  render();
+}
+
+function point(event) {
+  const box = event.type === "pointermove" && event.target.closest(".area")?.getBoundingClientRect();
+  const at = box ? (event.clientX - box.left) / box.width : null;
+  if (at !== pointer) {
+    pointer = at;
+    render();
+  }
+}
+
+main.addEventListener("pointermove", point);
+main.addEventListener("pointerleave", point);
+addEventListener("hashchange", refresh);
+for (;;) {
+  if (!document.hidden || !status) await refresh();
+  await new Promise(resolve => setTimeout(resolve, 1000));
+}

@@ -1,0 +1,177 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+)
+
+const (
+	factsInterval = time.Minute
+	forever       = time.Duration(math.MaxInt64)
+)
+
+// facts are what seldom changes about a server.
+type facts struct {
+	// skew is how far its clock is ahead of ours.
+	skew      time.Duration
+	retention time.Duration
+	known     bool // the retention
+}
+
+// Streaming says that the binlog is being read. From then on the server is asked
+// about it on a connection of its own.
+func (s *Stream) Streaming(address source.Address, src *source.Source) {
+	s.update(func(time.Time) {
+		s.stopProbe()
+		s.source.Address, s.source.Server = address.String(), describe(src.Describe())
+		s.source.Connected, s.away = true, false
+		if src.Server != nil {
+			var ctx context.Context
+			ctx, s.stopProbe = context.WithCancel(s.ctx)
+			s.watchers.Go(func() { (&probe{stream: s, server: src.Server}).run(ctx) })
+		}
+	})
+}
+
+func describe(server pipeline.Server) string {
+	product := "MySQL"
+	if server.MariaDB {
+		product = "MariaDB"
+	}
+	return fmt.Sprintf("%s %d.%d.%d", product, server.Version/10000, server.Version/100%100, server.Version%100)
+}
+
+// probe polls a server. Its failures are not the stream's.
+type probe struct {
+	stream  *Stream
+	server  *source.Server
+	conn    *source.Conn
+	factsAt time.Time
+}
+
+func (p *probe) run(ctx context.Context) {
+	defer p.disconnect()
+	warned := false
+	every(ctx, sampleInterval, func() {
+		err := p.poll(ctx)
+		if err != nil {
+			p.disconnect()
+		}
+		if err != nil && !warned && ctx.Err() == nil {
+			p.stream.config.Log.Warn("cannot ask the source about its binlog: lag counts only what has been read", "error", err)
+		}
+		warned = err != nil
+	})
+}
+
+func (p *probe) disconnect() {
+	if p.conn != nil {
+		p.conn.Close()
+		p.conn = nil
+	}
+}
+
+func (p *probe) poll(ctx context.Context) (err error) {
+	if time.Since(p.factsAt) > factsInterval {
+		if err := p.learnFacts(ctx); err != nil {
+			return err
+		}
+	}
+	if p.conn == nil {
+		if p.conn, err = p.server.Dial(ctx); err != nil {
+			return err
+		}
+	}
+	asked := time.Now()
+	end, err := p.server.BinlogEnd(p.conn)
+	if err != nil {
+		return err
+	}
+	p.stream.sight(&sighting{end, asked})
+	return nil
+}
+
+func (s *Stream) sight(seen *sighting) {
+	s.update(func(now time.Time) {
+		s.latest = seen
+		for _, sink := range s.Sinks {
+			sink.refresh(now)
+		}
+	})
+}
+
+// learnFacts uses a connection up, since a CALL leaves a result unread on it.
+func (p *probe) learnFacts(ctx context.Context) error {
+	p.disconnect()
+	conn, err := p.server.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var f facts
+	if f.skew, err = readSkew(conn); err != nil {
+		return err
+	}
+	if f.retention, f.known, err = readRetention(conn); err != nil {
+		return err
+	}
+	p.factsAt = time.Now()
+	p.stream.update(func(time.Time) { p.stream.facts = f })
+	return nil
+}
+
+// readSkew returns the least difference between the clocks that explains the answer.
+func readSkew(conn *source.Conn) (time.Duration, error) {
+	asked := time.Now()
+	row, err := conn.QueryRow("SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)", 1)
+	if err != nil {
+		return 0, err
+	}
+	micros, err := strconv.ParseInt(row[0], 10, 64)
+	theirs := time.UnixMicro(micros)
+	return max(time.Until(theirs), 0) + min(theirs.Sub(asked), 0), err
+}
+
+func readRetention(conn *source.Conn) (retention time.Duration, known bool, err error) {
+	settings, err := conn.Variables("basedir", "binlog_expire_logs_auto_purge", "binlog_expire_logs_seconds", "expire_logs_days")
+	if err != nil {
+		return 0, false, err
+	}
+	// RDS and Aurora purge by a setting of their own. The table behind their
+	// procedure serves a user who may not execute it.
+	for _, query := range [...]string{"SELECT name, value FROM mysql.rds_configuration", "CALL mysql.rds_show_configuration()"} {
+		rows, err := conn.Query(query)
+		if source.IsLost(err) {
+			return 0, false, err
+		}
+		for _, row := range rows {
+			if len(row) > 1 && row[0] == "binlog retention hours" {
+				return span(row[1], time.Hour), true, nil // NULL: as soon as it can
+			}
+		}
+	}
+	retention = span(settings["binlog_expire_logs_seconds"], time.Second)
+	if retention == 0 {
+		retention = span(settings["expire_logs_days"], 24*time.Hour)
+	}
+	switch {
+	case strings.HasPrefix(settings["basedir"], "/rdsdbbin/"):
+		return 0, false, nil
+	case retention == 0 || settings["binlog_expire_logs_auto_purge"] == "OFF":
+		return forever, true, nil
+	}
+	return retention, true, nil
+}
+
+// span returns 0 for what is no number.
+func span(count string, unit time.Duration) time.Duration {
+	n, _ := strconv.ParseFloat(count, 64)
+	return time.Duration(n * float64(unit))
+}

@@ -1,0 +1,158 @@
+// Package monitor shows streams over HTTP, read-only: Prometheus metrics, health,
+// a status document and a page.
+package monitor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// servers holds the process's listeners, by the address that was asked for.
+var servers = struct {
+	sync.Mutex
+	open map[string]*Server
+}{open: map[string]*Server{}}
+
+// Server is a listener and the streams that it shows. All who open an address
+// share one, and it closes when the last of them has let go.
+type Server struct {
+	key     string
+	address string
+	http    *http.Server
+	serving sync.WaitGroup
+	holders int // guarded by servers
+
+	mu      sync.Mutex
+	streams map[string]*Stream
+}
+
+// ParseAddress returns HOST:PORT for an address as people write it. A port alone
+// means loopback.
+func ParseAddress(text string) (string, error) {
+	text = strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "http://"), "/")
+	if !strings.Contains(text, ":") {
+		text = "127.0.0.1:" + text
+	}
+	host, port, _ := net.SplitHostPort(text)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.ContainsAny(host, "/@ ") {
+		return "", errors.New("write HOST:PORT, such as 127.0.0.1:9464, or :9464 for every interface")
+	}
+	return text, nil
+}
+
+// Open listens on an address, unless this process does already. Code that runs
+// many streams opens it too, so that it stays open while none of them runs.
+func Open(address string, log *slog.Logger) (*Server, error) {
+	address, err := ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	if resolved.IP.IsUnspecified() {
+		resolved.IP = nil
+	}
+	servers.Lock()
+	defer servers.Unlock()
+	s := servers.open[resolved.String()]
+	if s == nil {
+		if s, err = listen(resolved, log); err != nil {
+			return nil, err
+		}
+		servers.open[s.key] = s
+	}
+	s.holders++
+	return s, nil
+}
+
+func listen(address *net.TCPAddr, log *slog.Logger) (*Server, error) {
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address", err)
+	}
+	s := &Server{key: address.String(), address: listener.Addr().String(), streams: map[string]*Stream{}}
+	s.http = &http.Server{
+		Handler: s.handler(), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
+	s.serving.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("no longer serving HTTP", "error", err)
+		}
+	})
+	log.Info("serving metrics and the status page", "url", "http://"+s.address)
+	return s, nil
+}
+
+// Close undoes one Open.
+func (s *Server) Close() {
+	servers.Lock()
+	defer servers.Unlock()
+	if s.holders--; s.holders == 0 {
+		delete(servers.open, s.key)
+		_ = s.http.Close() // nothing is lost with a reader's connection
+		s.serving.Wait()
+	}
+}
+
+// Add shows a stream, in place of a failed one of its name, whose error it keeps.
+func (s *Server) Add(config StreamConfig) (*Stream, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stream := newStream(config)
+	if earlier := s.streams[config.Name]; earlier != nil {
+		if earlier.running() {
+			return nil, fmt.Errorf("%s shows another stream named %s: give each a name of its own", s.address, config.Name)
+		}
+		stream.lastError = earlier.status(false).LastError
+	}
+	s.streams[config.Name] = stream
+	stream.watch()
+	return stream, nil
+}
+
+// End says how a stream has ended. With an error it stays in view.
+func (s *Server) End(stream *Stream, err error) {
+	stream.end(err)
+	if err == nil {
+		s.Forget(stream.config.Name)
+	}
+}
+
+// Forget removes a stream that has ended, such as a failed one that is now
+// another worker's.
+func (s *Server) Forget(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if stream := s.streams[name]; stream != nil && !stream.running() {
+		delete(s.streams, name)
+	}
+}
+
+// status describes one stream, or with "" all. One may be asked for its history.
+func (s *Server) status(only, history string) Status {
+	s.mu.Lock()
+	streams := slices.Collect(maps.Values(s.streams))
+	s.mu.Unlock()
+	status := Status{Version: statusVersion, Time: time.Now(), Ready: true, Streams: []StreamStatus{}}
+	for _, stream := range streams {
+		if name := stream.config.Name; only == "" || only == name {
+			its := stream.status(name == history)
+			status.Streams, status.Ready = append(status.Streams, its), status.Ready && its.Ready
+		}
+	}
+	slices.SortFunc(status.Streams, func(a, b StreamStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return status
+}

@@ -1,0 +1,77 @@
+package monitor
+
+import (
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+)
+
+const (
+	receive = iota
+	parse
+	decode
+	store
+)
+
+var stageNames = [...]string{receive: "receive", parse: "parse", decode: "decode", store: "store"}
+
+func (s *Stream) stageTotals() []StageStatus {
+	stats := s.config.Stats
+	stages := make([]StageStatus, len(stageNames))
+	for i, its := range [...]*pipeline.StageStats{&stats.Receive, &stats.Parse, &stats.Decode, &stats.Store} {
+		stages[i] = StageStatus{
+			Name: stageNames[i], Workers: 1,
+			BusySeconds: time.Duration(its.Busy.Load()).Seconds(), BlockedSeconds: time.Duration(its.Blocked.Load()).Seconds(),
+		}
+	}
+	stages[decode].Workers = s.config.Workers
+	return stages
+}
+
+func (s *Stream) stageStatus() []StageStatus {
+	stages := s.stageTotals()
+	for i := range stages {
+		stage, workers := &stages[i], float64(stages[i].Workers)
+		stage.Blocked = min(s.stages[i].blocked.perSecond/workers, 1)
+		stage.Busy = min(s.stages[i].busy.perSecond/workers, 1-stage.Blocked)
+	}
+	// The pipeline counts a Send when it returns, and a stuck one never does.
+	stages[store].Busy = 0
+	for _, sink := range s.Sinks {
+		stages[store].Busy = min(max(stages[store].Busy, sink.busyRate.perSecond), 1)
+	}
+	return stages
+}
+
+const (
+	// heldUp is the share of blocked time from which a stage counts as held up.
+	heldUp = 0.2
+	// behind is the lag in seconds from which a stream counts as not keeping up.
+	behind = 5
+)
+
+// bottleneck names the stage that holds the stream back, if one does. Being busy
+// is no sign of it: with group commit the store is always sending, at any load.
+func bottleneck(s *StreamStatus) string {
+	waitsForSink := false
+	for _, sink := range s.Sinks {
+		waitsForSink = waitsForSink || sink.State != delivering && sink.State != starting
+	}
+	switch {
+	case !s.Source.Connected:
+		return ""
+	case waitsForSink:
+		return stageNames[store]
+	case s.Stages[parse].Blocked > heldUp && s.Stages[decode].Busy > s.Stages[store].Busy:
+		return stageNames[decode]
+	case s.Stages[parse].Blocked > heldUp:
+		return stageNames[store]
+	case s.Stages[receive].Blocked > heldUp:
+		return stageNames[parse]
+	case s.Lag > behind && s.RowRate == 0 && s.Stages[store].Busy > 1-heldUp:
+		return stageNames[store]
+	case s.Lag > behind:
+		return stageNames[receive]
+	}
+	return ""
+}
