@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build test test-all lint stack stack-down
+.PHONY: build test test-all chaos lint stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
@@ -16,6 +16,12 @@ test:
 
 test-all:
 	MILLRACE_TEST_VERSIONS=all $(MAKE) test
+
+# A SEED of 0 draws one, which the log shows.
+chaos: SEED ?= 0
+chaos: DURATION ?= 5m
+chaos:
+	go test ./integration/faults -run '^TestChaos$$' -v -count 1 -timeout 0 -chaos.seed $(SEED) -chaos.duration $(DURATION)
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt -w" $$unformatted; exit 1; }

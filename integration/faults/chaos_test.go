@@ -1,0 +1,266 @@
+package faults_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+)
+
+var (
+	chaosSeed     = flag.Uint64("chaos.seed", 1, "seed of TestChaos; 0 draws one")
+	chaosDuration = flag.Duration("chaos.duration", 15*time.Second, "how long TestChaos goes on breaking things")
+)
+
+// chaos is a stream into Kafka and a dump, under load, with servers of its own.
+// Between two faults everything is up, though the stream may not have noticed yet.
+type chaos struct {
+	*rig
+	dice    *rand.Rand
+	load    *load
+	process *harness.Process
+
+	// standby is nil once it has been promoted.
+	primary, standby *harness.PrivateMySQL
+	proxies          []*harness.Proxy
+	broker           *harness.Broker
+	link             *link
+
+	// preparedXAs counts the transactions that wait, whose binlog must not be purged.
+	preparedXAs int
+}
+
+type fault struct {
+	name   string
+	weight int
+	inject func(*chaos)
+}
+
+func faults() []fault {
+	return []fault{
+		{"kill -9", 8, (*chaos).restart},
+		{"SIGTERM", 2, func(c *chaos) { c.awaitStreaming(); stops(c.t, c.process); c.restart() }},
+		{"kill -9 and wipe the state", 3, func(c *chaos) { c.process.Kill(); c.wipeState(); c.restart() }},
+		{"kill -9 inside a large transaction", 2, (*chaos).killInsideLargeTransaction},
+		{"freeze until a successor runs", 2, (*chaos).replaceFrozenProcess},
+		{"cut the source's connection", 3, func(c *chaos) { c.eachProxy((*harness.Proxy).Cut) }},
+		{"leave the source's connection half open", 1, (*chaos).halfOpenSource},
+		{"kill the source", 1, (*chaos).killSource},
+		{"fail over", 1, (*chaos).promoteStandby},
+		{"move a column", 2, (*chaos).moveColumn},
+		{"lose a commit's reply", 3, (*chaos).loseReply},
+		{"cut Kafka off", 3, func(c *chaos) { c.outage(c.link.cut, c.link.mend) }},
+		{"pause the broker", 2, func(c *chaos) { c.outage(c.broker.Pause, c.broker.Resume) }},
+		{"kill the broker", 1, func(c *chaos) { c.outage(c.broker.Kill, func() { c.broker.Restart(c.t) }) }},
+		{"purge behind the fallback", 2, (*chaos).purgeDuringOutage},
+		{"prepare an XA transaction", 3, (*chaos).faultUnderPreparedXA},
+	}
+}
+
+func TestChaos(t *testing.T) {
+	t.Parallel()
+	seed := *chaosSeed
+	for seed == 0 {
+		seed = rand.Uint64N(1e9)
+	}
+	// The seed also picks the source, so that a range of seeds covers them all.
+	flavours := allFlavours()
+	f := flavours[seed%uint64(len(flavours))]
+	t.Logf("seed %d, on %s", seed, f)
+
+	c := newChaos(t, f, seed)
+	for end := time.Now().Add(*chaosDuration); time.Now().Before(end); {
+		c.injectOne()
+	}
+	c.load.stop()
+	c.await(c.process, c.mark())
+	stops(t, c.process)
+	c.finish()
+}
+
+func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
+	t.Helper()
+	c := &chaos{dice: rand.New(rand.NewPCG(seed, 0))}
+	if f.gtids {
+		c.primary, c.standby = f.startPair(t)
+	} else {
+		c.primary = f.start(t)
+	}
+	cluster := harness.StartKafka(t, harness.KafkaOptions{})
+	c.broker, c.link = cluster.Brokers[0], linkToKafka(t, cluster.Addrs[0])
+	c.rig = newRig(t, c.primary.MySQL).toKafka(cluster.Kafka).toFile()
+	c.sink["brokers"] = []string{c.link.addr}
+
+	// The standby is out of reach until it is promoted, or the stream would move there at each cut.
+	var urls []string
+	for _, server := range []*harness.PrivateMySQL{c.primary, c.standby} {
+		if server != nil {
+			proxy := harness.StartProxy(t, server.Addr)
+			proxy.Refuse(server == c.standby)
+			c.proxies, urls = append(c.proxies, proxy), append(urls, "mysql://root@"+proxy.Addr)
+		}
+	}
+	delete(c.Source, "url")
+	c.Source["urls"], c.Source["heartbeat"] = urls, "300ms"
+	c.CatchUp()
+	c.load, c.process = c.startLoad(c.dice.Uint64()), c.Start()
+	return c
+}
+
+func (c *chaos) injectOne() {
+	var lots []fault
+	for _, f := range faults() {
+		lots = append(lots, slices.Repeat([]fault{f}, f.weight)...)
+	}
+	drawn := lots[c.dice.IntN(len(lots))]
+	c.linger()
+	c.t.Log(time.Now().Format(time.TimeOnly), drawn.name)
+	drawn.inject(c)
+}
+
+// linger lets a while pass, any while, so that faults land at all moments.
+func (c *chaos) linger() { time.Sleep(time.Duration(c.dice.IntN(1000)) * time.Millisecond) }
+
+func (c *chaos) awaitStreaming() { c.process.AwaitLog(c.t, "streaming") }
+
+// settle waits until the stream has recovered from all faults so far.
+func (c *chaos) settle() { c.await(c.process, c.mark()) }
+
+func (c *chaos) restart() {
+	if code := c.kill(); code > 0 {
+		c.t.Fatalf("the stream had ended with exit code %d:\n%s", code, c.process.Log())
+	}
+	c.Pipeline["workers"], c.Pipeline["buffer"] = 1+c.dice.IntN(3), fmt.Sprint(256<<c.dice.IntN(6), "KiB")
+	c.process = c.Start()
+}
+
+func (c *chaos) kill() int {
+	c.process.Kill()
+	return c.process.Wait()
+}
+
+func (c *chaos) eachProxy(do func(*harness.Proxy)) {
+	for _, proxy := range c.proxies {
+		do(proxy)
+	}
+}
+
+func (c *chaos) killInsideLargeTransaction() {
+	c.settle()
+	note, insert := c.nextMark()
+	c.load.stop() // it would deadlock with this
+	c.link.cutAt(note)
+	c.sql.Exec("BEGIN; UPDATE accounts SET version = version + 1; " + insert + "; UPDATE accounts SET version = version + 1 WHERE id < 100; COMMIT")
+	c.load = c.startLoad(c.dice.Uint64())
+	c.link.awaitCut(c.process)
+	c.restart()
+	c.link.mend()
+}
+
+// The two processes share only Kafka. The dump stays locked by the frozen one,
+// so it falls behind and has to catch up afterwards.
+func (c *chaos) replaceFrozenProcess() {
+	c.settle()
+	old, config := c.process, maps.Clone(c.Config)
+	old.Pause()
+	c.Config["state_dir"], c.Config["sinks"] = c.t.TempDir(), []harness.Keys{c.sink}
+	c.process = c.Start()
+	c.awaitInKafka(c.process, c.mark())
+	old.Resume()
+	fails(c.t, old, "another process has taken over the stream")
+	c.process.Kill()
+	maps.Copy(c.Config, config)
+	c.wipeState()
+	c.restart()
+}
+
+func (c *chaos) halfOpenSource() {
+	c.settle()
+	c.eachProxy((*harness.Proxy).HalfOpen)
+	c.settle()
+	c.eachProxy((*harness.Proxy).Cut) // the server would hold on to its files
+}
+
+func (c *chaos) killSource() {
+	c.primary.Kill()
+	c.load.abandon()
+	c.primary.Restart(c.t)
+	c.use(c.primary.MySQL)
+	c.load = c.startLoad(c.dice.Uint64())
+	if c.standby != nil { // it would wait a minute before it tried again
+		c.standby.Connect(c.t, "").Exec(dialect(c.server.Version, "STOP REPLICA; START REPLICA"))
+	}
+}
+
+func (c *chaos) promoteStandby() {
+	if c.standby == nil {
+		return
+	}
+	c.load.stop()
+	c.failOver(c.primary, c.standby)
+	c.primary, c.standby = c.standby, nil
+	c.proxies[1].Refuse(false)
+	c.load = c.startLoad(c.dice.Uint64())
+}
+
+// A stream with a stale definition takes one column's values for the other's.
+func (c *chaos) moveColumn() {
+	c.sql.Exec("ALTER TABLE accounts MODIFY version INT NOT NULL " + []string{"FIRST", "AFTER id"}[c.dice.IntN(2)])
+}
+
+func (c *chaos) loseReply() {
+	c.settle()
+	note, insert := c.nextMark()
+	c.link.cutAfterCommitOf(note)
+	c.sql.Exec(insert)
+	c.link.awaitCut(c.process)
+	c.outage(func() {}, c.link.mend)
+}
+
+// outage lasts long enough for the fallback or not, with a restart or without.
+func (c *chaos) outage(begin, end func()) {
+	c.awaitStreaming() // with no local checkpoint, a start would wait for Kafka
+	begin()
+	c.linger()
+	if c.dice.IntN(2) == 0 {
+		c.restart()
+	}
+	if c.dice.IntN(2) == 0 {
+		c.awaitInDump(c.process, c.fallbackDir(), c.mark())
+	}
+	end()
+}
+
+func (c *chaos) purgeDuringOutage() {
+	if c.preparedXAs > 0 {
+		return
+	}
+	c.outage(c.link.cut, func() {
+		file, note := c.rotate(), c.mark()
+		c.awaitInDump(c.process, c.fallbackDir(), note)
+		c.awaitInDump(c.process, c.DumpDir, note)
+		if c.standby != nil {
+			c.standby.AwaitReplication(c.t, c.primary)
+		}
+		c.purgeTo(file)
+		c.link.mend()
+		c.linger()
+		c.restart()
+		c.settle() // until then the fallback is the only copy, and must not be wiped
+	})
+}
+
+func (c *chaos) faultUnderPreparedXA() {
+	c.marks++
+	xid := c.prepareXA(inserts("orders", c.marks*1000, c.marks*1000+1+c.dice.IntN(500)))
+	c.preparedXAs++
+	c.injectOne()
+	c.injectOne()
+	c.preparedXAs--
+	c.sql.Exec([]string{"XA COMMIT ", "XA COMMIT ", "XA ROLLBACK "}[c.dice.IntN(3)] + xid)
+}

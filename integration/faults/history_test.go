@@ -1,0 +1,124 @@
+package faults_test
+
+import (
+	"fmt"
+	"regexp"
+	"testing"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+)
+
+func TestPurgedBinlog(t *testing.T) {
+	each(t, allFlavours(), func(t *testing.T, f flavour) {
+		r := newRig(t, f.start(t).MySQL).toFile()
+		r.CatchUp()
+		lost := r.mark()
+		r.purgeTo(r.rotate())
+		kept := r.mark()
+		r.refuses("has purged binlog", "millrace position set")
+		r.delivers(kept, 0)
+
+		mentions(t, r.command("position", "set", "earliest", "--yes"), "SKIPS")
+		r.finish(lost)
+	})
+}
+
+func TestBinlogReset(t *testing.T) {
+	each(t, allFlavours(), func(t *testing.T, f flavour) {
+		r := newRig(t, f.start(t).MySQL).toKafka(harness.SharedKafka(t)).toFile()
+		r.CatchUp()
+		r.mark()
+		r.CatchUp()
+		r.nextSecond()
+		r.sql.Exec(dialect(f.version, "RESET BINARY LOGS AND GTIDS"))
+		r.refuses("not the one that the checkpoint belongs to")
+
+		// Now the checkpoint's file, offset and GTIDs all exist again.
+		for id := range 20 {
+			r.sql.Exec(inserts("orders", id, id+1))
+		}
+		r.refuses("the binlog was reset")
+
+		r.command("position", "set", "earliest", "--yes")
+		r.mark()
+		r.finish()
+	})
+}
+
+func TestFileNumberPassesAMillion(t *testing.T) {
+	each(t, []flavour{noGTIDs, mariaDB}, func(t *testing.T, f flavour) {
+		r := newRig(t, f.start(t).MySQL).toFile()
+		r.sql.Exec(dialect(f.version, "RESET BINARY LOGS AND GTIDS TO 999999"))
+		r.CatchUp()
+		r.mark()
+		r.rotate()
+		r.mark()
+		r.sql.Exec("ALTER TABLE accounts MODIFY version INT NOT NULL FIRST")
+		r.CatchUp()
+		if file := r.checkpoint().Position.File; file != "binlog.1000000" {
+			t.Errorf("the checkpoint is in %s", file)
+		}
+		r.sql.Exec("UPDATE accounts SET version = version + 1")
+		r.finish()
+	})
+}
+
+func TestCheckpointMovesWhileCapturedTablesAreIdle(t *testing.T) {
+	each(t, allFlavours(), func(t *testing.T, f flavour) {
+		r := newRig(t, f.start(t).MySQL).toKafka(harness.SharedKafka(t))
+		process := r.run()
+		r.sql.Exec("CREATE DATABASE other; CREATE TABLE other.t (id INT); INSERT INTO other.t VALUES (1)")
+		file := r.rotate()
+		whileRunning(t, process, "the checkpoint to reach "+file, func() bool { return r.checkpoint().Position.File == file })
+		process.Kill()
+		r.purgeTo(file)
+		r.mark()
+		r.finish()
+	})
+}
+
+func TestTableIDsChangeOwners(t *testing.T) {
+	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+		server := f.start(t)
+		r := newRig(t, server.MySQL).toFile()
+		r.CatchUp()
+		// A server numbers tables in the order in which it opens them.
+		var firstIDs []string
+		for id, table := range tables {
+			server.Restart(t)
+			r.use(server.MySQL)
+			r.sql.Exec(inserts(table, id, id+1))
+			file, _ := r.sql.BinlogEnd()
+			events := fmt.Sprint(r.sql.Rows("SHOW BINLOG EVENTS IN ?", file))
+			firstIDs = append(firstIDs, regexp.MustCompile(`table_id: \d+`).FindString(events))
+		}
+		if firstIDs[0] == "" || firstIDs[0] != firstIDs[1] {
+			t.Fatalf("the tables got %q, so this tests nothing", firstIDs)
+		}
+		r.finish()
+	})
+}
+
+func TestFileOver4GiB(t *testing.T) {
+	slow(t, "it writes 9 GiB for each server")
+	for _, f := range []flavour{noGTIDs, mysql84, mariaDB} {
+		t.Run(f.String(), func(t *testing.T) {
+			r, kafka := newSplittingRig(t, f.start(t).MySQL)
+			r.sql.Exec("CREATE DATABASE other; CREATE TABLE other.ballast (b LONGBLOB, n INT)")
+			r.sql.Exec("INSERT INTO other.ballast VALUES (REPEAT('x', 8 << 20), 0)")
+			r.CatchUp()
+
+			// Only a single transaction can carry a file that far. Each update logs 16 MiB.
+			r.sql.Exec("BEGIN; " + inserts("accounts", 0, 1000))
+			for range 260 {
+				r.sql.Exec("UPDATE other.ballast SET n = n + 1")
+			}
+			r.sql.Exec(inserts("orders", 0, 1000) + "; COMMIT")
+			r.killAt(kafka, noteOf("orders", 500))
+			r.CatchUp()
+
+			r.mark()
+			r.finish()
+		})
+	}
+}

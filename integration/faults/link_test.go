@@ -1,0 +1,208 @@
+package faults_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+)
+
+// A link is one test's own way to a server. Unlike a harness.Proxy it reads what
+// passes, so it can break at a chosen row, and can stand in front of a broker
+// that other tests use too.
+type link struct {
+	t            *testing.T
+	addr, target string
+
+	mu    sync.Mutex
+	conns map[net.Conn]struct{}
+	down  bool
+	// note is the text at which the link breaks, if there is one.
+	note []byte
+	// afterCommit puts that off until a broker answers the next commit.
+	afterCommit, noteSeen bool
+}
+
+// A pump forwards one direction of a connection until that ends.
+type pump func(to, from net.Conn)
+
+func newLink(t *testing.T, target string, pumps func(*link) (requests, replies pump)) *link {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	l := &link{t: t, addr: listener.Addr().String(), target: target, conns: map[net.Conn]struct{}{}}
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() {
+				requests, replies := pumps(l)
+				l.serve(client, requests, replies)
+			})
+		}
+	})
+	t.Cleanup(func() {
+		listener.Close()
+		l.cut()
+		running.Wait()
+	})
+	return l
+}
+
+func (l *link) serve(client net.Conn, requests, replies pump) {
+	defer client.Close()
+	server, err := net.Dial("tcp", l.target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	var down bool
+	l.locked(func() { down, l.conns[client], l.conns[server] = l.down, struct{}{}, struct{}{} })
+	defer l.locked(func() {
+		delete(l.conns, client)
+		delete(l.conns, server)
+	})
+	if down {
+		return
+	}
+	var requesting sync.WaitGroup
+	requesting.Go(func() {
+		requests(server, client)
+		server.Close()
+	})
+	replies(client, server)
+	client.Close()
+	requesting.Wait()
+}
+
+func (l *link) locked(do func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	do()
+}
+
+// cut closes all connections, and new ones too until mend is called.
+func (l *link) cut() {
+	l.locked(func() {
+		l.down, l.note, l.afterCommit, l.noteSeen = true, nil, false, false
+		for conn := range l.conns {
+			conn.Close()
+		}
+	})
+}
+
+func (l *link) mend() { l.locked(func() { l.down = false }) }
+
+// cutAt cuts the link instead of carrying a note.
+func (l *link) cutAt(note string) { l.locked(func() { l.note = []byte(note) }) }
+
+// cutAfterCommitOf lets a broker commit a note, and cuts the link instead of carrying its answer.
+func (l *link) cutAfterCommitOf(note string) {
+	l.locked(func() { l.note, l.afterCommit = []byte(note), true })
+}
+
+func (l *link) awaitCut(process *harness.Process) {
+	l.t.Helper()
+	whileRunning(l.t, process, "the link to be cut", func() (down bool) {
+		l.locked(func() { down = l.down })
+		return down
+	})
+}
+
+// cutIndex returns where in data the link must be cut, or -1.
+func (l *link) cutIndex(data []byte) (at int) {
+	l.locked(func() {
+		if at = -1; l.note != nil {
+			at = bytes.Index(data, l.note)
+		}
+		if l.afterCommit {
+			l.noteSeen, at = l.noteSeen || at >= 0, -1
+		}
+	})
+	return at
+}
+
+// linkToMySQL looks for notes in what the server sends, and carries all before them.
+func linkToMySQL(t *testing.T, target string) *link {
+	return newLink(t, target, func(l *link) (requests, replies pump) {
+		requests = func(to, from net.Conn) { _, _ = io.Copy(to, from) }
+		return requests, func(to, from net.Conn) {
+			const overlap = 64 // a note may lie across two reads
+			for buffer := make([]byte, overlap+32<<10); ; {
+				n, err := from.Read(buffer[overlap:])
+				if at := l.cutIndex(buffer[:overlap+n]); at >= 0 {
+					_, _ = to.Write(buffer[overlap:max(at, overlap)])
+					l.cut()
+					return
+				}
+				if _, writeErr := to.Write(buffer[overlap:][:n]); err != nil || writeErr != nil {
+					return
+				}
+				copy(buffer, buffer[n:][:overlap])
+			}
+		}
+	})
+}
+
+// linkToKafka looks for notes in what is produced, which must not be compressed.
+// It puts its own port in place of the broker's, so that clients keep to it.
+func linkToKafka(t *testing.T, target string) *link {
+	return newLink(t, target, func(l *link) (requests, replies pump) {
+		var asked sync.Map // a request's correlation id to its kmsg.Key
+		requests = frames(func(frame []byte) []byte {
+			asked.Store(string(frame[8:12]), kmsg.Key(binary.BigEndian.Uint16(frame[4:])))
+			if l.cutIndex(frame) >= 0 {
+				l.cut()
+			}
+			return frame
+		})
+		return requests, frames(func(frame []byte) []byte {
+			switch key, _ := asked.LoadAndDelete(string(frame[4:8])); key {
+			case kmsg.Metadata, kmsg.FindCoordinator:
+				for _, host := range []string{"127.0.0.1", "localhost"} {
+					frame = bytes.ReplaceAll(frame, endpoint(host, l.target), endpoint(host, l.addr))
+				}
+			case kmsg.EndTxn:
+				var lose bool
+				if l.locked(func() { lose = l.noteSeen }); lose {
+					l.cut()
+				}
+			}
+			return frame
+		})
+	})
+}
+
+// endpoint returns a host and the port of addr as Kafka's answers have them.
+func endpoint(host, addr string) []byte {
+	return binary.BigEndian.AppendUint32([]byte(host), uint32(netip.MustParseAddrPort(addr).Port()))
+}
+
+// frames passes each of Kafka's messages, with the length before it, through edit.
+func frames(edit func([]byte) []byte) pump {
+	return func(to, from net.Conn) {
+		for {
+			frame := make([]byte, 4)
+			if _, err := io.ReadFull(from, frame); err != nil {
+				return
+			}
+			frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+			if _, err := io.ReadFull(from, frame[4:]); err != nil {
+				return
+			}
+			if _, err := to.Write(edit(frame)); err != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,258 @@
+package faults_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+)
+
+// purgeBehindFallback purges all that a running stream has put in its fallback.
+func (r *rig) purgeBehindFallback(process *harness.Process) {
+	r.t.Helper()
+	file := r.rotate()
+	r.awaitInDump(process, r.fallbackDir(), r.mark())
+	r.purgeTo(file)
+}
+
+func TestFallbackOutlastsTheBinlog(t *testing.T) {
+	each(t, allFlavours(), func(t *testing.T, f flavour) {
+		r := newRig(t, f.start(t).MySQL)
+		kafka := r.toKafkaByLink()
+		r.CatchUp()
+		load, process := r.startLoad(1), r.run()
+		kafka.cut()
+		r.purgeBehindFallback(process)
+		process.Kill()
+		process = r.run()
+		r.purgeBehindFallback(process)
+
+		kafka.mend()
+		process.AwaitLog(t, "the fallback is empty") // while the load goes on
+		load.stop()
+		r.await(process, r.mark())
+		r.audit()
+	})
+}
+
+func TestKillWhileTheFallbackDrains(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t))
+	kafka := r.toKafkaByLink()
+	r.withSmallBatches()
+	r.CatchUp()
+	kafka.cut()
+	r.sql.Exec(largeTransaction())
+	process, note := r.run(), r.mark()
+	r.awaitInDump(process, r.fallbackDir(), note)
+
+	kafka.cutAfterCommitOf(note)
+	kafka.mend()
+	kafka.awaitCut(process)
+	process.Kill()
+	kafka.mend()
+	r.mark()
+	r.finish()
+}
+
+func TestStateWipedWhileKafkaIsDown(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t))
+	kafka := r.toKafkaByLink()
+	r.CatchUp()
+	kafka.cut()
+	process := r.run()
+	r.awaitInDump(process, r.fallbackDir(), r.mark())
+	process.Kill()
+	r.wipeState()
+
+	r.mark()
+	process = r.Start()
+	process.AwaitLog(t, "tries are used up")
+	if strings.Contains(process.Log(), "streaming") {
+		t.Fatal("the stream took a Kafka that it could not reach for one with no checkpoint")
+	}
+	kafka.mend()
+	r.await(process, r.mark())
+	r.audit()
+}
+
+func TestFallbackWipedAfterAPurgeIsAGap(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyPrivate.start(t).MySQL)
+	kafka := r.toKafkaByLink()
+	r.CatchUp()
+	kafka.cut()
+	r.mark()
+	process := r.run()
+	r.purgeBehindFallback(process)
+	process.Kill()
+	r.wipeState()
+	kafka.mend()
+	r.refuses("has purged binlog")
+}
+
+// The error offers `position set`, which refuses while the fallback holds anything.
+func TestFallbackIsDrainedThoughTheSourceStopsTheStream(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyPrivate.start(t).MySQL)
+	kafka := r.toKafkaByLink()
+	r.CatchUp()
+	kafka.cut()
+	process := r.run()
+	r.awaitInDump(process, r.fallbackDir(), r.mark())
+	process.Kill()
+	lost := r.mark()
+	r.purgeTo(r.rotate())
+
+	process = r.Start()
+	process.AwaitLog(t, "has purged binlog")
+	kafka.mend()
+	fails(t, process, "has purged binlog")
+	r.command("position", "set", "earliest", "--yes")
+	r.mark()
+	r.finish(lost)
+}
+
+func TestWithNoRoomInTheFallbackTheStreamWaits(t *testing.T) {
+	t.Parallel()
+	for size, reason := range map[string]string{"0": "", "256KiB": "raise fallback.max_size"} {
+		t.Run(size, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, anyShared(t))
+			kafka := r.toKafkaByLink()
+			r.sink["fallback"] = harness.Keys{"max_size": size}
+			r.withSmallBatches()
+			process := r.run()
+			kafka.cut()
+			r.sql.Exec(largeTransaction())
+			process.AwaitLog(t, "can't miss")
+			mentions(t, process.Log(), reason, "next_position=binlog.")
+			kafka.mend()
+			r.await(process, r.mark())
+			r.audit()
+		})
+	}
+}
+
+func TestMissedEventsAreKeptAndReplayed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t))
+	kafka := r.toKafkaByLink()
+	r.withoutFallback()
+	r.sink["can_miss_event"] = true
+	process := r.run()
+	kafka.cut()
+	missed := r.mark()
+	r.awaitInDump(process, r.stateFolder("missed"), missed)
+	process.AwaitLog(t, "miss: gave up")
+	kafka.mend()
+	// What is sent while the link comes back may be missed too, so try until something passes.
+	for passed := false; !passed; {
+		note := r.mark()
+		whileRunning(t, process, note+" anywhere", func() bool {
+			passed = countOf(r.inKafka(), note) > 0
+			return passed || segmentWith(r.stateFolder("missed"), note) != ""
+		})
+	}
+	stops(t, process)
+	r.delivers(missed, 0)
+	r.command("dump", "replay", r.stateFolder("missed"))
+	r.auditBySeq()
+}
+
+// auditBySeq is the audit for a consumer that orders by source.seq, as one must after a replay.
+func (r *rig) auditBySeq() {
+	r.t.Helper()
+	messages := r.inKafka()
+	slices.SortFunc(messages, func(a, b message) int { return int(a.Source.Seq) - int(b.Source.Seq) })
+	must(r.t, audit(messages, r.selected()))
+}
+
+func TestRealBrokerPausedKilledAndRestarted(t *testing.T) {
+	t.Parallel()
+	cluster := harness.StartKafka(t, harness.KafkaOptions{})
+	broker, r := cluster.Brokers[0], newRig(t, anyShared(t)).toKafka(cluster.Kafka)
+	r.CatchUp()
+	load, process := r.startLoad(1), r.run()
+	r.await(process, r.mark())
+
+	broker.Pause()
+	r.awaitInDump(process, r.fallbackDir(), r.mark())
+	broker.Resume()
+	process.AwaitLog(t, "the fallback is empty")
+
+	broker.Kill()
+	r.awaitInDump(process, r.fallbackDir(), r.mark())
+	broker.Restart(t)
+	load.stop()
+	r.await(process, r.mark())
+	r.audit()
+}
+
+func TestLeadersChangeInACluster(t *testing.T) {
+	slow(t, "it starts three brokers")
+	cluster := harness.StartKafka(t, harness.KafkaOptions{Brokers: 3})
+	r := newRig(t, anyShared(t)).toKafka(cluster.Kafka)
+	r.CatchUp()
+	load, process := r.startLoad(1), r.run()
+	// Each broker leaves in another way, and so every partition and coordinator moves.
+	for i, leave := range []func(*harness.Process){(*harness.Process).Kill, (*harness.Process).Pause, func(p *harness.Process) { p.Stop() }} {
+		r.await(process, r.mark())
+		leave(cluster.Brokers[i].Process)
+		r.await(process, r.mark())
+		cluster.Brokers[i].Resume()
+		cluster.Brokers[i].Restart(t)
+	}
+	load.stop()
+	stops(t, process)
+	r.finish()
+}
+
+func TestPreparedXAOutlivesKillsWipesAndAnOutage(t *testing.T) {
+	each(t, allFlavours(), func(t *testing.T, f flavour) {
+		r := newRig(t, f.start(t).MySQL)
+		kafka := r.toKafkaByLink()
+		r.toFile().withSmallBatches()
+		process := r.run()
+		committed, undone := r.prepareXA(inserts("orders", 0, 1000)), r.prepareXA(inserts("orders", 1000, 1001))
+		r.rotate()
+		r.await(process, r.mark())
+		process.Kill()
+		r.wipeState()
+		r.finish() // SELECT does not see them yet, and neither may a sink
+
+		kafka.cut()
+		process = r.run()
+		late := r.prepareXA(inserts("orders", 2000, 2001))
+		r.sql.Exec("XA ROLLBACK " + undone)
+		r.awaitInDump(process, r.fallbackDir(), r.mark())
+		process.Kill()
+		r.sql.Exec("XA COMMIT " + late + "; XA COMMIT " + committed)
+		process = r.run()
+		r.awaitInDump(process, r.fallbackDir(), r.mark())
+		process.Kill()
+		r.wipeState()
+
+		kafka.mend()
+		r.finish()
+		if prepared := r.checkpoint().Prepared; len(prepared) > 0 {
+			t.Errorf("the checkpoint still has %s", prepared)
+		}
+	})
+}
+
+func TestPurgeOfAPreparedXAIsAGap(t *testing.T) {
+	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+		r := newRig(t, f.start(t).MySQL).toFile()
+		r.CatchUp()
+		xid := r.prepareXA(inserts("orders", 0, 1))
+		file := r.rotate()
+		r.mark()
+		r.CatchUp()
+		r.sql.Exec("XA COMMIT " + xid)
+		r.purgeTo(file)
+		r.refuses("has purged binlog")
+	})
+}
