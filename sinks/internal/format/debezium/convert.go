@@ -1,0 +1,171 @@
+package debezium
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+	"slices"
+	"strconv"
+	"unsafe"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
+)
+
+type conversion uint8
+
+const (
+	asItIs conversion = iota
+	toBits
+	toDigits
+	toPlainDecimal
+	toDouble
+	toDays
+	toMillis
+	toMicros
+	toZoned
+	toSpanMillis
+	toSpanMicros
+	toCompactJSON
+	toBase64
+	toBase64URL
+	toHex
+	toPoint
+	toGeometry
+)
+
+// workspace holds the values of one event. What it has handed out stays valid
+// until reset, also when it grows.
+type workspace struct {
+	values []connect.Value
+	bytes  []byte
+}
+
+func (w *workspace) reset() {
+	clear(w.values) // They borrow from the event.
+	w.values, w.bytes = w.values[:0], w.bytes[:0]
+}
+
+// take returns n absent values.
+func (w *workspace) take(n int) []connect.Value {
+	start := len(w.values)
+	w.values = slices.Grow(w.values, n)[:start+n]
+	return w.values[start:]
+}
+
+func (w *workspace) structOf(members ...connect.Value) connect.Value {
+	kept := w.take(len(members))
+	copy(kept, members)
+	return connect.Of(kept...)
+}
+
+// keep returns what was appended to w.bytes to give grown.
+func (w *workspace) keep(grown []byte) []byte {
+	added := grown[len(w.bytes):]
+	w.bytes = grown
+	return added
+}
+
+func (w *workspace) text(s string) connect.Value { return connect.Data(w.keep(append(w.bytes, s...))) }
+
+// convert sets the absent value to from.
+func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) {
+	if to.State = from.State; from.State != change.Present {
+		return
+	}
+	switch col.conversion {
+	case asItIs:
+		to.Num, to.Data = from.Num, from.Data
+	case toBits:
+		to.Data = w.keep(binary.LittleEndian.AppendUint64(w.bytes, from.Num))[:col.size]
+	case toDigits:
+		to.Data = w.keep(strconv.AppendUint(w.bytes, from.Num, 10))
+	case toPlainDecimal:
+		to.Data = withoutZerofill(from.Data)
+	case toDouble:
+		// The text is a number and far from overflow, and ParseFloat keeps none of it.
+		f, _ := strconv.ParseFloat(unsafe.String(unsafe.SliceData(from.Data), len(from.Data)), 64)
+		to.Num = math.Float64bits(f)
+	case toDays, toMillis, toMicros, toZoned:
+		w.convertDate(to, col, from.Data)
+	case toSpanMillis:
+		to.Num = uint64(spanMicros(from.Data) / 1000)
+	case toSpanMicros:
+		to.Num = uint64(spanMicros(from.Data))
+	case toCompactJSON:
+		to.Data = w.keep(appendCompact(w.bytes, from.Data))
+	case toBase64:
+		to.Data = w.keep(base64.StdEncoding.AppendEncode(w.bytes, from.Data))
+	case toBase64URL:
+		to.Data = w.keep(base64.URLEncoding.AppendEncode(w.bytes, from.Data))
+	case toHex:
+		to.Data = w.keep(hex.AppendEncode(w.bytes, from.Data))
+	case toPoint:
+		wkb, srid := splitGeometry(from.Data)
+		x, y := coordinates(wkb.Data)
+		*to = w.structOf(x, y, wkb, srid)
+	case toGeometry:
+		*to = w.structOf(splitGeometry(from.Data))
+	}
+}
+
+func (w *workspace) convertDate(to *connect.Value, col *column, text []byte) {
+	days, ok := daysSinceEpoch(text)
+	switch {
+	case !ok:
+		*to = col.undated
+	case col.conversion == toDays:
+		to.Num = uint64(days)
+	case col.conversion == toZoned:
+		to.Data = w.keep(append(append(w.bytes, text...), 'Z'))
+		to.Data[dateLength] = 'T'
+	case col.conversion == toMillis:
+		to.Num = uint64(days*microsPerDay/1000 + spanMicros(text[dateLength:])/1000)
+	default:
+		to.Num = uint64(days*microsPerDay + spanMicros(text[dateLength:]))
+	}
+}
+
+func withoutZerofill(number []byte) []byte {
+	for len(number) > 1 && number[0] == '0' && number[1] != '.' {
+		number = number[1:]
+	}
+	return number
+}
+
+// appendCompact appends a JSON document without the spaces between its tokens.
+func appendCompact(dst, document []byte) []byte {
+	inString, done := false, 0
+	for i := 0; i < len(document); i++ {
+		switch c := document[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case c == ' ' && !inString:
+			dst, done = append(dst, document[done:i]...), i+1
+		}
+	}
+	return append(dst, document[done:]...)
+}
+
+func splitGeometry(stored []byte) (wkb, srid connect.Value) {
+	// Adding a NOT NULL column leaves its existing rows with no bytes at all.
+	var prefix [4]byte
+	wkb = connect.Data(stored[copy(prefix[:], stored):])
+	if prefix == [4]byte{} {
+		return wkb, connect.Null
+	}
+	return wkb, connect.Number(int64(int32(binary.LittleEndian.Uint32(prefix[:]))))
+}
+
+// coordinates reads a point. The server stores WKB in little-endian order.
+func coordinates(wkb []byte) (x, y connect.Value) {
+	var point [16]byte
+	copy(point[:], bytes.TrimPrefix(wkb, []byte{1, 1, 0, 0, 0}))
+	x, y = connect.Number(0), connect.Number(0)
+	x.Num, y.Num = binary.LittleEndian.Uint64(point[:]), binary.LittleEndian.Uint64(point[8:])
+	return x, y
+}

@@ -1,0 +1,119 @@
+package debezium
+
+import (
+	"errors"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
+)
+
+// Members of the envelope.
+const (
+	envelopeBefore = iota
+	envelopeAfter
+	envelopeSource
+	envelopeTransaction
+	envelopeOp
+	envelopeMillis
+	envelopeMicros
+	envelopeNanos
+	envelopeMembers
+)
+
+var envelopeFields = [envelopeMembers]connect.Schema{
+	envelopeTransaction: {Field: "transaction", Type: connect.Struct, Optional: true, Name: "event.block", Version: 1, Fields: []connect.Schema{
+		required("id", connect.String), required("total_order", connect.Int64), required("data_collection_order", connect.Int64),
+	}},
+	envelopeOp:     required("op", connect.String),
+	envelopeMillis: optional("ts_ms", connect.Int64),
+	envelopeMicros: optional("ts_us", connect.Int64),
+	envelopeNanos:  optional("ts_ns", connect.Int64),
+}
+
+// table is what all of one table's messages share.
+type table struct {
+	database, name connect.Value
+	columns        []column
+
+	// keyNames are the members that precede the key's columns.
+	keyNames  []connect.Value
+	keySchema connect.Schema
+
+	writeKey, writeValue connect.Writer
+	// writeNoRow writes a deletion where Flatten makes it a null of the row's schema.
+	writeNoRow connect.Writer
+	err        error
+}
+
+func (enc *encoder) newTable(definition *change.Table) *table {
+	t := &table{database: connect.Text(definition.Database), name: connect.Text(definition.Name)}
+	prefix := enc.Prefix + "." + definition.String() + "."
+	row := connect.Schema{Type: connect.Struct, Optional: true, Name: prefix + "Value"}
+	t.keySchema = connect.Schema{Type: connect.Struct, Name: prefix + "Key"}
+	if enc.KeyDatabase {
+		t.keyNames, t.keySchema.Fields = append(t.keyNames, t.database), append(t.keySchema.Fields, required("__database", connect.String))
+	}
+	if enc.KeyTable {
+		t.keyNames, t.keySchema.Fields = append(t.keyNames, t.name), append(t.keySchema.Fields, required("__table", connect.String))
+	}
+	inKey := make([]bool, len(definition.Columns))
+	for _, i := range definition.Key {
+		inKey[i] = true
+	}
+	for i, c := range definition.Columns {
+		c.Nullable = c.Nullable || enc.NullZeroDates && isDated(c.Type) && !inKey[i]
+		schema, col := enc.describe(&c)
+		row.Fields, t.columns = append(row.Fields, schema), append(t.columns, col)
+	}
+	for _, i := range definition.Key {
+		t.keySchema.Fields = append(t.keySchema.Fields, row.Fields[i])
+	}
+
+	writer := func(part connect.Part, schema connect.Schema) connect.Writer {
+		write, err := enc.converter(definition.TableName, part, &schema)
+		t.err = errors.Join(t.err, err)
+		return write
+	}
+	t.writeKey = writer(connect.KeyPart, t.keySchema)
+	if enc.Flatten == nil {
+		t.writeValue = writer(connect.ValuePart, enc.envelopeSchema(prefix+"Envelope", row))
+		return t
+	}
+	t.writeValue = writer(connect.ValuePart, enc.Flatten.schema(row))
+	if t.err == nil && enc.Flatten.Deletes == deletesTombstone {
+		t.writeNoRow = writer(connect.ValuePart, row)
+	}
+	return t
+}
+
+func (o *Options) envelopeSchema(name string, row connect.Schema) connect.Schema {
+	fields := envelopeFields
+	fields[envelopeBefore], fields[envelopeAfter], fields[envelopeSource] = row, row, o.sourceSchema()
+	fields[envelopeBefore].Field, fields[envelopeAfter].Field = "before", "after"
+	return connect.Schema{Type: connect.Struct, Name: name, Version: 2, Fields: fields[:]}
+}
+
+// image converts a row's image, which may be nil.
+func (w *workspace) image(t *table, image []change.Value) connect.Value {
+	if image == nil {
+		return connect.Null
+	}
+	members := w.take(len(t.columns))
+	for i := range members {
+		w.convert(&members[i], &t.columns[i], &image[i])
+	}
+	return connect.Of(members...)
+}
+
+// key returns the key of a converted row. A partial image lacks only columns
+// that did not change, so the other image, which may be null, fills in.
+func (w *workspace) key(t *table, columns []int, row, other *connect.Value) connect.Value {
+	members := w.take(len(t.keySchema.Fields))
+	own := members[copy(members, t.keyNames):]
+	for i, column := range columns {
+		if own[i] = row.Members[column]; own[i].State == change.Absent && other.Members != nil {
+			own[i] = other.Members[column]
+		}
+	}
+	return connect.Of(members...)
+}
