@@ -14,6 +14,7 @@ type Config struct {
 	StateDir string         `yaml:"state_dir"`
 	Source   SourceConfig   `yaml:"source"`
 	Pipeline PipelineConfig `yaml:"pipeline"`
+	Snapshot SnapshotConfig `yaml:"snapshot"`
 	// Sinks receive every change. With none, messages go to standard output.
 	Sinks []sinks.Config `yaml:"sinks"`
 }
@@ -32,6 +33,10 @@ type SourceConfig struct {
 	Tables         []string `yaml:"tables"`
 	ExcludeTables  []string `yaml:"exclude_tables"`
 	ExcludeColumns []string `yaml:"exclude_columns"`
+	// IncludeColumns, if set, keeps only the columns that it matches and those of keys.
+	IncludeColumns []string `yaml:"include_columns"`
+	// MaskColumns are tried in order.
+	MaskColumns []MaskConfig `yaml:"mask_columns"`
 	// Start is where a stream with no checkpoint begins.
 	Start string `yaml:"start"`
 	// SemiSync makes commits on the source wait until every sink holds them.
@@ -51,6 +56,14 @@ type PipelineConfig struct {
 	Buffer sinks.Size `yaml:"buffer"`
 }
 
+// SnapshotConfig says how hard a copy of tables may press the source.
+type SnapshotConfig struct {
+	// Readers is the number of chunks that are read at once.
+	Readers int `yaml:"readers"`
+	// MaxRowsPerSecond is 0 for no limit.
+	MaxRowsPerSecond int `yaml:"max_rows_per_second"`
+}
+
 // DefaultConfig returns the defaults, which lack only a source.
 func DefaultConfig() Config {
 	return Config{
@@ -58,5 +71,6 @@ func DefaultConfig() Config {
 		StateDir: "./millrace-state",
 		Source:   SourceConfig{Start: "latest", Heartbeat: time.Second},
 		Pipeline: PipelineConfig{Buffer: 32 * sinks.MiB},
+		Snapshot: SnapshotConfig{Readers: 2},
 	}
 }

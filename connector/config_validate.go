@@ -15,6 +15,8 @@ import (
 )
 
 const (
+	maxReaders   = 16
+	maxSinks     = 64
 	maxWorkers   = 1024
 	minBuffer    = 64 * sinks.KiB
 	minHeartbeat = 10 * time.Millisecond
@@ -46,6 +48,15 @@ func (c Config) faults() faultList {
 	if c.Pipeline.Buffer < minBuffer {
 		faults.addf("pipeline.buffer", "must be at least %s; a number with no unit counts bytes", minBuffer)
 	}
+	if c.Snapshot.Readers < 1 || c.Snapshot.Readers > maxReaders {
+		faults.addf("snapshot.readers", "must be from 1 to %d", maxReaders)
+	}
+	if c.Snapshot.MaxRowsPerSecond < 0 {
+		faults.addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
+	}
+	if len(c.Sinks) > maxSinks {
+		faults.addf("sinks", "a stream has at most %d", maxSinks)
+	}
 	validateSinks(c.Sinks, &faults)
 	return faults
 }
@@ -74,14 +85,15 @@ func (s SourceConfig) validate(faults *faultList) {
 	}
 	validatePatterns("source.tables", s.Tables, faults)
 	validatePatterns("source.exclude_tables", s.ExcludeTables, faults)
-	validatePatterns("source.exclude_columns", s.ExcludeColumns, faults)
-	for i, pattern := range s.ExcludeColumns {
-		// Matching nothing would let out a column that was meant to stay private.
-		if strings.Count(pattern, ".") == 1 && !strings.ContainsAny(pattern, "*/") {
-			faults.addf(item("source.exclude_columns", i), "%q can match no column: write database.table.column, or *.%s", pattern, pattern)
-		}
+	validateColumnPatterns("source.include_columns", s.IncludeColumns, faults)
+	validateColumnPatterns("source.exclude_columns", s.ExcludeColumns, faults)
+	for i, mask := range s.MaskColumns {
+		mask.validate(item("source.mask_columns", i), faults)
 	}
-	_, err := source.ParseStart(s.Start)
+	start, err := source.ParseStart(s.Start)
+	if start.Snapshot && files {
+		err = errNoTables
+	}
 	faults.add("source.start", err)
 	if s.Heartbeat < minHeartbeat || s.Heartbeat > maxHeartbeat {
 		faults.addf("source.heartbeat", "must be from %s to 1h", minHeartbeat)

@@ -2,36 +2,88 @@ package connector
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 // filter is the pipeline.Filter of a SourceConfig.
 type filter struct {
-	everyTable                            bool
-	tables, excludeTables, excludeColumns change.Patterns
+	scope            snapshot.Scope
+	captures         func(change.TableName) bool
+	include, exclude []columnRule
+	masks            []columnRule
+}
+
+// columnRule is one pattern of database.table.column.
+type columnRule struct {
+	key, text string
+	pattern   change.Patterns
+	mask      *pipeline.Mask
 }
 
 func newFilter(config SourceConfig) (*filter, error) {
-	f := &filter{everyTable: len(config.Tables) == 0}
-	var errs [3]error
-	f.tables, errs[0] = change.ParsePatterns(config.Tables...)
-	f.excludeTables, errs[1] = change.ParsePatterns(config.ExcludeTables...)
-	f.excludeColumns, errs[2] = change.ParsePatterns(config.ExcludeColumns...)
-	return f, errors.Join(errs[:]...)
+	f := &filter{scope: snapshot.Scope{Tables: config.Tables, Exclude: config.ExcludeTables}}
+	var errs error
+	f.captures, errs = f.scope.Compile()
+	compile := func(key string, texts []string, mask *pipeline.Mask) (rules []columnRule) {
+		for _, text := range texts {
+			pattern, err := change.ParsePatterns(text)
+			rules, errs = append(rules, columnRule{key, text, pattern, mask}), errors.Join(errs, err)
+		}
+		return rules
+	}
+	f.include = compile("source.include_columns", config.IncludeColumns, nil)
+	f.exclude = compile("source.exclude_columns", config.ExcludeColumns, nil)
+	for i, mask := range config.MaskColumns {
+		f.masks = append(f.masks, compile(item("source.mask_columns", i), mask.Columns, mask.mask())...)
+	}
+	return f, errs
 }
 
-func (f *filter) Table(name change.TableName) bool {
-	if f.excludeTables.Match(name.String()) {
-		return false
-	}
-	if f.everyTable {
-		return !source.IsSystemDatabase(name.Database)
-	}
-	return f.tables.Match(name.String())
+func (f *filter) Table(name change.TableName) bool { return f.captures(name) }
+
+func (f *filter) Column(table change.TableName, column string, inKey bool) bool {
+	included := len(f.include) == 0 || inKey || firstMatch(f.include, table, column) != nil
+	return included && firstMatch(f.exclude, table, column) == nil
 }
 
-func (f *filter) Column(table change.TableName, column string) bool {
-	return !f.excludeColumns.Match(table.String() + "." + column)
+func (f *filter) Mask(table change.TableName, column string) *pipeline.Mask {
+	if rule := firstMatch(f.masks, table, column); rule != nil {
+		return rule.mask
+	}
+	return nil
+}
+
+func firstMatch(rules []columnRule, table change.TableName, column string) *columnRule {
+	for i := range rules {
+		if rules[i].pattern.Match(table.String() + "." + column) {
+			return &rules[i]
+		}
+	}
+	return nil
+}
+
+// checkColumnRules fails for each rule that matches no column on the server. A
+// slip of the pen in one would otherwise let out what was meant to stay private.
+func (f *filter) checkColumnRules(src *source.Source) error {
+	unmatched := slices.Concat(f.include, f.exclude, f.masks)
+	if len(unmatched) == 0 || src.Server == nil {
+		return nil
+	}
+	err := src.Server.Columns(func(table change.TableName, column string) {
+		unmatched = slices.DeleteFunc(unmatched, func(rule columnRule) bool { return rule.pattern.Match(table.String() + "." + column) })
+	})
+	if err != nil {
+		return err
+	}
+	var faults faultList
+	for _, rule := range unmatched {
+		faults.add(rule.key, fmt.Errorf("%q matches no column that the source user can see; mend it or remove it", rule.text))
+	}
+	return joinFaults(faults)
 }

@@ -24,6 +24,8 @@ type follower struct {
 	current int
 	// streamed says that the last connection got as far as the binlog.
 	streamed bool
+	// checkedRules keeps DDL that drops a masked column from stopping a later reconnect.
+	checkedRules bool
 }
 
 const (
@@ -41,7 +43,9 @@ func (f *follower) follow(ctx context.Context) error {
 		if f.streamed {
 			wait, lostSince = firstReconnectWait, time.Now()
 		}
-		patient := errors.Is(refused, ErrDiverged) && time.Since(lostSince) < behindPatience*f.options.Heartbeat
+		// While one address is away, another's refusal need not be the last word.
+		patient := !errors.Is(refused, ErrDiverged) && !errors.Is(refused, ErrPurged) ||
+			time.Since(lostSince) < behindPatience*f.options.Heartbeat
 		switch {
 		case ctx.Err() != nil && !f.streamed:
 			return nil
@@ -89,6 +93,12 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 		return err
 	}
 	defer src.Close()
+	if !f.checkedRules {
+		if err := f.filter.checkColumnRules(src); err != nil {
+			return err
+		}
+		f.checkedRules = true
+	}
 	from, err := f.resumePoint(ctx, src)
 	if err != nil {
 		return err
@@ -120,6 +130,14 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 	for _, sink := range f.sinks {
 		config.Destinations = append(config.Destinations, pipeline.Destination{Sink: sink, Held: sink.held})
 	}
+	if src.Server != nil {
+		copier, err := f.newCopier(src.Server)
+		if err != nil {
+			return err
+		}
+		f.copier.Store(copier)
+		config.Copier = copier
+	}
 	f.log.Info("streaming", "source", address, "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)
 	return pipeline.Run(ctx, config)
@@ -148,8 +166,10 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	if err != nil {
 		return nil, fmt.Errorf("source.start: %w", err)
 	}
-	from.Seq = 1
-	return from, nil
+	if from.Seq = 1; start.Snapshot {
+		err = f.restartSnapshot(from, nil)
+	}
+	return from, err
 }
 
 // join gives the sinks that have no checkpoint their first, before any change arrives.

@@ -1,10 +1,10 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -38,11 +38,18 @@ type moveStep struct {
 
 // PlanMove works a Move out. It disturbs no stream that runs.
 func PlanMove(ctx context.Context, config Config, move Move) (plan *MovePlan, err error) {
-	s, err := newStream(config, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return nil, err
+	err = withStream(config, func(s *stream) error {
+		plan, err = s.planMove(ctx, move)
+		return err
+	})
+	return plan, err
+}
+
+func (s *stream) planMove(ctx context.Context, move Move) (_ *MovePlan, err error) {
+	mover := mover{stream: s, Move: move, next: strings.EqualFold(move.To, "next")}
+	if mover.start, err = source.ParseStart(move.To); err != nil && !mover.next {
+		return nil, &ConfigError{Key: "position", Err: fmt.Errorf("%w; or write next", err)}
 	}
-	defer func() { err = together(err, s.stop()) }()
 	for _, name := range move.Sinks {
 		if !slices.ContainsFunc(s.sinks, func(sink *sink) bool { return sink.Name() == name }) {
 			return nil, &ConfigError{Key: "sinks", Err: fmt.Errorf("none is named %q", name)}
@@ -52,22 +59,23 @@ func PlanMove(ctx context.Context, config Config, move Move) (plan *MovePlan, er
 	if err != nil {
 		return nil, err
 	}
-	src, err := s.openAny(ctx)
-	if err != nil {
+	if mover.source, err = s.openAny(ctx); err != nil {
 		return nil, err
 	}
-	defer src.Close()
+	defer mover.source.Close()
+	if mover.start.Snapshot && mover.source.Server == nil {
+		return nil, errNoTables
+	}
 
-	plan = &MovePlan{config: config}
-	mover := mover{stream: s, source: src, Move: move}
+	plan := &MovePlan{config: s.config}
 	for _, sink := range progress {
 		if len(move.Sinks) > 0 && !slices.Contains(move.Sinks, sink.Name) {
 			continue
 		}
+		step, err := mover.plan(ctx, sink.Name, cmp.Or(sink.Fallback, sink.Checkpoint))
 		if sink.Fallback != nil {
-			return nil, fmt.Errorf("sink %s has changes in its fallback; let `millrace run` deliver them first", sink.Name)
+			step.notes = append(step.notes, "first delivers what its fallback holds")
 		}
-		step, err := mover.plan(ctx, sink.Name, sink.Checkpoint)
 		if err != nil {
 			return nil, fmt.Errorf("sink %s: %w", sink.Name, err)
 		}
@@ -80,7 +88,10 @@ type mover struct {
 	*stream
 	Move
 	source *source.Source
-	// located is To, found once for all sinks.
+	// To is either of these.
+	next  bool
+	start source.Start
+	// located is start, found once for all sinks.
 	located *change.Checkpoint
 }
 
@@ -98,28 +109,28 @@ func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) 
 	if m.To != "" {
 		step.notes = consequences(from, &to)
 	}
-	if len(m.Reread) > 0 {
+	if m.start.Snapshot {
+		step.notes = append(step.notes, "copies all tables again; rows that were deleted meanwhile stay until `millrace verify --repair`")
+		err = m.restartSnapshot(&to, from)
+	}
+	if len(m.Reread) > 0 && err == nil {
 		err = m.reread(ctx, &step)
 	}
 	return step, err
 }
 
 func (m *mover) target(ctx context.Context, from *change.Checkpoint) (*change.Checkpoint, error) {
-	switch next := strings.EqualFold(m.To, "next"); {
-	case from == nil && (next || m.To == ""):
+	var err error
+	switch {
+	case from == nil && (m.next || m.To == ""):
 		return nil, errors.New("it has no checkpoint yet")
-	case next:
+	case m.next:
 		return m.source.Next(ctx, from)
 	case m.To == "":
 		return from, nil
-	case m.located != nil:
-		return m.located, nil
+	case m.located == nil:
+		m.located, err = m.source.Locate(ctx, m.start)
 	}
-	start, err := source.ParseStart(m.To)
-	if err != nil {
-		return nil, &ConfigError{Key: "position", Err: err}
-	}
-	m.located, err = m.source.Locate(ctx, start)
 	return m.located, err
 }
 
@@ -238,6 +249,9 @@ func (p *MovePlan) Apply(ctx context.Context) (err error) {
 		if from := p.steps[i].from; (from == nil) != (sink.held == nil) || from != nil && from.Seq != sink.held.Seq {
 			return sink.explain(errors.New("it has moved meanwhile; stop the stream and try again"))
 		}
+	}
+	if err := s.flush(ctx); err != nil {
+		return err
 	}
 	for i, sink := range s.sinks {
 		if err := sink.Send(ctx, &change.Batch{Checkpoint: p.steps[i].to}); err != nil {

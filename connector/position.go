@@ -3,7 +3,6 @@ package connector
 import (
 	"context"
 	"fmt"
-	"log/slog"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -18,13 +17,12 @@ type SinkProgress struct {
 // Positions reports each sink's progress without disturbing a stream that runs.
 // A sink that cannot be inspected has no checkpoint in it. Beside an error, it
 // returns what could be read.
-func Positions(ctx context.Context, config Config) ([]SinkProgress, error) {
-	s, err := newStream(config, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return nil, err
-	}
-	progress, err := s.inspect(ctx)
-	return progress, together(err, s.stop())
+func Positions(ctx context.Context, config Config) (progress []SinkProgress, err error) {
+	err = withStream(config, func(s *stream) error {
+		progress, err = s.inspect(ctx)
+		return err
+	})
+	return progress, err
 }
 
 func (s *stream) inspect(ctx context.Context) ([]SinkProgress, error) {

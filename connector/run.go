@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
@@ -23,8 +24,11 @@ type RunOptions struct {
 	// Log defaults to slog.Default().
 	Log *slog.Logger
 	// UntilCaughtUp ends the run once all that was committed at its start has
-	// reached every destination.
+	// reached every destination, and so has any snapshot.
 	UntilCaughtUp bool
+	// OnSnapshot, if set, replaces the log lines about a snapshot's progress. It is
+	// called several times a second, and with nil when the snapshot ends.
+	OnSnapshot func(*SnapshotProgress)
 }
 
 // Run streams changes from each sink's checkpoint, and waits out outages of
@@ -69,6 +73,12 @@ func (s *stream) run(ctx context.Context, options RunOptions) error {
 	if err := s.start(ctx); err != nil {
 		return err
 	}
+	reporting, stopReporting := context.WithCancel(ctx)
+	var reporter sync.WaitGroup
+	reporter.Go(func() { s.reportSnapshots(reporting, options.OnSnapshot) })
+	defer reporter.Wait()
+	defer stopReporting()
+
 	f := follower{stream: s, untilCaughtUp: options.UntilCaughtUp}
 	if err := f.follow(ctx); err != nil || ctx.Err() != nil {
 		return err

@@ -9,11 +9,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/go-multierror"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -33,6 +35,7 @@ type stream struct {
 
 	sinks    []*sink
 	missed   *filedump.Missed
+	copier   atomic.Pointer[snapshot.Copier]
 	lock     *flock.Flock
 	stats    pipeline.Stats
 	observer observer
@@ -92,6 +95,15 @@ func newStream(config Config, log *slog.Logger) (s *stream, err error) {
 		s.sinks = append(s.sinks, &sink{Sender: sender, observer: &s.observer})
 	}
 	return s, nil
+}
+
+// withStream lends a stream that is not started, for work beside one that runs.
+func withStream(config Config, work func(*stream) error) error {
+	s, err := newStream(config, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	return together(work(s), s.stop())
 }
 
 func (s *stream) prepareSource(config SourceConfig) error {

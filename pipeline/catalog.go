@@ -69,6 +69,21 @@ func (c *Catalog) Check(name change.TableName) error {
 	return err
 }
 
+// Tables lists the tables that a filter captures.
+func (c *Catalog) Tables(filter Filter) []change.TableName {
+	return (&tables{tracker: c.tracker, filter: filter}).captured()
+}
+
+// Selection says how to read a table as a stream with this filter gives it.
+func (c *Catalog) Selection(name change.TableName, filter Filter) (Selection, error) {
+	definition, err := c.tracker.Table(name)
+	if err != nil {
+		return Selection{}, err
+	}
+	p := project(name, definition, filter)
+	return Selection{p}, p.fault
+}
+
 // Load reads the output of mysqldump --no-data.
 func (c *Catalog) Load(dump io.Reader) error { return c.tracker.LoadDump(dump) }
 

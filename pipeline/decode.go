@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
 )
 
 // decoder is one worker of stage 3. It allocates nothing per row.
@@ -16,8 +18,11 @@ type decoder struct {
 	encoders []change.Encoder
 	stats    *Stats
 
-	rows  binlog.Decoder
-	event change.Event
+	rows     binlog.Decoder
+	selected resultset.Decoder
+	masks    masker
+	event    change.Event
+	key      []byte
 	// Scratch for the images of system-versioned tables.
 	before, after []change.Value
 }
@@ -47,14 +52,18 @@ func (d *decoder) decode(r *run) error {
 		var err error
 		switch s.kind {
 		case beginStep:
-			err = d.encode(r, change.Begin)
+			err = d.encode(r, s, change.Begin)
 		case rowsStep:
 			err = d.decodeRows(r, s)
+		case chunkStep:
+			if err := d.decodeChunk(r, s); err != nil {
+				return fmt.Errorf("copy %w", s.binding.explain(err))
+			}
 		case statementStep:
 			d.event.Statement = s.statement
-			err = d.encode(r, change.DDL)
+			err = d.encode(r, s, change.DDL)
 		case commitStep:
-			err = d.encode(r, change.Commit)
+			err = d.encode(r, s, change.Commit)
 		}
 		if err != nil {
 			return fmt.Errorf("in the transaction at %s: %w", d.event.Tx.Position, err)
@@ -83,14 +92,9 @@ func (d *decoder) decodeRows(r *run, s *step) error {
 		if s.binding.rowEnd >= 0 {
 			op = d.keepCurrent(s.binding.projection)
 		}
-		if s.binding.doubts != nil {
-			if err := cmp.Or(s.binding.checkLabels(e.Before), s.binding.checkLabels(e.After)); err != nil {
-				return s.binding.explain(err)
-			}
-		}
 		e.Last = e.Origin.Index == s.lastRow
 		if op != 0 {
-			if err := d.encode(r, op); err != nil {
+			if err := d.encodeRow(r, s, op); err != nil {
 				return s.binding.explain(err)
 			}
 		}
@@ -101,12 +105,25 @@ func (d *decoder) decodeRows(r *run, s *step) error {
 	}
 }
 
+func (d *decoder) encodeRow(r *run, s *step, op change.Op) error {
+	e, p := &d.event, s.binding.projection
+	if p.doubts != nil {
+		if err := cmp.Or(p.checkLabels(e.Before), p.checkLabels(e.After)); err != nil {
+			return err
+		}
+	}
+	if p.masks != nil {
+		d.masks.apply(p, e.Before, e.After)
+	}
+	return d.encode(r, s, op)
+}
+
 // encode gives the current event to the encoder of each destination that lacks it.
-func (d *decoder) encode(r *run, op change.Op) error {
+func (d *decoder) encode(r *run, s *step, op change.Op) error {
 	e := &d.event
 	e.Op = op
 	for i, encoder := range d.encoders {
-		if r.held != nil && r.held[i] != nil && r.held[i].Holds(&change.Record{Op: op, Table: e.TableName(), Tx: e.Tx, Row: e.Row}) {
+		if s.skip.Has(i) || r.held != nil && s.kind != chunkStep && r.held[i] != nil && r.held[i].Holds(&change.Record{Op: op, Table: e.TableName(), Tx: e.Tx, Row: e.Row}) {
 			continue
 		}
 		if err := encoder.Encode(e, &r.out[i]); err != nil {
@@ -130,4 +147,52 @@ func (d *decoder) keepCurrent(p *projection) change.Op {
 		return change.Insert
 	}
 	return 0
+}
+
+// decodeChunk encodes the rows of a chunk that the stream has not sent itself,
+// and deletions for the expected rows that are not there.
+func (d *decoder) decodeChunk(r *run, s *step) (err error) {
+	table := s.binding.stored
+	e := &d.event
+	e.Table = s.binding.table
+	expected := r.raw[s.end:]
+	var found map[string]bool
+	if len(expected) > 0 {
+		found = map[string]bool{}
+	}
+	for rows := r.raw[:s.end]; len(rows) > 0; e.Seq += seqsPerEvent {
+		if e.After, rows, err = d.selected.Next(table.Columns, rows); err != nil {
+			return err
+		}
+		if s.changed != nil || found != nil {
+			d.key, _ = appendKey(d.key[:0], table.Key, e.After, nil)
+			if found != nil {
+				found[string(d.key)] = true
+			}
+			if _, changed := s.changed[string(d.key)]; changed {
+				continue
+			}
+		}
+		if err := d.encodeRow(r, s, change.Read); err != nil {
+			return err
+		}
+	}
+	for e.After = nil; len(expected) > 0; e.Seq += seqsPerEvent {
+		if e.Before, expected, err = d.selected.Next(table.Columns, expected); err != nil {
+			return err
+		}
+		d.key, _ = appendKey(d.key[:0], table.Key, e.Before, nil)
+		if _, changed := s.changed[string(d.key)]; changed || found[string(d.key)] {
+			continue
+		}
+		for i := range e.Before {
+			if !slices.Contains(table.Key, i) {
+				e.Before[i] = change.Value{}
+			}
+		}
+		if err := d.encodeRow(r, s, change.Delete); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -39,6 +39,10 @@ type parser struct {
 	delivered bool
 	buffer    *txBuffer
 	prepared  map[string]*txBuffer
+	calls     chan call
+	waiting   []call
+	windows   []*Window
+
 	// emitting says that run holds part of a transaction, which at does not pass.
 	emitting bool
 	inflated []byte
@@ -52,7 +56,7 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 	p := &parser{
 		Config: config, limits: limits, runs: runs, intake: intake, work: work,
 		at: *config.From, run: runs.newRun(), prepared: map[string]*txBuffer{},
-		tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
+		calls: make(chan call), tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
 	p.walker = walker{server: config.Server.schema(), visitor: p}
@@ -104,10 +108,10 @@ func (p *parser) loop(ring *ring) error {
 			if !open || p.intake.Err() != nil {
 				return nil
 			}
-			if err = p.parseBlock(b); err == nil && p.caughtUp() {
-				return nil
-			}
+			err = p.parseBlock(b)
 			ring.recycle(b)
+		case c := <-p.calls:
+			p.waiting = append(p.waiting, c)
 		case <-hungry:
 			err = p.seal(nil)
 		case <-ticker.C:
@@ -119,6 +123,9 @@ func (p *parser) loop(ring *ring) error {
 		}
 		if err != nil {
 			return err
+		}
+		if p.serve(); p.caughtUp() {
+			return nil
 		}
 	}
 }
@@ -142,11 +149,13 @@ func (p *parser) parseBlock(b *block) error {
 }
 
 func (p *parser) caughtUp() bool {
-	if p.Until == nil {
-		return false
-	}
-	same := !p.Until.GTIDs.IsZero() && p.at.GTIDs.ContainsAll(p.Until.GTIDs) && p.Until.GTIDs.ContainsAll(p.at.GTIDs)
-	return same || p.at.Server == p.Until.Server && p.at.Position.Compare(p.Until.Position) >= 0
+	return p.Until != nil && p.reached(p.Until) && (p.Copier == nil || !p.Copier.Busy())
+}
+
+// reached reports whether the stream has come to what was once the binlog's end.
+// Only the position can say: MySQL adds a GTID to its set after the commit shows.
+func (p *parser) reached(end *change.Checkpoint) bool {
+	return p.at.Server == end.Server && p.at.Position.Compare(end.Position) >= 0
 }
 
 // seal hands the current run on. A partial transaction makes it a piece.
@@ -158,6 +167,11 @@ func (p *parser) seal(partial *change.Partial) error {
 
 	r := p.run
 	r.checkpoint, r.whole, r.held = &checkpoint, partial == nil, p.held
+	for i := range p.Destinations {
+		if p.Copier != nil {
+			r.progress = append(r.progress, p.Copier.Progress(i))
+		}
+	}
 	p.forgetReached(&checkpoint)
 	p.run, p.dirty = p.runs.newRun(), false
 	return p.runs.put(p.work, r)

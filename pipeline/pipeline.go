@@ -8,6 +8,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -50,7 +51,9 @@ type Destination struct {
 // A Filter chooses what is captured.
 type Filter interface {
 	Table(change.TableName) bool
-	Column(table change.TableName, column string) bool
+	Column(table change.TableName, column string, inKey bool) bool
+	// Mask returns nil for a column that is left as it is.
+	Mask(table change.TableName, column string) *Mask
 }
 
 // Server describes the server that wrote a binlog.
@@ -81,6 +84,9 @@ type Config struct {
 	From         *change.Checkpoint
 	Destinations []Destination
 	Filter       Filter
+
+	// Copier may be nil. With one, there are at most 64 destinations.
+	Copier Copier
 
 	// Until, if set, ends the run once the stream has come that far.
 	Until *change.Checkpoint
@@ -125,7 +131,8 @@ func Run(ctx context.Context, config Config) error {
 	runs := newConveyor(limits, config.Workers, len(config.Destinations), config.Stats)
 
 	var stages sync.WaitGroup
-	var parseErr error
+	var parseErr, copyErr error
+	parser := newParser(intake, work, &config, limits, runs)
 	stages.Go(func() {
 		select {
 		case <-stopping.Done():
@@ -145,11 +152,19 @@ func Run(ctx context.Context, config Config) error {
 	stages.Go(func() {
 		defer runs.close()
 		defer endIntake()
-		parseErr = newParser(intake, work, &config, limits, runs).parse(ring)
+		parseErr = parser.parse(ring)
 		if _, lost := errors.AsType[*SourceError](parseErr); parseErr != nil && !lost {
 			stop()
 		}
 	})
+	if config.Copier != nil {
+		stages.Go(func() {
+			if err := config.Copier.Copy(intake, &Merger{parser, parser.calls}); intake.Err() == nil {
+				copyErr = err
+				stop()
+			}
+		})
+	}
 	for range config.Workers {
 		stages.Go(func() { newDecoder(config.Destinations, config.Stats).run(runs) })
 	}
@@ -162,13 +177,14 @@ func Run(ctx context.Context, config Config) error {
 	stages.Wait()
 	config.Source.Close()
 
-	if storeErr == nil {
-		return parseErr
+	if _, lost := errors.AsType[*SourceError](parseErr); lost && cmp.Or(storeErr, copyErr) != nil {
+		parseErr = nil // it would invite another Run
 	}
-	if _, lost := errors.AsType[*SourceError](parseErr); parseErr == nil || lost {
-		return storeErr
+	errs := multierror.Append(storeErr, copyErr, parseErr)
+	if errs.Len() == 1 {
+		return errs.Errors[0]
 	}
-	return multierror.Append(storeErr, parseErr)
+	return errs.ErrorOrNil()
 }
 
 // SourceError is an error of Source.Next.

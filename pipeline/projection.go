@@ -12,7 +12,9 @@ import (
 // projection is a table's definition as the sinks see it. It is immutable.
 type projection struct {
 	definition *schema.Table
-	table      *change.Table
+	// stored has the captured columns as the server has them, and table as masks leave them.
+	stored, table *change.Table
+	masks         []maskedColumn
 	// wanted lists the definition's columns that are decoded.
 	wanted []int
 	// rowEnd is the place among those of a system-versioned table's end of period,
@@ -27,10 +29,10 @@ type projection struct {
 
 func project(name change.TableName, definition *schema.Table, filter Filter) *projection {
 	table := &change.Table{TableName: name, KeyIsPrimary: definition.KeyIsPrimary}
-	p := &projection{definition: definition, table: table, rowEnd: -1}
+	p := &projection{definition: definition, stored: table, table: table, rowEnd: -1}
 	var shown []int
 	for i, column := range definition.Columns {
-		show := (definition.Internal == nil || !definition.Internal[i]) && filter.Column(name, column.Name)
+		show := (definition.Internal == nil || !definition.Internal[i]) && filter.Column(name, column.Name, slices.Contains(definition.Key, i))
 		if i == definition.RowEnd {
 			p.rowEnd, p.hidesRowEnd = len(p.wanted), !show
 		}
@@ -55,13 +57,29 @@ func project(name change.TableName, definition *schema.Table, filter Filter) *pr
 		}
 		table.Key = append(table.Key, place)
 	}
+	p.mask(filter)
 	return p
+}
+
+func (p *projection) mask(filter Filter) {
+	masked := *p.stored
+	masked.Columns = slices.Clone(masked.Columns)
+	for i, column := range masked.Columns {
+		mask := filter.Mask(masked.TableName, column.Name)
+		if mask == nil {
+			continue
+		}
+		if mask.HashKey == nil && slices.Contains(masked.Key, i) {
+			p.fault = fmt.Errorf("column %s is in the key, and its mask would give different rows one key; mask it with a hash", column.Name)
+		}
+		masked.Columns[i], p.masks, p.table = mask.column(column), append(p.masks, maskedColumn{i, mask}), &masked
+	}
 }
 
 // checkLabels refuses to deliver a label that the server may have misprinted.
 func (p *projection) checkLabels(image []change.Value) error {
 	for _, label := range p.doubts {
-		column := &p.table.Columns[label.Column]
+		column := &p.stored.Columns[label.Column]
 		if image != nil && usesLabel(column.Type, image[label.Column].Num, label.Index) {
 			return fmt.Errorf("label %d of column %s has a ? that may stand for a character which SHOW CREATE TABLE cannot print; "+
 				"while a row has that value, %s", label.Index+1, column.Name, rereadAdvice(p.table.TableName))

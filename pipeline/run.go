@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"encoding/json"
 	"unsafe"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -26,6 +27,10 @@ type run struct {
 	// held has, for each destination that was ahead of the stream when the run
 	// began, what it holds. Once none is ahead it is nil.
 	held []*change.Checkpoint
+	// progress has each destination's Checkpoint.Snapshot.
+	progress []json.RawMessage
+	// stored, if set, is closed once the run is durable.
+	stored chan struct{}
 
 	out     []change.Buffer // one for each destination
 	err     error
@@ -33,11 +38,13 @@ type run struct {
 	charged int64
 }
 
-// step is a Begin, a Commit, a DDL statement, or the rows of one binlog event.
+// step is a Begin, a Commit, a DDL statement, the rows of one binlog event, or a
+// chunk of a table's copy.
 type step struct {
 	kind stepKind
 	tx   int // in run.txs
 	seq  uint64
+	skip DestinationSet
 
 	statement *change.Statement
 
@@ -46,6 +53,8 @@ type step struct {
 	row        uint64 // the first row's Event.Row
 	lastRow    int    // the index of the transaction's last row, or -1
 	origin     change.Origin
+
+	changed map[string]bool // the keys to drop from a chunk
 }
 
 type stepKind uint8
@@ -55,6 +64,7 @@ const (
 	rowsStep
 	statementStep
 	commitStep
+	chunkStep
 )
 
 // footprint is the memory that the run holds.
@@ -126,7 +136,7 @@ func (c *conveyor) recycle(r *run) {
 			r.out[i].Reset()
 		}
 		clear(r.steps)
-		*r = run{steps: r.steps[:0], txs: r.txs[:0], raw: r.raw[:0], out: r.out, decoded: r.decoded}
+		*r = run{steps: r.steps[:0], txs: r.txs[:0], progress: r.progress[:0], raw: r.raw[:0], out: r.out, decoded: r.decoded}
 		c.spare.put(r)
 	}
 	c.room.refund(size)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -40,13 +41,20 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 // the stream only at that table's next row, and only if it is captured then.
 func (p *parser) define(header binlog.Header, s *schema.Statement, database string) {
 	effect := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
+	for _, w := range p.windows {
+		w.stale = w.stale || effect.Err != nil
+	}
 	statement := &change.Statement{SQL: s.SQL, Kind: effect.Kind, Database: database, Target: effect.Target}
 	for _, c := range effect.Changes {
-		name := c.NewName
-		if !p.tables.captures(name, c.New) {
-			if name = c.OldName; !p.tables.captures(name, c.Old) {
-				continue
-			}
+		from, to := p.tables.ifCaptured(c.OldName, c.Old), p.tables.ifCaptured(c.NewName, c.New)
+		name := cmp.Or(to, from)
+		if name.Name == "" {
+			continue
+		}
+		p.spoil(from)
+		p.spoil(to)
+		if p.Copier != nil && from != to {
+			p.Copier.TableMoved(from, to)
 		}
 		if c.Err != nil {
 			p.Log.Warn("the table's definition is unknown from here on", "table", name, "position", p.walker.tx.Position, "cause", c.Err)

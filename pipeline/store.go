@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -113,6 +114,9 @@ func (s *store) send(ctx context.Context, count int) error {
 		}
 	}
 	for _, r := range runs {
+		if r.stored != nil {
+			close(r.stored)
+		}
 		s.size -= r.charged
 		s.runs.recycle(r)
 	}
@@ -129,13 +133,17 @@ func (s *store) sendTo(ctx context.Context, destination int, runs []*run) error 
 	for _, r := range runs {
 		batch.Records = append(batch.Records, r.out[destination].Records...)
 	}
-	batch.Checkpoint = last.checkpoint
+	checkpoint := *last.checkpoint
+	if s.Copier != nil {
+		checkpoint.Snapshot = last.progress[destination]
+	}
+	batch.Checkpoint = &checkpoint
 	if last.held != nil && last.held[destination] != nil {
-		if held := last.held[destination]; !batch.Checkpoint.Reached(held) {
-			if !slices.ContainsFunc(batch.Records, isChange) {
+		if held := last.held[destination]; !checkpoint.Reached(held) {
+			if !slices.ContainsFunc(batch.Records, isChange) && bytes.Equal(checkpoint.Snapshot, held.Snapshot) {
 				return nil
 			}
-			batch.Checkpoint = batch.Checkpoint.Including(held)
+			batch.Checkpoint = checkpoint.Including(held)
 		}
 	}
 	return s.Destinations[destination].Sink.Send(ctx, batch)

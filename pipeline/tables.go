@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -99,6 +100,41 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 
 func (t *tables) captures(name change.TableName, definition *schema.Table) bool {
 	return name.Name != "" && (definition == nil || !definition.Sequence) && t.filter.Table(name)
+}
+
+// ifCaptured returns name or else the zero name.
+func (t *tables) ifCaptured(name change.TableName, definition *schema.Table) change.TableName {
+	if !t.captures(name, definition) {
+		return change.TableName{}
+	}
+	return name
+}
+
+func (t *tables) captured() (names []change.TableName) {
+	for name := range t.tracker.Names() {
+		if !t.filter.Table(name) {
+			continue
+		}
+		if definition, _ := t.tracker.Table(name); t.captures(name, definition) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// selectable returns a table's projection, or nil and no error if there is no such table.
+func (t *tables) selectable(name change.TableName) (*projection, error) {
+	definition, err := t.tracker.Table(name)
+	if errors.Is(err, schema.ErrNoTable) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, rereadAdvice(name))
+	}
+	p := t.project(name, definition)
+	if p.fault != nil {
+		return nil, p.fault
+	}
+	return p, nil
 }
 
 // mayBeCaptured reports whether writing to name can write to a captured table.

@@ -18,7 +18,10 @@ func (p *parser) begin() {
 
 func (p *parser) isDelivered(tx *change.Transaction) bool {
 	// Without gtid_strict_mode MariaDB's numbers can go backwards; positions cannot.
-	if p.Server.MariaDB && p.From.Server == p.Server.Identity && tx.Position.Compare(p.From.Position) >= 0 {
+	// But while XA transactions from before a failover are read again, the position
+	// has yet to catch up with the GTIDs.
+	samePast := p.From.Server == p.Server.Identity && (len(p.From.Prepared) == 0 || p.From.Prepared[0].Server == p.Server.Identity)
+	if p.Server.MariaDB && samePast && tx.Position.Compare(p.From.Position) >= 0 {
 		return false
 	}
 	return p.From.Passed(tx)
@@ -184,6 +187,14 @@ func (p *parser) addRows(e entry, r io.Reader, last bool) error {
 	}
 	if last {
 		s.lastRow = int(e.rows) - 1
+	}
+	if p.Copier != nil && len(e.binding.table.Key) == 0 {
+		s.skip = p.Copier.Withheld(e.binding.table.TableName)
+	}
+	if len(p.windows) > 0 {
+		if err := p.notice(e.binding, p.run.raw[start:]); err != nil {
+			return e.binding.explain(err)
+		}
 	}
 	p.addStep(s, uint64(e.rows))
 	p.run.cost += e.binding.cost(int(e.size), int(e.rows))

@@ -45,6 +45,17 @@ type Inspector interface {
 	Inspect(ctx context.Context) (Progress, error)
 }
 
+// A Mailbox is a Sender whose destination can carry requests, such as for a
+// snapshot, from any machine to the process that runs the stream.
+type Mailbox interface {
+	// Post stores a request, or removes it if the body is nil. It needs no Start
+	// and does not disturb a process that runs the stream.
+	Post(ctx context.Context, id string, body []byte) error
+	// Requests returns the stored requests by id, as of Start or Inspect and then
+	// as of a moment ago. It does not wait.
+	Requests() map[string][]byte
+}
+
 // Progress is how far a destination has come.
 type Progress struct {
 	// Checkpoint is nil if nothing was ever sent.

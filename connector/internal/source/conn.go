@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,7 @@ type Conn struct {
 	socket  *socket
 	address Address
 	unwatch func() bool
+	rows    *Rows
 }
 
 // socket renews its deadline at each read, so only silence times out.
@@ -61,14 +63,20 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 		func(context.Context, string, string) (net.Conn, error) { return c.socket, nil },
 		func(conn *client.Conn) error {
 			conn.SetTLSConfig(d.TLS)
+			// Select speaks the plain form of queries and results.
+			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF)
 			return nil
 		})
 	if err == nil {
 		err = c.Exec("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, " +
-			"net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 300, autocommit = 1")
+			"net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 300, autocommit = 1, " +
+			"sql_select_limit = 18446744073709551615, sql_big_selects = 1")
 	}
 	if err != nil {
 		c.Close()
+		if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+			err = refusal // without go-mysql's function names
+		}
 		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, classify(err))
 	}
 	return c, nil
@@ -149,12 +157,9 @@ func QuoteTable(name change.TableName) string { return Quote(name.Database) + ".
 
 // HasCode reports whether err is the server's error with one of these numbers.
 func HasCode(err error, codes ...uint16) bool {
-	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
-		for _, code := range codes {
-			if refusal.Code == code {
-				return true
-			}
-		}
-	}
-	return false
+	refusal, ok := errors.AsType[*mysql.MyError](err)
+	return ok && slices.Contains(codes, refusal.Code)
 }
+
+// QuoteText writes a string in a form that no character and no sql_mode can break out of.
+func QuoteText(text string) string { return fmt.Sprintf("_utf8mb4 X'%x'", text) }

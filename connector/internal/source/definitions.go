@@ -28,6 +28,18 @@ func (c *Conn) Tables() ([]change.TableName, error) {
 	return names, err
 }
 
+// Columns calls visit for every column that the user can see.
+func (s *Server) Columns(visit func(table change.TableName, column string)) error {
+	return s.conn.Patient(func() error {
+		rows, err := s.conn.Query("SELECT table_schema, table_name, column_name FROM information_schema.columns " +
+			"WHERE table_schema NOT IN ('information_schema', 'performance_schema', 'sys')")
+		for _, row := range rows {
+			visit(change.TableName{Database: row[0], Name: row[1]}, row[2])
+		}
+		return err
+	})
+}
+
 // define reads today's definitions of the chosen tables and of all databases.
 //
 // It uses SHOW CREATE TABLE, not information_schema, because that waits for DDL

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -22,7 +21,7 @@ import (
 // delay semi-sync acks until a transaction is durable.
 type dump struct {
 	conn    *Conn
-	packets *bufio.Reader
+	packets *packetReader
 	request dumpRequest
 	timeout time.Duration
 	// searching is true until the server has found the start, which it does in silence.
@@ -42,8 +41,6 @@ type dumpRequest struct {
 const (
 	firstOffset = 4 // of a file's first event
 
-	maxPacket     = 1<<24 - 1
-	maxEvent      = 1<<30 + 1<<20 // the servers' own limit, and some headers
 	semiSyncMagic = 0xEF
 
 	// searchPatience multiplies the timeout while the server searches.
@@ -64,7 +61,7 @@ func (s *Server) dump(ctx context.Context, request dumpRequest) (pipeline.Source
 	}
 	d := &dump{
 		conn: conn, request: request, timeout: conn.socket.timeout, searching: true,
-		packets: bufio.NewReaderSize(conn.client.Conn.Conn, 256<<10),
+		packets: conn.packetReader(256 << 10),
 	}
 	conn.socket.timeout *= searchPatience
 	return d, nil
@@ -87,11 +84,7 @@ func (s *Server) requestDump(conn *Conn, r dumpRequest) error {
 	if err != nil {
 		return err
 	}
-	conn.client.ResetSequence()
-	if err := conn.client.WritePacket(command); err != nil {
-		return classify(err)
-	}
-	return nil
+	return conn.command(command)
 }
 
 // dumpCommand returns COM_BINLOG_DUMP or its GTID form, after room for the packet header.
@@ -103,7 +96,7 @@ func (s *Server) dumpCommand(r dumpRequest) ([]byte, error) {
 	if s.info.MariaDB && s.info.Version >= 110400 {
 		flags |= dumpAnnotate // without them, events that carry no offset could not be placed
 	}
-	le, packet := binary.LittleEndian, make([]byte, 4, 64)
+	le, packet := binary.LittleEndian, make([]byte, packetHeaderSize, 64)
 	if s.info.MariaDB || r.gtids.IsZero() {
 		if r.position.Offset > math.MaxUint32 || r.position.Offset < firstOffset {
 			r.position.Offset = firstOffset // the pipeline skips what it has passed
@@ -124,61 +117,28 @@ func (s *Server) dumpCommand(r dumpRequest) ([]byte, error) {
 
 // Next implements pipeline.Source.
 func (d *dump) Next(dst []byte) (_ []byte, wantsAck bool, err error) {
-	size, err := d.packetSize()
-	if err != nil {
-		return nil, false, d.lost(err)
-	}
 	prefixSize := 1
 	if d.request.semiSync {
 		prefixSize = 3
 	}
-	prefix, err := d.packets.Peek(min(size, prefixSize+eventHeaderSize))
+	size, start, err := d.packets.next(prefixSize + eventHeaderSize)
 	switch {
 	case err != nil:
-		return nil, false, d.lost(err)
-	case len(prefix) < prefixSize+eventHeaderSize || prefix[0] != mysql.OK_HEADER:
+		return nil, false, err
+	case len(start) < prefixSize+eventHeaderSize || start[0] != mysql.OK_HEADER:
 		return nil, false, d.ending(size)
-	case d.request.semiSync && prefix[1] != semiSyncMagic:
+	case d.request.semiSync && start[1] != semiSyncMagic:
 		return nil, false, errors.New("the server does not speak semi-sync; turn it on there, or source.semi_sync off")
 	}
-	wantsAck = d.request.semiSync && prefix[2]&1 != 0
-	eventSize := int(binary.LittleEndian.Uint32(prefix[prefixSize+eventSizeOffset:]))
-	if d.searching && endsSearch(prefix[prefixSize+eventTypeOffset]) {
+	wantsAck, header := d.request.semiSync && start[2]&1 != 0, start[prefixSize:]
+	if d.searching && endsSearch(header[eventTypeOffset]) {
 		d.searching, d.conn.socket.timeout = false, d.timeout
 	}
-	_, _ = d.packets.Discard(prefixSize) // it has been peeked
-
-	// An event of 16 MiB or more goes on in further packets.
-	if size == maxPacket {
-		dst = slices.Grow(dst, min(eventSize, maxEvent))
+	if size == maxPacket { // grow once, not with each packet
+		dst = slices.Grow(dst, min(int(binary.LittleEndian.Uint32(header[eventSizeOffset:])), maxPayload))
 	}
-	for start, part := len(dst), size-prefixSize; ; part = size {
-		if len(dst)-start+part > maxEvent {
-			return nil, false, errors.New("the server sends an event of over 1 GiB")
-		}
-		dst = slices.Grow(dst, part)[:len(dst)+part]
-		if _, err := io.ReadFull(d.packets, dst[len(dst)-part:]); err != nil {
-			return nil, false, d.lost(err)
-		}
-		if size < maxPacket {
-			return dst, wantsAck, nil
-		}
-		if size, err = d.packetSize(); err != nil {
-			return nil, false, d.lost(err)
-		}
-	}
-}
-
-// packetSize reads a packet's header. Its sequence number is of no use, since a
-// semi-sync source restarts the count whenever it wants an ack.
-func (d *dump) packetSize() (int, error) {
-	header, err := d.packets.Peek(4)
-	if err != nil {
-		return 0, err
-	}
-	size := int(binary.LittleEndian.Uint32(header) & maxPacket)
-	_, err = d.packets.Discard(4)
-	return size, err
+	dst, err = d.packets.appendPayload(dst, size, prefixSize)
+	return dst, wantsAck, err
 }
 
 // endsSearch recognises heartbeats and the events that begin a transaction.
@@ -188,18 +148,13 @@ func endsSearch(eventType byte) bool {
 
 // ending reads a packet that is no event.
 func (d *dump) ending(size int) error {
-	packet := make([]byte, min(size, 4<<10))
-	if _, err := io.ReadFull(d.packets, packet); err != nil {
-		return d.lost(err)
-	}
+	packet, err := d.packets.appendPayload(nil, size, 0)
 	switch {
-	case len(packet) >= 3 && packet[0] == mysql.ERR_HEADER:
-		refusal := &mysql.MyError{Code: binary.LittleEndian.Uint16(packet[1:]), Message: string(packet[3:])}
-		if len(packet) >= 9 && packet[3] == '#' {
-			refusal.State, refusal.Message = string(packet[4:9]), string(packet[9:])
-		}
-		return dumpError(refusal, d.request.serverID)
-	case len(packet) == 0 || packet[0] != mysql.EOF_HEADER:
+	case err != nil:
+		return err
+	case refusal(packet) != nil:
+		return dumpError(refusal(packet), d.request.serverID)
+	case !isEOF(packet):
 		return &lostError{errors.New("the server sent a packet that is no binlog event")}
 	case d.request.serverID == 0:
 		return io.EOF
@@ -207,22 +162,8 @@ func (d *dump) ending(size int) error {
 	return &lostError{errors.New("the server ended the binlog stream")}
 }
 
-// lost keeps a closed connection from looking like the binlog's end.
-func (d *dump) lost(err error) error {
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	return &lostError{fmt.Errorf("read the binlog from %s: %w", d.conn.address, err)}
-}
-
 // Buffered implements pipeline.Source.
-func (d *dump) Buffered() bool {
-	if d.packets.Buffered() < 4 {
-		return false
-	}
-	header, _ := d.packets.Peek(4)
-	return d.packets.Buffered() >= 4+int(binary.LittleEndian.Uint32(header)&maxPacket)
-}
+func (d *dump) Buffered() bool { return d.packets.hasPacket() }
 
 // Ack implements pipeline.Source. If it fails, Next finds the connection closed.
 func (d *dump) Ack(at change.Position) {

@@ -104,7 +104,7 @@ func formatEvent(source pipeline.Source) (event []byte, err error) {
 }
 
 func (f *folder) close()                            {}
-func (f *folder) describe() pipeline.Server         { return f.info }
+func (f *folder) Describe() pipeline.Server         { return f.info }
 func (f *folder) files() ([]change.Position, error) { return f.list, nil }
 
 func (f *folder) end() (*change.Checkpoint, error) {
@@ -153,7 +153,7 @@ func (r *fileReader) Next(dst []byte) ([]byte, bool, error) {
 	case cut && r.inUse:
 		dst, err := r.openNext(dst)
 		return dst, false, err
-	case cut || err == nil && (size < eventHeaderSize || size > maxEvent):
+	case cut || err == nil && (size < eventHeaderSize || size > maxPayload):
 		err = errors.New("the file is cut short or damaged; copy it again")
 	case err == nil:
 		dst = slices.Grow(dst, int(size))[:len(dst)+int(size)]

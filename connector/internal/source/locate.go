@@ -37,7 +37,7 @@ func (s Start) atEnd() bool {
 }
 
 func (s *Source) locateWithDefinitions(ctx context.Context, start Start) (found pipeline.ScanResult, catalog *pipeline.Catalog, err error) {
-	catalog = pipeline.NewCatalog(s.describe(), nil)
+	catalog = pipeline.NewCatalog(s.Describe(), nil)
 	if s.Server == nil || s.options.SchemaFile != "" {
 		if err = s.loadSchemaFile(catalog); err == nil {
 			found, err = s.locate(ctx, start, nil)
@@ -87,7 +87,7 @@ func (s *Source) committedEnd(ctx context.Context) (*change.Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Server == nil || s.describe().MariaDB { // only the binlog says which GTIDs precede a position
+	if s.Server == nil || s.Describe().MariaDB { // only the binlog says which GTIDs precede a position
 		if end.GTIDs, err = s.gtidsAt(ctx, end.Position); err != nil {
 			return nil, err
 		}
@@ -98,7 +98,7 @@ func (s *Source) committedEnd(ctx context.Context) (*change.Checkpoint, error) {
 }
 
 func (s *Source) gtidsAt(ctx context.Context, position change.Position) (gtids change.GTIDSet, err error) {
-	if s.Server != nil && s.describe().MariaDB && position.Offset < 1<<32 {
+	if s.Server != nil && s.Describe().MariaDB && position.Offset < 1<<32 {
 		err = s.Server.conn.Patient(func() error {
 			gtids, err = s.Server.gtidSet(fmt.Sprintf("BINLOG_GTID_POS(X'%x', %d)", position.File, position.Offset))
 			return err
@@ -120,14 +120,14 @@ func (s *Source) forgetTouched(ctx context.Context, since *change.Checkpoint, ca
 
 func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pipeline.Scan) (found pipeline.ScanResult, err error) {
 	start := *from
-	if from.Server == s.describe().Identity && s.describe().MariaDB {
+	if from.Server == s.Describe().Identity && s.Describe().MariaDB {
 		start.GTIDs = change.GTIDSet{} // the position says the same and needs no search
 	}
 	if scan.Source, err = s.readFrom(ctx, &start, false); err != nil {
 		return found, err
 	}
 	defer context.AfterFunc(ctx, scan.Source.Close)()
-	scan.Server, scan.GTIDs, scan.After = s.describe(), from.GTIDs, from
+	scan.Server, scan.GTIDs, scan.After = s.Describe(), from.GTIDs, from
 	return scan.Run()
 }
 
@@ -152,7 +152,7 @@ func (s *Source) Reread(ctx context.Context, at *change.Checkpoint, chosen func(
 	if s.Server == nil {
 		return nil, nil, nil, errors.New("definitions can be read again only from a server")
 	}
-	catalog := pipeline.NewCatalog(s.describe(), at.Definitions)
+	catalog := pipeline.NewCatalog(s.Describe(), at.Definitions)
 	err = s.Server.define(catalog, func(name change.TableName) bool {
 		if name.Name == "" || !chosen(name) {
 			return false
@@ -184,7 +184,7 @@ func (s *Source) scan(ctx context.Context, position change.Position, gtids chang
 		return pipeline.ScanResult{}, err
 	}
 	defer context.AfterFunc(ctx, stream.Close)()
-	return pipeline.Scan{Source: stream, Server: s.describe(), GTIDs: gtids, Starts: starts, Catalog: catalog}.Run()
+	return pipeline.Scan{Source: stream, Server: s.Describe(), GTIDs: gtids, Starts: starts, Catalog: catalog}.Run()
 }
 
 // scanTo finds the transaction boundary at or before a position. It reads the
@@ -220,7 +220,7 @@ func (s *Source) locate(ctx context.Context, start Start, catalog *pipeline.Cata
 
 func (s *Source) locateGTIDs(ctx context.Context, gtids change.GTIDSet, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
 	switch {
-	case !s.describe().GTIDs:
+	case !s.Describe().GTIDs:
 		err = errors.New("the start is a GTID set, and the server's gtid_mode is not ON; start from FILE:POS")
 	case s.Server != nil:
 		err = cmp.Or(s.Server.checkExecuted(gtids), s.Server.checkNotPurged(gtids))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,8 +35,10 @@ func openServer(ctx context.Context, address Address, options Options) (*Server,
 	return s, nil
 }
 
-func (s *Server) close()                    { s.conn.Close() }
-func (s *Server) describe() pipeline.Server { return s.info }
+func (s *Server) close() { s.conn.Close() }
+
+// Describe tells what kind of server it is.
+func (s *Server) Describe() pipeline.Server { return s.info }
 
 // Dial opens another connection, and makes sure that it is to the same server.
 func (s *Server) Dial(ctx context.Context) (*Conn, error) {
@@ -172,17 +175,42 @@ func (s *Server) read(ctx context.Context, position change.Position, gtids chang
 // checkExecuted fails unless the server has every transaction of a set.
 func (s *Server) checkExecuted(delivered change.GTIDSet) error {
 	if s.info.MariaDB {
-		has, err := s.gtidSet("@@global.gtid_binlog_pos")
-		if err == nil && !has.ContainsAll(delivered) {
-			err = fmt.Errorf("%w: it has come to %q, and the stream to %q; %s", ErrDiverged, has, delivered, divergedAdvice)
-		}
-		return err
+		return s.checkLogged(delivered)
 	}
 	missing, err := s.gtidSet("GTID_SUBTRACT('" + delivered.String() + "', @@global.gtid_executed)")
 	if err == nil && !missing.IsZero() {
 		err = fmt.Errorf("%w: it lacks the transactions %s, which the stream has passed; %s", ErrDiverged, missing, divergedAdvice)
 	}
 	return err
+}
+
+// checkLogged is checkExecuted for MariaDB. A promoted replica numbers on from the
+// last transaction that it got, so numbers count only among those of one writer.
+func (s *Server) checkLogged(delivered change.GTIDSet) error {
+	row, err := s.conn.QueryRow("SELECT @@global.gtid_binlog_state", 1)
+	if err != nil {
+		return err
+	}
+	logged := parseGTIDs(row[0])
+	for _, last := range parseGTIDs(delivered.String()) {
+		if !slices.ContainsFunc(logged, func(g change.GTID) bool {
+			return g.Source == last.Source && g.Server == last.Server && g.Number >= last.Number
+		}) {
+			return fmt.Errorf("%w: it lacks the transaction %s, which the stream has passed, and has only %q; %s",
+				ErrDiverged, last, row[0], divergedAdvice)
+		}
+	}
+	return nil
+}
+
+func parseGTIDs(list string) (gtids []change.GTID) {
+	for text := range strings.SplitSeq(list, ",") {
+		var gtid change.GTID
+		if gtid.UnmarshalText([]byte(strings.TrimSpace(text))) == nil {
+			gtids = append(gtids, gtid)
+		}
+	}
+	return gtids
 }
 
 // checkNotPurged fails unless the binlog has every transaction outside a set.

@@ -43,7 +43,8 @@ type Source struct {
 }
 
 type binlog interface {
-	describe() pipeline.Server
+	// Describe tells what wrote the binlog.
+	Describe() pipeline.Server
 	// files returns the end of each file, oldest first. There is at least one.
 	files() ([]change.Position, error)
 	end() (*change.Checkpoint, error)
@@ -66,16 +67,13 @@ func Open(ctx context.Context, address Address, options Options) (*Source, error
 // Close leaves open the streams that Follow returned.
 func (s *Source) Close() { s.close() }
 
-// Describe tells what wrote the binlog.
-func (s *Source) Describe() pipeline.Server { return s.describe() }
-
 // End returns a checkpoint, without definitions, that passes all that is committed now.
 func (s *Source) End() (*change.Checkpoint, error) { return s.end() }
 
 // Follow streams all that comes after a checkpoint, or says why it cannot. It
 // returns the checkpoint again, with GTIDs if and only if they can be used.
 func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.Source, *change.Checkpoint, error) {
-	server := s.describe()
+	server := s.Describe()
 	if !server.GTIDs {
 		from.GTIDs = change.GTIDSet{}
 	}
@@ -100,7 +98,7 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 
 // readFrom reads from no later than a checkpoint, if all that follows it is here.
 func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow bool) (_ pipeline.Source, err error) {
-	byPosition := start.GTIDs.IsZero() || !s.describe().GTIDs || s.Server == nil && start.Server == s.describe().Identity
+	byPosition := start.GTIDs.IsZero() || !s.Describe().GTIDs || s.Server == nil && start.Server == s.Describe().Identity
 	switch {
 	case byPosition:
 		if err := cmp.Or(s.checkSameServer(start), s.checkNotPurged(start.Position)); err != nil {
@@ -119,7 +117,7 @@ func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow 
 }
 
 func (s *Source) checkSameServer(checkpoint *change.Checkpoint) error {
-	if identity := s.describe().Identity; checkpoint.Server != identity {
+	if identity := s.Describe().Identity; checkpoint.Server != identity {
 		return fmt.Errorf("%w: %s is a position of server %s, this is %s, and without GTIDs it means nothing here; %s, "+
 			"or from a position that you have worked out with `millrace position set FILE:POS`",
 			ErrDiverged, checkpoint.Position, checkpoint.Server, identity, divergedAdvice)
@@ -134,7 +132,7 @@ func (s *Source) CheckDelivered(ctx context.Context, checkpoint *change.Checkpoi
 	if proven, err := s.checkFile(ctx, checkpoint); proven || err != nil {
 		return err
 	}
-	if checkpoint.GTIDs.IsZero() || !s.describe().GTIDs {
+	if checkpoint.GTIDs.IsZero() || !s.Describe().GTIDs {
 		return s.checkSameServer(checkpoint)
 	}
 	if s.Server == nil {
@@ -151,7 +149,7 @@ func (s *Source) CheckDelivered(ctx context.Context, checkpoint *change.Checkpoi
 // been reset or has lost its end. It reports whether the checkpoint's file proves
 // that neither has happened.
 func (s *Source) checkFile(ctx context.Context, checkpoint *change.Checkpoint) (proven bool, err error) {
-	if checkpoint.Server != s.describe().Identity {
+	if checkpoint.Server != s.Describe().Identity {
 		return false, nil
 	}
 	files, err := s.files()

@@ -1,0 +1,58 @@
+package connector
+
+import (
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+)
+
+// MaskConfig replaces the values of some columns before any key, message or dump
+// is made of them. NULL stays NULL.
+type MaskConfig struct {
+	// Columns match database.table.column.
+	Columns []string `yaml:"columns"`
+	// With is "fixed" for Value, "hash" for the hex HMAC-SHA256 under Secret, or
+	// "null", which is the default.
+	With   string `yaml:"with" enum:"null,fixed,hash"`
+	Value  string `yaml:"value"`
+	Secret string `yaml:"secret"`
+}
+
+// minMaskSecret keeps the secret from being easier to guess than the values.
+const minMaskSecret = 16
+
+func (m MaskConfig) mask() *pipeline.Mask {
+	switch m.With {
+	case "fixed":
+		return &pipeline.Mask{Text: &m.Value}
+	case "hash":
+		return &pipeline.Mask{HashKey: []byte(m.Secret)}
+	}
+	return &pipeline.Mask{}
+}
+
+func (m MaskConfig) validate(key string, faults *faultList) {
+	if len(m.Columns) == 0 {
+		faults.addf(key+".columns", "is missing: list database.table.column patterns")
+	}
+	validateColumnPatterns(key+".columns", m.Columns, faults)
+	switch {
+	case m.With != "" && m.With != "null" && m.With != "fixed" && m.With != "hash":
+		faults.addf(key+".with", "must be null, fixed or hash")
+	case m.With == "hash" && len(m.Secret) < minMaskSecret:
+		faults.addf(key+".secret", "must have at least %d characters: without it, anyone could hash their guesses", minMaskSecret)
+	case m.With != "hash" && m.Secret != "":
+		faults.addf(key+".secret", "is only for `with: hash`")
+	case m.With != "fixed" && m.Value != "":
+		faults.addf(key+".value", "is only for `with: fixed`")
+	}
+}
+
+func validateColumnPatterns(key string, patterns []string, faults *faultList) {
+	validatePatterns(key, patterns, faults)
+	for i, pattern := range patterns {
+		if strings.Count(pattern, ".") == 1 && !strings.ContainsAny(pattern, "*/") {
+			faults.addf(item(key, i), "%q can match no column: write database.table.column, or *.%s", pattern, pattern)
+		}
+	}
+}

@@ -1,0 +1,257 @@
+package snapshot
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Options say how tables are read.
+type Options struct {
+	Server *source.Server
+	// Scope is what the stream captures now.
+	Scope     Scope
+	Mailboxes []sinks.Mailbox
+	// Readers is the number of chunks that are read at once.
+	Readers int
+	// ChunkCost is the size that chunks aim at, in the units of Selection.Cost.
+	ChunkCost int
+	// MaxRowsPerSecond is 0 for no limit.
+	MaxRowsPerSecond int
+	Log              *slog.Logger
+}
+
+// Copier is the pipeline.Copier of one pipeline.Run.
+//
+// Each destination has a state of its own, because a crash can leave one a batch
+// ahead. Work always goes to those that are furthest behind, and stops where the
+// next one stands; from there they share their chunks again.
+type Copier struct {
+	Options
+
+	// mu guards what the parser and the readers share. States change only in the
+	// parser's goroutine, so each change belongs to exactly one checkpoint.
+	mu     sync.Mutex
+	states []*State
+	stored []json.RawMessage // states as last marshalled, or nil after a change
+	tables []change.TableName
+	// epoch rises when the work under way is no longer wanted.
+	epoch int
+	meter meter
+
+	changed, finished chan struct{}
+	backlog           atomic.Bool     // requests wait in a mailbox
+	taken             map[string]bool // belongs to receive
+}
+
+// NewCopier goes on from each destination's Checkpoint.Snapshot.
+func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
+	c := &Copier{Options: options, changed: make(chan struct{}, 1), finished: make(chan struct{}, 1), taken: map[string]bool{}}
+	for _, stored := range progress {
+		state, err := ParseState(stored)
+		if err == nil {
+			err = state.widen(options.Scope, fmt.Sprintf("added-%x", crc32.ChecksumIEEE(fmt.Append(nil, state.Copied, options.Scope))))
+		}
+		if err != nil {
+			return nil, err
+		}
+		c.states = append(c.states, state)
+	}
+	c.backlog.Store(len(c.letters()) > 0)
+	return c, nil
+}
+
+// Copy implements pipeline.Copier.
+func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
+	if c.Busy() {
+		if err := c.update(ctx, merger, func() {}); err != nil {
+			return err
+		}
+	}
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { return c.receive(ctx, merger) })
+	both.Go(func() error { return newWorker(ctx, c, merger).run() })
+	return both.Wait()
+}
+
+// update changes the states with no rows to go with that, and waits until it is durable.
+func (c *Copier) update(ctx context.Context, merger *pipeline.Merger, edit func()) error {
+	return merger.Update(ctx, func(tables []change.TableName) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.tables = slices.SortedFunc(slices.Values(tables), compareNames)
+		edit()
+		for _, state := range c.states {
+			c.settle(state, false)
+		}
+	})
+}
+
+// settle puts a state's cursor on a table that exists, and drops the jobs that have none left.
+func (c *Copier) settle(state *State, pastCurrent bool) {
+	for len(state.Jobs) > 0 && !state.Jobs[0].seek(c.tables, pastCurrent) {
+		if job := &state.Jobs[0]; job.Table.Name != "" && job.Keys == nil && state == c.states[0] {
+			c.Log.Info("snapshot finished", "job", job.ID)
+		}
+		state.Jobs, pastCurrent = state.Jobs[1:], false
+		signal(c.finished)
+	}
+	c.stored = nil
+	signal(c.changed)
+}
+
+func signal(ch chan struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+// Progress implements pipeline.Copier.
+func (c *Copier) Progress(destination int) json.RawMessage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stored == nil {
+		for _, state := range c.states {
+			c.stored = append(c.stored, state.Marshal())
+		}
+	}
+	return c.stored[destination]
+}
+
+// Busy implements pipeline.Copier.
+func (c *Copier) Busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.backlog.Load() || slices.ContainsFunc(c.states, func(s *State) bool { return len(s.Jobs) > 0 })
+}
+
+// Withheld implements pipeline.Copier. Without a key, a consumer could not tell
+// a row that came as a change from the same row in the copy.
+func (c *Copier) Withheld(table change.TableName) (set pipeline.DestinationSet) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, state := range c.states {
+		for j := range state.Jobs {
+			if job := &state.Jobs[j]; job.First && job.awaits(table) && (job.Table != table || !job.reading) {
+				set |= 1 << i
+			}
+		}
+	}
+	return set
+}
+
+// TableMoved implements pipeline.Copier. A table that is renamed before it has been
+// copied must not slip past the cursor, and one that takes the place of the table
+// under way has other rows.
+func (c *Copier) TableMoved(from, to change.TableName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i, found := slices.BinarySearchFunc(c.tables, from, compareNames); found {
+		c.tables = slices.Delete(c.tables, i, i+1)
+	}
+	if i, found := slices.BinarySearchFunc(c.tables, to, compareNames); !found && to.Name != "" {
+		c.tables = slices.Insert(c.tables, i, to)
+	}
+	for _, state := range c.states {
+		for i := range len(state.Jobs) {
+			job := &state.Jobs[i]
+			if job.Table.Name != "" && (job.Table == from || job.Table == to) {
+				job.begin(job.Table)
+				c.epoch, c.stored = c.epoch+1, nil
+			}
+			if to.Name != "" && job.awaits(from) && !job.awaits(to) {
+				follow := Job{ID: job.ID + "/" + to.String(), Only: to, Where: job.Where, Keys: job.Keys, First: job.First}
+				_ = follow.compile() // it has no patterns
+				state.Jobs, c.stored = append(state.Jobs, follow), nil
+			}
+		}
+	}
+}
+
+// task is the work on one table for the destinations that need it.
+type task struct {
+	Job
+	epoch int
+	// cursors has the job of each destination that is at this table, and nil for the others.
+	cursors []*Job
+}
+
+// nextTask returns the table of the destinations that are furthest behind, or nil.
+func (c *Copier) nextTask() *task {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := slices.MaxFunc(c.states, func(a, b *State) int {
+		if len(a.Jobs) != len(b.Jobs) || len(a.Jobs) == 0 {
+			return len(a.Jobs) - len(b.Jobs)
+		}
+		return compareNames(b.Jobs[0].Table, a.Jobs[0].Table)
+	})
+	if len(last.Jobs) == 0 {
+		return nil
+	}
+	t := &task{Job: last.Jobs[0], epoch: c.epoch, cursors: make([]*Job, len(c.states))}
+	for i, state := range c.states {
+		if len(state.Jobs) > 0 && state.Jobs[0].ID == t.ID && state.Jobs[0].Table == t.Table {
+			t.cursors[i] = new(state.Jobs[0])
+		}
+	}
+	return t
+}
+
+// members returns the task's destinations whose cursor passes a test.
+func (t *task) members(test func(*Job) bool) (set pipeline.DestinationSet) {
+	for i, cursor := range t.cursors {
+		if cursor != nil && test(cursor) {
+			set |= 1 << i
+		}
+	}
+	return set
+}
+
+func everyone(*Job) bool { return true }
+
+// advance returns the Chunk.Accept that counts rows, edits the members' cursors,
+// and then moves them on to the next table if this was the last chunk.
+func (c *Copier) advance(t *task, members pipeline.DestinationSet, rows int, last bool, edit func(*Job)) func() pipeline.DestinationSet {
+	return func() pipeline.DestinationSet {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if t.epoch != c.epoch {
+			return 0
+		}
+		for i, state := range c.states {
+			if members.Has(i) {
+				job := &state.Jobs[0]
+				edit(job)
+				job.Rows, job.Estimate = job.Rows+uint64(rows), t.Estimate
+				c.settle(state, last)
+			}
+		}
+		c.meter.add(rows)
+		return members
+	}
+}
+
+// giveUp drops a task's job and records why.
+func (c *Copier) giveUp(t *task, cause error) {
+	for _, state := range c.states {
+		if i := slices.IndexFunc(state.Jobs, func(job Job) bool { return job.ID == t.ID }); i >= 0 {
+			state.Jobs = slices.Delete(state.Jobs, i, i+1)
+			state.Failures = latest(append(state.Failures, Failure{ID: t.ID, Table: t.Table, Error: cause.Error()}))
+		}
+	}
+	signal(c.finished)
+}

@@ -1,0 +1,155 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+)
+
+// chunkSize is the number of rows that the next chunk is planned with. It follows
+// what the rows turn out to cost.
+type chunkSize struct {
+	rows *atomic.Int64
+	most int
+}
+
+func newChunkSize(options Options) chunkSize {
+	// The most bounds the scan of a chunk whose rows a condition leaves out.
+	const first, most = 128, 100_000
+	s := chunkSize{rows: new(atomic.Int64), most: most}
+	if options.MaxRowsPerSecond > 0 {
+		s.most = min(most, max(options.MaxRowsPerSecond/4, 1))
+	}
+	s.set(first)
+	return s
+}
+
+func (s chunkSize) get() int        { return int(s.rows.Load()) }
+func (s chunkSize) set(rows int)    { s.rows.Store(int64(min(max(rows, 1), s.most))) }
+func (s chunkSize) shrink(from int) { s.set(from / overrun) }
+
+// span is a planned chunk: the rows after the span before it, up to a key or the table's end.
+type span struct {
+	upTo Key
+	rows int
+	// done is closed when the rest is set.
+	done chan struct{}
+	reading
+	err error
+}
+
+// copyKeyed sends a table in ranges of its key. One goroutine finds the bounds,
+// several read between them, and the chunks are merged in order.
+func (w *worker) copyKeyed(t *task) error {
+	keyset := NewKeyset(w.table)
+	var shape string
+	var after, limit Key
+	err := w.with(func(conn *source.Conn) (err error) {
+		if shape, err = keyset.shape(conn); err == nil {
+			after, limit, err = t.bounds(conn, keyset, shape)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	members := t.members(func(job *Job) bool { return job.After.equal(after) })
+
+	planning, stopPlanning := context.WithCancel(w.ctx)
+	defer stopPlanning()
+	// With the one being merged and the one being handed over, that makes Readers + 1.
+	spans := make(chan *span, w.Readers-1)
+	var planErr error
+	var goroutines sync.WaitGroup
+	goroutines.Go(func() {
+		defer close(spans)
+		planErr = w.plan(planning, keyset, after, limit, func(s *span, condition string) {
+			spans <- s
+			goroutines.Go(func() {
+				defer close(s.done)
+				s.reading, s.err = w.read(t, condition, true)
+			})
+		})
+	})
+	for s := range spans {
+		if <-s.done; err != nil {
+			w.release(s.reading)
+			continue
+		}
+		if err = s.err; err == nil {
+			w.size.set(min(overrun*s.rows, s.rows*w.ChunkCost/max(s.window.Cost(len(s.Rows), s.Count), 1)))
+			s.Accept = w.advance(t, members, s.Count, s.upTo == nil, func(job *Job) { job.After, job.KeyShape = s.upTo, shape })
+			err = w.merge(s.reading)
+		}
+		if errors.Is(err, errTooLarge) || errors.Is(err, pipeline.ErrStale) {
+			w.size.shrink(s.rows)
+		}
+		if err != nil {
+			stopPlanning()
+		}
+	}
+	goroutines.Wait()
+	return cmp.Or(err, planErr)
+}
+
+// plan cuts after < key <= limit into spans.
+func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, start func(s *span, condition string)) error {
+	for last := false; !last; {
+		s := &span{rows: w.size.get(), done: make(chan struct{})}
+		if w.limiter.wait(ctx, s.rows); ctx.Err() != nil {
+			return ctx.Err()
+		}
+		err := w.with(func(conn *source.Conn) (err error) {
+			s.upTo, err = keyset.Boundary(conn, after, limit, s.rows)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if last = s.upTo == nil; last {
+			s.upTo = limit
+		} else if s.upTo.equal(after) {
+			return errors.New("the server orders the key differently from how it compares it")
+		}
+		condition, err := keyset.Between(after, s.upTo)
+		if err != nil {
+			return err
+		}
+		start(s, condition)
+		after = s.upTo
+	}
+	return nil
+}
+
+// bounds returns the key of the destinations that are furthest behind in a table,
+// and that of the next ones, or nil.
+func (t *task) bounds(conn *source.Conn, keyset Keyset, shape string) (after, limit Key, err error) {
+	var keys []Key
+	for _, cursor := range t.cursors {
+		if cursor != nil && cursor.KeyShape != shape {
+			cursor.After = nil // DDL has changed the order, so the table starts again
+		}
+		if cursor != nil && !slices.ContainsFunc(keys, cursor.After.equal) {
+			keys = append(keys, cursor.After)
+		}
+	}
+	// One key is before another if a row lies between them. If none does either
+	// way, their order makes no difference.
+	slices.SortFunc(keys, func(a, b Key) int {
+		var between Key
+		if a != nil && b != nil && err == nil {
+			between, err = keyset.Boundary(conn, a, b, 1)
+		}
+		if a == nil || between != nil {
+			return -1
+		}
+		return 1
+	})
+	return keys[0], append(keys, nil)[1], err
+}

@@ -1,0 +1,204 @@
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+var errTooLarge = errors.New("the chunk is larger than planned")
+
+// overrun is how many times its planned cost a chunk may have.
+const overrun = 4
+
+// reading is a chunk and the window in which it was read.
+type reading struct {
+	window *pipeline.Window
+	pipeline.Chunk
+}
+
+// open opens a window on the table under way.
+func (w *worker) open() (*pipeline.Window, error) {
+	window, err := w.merger.Open(w.ctx, w.table.TableName, nil)
+	if err == nil && (window == nil || window.Table() != w.table) {
+		err = pipeline.ErrStale
+	}
+	if err != nil && window != nil {
+		window.Close()
+	}
+	return window, err
+}
+
+// read selects the rows of the table under way that meet a condition on the key
+// and the job's own. If bounded, it gives up on too many.
+func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error) {
+	if r.window, err = w.open(); err != nil {
+		return r, err
+	}
+	r.Rows = w.buffer()
+	err = w.with(func(conn *source.Conn) error {
+		rows, err := w.selectRows(conn, t, r.window, keys)
+		for more := err == nil; more; {
+			if r.Rows, more, err = rows.Next(r.Rows); more {
+				r.Count++
+			}
+			if bounded && r.Count > 1 && r.window.Cost(len(r.Rows), r.Count) > overrun*w.ChunkCost {
+				return errTooLarge
+			}
+		}
+		if err == nil {
+			r.End, err = w.Server.BinlogEnd(conn)
+		}
+		return err
+	})
+	if err != nil {
+		r.window.Close()
+	}
+	return r, err
+}
+
+func (w *worker) selectRows(conn *source.Conn, t *task, window *pipeline.Window, keys string) (*source.Rows, error) {
+	from := NewKeyset(w.table).From() + " WHERE " + keys
+	if err := w.awaitVisible(conn, window.Forwarded, from); err != nil {
+		return nil, err
+	}
+	return conn.Select("SELECT " + window.Columns() + from + And(t.Where))
+}
+
+// And returns a user's condition, which may end in a comment, as a further one.
+func And(condition string) string {
+	if condition == "" {
+		return ""
+	}
+	return " AND (" + condition + "\n)"
+}
+
+// awaitVisible returns once a SELECT will see all that the stream has forwarded.
+//
+// A commit reaches the binlog before it shows in InnoDB, and under semi-sync it
+// stays so until we acknowledge it. A row read meanwhile would be older than the
+// change that was sent for it, and would overwrite that for good.
+func (w *worker) awaitVisible(conn *source.Conn, forwarded *change.Checkpoint, from string) error {
+	var visible func() (bool, error)
+	switch {
+	case w.Server.Describe().MariaDB:
+		visible = func() (bool, error) {
+			rows, err := conn.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
+			if err != nil || len(rows) != 2 {
+				return false, errors.Join(err, errors.New("cannot read Binlog_snapshot_position"))
+			}
+			committed, err := change.ParsePosition(rows[0][1] + ":" + rows[1][1])
+			return committed.Compare(forwarded.Position) >= 0, err
+		}
+	case !forwarded.GTIDs.IsZero():
+		visible = func() (bool, error) {
+			row, err := conn.QueryRow(fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)", forwarded.GTIDs), 1)
+			return err == nil && row[0] == "0", err
+		}
+	default:
+		// Nothing says which commits show, but one under way still has its row locks.
+		// This sweep waits for those. It matches no row, so it keeps none locked.
+		return conn.Exec("SELECT 1" + from + " AND RAND() < 0 LOCK IN SHARE MODE")
+	}
+	for {
+		if ok, err := visible(); ok || err != nil {
+			return err
+		}
+		sleep(w.ctx, time.Millisecond)
+	}
+}
+
+// merge puts a chunk into the stream, and is done with its window and memory.
+func (w *worker) merge(r reading) error {
+	defer w.release(r)
+	err := w.merger.Merge(w.ctx, r.window, r.Chunk)
+	if err == nil {
+		w.setbacks = 0
+	}
+	return err
+}
+
+func (w *worker) buffer() []byte {
+	select {
+	case buffer := <-w.buffers:
+		return buffer
+	default:
+		return nil
+	}
+}
+
+func (w *worker) release(r reading) {
+	if r.window != nil {
+		r.window.Close()
+	}
+	if cap(r.Rows) <= 2*overrun*w.ChunkCost {
+		select {
+		case w.buffers <- r.Rows[:0]:
+		default:
+		}
+	}
+}
+
+// copyKeys sends the rows with a job's keys, and deletions for those that do not exist.
+func (w *worker) copyKeys(t *task) error {
+	if len(w.table.Key) == 0 {
+		return errors.New("the table has no key")
+	}
+	// Rows may be huge, so the keys go in groups that shrink until they fit.
+	keys := t.Keys[:min(len(t.Keys), w.size.get())]
+	keyset := NewKeyset(w.table)
+	condition, err := keyset.Among(keys)
+	if err != nil {
+		return err
+	}
+	w.limiter.wait(w.ctx, len(keys))
+	r, err := w.read(t, condition, true)
+	if err != nil {
+		w.size.shrink(len(keys))
+		return err
+	}
+	r.Expected, r.Wanted = keyset.rows(keys), len(keys)
+	members := t.members(func(job *Job) bool { return len(job.Keys) == len(t.Keys) })
+	r.Accept = w.advance(t, members, r.Count, len(keys) == len(t.Keys), func(job *Job) { job.Keys = job.Keys[len(keys):] })
+	return w.merge(r)
+}
+
+// copyKeyless sends a table that has no key, and so no place to go on from, in one
+// SELECT. With no keys to drop either, the moment of that SELECT must be known
+// exactly: it counts only if the table did not change around it.
+func (w *worker) copyKeyless(t *task) error {
+	window, err := w.open()
+	if err != nil {
+		return err
+	}
+	defer window.Close()
+	return w.with(func(conn *source.Conn) error {
+		rows, err := w.selectRows(conn, t, window, "TRUE")
+		for first, more := true, true; err == nil && more; first = false {
+			r := reading{window: window, Chunk: pipeline.Chunk{Rows: w.buffer()}}
+			for more && window.Cost(len(r.Rows), r.Count) < w.ChunkCost && (r.Count == 0 || !first && r.Count < w.size.most) {
+				if r.Rows, more, err = rows.Next(r.Rows); more {
+					r.Count++
+				}
+			}
+			if err == nil && first {
+				r.End, err = w.binlogEnd()
+			}
+			if err != nil {
+				return err
+			}
+			r.Accept = w.advance(t, t.members(everyone), r.Count, !more, func(job *Job) {
+				if job.reading = true; first {
+					job.Rows = 0
+				}
+			})
+			w.limiter.wait(w.ctx, r.Count)
+			err = w.merge(r)
+		}
+		return err
+	})
+}

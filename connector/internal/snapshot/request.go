@@ -1,0 +1,172 @@
+package snapshot
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+const requestVersion = 1
+
+// MaxKeys is the most keys that a request may name, because its job is stored
+// with each batch until it is done.
+const MaxKeys = 500
+
+// Request asks the process that runs a stream for a job, or to cancel all.
+type Request struct {
+	Version int  `json:"version"`
+	Cancel  bool `json:"cancel,omitempty"`
+	// These are as in Job.
+	Tables []string         `json:"tables,omitempty"`
+	Only   change.TableName `json:"only,omitzero"`
+	Where  string           `json:"where,omitempty"`
+	Keys   []Key            `json:"keys,omitempty"`
+}
+
+// Post leaves a request in a mailbox, and returns the id that its job will have.
+// Ids sort by time.
+func Post(ctx context.Context, mailbox sinks.Mailbox, request Request) (id string, err error) {
+	request.Version = requestVersion
+	body, err := json.Marshal(request)
+	if err != nil {
+		return "", err
+	}
+	id = time.Now().UTC().Format("20060102T150405.000000Z-") + rand.Text()[:4]
+	return id, mailbox.Post(ctx, id, body)
+}
+
+// ParseRequest reads what Post stored.
+func ParseRequest(body []byte) (request Request, err error) {
+	err = json.Unmarshal(body, &request)
+	if request.Version > requestVersion || err == nil && request.Version < 1 {
+		err = fmt.Errorf("it has version %d and this Millrace reads up to %d", request.Version, requestVersion)
+	}
+	return request, err
+}
+
+// Job returns the job that the request asks for.
+func (r Request) Job(id string) Job {
+	return Job{ID: id, Scope: Scope{Tables: r.Tables}, Only: r.Only, Where: r.Where, Keys: r.Keys}
+}
+
+// handle takes a request on, once.
+func (s *State) handle(id string, body []byte) {
+	if slices.Contains(s.Handled, id) {
+		return
+	}
+	s.Handled = latest(append(s.Handled, id))
+	request, err := ParseRequest(body)
+	job := request.Job(id)
+	if err == nil {
+		err = job.compile()
+	}
+	switch {
+	case err != nil:
+		s.Failures = latest(append(s.Failures, Failure{ID: id, Error: "cannot read the request: " + err.Error()}))
+	case request.Cancel:
+		s.Jobs = nil
+	default:
+		s.Jobs = append(s.Jobs, job)
+	}
+}
+
+type letter struct {
+	id      string
+	body    []byte
+	mailbox sinks.Mailbox
+}
+
+// letters returns the requests that this copier has not taken, oldest first.
+func (c *Copier) letters() []letter {
+	found := map[string]letter{}
+	for _, mailbox := range c.Mailboxes {
+		for id, body := range mailbox.Requests() {
+			if !c.taken[id] {
+				found[id] = letter{id, body, mailbox}
+			}
+		}
+	}
+	var letters []letter
+	for _, id := range slices.Sorted(maps.Keys(found)) {
+		letters = append(letters, found[id])
+	}
+	return letters
+}
+
+// pollInterval is how often the mailboxes are looked at.
+const pollInterval = 250 * time.Millisecond
+
+// receive turns requests into jobs. A request is removed only after its job is
+// durable everywhere, and Handled covers the time between the two.
+func (c *Copier) receive(ctx context.Context, merger *pipeline.Merger) error {
+	for {
+		letters := c.letters()
+		if next := c.choose(letters); next != nil {
+			err := c.update(ctx, merger, func() {
+				for _, state := range c.states {
+					state.handle(next.id, next.body)
+				}
+				if request, _ := ParseRequest(next.body); request.Cancel {
+					c.epoch++
+				}
+			})
+			if err != nil {
+				return err
+			}
+			c.taken[next.id] = true
+			c.remove(ctx, next)
+			continue
+		}
+		if err := c.setBacklog(ctx, merger, len(letters) > 0); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-c.finished:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// choose returns the oldest request that can be taken now. Requests with keys
+// wait in the mailbox for their turn, which keeps checkpoints small.
+func (c *Copier) choose(letters []letter) *letter {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	repairing := slices.ContainsFunc(c.states, func(s *State) bool {
+		return slices.ContainsFunc(s.Jobs, func(job Job) bool { return job.Keys != nil })
+	})
+	for i := range letters {
+		if !repairing {
+			return &letters[i]
+		}
+		if request, _ := ParseRequest(letters[i].body); request.Keys == nil {
+			return &letters[i]
+		}
+	}
+	return nil
+}
+
+func (c *Copier) setBacklog(ctx context.Context, merger *pipeline.Merger, backlog bool) error {
+	if c.backlog.Swap(backlog) && !backlog {
+		return c.update(ctx, merger, func() {}) // the parser must look at Busy again
+	}
+	return nil
+}
+
+func (c *Copier) remove(ctx context.Context, l *letter) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if err := l.mailbox.Post(ctx, l.id, nil); err != nil {
+		c.Log.Warn("cannot remove a snapshot request that has been taken on; the next start will", "request", l.id, "error", err)
+	}
+}

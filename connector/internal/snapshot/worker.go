@@ -1,0 +1,209 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// worker does a Copier's tasks, one table at a time. Whatever goes wrong, it
+// starts again from the cursors, which have passed only what is in the stream.
+type worker struct {
+	*Copier
+	ctx    context.Context
+	merger *pipeline.Merger
+	// conns has a slot for each reader and one for planning. Empty slots hold nil.
+	conns   chan *source.Conn
+	buffers chan []byte
+	limiter limiter
+
+	// These describe the table under way, across tries.
+	table    *change.Table
+	size     chunkSize
+	setbacks int // since the last chunk that was merged
+}
+
+const (
+	// failureTries is how often an error must recur, with no DDL to explain it, to be believed.
+	failureTries = 3
+	// warnEvery is the number of setbacks between two warnings.
+	warnEvery = 20
+)
+
+func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker {
+	w := &worker{
+		Copier: c, ctx: ctx, merger: merger, limiter: limiter{rate: c.MaxRowsPerSecond},
+		conns: make(chan *source.Conn, c.Readers+1), buffers: make(chan []byte, c.Readers+2),
+	}
+	for range cap(w.conns) {
+		w.conns <- nil
+	}
+	return w
+}
+
+func (w *worker) run() error {
+	defer w.hangUp()
+	for failures := 0; w.ctx.Err() == nil; {
+		t := w.nextTask()
+		if t == nil {
+			w.hangUp()
+			select {
+			case <-w.changed:
+			case <-w.ctx.Done():
+			}
+			continue
+		}
+		before := w.table
+		err := w.do(t)
+		if err == nil || w.ctx.Err() != nil {
+			failures = 0
+			continue
+		}
+		if w.table != before {
+			failures = 0
+		}
+		if !errors.Is(err, pipeline.ErrStale) && !errors.Is(err, errTooLarge) && !source.IsLost(err) {
+			if failures++; failures == failureTries {
+				if failures = 0; t.First {
+					return fmt.Errorf("copy %s: %w", t.Table, err)
+				}
+				w.Log.Error("snapshot failed", "job", t.ID, "table", t.Table, "error", err)
+				_ = w.update(w.ctx, w.merger, func() { w.giveUp(t, err) }) // fails only when ctx has ended
+			}
+		}
+		if w.setbacks++; w.setbacks%warnEvery == 0 {
+			w.Log.Warn("the snapshot keeps having to read the same rows again", "table", t.Table, "tries", w.setbacks, "cause", err)
+		}
+		sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
+	}
+	return w.ctx.Err()
+}
+
+func (w *worker) do(t *task) error {
+	// Catching up first makes the stream's definition the server's.
+	end, err := w.binlogEnd()
+	if err != nil {
+		return err
+	}
+	window, err := w.merger.Open(w.ctx, t.Table, end)
+	if err != nil {
+		return err
+	}
+	if window == nil {
+		return w.update(w.ctx, w.merger, func() {})
+	}
+	window.Close()
+	if table := window.Table(); table != w.table {
+		w.table, w.size = table, newChunkSize(w.Options)
+	}
+	if t.Estimate == 0 && t.Keys == nil {
+		if t.Estimate, err = w.estimate(t.Table); err != nil {
+			return err
+		}
+	}
+	switch {
+	case t.Keys != nil:
+		return w.copyKeys(t)
+	case len(w.table.Key) == 0:
+		return w.copyKeyless(t)
+	}
+	return w.copyKeyed(t)
+}
+
+func (w *worker) estimate(table change.TableName) (rows uint64, err error) {
+	err = w.with(func(conn *source.Conn) error {
+		found, err := conn.Query("SELECT table_rows FROM information_schema.tables WHERE table_schema = " +
+			source.QuoteText(table.Database) + " AND table_name = " + source.QuoteText(table.Name))
+		if len(found) > 0 {
+			rows, _ = strconv.ParseUint(found[0][0], 10, 64)
+		}
+		return err
+	})
+	return rows, err
+}
+
+func (w *worker) binlogEnd() (end *change.Checkpoint, err error) {
+	err = w.with(func(conn *source.Conn) (err error) {
+		end, err = w.Server.BinlogEnd(conn)
+		return err
+	})
+	return end, err
+}
+
+// with lends a connection. After an error it may be in the middle of a result,
+// so it is not used again.
+func (w *worker) with(work func(*source.Conn) error) (err error) {
+	conn := <-w.conns
+	defer func() { w.conns <- conn }()
+	if conn == nil {
+		if conn, err = Dial(w.ctx, w.Server); err != nil {
+			return err
+		}
+	}
+	if err = conn.Patient(func() error { return work(conn) }); err != nil {
+		conn.Close()
+		conn = nil
+	}
+	return err
+}
+
+func (w *worker) hangUp() {
+	for range cap(w.conns) {
+		if conn := <-w.conns; conn != nil {
+			conn.Close()
+		}
+		w.conns <- nil
+	}
+}
+
+// Dial opens a connection for reading tables.
+func Dial(ctx context.Context, server *source.Server) (*source.Conn, error) {
+	conn, err := server.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	noTimeLimit := "max_execution_time = 0"
+	if server.Describe().MariaDB {
+		noTimeLimit = "max_statement_time = 0"
+	}
+	// A key may be an impossible date. READ COMMITTED takes no gap locks in a sweep.
+	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES', innodb_lock_wait_timeout = 1, " + noTimeLimit)
+	if err == nil {
+		err = conn.Exec("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// limiter spaces reads out to a number of rows a second, or not at all.
+type limiter struct {
+	rate int
+	next time.Time
+}
+
+// wait returns when the rows before these have had their time.
+func (l *limiter) wait(ctx context.Context, rows int) {
+	if l.rate == 0 {
+		return
+	}
+	sleep(ctx, time.Until(l.next))
+	l.next = time.Now().Add(time.Duration(rows) * time.Second / time.Duration(l.rate))
+}

@@ -1,0 +1,121 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// SnapshotStatus is what a stream's stored state says of its snapshots.
+type SnapshotStatus struct {
+	// Jobs are in the order in which they will be done.
+	Jobs []SnapshotJob `json:"jobs"`
+	// Failed has the latest jobs that were given up.
+	Failed []SnapshotJob `json:"failed"`
+	// Gaps has the latest stretches of binlog that `position set snapshot` gave up.
+	Gaps []SnapshotGap `json:"gaps"`
+}
+
+// SnapshotJob is one request, or the copy at the stream's start.
+type SnapshotJob struct {
+	ID string `json:"id"`
+	// What says what is asked for, in words.
+	What string `json:"what,omitempty"`
+	// Waiting says that the stream has not taken the request up yet.
+	Waiting bool `json:"waiting,omitempty"`
+	// Table is under way. Rows of it are delivered, of about Estimate.
+	Table    change.TableName `json:"table,omitzero"`
+	Rows     uint64           `json:"rows"`
+	Estimate uint64           `json:"estimate"`
+	Error    string           `json:"error,omitempty"`
+}
+
+// SnapshotGap is a stretch of the binlog whose changes were never sent. Rows that
+// were deleted in it stay at the destinations until they are repaired.
+type SnapshotGap struct {
+	From    string    `json:"from"`
+	To      string    `json:"to"`
+	GivenUp time.Time `json:"given_up"`
+}
+
+// Snapshots reports on the sink that is furthest behind, without disturbing a stream that runs.
+func Snapshots(ctx context.Context, config Config) (status SnapshotStatus, err error) {
+	err = withStream(config, func(s *stream) error {
+		status, err = s.snapshots(ctx)
+		return err
+	})
+	return status, err
+}
+
+func (s *stream) snapshots(ctx context.Context) (SnapshotStatus, error) {
+	status := SnapshotStatus{Jobs: []SnapshotJob{}, Failed: []SnapshotJob{}, Gaps: []SnapshotGap{}}
+	// A request leaves its mailbox after its job is stored. Looking before and after
+	// the checkpoints misses it in neither kind of mailbox.
+	requests := s.requests()
+	progress, err := s.inspect(ctx)
+	if err != nil {
+		return status, err
+	}
+	maps.Copy(requests, s.requests())
+	var behind *change.Checkpoint
+	for _, sink := range progress {
+		if sink.Checkpoint != nil && (behind == nil || sink.Checkpoint.Seq < behind.Seq) {
+			behind = sink.Checkpoint
+		}
+	}
+	state, err := snapshot.ParseState(cmp.Or(behind, &change.Checkpoint{}).Snapshot)
+	if err != nil {
+		return status, err
+	}
+	for _, job := range state.Jobs {
+		status.Jobs = append(status.Jobs, SnapshotJob{ID: job.ID, What: describeJob(job), Table: job.Table, Rows: job.Rows, Estimate: job.Estimate})
+	}
+	for _, id := range slices.Sorted(maps.Keys(requests)) {
+		if slices.Contains(state.Handled, id) {
+			continue
+		}
+		request, err := snapshot.ParseRequest(requests[id])
+		job := SnapshotJob{ID: id, Waiting: true, What: describeJob(request.Job(id))}
+		if err != nil {
+			job.What = "unreadable: " + err.Error()
+		} else if request.Cancel {
+			job.What = "cancel all before this"
+		}
+		status.Jobs = append(status.Jobs, job)
+	}
+	for _, failure := range state.Failures {
+		status.Failed = append(status.Failed, SnapshotJob{ID: failure.ID, Table: failure.Table, Error: failure.Error})
+	}
+	for _, gap := range state.Gaps {
+		status.Gaps = append(status.Gaps, SnapshotGap(gap))
+	}
+	return status, nil
+}
+
+func (s *stream) requests() map[string][]byte {
+	requests := map[string][]byte{}
+	for _, mailbox := range s.mailboxes() {
+		maps.Copy(requests, mailbox.Requests())
+	}
+	return requests
+}
+
+func describeJob(job snapshot.Job) string {
+	what := cmp.Or(job.Only.String(), strings.Join(job.Scope.Tables, ", "), "all tables")
+	switch {
+	case job.Keys != nil:
+		return fmt.Sprintf("%d keys of %s", len(job.Keys), what)
+	case job.Except != nil:
+		return "tables added to " + what
+	case job.Where != "":
+		return what + " where " + job.Where
+	}
+	return what
+}

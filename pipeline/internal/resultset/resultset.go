@@ -1,0 +1,139 @@
+// Package resultset reads the rows of a SELECT into exactly the values that
+// package binlog makes of the same rows.
+package resultset
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Expression returns what to select for a column.
+func Expression(column *change.Column) string {
+	name := "`" + strings.ReplaceAll(column.Name, "`", "``") + "`"
+	switch column.Type {
+	case change.Float, change.Double:
+		return name + " * 1e0" // a FLOAT prints six digits, and (M,D) rounds
+	case change.Enum, change.Set, change.Bit:
+		return "CAST(" + name + " AS UNSIGNED)"
+	}
+	return name
+}
+
+// A Decoder reads rows in the text protocol's form: for each column a
+// length-encoded string, or 0xFB for NULL. It allocates nothing once it is warm.
+type Decoder struct {
+	values  []change.Value
+	scratch []byte
+}
+
+var errShort = errors.New("a row of the result is cut short")
+
+// Next reads the first of rows. The values are valid until the next call.
+func (d *Decoder) Next(columns []change.Column, rows []byte) (values []change.Value, rest []byte, err error) {
+	d.values, d.scratch = d.values[:0], d.scratch[:0]
+	for i := range columns {
+		var cell []byte
+		if cell, rows, err = cut(rows); err != nil {
+			return nil, nil, err
+		}
+		value := change.Value{State: change.Null}
+		if cell != nil {
+			var ok bool
+			if value, ok = d.value(&columns[i], cell); !ok {
+				return nil, nil, fmt.Errorf("SELECT gives column %s a value that is no %s", columns[i].Name, columns[i].Declared)
+			}
+		}
+		d.values = append(d.values, value)
+	}
+	return d.values, rows, nil
+}
+
+// cut splits off one cell, which is nil for NULL.
+func cut(rows []byte) (cell, rest []byte, err error) {
+	if len(rows) == 0 {
+		return nil, nil, errShort
+	}
+	size, rest := uint64(rows[0]), rows[1:]
+	if size == 0xFB {
+		return nil, rest, nil
+	}
+	if size > 0xFB {
+		width := [...]int{2, 3, 8, 8}[size-0xFC]
+		if len(rest) < width {
+			return nil, nil, errShort
+		}
+		var wide [8]byte
+		copy(wide[:], rest[:width])
+		size, rest = binary.LittleEndian.Uint64(wide[:]), rest[width:]
+	}
+	if size > uint64(len(rest)) {
+		return nil, nil, errShort
+	}
+	return rest[:size:size], rest[size:], nil
+}
+
+func (d *Decoder) value(column *change.Column, cell []byte) (v change.Value, ok bool) {
+	v.State, ok = change.Present, true
+	switch column.Type {
+	case change.TinyInt, change.SmallInt, change.MediumInt, change.Int, change.BigInt, change.Year, change.Bit:
+		v.Num, ok = integer(cell)
+	case change.Float, change.Double:
+		number, err := strconv.ParseFloat(string(cell), 64)
+		v.Num, ok = math.Float64bits(number), err == nil
+	case change.Decimal:
+		for len(cell) > 1 && cell[0] == '0' && cell[1] != '.' { // ZEROFILL
+			cell = cell[1:]
+		}
+		v.Data = cell
+	case change.Enum:
+		if v.Num, ok = integer(cell); v.Num > uint64(len(column.Labels)) {
+			return v, false
+		} else if v.Num > 0 {
+			v.Data = d.labels(column.Labels[v.Num-1:], 1)
+		}
+	case change.Set:
+		if v.Num, ok = integer(cell); bits.Len64(v.Num) > len(column.Labels) {
+			return v, false
+		}
+		v.Data = d.labels(column.Labels, v.Num)
+	default:
+		v.Data = cell
+	}
+	return v, ok
+}
+
+// labels joins the chosen labels as the server does, with no comma after
+// nothing but empty ones.
+func (d *Decoder) labels(labels []string, mask uint64) []byte {
+	start := len(d.scratch)
+	for ; mask != 0; mask &= mask - 1 {
+		if len(d.scratch) > start {
+			d.scratch = append(d.scratch, ',')
+		}
+		d.scratch = append(d.scratch, labels[bits.TrailingZeros64(mask)]...)
+	}
+	return d.scratch[start:]
+}
+
+// integer returns a negative number as two's complement.
+func integer(text []byte) (number uint64, ok bool) {
+	digits, negative := bytes.CutPrefix(text, []byte("-"))
+	for _, digit := range digits {
+		if digit -= '0'; digit > 9 {
+			return 0, false
+		}
+		number = number*10 + uint64(digit)
+	}
+	if negative {
+		number = -number
+	}
+	return number, len(digits) > 0
+}

@@ -1,0 +1,194 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// A Copier copies tables into the stream, as in Netflix's DBLog but with no
+// watermark table. For each chunk of rows it
+//
+//  1. opens a Window, in which the stream notes the keys that it forwards;
+//  2. waits until SELECT can see all that was forwarded before the window;
+//  3. selects the rows, and then reads the binlog's end;
+//  4. has the rows merged once the stream has passed that end, less the noted keys.
+//
+// A row that is left is then exactly as the stream's own changes have left it,
+// and one that is dropped has been sent whole by the stream.
+//
+// All methods but Copy are called by the parser, between two transactions or
+// in one, and must not wait.
+type Copier interface {
+	// Copy runs until ctx ends. An error stops the stream.
+	Copy(ctx context.Context, merger *Merger) error
+	// Progress is the destination's Checkpoint.Snapshot.
+	Progress(destination int) json.RawMessage
+	// Busy keeps a run from ending at Config.Until.
+	Busy() bool
+	// Withheld chooses destinations that get no changes of a table with no key,
+	// because its copy, which is yet to come, will include them.
+	Withheld(change.TableName) DestinationSet
+	// TableMoved reports DDL. A name is zero where there is no captured table.
+	TableMoved(from, to change.TableName)
+}
+
+// DestinationSet has a bit for each of Config.Destinations.
+type DestinationSet uint64
+
+// Has reports whether the destination is in the set.
+func (s DestinationSet) Has(destination int) bool { return s>>destination&1 == 1 }
+
+// Chunk is the result of one SELECT.
+type Chunk struct {
+	// Rows holds Count rows, as Selection.Each takes them.
+	Rows  []byte
+	Count int
+	// Expected holds Wanted rows in the same form, of which only the keys matter.
+	// Each that is not among Rows becomes a deletion.
+	Expected []byte
+	Wanted   int
+	// End is the binlog's end as read after the SELECT.
+	End *change.Checkpoint
+	// Accept is called by the parser as the chunk enters the stream. It moves the
+	// copier's Progress past the chunk and returns the destinations that get it.
+	// If that is none, Merge fails with ErrStale.
+	Accept func() DestinationSet
+}
+
+// ErrStale means that a chunk must be read again.
+var ErrStale = errors.New("the table has changed in a way that spoils the chunk")
+
+// A Merger is a Copier's way into the parser. It is safe for concurrent use.
+type Merger struct {
+	parser *parser
+	calls  chan call
+}
+
+// call is work for the parser, once the stream has reached a checkpoint if there is one.
+type call struct {
+	after *change.Checkpoint
+	do    func() error
+	done  chan error
+}
+
+func (m *Merger) call(ctx context.Context, after *change.Checkpoint, do func() error) error {
+	// A call that was given up on must not run later, with its caller's buffers.
+	c := call{after: after, done: make(chan error, 1)}
+	var claimed atomic.Bool
+	c.do = func() error {
+		if claimed.Swap(true) {
+			return nil
+		}
+		return do()
+	}
+	select {
+	case m.calls <- c:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-c.done:
+		return err
+	case <-ctx.Done():
+		if claimed.Swap(true) {
+			return <-c.done
+		}
+		return ctx.Err()
+	}
+}
+
+// Update runs update in the parser, with the captured tables of that moment, and
+// waits until the Progress that follows is durable at every destination.
+func (m *Merger) Update(ctx context.Context, update func(tables []change.TableName)) error {
+	stored := make(chan struct{})
+	err := m.call(ctx, nil, func() error {
+		p := m.parser
+		update(p.tables.captured())
+		p.run.stored = stored
+		return p.seal(nil)
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-stored:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Open opens a window on a table once the stream has reached after, which may be
+// nil. It returns nil if there is no such table. The window must be closed.
+func (m *Merger) Open(ctx context.Context, table change.TableName, after *change.Checkpoint) (w *Window, err error) {
+	err = m.call(ctx, after, func() error {
+		p := m.parser
+		projection, err := p.tables.selectable(table)
+		if projection == nil {
+			return err
+		}
+		forwarded := p.at
+		forwarded.GTIDs = p.at.GTIDs.Clone()
+		w = &Window{Selection: Selection{projection}, Forwarded: &forwarded, room: p.limits.run * 8}
+		p.windows = append(slices.DeleteFunc(p.windows, (*Window).isClosed), w)
+		return nil
+	})
+	return w, err
+}
+
+// Merge waits until the stream has passed the chunk's End, and then puts the chunk
+// into it. For a table with no key, the window must have seen no change at all;
+// later chunks of the same SELECT have no End and follow at once.
+func (m *Merger) Merge(ctx context.Context, w *Window, chunk Chunk) error {
+	return m.call(ctx, chunk.End, func() error {
+		if chunk.End != nil {
+			w.Close()
+			if err := w.check(chunk); err != nil {
+				return err
+			}
+		}
+		return m.parser.addChunk(w, chunk)
+	})
+}
+
+// addChunk makes a run of the chunk alone, so that no checkpoint falls inside it.
+func (p *parser) addChunk(w *Window, chunk Chunk) error {
+	if len(p.run.steps) > 0 {
+		if err := p.seal(nil); err != nil {
+			return err
+		}
+	}
+	destinations := chunk.Accept()
+	if destinations == 0 {
+		return ErrStale
+	}
+	r := p.run
+	r.txs = append(r.txs, change.Transaction{Position: p.at.Position, End: p.at.Position.Offset, Time: time.Now()})
+	r.raw = append(append(r.raw, chunk.Rows...), chunk.Expected...)
+	p.addStep(step{
+		kind: chunkStep, skip: ^destinations, binding: &binding{projection: w.projection},
+		end: len(chunk.Rows), changed: w.changed,
+	}, uint64(chunk.Count+chunk.Wanted))
+	if err := p.seal(nil); err != nil {
+		return fmt.Errorf("merge a chunk: %w", err)
+	}
+	return nil
+}
+
+// serve runs the calls whose time has come.
+func (p *parser) serve() {
+	p.waiting = slices.DeleteFunc(p.waiting, func(c call) bool {
+		due := c.after == nil || p.reached(c.after)
+		if due {
+			c.done <- c.do()
+		}
+		return due
+	})
+}
