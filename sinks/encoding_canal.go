@@ -18,7 +18,8 @@ type CanalOptions struct {
 	// NullKeys leaves records without keys, as Canal does.
 	NullKeys bool `yaml:"null_keys"`
 	// KeyChange says what an update of the key becomes: "split", a deletion and
-	// an insertion, or one "update" under the new key, as with Canal.
+	// an insertion, or one "update" under the new key, as with Canal. Tombstones
+	// need the deletion, and so always split.
 	KeyChange string `yaml:"key_change" enum:"split,update"`
 	// GTID is "empty", as with canal.instance.gtidon=false, "transaction" for the
 	// GTID of each change, or "absent" for no such member, as before Canal 1.1.7.
@@ -47,9 +48,25 @@ func (e *Encoding) validateCanal() error {
 	return errors.Join(faults...)
 }
 
-func (e *Encoding) newCanalJSON(Env) change.Encoder { return canal.NewEncoder(e.options()) }
+func (e *Encoding) newCanalJSON(Env) change.Encoder { return canal.NewJSONEncoder(e.canalOptions()) }
 
-func (e *Encoding) newCanalProtobuf(Env) change.Encoder { return invalidEncoder{errors.ErrUnsupported} }
+func (e *Encoding) newCanalProtobuf(Env) change.Encoder {
+	return canal.NewProtobufEncoder(e.canalOptions())
+}
+
+var canalGTIDModes = map[string]canal.GTIDMode{"transaction": canal.TransactionGTID, "absent": canal.AbsentGTID}
+
+func (e *Encoding) canalOptions() canal.Options {
+	zone, _ := canal.LoadZone(e.Canal.TimeZone) // Validate has loaded it.
+	return canal.Options{
+		Options:            e.options(),
+		Zone:               zone,
+		NullKeys:           e.Canal.NullKeys,
+		KeepKeyChanges:     fold(e.Canal.KeyChange) == "update" && !e.Tombstones,
+		GTID:               canalGTIDModes[fold(e.Canal.GTID)],
+		TransactionEntries: e.Canal.TransactionEntries,
+	}
+}
 
 // checkChoice refuses a word that is neither empty nor one of the choices.
 func checkChoice(key, word string, choices ...string) error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
 )
 
 // MaxwellOptions tunes the maxwell format. The output keys have the names and
@@ -13,7 +14,11 @@ type MaxwellOptions struct {
 	KeyFormat string `yaml:"key_format" enum:"hash,array"`
 	// KeyChange says what an update of the key becomes: one "update" under the
 	// new key, as with Maxwell, or "split", a deletion and an insertion.
+	// Tombstones need the deletion, and so always split.
 	KeyChange string `yaml:"key_change" enum:"split,update"`
+	// SnapshotType is the type of a snapshot's rows: "bootstrap-insert", as with
+	// Maxwell, or "insert" for readers that know no other, such as Flink's.
+	SnapshotType string `yaml:"snapshot_type" enum:"bootstrap-insert,insert"`
 
 	OutputCommitInfo        bool `yaml:"output_commit_info"`         // xid and commit
 	OutputXOffset           bool `yaml:"output_xoffset"`             // the row's number in its transaction
@@ -31,7 +36,7 @@ type MaxwellOptions struct {
 
 func defaultMaxwell() MaxwellOptions {
 	return MaxwellOptions{
-		KeyFormat: "hash", KeyChange: "update", OutputNamingStrategy: "none",
+		KeyFormat: "hash", KeyChange: "update", SnapshotType: "bootstrap-insert", OutputNamingStrategy: "none",
 		OutputCommitInfo: true, OutputXOffset: true, OutputNulls: true,
 	}
 }
@@ -40,8 +45,28 @@ func (e *Encoding) validateMaxwell() error {
 	return errors.Join(
 		checkChoice("maxwell.key_format", e.Maxwell.KeyFormat, "hash", "array"),
 		checkChoice("maxwell.key_change", e.Maxwell.KeyChange, "split", "update"),
+		checkChoice("maxwell.snapshot_type", e.Maxwell.SnapshotType, "bootstrap-insert", "insert"),
 		checkChoice("maxwell.output_naming_strategy", e.Maxwell.OutputNamingStrategy, "none", "underscore_to_camelcase"),
 	)
 }
 
-func (e *Encoding) newMaxwell(Env) change.Encoder { return invalidEncoder{errors.ErrUnsupported} }
+func (e *Encoding) newMaxwell(Env) change.Encoder {
+	o := &e.Maxwell
+	return maxwell.NewEncoder(maxwell.Options{
+		Options:           e.options(),
+		ArrayKeys:         fold(o.KeyFormat) == "array",
+		SplitKeyChanges:   fold(o.KeyChange) == "split" || e.Tombstones,
+		PlainSnapshots:    fold(o.SnapshotType) == "insert",
+		CamelCase:         fold(o.OutputNamingStrategy) == "underscore_to_camelcase",
+		CommitInfo:        o.OutputCommitInfo,
+		XOffset:           o.OutputXOffset,
+		Position:          o.OutputBinlogPosition,
+		GTID:              o.OutputGTIDPosition,
+		ServerID:          o.OutputServerID,
+		ThreadID:          o.OutputThreadID,
+		PushTimestamp:     o.OutputPushTimestamp,
+		PrimaryKeys:       o.OutputPrimaryKeys,
+		PrimaryKeyColumns: o.OutputPrimaryKeyColumns,
+		Nulls:             o.OutputNulls,
+	})
+}

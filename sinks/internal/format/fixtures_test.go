@@ -15,7 +15,11 @@ import (
 
 type newEncoder = func(format.Options) change.Encoder
 
-var formats = map[string]newEncoder{"json": envelope.NewEncoder, "canal-json": canal.NewEncoder}
+var formats = map[string]newEncoder{"json": envelope.NewEncoder, "canal-json": newCanalJSON}
+
+func newCanalJSON(options format.Options) change.Encoder {
+	return canal.NewJSONEncoder(canal.Options{Options: options})
+}
 
 var absent, null = change.Value{}, change.Value{State: change.Null}
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
-	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
 )
 
@@ -66,7 +65,7 @@ func TestJSONSourceFollowsAReusedTransaction(t *testing.T) {
 }
 
 func TestCanalJSON(t *testing.T) {
-	enc := canal.NewEncoder(format.Options{})
+	enc := newCanalJSON(format.Options{})
 	expect(t, enc, newEvent(change.Update, orders, seven, noted),
 		`{"id":7} {"data":[{"id":"7","qty":"3","note":"hi"}],"database":"shop","es":1700000000000,"gtid":"","id":12,"isDdl":false,`+
 			`"mysqlType":{"id":"bigint unsigned","qty":"int","note":"varchar(20)"},"old":[{"note":null}],"pkNames":["id"],"sql":"",`+
@@ -110,7 +109,7 @@ func TestCanalNamesOnlyAPrimaryKeyAndInTableOrder(t *testing.T) {
 	for primary, want := range map[bool]string{true: `"pkNames":["id","qty"],`, false: `"pkNames":null,`} {
 		table := newTable([]int{1, 0}, orders.Columns...)
 		table.KeyIsPrimary = primary
-		if got := encode(t, canal.NewEncoder(format.Options{}), newEvent(change.Insert, table, nil, seven)); !strings.Contains(got[0], want) {
+		if got := encode(t, newCanalJSON(format.Options{}), newEvent(change.Insert, table, nil, seven)); !strings.Contains(got[0], want) {
 			t.Errorf("%s lacks %s", got[0], want)
 		}
 	}

@@ -56,3 +56,12 @@ func isWhole(e *change.Event, image []change.Value) bool {
 	}
 	return true
 }
+
+// Seconds returns the Unix time in the header of the binlog event that e came
+// from. A snapshot's row has none, and takes the time at which the stream stood.
+func Seconds(e *change.Event) int64 {
+	if e.Origin.Seconds != 0 {
+		return int64(e.Origin.Seconds)
+	}
+	return max(e.Tx.Time.Unix(), 0)
+}

@@ -1,89 +1,108 @@
-// Package canal is the canal-json format: Alibaba Canal's flat message, with
-// one row in each. docs/formats.md lists where it departs from Canal.
+// Package canal holds the formats of Alibaba Canal: canal-json, its flat message,
+// and canal-protobuf. Each record has one row. docs/canal.md lists where they
+// depart from Canal.
 package canal
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-type encoder struct {
-	tables format.Cache[table]
-	merged []change.Value // see data
+// Options tune both formats.
+type Options struct {
+	format.Options
+	// Zone is that of TIMESTAMP values outside keys. Nil is UTC.
+	Zone *time.Location
+	// NullKeys leaves out keys, and with them tombstones.
+	NullKeys bool
+	// KeepKeyChanges leaves an update of the key one update.
+	KeepKeyChanges bool
+	GTID           GTIDMode
+	// TransactionEntries adds protobuf entries before a transaction's first row
+	// and after its last, in those rows' records.
+	TransactionEntries bool
 }
 
-// NewEncoder returns an encoder for one goroutine.
-func NewEncoder(options format.Options) change.Encoder {
-	return &encoder{tables: format.NewCache(func(t *change.Table) *table { return newTable(t, options) })}
+// GTIDMode says what a message has for its GTID.
+type GTIDMode uint8
+
+// Values of GTIDMode.
+const (
+	EmptyGTID GTIDMode = iota
+	TransactionGTID
+	AbsentGTID
+)
+
+// A writer appends the messages of one format.
+type writer interface {
+	appendRow(dst []byte, e *change.Event, t *table, m *message) []byte
+	appendDDL(dst []byte, e *change.Event, kind eventType) []byte
+}
+
+// message is one of the one or two that a row's event becomes.
+type message struct {
+	format.Row
+	// data is the row as the change leaves it, or as a deletion found it.
+	data        []change.Value
+	first, last bool // of the event's messages
+}
+
+type encoder struct {
+	options Options
+	writer  writer
+	tables  format.Cache[table]
+
+	// These borrow from the event under way.
+	message message
+	merged  []change.Value
+}
+
+// NewJSONEncoder returns a canal-json encoder for one goroutine.
+func NewJSONEncoder(options Options) change.Encoder {
+	return newEncoder(options, &flatWriter{gtid: options.GTID})
+}
+
+// NewProtobufEncoder returns a canal-protobuf encoder for one goroutine.
+func NewProtobufEncoder(options Options) change.Encoder {
+	return newEncoder(options, &packetWriter{gtid: options.GTID, transactions: options.TransactionEntries})
+}
+
+func newEncoder(options Options, w writer) *encoder {
+	return &encoder{options: options, writer: w, tables: format.NewCache(func(t *change.Table) *table { return newTable(t, options) })}
 }
 
 func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	switch e.Op {
 	case change.Insert, change.Update, change.Delete, change.Read:
-		t := enc.tables.Get(e.Table)
-		var space [2]format.Row
-		rows := format.Split(e, t.key.Columns, &space)
-		for i := range rows {
-			start := len(out.Bytes)
-			out.Bytes = enc.appendRow(out.Bytes, e, t, &rows[i])
-			t.key.Add(out, e, &rows[i], start)
-		}
-		clear(enc.merged) // its values were borrowed
+		enc.encodeRow(e, out)
 	case change.DDL:
-		if kind := statementTypes[e.Statement.Kind]; kind != "" {
+		if kind, ok := statementTypes[e.Statement.Kind]; ok {
 			start := len(out.Bytes)
-			out.Bytes = appendDDL(out.Bytes, e, kind)
+			out.Bytes = enc.writer.appendDDL(out.Bytes, e, kind)
 			out.Add(e, nil, format.Tail(out, start))
 		}
 	}
 	return nil
 }
 
-// statementTypes lacks ALTER DATABASE, for which Canal has no message.
-var statementTypes = map[change.StatementKind]string{
-	change.CreateTable:    "CREATE",
-	change.AlterTable:     "ALTER",
-	change.RenameTable:    "RENAME",
-	change.TruncateTable:  "TRUNCATE",
-	change.DropTable:      "ERASE",
-	change.CreateIndex:    "CINDEX",
-	change.DropIndex:      "DINDEX",
-	change.CreateDatabase: "QUERY",
-	change.DropDatabase:   "QUERY",
-}
-
-func rowType(op change.Op) string {
-	switch op {
-	case change.Update:
-		return "UPDATE"
-	case change.Delete:
-		return "DELETE"
+func (enc *encoder) encodeRow(e *change.Event, out *change.Buffer) {
+	t, splitOn := enc.tables.Get(e.Table), e.Table.Key
+	if enc.options.KeepKeyChanges {
+		splitOn = nil
 	}
-	return "INSERT" // snapshot rows too: Flink fails on a type that it does not know
-}
-
-func (enc *encoder) appendRow(dst []byte, e *change.Event, t *table, row *format.Row) []byte {
-	data := enc.data(row, t.key.Columns)
-	dst = t.appendData(append(dst, `{"data":[`...), data)
-	dst = append(append(dst, `],"database":`...), t.database...)
-	dst = appendOrigin(dst, e, row.Seq)
-	dst = t.appendMySQLTypes(append(dst, `,"isDdl":false,"mysqlType":`...), data)
-	if row.Op == change.Update {
-		dst = append(t.appendOld(append(dst, `,"old":[`...), row), ']')
-	} else {
-		dst = append(dst, `,"old":null`...)
+	var space [2]format.Row
+	rows := format.Split(e, splitOn, &space)
+	for i, row := range rows {
+		enc.message = message{Row: row, data: enc.data(&row, e.Table.Key), first: i == 0, last: i == len(rows)-1}
+		start := len(out.Bytes)
+		out.Bytes = enc.writer.appendRow(out.Bytes, e, t, &enc.message)
+		t.key.Add(out, e, &row, start)
 	}
-	if len(e.Omitted) > 0 {
-		dst = format.AppendStrings(append(dst, `,"omitted":`...), e.Omitted)
-	}
-	dst = append(append(dst, `,"pkNames":`...), t.pkNames...)
-	dst = t.appendSQLTypes(append(dst, `,"sql":"","sqlType":`...), data)
-	dst = append(append(dst, `,"table":`...), t.name...)
-	return appendEnd(dst, rowType(row.Op))
+	enc.message = message{}
+	clear(enc.merged)
 }
 
 // data returns the image that a message shows. A MINIMAL update's after image
@@ -102,25 +121,48 @@ func (enc *encoder) data(row *format.Row, key []int) []change.Value {
 	return enc.merged
 }
 
-func appendDDL(dst []byte, e *change.Event, kind string) []byte {
-	dst = format.AppendString(append(dst, `{"data":null,"database":`...), e.Statement.Target.Database)
-	dst = appendOrigin(dst, e, e.Seq)
-	dst = append(dst, `,"isDdl":true,"mysqlType":null,"old":null,"pkNames":null,"sql":`...)
-	dst = format.AppendString(dst, e.Statement.SQL)
-	dst = format.AppendString(append(dst, `,"sqlType":null,"table":`...), e.Statement.Target.Name)
-	return appendEnd(dst, kind)
+// eventType is a value of Canal's EventType.
+type eventType uint8
+
+const (
+	insertEvent eventType = iota + 1
+	updateEvent
+	deleteEvent
+	createEvent
+	alterEvent
+	eraseEvent
+	queryEvent
+	truncateEvent
+	renameEvent
+	createIndexEvent
+	dropIndexEvent
+)
+
+var eventTypeNames = [...]string{
+	insertEvent: "INSERT", updateEvent: "UPDATE", deleteEvent: "DELETE", createEvent: "CREATE", alterEvent: "ALTER",
+	eraseEvent: "ERASE", queryEvent: "QUERY", truncateEvent: "TRUNCATE", renameEvent: "RENAME",
+	createIndexEvent: "CINDEX", dropIndexEvent: "DINDEX",
 }
 
-func appendOrigin(dst []byte, e *change.Event, seq uint64) []byte {
-	seconds := int64(e.Origin.Seconds)
-	if seconds == 0 { // a snapshot's row comes from no binlog event
-		seconds = max(e.Tx.Time.Unix(), 0)
+// statementTypes lacks ALTER DATABASE, for which Canal has no message.
+var statementTypes = map[change.StatementKind]eventType{
+	change.CreateTable:    createEvent,
+	change.AlterTable:     alterEvent,
+	change.RenameTable:    renameEvent,
+	change.TruncateTable:  truncateEvent,
+	change.DropTable:      eraseEvent,
+	change.CreateIndex:    createIndexEvent,
+	change.DropIndex:      dropIndexEvent,
+	change.CreateDatabase: queryEvent,
+	change.DropDatabase:   queryEvent,
+}
+
+func rowType(op change.Op) eventType {
+	switch op {
+	case change.Update:
+		return updateEvent
+	case change.Delete:
+		return deleteEvent
 	}
-	dst = strconv.AppendInt(append(dst, `,"es":`...), seconds*1000, 10)
-	return strconv.AppendUint(append(dst, `,"gtid":"","id":`...), seq, 10)
-}
-
-func appendEnd(dst []byte, kind string) []byte {
-	dst = strconv.AppendInt(append(dst, `,"ts":`...), time.Now().UnixMilli(), 10)
-	return append(append(append(dst, `,"type":"`...), kind...), `"}`...)
+	return insertEvent // snapshot rows too: Flink fails on a type that it does not know
 }

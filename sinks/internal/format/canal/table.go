@@ -3,6 +3,7 @@ package canal
 import (
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
@@ -13,6 +14,8 @@ type table struct {
 	columns []change.Column
 	fields  []format.Field
 	key     format.Key
+	zone    *time.Location
+	wire    []wireColumn
 
 	// JSON values. The two type maps are those of an ordinary row: one that has
 	// every column, and no value that changes its column's JDBC code.
@@ -20,14 +23,18 @@ type table struct {
 	mysqlTypes, sqlTypes    []byte
 }
 
-func newTable(definition *change.Table, options format.Options) *table {
+func newTable(definition *change.Table, options Options) *table {
 	t := &table{
 		columns:  definition.Columns,
-		fields:   format.Fields(definition, options),
-		key:      format.NewKey(definition, definition.Key, options),
+		fields:   format.Fields(definition, options.Options),
+		zone:     options.Zone,
+		wire:     wireColumns(definition),
 		database: format.AppendString(nil, definition.Database),
 		name:     format.AppendString(nil, definition.Name),
 		pkNames:  []byte("null"),
+	}
+	if !options.NullKeys {
+		t.key = format.NewKey(definition, definition.Key, options.Options)
 	}
 	if definition.KeyIsPrimary && len(definition.Key) > 0 {
 		var names []string
@@ -45,7 +52,7 @@ func (t *table) appendData(dst []byte, data []change.Value) []byte {
 	start := len(dst)
 	for i := range t.fields {
 		if field, v := &t.fields[i], &data[i]; v.State != change.Absent {
-			dst = appendValue(append(dst, field.Label...), field, v)
+			dst = appendValue(append(dst, field.Label...), field, v, t.zone)
 		}
 	}
 	return format.CloseObject(dst, start)
@@ -57,7 +64,7 @@ func (t *table) appendOld(dst []byte, row *format.Row) []byte {
 	for i := range t.fields {
 		field, old := &t.fields[i], &row.Before[i]
 		if old.State != change.Absent && !old.Equal(*row.Value(i)) {
-			dst = appendValue(append(dst, field.Label...), field, old)
+			dst = appendValue(append(dst, field.Label...), field, old, t.zone)
 		}
 	}
 	return format.CloseObject(dst, start)

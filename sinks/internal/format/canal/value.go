@@ -2,36 +2,57 @@ package canal
 
 import (
 	"math"
+	"time"
+	"unicode/utf8"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// appendValue appends v, which is not Absent, as a string or null.
-func appendValue(dst []byte, field *format.Field, v *change.Value) []byte {
+// appendText appends, in UTF-8, the string that Canal makes of a Present value.
+func appendText(dst []byte, t change.Type, unsigned bool, v *change.Value, zone *time.Location) []byte {
+	switch t {
+	case change.TinyInt, change.SmallInt, change.MediumInt, change.Int, change.BigInt:
+		return format.AppendInteger(dst, v.Num, unsigned)
+	case change.Year, change.Bit, change.Enum, change.Set:
+		if t == change.Year && v.Num == 0 {
+			return append(dst, "0000"...)
+		}
+		return format.AppendInteger(dst, v.Num, true)
+	case change.Float:
+		return format.AppendJavaFloat(dst, v.Float(), 32)
+	case change.Double:
+		return format.AppendJavaFloat(dst, v.Float(), 64)
+	case change.Vector:
+		return format.AppendVector(dst, v.Data, format.AppendJavaFloat)
+	case change.Timestamp:
+		return appendInZone(dst, v.Data, zone)
+	case change.Binary, change.VarBinary, change.Blob, change.Geometry:
+		for _, b := range v.Data {
+			dst = utf8.AppendRune(dst, rune(b))
+		}
+		return dst
+	}
+	return append(dst, v.Data...)
+}
+
+// appendValue appends v, which is not Absent, as a JSON string or null.
+func appendValue(dst []byte, field *format.Field, v *change.Value, zone *time.Location) []byte {
 	if field.IsNull(v) {
 		return append(dst, "null"...)
 	}
 	switch field.Type {
-	case change.TinyInt, change.SmallInt, change.MediumInt, change.Int, change.BigInt:
-		dst = format.AppendInteger(append(dst, '"'), v.Num, field.Unsigned)
-	case change.Year, change.Bit, change.Enum, change.Set:
-		if field.Type == change.Year && v.Num == 0 {
-			return append(dst, `"0000"`...)
-		}
-		dst = format.AppendInteger(append(dst, '"'), v.Num, true)
-	case change.Float:
-		dst = format.AppendJavaFloat(append(dst, '"'), v.Float(), 32)
-	case change.Double:
-		dst = format.AppendJavaFloat(append(dst, '"'), v.Float(), 64)
-	case change.Vector:
-		dst = format.AppendVector(append(dst, '"'), v.Data, format.AppendJavaFloat)
+	case change.Char, change.VarChar, change.Text, change.JSON, change.Decimal, change.Date, change.Time, change.DateTime,
+		change.UUID, change.Inet4, change.Inet6:
+		return format.AppendText(dst, v.Data)
 	case change.Binary, change.VarBinary, change.Blob, change.Geometry:
 		return format.AppendLatin1(dst, v.Data)
-	default:
-		return format.AppendText(dst, v.Data)
+	case change.Timestamp:
+		if !shifts(v.Data, zone) {
+			return format.AppendText(dst, v.Data)
+		}
 	}
-	return append(dst, '"')
+	return append(appendText(append(dst, '"'), field.Type, field.Unsigned, v, zone), '"')
 }
 
 // jdbcType is a constant of java.sql.Types.

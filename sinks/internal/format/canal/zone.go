@@ -33,10 +33,15 @@ func LoadZone(name string) (*time.Location, error) {
 
 // appendInZone appends a TIMESTAMP's text, which is in UTC, as it reads in zone.
 func appendInZone(dst, text []byte, zone *time.Location) []byte {
-	if zone == nil || zone == time.UTC || len(text) < len(time.DateTime) || format.IsZeroDate(text) {
+	if !shifts(text, zone) {
 		return append(dst, text...)
 	}
 	pair := func(i int) int { return int(text[i]-'0')*10 + int(text[i+1]-'0') }
 	instant := time.Date(pair(0)*100+pair(2), time.Month(pair(5)), pair(8), pair(11), pair(14), pair(17), 0, time.UTC)
 	return append(instant.In(zone).AppendFormat(dst, time.DateTime), text[len(time.DateTime):]...)
+}
+
+// shifts reports whether zone may change a TIMESTAMP's text.
+func shifts(text []byte, zone *time.Location) bool {
+	return zone != nil && zone != time.UTC && len(text) >= len(time.DateTime) && !format.IsZeroDate(text)
 }

@@ -80,6 +80,10 @@ func appendJoined(dst []byte, table *change.Table, columns []int, image []change
 			dst = format.AppendJavaFloat(dst, v.Float(), 32)
 		case change.Double:
 			dst = format.AppendJavaFloat(dst, v.Float(), 64)
+		case change.Decimal:
+			dst = appendDecimal(dst, v.Data)
+		case change.Set:
+			dst = appendList(dst, column.Labels, v.Num)
 		case change.Binary: // Maxwell sees it without its padding
 			dst = base64.StdEncoding.AppendEncode(dst, bytes.TrimRight(v.Data, "\x00"))
 		case change.VarBinary, change.Blob:
@@ -89,6 +93,18 @@ func appendJoined(dst []byte, table *change.Table, columns []int, image []change
 		}
 	}
 	return dst
+}
+
+// appendList appends a SET as Java prints a list: [a, b].
+func appendList(dst []byte, labels []string, mask uint64) []byte {
+	dst = append(dst, '[')
+	separator := ""
+	for i, label := range labels {
+		if mask>>i&1 == 1 {
+			dst, separator = append(append(dst, separator...), label...), ", "
+		}
+	}
+	return append(dst, ']')
 }
 
 // murmur3 is the 32-bit x86 MurmurHash3 with Maxwell's seed.
