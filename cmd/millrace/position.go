@@ -52,12 +52,16 @@ func positionSetCommand() *cobra.Command {
 		Use:   "set [TO]",
 		Short: "Move a stopped stream on purpose",
 		Long: `Move a stopped stream to TO: latest, earliest, FILE:POS, a GTID set or a time.
-"next" skips one transaction.
+"next" skips one transaction. "snapshot" moves to the binlog's end and has the
+stream copy all tables again, which is the way out of a purged position.
 
 It prints what would be skipped or repeated, and changes nothing without --yes.`,
 		Example: `  # See what giving up on a purged stretch of the binlog would skip, then do it
-  millrace position set earliest -c millrace.yaml
-  millrace position set earliest -c millrace.yaml --yes
+  millrace position set snapshot -c millrace.yaml
+  millrace position set snapshot -c millrace.yaml --yes
+
+  # Pass a transaction that stops the stream
+  millrace position set next -c millrace.yaml --yes
 
   # Send one sink the changes from a position again
   millrace position set binlog.000042:157 --sink kafka -c millrace.yaml --yes

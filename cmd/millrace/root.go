@@ -14,6 +14,8 @@ type app struct {
 	logLevel, logFormat string
 	// log is nil until the command line has been accepted.
 	log *slog.Logger
+	// bar is nil unless text logs go to a terminal.
+	bar *progressBar
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -37,7 +39,7 @@ Logs go to standard error. The exit code is 0 when done or stopped cleanly,
 	root.SetVersionTemplate("millrace {{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
 	root.PersistentFlags().StringVar(&a.logFormat, "log-format", "text", "the `FORMAT` of logs: text or json")
-	root.AddCommand(a.demoCommand(), a.runCommand(), a.positionCommand(), a.dumpCommand(), versionCommand())
+	root.AddCommand(a.demoCommand(), a.runCommand(), a.positionCommand(), snapshotCommand(), a.dumpCommand(), versionCommand())
 	return root
 }
 
@@ -49,7 +51,7 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	options := &slog.HandlerOptions{Level: level}
 	switch a.logFormat = strings.ToLower(a.logFormat); a.logFormat {
 	case "text":
-		a.log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+		a.log = slog.New(slog.NewTextHandler(a.showsProgress(cmd.ErrOrStderr()), options))
 	case "json":
 		a.log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 	default:

@@ -25,6 +25,9 @@ a second signal does not wait.`,
   # Send them to Kafka
   millrace run --source mysql://root@127.0.0.1:3306 --kafka 127.0.0.1:9092
 
+  # Send the rows that the tables hold, as well as their changes
+  millrace run -c millrace.yaml --start snapshot
+
   # Deliver what has been committed so far, then exit
   millrace run -c millrace.yaml --until caught-up`,
 		Args: noArgs,
@@ -37,13 +40,13 @@ a second signal does not wait.`,
 			if err != nil {
 				return err
 			}
-			return connector.Run(cmd.Context(), config, connector.RunOptions{Log: a.log, UntilCaughtUp: caughtUp})
+			return connector.Run(cmd.Context(), config, connector.RunOptions{Log: a.log, UntilCaughtUp: caughtUp, OnSnapshot: a.onSnapshot(config)})
 		},
 	}
 	flags := cmd.Flags()
 	stream.register(flags)
 	flags.StringVar(&stream.format, "format", "", "the message `FORMAT` of every sink (default json)")
-	flags.StringVar(&stream.start, "start", "", "`WHERE` to begin with no checkpoint: latest (default), earliest, FILE:POS, a GTID set or a time")
+	flags.StringVar(&stream.start, "start", "", "`WHERE` to begin with no checkpoint: latest (default), snapshot, earliest, FILE:POS, a GTID set or a time")
 	flags.StringVar(&until, "until", "", "with `caught-up`, exit once all that was committed at the start is delivered")
 	return cmd
 }

@@ -85,7 +85,8 @@ func (b *block) offsets(offsets map[string]map[int32]int64) {
 	}
 }
 
-// JSON prints one object. It leaves out table definitions, which may be many.
+// JSON prints one object. It leaves out table definitions, which may be many, and
+// a snapshot's progress, whose keys are row values.
 func JSON(w io.Writer, stream string, progress []connector.SinkProgress) error {
 	type sink struct {
 		Name       string                     `json:"name"`
@@ -95,7 +96,7 @@ func JSON(w io.Writer, stream string, progress []connector.SinkProgress) error {
 	}
 	all := make([]sink, len(progress))
 	for i, p := range progress {
-		all[i] = sink{p.Name, withoutDefinitions(p.Checkpoint), p.Offsets, withoutDefinitions(p.Fallback)}
+		all[i] = sink{p.Name, printable(p.Checkpoint), p.Offsets, printable(p.Fallback)}
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
@@ -105,12 +106,12 @@ func JSON(w io.Writer, stream string, progress []connector.SinkProgress) error {
 	}{stream, all})
 }
 
-func withoutDefinitions(c *change.Checkpoint) *change.Checkpoint {
+func printable(c *change.Checkpoint) *change.Checkpoint {
 	if c == nil {
 		return nil
 	}
 	bare := *c
-	bare.Definitions = nil
+	bare.Definitions, bare.Snapshot = nil, nil
 	return &bare
 }
 
