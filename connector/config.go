@@ -25,6 +25,9 @@ type SourceConfig struct {
 	URL string `yaml:"url" expand:"url"`
 	// URLs stands in place of URL and lists the servers to fail over between.
 	URLs []string `yaml:"urls" expand:"url"`
+	// PasswordFile stands in place of the URL's password, and is read for each connection.
+	PasswordFile string    `yaml:"password_file"`
+	TLS          sinks.TLS `yaml:"tls"`
 	// ServerID is the replica's id. With 0, one is drawn at random.
 	ServerID uint32 `yaml:"server_id"`
 	// Tables and ExcludeTables match database.table, and ExcludeColumns matches

@@ -80,6 +80,7 @@ func (s SourceConfig) validate(faults *faultList) {
 		}
 		faults.add(item("source.urls", i), err)
 	}
+	s.validateSecurity(faults)
 	if s.SemiSync && files {
 		faults.addf("source.semi_sync", "needs a server, not a file:// source")
 	}

@@ -66,8 +66,16 @@ func (s *sink) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("sink %s: %w", s.Name(), err)
+	return &sinkError{s.Name(), err}
 }
+
+type sinkError struct {
+	name string
+	err  error
+}
+
+func (e *sinkError) Error() string { return "sink " + e.name + ": " + e.err.Error() }
+func (e *sinkError) Unwrap() error { return e.err }
 
 func newStream(config Config, log *slog.Logger) (s *stream, err error) {
 	if err := config.Validate(); err != nil {
@@ -120,7 +128,7 @@ func (s *stream) prepareSource(config SourceConfig) error {
 	}
 	s.options = source.Options{
 		ServerID: config.ServerID, Heartbeat: config.Heartbeat, SemiSync: config.SemiSync,
-		SchemaFile: config.SchemaFile, Captures: s.filter.Table, Log: s.log,
+		Security: config.security(), SchemaFile: config.SchemaFile, Captures: s.filter.Table, Log: s.log,
 	}
 	if s.options.ServerID == 0 {
 		// Not a hash of the name: two teams' streams may share one, and would evict each other.
@@ -136,7 +144,7 @@ func (s *stream) env(sinkName string) sinks.Env {
 		KeepMissed: func(ctx context.Context, missed *change.Batch) error { return s.missed.Keep(ctx, sinkName, missed) },
 		Fail: func(err error) {
 			select {
-			case s.failures <- fmt.Errorf("sink %s: %w", sinkName, err):
+			case s.failures <- &sinkError{sinkName, err}:
 			default:
 			}
 		},

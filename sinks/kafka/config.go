@@ -19,7 +19,9 @@ type Config struct {
 	sinks.Settings `yaml:",inline"`
 	sinks.Encoding `yaml:",inline"`
 
-	Brokers []string `yaml:"brokers"`
+	Brokers []string  `yaml:"brokers"`
+	TLS     sinks.TLS `yaml:"tls"`
+	SASL    SASL      `yaml:"sasl"`
 	// Topic may use {name}, {database} and {table}.
 	Topic string `yaml:"topic"`
 	DDL   string `yaml:"ddl" enum:"topic,inline,none"`
@@ -141,7 +143,7 @@ func (c *Config) Validate() error {
 			require("ddl", c.DDL != ddlInline, "a compacted topic takes no DDL messages, which have no key: use ddl: topic")
 		}
 	}
-	return errors.Join(append(faults, c.Encoding.Validate())...)
+	return errors.Join(append(faults, c.validateSecurity(), c.Encoding.Validate())...)
 }
 
 // checkKeysDistinct fails if equal keys of two tables can meet on one topic,

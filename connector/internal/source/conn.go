@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -19,8 +18,8 @@ import (
 // Dialer opens connections to one server.
 type Dialer struct {
 	Address Address
-	// TLS, if set, is demanded of the server.
-	TLS *tls.Config
+	// Security may be nil, for the address's password and no TLS.
+	Security Security
 	// Timeout is how long the server may be silent when it owes an answer.
 	Timeout time.Duration
 }
@@ -53,31 +52,33 @@ const queryTimeout = 10 * time.Minute
 
 // Dial connects. The connection is closed when ctx ends.
 func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
+	password, tlsConfig, err := d.credentials()
+	if err != nil {
+		return nil, err
+	}
 	raw, err := (&net.Dialer{Timeout: d.Timeout}).DialContext(ctx, "tcp", d.Address.Host)
 	if err != nil {
 		return nil, &lostError{err}
 	}
 	c := &Conn{socket: &socket{raw, d.Timeout}, address: d.Address}
 	c.unwatch = context.AfterFunc(ctx, func() { _ = raw.Close() })
-	c.client, err = client.ConnectWithDialer(ctx, "tcp", d.Address.Host, d.Address.User, d.Address.Password, "",
-		func(context.Context, string, string) (net.Conn, error) { return c.socket, nil },
+	guard := &clearPasswordGuard{Conn: c.socket, armed: tlsConfig == nil}
+	c.client, err = client.ConnectWithDialer(ctx, "tcp", d.Address.Host, d.Address.User, password, "",
+		func(context.Context, string, string) (net.Conn, error) { return guard, nil },
 		func(conn *client.Conn) error {
-			conn.SetTLSConfig(d.TLS)
+			conn.SetTLSConfig(tlsConfig)
 			// Select speaks the plain form of queries and results.
 			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF)
 			return nil
 		})
-	if err == nil {
+	if guard.armed = false; err == nil {
 		err = c.Exec("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, " +
 			"net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 300, autocommit = 1, " +
 			"sql_select_limit = 18446744073709551615, sql_big_selects = 1")
 	}
 	if err != nil {
 		c.Close()
-		if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
-			err = refusal // without go-mysql's function names
-		}
-		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, classify(err))
+		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, d.explain(err, tlsConfig != nil))
 	}
 	return c, nil
 }

@@ -3,7 +3,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/binary"
 	"fmt"
 	"log/slog"
@@ -19,7 +18,7 @@ type Options struct {
 	ServerID  uint32
 	Heartbeat time.Duration
 	SemiSync  bool
-	TLS       *tls.Config
+	Security  Security
 	// SchemaFile, if set, gives the definitions at the start.
 	SchemaFile string
 	Captures   func(change.TableName) bool
@@ -31,7 +30,7 @@ const silentHeartbeats = 10
 
 // Dialer returns the dialer for a server.
 func (o Options) Dialer(address Address) Dialer {
-	return Dialer{Address: address, TLS: o.TLS, Timeout: silentHeartbeats * o.Heartbeat}
+	return Dialer{Address: address, Security: o.Security, Timeout: silentHeartbeats * o.Heartbeat}
 }
 
 // Source is an open binlog, on a server or in a folder.

@@ -1,0 +1,81 @@
+package source
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+)
+
+// Security is asked anew for each connection, so that secrets can be rotated.
+type Security interface {
+	// Credentials returns the password, and the TLS to demand of the server, if any.
+	Credentials(Address) (password string, config *tls.Config, err error)
+	// Advice returns what mends a failed TLS handshake, or "" if err is none.
+	Advice(err error) string
+}
+
+const erSecureTransportRequired = 3159
+
+var errClearPassword = errors.New("the server asks for the password in clear text, which is sent only over TLS: set source.tls.mode: verify")
+
+func (d Dialer) credentials() (password string, config *tls.Config, err error) {
+	if d.Security == nil {
+		return d.Address.Password, nil, nil
+	}
+	if password, config, err = d.Security.Credentials(d.Address); err != nil {
+		err = &lostError{err} // the files were sound at the start, so they are being replaced
+	}
+	return password, config, err
+}
+
+// explain tells the failures of logging in that waiting cannot mend, which may
+// look like faults of the network, from outages.
+func (d Dialer) explain(err error, encrypted bool) error {
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+		err = refusal // without go-mysql's function names
+	}
+	switch {
+	case errors.Is(err, errClearPassword) || strings.Contains(err.Error(), errClearPassword.Error()):
+		return errClearPassword
+	case HasCode(err, erSecureTransportRequired):
+		return fmt.Errorf("%w Set source.tls.mode: verify", err)
+	case HasCode(err, mysql.ER_ACCESS_DENIED_ERROR):
+		return fmt.Errorf("%w; look at the password, and at whether the account requires TLS or a client certificate (source.tls)", err)
+	case !encrypted:
+	case strings.Contains(err.Error(), "does not support TLS"):
+		return errors.New("the server has no TLS: start it with ssl_cert and ssl_key, or set source.tls.mode: off")
+	case d.Security.Advice(err) != "":
+		cause := err.Error()
+		cause = cause[max(strings.Index(cause, "tls: "), 0):]
+		return fmt.Errorf("the TLS handshake failed (%s); %s", cause, d.Security.Advice(err))
+	}
+	return classify(err)
+}
+
+// clearPasswordGuard keeps from go-mysql, which would obey it, a server's request
+// for the password in clear text. It is for logging in without TLS.
+type clearPasswordGuard struct {
+	net.Conn
+	armed bool
+	// tail is the end of what was read before, in case the request comes in pieces.
+	tail []byte
+}
+
+func (g *clearPasswordGuard) Read(p []byte) (int, error) {
+	n, err := g.Conn.Read(p)
+	if !g.armed {
+		return n, err
+	}
+	const request = "\xfe" + mysql.AUTH_CLEAR_PASSWORD
+	seen := append(g.tail, p[:n]...) //nolint:gocritic // tail is cut from it below
+	if bytes.Contains(seen, []byte(request)) {
+		return 0, errClearPassword
+	}
+	g.tail = seen[max(len(seen)-len(request), 0):]
+	return n, err
+}

@@ -1,0 +1,115 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// SASL says how to log in to the brokers. The zero value means not at all. Each
+// file is read again for each connection. docs/security.md describes the keys.
+type SASL struct {
+	Mechanism string `yaml:"mechanism" enum:"plain,scram-sha-256,scram-sha-512,oauthbearer,aws-msk-iam"`
+
+	// These are for plain and scram.
+	Username     string `yaml:"username"`
+	Password     string `yaml:"password"`
+	PasswordFile string `yaml:"password_file"`
+
+	// For oauthbearer, the token is given, or fetched from TokenURL with client credentials.
+	Token            string            `yaml:"token"`
+	TokenFile        string            `yaml:"token_file"`
+	TokenURL         string            `yaml:"token_url"`
+	ClientID         string            `yaml:"client_id"`
+	ClientSecret     string            `yaml:"client_secret"`
+	ClientSecretFile string            `yaml:"client_secret_file"`
+	Scope            string            `yaml:"scope"`
+	Extensions       map[string]string `yaml:"extensions"`
+}
+
+const (
+	saslPlain    = "plain"
+	saslScram256 = "scram-sha-256"
+	saslScram512 = "scram-sha-512"
+	saslOAuth    = "oauthbearer"
+	saslAWS      = "aws-msk-iam"
+)
+
+// validateSecurity reports the faults of tls and sasl. None repeats a value.
+func (c *Config) validateSecurity() error {
+	var faults []error
+	if err := c.TLS.Validate(); err != nil {
+		faults = append(faults, &sinks.KeyError{Key: "tls", Err: err})
+	}
+	s := &c.SASL
+	check := func(key string, err error) {
+		if err != nil {
+			faults = append(faults, &sinks.KeyError{Key: "sasl." + key, Err: err})
+		}
+	}
+	require := func(key string, holds bool, format string, args ...any) {
+		if !holds {
+			check(key, fmt.Errorf(format, args...))
+		}
+	}
+	secret := func(key, value, file string) {
+		require(key, value != "" || file != "", "is missing: set it, or %s_file", key)
+		_, err := sinks.ReadSecret(value, file)
+		check(key+"_file", err)
+	}
+
+	var used []string
+	switch s.Mechanism {
+	case "":
+		require("mechanism", len(s.keys()) == 0, "is missing: it is one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
+		return errors.Join(faults...)
+	case saslPlain, saslScram256, saslScram512:
+		used = []string{"username", "password", "password_file"}
+		require("username", s.Username != "", "is missing")
+		secret("password", s.Password, s.PasswordFile)
+	case saslOAuth:
+		if s.TokenURL == "" {
+			used = []string{"token", "token_file", "extensions"}
+			secret("token", s.Token, s.TokenFile)
+			break
+		}
+		used = []string{"token_url", "client_id", "client_secret", "client_secret_file", "scope", "extensions"}
+		address, err := url.Parse(s.TokenURL)
+		require("token_url", err == nil && address.Scheme == "https" && address.Host != "" && address.User == nil,
+			"write https://HOST/PATH, and put the secret in client_secret")
+		require("client_id", s.ClientID != "", "is missing")
+		secret("client_secret", s.ClientSecret, s.ClientSecretFile)
+	case saslAWS:
+	default:
+		require("mechanism", false, "is not one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
+		return errors.Join(faults...)
+	}
+	for _, key := range s.keys() {
+		require(key, slices.Contains(used, key), "is of no use with this mechanism and these other keys")
+	}
+	require("mechanism", c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"),
+		"%s would send its secret in the clear: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
+	return errors.Join(faults...)
+}
+
+// keys lists the keys that are set, but for the mechanism.
+func (s *SASL) keys() (set []string) {
+	for key, value := range map[string]string{
+		"username": s.Username, "password": s.Password, "password_file": s.PasswordFile,
+		"token": s.Token, "token_file": s.TokenFile, "token_url": s.TokenURL, "scope": s.Scope,
+		"client_id": s.ClientID, "client_secret": s.ClientSecret, "client_secret_file": s.ClientSecretFile,
+	} {
+		if value != "" {
+			set = append(set, key)
+		}
+	}
+	if len(s.Extensions) > 0 {
+		set = append(set, "extensions")
+	}
+	slices.Sort(set)
+	return set
+}
