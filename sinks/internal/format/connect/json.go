@@ -94,7 +94,7 @@ func appendBase64(dst, data []byte) []byte {
 
 var typeWords = [...]string{
 	Int8: "int8", Int16: "int16", Int32: "int32", Int64: "int64", Uint64: "int64", Boolean: "boolean", Float32: "float", Float64: "double",
-	String: "string", Bytes: "bytes", Decimal: "bytes", Floats: "array", Struct: "struct", Array: "array",
+	String: "string", Bytes: "bytes", Decimal: "bytes", Floats: "array", Struct: "struct", Array: "array", Labels: "map",
 }
 
 func appendSchema(dst []byte, s *Schema, isField bool) []byte {
@@ -113,6 +113,9 @@ func appendSchema(dst []byte, s *Schema, isField bool) []byte {
 	}
 	if s.Items != nil {
 		dst = appendSchema(append(dst, `,"items":`...), s.Items, false)
+	}
+	if s.Type == Labels {
+		dst = append(dst, `,"keys":{"type":"string","optional":false},"values":{"type":"string","optional":false}`...)
 	}
 	dst = strconv.AppendBool(append(dst, `,"optional":`...), s.Optional)
 	member(`,"name":`, s.Name)

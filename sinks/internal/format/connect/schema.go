@@ -31,6 +31,8 @@ const (
 	// Members is parallel to the schema's Fields, or holds the items.
 	Struct
 	Array
+	// Labels is a map of strings to strings. Debezium has one, which is always null.
+	Labels
 )
 
 // Names of Connect's own logical types.

@@ -24,7 +24,7 @@ func (o *Options) describe(c *change.Column) (connect.Schema, column) {
 	schema.Field, schema.Optional = c.Name, schema.Optional || c.Nullable
 	col.undated = connect.Null
 	if !schema.Optional && isDated(c.Type) {
-		col.undated = col.epoch(c)
+		col.undated = col.epoch()
 	}
 	if schema.Default = col.defaultOf(c); schema.Default != nil && !schema.Optional {
 		col.undated = *schema.Default
@@ -140,8 +140,8 @@ func describeGeometry(c *change.Column) (connect.Schema, column) {
 		return schema, column{conversion: toPoint}
 	}
 	schema := logical(connect.Struct, "io.debezium.data.geometry.Geometry")
-	schema.Doc, schema.Optional = "Geometry", true
-	schema.Fields = []connect.Schema{{Field: "wkb", Type: connect.Bytes}, srid}
+	schema.Version, schema.Doc, schema.Optional = 2, "Geometry", true
+	schema.Fields = []connect.Schema{{Field: "wkb", Type: connect.Bytes}, srid, optional("extensions", connect.Labels)}
 	return schema, column{conversion: toGeometry}
 }
 
@@ -189,8 +189,10 @@ func (col *column) defaultOf(c *change.Column) *connect.Value {
 		f, err = strconv.ParseFloat(text, 64)
 		literal.Num = math.Float64bits(f)
 	case change.Date, change.DateTime, change.Timestamp:
-		if text == currentTimestamp {
-			return new(col.epoch(c))
+		if text == currentTimestamp && c.Nullable {
+			return nil
+		} else if text == currentTimestamp {
+			return new(col.epoch())
 		}
 		literal.Data = []byte(text)
 	case change.Decimal:
@@ -209,9 +211,9 @@ func (col *column) defaultOf(c *change.Column) *connect.Value {
 }
 
 // epoch returns the start of 1970 as a value of a column of dates.
-func (col *column) epoch(c *change.Column) connect.Value {
+func (col *column) epoch() connect.Value {
 	if col.conversion != toZoned {
 		return connect.Number(0)
 	}
-	return connect.Text(strings.TrimSuffix("1970-01-01T00:00:00."+strings.Repeat("0", c.Scale), ".") + "Z")
+	return connect.Text("1970-01-01T00:00:00Z")
 }

@@ -107,7 +107,8 @@ func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) 
 		x, y := coordinates(wkb.Data)
 		*to = w.structOf(x, y, wkb, srid)
 	case toGeometry:
-		*to = w.structOf(splitGeometry(from.Data))
+		wkb, srid := splitGeometry(from.Data)
+		*to = w.structOf(wkb, srid, connect.Null)
 	}
 }
 

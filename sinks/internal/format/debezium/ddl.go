@@ -34,7 +34,12 @@ func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	for _, changed := range statement.Changes {
 		sql := statement.SQL
 		if statement.Kind == change.DropTable {
-			sql = "DROP TABLE " + quote(changed.Name, "`")
+			// The server logs this statement in its own words, with every name in quotes.
+			verb := "DROP TABLE "
+			if strings.HasPrefix(sql, verb+"IF EXISTS ") {
+				verb += "IF EXISTS "
+			}
+			sql = verb + quote(changed.Name, "`")
 		} else if statement.Kind == change.RenameTable && len(names) > 1 && changed.Old != nil && changed.New != nil {
 			sql = "RENAME TABLE " + quote(changed.Old.TableName, "`") + " TO " + quote(changed.New.TableName, "`")
 		}

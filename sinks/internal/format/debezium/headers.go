@@ -50,12 +50,12 @@ func keyHeader(out *change.Buffer, name string, t *table, key *connect.Value) ch
 	return change.Header{Key: name, Value: format.Tail(out, start)}
 }
 
-// of returns the headers of a row's record. Of the added ones a tombstone gets only op.
+// of returns the headers of a row's record. Debezium gives a tombstone the added op twice.
 func (h *headers) of(out *change.Buffer, otherKey change.Header, envelope *[envelopeMembers]connect.Value, tombstone bool) []change.Header {
 	if otherKey.Key == "" && len(h.added) == 0 {
 		return h.context
 	}
-	if most := 1 + len(h.context) + len(h.added); cap(h.slab) < most {
+	if most := 1 + len(h.context) + 2*len(h.added); cap(h.slab) < most {
 		h.slab = make([]change.Header, 0, max(most, slabHeaders))
 	}
 	list := h.slab
@@ -63,11 +63,9 @@ func (h *headers) of(out *change.Buffer, otherKey change.Header, envelope *[enve
 		list = append(list, otherKey)
 	}
 	list = append(list, h.context...)
+	first := len(list)
 	for i := range h.added {
 		added := &h.added[i]
-		if tombstone && added.member != envelopeOp {
-			continue
-		}
 		header := change.Header{Key: added.schema.Field}
 		if value := added.of(envelope); value.State == change.Present {
 			start := len(out.Bytes)
@@ -75,6 +73,11 @@ func (h *headers) of(out *change.Buffer, otherKey change.Header, envelope *[enve
 			header.Value = format.Tail(out, start)
 		}
 		list = append(list, header)
+	}
+	for i := range h.added {
+		if tombstone && h.added[i].member == envelopeOp {
+			list = append(list, list[first+i])
+		}
 	}
 	h.slab = list[len(list):]
 	return slices.Clip(list)

@@ -2,6 +2,7 @@ package debezium
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
@@ -47,7 +48,7 @@ type table struct {
 
 func (enc *encoder) newTable(definition *change.Table) *table {
 	t := &table{database: connect.Text(definition.Database), name: connect.Text(definition.Name)}
-	prefix := enc.Prefix + "." + definition.String() + "."
+	prefix := strings.Map(topicRune, enc.Prefix+"."+definition.String()) + "."
 	row := connect.Schema{Type: connect.Struct, Optional: true, Name: prefix + "Value"}
 	t.keySchema = connect.Schema{Type: connect.Struct, Name: prefix + "Key"}
 	if enc.KeyDatabase {
@@ -84,6 +85,14 @@ func (enc *encoder) newTable(definition *change.Table) *table {
 		t.writeNoRow = writer(connect.ValuePart, row)
 	}
 	return t
+}
+
+// topicRune returns what stands for r in Debezium's topics, after which it names its schemas.
+func topicRune(r rune) rune {
+	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '-' {
+		return r
+	}
+	return '_'
 }
 
 func (o *Options) envelopeSchema(name string, row connect.Schema) connect.Schema {

@@ -1,0 +1,105 @@
+// Package avro writes Connect's values as Confluent's AvroConverter does: a zero
+// byte, the id that a schema registry gave the schema, and Avro's binary encoding.
+package avro
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
+)
+
+// Converter returns a converter for one goroutine. Its subjects are TOPIC-key and TOPIC-value.
+func Converter(registry *Registry, topicOf func(change.TableName) string) connect.Converter {
+	return func(table change.TableName, part connect.Part, schema *connect.Schema) (connect.Writer, error) {
+		text, err := schemaOf(schema)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", table, err)
+		}
+		var prefix []byte
+		return func(dst []byte, v *connect.Value) ([]byte, error) {
+			if v.State != change.Present {
+				return dst, nil
+			}
+			// Only a schema that is used is registered: a keyless table has no key's subject.
+			if prefix == nil {
+				id, err := registry.id(topicOf(table)+"-"+string(part), text)
+				if err != nil {
+					return nil, err
+				}
+				prefix, text = binary.BigEndian.AppendUint32([]byte{0}, uint32(id)), ""
+			}
+			return appendValue(append(dst, prefix...), schema, v)
+		}, nil
+	}
+}
+
+func appendValue(dst []byte, s *connect.Schema, v *connect.Value) ([]byte, error) {
+	isNull := v.State == change.Null
+	switch {
+	case v.State == change.Absent:
+		return nil, fmt.Errorf("column %s is left out, which Avro cannot say: it needs binlog_row_image=FULL, and on_oversize other than omit-columns", s.Field)
+	case isNull && !s.Optional:
+		return nil, fmt.Errorf("column %s is NULL, though its definition forbids that", s.Field)
+	case s.Optional && isNull == nullFirst(s):
+		dst = binary.AppendVarint(dst, 0)
+	case s.Optional:
+		dst = binary.AppendVarint(dst, 1)
+	}
+	if isNull {
+		return dst, nil
+	}
+
+	var err error
+	switch s.Type {
+	case connect.Struct:
+		for i := 0; i < len(s.Fields) && err == nil; i++ {
+			dst, err = appendValue(dst, &s.Fields[i], &v.Members[i])
+		}
+		return dst, err
+	case connect.Array:
+		dst = appendBlockLength(dst, len(v.Members))
+		for i := 0; i < len(v.Members) && err == nil; i++ {
+			dst, err = appendValue(dst, s.Items, &v.Members[i])
+		}
+		return append(dst, 0), err
+	case connect.Floats:
+		count := len(v.Data) / 4
+		return append(append(appendBlockLength(dst, count), v.Data[:4*count]...), 0), nil
+	case connect.String, connect.Bytes:
+		return appendBytes(dst, v.Data), nil
+	case connect.Decimal:
+		var room connect.Unscaled
+		return appendBytes(dst, room.Of(v.Data)), nil
+	case connect.Boolean:
+		return append(dst, byte(min(v.Num, 1))), nil
+	case connect.Float32:
+		return binary.LittleEndian.AppendUint32(dst, math.Float32bits(float32(math.Float64frombits(v.Num)))), nil
+	case connect.Float64:
+		return binary.LittleEndian.AppendUint64(dst, v.Num), nil
+	case connect.Uint64:
+		if v.Num > math.MaxInt64 {
+			return nil, fmt.Errorf("column %s holds more than Avro's long does: set debezium.bigint_unsigned_mode to precise", s.Field)
+		}
+	case connect.Int32:
+		if int64(int32(v.Num)) != int64(v.Num) { // a TIME of over 596 hours, in milliseconds
+			return nil, fmt.Errorf("column %s holds more than Avro's int does: set debezium.time_mode to adaptive_time_microseconds", s.Field)
+		}
+	}
+	// Go's signed varint is Avro's zigzag.
+	return binary.AppendVarint(dst, int64(v.Num)), nil
+}
+
+func appendBytes(dst, data []byte) []byte {
+	return append(binary.AppendVarint(dst, int64(len(data))), data...)
+}
+
+// appendBlockLength begins an array's one block. An empty array has only its end.
+func appendBlockLength(dst []byte, items int) []byte {
+	if items == 0 {
+		return dst
+	}
+	return binary.AppendVarint(dst, int64(items))
+}
