@@ -199,7 +199,13 @@ func (s *Stream) sourceStatus(now time.Time) SourceStatus {
 		status.LastEvent = time.Unix(0, at)
 	}
 	if s.latest != nil {
-		status.Position, status.GTIDs = s.latest.end.Position.String(), s.latest.end.GTIDs.String()
+		end := s.latest.end
+		for _, sink := range s.Sinks { // which may know better than a sighting from a second ago
+			if c := sink.durable.checkpoint; c != nil && c.Server == end.Server && c.Position.Compare(end.Position) > 0 {
+				end = c
+			}
+		}
+		status.Position, status.GTIDs = end.Position.String(), end.GTIDs.String()
 	}
 	status.NeverExpires = s.facts.retention == forever
 	if s.facts.known && !status.NeverExpires {

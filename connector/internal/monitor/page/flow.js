@@ -22,16 +22,14 @@ const arc = (kind, from, share) => s("circle", {
 });
 
 function stage(stage, speed, isBottleneck) {
-  const notes = [
-    stage.blocked >= 0.01 ? `${percent(stage.blocked)} blocked` : stage.workers > 1 ? plural(stage.workers, "worker") : jobs[stage.name],
-  ];
+  const job = stage.workers > 1 ? plural(stage.workers, "worker") : jobs[stage.name];
   return h("div", {class: isBottleneck ? "stage bottleneck" : "stage", "data-stage": stage.name},
     h("div", {class: "wheel", "data-pace": speed},
       s("svg", {class: "paddles", viewBox: "-50 -50 100 100"}, s("circle", {r: 34, pathLength: 96})),
       s("svg", {class: "gauge", viewBox: "-50 -50 100 100"},
         arc("track", 0, 1), arc("blocked", stage.busy, stage.blocked), arc("busy", 0, stage.busy)),
       h("b", {title: "Share of time spent working"}, percent(stage.busy))),
-    h("div", "caption", h("strong", "", stage.name), h("small", "", notes)),
+    h("div", "caption", h("strong", "", stage.name), h("small", "", stage.blocked >= 0.01 ? `${percent(stage.blocked)} blocked` : job)),
     isBottleneck && h("span", "flag", "bottleneck"));
 }
 
@@ -47,7 +45,8 @@ function sink(sink) {
   const troubles = [sink.retries > 0 && `${count(sink.retries)} retried`, sink.missed > 0 && `${count(sink.missed)} missed`];
   const speed = sink.state === "draining" ? "fast" : sink.ready ? pace(sink.rows_per_second) : "still";
   return h("div", "branch", channel(speed, sink.ready ? "" : "dry"),
-    terminal(sink.name, stateTone(sink.state), stateName(sink.state), `${text(duration(sink.lag_seconds))} behind`,
+    terminal(sink.name, stateTone(sink.state), stateName(sink.state),
+      sink.lag_seconds > 0 ? `${text(duration(sink.lag_seconds))} behind` : "up to date",
       sink.fallback?.position && `${text(size(sink.fallback.bytes))} of ${text(size(sink.fallback.max_bytes))} on disk`,
       troubles.filter(Boolean).join(", ")));
 }

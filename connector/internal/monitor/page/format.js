@@ -3,7 +3,7 @@
 const digits = n => n.toLocaleString("en-US", {maximumFractionDigits: n < 100 ? 1 : 0});
 
 export const whole = n => Math.round(n).toLocaleString("en-US");
-export const percent = share => `${Math.round(share * 100)}%`;
+export const percent = share => `${share < 0.1 ? digits(share * 100) : whole(share * 100)}%`;
 export const text = ([number, unit]) => `${number} ${unit}`;
 export const plural = (n, thing) => `${whole(n)} ${thing}${n === 1 ? "" : "s"}`;
 
