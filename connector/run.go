@@ -3,10 +3,12 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
@@ -80,11 +82,19 @@ func (s *stream) run(ctx context.Context, options RunOptions) error {
 	defer stopReporting()
 
 	f := follower{stream: s, untilCaughtUp: options.UntilCaughtUp}
-	if err := f.follow(ctx); err != nil || ctx.Err() != nil {
+	err := f.follow(ctx)
+	if _, sinkFailed := errors.AsType[*sinkError](err); sinkFailed || ctx.Err() != nil {
 		return err
 	}
-	if err := s.flush(ctx); err != nil {
-		return err
+	// What waits in a fallback is delivered even if the source has stopped the stream.
+	notice := time.AfterFunc(time.Second, func() {
+		if err != nil {
+			s.log.Error("the stream cannot go on, and ends once its fallback is delivered", "error", err)
+		}
+	})
+	defer notice.Stop()
+	if flushErr := s.flush(ctx); err != nil || flushErr != nil {
+		return cmp.Or(err, flushErr)
 	}
 	s.log.Info("caught up", "position", s.sinks[0].held.Position)
 	return nil

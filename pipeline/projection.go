@@ -51,8 +51,8 @@ func project(name change.TableName, definition *schema.Table, filter Filter) *pr
 	for _, i := range definition.Key {
 		place := slices.Index(shown, i)
 		if place < 0 {
-			table.Key, p.fault = nil, fmt.Errorf("column %s is in the key, which every message needs, and the column filter removes it; "+
-				"keep the column or exclude the table", definition.Columns[i].Name)
+			table.Key, p.fault = nil, fmt.Errorf("column %s.%s is in the key, which every message needs, and the column filter removes it; "+
+				"keep the column or exclude the table", name, definition.Columns[i].Name)
 			break
 		}
 		table.Key = append(table.Key, place)
@@ -70,7 +70,8 @@ func (p *projection) mask(filter Filter) {
 			continue
 		}
 		if mask.HashKey == nil && slices.Contains(masked.Key, i) {
-			p.fault = fmt.Errorf("column %s is in the key, and its mask would give different rows one key; mask it with a hash", column.Name)
+			p.fault = fmt.Errorf("column %s.%s is in the key, and its mask would give different rows one key; mask it with a hash",
+				masked.TableName, column.Name)
 		}
 		masked.Columns[i], p.masks, p.table = mask.column(column), append(p.masks, maskedColumn{i, mask}), &masked
 	}

@@ -177,7 +177,7 @@ func (t *tables) mapTable(format binlog.Format, body []byte) error {
 	}
 	bound, err := t.bind(tableMap)
 	if err != nil {
-		return fmt.Errorf("table %s: %w", tableMap.Name, err)
+		return err
 	}
 	bound.tableID = id
 	t.mapped[id] = &mapping{body: bytes.Clone(body), transaction: t.transaction, binding: bound}
@@ -209,16 +209,17 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 		if bound, err = t.layOut(m, definition); err == nil {
 			return bound, bound.fault
 		}
+		err = fmt.Errorf("the definition of %s disagrees with the binlog: %w", m.Name, err)
 	}
 	columns, key, full := m.Definition()
 	if !full {
-		return nil, fmt.Errorf("%w; if the table has not changed since this position, %s; otherwise start from a source.schema_file "+
-			"of that time, or from a new snapshot", err, rereadAdvice(m.Name))
+		return nil, fmt.Errorf("%w; start from a source.schema_file of that time or with a snapshot, or, "+
+			"only if the server's table is today as it was here, %s", err, rereadAdvice(m.Name))
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
 	bound, err := t.layOut(m, loggedDefinition(columns, key, t.mariaDB))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("table %s: %w", m.Name, err)
 	}
 	return bound, bound.fault
 }

@@ -25,7 +25,8 @@ type dump struct {
 	request dumpRequest
 	timeout time.Duration
 	// searching is true until the server has found the start, which it does in silence.
-	searching bool
+	searching    bool
+	acknowledged bool
 }
 
 type dumpRequest struct {
@@ -131,9 +132,16 @@ func (d *dump) Next(dst []byte) (_ []byte, wantsAck bool, err error) {
 		return nil, false, errors.New("the server does not speak semi-sync; turn it on there, or source.semi_sync off")
 	}
 	wantsAck, header := d.request.semiSync && start[2]&1 != 0, start[prefixSize:]
-	if d.searching && endsSearch(header[eventTypeOffset]) {
+	eventType := header[eventTypeOffset]
+	if d.searching && (isHeartbeat(eventType) || beginsTransaction(eventType)) {
 		d.searching, d.conn.socket.timeout = false, d.timeout
 	}
+	// A commit may still wait that was delivered before this connection. A server
+	// that skips it by its GTID asks for no ack, but a heartbeat says that it has.
+	if d.request.semiSync && !d.acknowledged && isHeartbeat(eventType) {
+		wantsAck = true
+	}
+	d.acknowledged = d.acknowledged || wantsAck
 	if size == maxPacket { // grow once, not with each packet
 		dst = slices.Grow(dst, min(int(binary.LittleEndian.Uint32(header[eventSizeOffset:])), maxPayload))
 	}
@@ -141,9 +149,11 @@ func (d *dump) Next(dst []byte) (_ []byte, wantsAck bool, err error) {
 	return dst, wantsAck, err
 }
 
-// endsSearch recognises heartbeats and the events that begin a transaction.
-func endsSearch(eventType byte) bool {
-	return slices.Contains([]byte{2, 27, 33, 34, 41, 42, 162}, eventType)
+func isHeartbeat(eventType byte) bool { return eventType == 27 || eventType == 41 }
+
+// beginsTransaction recognises a statement and the kinds of GTID event.
+func beginsTransaction(eventType byte) bool {
+	return slices.Contains([]byte{2, 33, 34, 42, 162}, eventType)
 }
 
 // ending reads a packet that is no event.

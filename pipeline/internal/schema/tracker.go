@@ -39,7 +39,7 @@ func (s Server) foldAll(names []change.TableName, more ...change.TableName) []ch
 }
 
 // ErrNoTable is in the error for a table that the Tracker has never heard of, or has seen dropped.
-var ErrNoTable = errors.New("no such table is known")
+var ErrNoTable = errors.New("no table is known")
 
 // Tracker holds the definitions of a server's databases and tables. It takes a
 // name that it lacks not to exist, so what exists and cannot be read must be
@@ -78,7 +78,7 @@ func NewTracker(server Server, stored *change.Definitions) *Tracker {
 func (t *Tracker) Table(name change.TableName) (*Table, error) {
 	e := t.get(name)
 	if e == nil || name.Name == "" {
-		return nil, fmt.Errorf("%s: %w", name, ErrNoTable)
+		return nil, fmt.Errorf("%w as %s", ErrNoTable, name)
 	}
 	return e.table, e.err(name)
 }
