@@ -24,7 +24,26 @@ type Config struct {
 	SASL    SASL      `yaml:"sasl"`
 	// Topic may use {name}, {database} and {table}.
 	Topic string `yaml:"topic"`
-	DDL   string `yaml:"ddl" enum:"topic,inline,none"`
+	// TopicNaming says how a table's names go into a topic's. Under "millrace" no two
+	// come out alike. "debezium" and "maxwell" put _ for what Kafka forbids. "canal"
+	// also lowers their case, and puts _ for every dot of the whole name.
+	TopicNaming string `yaml:"topic_naming" enum:"millrace,debezium,canal,maxwell"`
+	// TopicRewrites apply one after the other.
+	TopicRewrites []TopicRewrite `yaml:"topic_rewrites"`
+	// DDL that is "inline" goes to its tables' topics: to every partition, or under
+	// Canal's and Maxwell's partitioners to the one that they choose.
+	DDL string `yaml:"ddl" enum:"topic,inline,none"`
+	// DDLTopic is a template like Topic.
+	DDLTopic string `yaml:"ddl_topic"`
+
+	// Partitioner is the hash: "canal-no-database" is canal.mq.database.hash=false,
+	// and "maxwell-murmur3" is kafka_partition_hash=murmur3.
+	Partitioner  string `yaml:"partitioner" enum:"java,canal,canal-no-database,maxwell,maxwell-murmur3"`
+	Partitioning `yaml:",inline"`
+	Routes       []Route `yaml:"routes"`
+	// Operations may hold insert, update, delete, snapshot and ddl. None means all.
+	Operations []string     `yaml:"operations"`
+	Outbox     OutboxConfig `yaml:"outbox"`
 
 	// CreateTopics makes the topics that are missing, with the next three
 	// settings. Zero leaves a number to the broker.
@@ -81,7 +100,11 @@ func NewConfig() *Config {
 		Settings:      sinks.DefaultSettings("kafka"),
 		Encoding:      sinks.DefaultEncoding(),
 		Topic:         "{name}.{database}.{table}",
+		TopicNaming:   "millrace",
 		DDL:           ddlTopic,
+		DDLTopic:      "{name}.ddl",
+		Partitioner:   "java",
+		Outbox:        defaultOutbox(),
 		CreateTopics:  true,
 		MaxRecordSize: 64 * sinks.MiB,
 		OnOversize:    oversizeBlock,

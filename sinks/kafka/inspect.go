@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 )
 
-// inspectPatience is long enough for the marker of a commit that has returned.
-const inspectPatience = time.Second
+// markerPatience is long enough for the marker of a commit that has returned.
+func (s *sink) markerPatience() time.Duration { return min(time.Second, s.SendTimeout/2) }
 
 // Inspect implements sinks.Inspector. It fences nobody, creates nothing and takes
 // no lock. If Kafka fails to answer, Fallback is filled in all the same.
@@ -22,17 +22,12 @@ func (s *KafkaSender) Inspect(ctx context.Context) (progress sinks.Progress, err
 	case !errors.Is(err, segment.ErrNoDump):
 		return progress, fmt.Errorf("reading the fallback: %w", err)
 	}
-	l, err := s.sink.open()
-	if err != nil {
-		return progress, err
-	}
-	defer l.close()
-	err = l.watch(ctx, func() error {
+	err = s.sink.once(ctx, func(l *link) error {
 		log, err := l.openStateLog(false)
 		if err != nil || log == nil {
 			return err
 		}
-		if err := log.catchUp(min(inspectPatience, l.SendTimeout/2)); err != nil {
+		if err := log.catchUp(l.markerPatience()); err != nil {
 			return err
 		}
 		state, err := log.decode()

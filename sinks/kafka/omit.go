@@ -119,12 +119,7 @@ func (l *limits) of(route string) int {
 }
 
 func (l *limits) ask(route string) (topic *topicInfo, err error) {
-	link, err := l.open()
-	if err != nil {
-		return nil, err
-	}
-	defer link.close()
-	err = link.watch(l.ctx, func() error {
+	err = l.once(l.ctx, func(link *link) error {
 		located, err := link.locate(route)
 		if topic = located[route]; err != nil || topic.missing() {
 			return err

@@ -40,6 +40,16 @@ func (l *link) watch(ctx context.Context, work func() error) error {
 	return cause
 }
 
+// once runs work under watch, with a link of its own.
+func (s *sink) once(ctx context.Context, work func(*link) error, options ...kgo.Opt) error {
+	l, err := s.open(options...)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	return l.watch(ctx, func() error { return work(l) })
+}
+
 // progress says that a step is done, and that the next has so many bytes to
 // write. Counting only those keeps a client that sends the same records over and
 // over from looking as if it got on.

@@ -1,0 +1,74 @@
+package kafka
+
+// Route gives some tables another topic, key or partitioning than the sink's.
+//
+// Topic, Key, Partitioning and PartitionCount are looked up apart: for each, the
+// first route that matches the table and sets it decides.
+type Route struct {
+	// Tables holds database.table globs or /regular expressions/.
+	Tables []string `yaml:"tables"`
+	// Topic is a template like the sink's.
+	Topic string `yaml:"topic"`
+	// Key names the columns that stand in for the primary key.
+	Key []string `yaml:"key"`
+	// UniqueKeys vouches that no other table on the topic has the same keys, which
+	// allows tombstones and compaction without key_include.
+	UniqueKeys bool `yaml:"unique_keys"`
+
+	Partitioning `yaml:",inline"`
+}
+
+// Partitioning says what a row's partition depends on.
+type Partitioning struct {
+	// PartitionBy defaults to "columns" with PartitionColumns and to "fixed" with a
+	// Partition above 0. Otherwise a sink's is "key", or "database" under Maxwell's
+	// partitioners. For Canal's and Maxwell's, "key" is $pk$ and primary_key.
+	PartitionBy      string   `yaml:"partition_by" enum:"key,columns,table,database,fixed"`
+	PartitionColumns []string `yaml:"partition_columns"`
+	// PartitionFallback lets a table lack PartitionColumns, and serves one that has
+	// none of them. Under Maxwell's partitioners it also serves a row in which all are
+	// NULL or empty, as producer_partition_by_fallback does.
+	PartitionFallback string `yaml:"partition_fallback" enum:"key,table,database"`
+	// Partition is the one that "fixed" means.
+	Partition int `yaml:"partition"`
+	// PartitionCount keeps hashed rows to so many of a topic's partitions, as
+	// canal.mq.partitionsNum does. Zero uses all.
+	PartitionCount int `yaml:"partition_count"`
+}
+
+// TopicRewrite renames the topics of rows, DDL and outbox events, as Kafka
+// Connect's RegexRouter does.
+type TopicRewrite struct {
+	// From is a regular expression for the whole name. Letter case matters.
+	From string `yaml:"from"`
+	// To is the new name, in which {1} is the first group and {0} the whole.
+	To string `yaml:"to"`
+}
+
+// OutboxConfig turns the rows inserted into some tables into events, as
+// Debezium's EventRouter does. Routes and the format do not apply to them.
+type OutboxConfig struct {
+	// Tables holds patterns. With none there is no outbox.
+	Tables []string `yaml:"tables"`
+	// Topic may also use {route}, the value of RouteColumn.
+	Topic         string `yaml:"topic"`
+	RouteColumn   string `yaml:"route_column"`
+	KeyColumn     string `yaml:"key_column"`
+	PayloadColumn string `yaml:"payload_column"`
+	// Headers lists columns, each as COLUMN or COLUMN:HEADER.
+	Headers []string `yaml:"headers"`
+	// KeyEncoding and PayloadEncoding are "plain" for the column's own text or bytes,
+	// as with StringConverter, or "json" for a JSON value, as with JsonConverter
+	// without schemas.
+	KeyEncoding     string `yaml:"key_encoding" enum:"plain,json"`
+	PayloadEncoding string `yaml:"payload_encoding" enum:"plain,json"`
+	// TombstoneOnEmpty sends a null value for a blank payload, as for a NULL one.
+	TombstoneOnEmpty bool `yaml:"tombstone_on_empty"`
+}
+
+func defaultOutbox() OutboxConfig {
+	return OutboxConfig{
+		Topic: "outbox.event.{route}", RouteColumn: "aggregatetype", KeyColumn: "aggregateid", PayloadColumn: "payload",
+		Headers: []string{"id"}, KeyEncoding: "plain", PayloadEncoding: "plain",
+	}
+}

@@ -1,0 +1,120 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Reader reads what a sink has written. It writes nothing, joins no group and
+// fences nobody. Each call is one attempt, with connections of its own.
+//
+// To learn which key, partition and value a row would have, encode it with the
+// sender's NewEncoder, which needs no Start.
+type Reader struct{ sink *sink }
+
+// TableTopic is where a table's rows are.
+type TableTopic struct {
+	// Name is empty for an outbox table, whose rows are not sent as such.
+	Name   string
+	Exists bool
+	// Expired says that records may have been removed other than by compaction.
+	Expired bool
+}
+
+// Message is a record that was read. Its bytes are valid during the visit.
+type Message struct {
+	Key, Value []byte
+	Headers    []change.Header
+	Partition  int32
+	Offset     int64
+}
+
+// NewReader returns a Reader that has not connected yet. Of env it uses Stream and Log.
+func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
+	sink, err := newSink(c, env)
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{sink}, nil
+}
+
+// Topic finds the topic of a table.
+func (r *Reader) Topic(ctx context.Context, table change.TableName) (found TableTopic, err error) {
+	route := r.sink.template.Topic(table)
+	err = r.sink.once(ctx, func(l *link) error {
+		located, err := l.locate(route)
+		if err != nil {
+			return err
+		}
+		found.Name, found.Exists = located[route].name, !located[route].missing()
+		if !found.Exists {
+			return nil
+		}
+		described, err := l.await(found.Name)
+		if err != nil {
+			return err
+		}
+		topic := described[found.Name]
+		// Compaction alone moves a partition's start too. A policy that we may not read counts as delete.
+		if !strings.Contains(cmp.Or(topic.config[cleanupPolicy], "delete"), "delete") {
+			return nil
+		}
+		starts := l.offsetsAt(logStart, topic)
+		for number := range topic.leaders {
+			start, known := starts[partition{topic.name, int32(number)}]
+			if !known {
+				if start, err = (&partitionLog{l, topic, int32(number)}).offsetAt(logStart); err != nil {
+					return err
+				}
+			}
+			found.Expired = found.Expired || start > 0
+		}
+		return nil
+	})
+	return found, err
+}
+
+// Read visits a topic's committed messages, one partition after the other, from
+// the given offsets (or the start) to the end, or to a transaction that stays
+// open. It returns the offsets to go on from. A topic that does not exist is empty.
+// After an error, a call with the same offsets visits some messages again.
+func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, visit func(*Message) error) (map[int32]int64, error) {
+	next := map[int32]int64{}
+	maps.Copy(next, from)
+	var message Message
+	pass := func(record *kgo.Record) error {
+		message = Message{record.Key, record.Value, message.Headers[:0], record.Partition, record.Offset}
+		for _, header := range record.Headers {
+			message.Headers = append(message.Headers, change.Header(header))
+		}
+		return visit(&message)
+	}
+	err := r.sink.once(ctx, func(l *link) error {
+		described, err := l.describe(topic)
+		if err != nil || described[topic].missing() {
+			return err
+		}
+		if described, err = l.await(topic); err != nil {
+			return err
+		}
+		for number := range int32(len(described[topic].leaders)) {
+			log := partitionLog{l, described[topic], number}
+			if next[number], err = log.scan(next[number], kgo.ReadCommitted(), l.markerPatience(), pass); err != nil {
+				return err
+			}
+			l.progress(0)
+		}
+		return nil
+	}, kgo.BrokerMaxReadBytes(1<<30))
+	if err != nil {
+		return nil, err
+	}
+	return next, nil
+}
