@@ -11,7 +11,10 @@ type Config struct {
 	// Name names the stream in topics, checkpoints and logs.
 	Name string `yaml:"name"`
 	// StateDir holds the stream's local state, in a folder named Name.
-	StateDir string         `yaml:"state_dir"`
+	StateDir string `yaml:"state_dir"`
+	// HTTP is the address of metrics, health and the status page, which streams in
+	// one process may share. With "" there are none.
+	HTTP     string         `yaml:"http"`
 	Source   SourceConfig   `yaml:"source"`
 	Pipeline PipelineConfig `yaml:"pipeline"`
 	Snapshot SnapshotConfig `yaml:"snapshot"`

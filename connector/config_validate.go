@@ -41,6 +41,7 @@ func (c Config) faults() faultList {
 	if c.StateDir == "" {
 		faults.addf("state_dir", "must name a folder")
 	}
+	faults.add("http", checkHTTP(c.HTTP))
 	c.Source.validate(&faults)
 	if c.Pipeline.Workers < 0 || c.Pipeline.Workers > maxWorkers {
 		faults.addf("pipeline.workers", "must be from 1 to %d, or 0 for one for each core", maxWorkers)

@@ -89,6 +89,7 @@ func (s *stream) run(ctx context.Context, options RunOptions) error {
 	// What waits in a fallback is delivered even if the source has stopped the stream.
 	notice := time.AfterFunc(time.Second, func() {
 		if err != nil {
+			s.observer.lost(err)
 			s.log.Error("the stream cannot go on, and ends once its fallback is delivered", "error", err)
 		}
 	})

@@ -54,6 +54,7 @@ type sink struct {
 }
 
 func (s *sink) Send(ctx context.Context, batch *change.Batch) error {
+	s.observer.sending(s, batch)
 	if err := s.Sender.Send(ctx, batch); err != nil {
 		return s.explain(err)
 	}

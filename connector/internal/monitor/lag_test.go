@@ -108,6 +108,7 @@ func TestLag(t *testing.T) {
 		r.sink.Sending(first)
 		r.expect(3601, delivering)
 		r.sink.Sent(first)
+		r.send(&change.Batch{Checkpoint: first.Checkpoint, Records: []change.Record{{Op: change.Read, Tx: &change.Transaction{Time: time.Now()}}}})
 		r.sink.Sending(second)
 		r.expect(61, delivering)
 		r.sink.Sent(second)

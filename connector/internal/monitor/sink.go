@@ -74,7 +74,8 @@ func (k *Sink) Sending(batch *change.Batch) {
 	k.stream.update(func(now time.Time) {
 		k.refresh(now)
 		k.sendBegan, k.failuresBefore = now, k.counts().Failures
-		if len(batch.Records) == 0 || batch.Records[0].Tx == nil {
+		// The time of a snapshot row says nothing of how far the binlog has been read.
+		if len(batch.Records) == 0 || batch.Records[0].Op == change.Read || batch.Records[0].Tx == nil {
 			return
 		}
 		oldest := k.stream.onOurClock(batch.Records[0].Tx.Time)

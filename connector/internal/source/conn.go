@@ -69,7 +69,7 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 			conn.SetTLSConfig(tlsConfig)
 			// Select speaks the plain form of queries and results.
 			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF)
-			return nil
+			return conn.SetCapability(mysql.CLIENT_MULTI_RESULTS) // for RDS's procedures
 		})
 	if guard.armed = false; err == nil {
 		err = c.Exec("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, " +

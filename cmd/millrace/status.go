@@ -1,0 +1,226 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/millrace-cdc/millrace/cmd/millrace/internal/report"
+	"github.com/millrace-cdc/millrace/connector"
+)
+
+const (
+	usualHTTP     = "127.0.0.1:9464"
+	statusVersion = 1
+	statusTimeout = 10 * time.Second
+	maxStatusSize = 64 << 20
+)
+
+func statusCommand() *cobra.Command {
+	var file string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status [ADDRESS]",
+		Short: "Show what a running Millrace is doing",
+		Long: `Show the streams of a running Millrace: their state, lag, throughput and last error.
+
+It asks at ADDRESS, or at the http address of a file's stream, or else at
+` + usualHTTP + `. The exit code is 0 only if every stream shown is ready.`,
+		Example: `  millrace status -c millrace.yaml
+  millrace status worker-2:9464 --json | jq '.streams[].lag_seconds'`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			target, err := statusTarget(file, args)
+			if err != nil {
+				return err
+			}
+			document, status, err := fetchStatus(cmd.Context(), target)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				_, err = cmd.OutOrStdout().Write(document)
+			} else {
+				err = status.print(cmd.OutOrStdout())
+			}
+			if err == nil && !status.Ready {
+				err = errors.New("not ready")
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVarP(&file, "config", "c", "", "ask about the stream of this configuration `FILE`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print status.json")
+	return cmd
+}
+
+func statusTarget(file string, args []string) (*url.URL, error) {
+	address, query := usualHTTP, ""
+	if file != "" {
+		config, err := connector.LoadConfig(file)
+		if err != nil {
+			return nil, err
+		}
+		if config.HTTP == "" && len(args) == 0 {
+			return nil, usagef("%s has no http key: add `http: %s` and restart the stream, or use `millrace position`", file, usualHTTP)
+		}
+		address, query = config.HTTP, "stream="+config.Name
+	}
+	if len(args) > 0 {
+		address = args[0]
+	}
+	if address = strings.TrimSpace(address); strings.Trim(address, "0123456789") == "" {
+		address = ":" + address
+	}
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	target, err := url.Parse(address)
+	if err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Host == ":" || target.Host == "" {
+		return nil, usagef("write the address as HOST:PORT, such as %s", usualHTTP)
+	}
+	if host := target.Hostname(); host == "" || net.ParseIP(host).IsUnspecified() {
+		target.Host = net.JoinHostPort("127.0.0.1", target.Port())
+	}
+	target.RawQuery = query
+	return target.JoinPath("status.json"), nil
+}
+
+func fetchStatus(ctx context.Context, target *url.URL) (document []byte, status processStatus, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, status, err
+	}
+	request.Close = true
+	response, err := (&http.Client{Timeout: statusTimeout}).Do(request)
+	if err == nil {
+		defer response.Body.Close()
+		document, err = io.ReadAll(io.LimitReader(response.Body, maxStatusSize))
+	}
+	if err != nil {
+		return nil, status, fmt.Errorf("no answer from %s; is Millrace running, with that as its http address? %w", target.Host, err)
+	}
+	err = json.Unmarshal(document, &status)
+	switch name := target.Query().Get("stream"); {
+	case response.StatusCode == http.StatusNotFound && name != "":
+		return nil, status, fmt.Errorf("%s runs no stream named %s", target.Host, name)
+	case status.Version > statusVersion:
+		return nil, status, fmt.Errorf("%s runs a newer Millrace: ask it with that one", target.Host)
+	case err != nil || status.Version == 0:
+		return nil, status, fmt.Errorf("%s answers with HTTP %d, and not with Millrace's status", target.Host, response.StatusCode)
+	}
+	return document, status, nil
+}
+
+// processStatus is the part of status.json that a terminal shows.
+type processStatus struct {
+	Version int
+	Time    time.Time
+	Ready   bool
+	Streams []streamStatus
+}
+
+type streamStatus struct {
+	Name, State, Bottleneck string
+	Source                  struct {
+		Address, Server, Position string
+		Headroom                  *float64 `json:"headroom_seconds"`
+	}
+	Stages []struct {
+		Name          string
+		Busy, Blocked float64
+	}
+	Sinks []struct {
+		Name, State, Position string
+		Lag                   float64 `json:"lag_seconds"`
+		RowRate               float64 `json:"rows_per_second"`
+		Retries, Missed       uint64
+		Fallback              struct {
+			Position string
+			Bytes    float64
+			MaxBytes float64 `json:"max_bytes"`
+		}
+	}
+	Snapshot *struct {
+		Table         string
+		Rows          uint64
+		EstimatedRows uint64 `json:"estimated_rows"`
+		TablesLeft    int    `json:"tables_left"`
+	}
+	LastError *struct {
+		Time    time.Time
+		Message string
+	} `json:"last_error"`
+}
+
+func (p processStatus) print(w io.Writer) error {
+	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if len(p.Streams) == 0 {
+		fmt.Fprintln(out, "standing by: no stream runs here")
+	}
+	for i, stream := range p.Streams {
+		if i > 0 {
+			fmt.Fprintln(out)
+		}
+		fmt.Fprintln(out, report.Printable("stream "+stream.Name+": "+stream.State))
+		stream.describe(p.Time, func(label, format string, args ...any) {
+			fmt.Fprintf(out, "  %s\t%s\n", report.Printable(label), report.Printable(fmt.Sprintf(format, args...)))
+		})
+	}
+	return out.Flush()
+}
+
+func (s streamStatus) describe(now time.Time, line func(label, format string, args ...any)) {
+	if s.Source.Address != "" {
+		line("source", "%s, %s", s.Source.Address, s.Source.Server)
+	}
+	if s.Source.Position != "" {
+		line("binlog end", "%s", s.Source.Position)
+	}
+	if s.Source.Headroom != nil {
+		line("headroom", "%s until a purge", roughly(*s.Source.Headroom))
+	}
+	for _, stage := range s.Stages {
+		mark := ""
+		if stage.Name == s.Bottleneck {
+			mark = "  <- bottleneck"
+		}
+		line(stage.Name, "%3.0f%% busy, %3.0f%% blocked%s", 100*stage.Busy, 100*stage.Blocked, mark)
+	}
+	for _, sink := range s.Sinks {
+		line("sink "+sink.Name, "%s, %s behind, %.0f rows/s, %d retries, %d missed", sink.State, roughly(sink.Lag), sink.RowRate, sink.Retries, sink.Missed)
+		if sink.Position != "" {
+			line("  position", "%s", sink.Position)
+		}
+		if f := sink.Fallback; f.Position != "" {
+			line("  fallback", "%.1f of %.0f MiB, up to %s", f.Bytes/(1<<20), f.MaxBytes/(1<<20), f.Position)
+		}
+	}
+	if copying := s.Snapshot; copying != nil {
+		line("snapshot", "%s: %d of about %d rows; tables left: %d", copying.Table, copying.Rows, copying.EstimatedRows, copying.TablesLeft)
+	}
+	if s.LastError != nil {
+		line("last error", "%s ago: %s", roughly(now.Sub(s.LastError.Time).Seconds()), strings.Join(strings.Fields(s.LastError.Message), " "))
+	}
+}
+
+func roughly(seconds float64) string {
+	switch d := time.Duration(seconds * float64(time.Second)); {
+	case d > 48*time.Hour:
+		return fmt.Sprintf("%.1f days", d.Hours()/24)
+	case d.Abs() > 10*time.Second:
+		return d.Round(time.Second).String()
+	default:
+		return d.Round(time.Millisecond).String()
+	}
+}
