@@ -1,112 +1,92 @@
 package sinks
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/avro"
 )
 
-// AvroOptions says how the avro format reaches its schema registry.
+// AvroOptions says how the avro format reaches its schema registry. Files are
+// read again for each attempt.
 type AvroOptions struct {
 	// RegistryURL is one address, or several of one registry with commas between.
 	RegistryURL string `yaml:"registry_url"`
-	// Username and Password are for basic authentication, Token for bearer.
-	Username string `yaml:"username"`
-	Password string `yaml:"password"`
-	Token    string `yaml:"token"`
-	// CAFile replaces the system's authorities. CertFile and KeyFile are the
-	// client's certificate. All three are PEM.
-	CAFile   string `yaml:"ca_file"`
-	CertFile string `yaml:"cert_file"`
-	KeyFile  string `yaml:"key_file"`
+	// These are for basic authentication.
+	Username     string `yaml:"username"`
+	Password     string `yaml:"password"`
+	PasswordFile string `yaml:"password_file"`
+	// These are for bearer authentication.
+	Token     string `yaml:"token"`
+	TokenFile string `yaml:"token_file"`
+	// TLS tunes an https:// address, which is verified by default.
+	TLS TLS `yaml:"tls"`
 	// AutoRegister is on by default. Without it, schemas are only looked up.
 	AutoRegister bool `yaml:"auto_register"`
 }
 
 func defaultAvro() AvroOptions { return AvroOptions{AutoRegister: true} }
 
+// validateAvro repeats no value, not even an address, which may hold a password.
 func (e *Encoding) validateAvro() error {
 	if fold(e.Format) != "avro" {
 		return nil
 	}
-	_, err := e.Avro.registryOptions()
-	return err
-}
-
-func (e *Encoding) newAvro(env Env) change.Encoder {
-	options, err := e.Avro.registryOptions()
-	if err != nil {
-		return invalidEncoder{err}
-	}
-	options.Log, options.Stopping = cmp.Or(env.Log, slog.Default()), env.Stopping
-	registry, err := avro.NewRegistry(options)
-	if err != nil {
-		return invalidEncoder{err}
-	}
-	return e.newDebezium(env, avro.Converter(registry, env.topicOf))
-}
-
-// registryOptions reports all faults at once. None repeats an address, which may hold a password.
-func (o *AvroOptions) registryOptions() (avro.RegistryOptions, error) {
-	options := avro.RegistryOptions{
-		URLs:     strings.Fields(strings.ReplaceAll(o.RegistryURL, ",", " ")),
-		Username: strings.TrimSpace(o.Username), Password: o.Password, Token: strings.TrimSpace(o.Token), AutoRegister: o.AutoRegister,
-	}
-	var faults []error
+	o := &e.Avro
+	_, err := o.access()
+	faults := []error{err}
 	require := func(key string, holds bool, fault string) {
 		if !holds {
 			faults = append(faults, &KeyError{"avro." + key, errors.New(fault)})
 		}
 	}
-	require("registry_url", len(options.URLs) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
-	for i, text := range options.URLs {
+	require("registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
+	for _, text := range o.urls() {
 		address, err := url.Parse(text)
 		if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" || strings.ContainsAny(text, "@?#") {
 			require("registry_url", false, "write http://HOST:PORT or https://HOST:PORT, and put any secret in username and password, or in token")
 			break
 		}
-		require("registry_url", address.Scheme == "https" || o.CAFile+o.CertFile == "", "certificates are of no use with http://: write https://")
-		options.URLs[i] = address.String()
+		require("tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it contradicts registry_url, in which https:// turns TLS on")
 	}
-	require("password", o.Password == "" || options.Username != "", "it needs a username")
-	require("token", options.Token == "" || options.Username == "", "give a token or a username, not both")
-	require("token", !strings.ContainsAny(options.Token, "\r\n"), "it has more than one line")
-
-	var err error
-	options.TLS, err = o.tlsConfig()
-	return options, errors.Join(append(faults, err)...)
+	require("username", o.Username != "" || o.Password+o.PasswordFile == "", "a password needs one")
+	require("token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
+	return errors.Join(faults...)
 }
 
-func (o *AvroOptions) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
+func (e *Encoding) newAvro(env Env) change.Encoder {
+	o := &e.Avro
+	registry := &avro.Registry{
+		URLs: o.urls(), Access: o.access, Advice: o.TLS.Advice, AutoRegister: o.AutoRegister,
+		Log: cmp.Or(env.Log, slog.Default()), Stopping: env.Stopping,
+	}
+	return e.newDebezium(env, avro.Converter(registry, env.topicOf))
+}
+
+func (o *AvroOptions) urls() []string {
+	return strings.Fields(strings.ReplaceAll(o.RegistryURL, ",", " "))
+}
+
+// access reads the secrets and certificates. Each fault is a *KeyError.
+func (o *AvroOptions) access() (avro.Access, error) {
 	var faults []error
-	if o.CAFile != "" {
-		config.RootCAs = x509.NewCertPool()
-		text, err := os.ReadFile(o.CAFile)
-		if err == nil && !config.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(text, []byte("\uFEFF"))) {
-			err = fmt.Errorf("%s holds no PEM certificate", o.CAFile)
-		}
+	check := func(key string, err error) {
 		if err != nil {
-			faults = append(faults, &KeyError{"avro.ca_file", err})
+			faults = append(faults, &KeyError{"avro." + key, err})
 		}
 	}
-	if (o.CertFile == "") != (o.KeyFile == "") {
-		faults = append(faults, &KeyError{"avro.cert_file", errors.New("a client's certificate needs both cert_file and key_file")})
-	} else if o.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
-		if config.Certificates = []tls.Certificate{certificate}; err != nil {
-			faults = append(faults, &KeyError{"avro.cert_file", err})
-		}
+	password, err := ReadSecret(o.Password, o.PasswordFile)
+	check("password_file", err)
+	token, err := ReadSecret(o.Token, o.TokenFile)
+	check("token_file", err)
+	if token = strings.TrimSpace(token); strings.ContainsAny(token, "\r\n") {
+		check("token", errors.New("it has more than one line"))
 	}
-	return config, errors.Join(faults...)
+	config, err := o.TLS.Load("")
+	check("tls", err)
+	return avro.Access{Username: strings.TrimSpace(o.Username), Password: password, Token: token, TLS: config}, errors.Join(faults...)
 }

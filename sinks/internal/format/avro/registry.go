@@ -20,11 +20,14 @@ const (
 	longestWait    = 10 * time.Second
 )
 
-// RegistryOptions say how to reach a schema registry. URLs hold no secret.
-type RegistryOptions struct {
-	URLs                      []string
-	Username, Password, Token string
-	TLS                       *tls.Config
+// Registry tells the ids of schemas.
+type Registry struct {
+	// URLs hold no secret.
+	URLs []string
+	// Access is called for each attempt, so that secrets can be rotated.
+	Access func() (Access, error)
+	// Advice returns what mends a failed connection, or "".
+	Advice func(error) string
 	// AutoRegister adds the schemas that the registry lacks.
 	AutoRegister bool
 
@@ -33,39 +36,14 @@ type RegistryOptions struct {
 	Stopping <-chan struct{}
 }
 
-// Registry tells the ids of schemas.
-type Registry struct {
-	RegistryOptions
-	client *sr.Client
-	// secrets blanks them in an answer, as some proxies repeat what they refuse.
-	secrets *strings.Replacer
-}
-
-// NewRegistry makes no request.
-func NewRegistry(options RegistryOptions) (*Registry, error) {
-	// Requests are rare, and nothing tells an encoder when to close its connections.
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: options.TLS, DisableKeepAlives: true}
-	settings := []sr.ClientOpt{
-		sr.URLs(options.URLs...), sr.UserAgent("millrace"), sr.HTTPClient(&http.Client{Transport: transport, Timeout: requestTimeout}),
-	}
-	var secrets []string
-	if options.Username != "" {
-		settings = append(settings, sr.BasicAuth(options.Username, options.Password))
-		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(options.Username+":"+options.Password)), "***")
-	}
-	if options.Password != "" {
-		secrets = append(secrets, options.Password, "***")
-	}
-	if options.Token != "" {
-		settings = append(settings, sr.BearerToken(options.Token))
-		secrets = append(secrets, options.Token, "***")
-	}
-	client, err := sr.NewClient(settings...)
-	return &Registry{options, client, strings.NewReplacer(secrets...)}, err
+// Access is what it takes to be let in. All of it is optional.
+type Access struct {
+	Username, Password, Token string
+	TLS                       *tls.Config
 }
 
 // id asks until the registry gives the schema's id or refuses the schema. Failed
-// authentication is an outage, because it is mended at the registry as often as here.
+// authentication is an outage, because it can be mended while the stream waits.
 func (r *Registry) id(subject, schema string) (int, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -90,7 +68,10 @@ func (r *Registry) id(subject, schema string) (int, error) {
 		if refusal := r.refusal(subject, err); refusal != nil {
 			return 0, refusal
 		}
-		r.Log.Warn("the schema registry failed: trying until it succeeds", "subject", subject, "attempts", attempts, "error", r.describe(err), "wait", wait)
+		if advice := r.advice(err); advice != "" {
+			err = fmt.Errorf("%w: under avro, %s", err, advice)
+		}
+		r.Log.Warn("the schema registry failed: trying until it succeeds", "subject", subject, "attempts", attempts, "error", err, "wait", wait)
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -100,42 +81,88 @@ func (r *Registry) id(subject, schema string) (int, error) {
 }
 
 func (r *Registry) ask(ctx context.Context, subject string, schema sr.Schema) (int, error) {
-	// Looking first lets a registry serve that is read-only, or this user's to read only.
-	known, err := r.client.LookupSchema(ctx, subject, schema)
-	if !r.AutoRegister || statusOf(err) != http.StatusNotFound {
-		return known.ID, err
+	access, err := r.Access()
+	if err != nil {
+		return 0, err
 	}
-	const registrysChoice = -1
-	return r.client.RegisterSchema(ctx, subject, schema, registrysChoice, registrysChoice)
+	client, err := access.client(r.URLs)
+	if err != nil {
+		return 0, err
+	}
+	// Looking first is enough for a registry that is read-only, or is so for this user.
+	known, err := client.LookupSchema(ctx, subject, schema)
+	if err = access.censor(err); r.AutoRegister && statusOf(err) == http.StatusNotFound {
+		const unset = -1
+		known.ID, err = client.RegisterSchema(ctx, subject, schema, unset, unset)
+		err = access.censor(err)
+	}
+	if err == nil && known.ID <= 0 {
+		err = errors.New("the answer has no schema id, so avro.registry_url may not be a registry's")
+	}
+	return known.ID, err
 }
 
 // refusal returns an error for an answer that no retry would change, or nil.
 func (r *Registry) refusal(subject string, err error) error {
-	switch status, answer := statusOf(err), r.describe(err); {
+	switch status := statusOf(err); {
 	case status == http.StatusConflict:
-		return fmt.Errorf("the new schema of subject %s is incompatible with its earlier ones (%s): "+
-			"once its consumers can read the new one, set the subject's compatibility to NONE and start again", subject, answer)
+		return fmt.Errorf("the new schema of subject %s is incompatible with its earlier ones (%w): "+
+			"once its consumers can read the new one, set the subject's compatibility to NONE and start again", subject, err)
 	case status == http.StatusNotFound && !r.AutoRegister:
-		return fmt.Errorf("subject %s lacks the schema of these rows (%s): register it, or set avro.auto_register to true", subject, answer)
+		return fmt.Errorf("subject %s lacks this schema (%w): register it, or set avro.auto_register to true", subject, err)
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
-		return fmt.Errorf("no schema registry answers for subject %s (%s): check avro.registry_url", subject, answer)
-	case status == http.StatusUnprocessableEntity || status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge:
-		return fmt.Errorf("the schema registry refuses the schema of subject %s (%s): check the registry's mode and limits", subject, answer)
+		return fmt.Errorf("no schema registry answers for subject %s (%w): check avro.registry_url", subject, err)
+	case status == http.StatusUnprocessableEntity || status == http.StatusRequestEntityTooLarge:
+		return fmt.Errorf("the schema registry refuses the schema of subject %s (%w): check the registry's mode and limits", subject, err)
 	}
 	return nil
 }
 
-func (r *Registry) describe(err error) string {
-	text := r.secrets.Replace(err.Error())
-	if status := statusOf(err); status != 0 {
-		return fmt.Sprintf("HTTP %d: %.600s", status, text)
+func (r *Registry) advice(err error) string {
+	if status := statusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
+		return "check username and password, or token, and what they allow"
 	}
-	return text
+	return r.Advice(err)
+}
+
+func (a *Access) client(urls []string) (*sr.Client, error) {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: a.TLS, DisableKeepAlives: true}
+	options := []sr.ClientOpt{
+		sr.URLs(urls...), sr.UserAgent("millrace"), sr.BearerToken(a.Token),
+		sr.HTTPClient(&http.Client{Transport: transport, Timeout: requestTimeout}),
+	}
+	if a.Username != "" {
+		options = append(options, sr.BasicAuth(a.Username, a.Password))
+	}
+	return sr.NewClient(options...)
+}
+
+// answer is a registry's answer other than success.
+type answer struct {
+	status int
+	text   string
+}
+
+func (a *answer) Error() string { return fmt.Sprintf("HTTP %d: %.600s", a.status, a.text) }
+
+// censor takes the secrets out of an answer, as some proxies repeat what they refuse.
+func (a *Access) censor(err error) error {
+	response, ok := errors.AsType[*sr.ResponseError](err)
+	if !ok {
+		return err
+	}
+	text := response.Error()
+	for _, secret := range []string{base64.StdEncoding.EncodeToString([]byte(a.Username + ":" + a.Password)), a.Password, a.Token} {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
+	}
+	return &answer{response.StatusCode, text}
 }
 
 func statusOf(err error) int {
-	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
-		return answer.StatusCode
+	if answered, ok := errors.AsType[*answer](err); ok {
+		return answered.status
 	}
 	return 0
 }

@@ -189,7 +189,8 @@ func (col *column) defaultOf(c *change.Column) *connect.Value {
 		f, err = strconv.ParseFloat(text, 64)
 		literal.Num = math.Float64bits(f)
 	case change.Date, change.DateTime, change.Timestamp:
-		if text == currentTimestamp && c.Nullable {
+		// Debezium takes the time to be 1970, which for a TIMESTAMP is the zero date.
+		if text == currentTimestamp && c.Nullable && c.Type == change.Timestamp {
 			return nil
 		} else if text == currentTimestamp {
 			return new(col.epoch())

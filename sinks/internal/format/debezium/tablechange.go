@@ -92,6 +92,9 @@ func columnChange(c *change.Column, index int) connect.Value {
 
 func typeName(c *change.Column) string {
 	name, _, _ := strings.Cut(strings.ReplaceAll(c.Declared, "(", " "), " ")
+	if name == "geomcollection" {
+		return "GEOMETRYCOLLECTION"
+	}
 	if c.Unsigned && c.Type != change.Year && c.Type != change.Bit {
 		name += " unsigned"
 		if strings.HasSuffix(c.Declared, " zerofill") {

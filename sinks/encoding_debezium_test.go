@@ -1,0 +1,216 @@
+package sinks
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// These tests cover what Debezium cannot be asked, or gets wrong. The rest is
+// held to its own records in integration/peers.
+
+func numberValue(n uint64) change.Value { return change.Value{State: change.Present, Num: n} }
+func textValue(s string) change.Value   { return change.Value{State: change.Present, Data: []byte(s)} }
+
+// orderEvent inserts a row with id 7 and one more column, v.
+func orderEvent(column change.Column, value change.Value) *change.Event {
+	column.Name = "v"
+	return &change.Event{
+		Op: change.Insert, After: []change.Value{numberValue(7), value},
+		Table: &change.Table{
+			TableName: change.TableName{Database: "shop", Name: "orders"}, Key: []int{0},
+			Columns: []change.Column{{Name: "id", Type: change.Int, Declared: "int"}, column},
+		},
+		Tx: &change.Transaction{
+			Position: change.Position{File: "binlog.000003", Offset: 912}, ServerID: 1, Time: time.UnixMilli(1709634030123), Thread: 15,
+			GTID: change.GTID{Source: "3e11fa47-71ca-11e1-9e33-c80aa9429562", Number: 42},
+		},
+	}
+}
+
+func debeziumEncoding(tune func(*Encoding)) *Encoding {
+	e := DefaultEncoding()
+	e.Format = "debezium-json"
+	tune(&e)
+	return &e
+}
+
+func recordsOf(t testing.TB, encoder change.Encoder, e *change.Event) []change.Record {
+	t.Helper()
+	var out change.Buffer
+	if err := encoder.Encode(e, &out); err != nil {
+		t.Fatal(err)
+	}
+	return out.Records
+}
+
+func TestDebeziumValues(t *testing.T) {
+	asIs := func(*Encoding) {}
+	for name, test := range map[string]struct {
+		tune   func(*Encoding)
+		column change.Column
+		value  change.Value
+		want   string
+	}{
+		"no wrap":           {asIs, change.Column{Type: change.BigInt, Unsigned: true}, numberValue(math.MaxUint64), "18446744073709551615"},
+		"NULL stays":        {asIs, change.Column{Type: change.Int, Nullable: true, Default: new("5")}, change.Value{State: change.Null}, "null"},
+		"year zero":         {asIs, change.Column{Type: change.Year}, numberValue(0), "0"},
+		"first century":     {asIs, change.Column{Type: change.Date}, textValue("0001-01-01"), "-719162"},
+		"vector":            {asIs, change.Column{Type: change.Vector}, textValue("\x00\x00\x80\x3f\x00\x00\x20\x40"), "[1.0,2.5]"},
+		"uuid":              {asIs, change.Column{Type: change.UUID}, textValue("123e4567-e89b-12d3-a456-426655440000"), `"123e4567-e89b-12d3-a456-426655440000"`},
+		"point of no bytes": {asIs, change.Column{Type: change.Geometry, Declared: "point"}, textValue(""), `{"x":0.0,"y":0.0,"wkb":"","srid":null}`},
+		"null_zero_dates":   {func(e *Encoding) { e.NullZeroDates = true }, change.Column{Type: change.Date}, textValue("0000-00-00"), "null"},
+		"TIME beyond a day": {func(e *Encoding) { e.Debezium.TimeMode = " Connect " }, change.Column{Type: change.Time}, textValue("-838:59:59"), "-3020399000"},
+	} {
+		encoding := debeziumEncoding(test.tune)
+		encoding.Debezium.Flatten = true
+		got := recordsOf(t, encoding.NewEncoder(Env{Stream: "app"}), orderEvent(test.column, test.value))[0].Value
+		if want := `{"id":7,"v":` + test.want + "}"; string(got) != want {
+			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+	}
+}
+
+func TestDebeziumEvents(t *testing.T) {
+	one, absent := numberValue(1), change.Value{}
+	for name, test := range map[string]struct {
+		tune       func(*Encoding)
+		event      func(*change.Event)
+		key, value string // the value has this in it
+	}{
+		"snapshot": {
+			func(*Encoding) {}, func(e *change.Event) { e.Op = change.Read }, `{"id":7}`,
+			`"snapshot":"incremental","db":"shop","sequence":null,"ts_us":1709634030123000,"ts_ns":1709634030123000000,"table":"orders","server_id":1,` +
+				`"gtid":"3e11fa47-71ca-11e1-9e33-c80aa9429562:42","file":"binlog.000003","pos":912,"row":0,"thread":null,"query":null},"transaction":null,"op":"r"`,
+		},
+		"minimal images": {
+			func(*Encoding) {}, func(e *change.Event) {
+				e.Op, e.Before, e.After = change.Update, []change.Value{numberValue(7), absent}, []change.Value{absent, one}
+			}, `{"id":7}`, `{"before":{"id":7},"after":{"v":1},`,
+		},
+		"another key": {func(*Encoding) {}, func(e *change.Event) { e.Table.Key = []int{1, 0} }, `{"v":1,"id":7}`, `"after":{"id":7,"v":1}`},
+		"names": {
+			func(e *Encoding) {
+				e.KeyInclude, e.Debezium.TopicPrefix, e.Debezium.Connector = []string{"table", "database"}, "old", "mariadb"
+			}, func(*change.Event) {}, `{"__database":"shop","__table":"orders","id":7}`, `"connector":"mariadb","name":"old"`,
+		},
+	} {
+		e := orderEvent(change.Column{Type: change.Int}, one)
+		test.event(e)
+		records := recordsOf(t, debeziumEncoding(test.tune).NewEncoder(Env{Stream: "app"}), e)
+		if len(records) != 1 || string(records[0].Key) != test.key || !strings.Contains(string(records[0].Value), test.value) {
+			t.Errorf("%s: %d records, the first %s %s", name, len(records), records[0].Key, records[0].Value)
+		}
+	}
+}
+
+func TestDebeziumTruncateNamesItsTopic(t *testing.T) {
+	row := orderEvent(change.Column{Type: change.Int}, change.Value{})
+	name := row.Table.TableName
+	e := &change.Event{Op: change.DDL, Tx: row.Tx, Statement: &change.Statement{
+		Kind: change.TruncateTable, Target: name, Changes: []change.TableChange{{Name: name, Old: row.Table, New: row.Table}},
+	}}
+	records := recordsOf(t, debeziumEncoding(func(e *Encoding) { e.Debezium.Truncates = true }).NewEncoder(Env{Stream: "app"}), e)
+	if len(records) != 1 || records[0].Route.Topic != "app.shop.orders" {
+		t.Errorf("got %+v", records)
+	}
+}
+
+func TestDebeziumOptionsAreChecked(t *testing.T) {
+	err := debeziumEncoding(func(e *Encoding) {
+		e.Debezium = DebeziumOptions{TopicPrefix: "a b", AddFields: []string{"op, before"}, AddHeaders: []string{"op"}}
+	}).Validate()
+	for _, key := range strings.Fields("topic_prefix connector decimal_mode bigint_unsigned_mode time_mode binary_mode flatten_deletes add_fields add_headers") {
+		if err == nil || !strings.Contains(err.Error(), "debezium."+key+":") {
+			t.Errorf("%s is not among the faults: %v", key, err)
+		}
+	}
+}
+
+// everydayOrder returns an insertion into a table of twelve columns.
+func everydayOrder() *change.Event {
+	e := orderEvent(change.Column{Type: change.BigInt}, numberValue(2212294))
+	add := func(name string, column change.Column, value change.Value) {
+		column.Name = name
+		e.Table.Columns, e.After = append(e.Table.Columns, column), append(e.After, value)
+	}
+	add("product_id", change.Column{Type: change.Int}, numberValue(94583))
+	add("quantity", change.Column{Type: change.Int}, numberValue(3))
+	add("amount", change.Column{Type: change.Decimal, Length: 12, Scale: 2}, textValue("2879.47"))
+	add("order_no", change.Column{Type: change.VarChar}, textValue("ORD-c4ca4238a0b92382"))
+	add("address", change.Column{Type: change.VarChar}, textValue("412 Müller Street, Apt 57, 38211"))
+	add("note", change.Column{Type: change.VarChar, Nullable: true}, textValue("front door please call before delivery gi"))
+	add("status", change.Column{Type: change.Enum, Labels: []string{"new", "packed"}}, textValue("packed"))
+	add("created_at", change.Column{Type: change.DateTime, Scale: 6}, textValue("2026-06-29 06:17:54.375583"))
+	add("updated_at", change.Column{Type: change.Timestamp}, textValue("2026-09-15 23:21:50"))
+	add("attrs", change.Column{Type: change.JSON}, textValue(`{"n": 512, "ch": "store", "gift": false}`))
+	return e
+}
+
+// debeziumEncoders returns an encoder for each shape of message.
+func debeziumEncoders(t testing.TB) map[string]change.Encoder {
+	registry := newRegistry(t)
+	encoders := map[string]change.Encoder{}
+	for name, tune := range map[string]func(*Encoding){
+		"plain":   func(*Encoding) {},
+		"schemas": func(e *Encoding) { e.Debezium.KeySchema, e.Debezium.ValueSchema = true, true },
+		"avro":    func(e *Encoding) { e.Format, e.Avro.RegistryURL = "avro", registry.URL() },
+		"flatten": func(e *Encoding) {
+			o := &e.Debezium
+			o.Flatten, o.FlattenDeletes, o.AddFields = true, "rewrite", []string{"op", "source.ts_ms"}
+			o.DecimalMode, o.BinaryMode, o.BigintUnsignedMode, o.TimeMode = "double", "hex", "precise", "connect"
+		},
+	} {
+		encoders[name] = debeziumEncoding(tune).NewEncoder(Env{Stream: "app"})
+	}
+	return encoders
+}
+
+func TestDebeziumAllocatesNothing(t *testing.T) {
+	insert := everydayOrder()
+	for _, extra := range []change.Column{
+		{Name: "point", Type: change.Geometry, Declared: "point"}, {Name: "shape", Type: change.Geometry}, {Name: "blob", Type: change.Blob},
+		{Name: "bits", Type: change.Bit, Length: 9}, {Name: "big", Type: change.BigInt, Unsigned: true}, {Name: "span", Type: change.Time},
+	} {
+		insert.Table.Columns, insert.After = append(insert.Table.Columns, extra), append(insert.After, textValue("01:02:03"))
+	}
+	deletion, move := *insert, *insert
+	deletion.Op, deletion.Before, deletion.After = change.Delete, insert.After, nil
+	move.Op, move.Before = change.Update, slices.Clone(insert.After)
+	move.Before[0].Num++
+	for name, encoder := range debeziumEncoders(t) {
+		var out change.Buffer
+		// The headers of a changed key take one allocation in a hundred rows, which this rounds away.
+		if n := testing.AllocsPerRun(100, func() {
+			out.Reset()
+			for _, e := range []*change.Event{insert, &deletion, &move} {
+				if err := encoder.Encode(e, &out); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}); n != 0 {
+			t.Errorf("%s: %v allocations", name, n)
+		}
+	}
+}
+
+func BenchmarkDebezium(b *testing.B) {
+	e := everydayOrder()
+	for name, encoder := range debeziumEncoders(b) {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(recordsOf(b, encoder, e)[0].Value)))
+			b.ReportAllocs()
+			var out change.Buffer
+			for b.Loop() {
+				out.Reset()
+				if err := encoder.Encode(e, &out); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
