@@ -91,7 +91,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	} else {
 		c.primary = f.start(t)
 	}
-	cluster := harness.StartKafka(t, harness.KafkaOptions{})
+	cluster := startBroker(t)
 	c.broker, c.link = cluster.Brokers[0], linkToKafka(t, cluster.Addrs[0])
 	c.rig = newRig(t, c.primary.MySQL).toKafka(cluster.Kafka).toFile()
 	c.sink["brokers"] = []string{c.link.addr}
@@ -135,7 +135,7 @@ func (c *chaos) restart() {
 	if code := c.kill(); code > 0 {
 		c.t.Fatalf("the stream had ended with exit code %d:\n%s", code, c.process.Log())
 	}
-	c.Pipeline["workers"], c.Pipeline["buffer"] = 1+c.dice.IntN(3), fmt.Sprint(256<<c.dice.IntN(6), "KiB")
+	c.Pipeline["workers"], c.Pipeline["buffer"] = 1+c.dice.IntN(3), fmt.Sprint(256<<c.dice.IntN(8), "KiB")
 	c.process = c.Start()
 }
 

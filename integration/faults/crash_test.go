@@ -3,6 +3,7 @@ package faults_test
 import (
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +49,18 @@ func largeTransaction() string {
 	return strings.Join(append(statements, "COMMIT"), "; ")
 }
 
+// Whatever its size, nothing that follows a transaction is needed to push it out.
+func TestLargeTransactionIsDeliveredOnAQuietSource(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t)).toFile()
+	process := r.run()
+	for first := 1; first < 5000; first *= 3 {
+		r.sql.Exec(inserts("orders", first, 3*first))
+		r.await(process, noteOf("orders", 3*first-1))
+	}
+	r.audit()
+}
+
 // killAt kills the stream as it tries to send Kafka a note of the large
 // transaction, of which Kafka then has a part.
 func (r *rig) killAt(kafka *link, note string) {
@@ -88,6 +101,38 @@ func TestKillInsideALargeTransaction(t *testing.T) {
 		r.killAt(kafka, noteOf("orders", 1200))
 		r.finish()
 	})
+}
+
+func TestKillInsideTheCommitOfALargeXA(t *testing.T) {
+	eachShared(t, func(t *testing.T, server *harness.MySQL) {
+		r, kafka := newSplittingRig(t, server)
+		r.toFile().CatchUp()
+		xid := r.prepareXA(inserts("orders", 0, 1500))
+		r.CatchUp()
+		r.sql.Exec("XA COMMIT " + xid)
+		r.killAt(kafka, noteOf("orders", 1000))
+		r.finish()
+	})
+}
+
+func TestAtLeastOnceRepeatsButLosesNothing(t *testing.T) {
+	t.Parallel()
+	r, kafka := newSplittingRig(t, anyShared(t))
+	r.sink["delivery"] = "at-least-once"
+	r.CatchUp()
+	r.sql.Exec(largeTransaction())
+	r.killAt(kafka, noteOf("orders", 1000))
+	r.wipeState()
+	r.CatchUp()
+	seen := map[rowKey]bool{}
+	firsts := slices.DeleteFunc(r.inKafka(), func(m message) (repeat bool) {
+		repeat, seen[m.key()] = seen[m.key()], true
+		return repeat
+	})
+	for i := range firsts { // a repeat is numbered anew, and the first of another row may follow it
+		firsts[i].Source.Seq = uint64(i + 1)
+	}
+	must(t, audit(firsts, r.selected()))
 }
 
 func TestFilterChangedInsideALargeTransaction(t *testing.T) {

@@ -157,7 +157,7 @@ func TestReplicaThatRefusesDoesNotEndAWaitForThePrimary(t *testing.T) {
 	r.await(process, r.mark())
 	proxy.Refuse(true)
 	proxy.Cut()
-	process.AwaitLog(t, "Access denied")
+	process.AwaitLog(t, "connect as nobody")
 	proxy.Refuse(false)
 	r.await(process, r.mark())
 	r.audit()

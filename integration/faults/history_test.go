@@ -23,6 +23,23 @@ func TestPurgedBinlog(t *testing.T) {
 	})
 }
 
+func TestPurgedBinlogIsReadFromABackup(t *testing.T) {
+	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+		server := f.start(t)
+		r := newRig(t, server.MySQL).toKafka(harness.SharedKafka(t))
+		r.mark()
+		r.Source["start"] = "earliest"
+		r.CatchUp()
+		r.sql.Exec("UPDATE accounts SET version = 1")
+		r.fromFiles(server.DataDir)
+		r.purgeTo(r.rotate())
+		r.sql.Exec("UPDATE accounts SET version = 2")
+		r.CatchUp()
+		r.sourceAt(server.Addr)
+		r.finish()
+	})
+}
+
 func TestBinlogReset(t *testing.T) {
 	each(t, allFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL).toKafka(harness.SharedKafka(t)).toFile()
@@ -85,6 +102,7 @@ func TestTableIDsChangeOwners(t *testing.T) {
 		// A server numbers tables in the order in which it opens them.
 		var firstIDs []string
 		for id, table := range tables {
+			server.Kill()
 			server.Restart(t)
 			r.use(server.MySQL)
 			r.sql.Exec(inserts(table, id, id+1))
@@ -97,6 +115,43 @@ func TestTableIDsChangeOwners(t *testing.T) {
 		}
 		r.finish()
 	})
+}
+
+func TestGTIDsAreTurnedOnAndOff(t *testing.T) {
+	t.Parallel()
+	server := noGTIDs.start(t, "--enforce-gtid-consistency=ON").MySQL
+	r := newRig(t, server).toFile()
+	behind, restarted := r.again(t), r.again(t)
+	behind.CatchUp()
+	restarted.CatchUp()
+	process := r.run()
+	for _, mode := range []string{"OFF_PERMISSIVE", "ON_PERMISSIVE", "ON", "ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"} {
+		r.sql.Exec("SET GLOBAL gtid_mode = " + mode)
+		r.await(process, r.mark())
+		restarted.CatchUp()
+	}
+	r.audit()
+	restarted.audit()
+
+	// The server sends no replica a transaction that its present mode forbids.
+	behind.refuses("anonymous transaction")
+	r.sql.Exec("SET GLOBAL gtid_mode = ON_PERMISSIVE")
+	behind.finish()
+}
+
+func TestMariaDBDomainsAndNumbersOutOfOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mariaDB.start(t).MySQL).toKafka(harness.SharedKafka(t)).toFile()
+	r.CatchUp()
+	for _, session := range []string{"gtid_domain_id = 7", "gtid_seq_no = 100", "gtid_seq_no = 50", "server_id = 9", "gtid_domain_id = 0"} {
+		r.sql.Exec("SET " + session)
+		r.mark()
+		r.CatchUp()
+		r.purgeTo(r.rotate())
+		r.mark()
+		r.CatchUp()
+	}
+	r.audit()
 }
 
 func TestFileOver4GiB(t *testing.T) {

@@ -93,7 +93,6 @@ func TestFallbackWipedAfterAPurgeIsAGap(t *testing.T) {
 	r.refuses("has purged binlog")
 }
 
-// The error offers `position set`, which refuses while the fallback holds anything.
 func TestFallbackIsDrainedThoughTheSourceStopsTheStream(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, anyPrivate.start(t).MySQL)
@@ -110,6 +109,7 @@ func TestFallbackIsDrainedThoughTheSourceStopsTheStream(t *testing.T) {
 	process.AwaitLog(t, "has purged binlog")
 	kafka.mend()
 	fails(t, process, "has purged binlog")
+	r.audit(lost)
 	r.command("position", "set", "earliest", "--yes")
 	r.mark()
 	r.finish(lost)
@@ -170,9 +170,15 @@ func (r *rig) auditBySeq() {
 	must(r.t, audit(messages, r.selected()))
 }
 
+// startBroker starts one that is soon back after kill -9, when it has to outwait its own last session.
+func startBroker(t *testing.T) *harness.PrivateKafka {
+	t.Helper()
+	return harness.StartKafka(t, harness.KafkaOptions{Properties: []string{"broker.session.timeout.ms=4000"}})
+}
+
 func TestRealBrokerPausedKilledAndRestarted(t *testing.T) {
 	t.Parallel()
-	cluster := harness.StartKafka(t, harness.KafkaOptions{})
+	cluster := startBroker(t)
 	broker, r := cluster.Brokers[0], newRig(t, anyShared(t)).toKafka(cluster.Kafka)
 	r.CatchUp()
 	load, process := r.startLoad(1), r.run()

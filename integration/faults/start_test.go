@@ -67,6 +67,11 @@ func TestStartInThePast(t *testing.T) {
 				guessing.delivers(first, 1) // no DDL has touched its table
 				guessing.delivers("unswapped", 0)
 
+				guessing.Source["schema_file"] = schema
+				guessing.command("position", "set", start, "--yes")
+				guessing.CatchUp()
+				guessing.delivers("unswapped", 1)
+
 				told.Source["start"], told.Source["schema_file"] = start, schema
 				told.finish(earlier, noteOf("accounts", 1))
 			})
