@@ -15,6 +15,9 @@ type CanalOptions struct {
 	// TimeZone is the zone in which TIMESTAMP values are written: a name such as
 	// Asia/Shanghai or an offset such as +08:00. Canal uses that of its JVM.
 	TimeZone string `yaml:"time_zone"`
+	// ShortDecimals drops some zeros from the end of a DECIMAL, writing 12.00 as
+	// 12.0, as Canal does up to 1.1.7.
+	ShortDecimals bool `yaml:"short_decimals"`
 	// NullKeys leaves records without keys, as Canal does.
 	NullKeys bool `yaml:"null_keys"`
 	// KeyChange says what an update of the key becomes: "split", a deletion and
@@ -61,6 +64,7 @@ func (e *Encoding) canalOptions() canal.Options {
 	return canal.Options{
 		Options:            e.options(),
 		Zone:               zone,
+		ShortDecimals:      e.Canal.ShortDecimals,
 		NullKeys:           e.Canal.NullKeys,
 		KeepKeyChanges:     fold(e.Canal.KeyChange) == "update" && !e.Tombstones,
 		GTID:               canalGTIDModes[fold(e.Canal.GTID)],

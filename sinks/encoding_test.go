@@ -69,3 +69,41 @@ func TestEncodingReachesTheFormat(t *testing.T) {
 		}
 	}
 }
+
+func TestEncodingChecksCanalAndMaxwellOptions(t *testing.T) {
+	for key, spoil := range map[string]func(*Encoding){
+		"canal.time_zone":                func(e *Encoding) { e.Canal.TimeZone = "+25:00" },
+		"canal.key_change":               func(e *Encoding) { e.Canal.KeyChange = "both" },
+		"canal.gtid":                     func(e *Encoding) { e.Canal.GTID = "true" },
+		"canal.null_keys":                func(e *Encoding) { e.Format, e.Tombstones, e.Canal.NullKeys = "canal-json", true, true },
+		"maxwell.key_format":             func(e *Encoding) { e.Maxwell.KeyFormat = "list" },
+		"maxwell.key_change":             func(e *Encoding) { e.Maxwell.KeyChange = "both" },
+		"maxwell.snapshot_type":          func(e *Encoding) { e.Maxwell.SnapshotType = "read" },
+		"maxwell.output_naming_strategy": func(e *Encoding) { e.Maxwell.OutputNamingStrategy = "camel" },
+	} {
+		encoding := DefaultEncoding()
+		spoil(&encoding)
+		if fault, ok := errors.AsType[*KeyError](encoding.Validate()); !ok || fault.Key != key {
+			t.Errorf("%s: got %v", key, encoding.Validate())
+		}
+	}
+}
+
+func TestTombstonesSplitKeyChanges(t *testing.T) {
+	e := &change.Event{
+		Op: change.Update, Tx: &change.Transaction{},
+		Table:  &change.Table{Columns: []change.Column{{Name: "id", Type: change.Int}}, Key: []int{0}},
+		Before: []change.Value{{State: change.Present, Num: 1}},
+		After:  []change.Value{{State: change.Present, Num: 2}},
+	}
+	for _, name := range []string{"canal-json", "canal-protobuf", "maxwell"} {
+		for tombstones, want := range map[bool]int{false: 1, true: 3} {
+			encoding := DefaultEncoding()
+			encoding.Format, encoding.Tombstones, encoding.Canal.KeyChange = name, tombstones, " Update"
+			var out change.Buffer
+			if err := encoding.NewEncoder(Env{}).Encode(e, &out); err != nil || len(out.Records) != want {
+				t.Errorf("%s, tombstones %t: %d records, error %v", name, tombstones, len(out.Records), err)
+			}
+		}
+	}
+}

@@ -3,10 +3,28 @@ package format_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
 )
+
+var allFormats = map[string]newEncoder{
+	"json": formats["json"], "canal-json": newCanalJSON, "canal-protobuf": newCanalProtobuf, "maxwell": newMaxwell,
+	"canal-json with options": func(options format.Options) change.Encoder {
+		return canal.NewJSONEncoder(canal.Options{Options: options, Zone: time.FixedZone("", 3600), GTID: canal.TransactionGTID})
+	},
+	"canal-protobuf with options": func(options format.Options) change.Encoder {
+		return canal.NewProtobufEncoder(canal.Options{Options: options, TransactionEntries: true, GTID: canal.TransactionGTID})
+	},
+	"maxwell with options": func(options format.Options) change.Encoder {
+		return maxwell.NewEncoder(maxwell.Options{
+			Options: options, ArrayKeys: true, SplitKeyChanges: true, Position: true, GTID: true, PushTimestamp: true, PrimaryKeys: true,
+		})
+	},
+}
 
 // typicalEvents returns changes to an everyday table of twelve columns.
 func typicalEvents() (insert, update *change.Event) {
@@ -38,10 +56,14 @@ func TestNoAllocations(t *testing.T) {
 	partial := newEvent(change.Update, orders, onlyID, image(absent, num(4), absent))
 	partial.Omitted = []string{"a column whose name is too long for a buffer on the stack"}
 	events := []*change.Event{insert, update, partial, newEvent(change.Update, orders, seven, eight)}
+	polygon := "\x00\x00\x00\x00\x01\x03\x00\x00\x00\x01\x00\x00\x00\x01\x00\x00\x00xxxxxxx@yyyyyyy@"
+	events = append(events,
+		newEvent(change.Insert, newTable(nil, signed(change.Geometry)), nil, image(text(polygon))),
+		newEvent(change.Insert, newTable([]int{0}, signed(change.VarChar)), nil, image(text("😀"))))
 	for _, test := range values {
 		events = append(events, newEvent(change.Delete, newTable([]int{0}, test.column), image(test.value), nil))
 	}
-	for name, newEncoder := range formats {
+	for name, newEncoder := range allFormats {
 		encoder := newEncoder(format.Options{Tombstones: true, KeyTable: true, NullZeroDates: true})
 		var out change.Buffer
 		if n := testing.AllocsPerRun(10, func() {
@@ -60,10 +82,10 @@ func TestNoAllocations(t *testing.T) {
 
 func BenchmarkEncode(b *testing.B) {
 	insert, update := typicalEvents()
-	for _, name := range []string{"json", "canal-json"} {
+	for _, name := range []string{"json", "canal-json", "canal-protobuf", "maxwell"} {
 		run := func(workload string, e *change.Event, rowsInTx int) {
 			b.Run(name+"/"+workload, func(b *testing.B) {
-				encoder := formats[name](format.Options{})
+				encoder := allFormats[name](format.Options{})
 				var out change.Buffer
 				b.ReportAllocs()
 				for i := 0; b.Loop(); i++ {

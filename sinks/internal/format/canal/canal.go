@@ -16,6 +16,8 @@ type Options struct {
 	format.Options
 	// Zone is that of TIMESTAMP values outside keys. Nil is UTC.
 	Zone *time.Location
+	// ShortDecimals writes 12.00 as 12.0, as Canal does up to 1.1.7.
+	ShortDecimals bool
 	// NullKeys leaves out keys, and with them tombstones.
 	NullKeys bool
 	// KeepKeyChanges leaves an update of the key one update.

@@ -17,6 +17,8 @@ type Hasher struct {
 	Database bool
 	// Zone is that of TIMESTAMP values, from LoadZone. Nil is UTC.
 	Zone *time.Location
+	// ShortDecimals is as in Options.
+	ShortDecimals bool
 
 	text []byte
 }
@@ -40,7 +42,7 @@ func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) 
 		if column.Type == change.Binary { // Canal sees it without its padding
 			v.Data = bytes.TrimRight(v.Data, "\x00")
 		}
-		h.text = appendText(h.text[:0], column.Type, column.Unsigned, &v, h.Zone)
+		h.text = appendText(h.text[:0], column.Type, column.Unsigned, &v, style{h.Zone, h.ShortDecimals})
 		hash ^= format.JavaHash(h.text)
 	}
 	return format.Magnitude(hash)

@@ -130,7 +130,9 @@ func (w *packetWriter) appendHeader(dst []byte, e *change.Event, h header) []byt
 	dst = appendNumber(dst, headerExecuteTime, uint64(format.Seconds(e))*1000)
 	dst = appendNumber(dst, headerSourceType, mysqlSource)
 	dst = appendString(dst, headerSchemaName, h.name.Database)
-	dst = appendString(dst, headerTableName, h.name.Name)
+	if h.kind != queryEvent {
+		dst = appendString(dst, headerTableName, h.name.Name)
+	}
 	dst = appendNumber(dst, headerEventLength, uint64(h.size))
 	if h.kind != 0 {
 		dst = appendNumber(dst, headerEventType, uint64(h.kind))
@@ -178,7 +180,7 @@ func (t *table) appendColumns(dst []byte, number protowire.Number, image []chang
 		isNull := f.IsNull(v)
 		if dst = appendBool(dst, columnIsNull, isNull); !isNull {
 			dst, value = openField(dst, columnValue)
-			dst = value.close(appendText(dst, f.Type, f.Unsigned, v, t.zone))
+			dst = value.close(appendText(dst, f.Type, f.Unsigned, v, t.style))
 		}
 		dst = column.close(append(dst, t.wire[i].mysqlType...))
 	}

@@ -3,7 +3,6 @@ package canal
 import (
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
@@ -14,7 +13,7 @@ type table struct {
 	columns []change.Column
 	fields  []format.Field
 	key     format.Key
-	zone    *time.Location
+	style   style
 	wire    []wireColumn
 
 	// JSON values. The two type maps are those of an ordinary row: one that has
@@ -27,7 +26,7 @@ func newTable(definition *change.Table, options Options) *table {
 	t := &table{
 		columns:  definition.Columns,
 		fields:   format.Fields(definition, options.Options),
-		zone:     options.Zone,
+		style:    style{options.Zone, options.ShortDecimals},
 		wire:     wireColumns(definition),
 		database: format.AppendString(nil, definition.Database),
 		name:     format.AppendString(nil, definition.Name),
@@ -52,7 +51,7 @@ func (t *table) appendData(dst []byte, data []change.Value) []byte {
 	start := len(dst)
 	for i := range t.fields {
 		if field, v := &t.fields[i], &data[i]; v.State != change.Absent {
-			dst = appendValue(append(dst, field.Label...), field, v, t.zone)
+			dst = appendValue(append(dst, field.Label...), field, v, t.style)
 		}
 	}
 	return format.CloseObject(dst, start)
@@ -64,7 +63,7 @@ func (t *table) appendOld(dst []byte, row *format.Row) []byte {
 	for i := range t.fields {
 		field, old := &t.fields[i], &row.Before[i]
 		if old.State != change.Absent && !old.Equal(*row.Value(i)) {
-			dst = appendValue(append(dst, field.Label...), field, old, t.zone)
+			dst = appendValue(append(dst, field.Label...), field, old, t.style)
 		}
 	}
 	return format.CloseObject(dst, start)

@@ -1,6 +1,7 @@
 package canal
 
 import (
+	"bytes"
 	"math"
 	"time"
 	"unicode/utf8"
@@ -9,8 +10,28 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
+// style is what differs between the strings of two Canal installations.
+type style struct {
+	zone          *time.Location
+	shortDecimals bool
+}
+
+// decimal returns a DECIMAL's text. The binlog holds the fraction in groups of
+// nine digits, and Canal up to 1.1.7 skips a last, shorter group that is zero.
+func (s style) decimal(text []byte) []byte {
+	if !s.shortDecimals {
+		return text
+	}
+	_, fraction, _ := bytes.Cut(text, []byte("."))
+	group := fraction[len(fraction)/9*9:]
+	if len(group) == 0 || len(bytes.Trim(group, "0")) > 0 {
+		return text
+	}
+	return text[:len(text)-min(len(group), len(fraction)-1)]
+}
+
 // appendText appends, in UTF-8, the string that Canal makes of a Present value.
-func appendText(dst []byte, t change.Type, unsigned bool, v *change.Value, zone *time.Location) []byte {
+func appendText(dst []byte, t change.Type, unsigned bool, v *change.Value, s style) []byte {
 	switch t {
 	case change.TinyInt, change.SmallInt, change.MediumInt, change.Int, change.BigInt:
 		return format.AppendInteger(dst, v.Num, unsigned)
@@ -26,7 +47,9 @@ func appendText(dst []byte, t change.Type, unsigned bool, v *change.Value, zone 
 	case change.Vector:
 		return format.AppendVector(dst, v.Data, format.AppendJavaFloat)
 	case change.Timestamp:
-		return appendInZone(dst, v.Data, zone)
+		return appendInZone(dst, v.Data, s.zone)
+	case change.Decimal:
+		return append(dst, s.decimal(v.Data)...)
 	case change.Binary, change.VarBinary, change.Blob, change.Geometry:
 		for _, b := range v.Data {
 			dst = utf8.AppendRune(dst, rune(b))
@@ -37,22 +60,24 @@ func appendText(dst []byte, t change.Type, unsigned bool, v *change.Value, zone 
 }
 
 // appendValue appends v, which is not Absent, as a JSON string or null.
-func appendValue(dst []byte, field *format.Field, v *change.Value, zone *time.Location) []byte {
+func appendValue(dst []byte, field *format.Field, v *change.Value, s style) []byte {
 	if field.IsNull(v) {
 		return append(dst, "null"...)
 	}
 	switch field.Type {
-	case change.Char, change.VarChar, change.Text, change.JSON, change.Decimal, change.Date, change.Time, change.DateTime,
+	case change.Char, change.VarChar, change.Text, change.JSON, change.Date, change.Time, change.DateTime,
 		change.UUID, change.Inet4, change.Inet6:
 		return format.AppendText(dst, v.Data)
 	case change.Binary, change.VarBinary, change.Blob, change.Geometry:
 		return format.AppendLatin1(dst, v.Data)
+	case change.Decimal:
+		return format.AppendText(dst, s.decimal(v.Data))
 	case change.Timestamp:
-		if !shifts(v.Data, zone) {
+		if !shifts(v.Data, s.zone) {
 			return format.AppendText(dst, v.Data)
 		}
 	}
-	return append(appendText(append(dst, '"'), field.Type, field.Unsigned, v, zone), '"')
+	return append(appendText(append(dst, '"'), field.Type, field.Unsigned, v, s), '"')
 }
 
 // jdbcType is a constant of java.sql.Types.

@@ -3,6 +3,7 @@ package maxwell
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -57,6 +58,10 @@ func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	return nil
 }
 
+// indexStatement tells CREATE INDEX and DROP INDEX, for which Maxwell has no
+// message, from an ALTER TABLE of the same kind.
+var indexStatement = regexp.MustCompile(`(?i)^\s*(CREATE|DROP)\b`)
+
 // schemaChanges returns a message for each table that s touches, or one for its database.
 func schemaChanges(s *change.Statement) []schemaChange {
 	switch s.Kind {
@@ -68,6 +73,10 @@ func schemaChanges(s *change.Statement) []schemaChange {
 		return []schemaChange{{Type: "database-drop", Database: s.Target.Database}}
 	case change.TruncateTable:
 		return nil
+	case change.CreateIndex, change.DropIndex:
+		if indexStatement.MatchString(s.SQL) {
+			return nil
+		}
 	}
 	var list []schemaChange
 	for _, touched := range s.Changes {
