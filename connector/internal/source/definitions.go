@@ -87,7 +87,7 @@ func (s *Server) defineTable(catalog *pipeline.Catalog, name change.TableName) e
 		return catalog.DefineTable(name, row[1], nil)
 	}
 	return catalog.DefineTable(name, row[1], func(column string) (map[uint64]string, error) {
-		rows, err := s.conn.Query(fmt.Sprintf("SELECT CAST(%[1]s + 0 AS UNSIGNED) n, MIN(CONCAT(%[1]s)) FROM %[2]s WHERE %[1]s IS NOT NULL GROUP BY n",
+		rows, err := s.conn.Query(fmt.Sprintf("SELECT CAST(%[1]s AS UNSIGNED), MIN(CONCAT(%[1]s)) FROM %[2]s WHERE %[1]s IS NOT NULL GROUP BY 1",
 			Quote(column), QuoteTable(name)))
 		values := map[uint64]string{}
 		for _, row := range rows {

@@ -113,7 +113,7 @@ func toBytes(set, text string) string {
 	default:
 		var codes strings.Builder
 		for _, r := range text {
-			if r < utf8.RuneSelf {
+			if isASCIIIn(set, r) {
 				codes.WriteRune(r)
 			} else {
 				codes.WriteString(cmp.Or(repertoire(set)[r], "?"))
@@ -134,16 +134,19 @@ func narrow(set, text string) string {
 		return text
 	}
 	return strings.Map(func(r rune) rune {
-		if r < utf8.RuneSelf || r <= 0xFFFF && (set == "utf8mb3" || set == "ucs2" || repertoire(set)[r] != "") {
+		if isASCIIIn(set, r) || r <= 0xFFFF && (set == "utf8mb3" || set == "ucs2" || repertoire(set)[r] != "") {
 			return r
 		}
 		return '?'
 	}, text)
 }
 
+// isASCIIIn spares most labels the repertoire. Only swe7 has letters in ASCII's place.
+func isASCIIIn(set string, r rune) bool { return r < utf8.RuneSelf && set != "swe7" }
+
 var repertoires sync.Map
 
-// repertoire maps the characters above ASCII of a legacy character set to their bytes.
+// repertoire maps the characters of a legacy character set to their bytes.
 func repertoire(name string) map[rune]string {
 	if known, ok := repertoires.Load(name); ok {
 		return known.(map[rune]string)
@@ -159,9 +162,9 @@ func repertoire(name string) map[rune]string {
 			codes[r] = string(code)
 		}
 	}
-	for lead := 0x80; lead <= 0xFF; lead++ {
+	for lead := range 0x100 {
 		try(byte(lead))
-		for trail := 0x40; trail <= 0xFF && set.MaxBytes > 1; trail++ {
+		for trail := 0x40; trail <= 0xFF && lead >= 0x80 && set.MaxBytes > 1; trail++ {
 			if try(byte(lead), byte(trail)); set.MaxBytes > 2 {
 				try(0x8F, byte(lead), byte(trail))
 			}

@@ -1,0 +1,65 @@
+package snapshot
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+func fixture(t *testing.T, name string) []byte {
+	t.Helper()
+	stored, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return bytes.TrimSpace(stored)
+}
+
+func TestStoredStateOpensWhole(t *testing.T) {
+	stored := fixture(t, "state-v1.json")
+	state, err := ParseState(stored)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if written := state.Marshal(); !bytes.Equal(written, stored) {
+		t.Errorf("wrote %s", written)
+	}
+	for table, want := range map[string]bool{"a": false, "b": false, "m": true, "n": true, "tmp_1": false} {
+		if state.Jobs[0].awaits(change.TableName{Database: "shop", Name: table}) != want {
+			t.Errorf("awaits(%s) is not %v", table, want)
+		}
+	}
+	for stored, want := range map[string]string{`{"version":2,"jobs":7}`: "newer Millrace", `{}`: "damaged", `{"version":1,`: "damaged"} {
+		if _, err := ParseState([]byte(stored)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", stored, err, want)
+		}
+	}
+}
+
+func TestStoredRequestIsHandledOnce(t *testing.T) {
+	var state State
+	state.handle("one", fixture(t, "request-v1.json"))
+	state.handle("one", fixture(t, "request-v1.json"))
+	state.handle("newer", []byte(`{"version":2}`))
+	if len(state.Jobs) != 1 || state.Jobs[0].Where != "id != 3" || state.Jobs[0].Only.Name != "a" || string(state.Jobs[0].Keys[0][0]) != "7" {
+		t.Errorf("jobs: %+v", state.Jobs)
+	}
+	if len(state.Failures) != 1 || !strings.Contains(state.Failures[0].Error, "version 2") {
+		t.Errorf("failures: %+v", state.Failures)
+	}
+}
+
+func TestKeysStayValuesInSQL(t *testing.T) {
+	const hostile = "1' OR 1=1 -- `"
+	for kind := change.TinyInt; kind <= change.Vector; kind++ {
+		keyset := NewKeyset(&change.Table{Columns: []change.Column{{Name: "k", Type: kind, Charset: "latin1"}}, Key: []int{0}})
+		between, _ := keyset.Between(Key{[]byte(hostile)}, nil)
+		among, _ := keyset.Among([]Key{{[]byte(hostile)}})
+		if strings.Contains(between+among, "1=1") {
+			t.Errorf("%s: %s %s", kind, between, among)
+		}
+	}
+}
