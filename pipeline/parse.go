@@ -45,6 +45,8 @@ type parser struct {
 
 	// emitting says that run holds part of a transaction, which at does not pass.
 	emitting bool
+	// afterPiece says that the last run ended inside a transaction.
+	afterPiece bool
 	inflated []byte
 }
 
@@ -173,7 +175,7 @@ func (p *parser) seal(partial *change.Partial) error {
 		}
 	}
 	p.forgetReached(&checkpoint)
-	p.run, p.dirty = p.runs.newRun(), false
+	p.run, p.dirty, p.afterPiece = p.runs.newRun(), false, !r.whole
 	return p.runs.put(p.work, r)
 }
 

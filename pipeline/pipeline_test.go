@@ -70,6 +70,29 @@ func TestOnlyATransactionLargerThanABatchIsSplit(t *testing.T) {
 	}
 }
 
+func TestEveryTransactionIsDeliveredWithNothingAfterIt(t *testing.T) {
+	events := recording(t)
+	for i, event := range events {
+		if typeOf(event) != binlog.XIDEvent && typeOf(event) != binlog.PayloadEvent {
+			continue
+		}
+		synctest.Test(t, func(t *testing.T) {
+			source, sink := play(events[:i+1]), &memorySink{}
+			source.idle = true
+			config := configFor(t, source, sink)
+			config.Buffer = 8 << 20
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			go func() { _ = Run(ctx, config) }()
+			time.Sleep(checkpointInterval)
+			synctest.Wait()
+			if at := sink.held().Position; at.Offset != uint64(binary.LittleEndian.Uint32(event[13:])) {
+				t.Errorf("after event %d, the checkpoint stays at %s", i, at)
+			}
+		})
+	}
+}
+
 func TestAckFollowsDelivery(t *testing.T) {
 	events, sinks := recording(t), []*memorySink{{}, {}}
 	source := play(events)

@@ -74,7 +74,8 @@ func (p *parser) end(how outcome, xid string) (err error) {
 		p.at.Time, p.dirty = tx.Time, true
 		p.moved()
 	}
-	if p.run.cost >= p.limits.run {
+	// After a piece, the store waits for the rest and does not ask for it.
+	if p.run.cost >= p.limits.run || p.afterPiece {
 		return p.seal(nil)
 	}
 	return nil

@@ -78,6 +78,8 @@ func dumpError(refusal *mysql.MyError, serverID uint32) error {
 		return classify(refusal)
 	case strings.Contains(message, "purged") || strings.Contains(message, "Could not find first log file"):
 		return fmt.Errorf("%w (%s); %s", ErrPurged, message, purgedAdvice)
+	case strings.Contains(message, "Cannot replicate anonymous") || strings.Contains(message, "Cannot replicate GTID-transaction"):
+		return fmt.Errorf("gtid_mode has changed since the checkpoint (%s); set it to ON_PERMISSIVE until the stream has caught up", message)
 	case strings.Contains(message, "more GTIDs than") || strings.Contains(message, "not in the master's binlog"):
 		return fmt.Errorf("%w (%s); %s", ErrDiverged, message, divergedAdvice)
 	}
