@@ -176,7 +176,7 @@ func TestBottleneck(t *testing.T) {
 	for want, stages := range map[string][]StageStatus{
 		"":       {{Busy: 0.1}, {Busy: 0.1}, {Busy: 0.2}, {Busy: 1}},
 		"parse":  {{Blocked: 0.7}, {Busy: 1}, {Busy: 0.2}, {Busy: 1}},
-		"decode": {{Blocked: 0.7}, {Blocked: 0.6}, {Busy: 0.95}, {Busy: 0.4}},
+		"decode": {{Blocked: 0.7}, {Blocked: 0.6}, {Busy: 0.95}, {Busy: 1}},
 		"store":  {{Blocked: 0.7}, {Blocked: 0.6}, {Busy: 0.3}, {Busy: 1}},
 	} {
 		if got := bottleneck(&StreamStatus{Source: SourceStatus{Connected: true}, Stages: stages}); got != want {

@@ -62,7 +62,7 @@ func bottleneck(s *StreamStatus) string {
 		return ""
 	case waitsForSink:
 		return stageNames[store]
-	case s.Stages[parse].Blocked > heldUp && s.Stages[decode].Busy > s.Stages[store].Busy:
+	case s.Stages[parse].Blocked > heldUp && s.Stages[decode].Busy > min(s.Stages[store].Busy, 1-heldUp):
 		return stageNames[decode]
 	case s.Stages[parse].Blocked > heldUp:
 		return stageNames[store]

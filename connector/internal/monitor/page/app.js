@@ -30,7 +30,8 @@ const notice = (tone, title, when, message) => h("section", `card notice ${tone}
   h("div", "heading", h("h2", "", title), h("span", "note end", when)), h("p", "", message));
 
 function lastError({last_error: error, state}) {
-  return notice(stateTone(state) === "good" ? "idle" : stateTone(state), "Last error", `${since(error.time)} ago`, h("code", "", error.message));
+  return notice(stateTone(state) === "good" ? "idle" : stateTone(state), "Last error",
+    state === "sink-away" ? "ongoing" : `${since(error.time)} ago`, h("code", "", error.message));
 }
 
 function streamView(stream) {

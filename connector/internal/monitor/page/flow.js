@@ -47,11 +47,13 @@ function sink(sink) {
   return h("div", "branch", channel(speed, sink.ready ? "" : "dry"),
     terminal(sink.name, stateTone(sink.state), stateName(sink.state),
       sink.lag_seconds > 0 ? `${text(duration(sink.lag_seconds))} behind` : "up to date",
-      sink.fallback?.position && `${text(size(sink.fallback.bytes))} of ${text(size(sink.fallback.max_bytes))} on disk`,
+      sink.fallback?.position && `${text(size(sink.fallback.bytes))} of ${text(size(sink.fallback.max_bytes))}`,
       troubles.filter(Boolean).join(", ")));
 }
 
 function verdict(stream) {
+  const away = stream.sinks.find(sink => sink.state === "fallback");
+  if (away && stream.source.connected) return `Changes for ${away.name} wait safely on disk.`;
   if (stream.bottleneck) return verdicts[stream.bottleneck];
   if (!stream.ready) return "Nothing flows.";
   return stream.rows_per_second > 0 ? "Keeping up with the source." : "Waiting for changes.";
