@@ -30,6 +30,10 @@ func (s *KafkaSender) Inspect(ctx context.Context) (progress sinks.Progress, err
 		if err := log.catchUp(l.markerPatience()); err != nil {
 			return err
 		}
+		if err := log.addLateRequests(); err != nil {
+			return err
+		}
+		s.mailbox.adopt(log.requests, log.next)
 		state, err := log.decode()
 		if err == nil {
 			progress.Checkpoint, progress.Offsets = state.checkpoint, byTopic(state.offsets, state.offsets)

@@ -25,12 +25,14 @@ type KafkaSender struct {
 	local    *localCopy
 	writer   *writer
 	fallback *fallback
+	mailbox  *mailbox
 	limits   *limits // nil unless columns may be omitted
 	stop     func() error
 }
 
 var (
 	_ sinks.Flusher   = (*KafkaSender)(nil)
+	_ sinks.Mailbox   = (*KafkaSender)(nil)
 	_ sinks.Inspector = (*KafkaSender)(nil)
 )
 
@@ -41,8 +43,8 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 		return nil, err
 	}
 	running, cancel := context.WithCancel(context.Background())
-	s := &KafkaSender{sink: sink, local: &localCopy{sink: sink}}
-	s.writer = newWriter(sink, s.local)
+	s := &KafkaSender{sink: sink, local: &localCopy{sink: sink}, mailbox: &mailbox{sink: sink, running: running}}
+	s.writer = newWriter(sink, s.local, s.mailbox)
 	s.fallback = newFallback(running, sink, s.writer)
 	if c.OnOversize == oversizeOmit {
 		s.limits = &limits{sink: sink, ctx: running, topics: map[string]knownLimit{}}
@@ -53,6 +55,7 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 		err := s.AbstractSender.Stop()
 		cancel()
 		s.writer.close()
+		s.mailbox.wait()
 		return errors.Join(err, s.fallback.close(), s.local.close())
 	})
 	return s, nil

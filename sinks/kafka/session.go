@@ -56,8 +56,7 @@ func (c *session) survey() (last claim, err error) {
 		return claim{}, err
 	}
 	if c.log == nil {
-		return claim{}, fmt.Errorf("state topic %s does not exist and create_topics is off: create it with one partition and %s=compact",
-			c.stateTopic, cleanupPolicy)
+		return claim{}, c.noStateTopic()
 	}
 	c.register(c.stateTopic, c.shape(c.log.topic))
 	if err := c.log.catchUp(0); err != nil {

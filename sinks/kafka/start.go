@@ -25,6 +25,7 @@ func (s *KafkaSender) Start(ctx context.Context) (*change.Checkpoint, error) {
 	if err := s.fallback.open(); err != nil {
 		return nil, err
 	}
+	s.mailbox.start()
 	if tail := s.fallback.queue.Tail(); tail != nil {
 		return s.startFromFallback(ctx, tail)
 	}

@@ -20,6 +20,7 @@ const (
 	definitionKey = "definition/" // GENERATION/NAME: the text, or "" once removed
 	topicKey      = "topic/"      // NAME: a storedTopic
 	offsetKey     = "offset/"     // NAME/PARTITION: an offset that has left the checkpoint
+	requestKey    = "request/"    // ID: what was posted to the mailbox
 
 	stateVersion = 1
 )

@@ -12,11 +12,14 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
+const stateRecordLimit = 8 << 20
+
 // stateLog reads the state topic.
 type stateLog struct {
 	partitionLog
-	values map[string][]byte // the last committed value of each key
-	next   int64             // the offset that values have reached
+	values   map[string][]byte // the last committed value of each key
+	requests requests          // kept apart: anybody may write them, also before the first claim
+	next     int64             // the offset that values have reached
 }
 
 // openStateLog returns nil if the topic does not exist and is not to be created.
@@ -47,7 +50,12 @@ func (l *link) openStateLog(create bool) (*stateLog, error) {
 	case len(topic.leaders) != 1:
 		return nil, sinks.Fatal(fmt.Errorf("state topic %s has %d partitions: it must have one", topic.name, len(topic.leaders)))
 	}
-	return &stateLog{partitionLog: partitionLog{link: l, topic: topic}, values: map[string][]byte{}}, nil
+	return &stateLog{partitionLog: partitionLog{link: l, topic: topic}, values: map[string][]byte{}, requests: requests{}}, nil
+}
+
+func (s *sink) noStateTopic() error {
+	return fmt.Errorf("state topic %s does not exist and create_topics is off: create it with one partition and %s=compact",
+		s.stateTopic, cleanupPolicy)
 }
 
 func (s *sink) stateSpec() topicSpec {
@@ -58,7 +66,7 @@ func (s *sink) stateSpec() topicSpec {
 			"unclean.leader.election.enable": "false",
 			// Every start reads the topic, and the open segment is never compacted.
 			"segment.bytes": strconv.Itoa(16 << 20),
-			maxMessageBytes: strconv.Itoa(8 << 20),
+			maxMessageBytes: strconv.Itoa(stateRecordLimit),
 		},
 	}
 }
@@ -67,7 +75,21 @@ func (s *sink) stateSpec() topicSpec {
 // for as long as patience, and then leaves off before them.
 func (s *stateLog) catchUp(patience time.Duration) (err error) {
 	s.next, err = s.scan(s.next, kgo.ReadCommitted(), patience, func(r *kgo.Record) error {
-		s.values[string(r.Key)] = bytes.Clone(r.Value)
+		if !s.requests.take(r) {
+			s.values[string(r.Key)] = bytes.Clone(r.Value)
+		}
+		return nil
+	})
+	return err
+}
+
+// addLateRequests adds the requests behind an open transaction. It leaves out
+// removals, because the checkpoint that has taken a request on may lie there too.
+func (s *stateLog) addLateRequests() error {
+	_, err := s.scan(s.next, kgo.ReadUncommitted(), 0, func(r *kgo.Record) error {
+		if r.Value != nil {
+			s.requests.take(r)
+		}
 		return nil
 	})
 	return err

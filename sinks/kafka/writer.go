@@ -24,7 +24,8 @@ var ErrReplaced = errors.New("another process has taken over the stream")
 // what Kafka really holds.
 type writer struct {
 	*sink
-	local *localCopy
+	local   *localCopy
+	mailbox *mailbox
 
 	mu      sync.Mutex // held for a whole attempt
 	session *session
@@ -40,9 +41,10 @@ type writer struct {
 	overlap
 }
 
-func newWriter(s *sink, local *localCopy) *writer {
+func newWriter(s *sink, local *localCopy, mailbox *mailbox) *writer {
 	host, _ := os.Hostname() // only for messages
-	return &writer{sink: s, local: local, claim: claim{Version: stateVersion, ID: rand.Text(), Stream: s.env.Stream, Sink: s.Name, Host: host}}
+	ours := claim{Version: stateVersion, ID: rand.Text(), Stream: s.env.Stream, Sink: s.Name, Host: host}
+	return &writer{sink: s, local: local, mailbox: mailbox, claim: ours}
 }
 
 // connect makes sure of a session and returns Kafka's checkpoint.
@@ -104,6 +106,7 @@ func (w *writer) ensureSession(ctx context.Context) error {
 		return err
 	}
 	w.session = c
+	w.mailbox.adopt(c.log.requests, c.log.next)
 	w.local.confirm(w.claim.ID, c.state.checkpoint)
 	return nil
 }
