@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build test test-all chaos lint stack stack-down
+.PHONY: build test test-all test-peers chaos lint stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
@@ -16,6 +16,10 @@ test:
 
 test-all:
 	MILLRACE_TEST_VERSIONS=all $(MAKE) test
+
+# Peers come from Maven Central, and each is a JVM, so packages take turns.
+test-peers:
+	go test -tags peers -count 1 -p 1 -timeout 60m ./integration/peers/...
 
 # A SEED of 0 draws one, which the log shows.
 chaos: SEED ?= 0
