@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -98,6 +99,10 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 // readFrom reads from no later than a checkpoint, if all that follows it is here.
 func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow bool) (_ pipeline.Source, err error) {
 	byPosition := start.GTIDs.IsZero() || !s.Describe().GTIDs || s.Server == nil && start.Server == s.Describe().Identity
+	if server := s.Describe(); !byPosition && s.Server != nil && server.MariaDB && start.Server == server.Identity {
+		// Without gtid_strict_mode its numbers can go backwards, and then it disowns its own GTIDs.
+		byPosition = errors.Is(s.Server.checkLogged(start.GTIDs), ErrDiverged)
+	}
 	switch {
 	case byPosition:
 		if err := cmp.Or(s.checkSameServer(start), s.checkNotPurged(start.Position)); err != nil {
