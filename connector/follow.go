@@ -108,12 +108,8 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 			return err
 		}
 	}
-	// The connection outlives ctx, so that the last batch can still be acknowledged.
-	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
-	defer disconnect()
-	keep := context.AfterFunc(ctx, disconnect)
-	binlog, from, err := src.Follow(connected, *from)
-	if keep(); err != nil {
+	binlog, from, err := src.Follow(ctx, *from)
+	if err != nil {
 		return err
 	}
 	defer binlog.Close()
