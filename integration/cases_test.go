@@ -115,9 +115,13 @@ func (c sqlCase) run(t *testing.T, recorder *oracle.Recorder, afterStep func()) 
 	for _, sql := range c.steps(t) {
 		// The case's further databases become this run's own.
 		sql = strings.ReplaceAll(sql, "aux_", script.Database+"_")
-		if err := script.Step(sql, strings.Contains(c.text, "binlog_row_image")); err != nil {
-			t.Fatal(err)
-		}
+		harness.Eventually(t, "InnoDB's background threads to let go of the table", func() bool {
+			err := script.Step(sql, strings.Contains(c.text, "binlog_row_image"))
+			if err != nil && (!strings.Contains(sql, "NOWAIT") || !strings.Contains(err.Error(), "Lock wait timeout")) {
+				t.Fatal(err)
+			}
+			return err == nil
+		})
 		afterStep()
 	}
 	return script

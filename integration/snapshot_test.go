@@ -1,0 +1,446 @@
+package integration_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+	"github.com/millrace-cdc/millrace/integration/internal/oracle"
+)
+
+// A copied row has a number n that never changes and a version v that each update raises.
+type copiedRow struct{ N, V int }
+
+type copyMessage struct {
+	Op            string
+	Before, After *copiedRow
+	Source        struct{ Table string }
+}
+
+// foldCopy returns the versions by n that a table's messages add up to, and how
+// many rows came as a copy. A row must never come older than it has been seen.
+func foldCopy(t *testing.T, values [][]byte, table string) (versions map[int]int, copies map[int]int) {
+	t.Helper()
+	versions, copies = map[int]int{}, map[int]int{}
+	for _, value := range values {
+		var m copyMessage
+		if err := json.Unmarshal(value, &m); err != nil {
+			t.Fatal(err)
+		}
+		if m.Op == "ddl" || m.Source.Table != table {
+			continue
+		}
+		if m.Op == "r" {
+			copies[m.After.N]++
+			m.Before = m.After
+		}
+		if m.Before != nil {
+			if seen, known := versions[m.Before.N]; known && seen != m.Before.V {
+				t.Fatalf("%s: row %d was at version %d, and then comes %s", table, m.Before.N, seen, value)
+			}
+			delete(versions, m.Before.N)
+		}
+		if m.After != nil {
+			versions[m.After.N] = m.After.V
+		}
+	}
+	return versions, copies
+}
+
+func selectVersions(t *testing.T, sql *harness.Conn, table string) map[int]int {
+	t.Helper()
+	versions := map[int]int{}
+	for _, row := range sql.Rows("SELECT CONCAT(n, ' ', v) FROM " + table) {
+		var n, v int
+		if _, err := fmt.Sscan(row[0].String, &n, &v); err != nil {
+			t.Fatal(err)
+		}
+		versions[n] = v
+	}
+	return versions
+}
+
+// equalsTable fails unless the messages add up to the table, with no row copied more often than given.
+func equalsTable(t *testing.T, sql *harness.Conn, values [][]byte, table string, mostCopies int) {
+	t.Helper()
+	got, copies := foldCopy(t, values, table)
+	if want := selectVersions(t, sql, table); !maps.Equal(got, want) {
+		t.Errorf("%s: the messages add up to %d rows that are not the %d of SELECT", table, len(got), len(want))
+	}
+	for n, count := range copies {
+		if count > mostCopies {
+			t.Fatalf("%s: row %d was copied %d times", table, n, count)
+		}
+	}
+}
+
+// fillNumbers makes the table numbers, with n from 0 to 999.
+func fillNumbers(sql *harness.Conn) {
+	var rows []string
+	for n := range 1000 {
+		rows = append(rows, fmt.Sprintf("(%d)", n))
+	}
+	sql.Exec("CREATE TABLE numbers (n INT PRIMARY KEY); INSERT INTO numbers VALUES " + strings.Join(rows, ","))
+}
+
+// keepWriting runs the statements that next gives until the returned function is called.
+func keepWriting(t *testing.T, sql *harness.Conn, next func(*rand.Rand) string) (stop func()) {
+	t.Helper()
+	done := make(chan struct{})
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for dice := rand.New(rand.NewPCG(1, 2)); ; {
+			select {
+			case <-done:
+				return
+			case <-time.After(8 * time.Millisecond):
+			}
+			if err := sql.Try(next(dice)); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
+	stop = sync.OnceFunc(func() {
+		close(done)
+		writer.Wait()
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+// copyingStream starts with a snapshot, in chunks of a few dozen rows.
+func copyingStream(t *testing.T, server *harness.MySQL, tables ...string) *harness.Stream {
+	stream := harness.NewStream(t, server, tables...)
+	stream.Source["start"], stream.Pipeline["buffer"] = "snapshot", "256KiB"
+	stream.ToFile()
+	return stream
+}
+
+// keyKinds has, for each table, its key columns and their values for a number x.
+var keyKinds = map[string][3]string{
+	"k_composite": {"a INT, b VARCHAR(9), PRIMARY KEY (b, a)", "a, b", "x DIV 7 - 40, CONCAT('k', x % 7)"},
+	"k_unsigned":  {"a BIGINT UNSIGNED PRIMARY KEY", "a", "18446744073709551615 - x * 3"},
+	"k_binary":    {"a BINARY(3) PRIMARY KEY", "a", "UNHEX(LPAD(HEX(x * 37 % 65536), 4, '0'))"},
+	"k_enum":      {"a ENUM('z','3','m','a'), b INT, PRIMARY KEY (a, b)", "a, b", "1 + x % 4, x DIV 4"},
+	"k_set":       {"a SET('z','m','a'), b BIT(12), PRIMARY KEY (a, b)", "a, b", "x % 8, x DIV 8"},
+	"k_case":      {"a VARCHAR(20) CHARSET latin1 PRIMARY KEY", "a", "CONCAT(ELT(1 + x % 5, 'a', 'B', 'é', '''', '_'), x)"},
+	"k_temporal":  {"a DATETIME(3), b TIME, PRIMARY KEY (a, b)", "a, b", "TIMESTAMP'2020-01-01 00:00:00' + INTERVAL x DIV 3 * 1000 MICROSECOND, SEC_TO_TIME(x % 3 - 1)"},
+	"k_inexact":   {"a FLOAT, b DECIMAL(30,20), PRIMARY KEY (a, b)", "a, b", "x DIV 5 * 0.1 - 9, x % 5 * 0.00000000000000000001"},
+	"k_unique":    {"a INT NOT NULL, UNIQUE KEY (a)", "a", "x"},
+}
+
+// Two sinks and kills make the sinks' progress differ; writes change, move and delete keys.
+func TestSnapshotOfEveryKindOfKeyUnderWritesAndKills(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		fillNumbers(sql)
+		insert := func(table, numbers string) string {
+			kind := keyKinds[table]
+			return fmt.Sprintf("INSERT INTO %s (%s, n, v) SELECT %s, x, 0 FROM (%s) t", table, kind[1], kind[2], numbers)
+		}
+		var tables []string
+		for table, kind := range keyKinds {
+			tables = append(tables, table)
+			sql.Exec(fmt.Sprintf("CREATE TABLE %s (n INT, v INT, %s, KEY (n)); %s", table, kind[0], insert(table, "SELECT n x FROM numbers WHERE n < 600")))
+		}
+		stream := copyingStream(t, server, database+".k_*")
+		stream.AddSink(harness.Keys{"type": "file", "name": "second", "dir": "second"})
+		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 2000, "readers": 3}
+
+		fresh := 1000
+		stop := keepWriting(t, server.Connect(t, database), func(dice *rand.Rand) string {
+			table, n := tables[dice.IntN(len(tables))], dice.IntN(600)
+			switch fresh++; dice.IntN(8) {
+			case 0:
+				return fmt.Sprintf("DELETE FROM %s WHERE n = %d", table, n)
+			case 1:
+				return insert(table, fmt.Sprintf("SELECT %d x", fresh%30000)) + " ON DUPLICATE KEY UPDATE v = v + 1"
+			case 2:
+				return fmt.Sprintf("UPDATE k_case SET a = UPPER(a), v = v + 1 WHERE n = %d", n)
+			}
+			return fmt.Sprintf("UPDATE %s SET v = v + 1 WHERE n BETWEEN %d AND %d", table, n, n+dice.IntN(6))
+		})
+		for kill := range 5 {
+			process := stream.Start()
+			process.AwaitLog(t, "streaming")
+			time.Sleep(time.Duration(150+70*kill) * time.Millisecond)
+			process.Kill()
+		}
+		stream.CatchUp()
+		stop()
+		stream.CatchUp()
+		second := *stream
+		second.DumpDir = filepath.Join(stream.Dir, "second")
+		for _, values := range [][][]byte{stream.Dumped(), second.Dumped()} {
+			for _, table := range tables {
+				equalsTable(t, sql, values, table, 1)
+			}
+		}
+	})
+}
+
+// Deleting every row makes the stream show them all, as the snapshot just did.
+func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		kafka, recorder := harness.SharedKafka(t), oracle.NewRecorder(t, server)
+		var databases []string
+		for _, c := range loadCases(t, server.Version) {
+			// MySQL 5.7 prints a raw line break inside a JSON string.
+			if c.name != "json-opaque-values" || server.Version != harness.MySQL57 {
+				databases = append(databases, c.run(t, recorder, func() {}).Database)
+			}
+		}
+		for format, images := range map[string][2]string{"json": {"after", "before"}, "canal-json": {"data", "data"}} {
+			stream := harness.NewStream(t, server, strings.Join(databases, "*.*,")+"*.*")
+			stream.Source["start"] = "snapshot"
+			sink := stream.ToKafka(kafka)
+			sink["format"] = format
+			stream.CatchUp()
+			defer func(copied int) {
+				stream.CatchUp()
+				balance := map[string]int{}
+				for i, record := range kafka.ReadTopic(t, stream.Name) {
+					var message map[string]json.RawMessage
+					if err := json.Unmarshal(record.Value, &message); err != nil {
+						t.Fatal(err)
+					}
+					if i < copied {
+						balance[string(record.Key)+string(message[images[0]])]++
+					} else {
+						balance[string(record.Key)+string(message[images[1]])]--
+					}
+				}
+				if maps.DeleteFunc(balance, func(_ string, count int) bool { return count == 0 }); len(balance) > 0 || copied < 100 {
+					t.Errorf("%s: of %d rows, these are only in the snapshot (1) or the stream (-1): %.3000s", format, copied, fmt.Sprint(balance))
+				}
+			}(len(kafka.ReadTopic(t, stream.Name)))
+		}
+		sql := server.Connect(t, "")
+		for _, database := range databases {
+			for _, row := range sql.Rows("SELECT table_schema, table_name FROM information_schema.tables "+
+				"WHERE table_schema LIKE ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')", database+"%") {
+				sql.Exec("DELETE FROM " + harness.Quote(row[0].String) + "." + harness.Quote(row[1].String))
+			}
+		}
+	})
+}
+
+func TestSnapshotOfATableWithNoKeyCountsEachRowOnce(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		fillNumbers(sql)
+		sql.Exec("CREATE TABLE tally (n INT, v INT); INSERT INTO tally SELECT n % 100, 0 FROM numbers")
+		stream := copyingStream(t, server, database+".*")
+		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 3000}
+		stop := keepWriting(t, server.Connect(t, database), func(dice *rand.Rand) string {
+			return fmt.Sprintf([]string{
+				"INSERT INTO tally VALUES (%d, 0); DO SLEEP(0.02)", "DELETE FROM tally WHERE n = %d LIMIT 1", "UPDATE tally SET v = v + 1 WHERE n = %d LIMIT 1",
+			}[dice.IntN(3)], dice.IntN(100))
+		})
+		stream.CatchUp()
+		stop()
+		stream.CatchUp()
+
+		balance := map[copiedRow]int{}
+		for _, value := range stream.Dumped() {
+			var m copyMessage
+			if err := json.Unmarshal(value, &m); err != nil {
+				t.Fatal(err)
+			}
+			if m.Source.Table == "tally" && m.Before != nil {
+				balance[*m.Before]--
+			}
+			if m.Source.Table == "tally" && m.After != nil {
+				balance[*m.After]++
+			}
+		}
+		for row, count := range balance {
+			if want := sql.Value("SELECT COUNT(*) FROM tally WHERE n = ? AND v = ?", row.N, row.V); want != fmt.Sprint(count) {
+				t.Errorf("the messages add up to %d of %v, and SELECT finds %s", count, row, want)
+			}
+		}
+		if len(balance) < 100 {
+			t.Errorf("only %d distinct rows came", len(balance))
+		}
+	})
+}
+
+func TestSnapshotThroughDDL(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		fillNumbers(sql)
+		for _, table := range []string{"t_busy", "t_dropped", "t_late"} {
+			sql.Exec(fmt.Sprintf("CREATE TABLE %[1]s (n INT PRIMARY KEY, v INT); INSERT INTO %[1]s SELECT n, 0 FROM numbers", table))
+		}
+		stream := copyingStream(t, server, database+".t_*")
+		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 100}
+		process := stream.Start()
+		process.AwaitLog(t, "streaming")
+		harness.Eventually(t, "the copy to begin", func() bool { return len(stream.Dumped()) > 0 })
+		// The new name lies before the cursor, and the new key reverses the order.
+		sql.Exec("RENAME TABLE t_late TO t_ahead; DROP TABLE t_dropped; ALTER TABLE t_busy ADD r INT NOT NULL DEFAULT 0 FIRST")
+		sql.Exec("SET sql_log_bin = 0; UPDATE t_busy SET r = -n; SET sql_log_bin = 1; ALTER TABLE t_busy DROP PRIMARY KEY, ADD PRIMARY KEY (r)")
+		process.Stop()
+		delete(stream.Config, "snapshot")
+		stream.CatchUp()
+		equalsTable(t, sql, stream.Dumped(), "t_busy", 2)
+		equalsTable(t, sql, stream.Dumped(), "t_ahead", 1)
+	})
+}
+
+func TestSnapshotOfRowsThatAreLoggedInPart(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql, writer := server.Connect(t, database), server.Connect(t, database)
+		fillNumbers(sql)
+		sql.Exec("CREATE TABLE form (n INT PRIMARY KEY, v INT, other INT); INSERT INTO form SELECT n, n, 0 FROM numbers")
+		writer.Exec("SET binlog_row_image = 'MINIMAL'")
+		stream := copyingStream(t, server, database+".form")
+		stop := keepWriting(t, writer, func(dice *rand.Rand) string {
+			return fmt.Sprintf("UPDATE form SET other = other + 1 WHERE n %% 50 = %d", dice.IntN(50))
+		})
+		stream.CatchUp()
+		stop()
+		// No update shows v, so each row has to come as a copy.
+		if copied := strings.Count(fmt.Sprintf("%s", stream.Dumped()), `"op":"r"`); copied != 1000 {
+			t.Errorf("%d of 1000 rows were copied", copied)
+		}
+	})
+}
+
+// The server waits for a semi-sync replica that never comes, so the update is in
+// the binlog, and in the stream, while SELECT still finds the row as it was.
+func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
+	for name, options := range map[string]struct {
+		harness.Version
+		harness.MySQLOptions
+	}{
+		"GTIDs":    {harness.MySQL84, harness.MySQLOptions{SemiSync: true}},
+		"no GTIDs": {harness.MySQL84, harness.MySQLOptions{SemiSync: true, NoGTIDs: true}},
+		"MariaDB":  {harness.MariaDB, harness.MySQLOptions{SemiSync: true, Flags: []string{"--rpl-semi-sync-master-wait-point=AFTER_SYNC"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := harness.StartMySQL(t, options.Version, options.MySQLOptions)
+			admin, set := server.Connect(t, ""), "SET GLOBAL rpl_semi_sync_source_"
+			if options.Version == harness.MariaDB {
+				set = "SET GLOBAL rpl_semi_sync_master_"
+			}
+			admin.Exec(set + "enabled = OFF")
+			database := server.NewDatabase(t)
+			sql := server.Connect(t, database)
+			sql.Exec("CREATE TABLE t (n INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0), (2, 0)")
+			stream := harness.NewStream(t, server.MySQL, database+".t")
+			stream.ToFile()
+			stream.CatchUp()
+			process := stream.Start()
+
+			admin.Exec(set + "timeout = 3600000; " + set + "enabled = ON")
+			committed, writer := make(chan error), server.Connect(t, database)
+			go func() { committed <- writer.Try("UPDATE t SET v = 1 WHERE n = 1") }()
+			harness.Eventually(t, "the update to be delivered", func() bool { return len(stream.Dumped()) > 0 })
+			if v := sql.Value("SELECT v FROM t WHERE n = 1"); v != "0" {
+				t.Fatalf("the update shows already: v is %s", v)
+			}
+			mustRun(t, stream, "snapshot", database+".t")
+			harness.Eventually(t, "the request to be taken up", func() bool {
+				return !strings.Contains(mustRun(t, stream, "snapshot", "status", "--json"), `"waiting"`)
+			})
+			time.Sleep(500 * time.Millisecond) // time enough to do the wrong thing
+			admin.Exec(set + "enabled = OFF")
+			if err := <-committed; err != nil {
+				t.Fatal(err)
+			}
+			process.Stop()
+			stream.CatchUp()
+			equalsTable(t, sql, stream.Dumped(), "t", 1)
+		})
+	}
+}
+
+func mustRun(t *testing.T, stream *harness.Stream, args ...string) string {
+	t.Helper()
+	result := stream.Run(args...)
+	if result.Code != 0 {
+		t.Fatalf("%q: exit code %d: %s", args, result.Code, result.Stderr)
+	}
+	return result.Stdout
+}
+
+func TestSnapshotsOnRequest(t *testing.T) {
+	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{})
+	database := server.NewDatabase(t)
+	sql := server.Connect(t, database)
+	fillNumbers(sql)
+	for _, table := range []string{"first", "second"} {
+		sql.Exec(fmt.Sprintf("CREATE TABLE %[1]s (n INT PRIMARY KEY, v INT); INSERT INTO %[1]s SELECT n, 0 FROM numbers WHERE n < 100", table))
+	}
+	stream := copyingStream(t, server.MySQL, database+".first")
+	seen := 0
+	copies := func(step string, first, second int) {
+		t.Helper()
+		stream.CatchUp()
+		values := stream.Dumped()
+		_, ofFirst := foldCopy(t, values[seen:], "first")
+		_, ofSecond := foldCopy(t, values[seen:], "second")
+		if seen = len(values); len(ofFirst) != first || len(ofSecond) != second {
+			t.Fatalf("%s: %d and %d rows were copied, want %d and %d", step, len(ofFirst), len(ofSecond), first, second)
+		}
+	}
+	copies("the start", 100, 0)
+	copies("a restart", 0, 0)
+
+	stream.Source["tables"] = []string{database + ".first", database + ".second"}
+	copies("a table was added", 0, 100)
+
+	mustRun(t, stream, "snapshot", database+".first", "--where", "n < 10 OR n > 89 -- both ends")
+	copies("a condition", 20, 0)
+
+	mustRun(t, stream, "snapshot", database+".first", "--where", "(SELECT n FROM "+database+".numbers) = first.n")
+	mustRun(t, stream, "snapshot", database+".second")
+	copies("a condition that fails", 0, 100)
+	if status := mustRun(t, stream, "snapshot", "status"); !strings.Contains(status, "more than 1 row") {
+		t.Errorf("the status does not tell of the failure: %s", status)
+	}
+
+	stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 1}
+	mustRun(t, stream, "snapshot", database+".*")
+	mustRun(t, stream, "snapshot", "cancel")
+	stream.CatchUp() // it would take minutes otherwise
+	seen = len(stream.Dumped())
+	delete(stream.Config, "snapshot")
+	copies("after a cancel", 0, 0)
+
+	for _, args := range [][]string{{database + ".numbers"}, {database + ".first", "--where", "nonsense"}} {
+		if result := stream.Run(append([]string{"snapshot"}, args...)...); result.Code == 0 {
+			t.Errorf("%q was taken", args)
+		}
+	}
+
+	sql.Exec("ALTER TABLE first ADD other INT FIRST; UPDATE first SET v = 7; FLUSH BINARY LOGS")
+	file, _ := sql.BinlogEnd()
+	harness.Eventually(t, "the purge", func() bool {
+		sql.Exec("PURGE BINARY LOGS TO ?", file)
+		return sql.Value("SHOW BINARY LOGS") == file
+	})
+	if result := stream.Run("run", "--until", "caught-up"); result.Code != 1 || !strings.Contains(result.Stderr, "position set snapshot") {
+		t.Fatalf("after a purge: exit code %d: %s", result.Code, result.Stderr)
+	}
+	mustRun(t, stream, "position", "set", "snapshot", "--yes")
+	before := seen
+	copies("a purged position", 100, 100)
+	equalsTable(t, sql, stream.Dumped()[before:], "first", 1)
+	if status := mustRun(t, stream, "snapshot", "status", "--json"); !strings.Contains(status, file) {
+		t.Errorf("the status does not record the gap up to %s: %s", file, status)
+	}
+}
