@@ -49,6 +49,9 @@ func audit(messages []message, want map[rowKey]*row) error {
 	rows, homes, seqs := map[rowKey]*row{}, map[rowKey]int32{}, map[int32]uint64{}
 	for _, m := range messages {
 		key := m.key()
+		if m.Op == "r" { // a copy shows the row as the stream has left it
+			m.Before = m.After
+		}
 		switch home, seen := homes[key]; {
 		case seen && home != m.partition:
 			return fmt.Errorf("%v is on partitions %d and %d", key, home, m.partition)
@@ -183,6 +186,7 @@ func TestAuditFindsEveryFault(t *testing.T) {
 		"the last is lost":  func(m []message) []message { return m[:2] },
 		"one is repeated":   func(m []message) []message { return append(m, m[2]) },
 		"two are swapped":   func(m []message) []message { return []message{m[0], m[2], m[1]} },
+		"a copy is early":   func(m []message) []message { m[2].Op = "r"; return m },
 		"a key moves":       func(m []message) []message { m[2].partition = 1; return m },
 		"seq stands still":  func(m []message) []message { m[2].Source.Seq--; return m },
 		"a row is made up":  func(m []message) []message { m[0].After = &row{ID: 2}; return append(history(), m[0]) },

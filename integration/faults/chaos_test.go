@@ -33,6 +33,7 @@ type chaos struct {
 
 	// preparedXAs counts the transactions that wait, whose binlog must not be purged.
 	preparedXAs int
+	snapshots   int
 }
 
 type fault struct {
@@ -52,6 +53,7 @@ func faults() []fault {
 		{"leave the source's connection half open", 1, (*chaos).halfOpenSource},
 		{"kill the source", 1, (*chaos).killSource},
 		{"fail over", 1, (*chaos).promoteStandby},
+		{"kill -9 during a snapshot", 2, (*chaos).killDuringSnapshot},
 		{"move a column", 2, (*chaos).moveColumn},
 		{"lose a commit's reply", 3, (*chaos).loseReply},
 		{"cut Kafka off", 3, func(c *chaos) { c.outage(c.link.cut, c.link.mend) }},
@@ -81,6 +83,7 @@ func TestChaos(t *testing.T) {
 	c.await(c.process, c.mark())
 	stops(t, c.process)
 	c.finish()
+	c.delivers(noteOf("accounts", -1), 1+c.snapshots) // the first mark, and each copy of it
 }
 
 func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
@@ -108,6 +111,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	delete(c.Source, "url")
 	c.Source["urls"], c.Source["heartbeat"] = urls, "300ms"
 	c.CatchUp()
+	c.mark()
 	c.load, c.process = c.startLoad(c.dice.Uint64()), c.Start()
 	return c
 }
@@ -206,6 +210,18 @@ func (c *chaos) promoteStandby() {
 	c.primary, c.standby = c.standby, nil
 	c.proxies[1].Refuse(false)
 	c.load = c.startLoad(c.dice.Uint64())
+}
+
+func (c *chaos) killDuringSnapshot() {
+	c.settle()
+	c.command("snapshot", c.database+".accounts")
+	c.snapshots++
+	c.linger()
+	c.restart()
+	c.linger()
+	c.process.Kill()
+	c.CatchUp()
+	c.restart()
 }
 
 // A stream with a stale definition takes one column's values for the other's.

@@ -23,6 +23,25 @@ func TestPurgedBinlog(t *testing.T) {
 	})
 }
 
+func TestPurgedBinlogIsMadeUpForByASnapshot(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyPrivate.start(t).MySQL).toKafka(harness.SharedKafka(t)).toFile()
+	r.CatchUp()
+	r.sql.Exec(inserts("orders", 0, 100) + "; " + inserts("accounts", 0, 100))
+	r.purgeTo(r.rotate())
+	r.refuses("millrace position set snapshot")
+	r.command("position", "set", "snapshot", "--yes")
+	r.CatchUp()
+	for sink, messages := range r.delivered() {
+		for i := range messages {
+			messages[i].Op = "c" // the copy is the first that is heard of these rows
+		}
+		if err := audit(messages, r.selected()); err != nil {
+			t.Errorf("%s: %v", sink, err)
+		}
+	}
+}
+
 func TestPurgedBinlogIsReadFromABackup(t *testing.T) {
 	each(t, withGTIDs(), func(t *testing.T, f flavour) {
 		server := f.start(t)
