@@ -1,0 +1,193 @@
+package verify
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+// A digest stands for one column's value. Two values of its own say why there is none.
+type digest uint64
+
+const (
+	// unknown agrees with any value.
+	unknown digest = iota
+	// unchanged is a column that a partial update left out.
+	unchanged
+	firstHash
+)
+
+const digestSize = 8
+
+// digests holds a little-endian digest for each column of a table.
+type digests []byte
+
+func (d digests) len() int            { return len(d) / digestSize }
+func (d digests) at(i int) digest     { return digest(binary.LittleEndian.Uint64(d[i*digestSize:])) }
+func (d digests) set(i int, v digest) { binary.LittleEndian.PutUint64(d[i*digestSize:], uint64(v)) }
+
+func (d digests) append(v digest) digests { return binary.LittleEndian.AppendUint64(d, uint64(v)) }
+
+// contradicts reports whether the two know a column, and differ in it.
+func (d digests) contradicts(other digests) bool {
+	for i := range min(d.len(), other.len()) {
+		if a, b := d.at(i), other.at(i); a != b && a >= firstHash && b >= firstHash {
+			return true
+		}
+	}
+	return false
+}
+
+func (d digests) complete() bool {
+	for i := range d.len() {
+		if d.at(i) < firstHash {
+			return false
+		}
+	}
+	return true
+}
+
+// A phase says where an entry comes from. A key's entries arrive in this order.
+type phase byte
+
+const (
+	earlier   phase = iota // the topic, as read before the table
+	selected               // the table
+	meanwhile              // the topic, as read after the table
+)
+
+// entry is a message about a key, or the table's row of that key.
+type entry struct {
+	phase     phase
+	partition int32
+	// row is empty for a deletion.
+	row digests
+	// cells is a selected row's key as the server gave it, before any mask.
+	cells []byte
+}
+
+func (e entry) append(dst []byte) []byte {
+	dst = binary.LittleEndian.AppendUint32(append(dst, byte(e.phase)), uint32(e.partition))
+	return append(appendBytes(dst, e.row), e.cells...)
+}
+
+func parseEntry(stored []byte) entry {
+	e := entry{phase: phase(stored[0]), partition: int32(binary.LittleEndian.Uint32(stored[1:]))}
+	e.row, e.cells = cutBytes(stored[5:])
+	return e
+}
+
+func cutBytes(stored []byte) (data, rest []byte) {
+	size, n := binary.Uvarint(stored)
+	return stored[n : n+int(size)], stored[n+int(size):]
+}
+
+// history judges one key. The table agrees with the topic if its row, or its lack
+// of one, is what the topic said before the SELECT or at any moment up to its end.
+// That needs no quiet moment, so a key that changes all the time is judged too.
+type history struct {
+	// versions has the latest row of each partition that has seen the key. Nothing
+	// orders the messages of two partitions, so each may be the latest.
+	versions []version
+
+	live  digests // empty if the table has no such row
+	cells []byte
+	twice bool // the table gave the key for two rows
+
+	touched bool // by a message of the last phase
+	agreed  bool
+	partial bool // the version that agreed lacks columns
+	// spared is the one earlier version, less the columns that were sent meanwhile.
+	spared digests
+}
+
+type version struct {
+	partition int32
+	row       digests // empty if deleted
+}
+
+func (h *history) size() int {
+	size := cap(h.live) + cap(h.cells) + cap(h.spared)
+	for _, v := range h.versions {
+		size += cap(v.row)
+	}
+	return size
+}
+
+func (h *history) add(e entry) {
+	switch e.phase {
+	case earlier:
+		h.apply(e)
+	case selected:
+		h.twice, h.live, h.cells = len(h.live) > 0, slices.Clone(e.row), slices.Clone(e.cells)
+	case meanwhile:
+		if !h.touched {
+			h.touched = true
+			if h.compare(); len(h.versions) == 1 {
+				h.spared = slices.Clone(h.versions[0].row)
+			}
+		}
+		for i := range h.spared.len() {
+			if len(e.row) == 0 || e.row.at(i) != unchanged {
+				h.spared.set(i, unknown)
+			}
+		}
+		h.apply(e)
+		h.compare()
+	}
+}
+
+func (h *history) apply(e entry) {
+	i := slices.IndexFunc(h.versions, func(v version) bool { return v.partition == e.partition })
+	if i < 0 {
+		i, h.versions = len(h.versions), append(h.versions, version{partition: e.partition})
+	}
+	v := &h.versions[i]
+	if len(v.row) != len(e.row) {
+		v.row = append(v.row[:0], e.row...)
+	}
+	for column := range e.row.len() {
+		if value := e.row.at(column); value != unchanged {
+			v.row.set(column, value)
+		}
+	}
+}
+
+func (h *history) compare() {
+	h.agreed = h.agreed || len(h.versions)+len(h.live) == 0
+	for _, v := range h.versions {
+		if !h.agreed && len(v.row) == len(h.live) && !v.row.contradicts(h.live) {
+			h.agreed, h.partial = true, !v.row.complete()
+		}
+	}
+}
+
+// An outcome is what a key's history comes to.
+type outcome uint8
+
+const (
+	agrees outcome = iota
+	missing
+	stale
+	extra
+	// unsettled is a key that agreed at no moment, but that the stream has since
+	// sent anew. Compaction may have removed the version that the SELECT saw.
+	unsettled
+	// ambiguous is a key that several rows have.
+	ambiguous
+)
+
+func (h *history) outcome() outcome {
+	switch h.compare(); {
+	case h.twice && !h.touched:
+		return ambiguous
+	case h.agreed:
+		return agrees
+	case h.touched && !h.spared.contradicts(h.live):
+		return unsettled
+	case len(h.live) == 0:
+		return extra
+	case slices.ContainsFunc(h.versions, func(v version) bool { return len(v.row) > 0 }):
+		return stale
+	}
+	return missing
+}

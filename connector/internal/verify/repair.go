@@ -1,0 +1,164 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+const (
+	// maxRepairBytes bounds the keys of one round's repairs, which the stream holds
+	// in memory too. That is some hundred thousand short ones.
+	maxRepairBytes = 4 << 20
+	// maxResends is the most rows of a table that are asked for by key.
+	maxResends = 10_000
+	// maxRequestBytes keeps a request, and the checkpoints that hold it, small.
+	maxRequestBytes = 64 << 10
+)
+
+func weigh(key snapshot.Key) (size int) {
+	const cellOverhead = 32
+	for _, cell := range key {
+		size += len(cell) + cellOverhead
+	}
+	return size
+}
+
+// noteResend takes the cells of a row that the topic lacks or has wrong.
+func (r *round) noteResend(t *table, cells []byte) {
+	if r.Post == nil || t.resendAll {
+		return
+	}
+	key := parseKey(cells)
+	if t.resendAll = len(t.resend) == maxResends || r.keyRoom < weigh(key); t.resendAll {
+		r.keyRoom += weigh(slices.Concat(t.resend...))
+		t.resend = nil
+		return
+	}
+	t.resend, r.keyRoom = append(t.resend, key), r.keyRoom-weigh(key)
+}
+
+// noteRemoval takes the record key of a row that the table lacks.
+func (r *round) noteRemoval(t *table, recordKey []byte) {
+	if r.Post == nil {
+		return
+	}
+	if r.keyRoom <= 0 {
+		t.leftOver++
+		return
+	}
+	key, err := r.turnBack(t, recordKey)
+	if err != nil {
+		t.refused, t.refusal = t.refused+1, err
+		return
+	}
+	t.remove, r.keyRoom = append(t.remove, key), r.keyRoom-weigh(key)
+}
+
+var errOneWay = errors.New("they cannot be turned back into values of the table's key: " +
+	"a mask has hashed them, a route has chosen other columns, or the key or the format has changed since they were sent")
+
+// turnBack returns the key whose deletion the sink would send under recordKey.
+func (r *round) turnBack(t *table, recordKey []byte) (snapshot.Key, error) {
+	columns, err := r.Decoder.DecodeKey(t.sent, recordKey)
+	stored := t.selection.Table()
+	if err != nil || len(columns) != len(stored.Key) {
+		return nil, errOneWay
+	}
+	key := make(snapshot.Key, len(stored.Key))
+	cells := slices.Repeat([][]byte{{nullCell}}, len(stored.Columns))
+	for _, c := range columns {
+		place := slices.Index(stored.Key, c.Index)
+		if place < 0 {
+			return nil, errOneWay
+		}
+		key[place] = cellOf(&stored.Columns[c.Index], c.Text)
+		cells[c.Index] = mysql.PutLengthEncodedString(key[place])
+	}
+	if _, err := snapshot.NewKeyset(stored).Among([]snapshot.Key{key}); err != nil {
+		return nil, errOneWay
+	}
+	fault := errOneWay // stays if the cells are no values of their columns
+	_ = t.selection.Each(slices.Concat(cells...), func(e *change.Event) error {
+		fault = r.tryDeletion(e, recordKey)
+		return nil
+	})
+	return key, fault
+}
+
+// tryDeletion encodes the deletion that a repair makes of a row, as each sink will.
+func (r *round) tryDeletion(e *change.Event, recordKey []byte) error {
+	e.Op, e.Before, e.After = change.Delete, e.After, nil
+	for i := range e.Before {
+		if !slices.Contains(e.Table.Key, i) {
+			e.Before[i] = change.Value{}
+		}
+	}
+	for _, encoder := range append([]change.Encoder{r.Encoder}, r.Encoders...) {
+		r.encoded.Reset()
+		if err := encoder.Encode(e, &r.encoded); err != nil {
+			return fmt.Errorf("a sink cannot send a deletion that has only the key: %w", err)
+		}
+		if encoder == r.Encoder && (len(r.encoded.Records) == 0 || !bytes.Equal(r.encoded.Records[0].Key, recordKey)) {
+			return errOneWay
+		}
+	}
+	return nil
+}
+
+// cellOf returns a value's text as a snapshot.Key has it.
+func cellOf(column *change.Column, text []byte) []byte {
+	var number uint64
+	switch column.Type {
+	case change.Enum:
+		number = uint64(slices.Index(column.Labels, string(text)) + 1)
+	case change.Set:
+		for label := range strings.SplitSeq(string(text), ",") {
+			if i := slices.Index(column.Labels, label); i >= 0 {
+				number |= 1 << i
+			}
+		}
+	default:
+		return append([]byte{}, text...)
+	}
+	return strconv.AppendUint(nil, number, 10)
+}
+
+// repair asks the stream to mend a table's differences. The stream reads each key
+// again, and sends its row or its deletion, so a request can do no harm by being late.
+func (v *Verifier) repair(ctx context.Context, t *table) error {
+	if v.Post == nil || t.Verdict != Different {
+		return nil
+	}
+	for keys := slices.Concat(t.remove, t.resend); len(keys) > 0; {
+		count := 0
+		for size := 0; count < min(len(keys), snapshot.MaxKeys) && size < maxRequestBytes; count++ {
+			size += weigh(keys[count])
+		}
+		if err := v.Post(ctx, snapshot.Request{Only: t.Table, Keys: keys[:count]}); err != nil {
+			return err
+		}
+		t.Repairs, keys = t.Repairs+uint64(count), keys[count:]
+	}
+	if t.resendAll {
+		if err := v.Post(ctx, snapshot.Request{Only: t.Table}); err != nil {
+			return err
+		}
+		t.Repairs += t.Missing + t.Stale
+		t.Notes = append(t.Notes, "so many rows are missing or stale that the repair copies the whole table")
+	}
+	t.note(t.leftOver, "extra keys left for another run", "one run repairs only so many")
+	if t.refusal != nil {
+		t.note(t.refused, "extra keys that cannot be repaired", t.refusal.Error())
+	}
+	return nil
+}

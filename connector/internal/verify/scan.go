@@ -1,0 +1,134 @@
+package verify
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+const (
+	// chunkRows keeps each SELECT, and so each read view and metadata lock, short.
+	chunkRows = 20_000
+	// batchBytes is how many rows are gathered to be encoded together.
+	batchBytes    = 256 << 10
+	progressEvery = 10 * time.Second
+)
+
+// scan enters a table's rows into their keys' histories.
+func (r *round) scan(t *table) error {
+	r.Log.Info("reading", "table", t.Table)
+	keyset, size := snapshot.NewKeyset(t.selection.Table()), chunkRows
+	if r.MaxRowsPerSecond > 0 {
+		size = min(size, max(r.MaxRowsPerSecond/4, 1))
+	}
+	start, told := time.Now(), time.Now()
+	return r.with(func(conn *source.Conn) error {
+		for after := snapshot.Key(nil); ; {
+			upTo, err := keyset.Boundary(conn, after, nil, size)
+			if err != nil {
+				return err
+			}
+			if upTo != nil && slices.EqualFunc(upTo, after, bytes.Equal) {
+				return errors.New("the server orders the key differently from how it compares it")
+			}
+			condition, err := keyset.Between(after, upTo)
+			if err != nil {
+				return err
+			}
+			if err := r.scanChunk(conn, t, keyset.From()+" WHERE "+condition); err != nil || upTo == nil {
+				return err
+			}
+			if after = upTo; time.Since(told) > progressEvery {
+				told = time.Now()
+				r.Log.Info("reading", "table", t.Table, "rows", t.Rows)
+			}
+			if r.MaxRowsPerSecond > 0 {
+				if err := r.sleep(time.Duration(t.Rows)*time.Second/time.Duration(r.MaxRowsPerSecond) - time.Since(start)); err != nil {
+					return err
+				}
+			}
+		}
+	})
+}
+
+func (r *round) scanChunk(conn *source.Conn, t *table, from string) error {
+	if r.sweeps {
+		if err := r.sweep(conn, from); err != nil {
+			return err
+		}
+	}
+	rows, err := conn.Select("SELECT " + t.selection.Columns() + from)
+	var batch []byte
+	for more := true; more && err == nil; {
+		for batch = batch[:0]; more && len(batch) < batchBytes; {
+			batch, more, err = rows.Next(batch)
+		}
+		if err != nil {
+			return err
+		}
+		rest := batch
+		err = t.selection.Each(batch, func(e *change.Event) error {
+			var cells []byte
+			cells, rest = t.cutKey(rest)
+			return r.takeRow(t, e, cells)
+		})
+	}
+	return err
+}
+
+// cutKey returns the key's cells of the first of some rows that are known to be
+// well formed, as parseKey reads them, and the other rows.
+func (t *table) cutKey(rows []byte) (cells, rest []byte) {
+	t.cut, t.cells = t.cut[:0], t.cells[:0]
+	for range t.sent.Columns {
+		cell, _, size, _ := mysql.LengthEncodedString(rows)
+		t.cut, rows = append(t.cut, cell), rows[size:]
+	}
+	for _, i := range t.sent.Key {
+		t.cells = appendBytes(t.cells, t.cut[i])
+	}
+	return t.cells, rows
+}
+
+func parseKey(cells []byte) (key snapshot.Key) {
+	for len(cells) > 0 {
+		var cell []byte
+		cell, cells = cutBytes(cells)
+		key = append(key, cell)
+	}
+	return key
+}
+
+// takeRow has the sink encode a row, and reads that as a message from the topic is read.
+func (r *round) takeRow(t *table, e *change.Event, cells []byte) error {
+	e.Op = change.Insert
+	r.encoded.Reset()
+	if err := r.Encoder.Encode(e, &r.encoded); err != nil {
+		return err
+	}
+	if len(r.encoded.Records) == 0 || r.encoded.Records[0].Key == nil {
+		return errors.New("the sink makes no keyed record of its rows")
+	}
+	record := &r.encoded.Records[0]
+	row, err := r.Decoder.Decode(record.Key, record.Value, func(change.TableName) *change.Table { return t.sent })
+	if err != nil {
+		return err
+	}
+	if row == nil {
+		return errors.New("the sink's message for a row does not read as a row")
+	}
+	for i, value := range row.Columns {
+		if value == nil && e.After[i].State == change.Null { // a format may leave nulls out
+			row.Columns[i] = []byte("null")
+		}
+	}
+	t.Rows++
+	return r.enter(t, record.Key, entry{phase: selected, row: r.digest(row, false), cells: cells})
+}

@@ -1,0 +1,162 @@
+package verify
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// shownKeys is the most keys of each kind that a Result lists.
+const shownKeys = 20
+
+// table is one table's part in a round. Once it has a Verdict it takes no more.
+type table struct {
+	Result
+	index     int
+	selection pipeline.Selection
+	// sent is the table as messages have it, after masks.
+	sent *change.Table
+	// err spoils the round for this table.
+	err error
+
+	expired bool // the topic may have lost records to retention
+	// These count keys, but foreign counts records.
+	lost, partial, unsettled, ambiguous, foreign uint64
+
+	// resend and remove are the keys to repair. If resendAll, there were too many.
+	resend, remove []snapshot.Key
+	resendAll      bool
+	// leftOver and refused count the extra keys that are not in remove, and refusal
+	// says why one of the latter is not.
+	leftOver, refused uint64
+	refusal           error
+
+	// cutKey reuses these.
+	cut   [][]byte
+	cells []byte
+}
+
+const nullCell = 0xFB
+
+func (t *table) define(catalog *pipeline.Catalog, filter pipeline.Filter) (err error) {
+	if t.selection, err = catalog.Selection(t.Table, filter); err != nil {
+		return err
+	}
+	t.sent = t.selection.Table()
+	return t.selection.Each(bytes.Repeat([]byte{nullCell}, len(t.sent.Columns)), func(e *change.Event) error {
+		t.sent = e.Table
+		return nil
+	})
+}
+
+// dismiss ends the table's part with a verdict that rests on no comparison.
+func (t *table) dismiss(verdict, why string) {
+	t.Result = Result{Sink: t.Sink, Table: t.Table, Topic: t.Topic, Verdict: verdict, Notes: []string{why}}
+}
+
+// judge counts one key.
+func (r *round) judge(entered string, h *history) error {
+	t, key := r.splitKey(entered)
+	if t.Verdict != "" || t.err != nil {
+		return nil
+	}
+	count := func(total *uint64, shown *[]json.RawMessage) {
+		if *total++; len(*shown) < shownKeys {
+			*shown = append(*shown, r.show(t, key))
+		}
+	}
+	switch outcome := h.outcome(); {
+	case outcome == missing && t.expired:
+		t.lost++
+	case outcome == missing:
+		count(&t.Missing, &t.MissingKeys)
+		r.noteResend(t, h.cells)
+	case outcome == stale:
+		count(&t.Stale, &t.StaleKeys)
+		r.noteResend(t, h.cells)
+	case outcome == extra:
+		count(&t.Extra, &t.ExtraKeys)
+		r.noteRemoval(t, key)
+	case outcome == unsettled:
+		t.unsettled++
+	case outcome == ambiguous:
+		t.ambiguous++
+	case h.partial:
+		t.partial++
+	}
+	return nil
+}
+
+// show returns a key as a JSON object of its columns, or as a string if it has none
+// that the table knows. Masked values stay masked.
+func (r *round) show(t *table, key []byte) json.RawMessage {
+	columns, err := r.Decoder.DecodeKey(t.sent, key)
+	if err != nil {
+		return quote(key, false)
+	}
+	var shown []byte
+	for _, c := range columns {
+		column := &t.sent.Columns[c.Index]
+		shown = append(append(append(shown, ','), quote([]byte(column.Name), false)...), ':')
+		if column.Type <= change.Double && json.Valid(c.Text) {
+			shown = append(shown, c.Text...)
+		} else {
+			shown = append(shown, quote(c.Text, column.Type >= change.Binary)...)
+		}
+	}
+	shown[0] = '{'
+	return append(shown, '}')
+}
+
+func quote(text []byte, binary bool) []byte {
+	if binary || !utf8.Valid(text) {
+		return []byte(`"0x` + hex.EncodeToString(text) + `"`)
+	}
+	var quoted bytes.Buffer
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(string(text)) // a string cannot fail
+	return bytes.TrimSpace(quoted.Bytes())
+}
+
+// conclude gives the table its verdict.
+func (t *table) conclude() {
+	switch {
+	case t.Verdict != "":
+		return
+	case t.err != nil:
+		t.dismiss(Unproven, t.err.Error())
+		return
+	case t.ambiguous > 0:
+		t.dismiss(Unproven, "several rows have the same key in the topic, which therefore cannot be folded to the table")
+		return
+	case t.Missing+t.Stale+t.Extra > 0:
+		t.Verdict = Different
+	case t.lost > 0:
+		t.Verdict = Unproven
+	default:
+		t.Verdict = Equal
+	}
+	for _, keys := range [][]json.RawMessage{t.MissingKeys, t.StaleKeys, t.ExtraKeys} {
+		slices.SortFunc(keys, func(a, b json.RawMessage) int { return cmp.Or(len(a)-len(b), bytes.Compare(a, b)) })
+	}
+	t.note(t.lost, "rows that the topic lacks", "retention has removed its oldest records, so no proof is possible; "+
+		"set the topic's cleanup.policy to compact, and take a snapshot")
+	t.note(t.foreign, "records that are not in the sink's format", "each counts as a wrong row of its key")
+	t.note(t.partial, "rows compared in part", "their messages lack columns that were added later, or that the binlog left out")
+	t.note(t.unsettled, "keys not compared", "the stream sent them anew while the table was read")
+}
+
+func (t *table) note(count uint64, what, why string) {
+	if count > 0 {
+		t.Notes = append(t.Notes, fmt.Sprintf("%s: %d (%s)", what, count, why))
+	}
+}

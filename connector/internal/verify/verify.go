@@ -1,0 +1,227 @@
+// Package verify compares a sink's topics with the tables that they copy, while
+// both change. A round goes like this:
+//
+//  1. Let the stream catch up, and read the topics to their ends.
+//  2. Wait until SELECT can see every change that was read.
+//  3. Select the rows, and then read the binlog's end.
+//  4. Let the stream pass that end, and read what the topics have gained.
+//
+// Each row was then selected at a moment between the two readings, so it must
+// equal one of the versions that its key had in the topic from the first to the
+// second. Rows are encoded by the sink's own encoder and read back as its messages
+// are, so nothing here knows a format.
+package verify
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+)
+
+// Verifier compares the topics of one sink.
+type Verifier struct {
+	Server *source.Server
+	Filter pipeline.Filter
+	// Captured lists all of the stream's tables, because they may share topics.
+	Captured []change.TableName
+	// MaxRowsPerSecond is unlimited if zero.
+	MaxRowsPerSecond int
+
+	Sink    *kafka.Config
+	Reader  *kafka.Reader
+	Encoder change.Encoder
+	Decoder *sinks.Decoder
+
+	// Inspect returns the sink's progress, and the stream's requests by id.
+	Inspect func(context.Context) (sinks.Progress, map[string][]byte, error)
+	// Patience is how long the stream may stand still while it is waited for.
+	Patience time.Duration
+
+	// Post, if set, has the differences repaired. The stream sends a repair to all
+	// of its sinks, so one that any of Encoders refuses would stop it.
+	Post     func(context.Context, snapshot.Request) error
+	Encoders []change.Encoder
+
+	Log *slog.Logger
+}
+
+// Result is connector.Verification, which describes it.
+type Result struct {
+	Sink                              string
+	Table                             change.TableName
+	Topic, Verdict                    string
+	Rows, Missing, Stale, Extra       uint64
+	MissingKeys, StaleKeys, ExtraKeys []json.RawMessage
+	Repairs                           uint64
+	Notes                             []string
+}
+
+// Verdicts.
+const (
+	Equal     = "equal"
+	Different = "different"
+	Unproven  = "unproven"
+	Skipped   = "skipped"
+)
+
+// rounds bounds how often a table is compared that DDL or errors keep spoiling.
+const rounds = 3
+
+// Run returns a result for each table, in their order.
+func (v *Verifier) Run(ctx context.Context, names []change.TableName) ([]Result, error) {
+	results := map[change.TableName]Result{}
+	left := names
+	for number := 1; len(left) > 0; number++ {
+		r := &round{Verifier: v, ctx: ctx, number: number, entries: newSpill(), keyRoom: maxRepairBytes}
+		err := r.run(left)
+		if r.entries.close(); err != nil {
+			return nil, err
+		}
+		left = nil
+		for _, t := range r.tables {
+			if r.repeats(t) {
+				v.Log.Info("looking again", "table", t.Table)
+				left = append(left, t.Table)
+				continue
+			}
+			t.conclude()
+			if err := v.repair(ctx, t); err != nil {
+				return nil, fmt.Errorf("requesting a repair of %s: %w", t.Table, err)
+			}
+			results[t.Table] = t.Result
+		}
+	}
+	ordered := make([]Result, len(names))
+	for i, name := range names {
+		ordered[i] = results[name]
+	}
+	return ordered, nil
+}
+
+// round is one comparison of some tables.
+type round struct {
+	*Verifier
+	ctx    context.Context
+	number int
+
+	tables  []*table
+	topics  map[string]*topic
+	entries *spill
+	// keyRoom is the memory that is left for the keys of repairs.
+	keyRoom int
+	// exact says that SELECT is sure to see all that the first reading gave.
+	// Where that takes a locking read of each chunk, sweeps is set too.
+	exact, sweeps bool
+
+	conn *source.Conn
+	// These are reused from entry to entry.
+	encoded    change.Buffer
+	row        digests
+	key, value []byte
+}
+
+// foldBudget is the memory for the keys that are being judged.
+const foldBudget = 16 << 20
+
+func (r *round) run(names []change.TableName) error {
+	defer r.hangUp()
+	before, err := r.catchUp(true)
+	if err != nil {
+		return err
+	}
+	if err := r.plan(names, before); err != nil || len(r.topics) == 0 {
+		return err
+	}
+	if err := r.readTopics(earlier); err != nil {
+		return err
+	}
+	if err := r.awaitVisible(); err != nil {
+		return err
+	}
+	for _, t := range r.tables {
+		if t.Verdict == "" {
+			t.err = r.scan(t)
+		}
+	}
+	after, err := r.catchUp(false)
+	if err != nil {
+		return err
+	}
+	catalog := pipeline.NewCatalog(r.Server.Describe(), after.Definitions)
+	for _, t := range r.tables {
+		if now, err := catalog.Selection(t.Table, r.Filter); t.Verdict == "" && (err != nil || !reflect.DeepEqual(now.Table(), t.selection.Table())) {
+			t.err = errors.New("DDL changed the table while it was read")
+		}
+	}
+	if err := r.readTopics(meanwhile); err != nil {
+		return err
+	}
+	if err := r.checkRetention(); err != nil {
+		return err
+	}
+	return r.entries.fold(r.ctx, foldBudget, r.judge)
+}
+
+func (r *round) repeats(t *table) bool {
+	if t.err != nil {
+		return r.number < rounds
+	}
+	return r.number == 1 && (t.unsettled > 0 || !r.exact && t.Missing+t.Stale+t.Extra > 0)
+}
+
+// plan makes the round's tables and topics. A table that cannot be compared has
+// its verdict at once.
+func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
+	copies, err := snapshot.ParseState(at.Snapshot)
+	if err != nil {
+		return err
+	}
+	catalog := pipeline.NewCatalog(r.Server.Describe(), at.Definitions)
+	r.topics = map[string]*topic{}
+	for i, name := range names {
+		t := &table{Result: Result{Sink: r.Sink.Name, Table: name}, index: i}
+		r.tables = append(r.tables, t)
+		found, err := r.Reader.Topic(r.ctx, name)
+		if err != nil {
+			return err
+		}
+		t.Topic = found.Name
+		switch err := t.define(catalog, r.Filter); {
+		case found.Name == "":
+			t.dismiss(Skipped, "it is an outbox table, whose rows are not sent as such")
+		case err != nil:
+			t.dismiss(Unproven, err.Error())
+		case len(t.sent.Key) == 0:
+			t.dismiss(Skipped, "it has no primary key and no unique key of NOT NULL columns")
+		case slices.ContainsFunc(copies.Jobs, func(job snapshot.Job) bool { return job.Left([]change.TableName{name}) > 0 }):
+			t.dismiss(Unproven, "a snapshot of it is under way or waiting; verify when `millrace snapshot status` shows none")
+		default:
+			if r.topics[t.Topic] == nil {
+				r.topics[t.Topic] = &topic{name: t.Topic, tables: map[change.TableName]*table{}}
+			}
+			r.topics[t.Topic].tables[name] = t
+		}
+	}
+	return r.findSharers(names)
+}
+
+func (r *round) sortedTopics() []*topic {
+	var topics []*topic
+	for _, name := range slices.Sorted(maps.Keys(r.topics)) {
+		topics = append(topics, r.topics[name])
+	}
+	return topics
+}

@@ -1,0 +1,168 @@
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+const (
+	firstPause, longestPause = 20 * time.Millisecond, time.Second
+	// quietWait is how long a wait goes without a log line.
+	quietWait = 5 * time.Second
+)
+
+// with lends the round's connection. After an error it may be in the middle of a
+// result, so it is not used again.
+func (r *round) with(work func(*source.Conn) error) (err error) {
+	if r.conn == nil {
+		if r.conn, err = snapshot.Dial(r.ctx, r.Server); err != nil {
+			return err
+		}
+	}
+	if err = r.conn.Patient(func() error { return work(r.conn) }); err != nil {
+		r.hangUp()
+	}
+	return err
+}
+
+func (r *round) hangUp() {
+	if r.conn != nil {
+		r.conn.Close()
+		r.conn = nil
+	}
+}
+
+// catchUp returns a checkpoint of the sink that has passed the binlog's end as of
+// now, and if asked, all requests for repairs.
+func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
+	var end *change.Checkpoint
+	err := r.with(func(conn *source.Conn) (err error) {
+		end, err = r.Server.BinlogEnd(conn)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var seq uint64
+	moved, told := time.Now(), time.Now()
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		progress, requests, err := r.Inspect(r.ctx)
+		if err != nil {
+			return nil, err
+		}
+		at := progress.Checkpoint
+		if at == nil || at.Server != end.Server {
+			return nil, errors.New("the stream has moved to another server meanwhile; verify again")
+		}
+		var lacks string
+		switch {
+		case at.Position.Compare(end.Position) < 0:
+			lacks = fmt.Sprintf("it stands at %s and the binlog ends at %s", at.Position, end.Position)
+		case withRepairs && hasRequests(at, requests):
+			lacks = "it has requests to carry out"
+		default:
+			return at, nil
+		}
+		if progress.Fallback != nil {
+			lacks += ", and changes wait in its fallback"
+		}
+		if at.Seq != seq {
+			seq, moved = at.Seq, time.Now()
+		} else if time.Since(moved) > r.Patience {
+			return nil, fmt.Errorf("the stream is not running, or has been stuck for %s: %s; start it, or allow more time with --timeout", r.Patience, lacks)
+		}
+		if time.Since(told) > quietWait {
+			told = time.Now()
+			r.Log.Info("waiting for the stream", "because", lacks)
+		}
+		if err := r.sleep(pause); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// hasRequests reports whether a request is yet to be taken up, or a repair to be done.
+func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
+	state, err := snapshot.ParseState(at.Snapshot)
+	if err != nil {
+		return false // plan reports it
+	}
+	for id := range requests {
+		if !slices.Contains(state.Handled, id) {
+			return true
+		}
+	}
+	return len(state.Jobs) > 0 && state.Jobs[0].Keys != nil
+}
+
+// awaitVisible returns once SELECT will see all that the topics have given.
+//
+// A commit reaches the binlog, and so the topic, before it shows in InnoDB. Of MySQL
+// without GTIDs only a locking read can ask, which is kept for a second look.
+func (r *round) awaitVisible() error {
+	at, err := r.catchUp(false)
+	if err != nil {
+		return err
+	}
+	r.exact = true
+	visible := func(conn *source.Conn) (bool, error) {
+		row, err := conn.QueryRow(fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)", at.GTIDs), 1)
+		return err == nil && row[0] == "0", err
+	}
+	if r.Server.Describe().MariaDB {
+		visible = func(conn *source.Conn) (bool, error) {
+			rows, err := conn.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
+			if err != nil || len(rows) != 2 {
+				return false, errors.Join(err, errors.New("cannot read Binlog_snapshot_position"))
+			}
+			committed, err := change.ParsePosition(rows[0][1] + ":" + rows[1][1])
+			return committed.Compare(at.Position) >= 0, err
+		}
+	} else if at.GTIDs.IsZero() {
+		r.exact, r.sweeps = r.number > 1, r.number > 1
+		return nil
+	}
+	return r.with(func(conn *source.Conn) error {
+		return r.until("commits that were sent still do not show in the tables", func() (bool, error) { return visible(conn) })
+	})
+}
+
+// sweep waits for the commits under way in some rows, which still have their locks.
+// It matches no row, so it keeps none locked.
+func (r *round) sweep(conn *source.Conn, from string) error {
+	const lockWaitTimeout, deadlock = 1205, 1213
+	return r.until("a transaction keeps rows locked", func() (bool, error) {
+		err := conn.Exec("SELECT 1" + from + " AND RAND() < 0 LOCK IN SHARE MODE")
+		if source.HasCode(err, lockWaitTimeout, deadlock) {
+			return false, nil
+		}
+		return true, err
+	})
+}
+
+func (r *round) until(otherwise string, done func() (bool, error)) error {
+	for start := time.Now(); time.Since(start) <= r.Patience; {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := r.sleep(firstPause); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("after %s, %s; allow more time with --timeout", r.Patience, otherwise)
+}
+
+func (r *round) sleep(d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-r.ctx.Done():
+		return r.ctx.Err()
+	}
+}

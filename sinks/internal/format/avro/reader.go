@@ -1,0 +1,93 @@
+package avro
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net/http"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
+)
+
+// reader turns Avro into JSON by the schema that it was written with, so that a
+// value reads the same under each version of its table.
+type reader struct {
+	format.Reader
+	registry *Registry
+	// shapes holds nil for an id that has no usable schema.
+	shapes     map[uint32]*shape
+	key, value []byte
+}
+
+// cachedShapes bounds what a topic of foreign bytes can make a reader keep.
+const cachedShapes = 4096
+
+// NewReader returns a reader for one goroutine, given one of the same values in JSON.
+func NewReader(registry *Registry, json format.Reader) format.Reader {
+	return &reader{Reader: json, registry: registry, shapes: map[uint32]*shape{}}
+}
+
+func (r *reader) Read(value []byte) (m format.Message, err error) {
+	if r.value, err = r.transcode(r.value[:0], value); err != nil {
+		return m, err
+	}
+	m, err = r.Reader.Read(r.value)
+	m.Old = format.Member{} // Images are whole, so no update has changed a key.
+	return m, err
+}
+
+func (r *reader) ReadKey(key []byte) (_ []format.Member, _ change.TableName, err error) {
+	if r.key, err = r.transcode(r.key[:0], key); err != nil {
+		return nil, change.TableName{}, err
+	}
+	return r.Reader.ReadKey(r.key)
+}
+
+func (*reader) Names(column string) (inRow, inKey string) {
+	return simpleName(column), simpleName(column)
+}
+
+func (r *reader) transcode(dst, data []byte) ([]byte, error) {
+	const prefixSize = 5
+	if len(data) < prefixSize || data[0] != 0 {
+		return dst, format.ErrForeign
+	}
+	s, err := r.shape(binary.BigEndian.Uint32(data[1:]))
+	if err != nil {
+		return dst, err
+	}
+	if s == nil {
+		return dst, format.ErrForeign
+	}
+	return s.transcode(dst, data[prefixSize:])
+}
+
+func (r *reader) shape(id uint32) (*shape, error) {
+	if s, known := r.shapes[id]; known {
+		return s, nil
+	}
+	schema, err := r.registry.schema(id)
+	if err != nil && statusOf(err) != http.StatusNotFound {
+		return nil, fmt.Errorf("the schema registry: %w", err)
+	}
+	if len(r.shapes) == cachedShapes {
+		clear(r.shapes)
+	}
+	r.shapes[id] = parseShape(schema)
+	return r.shapes[id], nil
+}
+
+// schema makes one attempt, which the client bounds in time.
+func (r *Registry) schema(id uint32) (string, error) {
+	access, err := r.Access()
+	if err != nil {
+		return "", err
+	}
+	client, err := access.client(r.URLs)
+	if err != nil {
+		return "", err
+	}
+	found, err := client.SchemaByID(context.Background(), int(id))
+	return found.Schema, access.censor(err)
+}

@@ -1,0 +1,115 @@
+package format
+
+import (
+	"encoding/base64"
+	"strconv"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// A Reader takes one format's records apart, far enough to tell whether two say
+// the same of a row. What it returns is valid until it reads the next of the kind.
+type Reader interface {
+	// Read takes a value that is not null.
+	Read(value []byte) (Message, error)
+	// ReadKey returns a key's members, and as much of the table's name as it has.
+	ReadKey(key []byte) ([]Member, change.TableName, error)
+	// Names returns what a column is called in rows and in keys.
+	Names(column string) (inRow, inKey string)
+	// AsKey respells a row's value, which is not null, as a key has it.
+	AsKey(column *change.Column, value []byte) []byte
+	// KeyText turns a key's value into what SELECT prints, but digits for a BIT
+	// and every digit of a FLOAT. It may be wrong where the format loses detail.
+	KeyText(column *change.Column, value []byte) ([]byte, error)
+}
+
+// Message is what a record's value says. Images are JSON objects.
+type Message struct {
+	// Op is Insert, Update or Delete, or zero for a message about no row.
+	Op change.Op
+	// Table has as much of the name as the message does.
+	Table change.TableName
+	// Row is the row after the change. Old has some of an update's earlier values.
+	Row, Old Member
+	// NullsLeftOut says that a column which only Old has is now NULL.
+	NullsLeftOut bool
+}
+
+// PlainKeys is the part of a Reader that serves the keys of type Key.
+type PlainKeys struct{ members []Member }
+
+// ReadKey implements Reader.
+func (k *PlainKeys) ReadKey(key []byte) ([]Member, change.TableName, error) {
+	object, err := Parse(key)
+	members, table := k.SplitKey(object)
+	return members, table, err
+}
+
+// SplitKey is ReadKey for a key that has been parsed.
+func (k *PlainKeys) SplitKey(object Member) (_ []Member, table change.TableName) {
+	k.members = k.members[:0]
+	for member := range object.Members {
+		switch string(member.Name) {
+		case "__database":
+			table.Database = member.Text()
+		case "__table":
+			table.Name = member.Text()
+		default:
+			k.members = append(k.members, member)
+		}
+	}
+	return k.members, table
+}
+
+// Names implements Reader.
+func (*PlainKeys) Names(column string) (inRow, inKey string) { return column, column }
+
+// AsKey implements Reader.
+func (*PlainKeys) AsKey(_ *change.Column, value []byte) []byte { return value }
+
+// KeyText implements Reader.
+func (*PlainKeys) KeyText(column *change.Column, value []byte) ([]byte, error) {
+	switch text := Unquote(value); column.Type {
+	case change.Float, change.Double:
+		size := 64
+		if column.Type == change.Float {
+			size = 32
+		}
+		number, err := strconv.ParseFloat(string(text), size)
+		return strconv.AppendFloat(nil, number, 'g', -1, 64), err
+	case change.Binary, change.VarBinary, change.Blob:
+		return base64.StdEncoding.AppendDecode(nil, text)
+	default:
+		return text, nil
+	}
+}
+
+func envelopeOp(op Member) change.Op {
+	switch string(op.Value) {
+	case `"c"`, `"r"`:
+		return change.Insert
+	case `"u"`:
+		return change.Update
+	case `"d"`:
+		return change.Delete
+	}
+	return 0
+}
+
+// ReadEnvelope reads Debezium's envelope, which the json format shares.
+func ReadEnvelope(envelope Member) (m Message, err error) {
+	err = ErrForeign
+	for member := range envelope.Members {
+		switch string(member.Name) {
+		case "op":
+			m.Op = envelopeOp(member)
+		case "before":
+			m.Old = member
+		case "after":
+			m.Row = member
+		case "source":
+			m.Table, err = change.TableName{Database: member.Get("db").Text(), Name: member.Get("table").Text()}, nil
+		}
+	}
+	return m, err
+}
