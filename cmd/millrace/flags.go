@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"reflect"
 	"slices"
@@ -35,6 +36,7 @@ func (f *streamFlags) register(flags *pflag.FlagSet) {
 // registerKafka adds only the flags that say which Kafka sink is meant.
 func (f *streamFlags) registerKafka(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.files, "config", "c", nil, "the configuration `FILE`, in YAML or JSON")
+	flags.Lookup("config").Annotations = map[string][]string{cobra.BashCompFilenameExt: {"yaml", "yml", "json"}}
 	flags.StringSliceVar(&f.brokers, "kafka", nil, "send to these Kafka `BROKERS`, separated by commas")
 	flags.StringVar(&f.name, "name", "", "the stream's `NAME` (default millrace)")
 	flags.StringVar(&f.stateDir, "state-dir", "", "keep local state under `DIR` (default ./millrace-state)")
@@ -42,15 +44,12 @@ func (f *streamFlags) registerKafka(flags *pflag.FlagSet) {
 
 // load returns the valid configuration that the file and the flags make.
 func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
-	// An unset shell variable must not quietly mean "all tables" or "no Kafka".
-	for _, name := range []string{"config", "source", "kafka", "dump", "tables", "name", "state-dir", "format", "start"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.Trim(flag.Value.String(), `[]", `) == "" {
-			return connector.Config{}, usagef("--%s is empty", name)
-		}
+	if err := refuseEmptyFlags(cmd); err != nil {
+		return connector.Config{}, err
 	}
 	switch {
 	case len(f.files) > 1:
-		return connector.Config{}, usagef("give one configuration file, and run a process for each stream")
+		return connector.Config{}, usagef("%s is about one stream: give one configuration file", cmd.Name())
 	case len(f.files) == 1:
 		var ambiguous error
 		config, err := connector.LoadConfig(f.files[0], func(config *connector.Config) { ambiguous = f.apply(config) })
@@ -66,6 +65,32 @@ func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
 		return connector.Config{}, err
 	}
 	return config, config.Validate()
+}
+
+// loadAll is load for any number of files and folders. The flags apply to each.
+func (f *streamFlags) loadAll(cmd *cobra.Command, streams *connector.Streams) error {
+	if len(f.files) == 0 {
+		config, err := f.load(cmd)
+		streams.Configs = []connector.Config{config}
+		return err
+	}
+	if err := refuseEmptyFlags(cmd); err != nil {
+		return err
+	}
+	var ambiguous error
+	err := streams.Load(f.files, func(config *connector.Config) { ambiguous = cmp.Or(ambiguous, f.apply(config)) })
+	return cmp.Or(ambiguous, err)
+}
+
+// refuseEmptyFlags keeps an unset shell variable from quietly meaning "all tables",
+// "no Kafka" or "no cluster".
+func refuseEmptyFlags(cmd *cobra.Command) error {
+	for _, name := range []string{"config", "source", "kafka", "dump", "tables", "name", "state-dir", "format", "start", "cluster"} {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.Trim(flag.Value.String(), `[]", `) == "" {
+			return usagef("--%s is empty", name)
+		}
+	}
+	return nil
 }
 
 // loadSinks is load for the commands that never open the source, and so do not

@@ -68,7 +68,7 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"run", "-c", "absent.yaml"}, exitUsage, "absent.yaml: cannot read the file"},
 		{[]string{"run", "-c", faulty}, exitUsage, "did you mean name?\n" + faulty + ":2: source.start"},
 		{[]string{"run", "-c", faulty, "--log-format", "JSON"}, exitUsage, `"level":"ERROR"`},
-		{[]string{"run", "-c", faulty, "-c", faulty}, exitUsage, "one configuration file"},
+		{[]string{"position", "-c", faulty, "-c", faulty}, exitUsage, "one configuration file"},
 		{[]string{"run", "-c", twoDumps, "--dump", "c"}, exitUsage, "any of the file's 2 file sinks"},
 		{[]string{"position", "set", "-c", faulty}, exitUsage, "say where"},
 		{[]string{"dump"}, exitUsage, "needs a subcommand"},

@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A Guard runs work, and ends its context before the stream can become another worker's.
+type Guard = func(ctx context.Context, work func(context.Context) error) error
+
+// leaseTerm is how long the coordinator's word is trusted, from when it was asked for.
+const leaseTerm = sessionTimeout - 2*heartbeat
+
+var errLeaseOver = errors.New("the cluster's coordinator has stopped confirming that the stream is this worker's")
+
+// lease keeps a worker that was frozen from claiming a stream on waking, before
+// its client has heard that the stream is gone. That would stop the successor.
+type lease struct {
+	client *kgo.Client
+	group  string
+}
+
+func (l lease) guard(ctx context.Context, work func(context.Context) error) error {
+	until, err := l.renew(ctx)
+	if err != nil {
+		return fmt.Errorf("asking the cluster's coordinator whether the stream is still this worker's: %w", err)
+	}
+	if !time.Now().Before(until) {
+		return errLeaseOver
+	}
+	var renewer sync.WaitGroup
+	defer renewer.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	expiry := time.AfterFunc(time.Until(until), func() { cancel(errLeaseOver) })
+	renewer.Go(func() {
+		defer expiry.Stop()
+		for pause(ctx, heartbeat) {
+			if until, err := l.renew(ctx); err == nil {
+				expiry.Reset(time.Until(until))
+			}
+		}
+	})
+	if err = work(ctx); errors.Is(err, context.Canceled) {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// renew sends a heartbeat of its own, as the client does not tell how its own fare.
+// In a cooperative group, a member keeps its streams through a rebalance.
+func (l lease) renew(ctx context.Context) (until time.Time, err error) {
+	until = time.Now().Add(leaseTerm)
+	request := kmsg.NewPtrHeartbeatRequest()
+	request.Group = l.group
+	request.MemberID, request.Generation = l.client.GroupMetadata()
+	response, err := request.RequestWith(ctx, l.client)
+	if err == nil && response.ErrorCode != kerr.RebalanceInProgress.Code {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	return until, err
+}

@@ -1,0 +1,125 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// NewClient returns a client that reaches the sink's brokers as the sink does,
+// with its TLS and its login. The options come after the sink's own.
+func (c *Config) NewClient(stream string, options ...kgo.Opt) (*kgo.Client, error) {
+	s, err := newSink(c, sinks.Env{Stream: stream})
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.open(options...)
+	if err != nil {
+		return nil, err
+	}
+	return l.client, nil
+}
+
+// PrepareStateTopic makes one attempt to find the state topic, or to create it if
+// CreateTopics allows, and returns its name. It does not disturb a running stream.
+func (c *Config) PrepareStateTopic(ctx context.Context, env sinks.Env) (string, error) {
+	s, err := newSink(c, env)
+	if err != nil {
+		return "", err
+	}
+	return s.stateTopic, s.once(ctx, func(l *link) error {
+		log, err := l.openStateLog(s.CreateTopics)
+		if err == nil && log == nil {
+			return s.noStateTopic()
+		}
+		return err
+	})
+}
+
+// InCluster returns the sink as a worker of a cluster runs it. It has no fallback,
+// starts only from Kafka's own checkpoint, and claims the stream only inside
+// whileOwner, which must end the claim's context before the stream can become
+// another worker's.
+//
+// Its errors are ErrReplaced only for a claim from outside the cluster. Between
+// workers, the coordinator's word counts and not the last claim.
+func (c *Config) InCluster(name string, whileOwner func(ctx context.Context, claim func(context.Context) error) error) sinks.Config {
+	config := *c
+	config.Fallback = FallbackConfig{}
+	return &workerConfig{Config: &config, claimPrefix: name + "/", whileOwner: whileOwner}
+}
+
+type workerConfig struct {
+	*Config
+	claimPrefix string // begins the ID of each claim that a worker makes
+	whileOwner  func(context.Context, func(context.Context) error) error
+}
+
+func (c *workerConfig) NewSender(env sinks.Env) (sinks.Sender, error) {
+	// Out of reach of a fallback that a run outside the cluster has left.
+	env.StateDir = filepath.Join(env.StateDir, "cluster")
+	sender, err := c.Config.NewSender(env)
+	if err != nil {
+		return nil, err
+	}
+	s := &workerSender{KafkaSender: sender.(*KafkaSender), config: c}
+	s.writer.claim.ID = c.claimPrefix + s.writer.claim.ID
+	return s, nil
+}
+
+type workerSender struct {
+	*KafkaSender
+	config *workerConfig
+}
+
+// Start reads the local copy, which may be days behind, for one purpose: to tell a
+// state topic that has been lost from a new one.
+func (s *workerSender) Start(ctx context.Context) (held *change.Checkpoint, err error) {
+	if err := s.local.load(); err != nil {
+		s.sink.env.Log.Warn("ignoring the local copy of the checkpoint", "error", err)
+	}
+	if err := s.fallback.open(); err != nil {
+		return nil, err
+	}
+	s.mailbox.start()
+	err = s.Retry(ctx, "connecting to Kafka", func(ctx context.Context) error {
+		return s.config.whileOwner(ctx, func(ctx context.Context) (err error) {
+			held, err = s.writer.connect(ctx)
+			return err
+		})
+	})
+	return held, s.attribute(ctx, err)
+}
+
+func (s *workerSender) Send(ctx context.Context, batch *change.Batch) error {
+	return s.attribute(ctx, s.KafkaSender.Send(ctx, batch))
+}
+
+// attribute keeps ErrReplaced only where an outsider is known to hold the claim.
+func (s *workerSender) attribute(ctx context.Context, err error) error {
+	if !errors.Is(err, ErrReplaced) {
+		return err
+	}
+	var last claim
+	lookErr := s.sink.once(ctx, func(l *link) error {
+		log, err := l.openStateLog(false)
+		if log != nil {
+			last, err = log.lastClaim()
+		}
+		return err
+	})
+	switch {
+	case lookErr != nil:
+		return fmt.Errorf("finding out who has claimed the stream: %w", lookErr)
+	case strings.HasPrefix(last.ID, s.config.claimPrefix):
+		return fmt.Errorf("another worker, on host %q, has claimed the stream", last.Host)
+	}
+	return err
+}
