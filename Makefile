@@ -5,10 +5,16 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build test test-all test-peers chaos lint stack stack-down
+.PHONY: build dist test test-all test-peers chaos lint stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
+
+dist: VERSION ?= $(shell git describe --tags --always --dirty)
+dist: SOURCE_DATE_EPOCH ?= $(or $(shell git log -1 --format=%ct),0)
+dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	go run ./integration/deploy/dist -version '$(VERSION)' -epoch $(SOURCE_DATE_EPOCH) -platforms '$(PLATFORMS)'
 
 test:
 	@$(STACK) fetch
