@@ -89,7 +89,7 @@ func StartMaxwell(t testing.TB, feed Feed) *Feeder {
 	host, port, err := net.SplitHostPort(feed.Server.Addr)
 	must(t, err)
 	return feed.start(t, MaxwellClassPath(t), "com.zendesk.maxwell.Maxwell", "--", map[string]string{
-		"host": host, "port": port, "user": "root", "log_level": "warn",
+		"host": host, "port": port, "user": "root", "password": "", "log_level": "warn",
 		"schema_database":         harness.Name("maxwell"),
 		"init_position":           feed.File + ":" + strconv.FormatUint(feed.Offset, 10) + ":0",
 		"filter":                  "exclude: *.*, include: " + feed.Database + ".*",
@@ -104,7 +104,9 @@ func (feed Feed) start(t testing.TB, classPath, main, prefix string, properties 
 	maps.Copy(properties, feed.Properties)
 	args := []string{main}
 	for name, value := range properties {
-		args = append(args, prefix+name+"="+value)
+		if args = append(args, prefix+name+"="+value); prefix != "" && value == "" {
+			args = append(args, "") // or Maxwell takes the next option for the value
+		}
 	}
 	flags := append([]string{"-Xmx1g"}, quickStart...)
 	if feed.FullSpeed {
