@@ -27,9 +27,9 @@ var recordDebezium = flag.Bool("record-debezium", false, "replace the recording 
 var casesBeyondDebezium = map[string]string{
 	"ddl-ansi-quotes":     "Debezium does not parse its DDL",
 	"event-over-16-mib":   "too large to keep as a recording",
-	"json-partial-update": "Debezium does not read partial JSON updates",
-	"row-image-minimal":   "Debezium needs whole row images",
-	"tagged-gtid":         "Debezium does not read tagged GTIDs",
+	"json-partial-update": "Debezium asks for binlog_row_value_options to be off",
+	"row-image-minimal":   "Debezium asks for whole row images",
+	"tagged-gtid":         "its tag would enter the GTID set of every later case",
 }
 
 // TestDebezium has the real Debezium follow a server while the SQL cases run,
