@@ -16,6 +16,7 @@ import (
 // decoder is one worker of stage 3. It allocates nothing per row.
 type decoder struct {
 	encoders []change.Encoder
+	yields   []yield // parallel to encoders
 	stats    *Stats
 
 	rows     binlog.Decoder
@@ -28,7 +29,7 @@ type decoder struct {
 }
 
 func newDecoder(destinations []Destination, stats *Stats) *decoder {
-	d := &decoder{stats: stats}
+	d := &decoder{stats: stats, yields: make([]yield, len(destinations))}
 	for _, destination := range destinations {
 		d.encoders = append(d.encoders, destination.Sink.NewEncoder())
 	}
@@ -38,10 +39,41 @@ func newDecoder(destinations []Destination, stats *Stats) *decoder {
 func (d *decoder) run(runs *conveyor) {
 	for r := range runs.undecoded {
 		start := time.Now()
+		d.reserve(r)
 		r.err = d.decode(r)
+		d.learn(r)
 		runs.recharge(r)
 		addSince(&d.stats.Decode.Busy, start)
 		r.decoded <- struct{}{}
+	}
+}
+
+// yield is what an encoder has lately made of one unit of a run's cost.
+type yield struct{ bytes, records float64 }
+
+// reserve sizes a run's buffers in one step. Growing them by append would leave
+// each outgrown array behind, held by its records and counted nowhere.
+func (d *decoder) reserve(r *run) {
+	const margin = 1.125
+	for i, yield := range d.yields {
+		out := &r.out[i]
+		if bytes := yield.bytes * float64(r.cost); float64(cap(out.Bytes)) < bytes {
+			out.Bytes = make([]byte, 0, int(min(bytes*margin, maxReserve)))
+		}
+		if records := yield.records * float64(r.cost); float64(cap(out.Records)) < records {
+			out.Records = make([]change.Record, 0, int(min(records*margin, maxReserve/rowCost)))
+		}
+	}
+}
+
+// maxReserve limits what a wrong guess can cost.
+const maxReserve = 4 << 20
+
+func (d *decoder) learn(r *run) {
+	for i := range d.yields {
+		if r.cost > 0 {
+			d.yields[i] = yield{float64(len(r.out[i].Bytes)) / float64(r.cost), float64(len(r.out[i].Records)) / float64(r.cost)}
+		}
 	}
 }
 

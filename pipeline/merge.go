@@ -172,6 +172,7 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	r := p.run
 	r.txs = append(r.txs, change.Transaction{Position: p.at.Position, End: p.at.Position.Offset, Time: time.Now()})
 	r.raw = append(append(r.raw, chunk.Rows...), chunk.Expected...)
+	r.cost = w.Cost(len(r.raw), chunk.Count+chunk.Wanted)
 	p.addStep(step{
 		kind: chunkStep, skip: ^destinations, binding: &binding{projection: w.projection},
 		end: len(chunk.Rows), changed: w.changed,
