@@ -68,8 +68,6 @@ func (w *workspace) keep(grown []byte) []byte {
 	return added
 }
 
-func (w *workspace) text(s string) connect.Value { return connect.Data(w.keep(append(w.bytes, s...))) }
-
 // convert sets the absent value to from.
 func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) {
 	if to.State = from.State; from.State != change.Present {
