@@ -61,7 +61,8 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	return nil
 }
 
-// configFiles skips hidden files, as editors and Kubernetes leave them in folders.
+// configFiles skips what editors and Kubernetes keep in such folders: hidden files
+// and the schema.
 func configFiles(path string) (files []string, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, nil //nolint:nilerr // LoadConfig says what is wrong with it
@@ -72,7 +73,8 @@ func configFiles(path string) (files []string, err error) {
 	}
 	for _, entry := range entries {
 		extension := strings.ToLower(filepath.Ext(entry.Name()))
-		if !entry.IsDir() && entry.Name()[0] != '.' && slices.Contains([]string{".yaml", ".yml", ".json"}, extension) {
+		stray := entry.IsDir() || entry.Name()[0] == '.' || strings.HasSuffix(entry.Name(), ".schema.json")
+		if !stray && slices.Contains([]string{".yaml", ".yml", ".json"}, extension) {
 			files = append(files, filepath.Join(path, entry.Name()))
 		}
 	}

@@ -15,7 +15,8 @@ func TestStreamsLoad(t *testing.T) {
 		faults  []string // the start of each line
 	}{
 		"a folder with strays": {files: map[string]string{
-			"a.yaml": "name: a\n" + source + toKafka, "b.YML": "name: b\n" + source + toKafka, ".b.yaml": "x", "notes.txt": "x", "old.yaml/c.yaml": "x",
+			"a.yaml": "name: a\n" + source + toKafka, "b.YML": "name: b\n" + source + toKafka, ".b.yaml": "x",
+			"millrace.schema.json": "x", "notes.txt": "x", "old.yaml/c.yaml": "x",
 		}},
 		"an empty folder": {files: map[string]string{"notes.txt": ""}, faults: []string{".: the folder holds no"}},
 		"all faults at once": {

@@ -35,6 +35,7 @@ metadata:
   name: millrace
 spec:
   serviceName: millrace
+  podManagementPolicy: Parallel # so that a pod that is not ready can still be updated
   replicas: 1 # a second would take the streams from the first: see cluster.yaml
   selector:
     matchLabels: {app.kubernetes.io/name: millrace, app.kubernetes.io/instance: millrace}
