@@ -177,7 +177,8 @@ func (s *stream) checkRequest(ctx context.Context, request SnapshotRequest) erro
 		return err
 	}
 	for _, table := range tables {
-		if err := conn.Exec("SELECT 1 FROM " + source.QuoteTable(table) + " WHERE TRUE" + snapshot.And(request.Where) + " LIMIT 0"); err != nil {
+		trial := "SELECT 1 FROM " + source.QuoteTable(table) + " WHERE TRUE" + snapshot.And(request.Where) + " LIMIT 0"
+		if err := conn.Patient(func() error { return conn.Exec(trial) }); err != nil {
 			return fmt.Errorf("table %s: %w", table, err)
 		}
 	}
