@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 // whole. A link that has failed is closed and replaced, never used again.
 type link struct {
 	*sink
+	login  []kgo.Opt
 	client *kgo.Client
 	ctx    context.Context // the client's life
 	kill   context.CancelCauseFunc
@@ -31,7 +33,7 @@ type link struct {
 
 // open returns a link that has not connected yet.
 func (s *sink) open(options ...kgo.Opt) (*link, error) {
-	l := &link{sink: s}
+	l := &link{sink: s, login: s.SASL.login()}
 	l.ctx, l.kill = context.WithCancelCause(context.Background())
 	var err error
 	if l.client, err = l.newClient(options...); err != nil {
@@ -45,7 +47,7 @@ func (s *sink) open(options ...kgo.Opt) (*link, error) {
 func (l *link) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	seeds := l.seeds() // shuffled, so that one frozen broker cannot fail every attempt
 	rand.Shuffle(len(seeds), func(i, j int) { seeds[i], seeds[j] = seeds[j], seeds[i] })
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID("millrace"),
 		kgo.WithContext(l.ctx),
@@ -65,7 +67,7 @@ func (l *link) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.BrokerMaxWriteBytes(int32(max(l.MaxRecordSize, windowBytes) + 8*sinks.MiB)),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
-	}, options...)...)
+	}, l.login, options)...)
 	return client, sinks.Fatal(err)
 }
 
@@ -90,5 +92,10 @@ func (l *link) dial(ctx context.Context, network, address string) (net.Conn, err
 	if err != nil {
 		return nil, err
 	}
-	return meteredConn{conn, l}, nil
+	encrypted, err := l.encrypt(ctx, conn, address)
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return meteredConn{encrypted, l}, nil
 }

@@ -24,6 +24,7 @@ type SASL struct {
 	Token            string            `yaml:"token"`
 	TokenFile        string            `yaml:"token_file"`
 	TokenURL         string            `yaml:"token_url"`
+	TokenCAFile      string            `yaml:"token_ca_file"`
 	ClientID         string            `yaml:"client_id"`
 	ClientSecret     string            `yaml:"client_secret"`
 	ClientSecretFile string            `yaml:"client_secret_file"`
@@ -77,10 +78,13 @@ func (c *Config) validateSecurity() error {
 			secret("token", s.Token, s.TokenFile)
 			break
 		}
-		used = []string{"token_url", "client_id", "client_secret", "client_secret_file", "scope", "extensions"}
+		used = []string{"token_url", "token_ca_file", "client_id", "client_secret", "client_secret_file", "scope", "extensions"}
 		address, err := url.Parse(s.TokenURL)
 		require("token_url", err == nil && address.Scheme == "https" && address.Host != "" && address.User == nil,
 			"write https://HOST/PATH, and put the secret in client_secret")
+		if fault, ok := errors.AsType[*sinks.KeyError](sinks.TLS{CAFile: s.TokenCAFile}.Validate()); ok {
+			check("token_ca_file", fault.Err)
+		}
 		require("client_id", s.ClientID != "", "is missing")
 		secret("client_secret", s.ClientSecret, s.ClientSecretFile)
 	case saslAWS:
@@ -100,7 +104,7 @@ func (c *Config) validateSecurity() error {
 func (s *SASL) keys() (set []string) {
 	for key, value := range map[string]string{
 		"username": s.Username, "password": s.Password, "password_file": s.PasswordFile,
-		"token": s.Token, "token_file": s.TokenFile, "token_url": s.TokenURL, "scope": s.Scope,
+		"token": s.Token, "token_file": s.TokenFile, "token_url": s.TokenURL, "token_ca_file": s.TokenCAFile, "scope": s.Scope,
 		"client_id": s.ClientID, "client_secret": s.ClientSecret, "client_secret_file": s.ClientSecretFile,
 	} {
 		if value != "" {
