@@ -45,6 +45,7 @@ func (d *decoder) run(runs *conveyor) {
 		runs.recharge(r)
 		addSince(&d.stats.Decode.Busy, start)
 		r.decoded <- struct{}{}
+		runs.decoding.Done()
 	}
 }
 

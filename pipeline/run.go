@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"encoding/json"
+	"sync"
 	"unsafe"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -16,7 +17,8 @@ type run struct {
 	txs   []change.Transaction
 	raw   []byte
 	// cost estimates what raw will grow to, which depends on rows and columns too.
-	cost int
+	cost   int
+	hasDDL bool
 
 	// checkpoint passes this run and all before it.
 	checkpoint *change.Checkpoint
@@ -83,6 +85,7 @@ func (r *run) footprint() int64 {
 type conveyor struct {
 	undecoded chan *run
 	ordered   chan *run
+	decoding  sync.WaitGroup
 	// hungry has a sender while the store has nothing to do.
 	hungry chan struct{}
 
@@ -119,7 +122,16 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	c.undecoded <- r // the decoders never wait for anything else
+	// A run with DDL is decoded alone, so that encoders meet a table's definitions in order.
+	alone := r.hasDDL
+	if alone {
+		c.decoding.Wait()
+	}
+	c.decoding.Add(1)
+	c.undecoded <- r
+	if alone {
+		c.decoding.Wait()
+	}
 	return nil
 }
 

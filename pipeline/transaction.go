@@ -146,7 +146,7 @@ func (p *parser) emit(buffer *txBuffer) error {
 	p.addStep(step{kind: beginStep}, 0)
 	for _, statement := range buffer.statements {
 		p.addStep(step{kind: statementStep, statement: statement.Statement, origin: statement.origin}, 1)
-		p.run.cost += len(statement.SQL) + rowCost
+		p.run.cost, p.run.hasDDL = p.run.cost+len(statement.SQL)+rowCost, true
 	}
 	var rows uint64
 	err := buffer.replay(func(e entry, r io.Reader) error {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/millrace-cdc/millrace/connector"
@@ -19,7 +20,14 @@ const (
 	exitUsage  = 2
 )
 
+// gcPercent is lower than Go's 100. The heap is nearly all buffers that are reused,
+// so collections are rare, and room for as much garbage again would only be filled.
+const gcPercent = 25
+
 func main() {
+	if _, chosen := os.LookupEnv("GOGC"); !chosen {
+		debug.SetGCPercent(gcPercent)
+	}
 	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
