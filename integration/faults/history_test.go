@@ -3,6 +3,7 @@ package faults_test
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/millrace-cdc/millrace/integration/harness"
@@ -118,19 +119,21 @@ func TestTableIDsChangeOwners(t *testing.T) {
 		server := f.start(t)
 		r := newRig(t, server.MySQL).toFile()
 		r.CatchUp()
-		// A server numbers tables in the order in which it opens them.
-		var firstIDs []string
-		for id, table := range tables {
+		// A server numbers a table each time it opens it, and counts anew after a restart.
+		var ids [][]string
+		for _, table := range tables {
 			server.Kill()
 			server.Restart(t)
 			r.use(server.MySQL)
-			r.sql.Exec(inserts(table, id, id+1))
+			for id := range 30 {
+				r.sql.Exec("FLUSH LOCAL TABLES " + table + "; " + inserts(table, id, id+1))
+			}
 			file, _ := r.sql.BinlogEnd()
 			events := fmt.Sprint(r.sql.Rows("SHOW BINLOG EVENTS IN ?", file))
-			firstIDs = append(firstIDs, regexp.MustCompile(`table_id: \d+`).FindString(events))
+			ids = append(ids, regexp.MustCompile(`table_id: \d+`).FindAllString(events, -1))
 		}
-		if firstIDs[0] == "" || firstIDs[0] != firstIDs[1] {
-			t.Fatalf("the tables got %q, so this tests nothing", firstIDs)
+		if !slices.ContainsFunc(ids[0], func(id string) bool { return slices.Contains(ids[1], id) }) {
+			t.Fatalf("the tables got %q, so this tests nothing", ids)
 		}
 		r.finish()
 	})

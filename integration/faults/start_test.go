@@ -25,7 +25,7 @@ func (r *rig) executed() string {
 	if r.server.Version == harness.MariaDB {
 		return r.sql.Value("SELECT @@gtid_binlog_pos")
 	}
-	return r.sql.Value("SELECT @@gtid_executed")
+	return r.sql.Value("SELECT @@global.gtid_executed")
 }
 
 // schemaFile returns the path of mysqldump --no-data of the database as it is now.
