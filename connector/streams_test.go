@@ -20,7 +20,7 @@ func TestStreamsLoad(t *testing.T) {
 		}},
 		"an empty folder": {files: map[string]string{"notes.txt": ""}, faults: []string{".: the folder holds no"}},
 		"all faults at once": {
-			files:  map[string]string{"a.yaml": "name: a\nnmae: x\n" + source + toKafka, "b.yaml": "name: A\nhttp: x\n" + source + toKafka},
+			files:  map[string]string{"a.yaml": "name: a\nstray: x\n" + source + toKafka, "b.yaml": "name: A\nhttp: x\n" + source + toKafka},
 			faults: []string{"a.yaml:2: unknown", "b.yaml:2: http: ", `b.yaml: name: shares the name "a" with a.yaml`},
 		},
 		"one name twice": {

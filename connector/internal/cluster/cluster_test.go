@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,9 +19,9 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-func newBroker(t *testing.T) (*kfake.Cluster, *kafka.Config) {
+func newBroker(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, *kafka.Config) {
 	t.Parallel()
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1))
+	broker, err := kfake.NewCluster(append(options, kfake.NumBrokers(1))...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,7 +132,9 @@ func TestStreamWaitsForItsStateTopic(t *testing.T) {
 	guards := make(chan Guard, 100)
 	idle, trouble := troubles()
 	join(t, Stream{Name: "shop", Sink: sink, Run: holding(guards), Idle: idle})
-	receive(t, trouble)
+	if err := receive(t, trouble); !strings.Contains(err.Error(), "create_topics is off") {
+		t.Errorf("the status says %v", err)
+	}
 
 	client, err := kgo.NewClient(kgo.SeedBrokers(sink.Brokers...))
 	if err != nil {
@@ -142,4 +145,14 @@ func TestStreamWaitsForItsStateTopic(t *testing.T) {
 		t.Fatal(err)
 	}
 	receive(t, guards)
+}
+
+func TestWorkerLogsInAsItsSinkDoes(t *testing.T) {
+	_, sink := newBroker(t, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "millrace", "secret"))
+	sink.SASL = kafka.SASL{Mechanism: "scram-sha-512", Username: "millrace", Password: "secret"}
+	guards := make(chan Guard, 100)
+	join(t, Stream{Name: "shop", Sink: sink, Run: holding(guards)})
+	if err := receive(t, guards)(t.Context(), func(context.Context) error { return nil }); err != nil {
+		t.Error(err)
+	}
 }
