@@ -155,27 +155,8 @@ func (c *Config) Validate() error {
 		check("state_topic", routing.CheckName(c.StateTopic))
 	}
 
-	template, err := routing.ParseTemplate(c.Topic, "stream")
-	check("topic", err)
-	if err == nil {
-		if c.Tombstones {
-			check("tombstones", c.checkKeysDistinct(template))
-		}
-		if compacts(c.TopicConfig[cleanupPolicy]) {
-			check("topic_config", c.checkKeysDistinct(template))
-			require("ddl", c.DDL != ddlInline, "a compacted topic takes no DDL messages, which have no key: use ddl: topic")
-		}
-	}
-	return errors.Join(append(faults, c.validateSecurity(), c.Encoding.Validate())...)
-}
-
-// checkKeysDistinct fails if equal keys of two tables can meet on one topic,
-// where compaction would take either row for the other.
-func (c *Config) checkKeysDistinct(template *routing.Template) error {
-	if (template.HasDatabase() || c.KeyIncludes("database")) && (template.HasTable() || c.KeyIncludes("table")) {
-		return nil
-	}
-	return errors.New("tables share a topic, so compaction would let one table's row erase another's: set key_include: [database, table]")
+	_, err := c.newLayout("stream", c.StateTopic)
+	return errors.Join(append(faults, err, c.Encoding.Validate())...)
 }
 
 // seeds returns Brokers, whose entries may themselves be lists with commas.

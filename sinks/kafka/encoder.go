@@ -1,77 +1,86 @@
 package kafka
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
+	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 )
-
-// cachedTables bounds an encoder's cache, which DDL would otherwise fill with
-// tables that are gone.
-const cachedTables = 1 << 15
 
 // encoder gives the records of a format their routes.
 type encoder struct {
 	*sink
 	format change.Encoder
 	limits *limits // nil unless columns may be omitted
+	tables format.Cache[encoderFunc]
+}
 
-	topics    map[*change.Table]string
-	lastTable *change.Table
-	lastTopic string
+// encoderFunc is a function that is a change.Encoder.
+type encoderFunc func(*change.Event, *change.Buffer) error
+
+func (f encoderFunc) Encode(e *change.Event, out *change.Buffer) error { return f(e, out) }
+
+func newEncoder(s *sink, limits *limits) *encoder {
+	c := &encoder{sink: s, format: s.NewEncoder(s.env), limits: limits}
+	c.tables = format.NewCache(func(table *change.Table) *encoderFunc {
+		encode, err := c.forTable(table)
+		if err != nil {
+			encode = func(*change.Event, *change.Buffer) error { return err }
+		}
+		return &encode
+	})
+	return c
 }
 
 // Encode implements change.Encoder.
 func (c *encoder) Encode(e *change.Event, out *change.Buffer) error {
-	if e.Op == change.DDL {
+	switch {
+	case !c.passes[e.Op]:
+		return nil
+	case e.Op == change.DDL:
 		return c.encodeDDL(e, out)
 	}
-	if e.Table == nil {
-		return nil
+	return c.tables.Get(e.Table).Encode(e, out)
+}
+
+func (c *encoder) forTable(table *change.Table) (encoderFunc, error) {
+	if c.outboxTables.Has(table.TableName) {
+		events, err := outbox.NewEncoder(&c.outbox, table)
+		if err != nil {
+			return nil, err
+		}
+		return events.Encode, nil
 	}
-	records, bytes := len(out.Records), len(out.Bytes)
-	if err := c.format.Encode(e, out); err != nil {
-		return err
+	if c.Tombstones {
+		if err := c.router.CheckKeys(table.TableName); err != nil {
+			return nil, fmt.Errorf("tombstones for table %s: %w", table, err)
+		}
 	}
-	topic := c.topicOf(e.Table)
+	plan, err := c.router.Plan(table)
+	if err != nil {
+		return nil, err
+	}
+	rows := c.format
 	if c.limits != nil {
-		if err := c.omitColumns(e, topic, out, records, bytes); err != nil {
+		rows = encoderFunc(func(e *change.Event, out *change.Buffer) error { return c.encodeToFit(e, plan.Topic, out) })
+	}
+	return func(e *change.Event, out *change.Buffer) error { return plan.Encode(e, out, rows) }, nil
+}
+
+func (c *encoder) encodeDDL(e *change.Event, out *change.Buffer) (err error) {
+	var tables []change.TableName
+	for _, changed := range e.Statement.Changes {
+		tables = append(tables, changed.Name)
+	}
+	routes := c.ddlRoutes(e.Statement.Target, tables...)
+	if e.Statement.Kind == change.TruncateTable {
+		if e, err = c.truncation(e); err != nil {
 			return err
 		}
-	}
-	for i := records; i < len(out.Records); i++ {
-		r := &out.Records[i]
-		r.Route = change.Route{Topic: topic, Hash: routing.Hash(r.Key)}
-	}
-	return nil
-}
-
-func (c *encoder) topicOf(table *change.Table) string {
-	if table != c.lastTable {
-		topic, cached := c.topics[table]
-		if !cached {
-			if len(c.topics) == cachedTables {
-				clear(c.topics)
-			}
-			topic = c.template.Topic(table.TableName)
-			c.topics[table] = topic
-		}
-		c.lastTable, c.lastTopic = table, topic
-	}
-	return c.lastTopic
-}
-
-func (c *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
-	tables := make([]change.TableName, len(e.Statement.Changes))
-	for i, changed := range e.Statement.Changes {
-		tables[i] = changed.Name
-	}
-	if len(tables) == 0 {
-		tables = append(tables, e.Statement.Target)
-	}
-	routes := c.ddlRoutes(tables...)
-	if len(routes) == 0 {
+	} else if len(routes) == 0 {
 		return nil
 	}
 	first := len(out.Records)
@@ -80,31 +89,54 @@ func (c *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	}
 	messages := slices.Clone(out.Records[first:])
 	out.Records = out.Records[:first]
-	for _, route := range routes {
-		for _, message := range messages {
-			message.Route = route
+	for _, message := range messages {
+		if message.Route.Topic != "" { // the format has put it among its table's rows
+			out.Records = append(out.Records, message)
+			continue
+		}
+		for _, message.Route = range routes {
 			out.Records = append(out.Records, message)
 		}
 	}
 	return nil
 }
 
-// ddlRoutes returns where a statement about the given tables or databases goes.
-func (s *sink) ddlRoutes(tables ...change.TableName) []change.Route {
-	switch s.DDL {
-	case ddlNone:
+// truncation returns a TRUNCATE with its tables as their rows show them, because
+// a format may send it as one of those rows.
+func (c *encoder) truncation(e *change.Event) (*change.Event, error) {
+	event, statement := *e, *e.Statement
+	event.Statement, statement.Changes = &statement, nil
+	for _, changed := range e.Statement.Changes {
+		if c.outboxTables.Has(changed.Name) {
+			continue
+		}
+		if changed.New != nil {
+			plan, err := c.router.Plan(changed.New)
+			if err != nil {
+				return nil, err
+			}
+			changed.New = plan.Table
+		}
+		statement.Changes = append(statement.Changes, changed)
+	}
+	return &event, nil
+}
+
+// ddlRoutes returns where a statement goes that names target and changes tables.
+func (s *sink) ddlRoutes(target change.TableName, tables ...change.TableName) []change.Route {
+	switch {
+	case s.DDL == ddlNone:
 		return nil
-	case ddlTopic:
-		return []change.Route{{Topic: s.ddlTopic}}
+	case s.DDL == ddlTopic:
+		return []change.Route{{Topic: s.ddlTemplate.Topic(target), Hash: s.router.DDLHash(target)}}
+	case len(tables) == 0 || target.Name == "" && s.router.Partitioner != routing.Java:
+		tables = []change.TableName{target}
 	}
 	var routes []change.Route
 	seen := map[string]bool{}
 	for _, table := range tables {
-		if table.Name == "" && s.template.HasTable() { // a database has no topic
-			continue
-		}
-		if topic := s.template.Topic(table); !seen[topic] {
-			seen[topic], routes = true, append(routes, change.Route{Topic: topic, Broadcast: true})
+		if route, ok := s.router.InlineDDL(table); ok && !seen[route.Topic] && !s.outboxTables.Has(table) {
+			seen[route.Topic], routes = true, append(routes, route)
 		}
 	}
 	return routes

@@ -14,10 +14,14 @@ import (
 // alwaysFits is a size that no topic worth asking about refuses.
 const alwaysFits = 512
 
-// omitColumns encodes e again with fewer columns, largest first, until its
-// records fit. They begin at the given lengths of out. Key columns stay, and if
-// the rest is not enough, the sender refuses what remains.
-func (c *encoder) omitColumns(e *change.Event, topic string, out *change.Buffer, records, bytes int) error {
+// encodeToFit encodes e, and again with fewer columns, largest first, until its
+// records fit. Key columns stay, and if the rest is not enough, the sender refuses
+// what remains.
+func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer) error {
+	records, bytes := len(out.Records), len(out.Bytes)
+	if err := c.format.Encode(e, out); err != nil {
+		return err
+	}
 	size := largest(out.Records[records:])
 	if size <= alwaysFits {
 		return nil

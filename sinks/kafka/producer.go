@@ -28,6 +28,8 @@ var codecs = map[string]kgo.CompressionCodec{
 type producer struct {
 	*link
 	topics map[string]*topic // by route
+	// distinct holds the tables whose keys are known to be fit for compaction.
+	distinct map[change.TableName]bool
 	// batchLimits holds an int32 for each topic. The client reads it.
 	batchLimits sync.Map
 	// wasWritten reports whether a topic is known to hold records of ours, and
@@ -56,6 +58,7 @@ func (e *produceError) Unwrap() error { return e.err }
 func (s *sink) newProducer(options ...kgo.Opt) (*producer, error) {
 	p := &producer{
 		topics:       map[string]*topic{},
+		distinct:     map[change.TableName]bool{},
 		wasWritten:   func(string) bool { return false },
 		acknowledged: func([]kgo.Record) error { return nil },
 	}

@@ -47,7 +47,10 @@ func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
 
 // Topic finds the topic of a table.
 func (r *Reader) Topic(ctx context.Context, table change.TableName) (found TableTopic, err error) {
-	route := r.sink.template.Topic(table)
+	if r.sink.outboxTables.Has(table) {
+		return found, nil
+	}
+	route := r.sink.topicOf(table)
 	err = r.sink.once(ctx, func(l *link) error {
 		located, err := l.locate(route)
 		if err != nil {

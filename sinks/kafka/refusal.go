@@ -30,10 +30,17 @@ func (p *producer) screen(records []change.Record) error {
 	var refused *sinks.RefusedError
 	var t *topic
 	var route string
+	var table change.TableName
 	for i := range records {
 		r := &records[i]
 		if t == nil || r.Route.Topic != route {
 			route, t = r.Route.Topic, p.topics[r.Route.Topic]
+		}
+		if t != nil && t.compacted && r.Op != change.DDL && r.Table != table {
+			table = r.Table
+			if err := p.checkCompaction(t, table); err != nil {
+				return err
+			}
 		}
 		oversize, objection := p.objection(t, r)
 		if objection == nil {
@@ -52,6 +59,18 @@ func (p *producer) screen(records []change.Record) error {
 		return nil
 	}
 	return refused
+}
+
+// checkCompaction fails if a compacted topic could take another table's row for one of table's.
+func (p *producer) checkCompaction(t *topic, table change.TableName) error {
+	if p.distinct[table] {
+		return nil
+	}
+	if err := p.router.CheckKeys(table); err != nil && !p.outboxTables.Has(table) {
+		return sinks.Fatal(fmt.Errorf("topic %s is compacted: %w", t.name, err))
+	}
+	p.distinct[table] = true
+	return nil
 }
 
 func (s *sink) objection(t *topic, r *change.Record) (oversize bool, err error) {

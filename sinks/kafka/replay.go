@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -15,7 +16,7 @@ import (
 type Replayer struct {
 	sink     *sink
 	producer *producer
-	topics   map[change.TableName]string
+	tables   map[change.TableName]func(key []byte) change.Route
 }
 
 // NewReplayer returns a Replayer that has not connected yet. Of env it uses
@@ -25,15 +26,19 @@ func (c *Config) NewReplayer(env sinks.Env) (*Replayer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Replayer{sink: sink, topics: map[change.TableName]string{}}, nil
+	return &Replayer{sink: sink, tables: map[change.TableName]func([]byte) change.Route{}}, nil
 }
 
 // Send returns nil when Kafka has all the records. It makes one attempt, and after
 // an error some of them may have arrived. Records without a Route, as those of a
-// file sink are, are routed by Table and Key.
+// file sink are, are filtered and routed by Op, Table and Key; it is an error if
+// that takes more.
 func (r *Replayer) Send(ctx context.Context, records []change.Record) error {
-	routed := r.route(records)
-	err := r.try(ctx, routed)
+	routed, err := r.route(records)
+	if err != nil {
+		return err
+	}
+	err = r.try(ctx, routed)
 	if errors.Is(err, errTopicChanged) { // found before anything was written
 		err = r.try(ctx, routed)
 	}
@@ -65,26 +70,40 @@ func (r *Replayer) try(ctx context.Context, records []change.Record) error {
 	return err
 }
 
-func (r *Replayer) route(records []change.Record) []change.Record {
+func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 	routed := make([]change.Record, 0, len(records))
 	for _, record := range records {
 		switch {
 		case record.Op == change.Begin || record.Op == change.Commit:
 		case record.Route.Topic != "":
 			routed = append(routed, record)
+		case !r.sink.passes[record.Op]:
 		case record.Op == change.DDL:
 			for _, record.Route = range r.sink.ddlRoutes(record.Table) {
 				routed = append(routed, record)
 			}
 		default:
-			if r.topics[record.Table] == "" {
-				r.topics[record.Table] = r.sink.template.Topic(record.Table)
+			place, err := r.placer(record.Table)
+			if err != nil {
+				return nil, fmt.Errorf("cannot replay table %s: %w. Use millrace snapshot to send its rows again", record.Table, err)
 			}
-			record.Route = change.Route{Topic: r.topics[record.Table], Hash: routing.Hash(record.Key)}
+			record.Route = place(record.Key)
 			routed = append(routed, record)
 		}
 	}
-	return routed
+	return routed, nil
+}
+
+func (r *Replayer) placer(table change.TableName) (place func(key []byte) change.Route, err error) {
+	if place = r.tables[table]; place != nil {
+		return place, nil
+	}
+	if r.sink.outboxTables.Has(table) {
+		return nil, routing.ErrNeedsRow
+	}
+	place, err = r.sink.router.ByRecordKey(table)
+	r.tables[table] = place
+	return place, err
 }
 
 // Close lets go of the connections.

@@ -62,9 +62,7 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 }
 
 // NewEncoder implements sinks.Sender.
-func (s *KafkaSender) NewEncoder() change.Encoder {
-	return &encoder{sink: s.sink, format: s.sink.NewEncoder(s.sink.env), limits: s.limits, topics: map[*change.Table]string{}}
-}
+func (s *KafkaSender) NewEncoder() change.Encoder { return newEncoder(s.sink, s.limits) }
 
 // Flush waits until the fallback is empty.
 func (s *KafkaSender) Flush(ctx context.Context) error { return s.fallback.flush(ctx) }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"slices"
 
-	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 )
@@ -16,8 +16,7 @@ type sink struct {
 	Config
 	env sinks.Env
 
-	template        *routing.Template
-	ddlTopic        string
+	*layout
 	stateTopic      string
 	transactionalID string
 }
@@ -35,33 +34,16 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	if len(s.stateTopic) > routing.MaxName {
 		s.stateTopic = routing.Alternative(s.stateTopic)
 	}
-	ddl, err := routing.ParseTemplate("{name}.ddl", env.Stream)
-	if err != nil {
+	var err error
+	if s.layout, err = c.newLayout(env.Stream, s.stateTopic); err != nil {
 		return nil, err
 	}
-	s.ddlTopic = ddl.Topic(change.TableName{})
-	if s.template, err = routing.ParseTemplate(c.Topic, env.Stream, s.ddlTopic, s.stateTopic); err != nil {
-		return nil, err
-	}
-	if routing.Collide(s.stateTopic, s.ddlTopic) || routing.Collide(s.stateTopic, s.fixedTopic()) {
+	s.env.Topic = s.topicOf
+	holdsState := func(topic string) bool { return routing.Collide(topic, s.stateTopic) }
+	if holdsState(s.ddlTopic) || slices.ContainsFunc(s.fixedTopics, holdsState) {
 		return nil, &sinks.KeyError{Key: "state_topic", Err: fmt.Errorf("%s would hold messages too: give the state a topic of its own", s.stateTopic)}
 	}
 	return s, nil
 }
 
 func (s *sink) transactional() bool { return s.Delivery == exactlyOnce }
-
-// fixedTopic returns the topic of all tables, or "" if they have several.
-func (s *sink) fixedTopic() string {
-	if !s.template.Fixed() {
-		return ""
-	}
-	return s.template.Topic(change.TableName{})
-}
-
-// onlyDDL reports whether topic holds DDL messages and no rows.
-func (s *sink) onlyDDL(topic string) bool { return topic == s.ddlTopic && topic != s.fixedTopic() }
-
-// mayBeRenamed reports whether topic gives way to an existing one that it
-// collides with. A name that the user spelled out does not.
-func (s *sink) mayBeRenamed(topic string) bool { return !s.template.Fixed() && topic != s.ddlTopic }

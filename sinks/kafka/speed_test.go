@@ -7,26 +7,31 @@ import (
 	"testing"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
-	"github.com/millrace-cdc/millrace/sinks"
 )
 
 func TestEncoderAllocatesNothingPerRow(t *testing.T) {
-	sender, err := validConfig().NewSender(sinks.Env{Stream: "s"})
-	must(t, err)
-	encoder, tx := sender.NewEncoder(), &change.Transaction{Position: position(1)}
-	events := []*change.Event{
-		{Op: change.Insert, Tx: tx, Table: orders, After: row(1, "note")},
-		{Op: change.Delete, Tx: tx, Table: table("shop", "größe"), Before: row(2, "note")},
+	events := []change.Event{
+		insertion(orders, 1, "note"), update(row(1, "a"), row(1, "b")), outboxEvent("order", "{}"),
+		{Op: change.Delete, Table: table("shop", "größe"), Before: row(2, "note")},
 	}
-	var out change.Buffer
-	allocations := testing.AllocsPerRun(100, func() {
-		out.Reset()
-		for _, e := range events {
-			must(t, encoder.Encode(e, &out))
+	for i := range events {
+		events[i].Tx = &change.Transaction{Position: position(1)}
+	}
+	for partitioner := range partitioners {
+		encoder := encoderFor(t, func(c *Config) {
+			c.Partitioner, c.Outbox.Tables = partitioner, patterns("*.outbox")
+			c.Routes = []Route{{Tables: patterns("shop.orders"), Key: []string{"title"}, Partitioning: byNote()}}
+		})
+		var out change.Buffer
+		allocations := testing.AllocsPerRun(100, func() {
+			out.Reset()
+			for i := range events {
+				must(t, encoder.Encode(&events[i], &out))
+			}
+		})
+		if allocations > 0 {
+			t.Errorf("%s: the rows took %v allocations", partitioner, allocations)
 		}
-	})
-	if allocations > 0 {
-		t.Errorf("two rows took %v allocations", allocations)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
-	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 )
 
@@ -123,9 +122,6 @@ func (p *producer) learn(routes []string) error {
 		shape := p.shape(described[name])
 		if old := p.topics[route]; old != nil && old.topicShape != shape {
 			return fmt.Errorf("%w: %s", errTopicChanged, name)
-		}
-		if err := p.checkKeysDistinct(p.template); err != nil && shape.compacted && !p.onlyDDL(name) {
-			return sinks.Fatal(fmt.Errorf("topic %s is compacted: %w", name, err))
 		}
 		p.register(route, shape)
 	}

@@ -15,7 +15,7 @@ const standard = "{name}.{database}.{table}"
 
 func parse(t testing.TB, text string) *Template {
 	t.Helper()
-	template, err := ParseTemplate(text, "s", "s.ddl")
+	template, err := Naming{Stream: "s", Reserved: []string{"s.ddl"}}.Parse(text)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,7 +43,7 @@ func TestTopic(t *testing.T) {
 
 func TestBadTemplates(t *testing.T) {
 	for _, text := range []string{"", "..", "my topic", "{db}", "{table", "{database}{table}", strings.Repeat("x", 250)} {
-		if _, err := ParseTemplate(text, "s"); err == nil {
+		if _, err := (Naming{Stream: "s"}).Parse(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
 	}
@@ -71,7 +71,7 @@ func FuzzTemplate(f *testing.F) {
 	f.Add(standard, "shop", "a.b", "größe")
 	f.Add("{table}_{database}", "é", "\xff", "_")
 	f.Fuzz(func(t *testing.T, text, stream, database, table string) {
-		template, err := ParseTemplate(text, stream)
+		template, err := Naming{Stream: stream}.Parse(text)
 		if err != nil || strings.Trim(stream, ".") == "" || database == "" || table == "" {
 			return
 		}

@@ -1,10 +1,7 @@
-// Package routing decides which topic and partition a record belongs to.
+// Package routing decides which topic, key and partition a record gets.
 package routing
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,35 +11,37 @@ import (
 )
 
 const (
-	// MaxName is the length of the longest topic name that Kafka takes.
-	MaxName = 249
-	// hashBytes keeps the chance of any clash among 10,000 tables under 1 in 20,000,
-	// even if escaping leaves nothing else of their names.
-	hashBytes = 5
-
 	stream   = "{name}"
 	database = "{database}"
 	table    = "{table}"
+	route    = "{route}"
 )
 
 var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
 
-// Template turns table names into topic names. Two tables get the same topic
-// only if they differ in nothing that the template mentions.
+// Template turns table names into topic names. In the Distinct style and without
+// rewrites, two tables get the same topic only if they differ in nothing that the
+// template mentions.
 //
 // A name depends on its table alone, never on which others exist, so it is the
 // same on every machine and in every run.
 type Template struct {
+	naming Naming
 	// The name is literals[0], fields[0], literals[1] and so on.
 	literals, fields []string
-	reserved         []string
 }
 
-// ParseTemplate reads a text with the placeholders {name}, {database} and {table}.
-// No table will get a topic that is, or collides with, a reserved one.
-func ParseTemplate(text, streamName string, reserved ...string) (*Template, error) {
+// Parse reads a text with the placeholders {name}, {database} and {table}.
+func (n Naming) Parse(text string) (*Template, error) { return n.parse(text, database, table) }
+
+// ParseEvents is Parse with {route} too, which EventTopic fills.
+func (n Naming) ParseEvents(text string) (*Template, error) {
+	return n.parse(text, database, table, route)
+}
+
+func (n Naming) parse(text string, known ...string) (*Template, error) {
 	text = strings.TrimSpace(text)
-	t := &Template{literals: []string{""}, reserved: reserved}
+	t := &Template{naming: n, literals: []string{""}}
 	if err := CheckName(placeholder.ReplaceAllString(text, "x")); err != nil {
 		return nil, err
 	}
@@ -50,106 +49,100 @@ func ParseTemplate(text, streamName string, reserved ...string) (*Template, erro
 	for i, field := range placeholder.FindAllString(text, -1) {
 		last := &t.literals[len(t.literals)-1]
 		*last += literals[i]
-		switch folded := strings.ToLower(strings.ReplaceAll(field, " ", "")); folded {
-		case stream:
-			*last += escapeKeepingDots(streamName)
-		case database, table:
-			if len(t.fields) > 0 && *last == "" {
-				return nil, errors.New("put a dot between {database} and {table}, or different tables would share a topic")
-			}
-			t.fields, t.literals = append(t.fields, folded), append(t.literals, "")
+		switch folded := strings.ToLower(strings.ReplaceAll(field, " ", "")); {
+		case folded == stream:
+			*last += escapeKeepingDots(n.Stream)
+		case !slices.Contains(known, folded):
+			return nil, fmt.Errorf("unknown placeholder %.40s: use one of %s, %s", field, stream, strings.Join(known, ", "))
+		case len(t.fields) > 0 && *last == "" && n.Style == Distinct:
+			return nil, fmt.Errorf("put a dot between %s and %s, or different tables would share a topic", t.fields[len(t.fields)-1], folded)
 		default:
-			return nil, fmt.Errorf("unknown placeholder %.40s: use %s, %s or %s", field, stream, database, table)
+			t.fields, t.literals = append(t.fields, folded), append(t.literals, "")
 		}
 	}
 	t.literals[len(t.literals)-1] += literals[len(literals)-1]
 	return t, nil
 }
 
-// HasDatabase reports whether tables of different databases get different topics.
+// HasDatabase reports whether the template mentions the table's database.
 func (t *Template) HasDatabase() bool { return slices.Contains(t.fields, database) }
 
-// HasTable reports whether tables of different names get different topics.
+// HasTable reports whether the template mentions the table's name.
 func (t *Template) HasTable() bool { return slices.Contains(t.fields, table) }
 
-// Fixed reports whether all tables get one topic.
-func (t *Template) Fixed() bool { return len(t.fields) == 0 }
+// HasRoute reports whether the template mentions an event's route.
+func (t *Template) HasRoute() bool { return slices.Contains(t.fields, route) }
+
+// Fixed returns the topic of all tables, or "" if they have several.
+func (t *Template) Fixed() string {
+	if len(t.fields) > 0 {
+		return ""
+	}
+	return t.Topic(change.TableName{})
+}
 
 // Topic returns the topic of a table.
-func (t *Template) Topic(name change.TableName) string {
+func (t *Template) Topic(name change.TableName) string { return t.EventTopic(name, "") }
+
+// EventTopic returns the topic of an event in an outbox table. Whoever can write a
+// row chooses the value, so it never leads to a name that begins with an
+// underscore, as the topics of Kafka itself and of other streams' states do.
+func (t *Template) EventTopic(name change.TableName, value string) string {
+	topic := t.naming.rewrite(t.expand(name, value))
+	if len(topic) > MaxName && t.naming.Style != Distinct {
+		topic = topic[:MaxName]
+	}
+	if CheckName(topic) != nil {
+		topic = Alternative(topic)
+	}
+	reserved := slices.ContainsFunc(t.naming.Reserved, func(other string) bool { return Collide(topic, other) })
+	if reserved && len(t.fields) > 0 || t.HasRoute() && topic[0] == '_' {
+		return Alternative(topic)
+	}
+	return topic
+}
+
+func (t *Template) expand(name change.TableName, value string) string {
 	topic := t.literals[0]
 	for i, field := range t.fields {
 		text, separator := name.Name, t.literals[i+1]
 		if field == database {
 			text = name.Database
 		}
-		part := Escape(text)
+		part := t.naming.Style.escape(text)
+		if field == route {
+			text, part = value, t.naming.Style.escapeValue(value)
+		}
 		// The first separator must be where this field ends, or a_b.c and a.b_c
 		// would both be a_b_c under {database}_{table}.
-		if i+1 < len(t.fields) && part == text && strings.Index(part+separator, separator) < len(part) {
+		if t.naming.Style == Distinct && i+1 < len(t.fields) && part == text && strings.Index(part+separator, separator) < len(part) {
 			part += suffix(text)
 		}
 		topic += part + separator
 	}
-	taken := !t.Fixed() && slices.ContainsFunc(t.reserved, func(other string) bool { return Collide(topic, other) })
-	if taken || len(topic) > MaxName {
-		return Alternative(topic)
+	if t.naming.Style == Canal {
+		return strings.ReplaceAll(topic, ".", "_")
 	}
 	return topic
 }
 
-// Alternative returns the name to use for a topic that cannot have its own: as
-// much of it as fits, and a hash of all of it.
-func Alternative(topic string) string {
-	hash := suffix(topic)
-	return topic[:min(len(topic), MaxName-len(hash))] + hash
+// shows reports which of a table's names its topic still holds after the rewrites.
+func (t *Template) shows(name change.TableName) (hasDatabase, hasTable bool) {
+	plain := t.expand(name, "")
+	topic := t.naming.rewrite(plain)
+	holds := func(text string) bool { return topic == plain || strings.Contains(topic, t.naming.Style.escape(text)) }
+	return t.HasDatabase() && holds(name.Database), t.HasTable() && holds(name.Name)
 }
 
-// Collide reports whether Kafka refuses to hold both topics. It does not tell
-// dots from underscores.
-func Collide(a, b string) bool {
-	return strings.ReplaceAll(a, ".", "_") == strings.ReplaceAll(b, ".", "_")
-}
-
-// Escape makes text one dotless part of a topic name. Dots and the characters
-// that Kafka forbids become underscores, and then a hash of text follows.
-func Escape(text string) string {
-	return escape(text, func(r rune) bool { return r != '.' && legal(r) })
-}
-
-func escapeKeepingDots(text string) string { return escape(text, legal) }
-
-func escape(text string, keep func(rune) bool) string {
-	escaped := strings.Map(func(r rune) rune {
-		if keep(r) {
-			return r
-		}
-		return '_'
-	}, text)
-	if escaped == text {
-		return text
+// overlaps reports whether two templates plainly lead to one topic: they are the
+// same, or t is a fixed name of the other's form.
+func (t *Template) overlaps(other *Template) bool {
+	if len(t.fields) > 0 {
+		return slices.Equal(t.fields, other.fields) && slices.Equal(t.literals, other.literals)
 	}
-	return escaped + suffix(text)
-}
-
-func suffix(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return "-" + hex.EncodeToString(sum[:hashBytes])
-}
-
-func legal(r rune) bool {
-	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' || r == '-'
-}
-
-// CheckName returns why Kafka would refuse a topic name, or nil.
-func CheckName(topic string) error {
-	for _, r := range topic {
-		if !legal(r) {
-			return fmt.Errorf("a topic name cannot hold %q: use letters, digits, dots, underscores and hyphens", r)
-		}
+	quoted := make([]string, len(other.literals))
+	for i, literal := range other.literals {
+		quoted[i] = regexp.QuoteMeta(literal)
 	}
-	if topic == "" || topic == "." || topic == ".." || len(topic) > MaxName {
-		return fmt.Errorf("a topic name has 1 to %d characters and is not . or ..: choose another", MaxName)
-	}
-	return nil
+	return t.Fixed() == other.Fixed() || regexp.MustCompile("^"+strings.Join(quoted, "[^.]+")+"$").MatchString(t.literals[0])
 }

@@ -1,0 +1,158 @@
+package routing
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+)
+
+const (
+	// MaxName is the length of the longest topic name that Kafka takes.
+	MaxName = 249
+	// hashBytes keeps the chance of any clash among 10,000 tables under 1 in 20,000,
+	// even if escaping leaves nothing else of their names.
+	hashBytes = 5
+)
+
+// Naming is what all of a sink's templates share.
+type Naming struct {
+	Stream   string
+	Style    Style
+	Rewrites []Rewrite
+	// Reserved topics, and those that collide with them, are given to no table
+	// unless its template spells them out.
+	Reserved []string
+}
+
+// Style says how the names of databases and tables go into a topic's.
+type Style uint8
+
+// Values of Style.
+const (
+	Distinct Style = iota // see Escape
+	Plain                 // Debezium's: an underscore for what Kafka forbids
+	Canal                 // Plain in lower case, and an underscore for every dot
+)
+
+func (s Style) escape(text string) string {
+	switch s {
+	case Distinct:
+		return Escape(text)
+	case Canal:
+		text = strings.ToLower(text)
+	}
+	var escaped strings.Builder
+	for _, r := range text {
+		if legal(r) {
+			escaped.WriteRune(r)
+		} else {
+			escaped.WriteString("__"[:utf16.RuneLen(r)]) // one for each of Java's chars
+		}
+	}
+	return escaped.String()
+}
+
+// escapeValue keeps the dots of a value such as order.created.
+func (s Style) escapeValue(text string) string {
+	if text = cmp.Or(text, "_"); s == Distinct {
+		return escapeKeepingDots(text)
+	}
+	return s.escape(text)
+}
+
+// Rewrite renames the topics that an expression matches.
+type Rewrite struct {
+	from *regexp.Regexp
+	to   string // as regexp.Expand reads it
+}
+
+// ParseRewrite reads an expression for a whole name, and a name in which {1} is
+// its first group.
+func ParseRewrite(from, to string) (Rewrite, error) {
+	from, to = strings.TrimSpace(from), strings.TrimSpace(to)
+	if _, err := regexp.Compile(from); err != nil || from == "" {
+		return Rewrite{}, fmt.Errorf("from: %.100q is no regular expression in Go's syntax, which has no look-around", from)
+	}
+	whole, err := regexp.Compile("^(?:" + from + ")$")
+	if err != nil {
+		return Rewrite{}, fmt.Errorf("from: %w", err)
+	}
+	if err := CheckName(placeholder.ReplaceAllString(to, "x")); err != nil {
+		return Rewrite{}, fmt.Errorf("to, in which {1} is the first group: %w", err)
+	}
+	for _, field := range placeholder.FindAllString(to, -1) {
+		digits := field[1 : len(field)-1]
+		if group, err := strconv.Atoi(digits); err != nil || group < 0 || group > whole.NumSubexp() || strconv.Itoa(group) != digits {
+			return Rewrite{}, fmt.Errorf("to: %.40s is no group of the expression: use {0} to {%d}", field, whole.NumSubexp())
+		}
+	}
+	return Rewrite{whole, strings.ReplaceAll(to, "{", "${")}, nil
+}
+
+func (n Naming) rewrite(topic string) string {
+	for _, r := range n.Rewrites {
+		topic = r.from.ReplaceAllString(topic, r.to)
+	}
+	return topic
+}
+
+// Alternative returns the name to use for a topic that cannot have its own: as
+// much of it as fits, and a hash of all of it.
+func Alternative(topic string) string {
+	hash := suffix(topic)
+	return topic[:min(len(topic), MaxName-len(hash))] + hash
+}
+
+// Collide reports whether Kafka refuses to hold both topics. It does not tell
+// dots from underscores.
+func Collide(a, b string) bool {
+	return strings.ReplaceAll(a, ".", "_") == strings.ReplaceAll(b, ".", "_")
+}
+
+// Escape makes text one dotless part of a topic name. Dots and the characters
+// that Kafka forbids become underscores, and then a hash of text follows.
+func Escape(text string) string {
+	return escape(text, func(r rune) bool { return r != '.' && legal(r) })
+}
+
+func escapeKeepingDots(text string) string { return escape(text, legal) }
+
+func escape(text string, keep func(rune) bool) string {
+	escaped := strings.Map(func(r rune) rune {
+		if keep(r) {
+			return r
+		}
+		return '_'
+	}, text)
+	if escaped == text {
+		return text
+	}
+	return escaped + suffix(text)
+}
+
+func suffix(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "-" + hex.EncodeToString(sum[:hashBytes])
+}
+
+func legal(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' || r == '-'
+}
+
+// CheckName returns why Kafka would refuse a topic name, or nil.
+func CheckName(topic string) error {
+	for _, r := range topic {
+		if !legal(r) {
+			return fmt.Errorf("a topic name cannot hold %q: use letters, digits, dots, underscores and hyphens", r)
+		}
+	}
+	if topic == "" || topic == "." || topic == ".." || len(topic) > MaxName {
+		return fmt.Errorf("a topic name has 1 to %d characters and is not . or ..: choose another", MaxName)
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package routing
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Plan routes the rows of one table definition. It is for one goroutine.
+//
+// Under the Java partitioner, partitioning columns join the key. A key then
+// determines its partition, so its changes stay in order whatever is updated.
+// Canal's and Maxwell's consumers know their keys, which therefore stay as they
+// are. Either way, a row that moves is deleted from the partition that it leaves.
+type Plan struct {
+	// Table is the definition to hand to the format, with the key that the rules give it.
+	Table *change.Table
+	Topic string
+
+	hash    rowHash
+	reads   []int // the columns that hash may read
+	named   []int // those that the rules name, which the binlog must hold
+	movers  []int // partitioning columns of which the format knows nothing
+	merged  []change.Value
+	derived [2]change.Event
+}
+
+// Plan fails if the table lacks a column that its rules name.
+func (r *Router) Plan(table *change.Table) (*Plan, error) {
+	s := r.lookUp(table.TableName)
+	p := &Plan{Table: table, Topic: s.Topic.Topic(table.TableName)}
+	key, err := findColumns(table, s.Key, "a route's key")
+	if err != nil {
+		return nil, err
+	}
+	by, columns := s.Partitioning.By, []int(nil)
+	if by == ByColumns {
+		columns, err = findColumns(table, s.Partitioning.Columns, "partition_columns")
+		if err != nil && s.Partitioning.Fallback == 0 {
+			return nil, fmt.Errorf("%w, or set partition_fallback", err)
+		}
+		if len(columns) == 0 {
+			by = s.Partitioning.Fallback
+		}
+	}
+	p.named = slices.Concat(key, columns)
+	if len(key) > 0 {
+		p.rekey(key, true)
+	}
+	p.movers = slices.DeleteFunc(slices.Clone(columns), func(column int) bool { return slices.Contains(p.Table.Key, column) })
+	if r.Partitioner == Java && len(p.Table.Key) > 0 && len(p.movers) > 0 {
+		p.rekey(slices.Concat(p.Table.Key, p.movers), p.Table.KeyIsPrimary)
+	}
+	if r.Partitioner != Java || by == ByColumns {
+		p.reads, p.merged = slices.Concat(p.Table.Key, columns), make([]change.Value, len(table.Columns))
+	}
+	if by == ByKey {
+		columns = p.Table.Key
+	}
+	p.hash = r.newHash(&s, by, p.Table, columns)
+	return p, nil
+}
+
+// findColumns returns those that it finds, also with an error.
+func findColumns(table *change.Table, names []string, setting string) (columns []int, err error) {
+	for _, name := range names {
+		if column, missing := FindColumn(table, name, setting); missing == nil {
+			columns = append(columns, column)
+		} else if err == nil {
+			err = missing
+		}
+	}
+	return columns, err
+}
+
+func (p *Plan) rekey(key []int, primary bool) {
+	derived := *p.Table
+	derived.Key, derived.KeyIsPrimary = key, primary
+	p.Table = &derived
+}
+
+// Encode adds the routed records that format makes of a row.
+func (p *Plan) Encode(e *change.Event, out *change.Buffer, format change.Encoder) error {
+	if len(p.named) == 0 {
+		return p.encode(e, out, format)
+	}
+	image := e.Before // an update's after image lacks only what did not change
+	if image == nil {
+		image = e.After
+	}
+	for _, column := range p.named {
+		if image[column].State == change.Absent {
+			return AbsentError(e, column)
+		}
+	}
+	defer clear(p.derived[:])
+	arrives, leaves := &p.derived[0], &p.derived[1]
+	*arrives = *e
+	arrives.Table = p.Table
+	if !p.moves(e) {
+		return p.encode(arrives, out, format)
+	}
+	*leaves = *arrives
+	leaves.Op, leaves.After, leaves.Last = change.Delete, nil, false
+	arrives.Seq++
+	if !slices.ContainsFunc(e.After, func(v change.Value) bool { return v.State == change.Absent }) {
+		arrives.Op, arrives.Before = change.Insert, nil
+	}
+	if err := p.encode(leaves, out, format); err != nil {
+		return err
+	}
+	return p.encode(arrives, out, format)
+}
+
+func (p *Plan) moves(e *change.Event) bool {
+	return e.Op == change.Update && slices.ContainsFunc(p.movers, func(column int) bool {
+		return e.After[column].State != change.Absent && !e.After[column].Equal(e.Before[column])
+	})
+}
+
+func (p *Plan) encode(e *change.Event, out *change.Buffer, format change.Encoder) error {
+	first := len(out.Records)
+	if err := format.Encode(e, out); err != nil {
+		return err
+	}
+	for i := first; i < len(out.Records); i++ {
+		// Where a format splits an update of the key, all but the last record are the old key's.
+		r, image := &out.Records[i], e.Before
+		if e.After != nil && (e.Before == nil || i == len(out.Records)-1) {
+			image = p.after(e)
+		}
+		r.Route = change.Route{Topic: p.Topic, Hash: p.hash(r.Key, image)}
+	}
+	return nil
+}
+
+// after returns the columns that the hash reads, as the change leaves them.
+func (p *Plan) after(e *change.Event) []change.Value {
+	if e.Before == nil {
+		return e.After
+	}
+	for _, column := range p.reads {
+		if p.merged[column] = e.After[column]; e.After[column].State == change.Absent {
+			p.merged[column] = e.Before[column]
+		}
+	}
+	return p.merged
+}
+
+// ErrNeedsRow says that a record cannot be routed once it is encoded.
+var ErrNeedsRow = errors.New("its key or partition depends on columns, and a file sink's dump holds only finished messages")
+
+// ByRecordKey returns a function that routes a table's records by their keys alone.
+func (r *Router) ByRecordKey(name change.TableName) (func(key []byte) change.Route, error) {
+	s := r.lookUp(name)
+	by := s.Partitioning.By
+	if len(s.Key) > 0 || by == ByColumns || by == ByKey && r.Partitioner != Java {
+		return nil, ErrNeedsRow
+	}
+	topic, hash := s.Topic.Topic(name), r.newHash(&s, by, &change.Table{TableName: name}, nil)
+	return func(key []byte) change.Route { return change.Route{Topic: topic, Hash: hash(key, nil)} }, nil
+}

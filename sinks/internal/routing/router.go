@@ -1,0 +1,181 @@
+package routing
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Router holds a sink's rules. It never changes.
+type Router struct {
+	// Rules are tried in order for each setting. Default has the rest.
+	Rules   []Rule
+	Default Rule
+
+	Partitioner Partitioner
+	Zone        *time.Location // in which Canal's partitioners read a TIMESTAMP
+	// KeyDatabase and KeyTable say that keys hold those names.
+	KeyDatabase, KeyTable bool
+}
+
+// Rule is some tables' settings. A zero field leaves its setting to later rules.
+type Rule struct {
+	Tables Tables
+	Topic  *Template
+	Key    []string
+	// UniqueKeys vouches that no other table on the topic has the same keys.
+	UniqueKeys     bool
+	Partitioning   *Partitioning
+	PartitionCount uint32
+}
+
+// Tables is a set of tables, and what its patterns give away about its size.
+type Tables struct {
+	change.Patterns
+	oneDatabase, oneName bool
+}
+
+// ParseTables reads patterns as change.ParsePatterns does.
+func ParseTables(texts ...string) (Tables, error) {
+	patterns, err := change.ParsePatterns(texts...)
+	databases, names := map[string]bool{}, map[string]bool{}
+	for _, text := range texts {
+		if text = strings.TrimSpace(text); strings.HasPrefix(text, "/") || !strings.Contains(text, ".") {
+			text = "*.*"
+		}
+		database, name, _ := strings.Cut(text, ".")
+		databases[database], names[name] = true, true
+	}
+	one := func(parts map[string]bool) bool {
+		for part := range parts {
+			if len(parts) > 1 || strings.Contains(part, "*") {
+				return false
+			}
+		}
+		return len(parts) == 1
+	}
+	return Tables{patterns, one(databases), one(names)}, err
+}
+
+// Has reports whether a table is in the set. database.* has the database itself.
+func (t Tables) Has(name change.TableName) bool { return t.Match(name.Database + "." + name.Name) }
+
+// settings is what the rules come to for one table.
+type settings struct {
+	Rule
+	namer *Rule // the one that gave Topic
+}
+
+func (r *Router) lookUp(name change.TableName) (s settings) {
+	take := func(rule *Rule) {
+		if s.Topic == nil {
+			s.Topic, s.namer = rule.Topic, rule
+		}
+		if len(s.Key) == 0 {
+			s.Key = rule.Key
+		}
+		s.UniqueKeys = s.UniqueKeys || rule.UniqueKeys
+		s.Partitioning, s.PartitionCount = cmp.Or(s.Partitioning, rule.Partitioning), cmp.Or(s.PartitionCount, rule.PartitionCount)
+	}
+	for i := range r.Rules {
+		if r.Rules[i].Tables.Has(name) {
+			take(&r.Rules[i])
+		}
+	}
+	take(&r.Default)
+	return s
+}
+
+// Topic returns the topic of a table's rows.
+func (r *Router) Topic(name change.TableName) string { return r.lookUp(name).Topic.Topic(name) }
+
+// InlineDDL returns the place among its rows of a statement about a table or
+// database. There is none for a database whose tables have topics of their own.
+func (r *Router) InlineDDL(name change.TableName) (place change.Route, ok bool) {
+	s := r.lookUp(name)
+	if name.Name == "" && s.Topic.naming.Style == Canal {
+		s.Topic = r.Default.Topic
+	}
+	place = change.Route{Topic: s.Topic.Topic(name), Hash: r.DDLHash(name), Broadcast: r.Partitioner == Java}
+	return place, name.Name != "" || !s.Topic.HasTable()
+}
+
+// ErrSharedKeys says that equal keys of two tables can meet on one topic.
+var ErrSharedKeys = errors.New("tables share a topic, so compaction would let one table's row erase another's: " +
+	"set key_include: [database, table], or unique_keys on their route if no two of them have the same key")
+
+// CheckKeys fails if a table's keys may meet another's on its topic.
+func (r *Router) CheckKeys(name change.TableName) error {
+	s := r.lookUp(name)
+	if hasDatabase, hasTable := s.Topic.shows(name); s.UniqueKeys || r.keepsApart(s.namer, hasDatabase, hasTable) {
+		return nil
+	}
+	return ErrSharedKeys
+}
+
+// CheckAllKeys is as much of CheckKeys as can be told without a table.
+func (r *Router) CheckAllKeys() error {
+	if slices.ContainsFunc(r.Rules, func(rule Rule) bool { return rule.UniqueKeys && rule.Topic == nil }) {
+		return nil
+	}
+	namers := r.namers()
+	if len(namers) > 1 { // the routes may leave no table to the default
+		namers = namers[:len(namers)-1]
+	}
+	for _, rule := range namers {
+		if !rule.UniqueKeys && !r.keepsApart(rule, rule.Topic.HasDatabase(), rule.Topic.HasTable()) {
+			return ErrSharedKeys
+		}
+	}
+	return nil
+}
+
+// keepsApart reports whether topic, key and patterns together leave room for one table only.
+func (r *Router) keepsApart(rule *Rule, hasDatabase, hasTable bool) bool {
+	alone := len(rule.Topic.naming.Rewrites) == 0 &&
+		!slices.ContainsFunc(r.namers(), func(other *Rule) bool { return other != rule && rule.Topic.overlaps(other.Topic) })
+	return (hasDatabase || r.KeyDatabase || alone && rule.Tables.oneDatabase) && (hasTable || r.KeyTable || alone && rule.Tables.oneName)
+}
+
+// namers returns the rules that have a topic. The last is Default.
+func (r *Router) namers() (rules []*Rule) {
+	for i := range r.Rules {
+		if r.Rules[i].Topic != nil {
+			rules = append(rules, &r.Rules[i])
+		}
+	}
+	return append(rules, &r.Default)
+}
+
+// FixedTopics lists the topics that the rules spell out.
+func (r *Router) FixedTopics() (topics []string) {
+	for _, rule := range r.namers() {
+		if topic := rule.Topic.Fixed(); topic != "" {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}
+
+// FindColumn returns the index of a column, whatever its letter case. The setting
+// is the one that names it.
+func FindColumn(table *change.Table, name, setting string) (int, error) {
+	i := slices.IndexFunc(table.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, strings.TrimSpace(name)) })
+	if i < 0 {
+		return i, fmt.Errorf("table %s has no column %.100q, which %s names, or a column filter drops it: mend that setting or narrow its tables",
+			table, name, setting)
+	}
+	return i, nil
+}
+
+// AbsentError says that the binlog left out a column that decides where a row goes.
+func AbsentError(e *change.Event, column int) error {
+	return fmt.Errorf("the binlog at %s lacks column %s of table %s, which the sink needs to route the row: "+
+		"set binlog_row_image=FULL, and do without the column until the stream has passed the rows logged before",
+		e.Tx.Position, e.Table.Columns[column].Name, e.Table)
+}

@@ -1,0 +1,53 @@
+package kafka
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func TestReader(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.config.Partitions = 3
+	reader, err := r.config.NewReader(r.env)
+	must(t, err)
+	expectTopic := func(want TableTopic) {
+		t.Helper()
+		if got, err := reader.Topic(t.Context(), orders.TableName); err != nil || got != want {
+			t.Fatalf("got %+v and %v, want %+v", got, err, want)
+		}
+	}
+	var offsets map[int32]int64
+	expectKeys := func(want ...string) {
+		t.Helper()
+		var got []string
+		offsets, err = reader.Read(t.Context(), ordersTopic, offsets, func(m *Message) error {
+			got = append(got, string(m.Key))
+			return nil
+		})
+		if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("got %q and %v, want %q", got, err, want)
+		}
+	}
+	expectTopic(TableTopic{Name: ordersTopic})
+	expectKeys()
+
+	p := r.start().upTo(3).send()
+	expectTopic(TableTopic{Name: ordersTopic, Exists: true})
+	expectKeys(`{"id":1}`, `{"id":2}`, `{"id":3}`)
+
+	other := r.client(kgo.TransactionalID("other"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	defer other.Close()
+	must(t, other.BeginTransaction())
+	must(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: ordersTopic, Key: []byte("aborted")}).FirstErr())
+	must(t, other.EndTransaction(t.Context(), kgo.TryAbort))
+	p.upTo(4).send()
+	expectKeys(`{"id":4}`)
+
+	_, err = r.admin().DeleteRecords(t.Context(), kadm.Offsets{ordersTopic: {0: {Topic: ordersTopic, At: 1}}})
+	must(t, err)
+	expectTopic(TableTopic{Name: ordersTopic, Exists: true, Expired: true})
+}
