@@ -1,0 +1,206 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/check"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Check tests a stream's sources, sinks and folders. It changes nothing, and does
+// not disturb a process that runs the stream. What it finds is no error of its own.
+func Check(ctx context.Context, config Config) (found sinks.Findings, err error) {
+	err = withStream(config, func(s *stream) error {
+		found = s.check(ctx)
+		return ctx.Err()
+	})
+	return found, err
+}
+
+func (s *stream) check(ctx context.Context) (all sinks.Findings) {
+	add := func(subject string, found sinks.Findings) {
+		for _, finding := range found {
+			finding.Subject = subject
+			all = append(all, finding)
+		}
+	}
+	var tables []*change.Table
+	sources := make([]sinks.Findings, len(s.addresses))
+	for i, address := range s.addresses {
+		result := s.checkServer(ctx, address)
+		if sources[i] = result.Findings; tables == nil {
+			tables = result.Captured
+		}
+	}
+	destinations, held := make([]sinks.Findings, len(s.sinks)), make([]checkedSink, len(s.sinks))
+	for i, sink := range s.sinks {
+		destinations[i], held[i] = checkSink(ctx, sink, tables)
+	}
+	for i, address := range s.addresses {
+		if len(sources[i].At(sinks.Error)) == 0 {
+			s.checkHistory(ctx, address, held, &sources[i])
+		}
+		add("source "+address.String(), sources[i])
+	}
+	for i, sink := range s.sinks {
+		add("sink "+sink.Name(), destinations[i])
+	}
+	var state sinks.Findings
+	state.CheckFolder("state_dir", s.dir, 0)
+	add("state", state)
+	return all
+}
+
+func (s *stream) checkServer(ctx context.Context, address source.Address) check.Result {
+	if address.Dir != "" {
+		return check.Result{}
+	}
+	config := s.config.Source
+	return check.Server(ctx, check.Stream{
+		Dialer: s.options.Dialer(address), TLS: config.TLS, ServerID: config.ServerID, SemiSync: config.SemiSync,
+		FailsOver: len(s.addresses) > 1, Tables: config.Tables, ExcludeTables: config.ExcludeTables, Filter: s.filter,
+	})
+}
+
+// checkedSink tells from where a sink needs the binlog.
+type checkedSink struct {
+	name string
+	// known is false if the sink could not be asked.
+	known      bool
+	checkpoint *change.Checkpoint
+}
+
+func checkSink(ctx context.Context, sink *sink, tables []*change.Table) (found sinks.Findings, held checkedSink) {
+	if checker, ok := sink.Sender.(sinks.Checker); ok {
+		found = checker.Check(ctx, tables)
+	}
+	held = checkedSink{name: sink.Name(), known: len(found.At(sinks.Error)) == 0}
+	if inspector, ok := sink.Sender.(sinks.Inspector); ok && held.known {
+		progress, err := inspector.Inspect(ctx)
+		if held.checkpoint, held.known = cmp.Or(progress.Fallback, progress.Checkpoint), err == nil; err != nil {
+			found.Fail("checkpoint", err.Error())
+		}
+	}
+	return found, held
+}
+
+// checkHistory does what a start does before it streams, on a source that has
+// passed its other checks.
+func (s *stream) checkHistory(ctx context.Context, address source.Address, held []checkedSink, found *sinks.Findings) {
+	src, err := source.Open(ctx, address, s.options)
+	if err != nil {
+		found.Fail("binlog", err.Error())
+		return
+	}
+	defer src.Close()
+	if err := s.filter.checkColumnRules(src); err != nil {
+		for fault := range strings.SplitSeq(err.Error(), "\n") {
+			found.Fail("column rules", fault)
+		}
+	}
+	for _, sink := range held {
+		if sink.checkpoint == nil {
+			continue
+		}
+		about := fmt.Sprintf("sink %s is at %s", sink.name, sink.checkpoint.Position)
+		if err := src.CheckResume(ctx, *sink.checkpoint); err != nil {
+			found.Fail("checkpoint", about+": "+err.Error())
+		} else {
+			*found = append(*found, sinks.Finding{Level: sinks.Passed, Check: "checkpoint", Message: about + ", and the binlog goes on from there"})
+		}
+	}
+	if slices.ContainsFunc(held, func(sink checkedSink) bool { return !sink.known || sink.checkpoint != nil }) {
+		return
+	}
+	start, err := source.ParseStart(s.config.Source.Start)
+	if err == nil {
+		err = src.CheckStart(ctx, start)
+	}
+	if err != nil {
+		found.Fail("start", "source.start: "+err.Error())
+	}
+	found.Pass("start", "there is no checkpoint yet, and the stream can begin at "+cmp.Or(s.config.Source.Start, "latest"))
+}
+
+// Grants returns the statements that give the source's user, on any host, all
+// that the stream needs. It does not connect.
+func Grants(config Config) (statements []string, err error) {
+	err = withStream(config, func(s *stream) error {
+		for _, address := range s.addresses {
+			if address.Dir != "" {
+				return errors.New("a file:// source has no user")
+			}
+			for _, statement := range check.Grants(check.Account(address.User, "%"), config.Source.Tables) {
+				if !slices.Contains(statements, statement) {
+					statements = append(statements, statement)
+				}
+			}
+		}
+		return nil
+	})
+	return statements, err
+}
+
+// Topics returns the shell commands that create all topics of the stream's Kafka
+// sinks. It asks the source for its tables only if their names matter.
+func Topics(ctx context.Context, config Config) ([]string, error) {
+	return provision(ctx, config, provisioned.TopicCommands)
+}
+
+// ACLs returns the shell commands that allow the stream's Kafka sinks all that
+// they need. It asks the source for its tables only if their names matter.
+func ACLs(ctx context.Context, config Config) ([]string, error) {
+	return provision(ctx, config, provisioned.ACLCommands)
+}
+
+// provisioned is a sender whose destination an administrator may have to prepare.
+type provisioned interface {
+	TopicCommands(tables func() ([]change.TableName, error)) ([]string, error)
+	ACLCommands(tables func() ([]change.TableName, error)) ([]string, error)
+}
+
+func provision(ctx context.Context, config Config,
+	list func(provisioned, func() ([]change.TableName, error)) ([]string, error),
+) (commands []string, err error) {
+	err = withStream(config, func(s *stream) error {
+		for _, sink := range s.sinks {
+			if sender, ok := sink.Sender.(provisioned); ok {
+				more, err := list(sender, func() ([]change.TableName, error) { return s.capturedTables(ctx) })
+				if commands = append(commands, more...); err != nil {
+					return sink.explain(err)
+				}
+			}
+		}
+		if commands == nil {
+			return errors.New("the stream has no Kafka sink")
+		}
+		return nil
+	})
+	return commands, err
+}
+
+// capturedTables asks the first server that answers, whatever its settings.
+func (s *stream) capturedTables(ctx context.Context) (tables []change.TableName, errs error) {
+	for _, address := range s.addresses {
+		if address.Dir != "" {
+			return nil, errNoTables
+		}
+		conn, err := s.options.Dialer(address).Dial(ctx)
+		if err == nil {
+			tables, err = conn.Tables()
+			conn.Close()
+		}
+		if err == nil {
+			return s.chooseTables(tables, nil)
+		}
+		errs = together(errs, fmt.Errorf("list the tables of source %s: %w", address, err))
+	}
+	return nil, errs
+}

@@ -1,0 +1,87 @@
+package check
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+)
+
+// Account writes an account's name.
+func Account(user, host string) string { return source.Quote(user) + "@" + source.Quote(host) }
+
+// Grants returns all that an account needs in order to stream and copy the
+// tables that match patterns.
+func Grants(account string, patterns []string) []string {
+	grants := []string{grant("REPLICATION SLAVE, REPLICATION CLIENT", "*.*", account)}
+	for _, database := range databases(patterns) {
+		grants = append(grants, grantSelect(database, account))
+	}
+	return grants
+}
+
+// anyDatabase stands for all of them.
+const anyDatabase = ""
+
+// databases lists those that patterns reach into. The stream reads whole ones,
+// since a table that is renamed into the captured set must be known by its old name.
+func databases(patterns []string) (names []string) {
+	for _, pattern := range patterns {
+		name, _, _ := strings.Cut(strings.TrimSpace(pattern), ".")
+		if strings.ContainsAny(name, "*/") {
+			return []string{anyDatabase}
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if names == nil {
+		return []string{anyDatabase}
+	}
+	return names
+}
+
+func grantSelect(database, account string) string {
+	if database == anyDatabase {
+		return grant("SELECT", "*.*", account)
+	}
+	return grant("SELECT", source.Quote(database)+".*", account)
+}
+
+func grant(privileges, object, account string) string {
+	return "GRANT " + privileges + " ON " + object + " TO " + account + ";"
+}
+
+func denied(err error) bool {
+	return source.HasCode(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_DBACCESS_DENIED_ERROR,
+		mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR)
+}
+
+// checkBinlogAccess tries what the stream does. SHOW GRANTS would leave roles,
+// wildcards and each server's names for privileges to be interpreted.
+func (s *server) checkBinlogAccess(ctx context.Context) error {
+	status := "SHOW MASTER STATUS"
+	if !s.info.MariaDB && s.info.Version >= 80200 {
+		status = "SHOW BINARY LOG STATUS"
+	}
+	rows, err := s.conn.Query(status)
+	switch {
+	case denied(err):
+		s.Fail("grants", "the user may not ask where the binlog ends", grant("REPLICATION CLIENT", "*.*", s.account))
+	case err != nil:
+		return err
+	case len(rows) > 0 && len(rows[0]) >= 4:
+		s.checkLoggedDatabases(rows[0][2], rows[0][3])
+	}
+	switch err := s.Dialer.CheckDump(ctx); {
+	case denied(err):
+		s.Fail("grants", "the user may not read the binlog", grant("REPLICATION SLAVE", "*.*", s.account))
+	case source.IsLost(err):
+		return err
+	}
+	s.Pass("grants", "the user may read the binlog and the captured tables")
+	return nil
+}

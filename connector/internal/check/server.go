@@ -1,0 +1,161 @@
+// Package check tests a MySQL or MariaDB server before a stream depends on it, and
+// says what mends each problem. It only reads.
+package check
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Stream is what a stream expects of its source.
+type Stream struct {
+	Dialer source.Dialer
+	TLS    sinks.TLS
+	// ServerID is 0 if it is drawn at random.
+	ServerID uint32
+	SemiSync bool
+	// FailsOver says that the stream has other servers too.
+	FailsOver bool
+	// Tables and ExcludeTables are the patterns that Filter was made of.
+	Tables, ExcludeTables []string
+	Filter                pipeline.Filter
+}
+
+// Result is what a look at a server has shown.
+type Result struct {
+	sinks.Findings
+	// Captured is nil if the tables could not be listed.
+	Captured []*change.Table
+}
+
+// server is one run of the checks.
+type server struct {
+	Stream
+	Result
+	conn      *source.Conn
+	info      pipeline.Server
+	variables map[string]string
+	// account is the one that the server took the user for, ready for GRANT.
+	account string
+}
+
+// Server runs all checks that need only an SQL connection.
+func Server(ctx context.Context, stream Stream) Result {
+	s := &server{Stream: stream}
+	if err := s.run(ctx); err != nil {
+		s.Fail("connection", err.Error(), connectionFix(err)...)
+	}
+	return s.Result
+}
+
+func connectionFix(err error) []string {
+	if source.IsLost(err) {
+		return []string{"look at the host and port in source.url, and at what lies between this machine and the server"}
+	}
+	return nil // a refusal brings its own advice
+}
+
+func (s *server) run(ctx context.Context) (err error) {
+	if s.conn, err = s.Dialer.Dial(ctx); err != nil {
+		return err
+	}
+	defer s.conn.Close()
+	if err := s.describe(); err != nil {
+		return err
+	}
+	s.checkSettings()
+	s.checkReplica()
+	s.checkRetention()
+	s.checkServerID()
+	s.checkSemiSync()
+	if err := s.conn.Patient(s.checkTables); err != nil {
+		return err
+	}
+	return s.checkBinlogAccess(ctx)
+}
+
+func (s *server) describe() error {
+	rows, err := s.conn.Query("SHOW GLOBAL VARIABLES")
+	if err != nil {
+		return err
+	}
+	s.variables = make(map[string]string, len(rows))
+	for _, row := range rows {
+		s.variables[row[0]] = row[1]
+	}
+	s.info = source.ParseVersion(s.variables["version"])
+	s.info.LowerCaseNames = s.number("lower_case_table_names")
+	user, err := s.conn.QueryRow("SELECT CURRENT_USER()", 1)
+	if err != nil {
+		return err
+	}
+	at := strings.LastIndexByte(user[0], '@')
+	s.account = Account(user[0][:max(at, 0)], user[0][at+1:])
+
+	product, transport := "MySQL", "without TLS"
+	if s.info.MariaDB {
+		product = "MariaDB"
+	}
+	if row, err := s.conn.QueryRow("SHOW SESSION STATUS LIKE 'Ssl_version'", 2); err == nil && row[1] != "" {
+		transport = "over " + row[1]
+	}
+	version, _, _ := strings.Cut(s.variables["version"], "-")
+	s.Pass("connection", fmt.Sprintf("%s %s, as %s, %s", product, version, user[0], transport))
+	if !s.TLS.Verifies() && !IsLocal(s.Dialer.Address.Host) {
+		s.Warn("tls", "whoever is on the network between here and the server can read all changes", "source.tls: {mode: verify, ca_file: FILE}")
+	}
+	return nil
+}
+
+// IsLocal reports whether HOST:PORT is on this machine.
+func IsLocal(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// named returns the first of a variable's names that the server knows, or "".
+func (s *server) named(names ...string) string {
+	for _, name := range names {
+		if _, known := s.variables[name]; known {
+			return name
+		}
+	}
+	return ""
+}
+
+func (s *server) number(variable string) int {
+	number, _ := strconv.ParseFloat(s.variables[variable], 64) // MariaDB has fractions of days
+	return int(number)
+}
+
+// set returns the way to change a variable for good.
+func (s *server) set(variable, value string) []string {
+	switch {
+	case s.onRDS():
+		return []string{fmt.Sprintf("set %s to %s in the parameter group", variable, value)}
+	case !s.info.MariaDB && s.info.Version >= 80000:
+		return []string{fmt.Sprintf("SET PERSIST %s = %s;", variable, value)}
+	}
+	return []string{fmt.Sprintf("SET GLOBAL %s = %s;", variable, value), fmt.Sprintf("and under [mysqld] in my.cnf: %s = %s", variable, value)}
+}
+
+// restartWith returns the way to change options that the server reads at its start.
+func (s *server) restartWith(options string) string {
+	if s.onRDS() {
+		return "in the parameter group, and then reboot: " + options
+	}
+	return "under [mysqld] in my.cnf, and then restart the server: " + options
+}
+
+// onRDS reports whether the server is Amazon's RDS or Aurora.
+func (s *server) onRDS() bool {
+	return strings.Contains(s.variables["basedir"], "/rdsdbbin/") || s.variables["aurora_version"] != ""
+}

@@ -1,0 +1,191 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func (s *server) checkSettings() {
+	is := func(variable string) string { return variable + " is " + s.variables[variable] }
+	switch {
+	case s.variables["log_bin"] == "ON":
+	case s.onRDS():
+		s.Fail("binlog", "log_bin is OFF, so there is nothing to stream", "turn on automated backups; on Aurora, set binlog_format to ROW in the cluster's parameter group")
+	default:
+		s.Fail("binlog", "log_bin is OFF, so there is nothing to stream", s.restartWith("log_bin = binlog"))
+	}
+	if s.variables["binlog_format"] != "ROW" {
+		s.Fail("binlog", is("binlog_format")+", so changes are not logged as rows",
+			append(s.set("binlog_format", "ROW"), "then have the applications reconnect")...)
+	}
+	if s.variables["binlog_checksum"] == "NONE" {
+		s.Warn("binlog", "binlog_checksum is NONE, so a damaged event can pass for a sound one", s.set("binlog_checksum", "CRC32")...)
+	}
+	s.Pass("binlog", "on, in rows, with checksums")
+
+	if image := s.variables["binlog_row_image"]; !strings.HasPrefix(image, "FULL") {
+		s.Warn("row images", is("binlog_row_image")+", so messages will lack the columns that the binlog leaves out", s.set("binlog_row_image", "FULL")...)
+	}
+	s.Pass("row images", "full")
+
+	if s.variables["sync_binlog"] != "1" {
+		s.Warn("durability", is("sync_binlog")+", so a crash of the server's machine can undo changes that were delivered, which stops the stream",
+			s.set("sync_binlog", "1")...)
+	}
+
+	if !s.info.MariaDB && s.variables["gtid_mode"] != "ON" {
+		report := s.Warn
+		if s.FailsOver {
+			report = s.Fail
+		}
+		report("gtids", is("gtid_mode")+", so the stream cannot follow a failover to another server",
+			s.restartWith("gtid_mode = ON, enforce_gtid_consistency = ON"))
+	}
+	s.Pass("gtids", "on")
+}
+
+// checkReplica finds a server whose binlog lacks what it replicates.
+func (s *server) checkReplica() {
+	variable := s.named("log_replica_updates", "log_slave_updates")
+	if s.variables[variable] != "OFF" {
+		return
+	}
+	sources, _ := s.firstAnswer("SHOW REPLICA STATUS", "SHOW SLAVE STATUS")
+	switch {
+	case len(sources) > 0 || s.variables["read_only"] == "ON":
+		s.Fail("replica", "the server is a replica and "+variable+" is OFF, so its binlog lacks all that it replicates", s.restartWith(variable+" = ON"))
+	case s.FailsOver || sources == nil && s.variables["gtid_slave_pos"] != "": // MariaDB shows its sources only to SLAVE MONITOR
+		s.Warn("replica", variable+" is OFF, so while the server is a replica, its binlog lacks all that it replicates", s.restartWith(variable+" = ON"))
+	}
+}
+
+// firstAnswer runs the first of a statement's spellings that the server takes.
+func (s *server) firstAnswer(statements ...string) (rows [][]string, err error) {
+	for _, statement := range statements {
+		if rows, err = s.conn.Query(statement); err == nil {
+			break
+		}
+	}
+	return rows, err
+}
+
+const (
+	day = 24 * time.Hour
+	// shortRetention is what an outage over a weekend takes.
+	shortRetention = 3 * day
+	rdsRetention   = "CALL mysql.rds_set_configuration('binlog retention hours', 168);"
+)
+
+func (s *server) checkRetention() {
+	if s.onRDS() {
+		s.checkRDSRetention()
+		return
+	}
+	kept := time.Duration(s.number("binlog_expire_logs_seconds")) * time.Second
+	if kept == 0 {
+		kept = time.Duration(s.number("expire_logs_days")) * day
+	}
+	fix := s.set("binlog_expire_logs_seconds", "604800")
+	if s.named("binlog_expire_logs_seconds") == "" {
+		fix = s.set("expire_logs_days", "7")
+	}
+	if kept == 0 || s.variables["binlog_expire_logs_auto_purge"] == "OFF" {
+		s.Pass("retention", "the binlog is kept until someone purges it")
+		return
+	}
+	s.judgeRetention(kept, fix...)
+}
+
+// checkRDSRetention is apart because RDS purges by a setting of its own.
+func (s *server) checkRDSRetention() {
+	row, err := s.conn.QueryRow("SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'", 1)
+	if err != nil {
+		s.Warn("retention", "this user cannot see how long RDS keeps the binlog, which by default is minutes",
+			"CALL mysql.rds_show_configuration;", rdsRetention)
+	} else if hours, _ := strconv.Atoi(row[0]); hours == 0 {
+		s.Fail("retention", "RDS purges the binlog as soon as it can, so a stop of minutes loses changes", rdsRetention)
+	} else {
+		s.judgeRetention(time.Duration(hours)*time.Hour, rdsRetention)
+	}
+}
+
+func (s *server) judgeRetention(kept time.Duration, fix ...string) {
+	message := "the binlog is kept for " + roughly(kept)
+	if kept < shortRetention {
+		s.Warn("retention", message+"; after a longer stop, all tables must be copied again", fix...)
+	}
+	s.Pass("retention", message)
+}
+
+func roughly(d time.Duration) string {
+	switch {
+	case d >= 2*day:
+		return fmt.Sprintf("%d days", d/day)
+	case d >= 2*time.Hour:
+		return fmt.Sprintf("%d hours", d/time.Hour)
+	case d >= 2*time.Minute:
+		return fmt.Sprintf("%d minutes", d/time.Minute)
+	}
+	return d.String()
+}
+
+func (s *server) checkServerID() {
+	const fix = "remove source.server_id, and one is drawn at random"
+	id := strconv.FormatUint(uint64(s.ServerID), 10)
+	// The stream does not register as a replica, so it is not among these while it runs.
+	replicas, err := s.firstAnswer("SHOW REPLICAS", "SHOW SLAVE HOSTS")
+	switch {
+	case s.variables["server_id"] == "0":
+		s.Fail("server id", "the server's server_id is 0, so it refuses all replicas", s.set("server_id", "1")...)
+	case s.ServerID == 0:
+		s.Pass("server id", "drawn at random for each run")
+	case id == s.variables["server_id"]:
+		s.Fail("server id", "source.server_id is "+id+", which is the server's own", fix)
+	case slices.ContainsFunc(replicas, func(row []string) bool { return row[0] == id }):
+		s.Fail("server id", "source.server_id is "+id+", which a replica has: each would cut the other off", fix)
+	case err != nil:
+		s.Pass("server id", id+" is not the server's own; this user cannot list the replicas")
+	default:
+		s.Pass("server id", id+" is neither the server's nor a registered replica's")
+	}
+}
+
+func (s *server) checkSemiSync() {
+	if !s.SemiSync {
+		return
+	}
+	enabled := s.named("rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled")
+	if s.variables[enabled] != "ON" {
+		var fix []string
+		if enabled == "" {
+			role := "source"
+			if s.info.Version < 80026 {
+				role = "master"
+			}
+			enabled = "rpl_semi_sync_" + role + "_enabled"
+			fix = []string{fmt.Sprintf("INSTALL PLUGIN rpl_semi_sync_%[1]s SONAME 'semisync_%[1]s.so';", role)}
+		}
+		s.Fail("semi-sync", "source.semi_sync is true, and the server's commits do not wait", append(fix, s.set(enabled, "ON")...)...)
+		return
+	}
+	prefix := strings.TrimSuffix(enabled, "enabled")
+	timeout := time.Duration(min(s.number(prefix+"timeout"), 1<<32)) * time.Millisecond
+	s.Warn("semi-sync", fmt.Sprintf("when the stream stops or stalls, commits on the server hang for up to %s and then stop waiting for it", roughly(timeout)),
+		"lower "+prefix+"timeout to what the applications can bear, or set source.semi_sync: false")
+	if s.variables[prefix+"wait_point"] == "AFTER_COMMIT" {
+		s.Warn("semi-sync", prefix+"wait_point is AFTER_COMMIT, so other sessions see a commit before the stream holds it",
+			s.set(prefix+"wait_point", "AFTER_SYNC")...)
+	}
+	replicas, _ := s.firstAnswer("SHOW REPLICAS", "SHOW SLAVE HOSTS")
+	if count := s.named(prefix+"wait_for_replica_count", prefix+"wait_for_slave_count"); len(replicas) >= max(s.number(count), 1) {
+		fix := []string{"set source.semi_sync: false"}
+		if count != "" {
+			fix = s.set(count, strconv.Itoa(len(replicas)+1))
+		}
+		s.Warn("semi-sync", "if the server's replicas are semi-synchronous too, the stream's acknowledgement can stand in for theirs, "+
+			"and a failover can then lose commits", fix...)
+	}
+}

@@ -1,0 +1,160 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// cascade matches, in what SHOW CREATE TABLE prints, a foreign key that changes
+// rows. information_schema would be plainer, but MariaDB hides foreign keys there
+// from a user who may only SELECT.
+var cascade = regexp.MustCompile(`(?m)^  CONSTRAINT .* FOREIGN KEY .*\)( ON [A-Z ]+)? ON (DELETE|UPDATE) (CASCADE|SET NULL)[A-Z ]*,?$`)
+
+func (s *server) checkTables() error {
+	visible, err := s.conn.Tables()
+	if err != nil {
+		return err
+	}
+	if err := s.checkHiddenTables(visible); err != nil {
+		return err
+	}
+	s.CheckPatterns("source.tables", s.Tables, visible)
+	s.CheckPatterns("source.exclude_tables", s.ExcludeTables, visible)
+
+	s.Captured = []*change.Table{}
+	catalog := pipeline.NewCatalog(s.info, nil)
+	var unreadable, keyless, cascading []change.TableName
+	for _, name := range slices.DeleteFunc(visible, func(name change.TableName) bool { return !s.Filter.Table(name) }) {
+		definition, err := s.definition(name)
+		switch {
+		case denied(err):
+			unreadable = append(unreadable, name)
+			continue
+		case source.IsLost(err):
+			return err
+		case source.HasCode(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR): // just dropped
+			continue
+		case err == nil:
+			err = catalog.DefineTable(name, definition, nil)
+		}
+		var selection pipeline.Selection
+		if err == nil {
+			selection, err = catalog.Selection(name, s.Filter)
+		}
+		if err != nil {
+			s.Fail("tables", fmt.Sprintf("%s cannot be streamed: %v", name, err))
+			continue
+		}
+		if s.Captured = append(s.Captured, selection.Table()); len(selection.Table().Key) == 0 {
+			keyless = append(keyless, name)
+		}
+		if cascade.MatchString(definition) {
+			cascading = append(cascading, name)
+		}
+	}
+	s.reportTables(unreadable, keyless, cascading)
+	return nil
+}
+
+func (s *server) definition(name change.TableName) (string, error) {
+	if err := s.conn.Exec("SELECT * FROM " + source.QuoteTable(name) + " LIMIT 0"); err != nil {
+		return "", err
+	}
+	row, err := s.conn.QueryRow("SHOW CREATE TABLE "+source.QuoteTable(name), 2)
+	if err != nil {
+		return "", err
+	}
+	return row[1], nil
+}
+
+// checkHiddenTables allows for tables that the user cannot even see. The binlog
+// has their rows all the same, and the first would stop the stream.
+func (s *server) checkHiddenTables(visible []change.TableName) error {
+	const absent = "millrace check"
+	var fix []string
+	for _, database := range databases(s.Tables) {
+		// Patterns ignore letter case, and the server may not.
+		if i := slices.IndexFunc(visible, func(name change.TableName) bool { return strings.EqualFold(name.Database, database) }); i >= 0 {
+			database = visible[i].Database
+		}
+		// The server tells that a table is missing only to a user who could read it.
+		err := s.conn.Exec("SELECT 1 FROM " + source.QuoteTable(change.TableName{Database: cmp.Or(database, absent), Name: absent}))
+		if source.IsLost(err) {
+			return err
+		}
+		if denied(err) {
+			fix = append(fix, grantSelect(database, s.account))
+		}
+	}
+	report := s.Fail
+	if slices.ContainsFunc(visible, s.Filter.Table) { // narrower grants may cover all that there is
+		report = s.Warn
+	}
+	if fix != nil {
+		report("grants", "the user may not read all that source.tables reaches into, and a captured table that it cannot read stops the stream", fix...)
+	}
+	return nil
+}
+
+func (s *server) reportTables(unreadable, keyless, cascading []change.TableName) {
+	forEach := func(names []change.TableName, format string, args ...any) (statements []string) {
+		for _, name := range names {
+			statements = append(statements, fmt.Sprintf(format, append([]any{source.QuoteTable(name)}, args...)...))
+		}
+		return statements
+	}
+	if unreadable != nil {
+		s.Fail("grants", "the user may not read all columns of "+list(unreadable), forEach(unreadable, "GRANT SELECT ON %s TO %s;", s.account)...)
+	}
+	s.Pass("tables", fmt.Sprintf("%d captured", len(s.Captured)))
+	if keyless != nil {
+		s.Warn("keys", "with no primary key, messages have no key, all go to one partition, and a snapshot restarts after a crash: "+list(keyless),
+			forEach(keyless, "ALTER TABLE %s ADD COLUMN row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY;")...)
+	}
+	const logsCascades = 90600
+	if cascading != nil && (s.info.MariaDB || s.info.Version < logsCascades || s.variables["innodb_native_foreign_keys"] == "ON") {
+		s.Warn("foreign keys", "the binlog lacks the changes that ON DELETE or ON UPDATE CASCADE or SET NULL make to "+list(cascading),
+			"change those rows in the application, or use MySQL 9.6 or later with innodb_native_foreign_keys off")
+	}
+}
+
+// checkLoggedDatabases takes binlog_do_db and binlog_ignore_db, as lists with commas.
+func (s *server) checkLoggedDatabases(only, ignored string) {
+	if only == "" && ignored == "" {
+		return
+	}
+	var unlogged []change.TableName
+	for _, table := range s.Captured {
+		has := func(list string) bool { return slices.Contains(strings.Split(list, ","), table.Database) }
+		if only != "" && !has(only) || only == "" && has(ignored) {
+			unlogged = append(unlogged, table.TableName)
+		}
+	}
+	fix := s.restartWith("remove binlog_do_db and binlog_ignore_db")
+	if unlogged != nil {
+		s.Fail("binlog filters", "binlog_do_db or binlog_ignore_db keeps out of the binlog all changes to "+list(unlogged), fix)
+		return
+	}
+	s.Warn("binlog filters", "under binlog_do_db or binlog_ignore_db, the binlog can lack DDL that a session runs from another database", fix)
+}
+
+func list(names []change.TableName) string {
+	const most = 8
+	var texts []string
+	for _, name := range names[:min(len(names), most)] {
+		texts = append(texts, name.String())
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(texts, ", "), len(names)-most)
+	}
+	return strings.Join(texts, ", ")
+}

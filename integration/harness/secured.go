@@ -1,0 +1,111 @@
+package harness
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// Certificates are PEM files from a new authority. The server's is for 127.0.0.1,
+// and the client's is that of CN=millrace.
+type Certificates struct {
+	CA string
+	// Server and Client each hold a key and its certificate.
+	Server, Client string
+}
+
+// NewCertificates makes an authority that nothing else trusts.
+func NewCertificates(t testing.TB) Certificates {
+	t.Helper()
+	dir := t.TempDir()
+	var authority *x509.Certificate
+	var authorityKey *ecdsa.PrivateKey
+	issue := func(name string, template *x509.Certificate) string {
+		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		must(t, err)
+		template.Subject = pkix.Name{CommonName: name}
+		template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+		if authority == nil {
+			authority, authorityKey = template, key
+		}
+		certificate, err := x509.CreateCertificate(rand.Reader, template, authority, key.Public(), authorityKey)
+		must(t, err)
+		text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+		if !template.IsCA {
+			private, err := x509.MarshalPKCS8PrivateKey(key)
+			must(t, err)
+			text = append(text, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
+		}
+		path := filepath.Join(dir, name+".pem")
+		must(t, os.WriteFile(path, text, 0o600))
+		return path
+	}
+	return Certificates{
+		CA:     issue(Name("authority"), &x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}),
+		Server: issue("server", &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}),
+		Client: issue("millrace", &x509.Certificate{}),
+	}
+}
+
+// MySQLFlags make a server speak TLS.
+func (c Certificates) MySQLFlags() []string {
+	return []string{"--ssl-ca=" + c.CA, "--ssl-cert=" + c.Server, "--ssl-key=" + c.Server}
+}
+
+// A SecuredKafka is a broker that enforces ACLs. Its plain listener, in Addrs,
+// allows everything.
+type SecuredKafka struct {
+	*Kafka
+	// TLS demands a client certificate. SASL speaks TLS, and takes SCRAM, and
+	// PLAIN for the user "plain" with PlainPassword.
+	TLS, SASL string
+}
+
+// PlainPassword is the one password that a SecuredKafka starts with.
+const PlainPassword = "plain-s3cret"
+
+// StartSecuredKafka starts an empty broker, which is removed when the test ends.
+func StartSecuredKafka(t testing.TB, certificates Certificates) *SecuredKafka {
+	t.Helper()
+	skipIfShort(t)
+	b, err := newBroker(0, KafkaOptions{})
+	must(t, err)
+	k := &SecuredKafka{Kafka: &Kafka{Addrs: []string{b.advertised()}}}
+	for _, address := range []*string{&k.TLS, &k.SASL} {
+		port, err := reservePort()
+		must(t, err)
+		*address = loopback(port)
+	}
+	listeners := fmt.Sprintf("CLIENT://%s,PEER://%s,TLS://%s,SASL://%s", b.advertised(), loopback(b.peerPort), k.TLS, k.SASL)
+	const security = "org.apache.kafka.common.security."
+	must(t, b.format(append(b.properties([]*Broker{b}),
+		"listeners="+listeners+",CONTROLLER://"+loopback(b.controllerPort),
+		"advertised.listeners="+listeners,
+		"listener.security.protocol.map=CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,SASL:SASL_SSL",
+		"ssl.keystore.type=PEM", "ssl.keystore.location="+certificates.Server,
+		"ssl.truststore.type=PEM", "ssl.truststore.location="+certificates.CA,
+		"listener.name.tls.ssl.client.auth=required",
+		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+		"listener.name.sasl.plain.sasl.jaas.config="+security+`plain.PlainLoginModule required user_plain="`+PlainPassword+`";`,
+		"listener.name.sasl.scram-sha-256.sasl.jaas.config="+security+"scram.ScramLoginModule required;",
+		"listener.name.sasl.scram-sha-512.sasl.jaas.config="+security+"scram.ScramLoginModule required;",
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"super.users=User:ANONYMOUS",
+	)))
+	must(t, b.launch())
+	t.Cleanup(func() {
+		b.Kill()
+		must(t, os.RemoveAll(b.dir))
+	})
+	must(t, b.await(func() error { return b.serving(b.id) }))
+	return k
+}

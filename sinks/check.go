@@ -1,0 +1,133 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// A Checker is a Sender that can test its destination for `millrace check`.
+type Checker interface {
+	// Check needs no Start, changes nothing, and does not disturb a process that
+	// runs the stream. Tables are those captured now, or nil if that is not known.
+	Check(ctx context.Context, tables []*change.Table) Findings
+}
+
+// Level says how much a Finding matters.
+type Level string
+
+// The levels of findings.
+const (
+	Passed Level = "passed"
+	// Warning is a risk that a stream can run with.
+	Warning Level = "warning"
+	// Error would stop the stream, or make it miss changes.
+	Error Level = "error"
+)
+
+// Finding is the outcome of one check.
+type Finding struct {
+	Level Level `json:"level"`
+	// Subject, such as "sink kafka", is filled in by the connector.
+	Subject string `json:"subject"`
+	// Check is a word or two that stay the same, such as "grants".
+	Check   string `json:"check"`
+	Message string `json:"message"`
+	// Fix holds the statements, commands or settings that mend a problem.
+	Fix []string `json:"fix,omitempty"`
+}
+
+// Findings is a list that checks add to.
+type Findings []Finding
+
+// Pass records that a check went well, unless it has found a problem.
+func (f *Findings) Pass(check, message string) {
+	if !slices.ContainsFunc(*f, func(other Finding) bool { return other.Check == check }) {
+		*f = append(*f, Finding{Level: Passed, Check: check, Message: message})
+	}
+}
+
+// Warn adds a Warning.
+func (f *Findings) Warn(check, message string, fix ...string) {
+	*f = append(*f, Finding{Level: Warning, Check: check, Message: message, Fix: fix})
+}
+
+// Fail adds an Error.
+func (f *Findings) Fail(check, message string, fix ...string) {
+	*f = append(*f, Finding{Level: Error, Check: check, Message: message, Fix: fix})
+}
+
+// At returns the findings of one level.
+func (f Findings) At(level Level) Findings {
+	return slices.DeleteFunc(append(Findings{}, f...), func(finding Finding) bool { return finding.Level != level })
+}
+
+// CheckPatterns warns of each pattern under a key that matches none of the tables.
+func (f *Findings) CheckPatterns(key string, patterns []string, tables []change.TableName) {
+	for _, text := range patterns {
+		pattern, err := change.ParsePatterns(text)
+		if err == nil && !slices.ContainsFunc(tables, func(name change.TableName) bool { return pattern.Match(name.String()) }) {
+			f.Warn("patterns", fmt.Sprintf("%q in %s matches no table", text, key), "mend or remove it, unless the table is yet to be created")
+		}
+	}
+}
+
+// minRoom is the free space below which any folder is about to fill up.
+const minRoom = 256 * MiB
+
+// CheckFolder tests, without writing, that the folder under a key can be made and
+// written, is private, and can grow by room.
+func (f *Findings) CheckFolder(key, dir string, room Size) {
+	existing, info, err := nearestExisting(dir)
+	var disk unix.Statfs_t
+	switch {
+	case err != nil:
+	case !info.IsDir():
+		err = fmt.Errorf("%s is not a folder", existing)
+	default:
+		if err = unix.Access(existing, unix.W_OK|unix.X_OK); err == nil {
+			err = unix.Statfs(existing, &disk)
+		}
+	}
+	if err != nil {
+		f.Fail("disk", fmt.Sprintf("%s cannot be written: %v", dir, err), "give this user the folder, or set "+key+" to another")
+		return
+	}
+	if existing == filepath.Clean(dir) && info.Mode().Perm()&0o077 != 0 {
+		f.Warn("disk", fmt.Sprintf("other users can look into %s (mode %o)", dir, info.Mode().Perm()), "chmod 700 "+ShellQuote(dir))
+	}
+	free := Size(disk.Bavail) * Size(disk.Bsize)
+	message := fmt.Sprintf("%s has %.1f GiB free", dir, float64(free)/float64(GiB))
+	if room = max(room, minRoom); free < room {
+		f.Warn("disk", fmt.Sprintf("%s and may need %.1f GiB", message, float64(room)/float64(GiB)), "make room, or set "+key+" to a folder on a larger disk")
+	}
+	f.Pass("disk", message)
+}
+
+func nearestExisting(dir string) (string, fs.FileInfo, error) {
+	for path := filepath.Clean(dir); ; path = filepath.Dir(path) {
+		if info, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
+			return path, info, err
+		}
+	}
+}
+
+var shellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellQuote makes text one word of a command in a Fix.
+func ShellQuote(text string) string {
+	if shellWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

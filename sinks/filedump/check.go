@@ -1,0 +1,22 @@
+package filedump
+
+import (
+	"context"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Check implements sinks.Checker.
+func (s *FileDumpSender) Check(_ context.Context, tables []*change.Table) (found sinks.Findings) {
+	found.CheckFolder("dir", s.config.Dir, s.config.SegmentSize)
+	if tables != nil {
+		names := make([]change.TableName, len(tables))
+		for i, table := range tables {
+			names[i] = table.TableName
+		}
+		found.CheckPatterns("tables", s.config.Tables, names)
+		found.CheckPatterns("exclude_tables", s.config.ExcludeTables, names)
+	}
+	return found
+}
