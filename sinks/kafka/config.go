@@ -156,7 +156,7 @@ func (c *Config) Validate() error {
 	}
 
 	_, err := c.newLayout("stream", c.StateTopic)
-	return errors.Join(append(faults, err, c.Encoding.Validate())...)
+	return errors.Join(append(faults, err, c.validateSecurity(), c.Encoding.Validate())...)
 }
 
 // seeds returns Brokers, whose entries may themselves be lists with commas.
