@@ -99,6 +99,17 @@ func TestSecuredKafka(t *testing.T) {
 		})
 	}
 
+	t.Run("routes and replicas that cannot be had", func(t *testing.T) {
+		s, sink := newStream(t, plain)
+		sink["replication_factor"] = 3
+		sink["routes"] = []keys{{"tables": "other.*", "topic": "elsewhere"}, {"tables": database + ".t", "key": "absent"}}
+		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
+		found := check(t, s, 1)
+		expect(t, found, sinks.Warning, "patterns", "routes[0].tables")
+		expect(t, found, sinks.Error, "routes", "absent")
+		expect(t, found, sinks.Error, "topics", "replication factor")
+	})
+
 	t.Run("a state topic that is not compacted", func(t *testing.T) {
 		s, _ := newStream(t, plain)
 		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)

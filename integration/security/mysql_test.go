@@ -116,7 +116,9 @@ func TestCheckOfASource(t *testing.T) {
 
 			file, offset := root.BinlogEnd()
 			found := check(t, s, 1)
-			t.Log(run(t, s, 1, "check").Stdout)
+			if text := run(t, s, 1, "check").Stdout; !strings.Contains(text, "The stream is not ready: 3 errors") {
+				t.Error(text)
+			}
 			_, stateErr := os.Stat(s.StateDir)
 			_, dumpErr := os.Stat(s.DumpDir)
 			if fileNow, offsetNow := root.BinlogEnd(); fileNow != file || offsetNow != offset || stateErr == nil || dumpErr == nil {
@@ -154,5 +156,31 @@ func TestCheckOfASource(t *testing.T) {
 			})
 			expect(t, check(t, s, 1), sinks.Error, "checkpoint", "position set snapshot")
 		})
+	}
+}
+
+// The server stands in for RDS, by its folder's name and a table like Amazon's.
+func TestCheckOfAReplicaOnRDS(t *testing.T) {
+	t.Parallel()
+	base := filepath.Join(t.TempDir(), "rdsdbbin")
+	must(t, os.Symlink(filepath.Dir(filepath.Dir(harness.MySQL84.Program(t, "mysqld"))), base))
+	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{
+		Flags: []string{"--basedir=" + base, "--log-replica-updates=OFF", "--tls-version="},
+	})
+	root := server.Connect(t, "mysql")
+	root.Exec(`CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1;
+		CREATE USER cdc IDENTIFIED WITH caching_sha2_password BY '` + secret + `'; GRANT ALL ON *.* TO cdc;
+		CREATE TABLE rds_configuration (name TEXT, value TEXT); INSERT INTO rds_configuration VALUES ('binlog retention hours', NULL)`)
+	s := harness.NewStream(t, server.MySQL)
+	s.Source["url"] = "mysql://cdc:" + secret + "@" + server.Addr
+	found := check(t, s, 1)
+	expect(t, found, sinks.Error, "retention", "CALL mysql.rds_set_configuration")
+	expect(t, found, sinks.Error, "replica", "log_replica_updates = ON")
+	root.Exec("UPDATE rds_configuration SET value = '5'")
+	expect(t, check(t, s, 1), sinks.Warning, "retention", "5 hours")
+
+	s.Source["tls"] = keys{"mode": "no-verify"}
+	if log := run(t, s, 1, "run").Stderr; !strings.Contains(log, "the server has no TLS") {
+		t.Error(log)
 	}
 }

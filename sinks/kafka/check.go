@@ -120,7 +120,12 @@ func (c *checker) checkTransactions() error {
 	}
 	const without = "or set delivery: at-least-once"
 	broker := c.client.Broker(int(c.brokers[0].NodeID))
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(c.ctx, broker)
+	hello := kmsg.NewPtrApiVersionsRequest()
+	hello.ClientSoftwareName, hello.ClientSoftwareVersion = "millrace", "check" // a broker insists on both
+	versions, err := hello.RequestWith(c.ctx, broker)
+	if err == nil {
+		err = kerr.ErrorForCode(versions.ErrorCode)
+	}
 	if err != nil {
 		return err
 	}
