@@ -403,6 +403,12 @@ func TestSnapshotsOnRequest(t *testing.T) {
 	stream.Source["tables"] = []string{database + ".first", database + ".second"}
 	copies("a table was added", 0, 100)
 
+	sql.Exec("RENAME TABLE second TO parked")
+	copies("a table was renamed away", 0, 0)
+	sql.Exec("RENAME TABLE parked TO second")
+	mustRun(t, stream, "snapshot", database+".second")
+	copies("a table that the stream has yet to see", 0, 100)
+
 	mustRun(t, stream, "snapshot", database+".first", "--where", "n < 10 OR n > 89 -- both ends")
 	copies("a condition", 20, 0)
 

@@ -104,11 +104,12 @@ func (m *Merger) call(ctx context.Context, after *change.Checkpoint, do func() e
 	}
 }
 
-// Update runs update in the parser, with the captured tables of that moment, and
-// waits until the Progress that follows is durable at every destination.
-func (m *Merger) Update(ctx context.Context, update func(tables []change.TableName)) error {
+// Update runs update in the parser once the stream has reached after, which may be
+// nil, with the captured tables of that moment. It waits until the Progress that
+// follows is durable at every destination.
+func (m *Merger) Update(ctx context.Context, after *change.Checkpoint, update func(tables []change.TableName)) error {
 	stored := make(chan struct{})
-	err := m.call(ctx, nil, func() error {
+	err := m.call(ctx, after, func() error {
 		p := m.parser
 		update(p.tables.captured())
 		p.run.stored = stored

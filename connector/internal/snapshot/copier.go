@@ -76,7 +76,7 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 // Copy implements pipeline.Copier.
 func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	if c.Busy() {
-		if err := c.update(ctx, merger, func() {}); err != nil {
+		if err := c.update(ctx, merger, nil, func() {}); err != nil {
 			return err
 		}
 	}
@@ -87,8 +87,8 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 }
 
 // update changes the states with no rows to go with that, and waits until it is durable.
-func (c *Copier) update(ctx context.Context, merger *pipeline.Merger, edit func()) error {
-	return merger.Update(ctx, func(tables []change.TableName) {
+func (c *Copier) update(ctx context.Context, merger *pipeline.Merger, after *change.Checkpoint, edit func()) error {
+	return merger.Update(ctx, after, func(tables []change.TableName) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.tables = slices.SortedFunc(slices.Values(tables), compareNames)

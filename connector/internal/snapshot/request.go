@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -110,15 +112,10 @@ func (c *Copier) receive(ctx context.Context, merger *pipeline.Merger) error {
 	for {
 		letters := c.letters()
 		if next := c.choose(letters); next != nil {
-			err := c.update(ctx, merger, func() {
-				for _, state := range c.states {
-					state.handle(next.id, next.body)
-				}
-				if request, _ := ParseRequest(next.body); request.Cancel {
-					c.epoch++
-				}
-			})
-			if err != nil {
+			if err := c.take(ctx, merger, next); source.IsLost(err) {
+				sleep(ctx, time.Second)
+				continue
+			} else if err != nil {
 				return err
 			}
 			c.taken[next.id] = true
@@ -135,6 +132,30 @@ func (c *Copier) receive(ctx context.Context, merger *pipeline.Merger) error {
 			return ctx.Err()
 		}
 	}
+}
+
+func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) error {
+	// A request speaks of the server's tables, which the stream may have yet to see made.
+	var end *change.Checkpoint
+	request, _ := ParseRequest(l.body)
+	if !request.Cancel {
+		conn, err := c.Server.Dial(ctx)
+		if err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		end, err = c.Server.BinlogEnd(conn)
+		if conn.Close(); err != nil {
+			return err
+		}
+	}
+	return c.update(ctx, merger, end, func() {
+		for _, state := range c.states {
+			state.handle(l.id, l.body)
+		}
+		if request.Cancel {
+			c.epoch++
+		}
+	})
 }
 
 // choose returns the oldest request that can be taken now. Requests with keys
@@ -158,7 +179,7 @@ func (c *Copier) choose(letters []letter) *letter {
 
 func (c *Copier) setBacklog(ctx context.Context, merger *pipeline.Merger, backlog bool) error {
 	if c.backlog.Swap(backlog) && !backlog {
-		return c.update(ctx, merger, func() {}) // the parser must look at Busy again
+		return c.update(ctx, merger, nil, func() {}) // the parser must look at Busy again
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func (w *worker) run() error {
 					return fmt.Errorf("copy %s: %w", t.Table, err)
 				}
 				w.Log.Error("snapshot failed", "job", t.ID, "table", t.Table, "error", err)
-				_ = w.update(w.ctx, w.merger, func() { w.giveUp(t, err) }) // fails only when ctx has ended
+				_ = w.update(w.ctx, w.merger, nil, func() { w.giveUp(t, err) }) // fails only when ctx has ended
 			}
 		}
 		if w.setbacks++; w.setbacks%warnEvery == 0 {
@@ -96,7 +96,7 @@ func (w *worker) do(t *task) error {
 		return err
 	}
 	if window == nil {
-		return w.update(w.ctx, w.merger, func() {})
+		return w.update(w.ctx, w.merger, nil, func() {})
 	}
 	window.Close()
 	if table := window.Table(); table != w.table {
