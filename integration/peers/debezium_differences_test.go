@@ -32,7 +32,6 @@ var knownDifferences = []knownDifference{
 	{"Java before 19 prints some floats with more digits", "float_double_edges", "ROW.p24", `9\.9999999E14`, `1\.0E15`},
 	{"a nullable UNIQUE column is a key", "keyless_duplicates", "record", `.* \{"code":.*|` + none, none + `|"[cu]" ` + none},
 	{"rows are lost after DDL that is misread", "ddl_in_client_charset|routines_views_grants", "record", none, `"[cu]" \{"id":\d\}`},
-	{"a truncate goes where DDL goes", "modes", "topic", `connect\.modes`, "connect"},
 
 	// Schema changes.
 	{"statements that touch no captured table are sent", ".* ddl", "record", `"(SET |CREATE DATABASE|DROP DATABASE IF|FLUSH|.*never_existed|.*job).*`, none},

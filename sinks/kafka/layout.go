@@ -121,6 +121,7 @@ func (r *layoutReader) router(c *Config, naming routing.Naming) routing.Router {
 		Default: r.partitioning("", &c.Partitioning),
 	}
 	router.Zone, _ = canal.LoadZone(c.Canal.TimeZone) // Encoding.Validate reports the fault.
+	router.ShortDecimals = c.Canal.ShortDecimals
 	if router.Default.Partitioning == nil {
 		router.Default.Partitioning = &routing.Partitioning{By: routing.ByKey}
 		if router.Partitioner.IsMaxwell() {

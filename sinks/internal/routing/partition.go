@@ -63,7 +63,7 @@ func (r *Router) newHash(s *settings, by By, table *change.Table, columns []int)
 		h := maxwell.Hasher{By: maxwellBy[by], Fallback: maxwellBy[s.Partitioning.Fallback], Murmur3: r.Partitioner == MaxwellMurmur3}
 		hash = func(_ []byte, image []change.Value) uint32 { return h.Hash(table, columns, image) }
 	default:
-		h := canal.Hasher{ByTable: by == ByTable, Database: r.Partitioner == CanalHash, Zone: r.Zone}
+		h := canal.Hasher{ByTable: by == ByTable, Database: r.Partitioner == CanalHash, Zone: r.Zone, ShortDecimals: r.ShortDecimals}
 		if by == ByDatabase || by == ByKey && !table.KeyIsPrimary {
 			columns = nil
 		}
@@ -80,6 +80,9 @@ func (r *Router) newHash(s *settings, by By, table *change.Table, columns []int)
 func javaHash(by By, table *change.Table, columns []int) rowHash {
 	switch by {
 	case ByKey:
+		if len(table.Key) == 0 { // Maxwell gives each such row a random key
+			return func([]byte, []change.Value) uint32 { return Hash(nil) }
+		}
 		return func(key []byte, _ []change.Value) uint32 { return Hash(key) }
 	case ByTable:
 		hash := Hash([]byte(table.Name))

@@ -19,6 +19,8 @@ type Router struct {
 
 	Partitioner Partitioner
 	Zone        *time.Location // in which Canal's partitioners read a TIMESTAMP
+	// ShortDecimals is how they read a DECIMAL.
+	ShortDecimals bool
 	// KeyDatabase and KeyTable say that keys hold those names.
 	KeyDatabase, KeyTable bool
 }
