@@ -83,7 +83,12 @@ func TestChaos(t *testing.T) {
 	c.await(c.process, c.mark())
 	stops(t, c.process)
 	c.finish()
-	c.delivers(noteOf("accounts", -1), 1+c.snapshots) // the first mark, and each copy of it
+	for sink, messages := range c.delivered() {
+		copies := slices.DeleteFunc(messages, func(m message) bool { return m.Op != "r" })
+		if count := countOf(copies, noteOf("accounts", -1)); count != c.snapshots { // that row is never deleted
+			t.Errorf("%s has %d copies of a row from %d snapshots", sink, count, c.snapshots)
+		}
+	}
 }
 
 func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
