@@ -159,13 +159,11 @@ func TestCheckOfASource(t *testing.T) {
 	}
 }
 
-// The server stands in for RDS, by its folder's name and a table like Amazon's.
+// The server stands in for RDS, by a table like Amazon's.
 func TestCheckOfAReplicaOnRDS(t *testing.T) {
 	t.Parallel()
-	base := filepath.Join(t.TempDir(), "rdsdbbin")
-	must(t, os.Symlink(filepath.Dir(filepath.Dir(harness.MySQL84.Program(t, "mysqld"))), base))
 	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{
-		Flags: []string{"--basedir=" + base, "--log-replica-updates=OFF", "--tls-version="},
+		Flags: []string{"--log-replica-updates=OFF", "--tls-version="},
 	})
 	root := server.Connect(t, "mysql")
 	root.Exec(`CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1;

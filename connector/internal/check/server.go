@@ -45,6 +45,8 @@ type server struct {
 	variables map[string]string
 	// account is the one that the server took the user for, ready for GRANT.
 	account string
+	// onRDS says that the server is Amazon's RDS or Aurora.
+	onRDS bool
 }
 
 // Server runs all checks that need only an SQL connection.
@@ -93,6 +95,8 @@ func (s *server) describe() error {
 	}
 	s.info = source.ParseVersion(s.variables["version"])
 	s.info.LowerCaseNames = s.number("lower_case_table_names")
+	s.onRDS = strings.HasPrefix(s.variables["basedir"], "/rdsdbbin/") || s.variables["aurora_version"] != "" ||
+		s.conn.Exec("SELECT 1 FROM mysql.rds_configuration LIMIT 0") == nil
 	user, err := s.conn.QueryRow("SELECT CURRENT_USER()", 1)
 	if err != nil {
 		return err
@@ -139,7 +143,7 @@ func (s *server) number(variable string) int {
 // set returns the way to change a variable for good.
 func (s *server) set(variable, value string) []string {
 	switch {
-	case s.onRDS():
+	case s.onRDS:
 		return []string{fmt.Sprintf("set %s to %s in the parameter group", variable, value)}
 	case !s.info.MariaDB && s.info.Version >= 80000:
 		return []string{fmt.Sprintf("SET PERSIST %s = %s;", variable, value)}
@@ -149,13 +153,8 @@ func (s *server) set(variable, value string) []string {
 
 // restartWith returns the way to change options that the server reads at its start.
 func (s *server) restartWith(options string) string {
-	if s.onRDS() {
+	if s.onRDS {
 		return "in the parameter group, and then reboot: " + options
 	}
 	return "under [mysqld] in my.cnf, and then restart the server: " + options
-}
-
-// onRDS reports whether the server is Amazon's RDS or Aurora.
-func (s *server) onRDS() bool {
-	return strings.Contains(s.variables["basedir"], "/rdsdbbin/") || s.variables["aurora_version"] != ""
 }

@@ -12,7 +12,7 @@ func (s *server) checkSettings() {
 	is := func(variable string) string { return variable + " is " + s.variables[variable] }
 	switch {
 	case s.variables["log_bin"] == "ON":
-	case s.onRDS():
+	case s.onRDS:
 		s.Fail("binlog", "log_bin is OFF, so there is nothing to stream", "turn on automated backups; on Aurora, set binlog_format to ROW in the cluster's parameter group")
 	default:
 		s.Fail("binlog", "log_bin is OFF, so there is nothing to stream", s.restartWith("log_bin = binlog"))
@@ -80,7 +80,7 @@ const (
 )
 
 func (s *server) checkRetention() {
-	if s.onRDS() {
+	if s.onRDS {
 		s.checkRDSRetention()
 		return
 	}
