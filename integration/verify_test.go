@@ -282,3 +282,30 @@ func TestVerifySaysWhatItCannotProve(t *testing.T) {
 	mustRun(t, v.Stream, "snapshot", v.database+".numbers")
 	v.expectNote(v.verify(1, v.database+".numbers")["numbers"], "snapshot")
 }
+
+func TestVerifyFollowsRoutes(t *testing.T) {
+	v := newVerified(t, harness.SharedMySQL(t, harness.Versions()[0]), nil)
+	in := func(table string) []string { return []string{v.database + "." + table} }
+	v.sink["outbox"] = harness.Keys{"tables": in("outbox"), "topic": "{name}.{route}"}
+	v.sink["routes"] = []harness.Keys{
+		{"tables": in("rekeyed"), "key": []string{"code"}, "topic": "{name}.elsewhere"},
+		{"tables": in("grouped"), "key": []string{"v"}},
+		{"tables": in("moving"), "partition_columns": []string{"v"}},
+	}
+	for _, table := range []string{"rekeyed", "grouped", "moving"} {
+		v.sql.Exec(fmt.Sprintf("CREATE TABLE %s (n INT PRIMARY KEY, code INT NOT NULL, v INT); INSERT INTO %[1]s VALUES (1, 11, 0), (2, 12, 0), (3, 13, 0)", table))
+	}
+	v.sql.Exec("CREATE TABLE outbox (id INT PRIMARY KEY, aggregatetype TEXT, aggregateid TEXT, payload TEXT)")
+	v.CatchUp()
+	v.Start()
+	v.sql.Exec("UPDATE rekeyed SET code = 21 WHERE n = 1; DELETE FROM moving WHERE n = 3" + strings.Repeat("; UPDATE moving SET v = v + 1", 6))
+	v.unlogged("UPDATE rekeyed SET v = 1 WHERE n = 2; DELETE FROM rekeyed WHERE n = 3")
+
+	found := v.verify(1, "--repair")
+	v.expect(found, map[string]string{
+		"rekeyed": `different stale:{"code":12} extra:{"code":13}`, "grouped": "unproven", "moving": "equal", "outbox": "skipped",
+	})
+	v.expectNote(found["rekeyed"], "cannot be repaired: 1")
+	v.expectNote(found["grouped"], "the same key")
+	v.expect(v.verify(1), map[string]string{"rekeyed": `different extra:{"code":13}`})
+}
