@@ -159,11 +159,6 @@ func TestVerifyFindsAndRepairsDriftInEachFormat(t *testing.T) {
 			v.expect(found, want)
 			v.expect(found, map[string]string{"odd": "different missing:" + strings.Replace(oddKey, "9007199254740993", "3", 1) + " extra:" + oddKey})
 
-			if name == "avro" { // its envelope cannot hold a deletion that has only the key
-				v.expectNote(found["parent"], "cannot be repaired: 1")
-				v.expect(v.verify(1), map[string]string{"parent": `different extra:{"id":5}`})
-				return
-			}
 			v.expect(v.verify(0), map[string]string{"parent": "equal", "child": "equal", "odd": "equal"})
 		})
 	}

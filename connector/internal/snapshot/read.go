@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -78,34 +77,13 @@ func And(condition string) string {
 }
 
 // awaitVisible returns once a SELECT will see all that the stream has forwarded.
-//
-// A commit reaches the binlog before it shows in InnoDB, and under semi-sync it
-// stays so until we acknowledge it. A row read meanwhile would be older than the
-// change that was sent for it, and would overwrite that for good.
+// An older row would overwrite the change that was sent for it, for good.
 func (w *worker) awaitVisible(conn *source.Conn, forwarded *change.Checkpoint, from string) error {
-	var visible func() (bool, error)
-	switch {
-	case w.Server.Describe().MariaDB:
-		visible = func() (bool, error) {
-			rows, err := conn.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
-			if err != nil || len(rows) != 2 {
-				return false, errors.Join(err, errors.New("cannot read Binlog_snapshot_position"))
-			}
-			committed, err := change.ParsePosition(rows[0][1] + ":" + rows[1][1])
-			return committed.Compare(forwarded.Position) >= 0, err
-		}
-	case !forwarded.GTIDs.IsZero():
-		visible = func() (bool, error) {
-			row, err := conn.QueryRow(fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)", forwarded.GTIDs), 1)
-			return err == nil && row[0] == "0", err
-		}
-	default:
-		// Nothing says which commits show, but one under way still has its row locks.
-		// This sweep waits for those. It matches no row, so it keeps none locked.
-		return conn.Exec("SELECT 1" + from + " AND RAND() < 0 LOCK IN SHARE MODE")
+	if !w.Server.CanTellVisible(forwarded) {
+		return conn.Sweep(from)
 	}
 	for {
-		if ok, err := visible(); ok || err != nil {
+		if visible, err := w.Server.Visible(conn, forwarded); visible || err != nil {
 			return err
 		}
 		sleep(w.ctx, time.Millisecond)

@@ -111,34 +111,20 @@ func (r *round) awaitVisible() error {
 		return err
 	}
 	r.exact = true
-	visible := func(conn *source.Conn) (bool, error) {
-		row, err := conn.QueryRow(fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)", at.GTIDs), 1)
-		return err == nil && row[0] == "0", err
-	}
-	if r.Server.Describe().MariaDB {
-		visible = func(conn *source.Conn) (bool, error) {
-			rows, err := conn.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
-			if err != nil || len(rows) != 2 {
-				return false, errors.Join(err, errors.New("cannot read Binlog_snapshot_position"))
-			}
-			committed, err := change.ParsePosition(rows[0][1] + ":" + rows[1][1])
-			return committed.Compare(at.Position) >= 0, err
-		}
-	} else if at.GTIDs.IsZero() {
+	if !r.Server.CanTellVisible(at) {
 		r.exact, r.sweeps = r.number > 1, r.number > 1
 		return nil
 	}
 	return r.with(func(conn *source.Conn) error {
-		return r.until("commits that were sent still do not show in the tables", func() (bool, error) { return visible(conn) })
+		return r.until("commits that were sent still do not show in the tables", func() (bool, error) { return r.Server.Visible(conn, at) })
 	})
 }
 
-// sweep waits for the commits under way in some rows, which still have their locks.
-// It matches no row, so it keeps none locked.
+// sweep is Conn.Sweep with more patience than one lock wait.
 func (r *round) sweep(conn *source.Conn, from string) error {
 	const lockWaitTimeout, deadlock = 1205, 1213
 	return r.until("a transaction keeps rows locked", func() (bool, error) {
-		err := conn.Exec("SELECT 1" + from + " AND RAND() < 0 LOCK IN SHARE MODE")
+		err := conn.Sweep(from)
 		if source.HasCode(err, lockWaitTimeout, deadlock) {
 			return false, nil
 		}

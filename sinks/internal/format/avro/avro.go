@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
@@ -37,7 +38,9 @@ func Converter(registry *Registry, topicOf func(change.TableName) string) connec
 }
 
 func appendValue(dst []byte, s *connect.Schema, v *connect.Value) ([]byte, error) {
-	isNull := v.State == change.Null
+	// A before image that is little more than the key, as a repair's is, cannot be
+	// written and need not be: the record's key says as much.
+	isNull := v.State == change.Null || s.Type == connect.Struct && s.Field == "before" && slices.ContainsFunc(v.Members, isAbsent)
 	switch {
 	case v.State == change.Absent:
 		return nil, fmt.Errorf("column %s is left out, which Avro cannot say: it needs binlog_row_image=FULL, and on_oversize other than omit-columns", s.Field)
@@ -91,6 +94,8 @@ func appendValue(dst []byte, s *connect.Schema, v *connect.Value) ([]byte, error
 	// Go's signed varint is Avro's zigzag.
 	return binary.AppendVarint(dst, int64(v.Num)), nil
 }
+
+func isAbsent(v connect.Value) bool { return v.State == change.Absent }
 
 func appendBytes(dst, data []byte) []byte {
 	return append(binary.AppendVarint(dst, int64(len(data))), data...)

@@ -1,0 +1,39 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// A commit reaches the binlog before it shows in InnoDB, and under semi-sync it
+// stays so until it is acknowledged. A row read meanwhile is older than the change
+// that was sent for it. This file has the ways to rule that out.
+
+// CanTellVisible is false for MySQL without GTIDs, where only Sweep helps.
+func (s *Server) CanTellVisible(passed *change.Checkpoint) bool {
+	return s.info.MariaDB || !passed.GTIDs.IsZero()
+}
+
+// Visible reports whether SELECT sees all that a checkpoint has passed. It may
+// wait for up to a second.
+func (s *Server) Visible(conn *Conn, passed *change.Checkpoint) (bool, error) {
+	if !s.info.MariaDB {
+		row, err := conn.QueryRow(fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)", passed.GTIDs), 1)
+		return err == nil && row[0] == "0", err
+	}
+	rows, err := conn.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
+	if err != nil || len(rows) != 2 {
+		return false, errors.Join(err, errors.New("cannot read Binlog_snapshot_position"))
+	}
+	committed, err := change.ParsePosition(rows[0][1] + ":" + rows[1][1])
+	return committed.Compare(passed.Position) >= 0, err
+}
+
+// Sweep waits for the commits under way in the rows of a FROM and WHERE clause,
+// which still have their locks. It matches no row, so under READ COMMITTED it
+// keeps none locked.
+func (c *Conn) Sweep(from string) error {
+	return c.Exec("SELECT 1" + from + " AND RAND() < 0 LOCK IN SHARE MODE")
+}
