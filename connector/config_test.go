@@ -152,6 +152,7 @@ func TestValidate(t *testing.T) {
 }
 
 func TestDocumentedConfigurationsLoad(t *testing.T) {
+	t.Setenv("MASK_SECRET", "sixteen characters or more")
 	page, err := os.ReadFile("../docs/configuration.md")
 	if err != nil {
 		t.Fatal(err)

@@ -180,7 +180,7 @@ func (d *dump) Ack(at change.Position) {
 	packet := binary.LittleEndian.AppendUint32(nil, uint32(1+8+len(at.File)))
 	packet = append(binary.LittleEndian.AppendUint64(append(packet, semiSyncMagic), at.Offset), at.File...)
 	_ = d.conn.socket.SetWriteDeadline(time.Now().Add(d.timeout))
-	if _, err := d.conn.client.Conn.Conn.Write(packet); err != nil {
+	if _, err := d.conn.wire().Write(packet); err != nil {
 		d.Close()
 	}
 }

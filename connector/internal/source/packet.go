@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -27,8 +28,11 @@ type packetReader struct {
 	address Address
 }
 
+// wire is the connection below go-mysql's packets, and above TLS.
+func (c *Conn) wire() net.Conn { return c.client.Conn.Conn }
+
 func (c *Conn) packetReader(size int) *packetReader {
-	return &packetReader{bufio.NewReaderSize(c.client.Conn.Conn, size), c.address}
+	return &packetReader{bufio.NewReaderSize(c.wire(), size), c.address}
 }
 
 // command sends a packet that has room for its header in front.
