@@ -208,6 +208,9 @@ func (s *Source) locate(ctx context.Context, start Start, catalog *pipeline.Cata
 		if i < 0 || files[i].Offset < start.Position.Offset {
 			return found, fmt.Errorf("there is no position %s: the binlog runs from %s to %s", start.Position, files[0].File, files[len(files)-1])
 		}
+		if start.Cursor != nil {
+			return s.locateCursor(ctx, *start.Cursor, catalog)
+		}
 		return s.scanTo(ctx, start.Position, catalog)
 	case !start.GTIDs.IsZero():
 		return s.locateGTIDs(ctx, start.GTIDs, catalog)

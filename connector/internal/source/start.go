@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -16,6 +17,9 @@ type Start struct {
 	Position change.Position
 	GTIDs    change.GTIDSet // after these
 	Time     time.Time      // with the first transaction that is not older
+
+	// Cursor may accompany Position, and says what of its transaction is delivered.
+	Cursor *pipeline.Cursor
 }
 
 // ParseStart reads the value of source.start.
@@ -28,6 +32,9 @@ func ParseStart(text string) (Start, error) {
 		return Start{Snapshot: true}, nil
 	case "earliest":
 		return Start{Earliest: true}, nil
+	}
+	if start, ok := parseCursor(text); ok {
+		return start, nil
 	}
 	moment := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05UTC"} {

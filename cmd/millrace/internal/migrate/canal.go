@@ -1,0 +1,309 @@
+package migrate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const zoneVariable = "CANAL_TIME_ZONE"
+
+var canalHarmless = keys(`
+	canal.id canal.ip canal.port canal.register.ip canal.metrics.* canal.admin.* canal.user canal.passwd canal.zkServers
+	canal.zookeeper.* canal.withoutNetty canal.file.* canal.destinations* canal.conf.dir canal.auto.* canal.manager.* canal.socketChannel
+	canal.aliyun.* canal.instance.global.* canal.instance.memory.* canal.instance.detecting.* canal.instance.network.*
+	canal.instance.parser.* canal.instance.tsdb.* canal.instance.binlog.* canal.instance.rds.* canal.instance.mysql.slaveId
+	canal.instance.transaction.size canal.instance.transactionn.size canal.instance.fallbackIntervalInSeconds
+	canal.instance.connectionCharset canal.instance.defaultDatabaseName canal.instance.get.ddl.isolation canal.instance.pwdPublicKey
+	canal.instance.master.* canal.instance.standby.* canal.instance.multi.stream.on canal.instance.filter.druid.ddl
+	canal.instance.filter.query.dcl canal.instance.filter.query.dml canal.instance.filter.table.error
+	canal.mq.acks canal.mq.retries canal.mq.batchSize canal.mq.lingerMs canal.mq.maxRequestSize canal.mq.bufferMemory
+	canal.mq.canalBatchSize canal.mq.canalGetTimeout canal.mq.accessChannel canal.mq.send.* canal.mq.build.* canal.mq.transaction
+	canal.mq.enableDynamicQueuePartition canal.mq.producerGroup canal.mq.namespace canal.mq.kafka.* canal.mq.properties.*
+	canal.mq.vhost canal.mq.exchange canal.mq.username canal.mq.password canal.mq.aliyunuid canal.mq.timeout
+	kafka.* rocketmq.* rabbitmq.* pulsarmq.*`)
+
+// Canal translates an instance.properties, with the canal.properties beside or
+// above it. If position is set, it names a meta.dat or a copy of the cursor in ZooKeeper.
+func Canal(path, position string) (Result, error) {
+	values, whole, err := readCanal(path)
+	if err != nil {
+		return Result{}, err
+	}
+	t := newTranslation("Canal", values)
+	t.resolve = t.springPlaceholder
+	folder, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return Result{}, err
+	}
+	t.name(filepath.Base(folder), "the destination")
+	if !whole {
+		t.differ("canal.properties", "it is neither beside nor above the file, so its format and filters are unknown")
+	}
+	if err := t.canalSource(); err != nil {
+		return Result{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := t.takeOver(position, canalStart); err != nil {
+		return Result{}, err
+	} else if position == "" {
+		t.canalConfiguredStart()
+	}
+	t.canalSink()
+	return t.finish(canalHarmless)
+}
+
+// readCanal reports whether it has found the server's settings too.
+func readCanal(path string) (values settings, whole bool, err error) {
+	instance, err := readSettings(path)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, folder := range []string{".", ".."} {
+		values, err = readSettings(filepath.Join(filepath.Dir(path), folder, "canal.properties"))
+		if err == nil {
+			maps.Copy(values, instance)
+			return values, true, nil
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, false, err
+		}
+	}
+	return instance, instance["canal.serverMode"] != "", nil
+}
+
+// springPlaceholder resolves NAME or NAME:DEFAULT. Any environment may override the default.
+func (t *translation) springPlaceholder(key, reference string) string {
+	name, otherwise, hasDefault := strings.Cut(reference, ":")
+	if value := t.values[name]; value != "" && !strings.Contains(value, "${") {
+		t.used[name] = true
+		return value
+	}
+	if hasDefault {
+		t.warn(printable(key) + " has its default here. Look whether Canal's environment sets " + printable(name) + ".")
+		return otherwise
+	}
+	return t.variable(strings.ToUpper(cmp.Or(name, key)), "as in "+printable(key))
+}
+
+func (t *translation) canalSource() error {
+	const prefix = "canal.instance."
+	address, key := t.text(prefix + "master.address")
+	if address == "" {
+		return errors.New("it has no " + prefix + "master.address: give a destination's instance.properties")
+	}
+	user, _ := t.text(prefix + "dbUsername")
+	url := t.serverURL(address, user, prefix+"dbPassword")
+	if standby, standbyKey := t.text(prefix + "standby.address"); standby == "" {
+		t.source.set("url", url, key)
+	} else {
+		t.source.set("urls", []string{url, t.serverURL(standby, user, prefix+"dbPassword")}, key+", "+standbyKey)
+		t.warn("Millrace fails over to the standby only with GTIDs.")
+	}
+	if t.flag(prefix+"enableDruid", false) {
+		t.warn("Canal's password is encrypted. " + passwordVariable + " must hold the plain one.")
+	}
+	t.sourceTLS(prefix+"master.sslMode", "disabled")
+
+	tables, key := t.expressions(prefix + "filter.regex")
+	if slices.Contains(tables, `.*\..*`) || slices.Contains(tables, `.*`) || slices.Contains(tables, `.*..*`) || key == "" {
+		tables = nil
+		t.warn("Canal also captured the server's own databases, such as mysql. Millrace does only if source.tables lists them.")
+	}
+	setList(t.source, "tables", patterns(tables), key)
+	excluded, key := t.expressions(prefix + "filter.black.regex")
+	setList(t.source, "exclude_tables", patterns(excluded), key)
+
+	t.lacks(prefix+"filter.field", "source.include_columns applies to all tables: list the other columns in source.exclude_columns")
+	fields, key := t.get(prefix + "filter.black.field")
+	var columns []string
+	for _, item := range splitList(fields) {
+		table, names, _ := strings.Cut(item, ":")
+		for _, name := range splitOutsideBrackets(names, "/") {
+			columns = append(columns, strings.TrimSpace(table)+"."+name)
+		}
+	}
+	setList(t.source, "exclude_columns", columns, key)
+	return nil
+}
+
+// canalConfiguredStart only speaks of it, because a Canal that has run has long left it behind.
+func (t *translation) canalConfiguredStart() {
+	for _, name := range []string{"journal.name", "timestamp", "gtid"} {
+		if key := "canal.instance.master." + name; t.values[key] != "" {
+			t.warn(key + " says only where Canal first began. To begin there again, write it as source.start.")
+		}
+	}
+}
+
+var canalOldNames = map[string]string{"bootstrap.servers": "canal.mq.servers", "compression.type": "canal.mq.compressionType"}
+
+func (t *translation) canalSink() {
+	if t.word("canal.serverMode", "tcp") != "kafka" {
+		t.differ("canal.serverMode", "it is not kafka, so the consumers must move to Kafka")
+	}
+	t.producer(func(property string) []string {
+		return []string{"kafka." + property, "canal.mq.properties." + property, cmp.Or(canalOldNames[property], "kafka."+property)}
+	})
+	t.lacks("kafka.kerberos.enable", "Millrace has no Kerberos", "false")
+	t.lacks("canal.mq.kafka.kerberos.enable", "Millrace has no Kerberos", "false")
+
+	routed := t.canalRouting()
+	const filter = "canal.instance.filter."
+	thinned := t.flag(filter+"transaction.entry", false)
+	if t.flag("canal.mq.flatMessage", true) {
+		t.sink.set("format", "canal-json", "canal.mq.flatMessage")
+	} else {
+		t.sink.set("format", "canal-protobuf", "canal.mq.flatMessage")
+		t.sink.set("canal.transaction_entries", !routed && !thinned, "")
+	}
+	t.sink.set("canal.time_zone", t.variable(zoneVariable, "the zone of Canal's JVM, such as Asia/Shanghai or UTC, in which it wrote TIMESTAMP values"), "")
+	t.sink.set("canal.null_keys", true, "")
+	t.sink.set("canal.key_change", "update", "")
+	t.sink.set("canal.short_decimals", false, "true for Canal 1.1.7 and older")
+	if t.flag("canal.instance.gtidon", false) {
+		t.sink.set("canal.gtid", "transaction", "canal.instance.gtidon")
+		t.warn("A message's gtid is that of its own transaction, where Canal wrote the whole executed set.")
+	}
+	if t.flag(filter+"query.ddl", false) {
+		t.sink.set("ddl", "none", filter+"query.ddl")
+	} else {
+		t.sink.set("ddl", "inline", "")
+	}
+	noRows := t.flag(filter+"rows", false)
+	t.skipOperations(filter+"dml.*", func(operation string) bool { return t.flag(filter+"dml."+operation, false) || noRows })
+}
+
+// skipOperations keeps from the sink those of insert, update and delete that are skipped.
+func (t *translation) skipOperations(key string, skipped func(operation string) bool) {
+	if kept := slices.DeleteFunc([]string{"insert", "update", "delete"}, skipped); len(kept) < 3 {
+		t.sink.set("operations", append(kept, "snapshot", "ddl"), key)
+	}
+}
+
+// canalRouting reports whether topics or partitions depend on the table.
+func (t *translation) canalRouting() bool {
+	topic, key := t.text("canal.mq.topic")
+	dynamic, _ := t.get("canal.mq.dynamicTopic")
+	hashing, _ := t.get("canal.mq.partitionHash")
+	if topic == "" && dynamic == "" {
+		t.differ("canal.mq.topic", "it is missing")
+	}
+	if topic = cmp.Or(topic, "canal"); dynamic != "" {
+		topic = strings.ReplaceAll(topic, ".", "_")
+		t.sink.set("topic_naming", "canal", "canal.mq.dynamicTopic")
+	}
+	t.sink.set("topic", topic, key)
+	if t.flag("canal.mq.database.hash", true) {
+		t.sink.set("partitioner", "canal", "")
+	} else {
+		t.sink.set("partitioner", "canal-no-database", "canal.mq.database.hash")
+	}
+	t.sink.set("partition_by", "fixed", "")
+	partition, count := t.number("canal.mq.partition", 0), t.canalPartitionCounts()
+	if hashing == "" {
+		t.sink.set("partition", partition, "canal.mq.partition")
+		t.sink.set("partitions", partition+1, "of new topics")
+		count = nil
+	} else {
+		t.sink.set("partition_count", count(topic), "canal.mq.partitionsNum")
+		t.sink.set("partitions", count(topic), "of new topics")
+	}
+	setList(t.sink, "routes", append(t.canalTopicRoutes(dynamic, count), t.canalHashRoutes(hashing)...), "")
+	return dynamic != "" || hashing != ""
+}
+
+// canalPartitionCounts returns the number of partitions over which Canal spreads a topic.
+func (t *translation) canalPartitionCounts() func(topic string) int {
+	const key = "canal.mq.dynamicTopicPartitionNum"
+	otherwise := max(t.number("canal.mq.partitionsNum", 1), 1)
+	rules, _ := t.get(key)
+	return func(topic string) int {
+		for _, rule := range splitOutsideBrackets(rules, ",;") {
+			expression, digits, _ := cutLast(rule, ":")
+			count, err := strconv.Atoi(digits)
+			if err != nil || strings.ContainsAny(topic, "{"+variableStart) {
+				t.differ(key, "routes choose by table and not by topic: give them partition_count by hand")
+			} else if match := t.compile(key, expression); match != nil && match.MatchString(topic) {
+				return count
+			}
+		}
+		return otherwise
+	}
+}
+
+// canalExpression returns the expression that a rule's pattern stands for.
+func canalExpression(text string) string {
+	if strings.ContainsAny(text, `*?+|(){}[]\$^`) {
+		return text
+	}
+	return regexp.QuoteMeta(text)
+}
+
+// canalTopicRoutes puts the rules for tables before those for databases, as Canal tries them.
+func (t *translation) canalTopicRoutes(rules string, count func(topic string) int) []section {
+	const key = "canal.mq.dynamicTopic"
+	var ofTables, ofDatabases []section
+	for _, rule := range splitOutsideBrackets(rules, ",;") {
+		topic, text, named := strings.Cut(rule, ":")
+		if !named {
+			topic, text = "", rule
+		}
+		expression, template, routes := canalExpression(strings.TrimSpace(text)), "{database}_{table}", &ofTables
+		if t.compile(key, expression) == nil {
+			continue
+		}
+		if !strings.Contains(expression, `\.`) {
+			expression, template, routes = inDatabase(expression), "{database}", &ofDatabases
+		}
+		topic = cmp.Or(strings.ReplaceAll(strings.TrimSpace(topic), ".", "_"), template)
+		route := newSection()
+		route.set("tables", []string{pattern(expression)}, key)
+		route.set("topic", topic, "")
+		if count != nil {
+			route.set("partition_count", count(topic), "")
+		}
+		*routes = append(*routes, route)
+	}
+	return append(ofTables, ofDatabases...)
+}
+
+func (t *translation) canalHashRoutes(rules string) (routes []section) {
+	const key = "canal.mq.partitionHash"
+	for _, rule := range splitOutsideBrackets(rules, ",;") {
+		text, columns, _ := cutLast(rule, ":")
+		expression := canalExpression(text)
+		if t.compile(key, expression) == nil {
+			continue
+		}
+		route := newSection()
+		route.set("tables", []string{pattern(expression)}, key)
+		switch {
+		case columns == "":
+			route.set("partition_by", "table", "")
+		case strings.EqualFold(columns, "$pk$"):
+			route.set("partition_by", "key", "")
+		default:
+			route.set("partition_columns", splitOutsideBrackets(columns, "^"), "")
+			route.set("partition_fallback", "database", "")
+			t.warn(movedRows)
+		}
+		routes = append(routes, route)
+	}
+	return routes
+}
+
+const movedRows = "An update of a partitioning column outside the key becomes a deletion on the old partition and an insertion on the new."
+
+func cutLast(text, separator string) (before, after string, found bool) {
+	i := strings.LastIndex(text, separator)
+	if i < 0 {
+		return text, "", false
+	}
+	return strings.TrimSpace(text[:i]), strings.TrimSpace(text[i+len(separator):]), true
+}

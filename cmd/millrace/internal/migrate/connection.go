@@ -1,0 +1,113 @@
+package migrate
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// serverURL returns a source's URL, with a variable for the password.
+func (t *translation) serverURL(address, user string, passwordKeys ...string) string {
+	if user == "" {
+		user = t.variable("MYSQL_USER", "the user that reads the binlog")
+	} else if !strings.Contains(user, variableStart) {
+		user = url.User(user).String()
+	}
+	if password := t.secret(passwordVariable, passwordKeys...); password != "" {
+		user += ":" + password
+	}
+	return "mysql://" + user + "@" + address
+}
+
+const passwordVariable = "MYSQL_PASSWORD"
+
+func joinHostPort(host, port string) string {
+	if strings.Contains(host, ":") && !strings.HasPrefix(host, "[") {
+		host = "[" + host + "]"
+	}
+	return host + ":" + cmp.Or(port, "3306")
+}
+
+var tlsModes = map[string]string{
+	"required": "no-verify", "trust": "no-verify", "verify_ca": "verify", "verify_identity": "verify", "verify_full": "verify",
+}
+
+// sourceTLS carries over the mode of MySQL's or MariaDB's JDBC driver, and returns ours.
+func (t *translation) sourceTLS(key, otherwise string) string {
+	theirs := strings.ReplaceAll(t.word(key, otherwise), "-", "_")
+	mode := tlsModes[theirs]
+	switch {
+	case theirs == "preferred":
+		t.warn(t.program + " used TLS if the server offered it. Millrace does only if source.tls.mode is set.")
+	case mode != "":
+		t.source.set("tls.mode", mode, key)
+	case theirs != "disabled" && theirs != "disable":
+		t.differ(key, "it is no mode of TLS that Millrace knows")
+	}
+	if mode == "verify" {
+		t.warn("Millrace reads no Java key stores. If the server's authority is your own, put its certificate in source.tls.ca_file " +
+			"as PEM; then mode verify-ca leaves the host's name unchecked.")
+	}
+	return mode
+}
+
+var jaasUser = regexp.MustCompile(`\busername\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;]+))`)
+
+// producer carries over the properties of a Java producer. Of each, named returns
+// the keys that it may have, the strongest first.
+func (t *translation) producer(named func(property string) []string) {
+	brokers, key := t.text(named("bootstrap.servers")...)
+	var list []string
+	for _, broker := range splitList(brokers) {
+		_, address, hasScheme := strings.Cut(broker, "://")
+		if hasScheme {
+			broker = address
+		}
+		list = append(list, broker)
+	}
+	if len(list) == 0 {
+		list = []string{t.variable("KAFKA_BROKERS", "the brokers, as HOST:PORT,HOST:PORT")}
+	}
+	t.sink.set("brokers", list, key)
+
+	protocol, key := t.get(named("security.protocol")...)
+	if protocol = strings.ToUpper(protocol); strings.HasSuffix(protocol, "SSL") {
+		t.sink.set("tls.mode", "verify", key)
+		t.warn("Millrace reads no Java key stores. Put the brokers' authority, if it is your own, in the sink's tls.ca_file, " +
+			"and any client certificate in tls.cert_file and tls.key_file, all as PEM.")
+	}
+	if strings.HasPrefix(protocol, "SASL") {
+		t.sasl(named, key)
+	}
+	if codec, key := t.get(named("compression.type")...); codec != "" {
+		t.sink.set("compression", strings.ToLower(codec), key)
+	}
+	for _, property := range []string{"partitioner.class", "interceptor.classes"} {
+		if class, key := t.get(named(property)...); class != "" && !strings.HasSuffix(class, ".DefaultPartitioner") {
+			t.differ(key, "Millrace runs no Java classes")
+		}
+	}
+	if ignores, key := t.get(named("partitioner.ignore.keys")...); strings.EqualFold(ignores, "true") {
+		t.differ(key, "Millrace keeps each key on one partition")
+	}
+}
+
+func (t *translation) sasl(named func(string) []string, protocolKey string) {
+	mechanism, key := t.get(named("sasl.mechanism")...)
+	switch mechanism = strings.ToLower(mechanism); mechanism {
+	case "aws_msk_iam":
+		t.sink.set("sasl.mechanism", "aws-msk-iam", key)
+	case "plain", "scram-sha-256", "scram-sha-512":
+		t.sink.set("sasl.mechanism", mechanism, key)
+		jaas, jaasKey := t.text(named("sasl.jaas.config")...)
+		var user string
+		if match := jaasUser.FindStringSubmatch(jaas); match != nil {
+			user = cmp.Or(match[1:]...)
+		}
+		t.sink.set("sasl.username", cmp.Or(user, t.variable("KAFKA_USER", "the user that logs in to the brokers")), jaasKey)
+		t.sink.set("sasl.password", t.variable("KAFKA_PASSWORD", "the password for the brokers"), "")
+	default:
+		t.differ(cmp.Or(key, protocolKey), "Millrace has no Kerberos, and OAUTHBEARER must be set up by hand under the sink's sasl")
+	}
+}

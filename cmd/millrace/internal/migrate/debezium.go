@@ -1,0 +1,271 @@
+package migrate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const maskVariable = "MASK_SECRET"
+
+var debeziumHarmless = keys(`
+	tasks.max errors.* exactly.once.support transaction.boundary* offsets.storage.topic offset.* config.action.reload config.providers*
+	database.server.id* database.ssl.* database.history* database.connectionTimeZone database.serverTimezone database.protocol
+	database.allowPublicKeyRetrieval database.useSSL database.jdbc.driver database.dbname database.characterEncoding driver.*
+	schema.history.* snapshot.* incremental.snapshot.* signal.* read.only notification.* heartbeat.action.query
+	topic.heartbeat.* heartbeat.topics.prefix topic.transaction topic.cache.size max.batch.size max.queue.* poll.interval.ms connect.*
+	binlog.buffer.size min.row.count.to.stream.results event.processing.failure.handling.mode event.deserialization.failure.handling.mode
+	event.converting.failure.handling.mode inconsistent.schema.handling.mode retriable.restart.connector.wait.ms custom.metric.tags
+	use.nongraceful.disconnect gtid.new.channel.position table.ignore.builtin openlineage.* predicates* producer.override.* admin.override.*`)
+
+// Debezium translates a connector's JSON or properties. If set, worker names the
+// properties of its Connect worker, and position a file with Connect's offsets.
+func Debezium(path, worker, position string) (Result, error) {
+	values, err := readSettings(path)
+	if err != nil {
+		return Result{}, err
+	}
+	t := newTranslation("Debezium", values)
+	t.resolve = t.configProvider
+	if worker != "" {
+		if err := t.inherit(worker); err != nil {
+			return Result{}, err
+		}
+	}
+	name, _ := t.get("name")
+	prefix, prefixKey := t.get("topic.prefix", "database.server.name")
+	t.name(cmp.Or(name, prefix), "")
+	if err := t.debeziumSource(); err != nil {
+		return Result{}, fmt.Errorf("%s: %w", path, err)
+	}
+	switch mode := t.word("snapshot.mode", "initial"); {
+	case position == "" && slices.Contains([]string{"initial", "when_needed", "always"}, mode):
+		t.source.set("start", "snapshot", "snapshot.mode")
+		t.warn("No position was taken over, so the stream copies all tables again. To go on where Debezium stopped, import with --position.")
+	case mode == "initial_only":
+		t.differ("snapshot.mode", "Millrace goes on streaming after a snapshot, unless it is run with --until caught-up")
+	default:
+		if err := t.takeOver(position, func(data []byte) (string, error) { return debeziumStart(data, name, prefix) }); err != nil {
+			return Result{}, err
+		}
+	}
+	if prefix == "" {
+		t.differ(cmp.Or(prefixKey, "topic.prefix"), "it is missing")
+	} else if prefixKey != "topic.prefix" {
+		t.warn("The file is for Debezium 1. Messages will be those of Debezium 3.7, which have more members and headers.")
+	}
+	t.debeziumSink(cmp.Or(prefix, "debezium"), prefixKey)
+	return t.finish(debeziumHarmless)
+}
+
+// configProvider resolves PROVIDER:[PATH:]KEY, or a name that a script was to fill in.
+func (t *translation) configProvider(key, reference string) string {
+	provider, name, found := strings.Cut(reference, ":")
+	if !found {
+		provider, name = "env", reference
+	}
+	if provider != "env" || !plainName.MatchString(name) {
+		name = strings.ToUpper(strings.TrimPrefix(key, workerPrefix))
+		if _, last, _ := cutLast(reference, ":"); reference != t.values[key][2:len(t.values[key])-1] {
+			name += "_" + strings.ToUpper(last) // one of several parts
+		}
+	}
+	return t.variable(name, "as in "+printable(key))
+}
+
+// workerPrefix marks the settings that come from the worker.
+const workerPrefix = "worker."
+
+// inherit adds those of a worker's settings that bear on its connectors' messages.
+func (t *translation) inherit(path string) error {
+	worker, err := readSettings(path)
+	if err != nil {
+		return err
+	}
+	if worker["bootstrap.servers"]+worker["value.converter"] == "" {
+		return fmt.Errorf("%s has neither bootstrap.servers nor value.converter: give the properties of a Connect worker", path)
+	}
+	for key, value := range worker {
+		t.values[workerPrefix+key] = value
+		t.used[workerPrefix+key] = true
+		for _, converter := range []string{"key.converter", "value.converter", "header.converter"} {
+			if strings.HasPrefix(key, converter) && t.values[converter] == "" {
+				t.used[workerPrefix+key] = false
+			}
+		}
+	}
+	return nil
+}
+
+func (t *translation) debeziumSource() error {
+	switch class := t.word("connector.class", "mysql"); {
+	case strings.Contains(class, "mariadb"):
+		t.sink.set("debezium.connector", "mariadb", "connector.class")
+	case !strings.Contains(class, "mysql"):
+		return errors.New("connector.class is not Debezium's for MySQL or MariaDB")
+	}
+	host, _ := t.text("database.hostname")
+	if host == "" {
+		return errors.New("it has no database.hostname: give one connector's JSON or properties")
+	}
+	port, _ := t.text("database.port")
+	user, _ := t.text("database.user")
+	t.source.set("url", t.serverURL(joinHostPort(host, port), user, "database.password"), "database.hostname, .port, .user")
+	t.sourceTLS("database.ssl.mode", "preferred")
+	t.debeziumTables()
+	t.debeziumColumns()
+	return nil
+}
+
+// tableExpression takes apart an expression that names its database plainly, or not at all.
+var tableExpression = regexp.MustCompile(`^([\w-]+|\.\*)(?:\\\.|\[\.\]|\.)([^*+?{].*|[*+])$`)
+
+func (t *translation) debeziumTables() {
+	databases, databasesKey := t.expressions("database.include.list", "database.whitelist")
+	tables, key := t.expressions("table.include.list", "table.whitelist")
+	switch anyDatabase := part(strings.Join(databases, "|")); {
+	case len(tables) == 0:
+		for _, database := range databases {
+			tables, key = append(tables, inDatabase(database)), databasesKey
+		}
+	case len(databases) > 0: // a table must be on both lists
+		tables = t.within(anyDatabase, tables, key)
+	}
+	setList(t.source, "tables", patterns(tables), key)
+
+	excluded, key := t.expressions("table.exclude.list", "table.blacklist")
+	databases, databasesKey = t.expressions("database.exclude.list", "database.blacklist")
+	for _, database := range databases {
+		excluded = append(excluded, inDatabase(database))
+	}
+	setList(t.source, "exclude_tables", append(patterns(excluded), systemTables(patterns(tables))...), cmp.Or(key, databasesKey))
+}
+
+// within narrows expressions for tables to the databases that another matches.
+func (t *translation) within(databases string, tables []string, key string) (narrowed []string) {
+	listed := t.compile(key, databases)
+	for _, expression := range tables {
+		match := tableExpression.FindStringSubmatch(part(expression))
+		switch {
+		case match == nil || listed == nil:
+			narrowed = append(narrowed, expression)
+			t.differ(key, "one of its expressions may reach beyond database.include.list: if none does, remove that setting")
+		case match[1] == ".*" && len(match[2]) > 1:
+			narrowed = append(narrowed, databases+`\.`+match[2])
+		case match[1] == ".*":
+			narrowed = append(narrowed, databases+`\..*`)
+		case !listed.MatchString(match[1]):
+		case match[2] == "*" || match[2] == "+":
+			narrowed = append(narrowed, inDatabase(match[1]))
+		default:
+			narrowed = append(narrowed, expression)
+		}
+	}
+	if len(narrowed) == 0 {
+		t.differ(key, "none of its tables is in database.include.list")
+		return tables
+	}
+	return narrowed
+}
+
+var starMask = regexp.MustCompile(`^column\.mask\.with\.(\d{1,4})\.chars$`)
+
+func (t *translation) debeziumColumns() {
+	included, key := t.expressions("column.include.list", "column.whitelist")
+	if setList(t.source, "include_columns", patterns(included), key); len(included) > 0 {
+		t.warn("Values also hold the key's columns, whether or not " + key + " lists them.")
+	}
+	excluded, key := t.expressions("column.exclude.list", "column.blacklist")
+	setList(t.source, "exclude_columns", patterns(excluded), key)
+
+	var masks []section
+	for _, key := range t.unused() {
+		stars := starMask.FindStringSubmatch(key)
+		if stars == nil && !strings.HasPrefix(key, "column.mask.hash.") {
+			continue
+		}
+		columns, _ := t.expressions(key)
+		mask := newSection()
+		mask.set("columns", patterns(columns), printable(key))
+		if stars != nil {
+			count, _ := strconv.Atoi(stars[1])
+			mask.set("with", "fixed", "")
+			mask.set("value", strings.Repeat("*", count), "")
+		} else { // hidden all the same, if the import is forced
+			mask.set("with", "hash", "")
+			mask.set("secret", t.variable(maskVariable, "16 or more random characters"), "")
+			t.differ(key, "Millrace's hash is an HMAC, and gives other values")
+		}
+		masks = append(masks, mask)
+	}
+	setList(t.source, "mask_columns", masks, "")
+}
+
+func (t *translation) debeziumSink(prefix, prefixKey string) {
+	t.producer(func(property string) []string {
+		return []string{
+			"producer.override." + property, workerPrefix + "producer." + property, workerPrefix + property,
+			"schema.history.internal.kafka." + property, "schema.history.internal.producer." + property,
+			"database.history.kafka." + property, "database.history.producer." + property,
+		}
+	})
+	delimiter, _ := t.get("topic.delimiter")
+	t.sink.set("topic", strings.Join([]string{prefix, "{database}", "{table}"}, cmp.Or(delimiter, ".")), prefixKey)
+	t.sink.set("topic_naming", "debezium", "")
+	if t.flag("include.schema.changes", true) {
+		t.sink.set("ddl_topic", prefix, "include.schema.changes")
+	} else {
+		t.sink.set("ddl", "none", "include.schema.changes")
+	}
+	t.debeziumTopicCreation()
+
+	skipped := splitList(t.word("skipped.operations", "t"))
+	t.skipOperations("skipped.operations", func(operation string) bool {
+		return slices.Contains(skipped, map[string]string{"insert": "c", "update": "u", "delete": "d"}[operation])
+	})
+	if !slices.Contains(skipped, "t") {
+		t.sink.set("debezium.truncates", true, "skipped.operations")
+		t.differ("skipped.operations", "truncates go where the sink's ddl says, and not to their table's topic")
+	}
+	t.debeziumKeys()
+	t.sink.set("debezium.topic_prefix", prefix, prefixKey)
+	t.debeziumFormat()
+}
+
+func (t *translation) debeziumTopicCreation() {
+	const prefix = "topic.creation.default."
+	if count := t.number(prefix+"partitions", -1); count > 0 {
+		t.sink.set("partitions", count, prefix+"partitions")
+	}
+	if count := t.number(prefix+"replication.factor", -1); count > 0 {
+		t.sink.set("replication_factor", count, prefix+"replication.factor")
+	}
+	for _, key := range t.unused() {
+		if strings.HasPrefix(key, "topic.creation.") {
+			t.used[key], t.dropped = true, append(t.dropped, printable(key))
+			t.warn("Topics that exist keep their settings. Those of new ones go in the sink's topic_config.")
+		}
+	}
+}
+
+func (t *translation) debeziumKeys() {
+	rules, key := t.get("message.key.columns")
+	var routes []section
+	for _, rule := range splitOutsideBrackets(rules, ";") {
+		table, list, _ := cutLast(rule, ":")
+		columns := splitList(list)
+		if len(columns) == 0 || slices.ContainsFunc(columns, func(column string) bool { return !plainName.MatchString(column) }) {
+			t.differ(key, "a route's key takes the names of columns, and no expressions")
+		} else if t.compile(key, table) != nil {
+			route := newSection()
+			route.set("tables", []string{pattern(table)}, "")
+			route.set("key", columns, "")
+			routes = append(routes, route)
+		}
+	}
+	setList(t.sink, "routes", routes, key)
+}

@@ -1,0 +1,182 @@
+package migrate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace-cdc/millrace/connector"
+)
+
+// Until a text is written, these noncharacters enclose its variables, which keeps
+// them apart from the dollar signs of regular expressions.
+const variableStart, variableEnd = "\ufdd0", "\ufdd1"
+
+var (
+	spellVariables = strings.NewReplacer("$", "$$", variableStart, "${", variableEnd, "}")
+	notInVariable  = regexp.MustCompile(`^[^A-Za-z_]+|\W+`)
+)
+
+// variable returns a reference to the environment variable that stands for something.
+func (t *translation) variable(name, meaning string) string {
+	name = notInVariable.ReplaceAllString(name, "_")
+	t.variables[name] = meaning
+	return variableStart + name + variableEnd
+}
+
+// secret returns a variable in place of the value of the first key that has one, or else "".
+func (t *translation) secret(name string, keys ...string) (variable string) {
+	for _, key := range keys {
+		if t.used[key] = true; variable == "" && t.values[key] != "" {
+			variable = t.variable(name, "the value of "+printable(key))
+		}
+	}
+	return variable
+}
+
+// section is a YAML mapping that keeps its order.
+type section struct{ node *yaml.Node }
+
+func newSection() section { return section{&yaml.Node{Kind: yaml.MappingNode}} }
+
+// set adds or replaces a key, which may lie in a nested section. The comment
+// names the setting that it comes from.
+func (s section) set(path string, value any, comment string) {
+	name, rest, nested := strings.Cut(path, ".")
+	i := 0
+	for i < len(s.node.Content) && s.node.Content[i].Value != name {
+		i += 2
+	}
+	if i == len(s.node.Content) {
+		s.node.Content = append(s.node.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, newSection().node)
+	}
+	if nested {
+		section{s.node.Content[i+1]}.set(rest, value, comment)
+		return
+	}
+	node := toNode(value)
+	if s.node.Content[i+1] = node; node.Kind == yaml.ScalarNode {
+		node.LineComment = comment
+	} else {
+		s.node.Content[i].LineComment = comment
+	}
+}
+
+func toNode(value any) *yaml.Node {
+	list := &yaml.Node{Kind: yaml.SequenceNode}
+	switch value := value.(type) {
+	case *yaml.Node:
+		return value
+	case string:
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: spellVariables.Replace(value)}
+	case []string:
+		for _, item := range value {
+			list.Content = append(list.Content, toNode(item))
+		}
+		return list
+	case []section:
+		for _, item := range value {
+			list.Content = append(list.Content, item.node)
+		}
+		return list
+	}
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(value)}
+}
+
+// setList leaves an empty list out.
+func setList[T string | section](s section, path string, list []T, comment string) {
+	if len(list) > 0 {
+		s.set(path, list, comment)
+	}
+}
+
+func (s section) render() (string, error) {
+	var text strings.Builder
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(s.node), encoder.Close())
+	return text.String(), err
+}
+
+func (t *translation) header(body string) string {
+	var variables []string
+	for _, name := range slices.Sorted(maps.Keys(t.variables)) {
+		if strings.Contains(body, "${"+name+"}") {
+			variables = append(variables, name+": "+t.variables[name])
+		}
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "# Imported from %s. A comment after a key names the setting that it comes from.\n", t.program)
+	list := func(title string, lines []string) {
+		if len(lines) > 0 {
+			fmt.Fprintf(&text, "#\n# %s\n", title)
+		}
+		for _, line := range lines {
+			fmt.Fprintf(&text, "#   - %s\n", wrap(line))
+		}
+	}
+	list("NOT CARRIED OVER, so the messages may differ:", t.differences)
+	list("Before you run it:", t.warnings)
+	list("Set these environment variables:", variables)
+	if len(t.dropped) > 0 {
+		list("Not carried over, with no effect on the messages:", []string{strings.Join(t.dropped, ", ")})
+	}
+	return text.String() + "\n"
+}
+
+// wrap breaks an item of the header into lines.
+func wrap(item string) string {
+	const width = 110
+	var text strings.Builder
+	column := 0
+	for word := range strings.FieldsSeq(item) {
+		if column > 0 && column+len(word) > width {
+			text.WriteString("\n#     ")
+			column = 0
+		} else if column > 0 {
+			text.WriteByte(' ')
+		}
+		text.WriteString(word)
+		column += len(word) + 1
+	}
+	return text.String()
+}
+
+// load returns what Millrace's own loader finds wrong with the file, whose
+// variables are given likely values.
+func (t *translation) load(body string) (faults []string, err error) {
+	for name := range t.variables {
+		value := "1" // passes for a host, a port, a name and a password
+		switch name {
+		case zoneVariable:
+			value = "UTC"
+		case maskVariable:
+			value = "as long as a secret must be"
+		case registryVariable:
+			value = "https://registry"
+		}
+		body = strings.ReplaceAll(body, "${"+name+"}", value)
+	}
+	file, err := os.CreateTemp("", "millrace-import-*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(body)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, err
+	}
+	if _, err := connector.LoadConfig(file.Name()); err != nil {
+		place := regexp.MustCompile(`^` + regexp.QuoteMeta(file.Name()) + `[:\d]* `)
+		for line := range strings.Lines(err.Error()) {
+			faults = append(faults, "Millrace would refuse "+place.ReplaceAllString(strings.TrimSpace(line), ""))
+		}
+	}
+	return faults, nil
+}

@@ -1,0 +1,189 @@
+// Package migrate translates the configuration and the position of Canal,
+// Debezium or Maxwell into a Millrace configuration.
+//
+// No setting goes unmentioned: each is carried over, or known to have no effect
+// on the messages, or else counted as a difference. Only the values of settings
+// that are carried over are ever printed, and of those never a secret.
+package migrate
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Result is a translated configuration.
+type Result struct {
+	// YAML is the file, whose comments repeat all that follows.
+	YAML string
+	// Differences would change the messages, or keep the stream from running.
+	Differences []string
+	// Warnings are for the operator to read before the cut-over.
+	Warnings []string
+}
+
+// translation is one import under way.
+type translation struct {
+	program string
+	values  settings
+	used    map[string]bool
+	// resolve turns what stands between ${ and } in a key's value into text or a
+	// variable. It is nil for a program that has no such references.
+	resolve func(key, reference string) string
+
+	root, source, sink    section
+	variables             map[string]string // what each stands for
+	differences, warnings []string
+	dropped               []string
+}
+
+func newTranslation(program string, values settings) *translation {
+	t := &translation{
+		program: program, values: values, used: map[string]bool{}, variables: map[string]string{},
+		root: newSection(), source: newSection(), sink: newSection(),
+	}
+	t.sink.set("type", "kafka", "")
+	return t
+}
+
+var reference = regexp.MustCompile(`\$\{[^{}]*\}`)
+
+// text returns the value of the first key that has one, and that key. The value
+// may hold variables. All the keys count as dealt with.
+func (t *translation) text(keys ...string) (value, key string) {
+	for _, candidate := range keys {
+		if t.used[candidate] = true; value == "" && t.values[candidate] != "" {
+			value, key = t.values[candidate], candidate
+		}
+	}
+	if t.resolve != nil {
+		value = reference.ReplaceAllStringFunc(value, func(s string) string { return t.resolve(key, s[2:len(s)-1]) })
+	}
+	return value, key
+}
+
+// get is text for a value that must be understood, and so cannot be a variable.
+func (t *translation) get(keys ...string) (value, key string) {
+	if value, key = t.text(keys...); strings.Contains(value, variableStart) {
+		t.differ(key, "its value is kept elsewhere: write it into the file")
+		return "", key
+	}
+	return value, key
+}
+
+// word returns a value in lower case.
+func (t *translation) word(key, otherwise string) string {
+	value, _ := t.get(key)
+	return cmp.Or(strings.ToLower(value), otherwise)
+}
+
+func (t *translation) flag(key string, otherwise bool) bool {
+	value := t.word(key, strconv.FormatBool(otherwise))
+	if value != "true" && value != "false" {
+		t.differ(key, "it is neither true nor false")
+	}
+	return value == "true"
+}
+
+func (t *translation) number(key string, otherwise int) int {
+	n, err := strconv.Atoi(t.word(key, strconv.Itoa(otherwise)))
+	if err != nil {
+		t.differ(key, "it is no whole number")
+	}
+	return n
+}
+
+// carryFlag copies a boolean, if it is set.
+func (t *translation) carryFlag(key, path string) {
+	if t.values[key] != "" {
+		t.sink.set(path, t.flag(key, false), key)
+	}
+}
+
+// carryChoice copies a word that means the same to us, if it is set.
+func (t *translation) carryChoice(key, path string, choices ...string) {
+	if value := t.word(key, ""); slices.Contains(choices, value) {
+		t.sink.set(path, value, key)
+	} else if value != "" {
+		t.differ(key, "Millrace has only "+strings.Join(choices, ", "))
+	}
+}
+
+// lacks reports a feature that we do not have, unless the key is unset or has one of the given values.
+func (t *translation) lacks(key, why string, off ...string) {
+	if value := t.word(key, ""); value != "" && !slices.Contains(off, value) {
+		t.differ(key, why)
+	}
+}
+
+func (t *translation) differ(key, why string) {
+	t.used[key] = true
+	if line := printable(key) + ": " + why; !slices.Contains(t.differences, line) {
+		t.differences = append(t.differences, line)
+	}
+}
+
+func (t *translation) warn(text string) {
+	if !slices.Contains(t.warnings, text) {
+		t.warnings = append(t.warnings, text)
+	}
+}
+
+// unused returns, in order, the keys with a value that nothing has dealt with yet.
+func (t *translation) unused() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.values)), func(key string) bool { return t.used[key] || t.values[key] == "" })
+}
+
+var (
+	salt     = regexp.MustCompile(`(?s)(\.with\.salt\.).*`)
+	plainKey = regexp.MustCompile(`^[\w.*-]+$`)
+)
+
+func printable(key string) string {
+	if key = salt.ReplaceAllString(key, "${1}*"); plainKey.MatchString(key) {
+		return key
+	}
+	return fmt.Sprintf("%+.80q", key)
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+func (t *translation) name(name, from string) {
+	name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-_")
+	t.root.set("name", cmp.Or(name[:min(len(name), 64)], strings.ToLower(t.program)), from)
+}
+
+// finish accounts for the remaining keys, of which harmless matches those that
+// have no effect on the messages, and writes the file.
+func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
+	for _, key := range t.unused() {
+		if harmless.MatchString(key) {
+			t.dropped = append(t.dropped, printable(key))
+		} else {
+			t.differ(key, "Millrace has nothing like it, or does not know it")
+		}
+	}
+	t.warn("Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is read_uncommitted, " +
+		"which also sees the messages of aborted transactions.")
+	t.root.set("source", t.source.node, "")
+	t.root.set("sinks", &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{t.sink.node}}, "")
+	body, err := t.root.render()
+	if err != nil {
+		return Result{}, err
+	}
+	faults, err := t.load(body)
+	t.differences = append(t.differences, faults...)
+	return Result{YAML: t.header(body) + body, Differences: t.differences, Warnings: t.warnings}, err
+}
+
+// keys returns an expression for keys, each of which is whole or ends in * for a prefix.
+func keys(list string) *regexp.Regexp {
+	quoted := strings.Join(strings.Fields(regexp.QuoteMeta(list)), "|")
+	return regexp.MustCompile(`^(?:` + strings.ReplaceAll(quoted, `\*`, `.*`) + `)$`)
+}

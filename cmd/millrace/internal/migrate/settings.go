@@ -1,0 +1,136 @@
+package migrate
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxSettingsSize = 1 << 20
+	maxPositionSize = 256 << 20 // a dump of Connect's offsets topic may be long
+)
+
+// settings are a program's properties. Their values are trimmed.
+type settings map[string]string
+
+func readFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d MiB: is it the right file?", path, limit>>20)
+	}
+	return data, err
+}
+
+func readSettings(path string) (settings, error) {
+	data, err := readFile(path, maxSettingsSize)
+	if err != nil {
+		return nil, err
+	}
+	values, err := parseSettings(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return values, nil
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\x1a", "")
+
+// decodeText reads UTF-8, UTF-16 or else Latin-1, which is Java's own choice.
+func decodeText(data []byte) string {
+	var unmarked transform.Transformer = transform.Nop
+	switch zero := bytes.IndexByte(data, 0); {
+	case zero == 0:
+		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case zero == 1:
+		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case !utf8.Valid(data):
+		unmarked = charmap.ISO8859_1.NewDecoder()
+	}
+	data, _, _ = transform.Bytes(unicode.BOMOverride(unmarked), data) // These replace what they cannot read.
+	return lineEnds.Replace(string(data))
+}
+
+// parseSettings reads Java properties, or the JSON of Kafka Connect's REST interface.
+func parseSettings(data []byte) (settings, error) {
+	text := decodeText(data)
+	if trimmed := strings.TrimSpace(text); strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "[") {
+		return parseConnectorJSON(text)
+	}
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	loaded, err := loader.LoadBytes([]byte(joinSurrogates(text) + "\n\n"))
+	if err != nil {
+		return nil, err
+	}
+	values := settings{}
+	for key, value := range loaded.Map() {
+		values[key] = strings.TrimSpace(value)
+	}
+	return values, nil
+}
+
+var escapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+// joinSurrogates spells out the escaped pairs that the library would read as two faulty characters.
+func joinSurrogates(text string) string {
+	return escapes.ReplaceAllStringFunc(text, func(escape string) string {
+		var high, low rune
+		if _, err := fmt.Sscanf(escape, `\u%4x\u%4x`, &high, &low); err != nil {
+			return escape
+		}
+		return string(utf16.DecodeRune(high, low))
+	})
+}
+
+func parseConnectorJSON(text string) (settings, error) {
+	var members map[string]json.RawMessage
+	if err := unmarshal(text, &members); err != nil {
+		return nil, err
+	}
+	if config, wrapped := members["config"]; wrapped {
+		members = map[string]json.RawMessage{"name": members["name"]}
+		if err := unmarshal(string(config), &members); err != nil {
+			return nil, fmt.Errorf("config: %w", err)
+		}
+	}
+	values := settings{}
+	for key, raw := range members {
+		var value string
+		if len(raw) > 0 && (raw[0] == '{' || raw[0] == '[') {
+			return nil, fmt.Errorf("%.60q holds no plain value: give one connector's configuration", key)
+		} else if json.Unmarshal(raw, &value) != nil {
+			value = string(raw) // a number or a boolean
+		}
+		values[strings.TrimSpace(key)] = strings.TrimSpace(value)
+	}
+	return values, nil
+}
+
+// unmarshal repeats nothing of a faulty text, which may hold secrets.
+func unmarshal(text string, into any) error {
+	err := json.Unmarshal([]byte(text), into)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + strings.Count(text[:min(int(syntax.Offset), len(text))], "\n")
+		return fmt.Errorf("line %d is not valid JSON: look for a comment, a stray comma or a lone backslash", line)
+	} else if err != nil {
+		return errors.New("the JSON has another shape than expected: is it the right file?")
+	}
+	return nil
+}

@@ -1,0 +1,24 @@
+package connector
+
+import (
+	"context"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// MaxwellPosition returns the position that a client of Maxwell has stored in a
+// database of the server at config.URL. All before it is delivered, so a stream
+// takes over with the start "FILE:POS events=0".
+func MaxwellPosition(ctx context.Context, config SourceConfig, database, client string) (change.Position, error) {
+	address, err := source.ParseURL(config.URL)
+	if err != nil {
+		return change.Position{}, err
+	}
+	conn, err := source.Options{Security: config.security(), Heartbeat: config.Heartbeat}.Dialer(address).Dial(ctx)
+	if err != nil {
+		return change.Position{}, err
+	}
+	defer conn.Close()
+	return conn.MaxwellPosition(database, client)
+}

@@ -1,0 +1,165 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// Cursor is where another reader of the binlog stopped, perhaps inside a
+// transaction. It has delivered all that lies before Position, so many Events
+// from there, and so many Rows of the event that follows those.
+type Cursor struct {
+	Position     change.Position
+	Events, Rows uint64
+}
+
+// Resolve returns the position from which a stream goes on, and what is delivered
+// of the transaction there, if anything. The source must begin at the transaction
+// boundary at or before the cursor, and is closed.
+//
+// Readers disagree on how the events inside a compressed transaction count, so one
+// that the cursor is inside is taken for undelivered: repeating beats losing.
+func (c Cursor) Resolve(source Source, server Server, catalog *Catalog) (change.Position, *change.Partial, error) {
+	defer source.Close()
+	r := &cursorReader{Cursor: c, catalog: catalog, maps: map[uint64]*binlog.TableMap{}}
+	r.walker = walker{server: server.schema(), visitor: r}
+	defer r.walker.payload.Close()
+	reader := eventReader{source: source}
+	for b := new(block); !r.ended; b.reset() {
+		if reader.read(b); errors.Is(b.err, io.EOF) {
+			return c.Position, nil, nil
+		} else if b.err != nil {
+			return c.Position, nil, r.walker.explain(b.err)
+		}
+		if err := r.step(&b.events[0]); err != nil {
+			return c.Position, nil, err
+		}
+	}
+	switch tx := &r.walker.tx; {
+	case tx.Position.Compare(c.Position) > 0:
+		return c.Position, nil, nil
+	case !r.aligned:
+		return c.Position, nil, fmt.Errorf("no event begins at %s, so it is no position of this server; read from the server that it was taken on", c.Position)
+	case !r.undelivered:
+		return change.Position{File: tx.Position.File, Offset: tx.End}, nil, nil
+	case len(r.delivered) == 0:
+		return tx.Position, nil, nil
+	default:
+		return tx.Position, &change.Partial{Position: tx.Position, GTID: tx.GTID, Tables: r.delivered}, nil
+	}
+}
+
+// cursorReader visits one transaction.
+type cursorReader struct {
+	Cursor
+	catalog  *Catalog
+	walker   walker
+	maps     map[uint64]*binlog.TableMap
+	inflated []byte
+
+	// counted is the number of events from Position that precede the current one.
+	counted    uint64
+	compressed bool
+	// aligned says that Position lies between two events.
+	aligned, ended bool
+
+	delivered   []change.TableRows
+	undelivered bool
+}
+
+func (r *cursorReader) step(e *event) error {
+	w := &r.walker
+	r.compressed = e.Type == binlog.PayloadEvent
+	if err := w.step(e); err != nil || !w.open && !r.ended {
+		return err
+	}
+	r.aligned = r.aligned || w.eventStart == r.Position.Offset
+	// MariaDB sends annotations only to those who ask.
+	if w.eventStart >= r.Position.Offset && e.Type != binlog.MariaAnnotateRowsEvent && w.position.Offset > w.eventStart {
+		r.counted++
+	}
+	return nil
+}
+
+// passed reports whether all of the current event is delivered.
+func (r *cursorReader) passed() bool {
+	return !r.compressed && (r.walker.eventStart < r.Position.Offset || r.counted < r.Events)
+}
+
+func (r *cursorReader) tableMap(body []byte) error {
+	id, err := binlog.TableID(body)
+	if err == nil {
+		r.maps[id], err = binlog.ParseTableMap(r.walker.format, slices.Clone(body))
+	}
+	return err
+}
+
+func (r *cursorReader) rows(header binlog.Header, body []byte) error {
+	inPart := !r.compressed && r.counted == r.Events && r.Rows > 0
+	if !r.passed() && !inPart || r.walker.tx.Position.Compare(r.Position) > 0 {
+		r.undelivered = true
+		return nil
+	}
+	table, count, err := r.count(header, body)
+	if err != nil {
+		return err
+	}
+	if !r.passed() && r.Rows < count {
+		count, r.undelivered = r.Rows, true
+	}
+	i := slices.IndexFunc(r.delivered, func(t change.TableRows) bool { return t.TableName == table })
+	if i < 0 {
+		i, r.delivered = len(r.delivered), append(r.delivered, change.TableRows{TableName: table})
+	}
+	r.delivered[i].Rows += count
+	return nil
+}
+
+func (r *cursorReader) count(header binlog.Header, body []byte) (table change.TableName, count uint64, err error) {
+	id, err := binlog.TableID(body)
+	m := r.maps[id]
+	if err != nil || m == nil {
+		return table, 0, errors.New("rows come with no table map, so the binlog is damaged")
+	}
+	// The map gives the size of every value but those of the old temporal types.
+	layout, err := binlog.NewLayout(m, nil, nil)
+	if err != nil {
+		return table, 0, err
+	}
+	if definition, unknown := r.catalog.tracker.Table(m.Name); unknown == nil {
+		if exact, changed := binlog.NewLayout(m, definition.Columns, nil); changed == nil {
+			layout = exact
+		}
+	}
+	rows, err := binlog.ParseRows(header.Type, body, &r.inflated)
+	if err != nil {
+		return table, 0, err
+	}
+	n, err := layout.Count(rows)
+	return m.Name, uint64(n), err
+}
+
+func (r *cursorReader) statement(_ binlog.Header, statement *schema.Statement, _ []byte) error {
+	r.undelivered = r.undelivered || statement.Kind == schema.DDL && !r.passed()
+	return nil
+}
+
+func (r *cursorReader) obstacle(error) error {
+	r.undelivered = true // so that the stream meets it
+	return nil
+}
+
+func (r *cursorReader) end(outcome, string) error {
+	r.ended = true
+	return nil
+}
+
+func (r *cursorReader) begin()                  {}
+func (r *cursorReader) previous(change.GTIDSet) {}
+func (r *cursorReader) moved()                  {}
