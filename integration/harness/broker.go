@@ -24,6 +24,9 @@ type KafkaOptions struct {
 	Proxied bool
 	// Properties are lines for server.properties, and override ours.
 	Properties []string
+	// FullSpeed gives the JVM its optimizing compiler, and the heap and collector
+	// of Kafka's own scripts, for a measurement.
+	FullSpeed bool
 
 	port int // for the clients of a single broker
 }
@@ -45,6 +48,7 @@ type Broker struct {
 	id                                   int
 	dir, classPath                       string
 	clientPort, peerPort, controllerPort int
+	fullSpeed                            bool
 }
 
 // StartKafka starts an empty cluster, which is removed when the test ends.
@@ -103,7 +107,7 @@ func startKafka(options KafkaOptions) (*PrivateKafka, error) {
 }
 
 func newBroker(id int, options KafkaOptions) (b *Broker, err error) {
-	b = &Broker{id: id, clientPort: options.port}
+	b = &Broker{id: id, clientPort: options.port, fullSpeed: options.FullSpeed}
 	if b.classPath, err = kafkaClassPath(); err != nil {
 		return nil, err
 	}
@@ -182,11 +186,14 @@ func (b *Broker) launch() error {
 func (b *Broker) configPath() string { return filepath.Join(b.dir, "server.properties") }
 
 func (b *Broker) java(args ...string) *exec.Cmd {
-	return exec.Command("java", append([]string{
-		"-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
-		"-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + b.dir,
+	speed := []string{"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+	if b.fullSpeed {
+		speed = []string{"-Xms1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"}
+	}
+	return exec.Command("java", slices.Concat(speed, []string{
+		"-Xmx1g", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + b.dir,
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", b.classPath,
-	}, args...)...)
+	}, args)...)
 }
 
 // serving returns nil once this broker answers and knows the given ones to be up.

@@ -23,6 +23,9 @@ type MySQLOptions struct {
 	ReplicaOf *PrivateMySQL
 	// Flags go last on the server's command line, and so override ours.
 	Flags []string
+	// Keep is a folder for the server's files that outlives the test. A server
+	// started there again has the same data.
+	Keep string
 
 	port int
 }
@@ -48,7 +51,9 @@ func StartMySQL(t testing.TB, version Version, options MySQLOptions) *PrivateMyS
 	must(t, err)
 	t.Cleanup(func() {
 		m.Kill()
-		must(t, os.RemoveAll(filepath.Dir(m.DataDir)))
+		if options.Keep == "" {
+			must(t, os.RemoveAll(filepath.Dir(m.DataDir)))
+		}
 	})
 	if options.ReplicaOf != nil {
 		m.replicate(t, options.ReplicaOf, !options.NoGTIDs)
@@ -69,9 +74,11 @@ func startMySQL(version Version, options MySQLOptions) (*PrivateMySQL, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := scratchDir(string(version))
-	if err != nil {
-		return nil, err
+	dir := options.Keep
+	if dir == "" {
+		if dir, err = scratchDir(string(version)); err != nil {
+			return nil, err
+		}
 	}
 	if options.port == 0 {
 		if options.port, err = reservePort(); err != nil {
@@ -85,8 +92,10 @@ func startMySQL(version Version, options MySQLOptions) (*PrivateMySQL, error) {
 		program: program,
 		flags:   slices.Concat(storageFlags(version, dir), serverFlags(version, program, options), options.Flags),
 	}
-	if err := prepareData(version, dir, options.Flags); err != nil {
-		return nil, err
+	if _, err := os.Stat(m.DataDir); err != nil {
+		if err := prepareData(version, dir, options.Flags); err != nil {
+			return nil, err
+		}
 	}
 	return m, m.launch()
 }

@@ -106,6 +106,35 @@ const streamingLogger = "io.debezium.connector.binlog.BinlogStreamingChangeEvent
 // which take no rows in the snapshot and make name the topic prefix.
 func (c *Connect) StartDebezium(name string, server *harness.MySQL, properties Properties) {
 	c.t.Helper()
+	const connected = "Connected to binlog"
+	before := strings.Count(c.Log(), connected)
+	c.mustCall(http.MethodPut, "/connectors/"+name+"/config", c.configure(name, server, properties))
+	c.await(name+" to follow the binlog", func() bool {
+		c.Check(name)
+		return strings.Count(c.Log(), connected) > before
+	})
+}
+
+// LaunchDebezium adds a connector as StartDebezium does, and does not wait. Given
+// an offset, such as {"file": "binlog.000002", "pos": 4}, it starts there, under
+// today's table definitions.
+func (c *Connect) LaunchDebezium(name string, server *harness.MySQL, properties Properties, offset map[string]any) {
+	c.t.Helper()
+	config := c.configure(name, server, properties)
+	if offset == nil {
+		c.mustCall(http.MethodPut, "/connectors/"+name+"/config", config)
+		return
+	}
+	config["snapshot.mode"] = "recovery"
+	c.mustCall(http.MethodPost, "/connectors", map[string]any{"name": name, "config": config, "initial_state": "STOPPED"})
+	c.mustCall(http.MethodPatch, "/connectors/"+name+"/offsets", map[string]any{
+		"offsets": []any{map[string]any{"partition": Properties{"server": config["topic.prefix"]}, "offset": offset}},
+	})
+	c.mustCall(http.MethodPut, "/connectors/"+name+"/resume", nil)
+}
+
+func (c *Connect) configure(name string, server *harness.MySQL, properties Properties) Properties {
+	c.t.Helper()
 	host, port, err := net.SplitHostPort(server.Addr)
 	must(c.t, err)
 	c.started++
@@ -122,23 +151,26 @@ func (c *Connect) StartDebezium(name string, server *harness.MySQL, properties P
 		"schema.history.internal.file.filename": filepath.Join(c.dir, name+".history"),
 	}
 	maps.Copy(config, properties)
-	const connected = "Connected to binlog"
-	before := strings.Count(c.Log(), connected)
-	c.mustCall(http.MethodPut, "/connectors/"+name+"/config", config)
-	c.await(name+" to follow the binlog", func() bool {
-		c.Check(name)
-		return strings.Count(c.Log(), connected) > before
-	})
+	return config
 }
 
 // Check fails the test if a connector has failed.
 func (c *Connect) Check(name string) {
 	c.t.Helper()
+	if trace := c.Failure(name); trace != "" {
+		c.t.Fatalf("connector %s failed: %s", name, trace)
+	}
+}
+
+// Failure returns why a connector has failed, or "" if it has not.
+func (c *Connect) Failure(name string) string {
+	c.t.Helper()
 	for _, task := range c.status(name).Tasks {
 		if task.State == "FAILED" {
-			c.t.Fatalf("connector %s failed: %s", name, task.Trace)
+			return task.Trace
 		}
 	}
+	return ""
 }
 
 // StopDebezium stops a connector, which stores its last offsets.
