@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build dist test test-all test-peers chaos lint stack stack-down
+.PHONY: build dist test test-all test-peers chaos bench lint stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
@@ -32,6 +32,10 @@ chaos: SEED ?= 0
 chaos: DURATION ?= 5m
 chaos:
 	go test ./integration/faults -run '^TestChaos$$' -v -count 1 -timeout 0 -chaos.seed $(SEED) -chaos.duration $(DURATION)
+
+# BENCH takes flags, which BENCH=-h lists.
+bench:
+	go run ./integration/bench $(BENCH)
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt -w" $$unformatted; exit 1; }

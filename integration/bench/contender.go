@@ -1,0 +1,152 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+	"github.com/millrace-cdc/millrace/integration/peers"
+)
+
+// A contender is a program with its settings.
+type contender struct {
+	name  string
+	start func(s *stage, j job) process
+	// cold marks a JVM that must be started anew for each run. The first half of
+	// the rows warms it up and is not measured.
+	cold bool
+}
+
+// A job is a part of the binlog to deliver, or a snapshot of the rows that it wrote.
+type job struct {
+	part
+	snapshot bool
+}
+
+// A process is a contender at work. It ends with its stage's test.
+type process struct {
+	pid int
+	// check ends the test if the contender has failed.
+	check func()
+}
+
+var (
+	millraceJSON      = millrace("Millrace", nil, nil)
+	millraceOneWorker = millrace("Millrace, one worker", harness.Keys{"workers": 1}, nil)
+	millraceNoTx      = millrace("Millrace, at-least-once", nil, harness.Keys{"delivery": "at-least-once"})
+	millraceDebezium  = millrace("Millrace, debezium-json", nil, harness.Keys{"format": "debezium-json", "debezium": harness.Keys{"context_headers": false}})
+	millraceCanal     = millrace("Millrace, canal-json", nil, harness.Keys{"format": "canal-json"})
+	millraceMaxwell   = millrace("Millrace, maxwell", nil, harness.Keys{"format": "maxwell"})
+
+	// The harness's worker leaves schemas out, and stores offsets more often than Connect would.
+	debeziumDefaults = debezium("Debezium, defaults", "defaults", peers.Properties{
+		"key.converter": jsonConverter, "key.converter.schemas.enable": "true",
+		"value.converter": jsonConverter, "value.converter.schemas.enable": "true",
+	})
+	debeziumTuned = debezium("Debezium, tuned", "tuned", peers.Properties{
+		"max.batch.size": "8192", "max.queue.size": "32768", "poll.interval.ms": "50", "extended.headers.enabled": "false",
+		"snapshot.max.threads":         "2",
+		"producer.override.batch.size": "524288", "producer.override.linger.ms": "50", "producer.override.compression.type": "lz4",
+	})
+	// Both of the waits that fill its batches would count against it as latency.
+	debeziumPrompt = debezium("Debezium, tuned for latency", "tuned", peers.Properties{
+		"poll.interval.ms": "5", "extended.headers.enabled": "false", "producer.override.linger.ms": "0",
+	})
+
+	canal = contender{name: "Canal", cold: true, start: func(s *stage, j job) process {
+		feed := s.feed(j)
+		feed.Properties["canal.mq.canalBatchSize"] = "2048"
+		return process{peers.StartCanal(s.t, feed).PID(), func() {}}
+	}}
+	maxwell = contender{name: "Maxwell", cold: true, start: func(s *stage, j job) process {
+		feed := s.feed(j)
+		feed.Properties["kafka.linger.ms"] = "50"
+		return process{peers.StartMaxwell(s.t, feed).PID(), func() {}}
+	}}
+)
+
+const jsonConverter = "org.apache.kafka.connect.json.JsonConverter"
+
+func millrace(name string, pipeline, sink harness.Keys) contender {
+	return contender{name: name, start: func(s *stage, j job) process {
+		stream := s.stream(j)
+		maps.Copy(stream.Pipeline, pipeline)
+		maps.Copy(s.addKafkaSink(stream), sink)
+		return s.watched(stream.Start())
+	}}
+}
+
+// stream returns a stream at its defaults, with no sink yet.
+func (s *stage) stream(j job) *harness.Stream {
+	stream := harness.NewStream(s.t, s.server.MySQL, database+".*")
+	if j.snapshot {
+		stream.Source["start"] = "snapshot"
+		return stream
+	}
+	// Without the file, a start in the past would first search the binlog for DDL.
+	schema := filepath.Join(stream.Dir, "schema.sql")
+	must(s.t, os.WriteFile(schema, []byte(s.schema()), 0o600))
+	stream.Source["start"], stream.Source["schema_file"] = fmt.Sprintf("%s:%d", j.File, j.Offset), schema
+	return stream
+}
+
+func (s *stage) addKafkaSink(stream *harness.Stream) harness.Keys {
+	return stream.AddSink(harness.Keys{"type": "kafka", "brokers": s.kafka.Addrs, "topic": s.prefix + ".{database}.{table}"})
+}
+
+func (s *stage) watched(p *harness.Process) process {
+	return process{p.PID(), func() {
+		if !p.Running() {
+			s.t.Fatal("millrace has exited")
+		}
+	}}
+}
+
+// A worker is a Kafka Connect that serves run after run, so that its code stays compiled.
+type worker = peers.Connect
+
+func startWorker(s *stage, lasting bool) *worker {
+	t := s.t
+	if lasting {
+		t = s.root
+	}
+	return peers.StartConnect(t, s.kafka.Kafka, peers.ConnectOptions{FullSpeed: true, Worker: peers.Properties{"offset.flush.interval.ms": "60000"}})
+}
+
+// debezium runs on the named worker, or with no name on a new one.
+func debezium(name, workerName string, tuning peers.Properties) contender {
+	return contender{name: name, start: func(s *stage, j job) process {
+		w := s.workers[workerName]
+		if w == nil {
+			if w = startWorker(s, workerName != ""); workerName != "" {
+				s.workers[workerName] = w
+			}
+		}
+		forgetPeak(s.t, w.PID())
+		properties := peers.Properties{"topic.prefix": s.prefix, "database.include.list": database}
+		maps.Copy(properties, tuning)
+		offset := map[string]any{"file": j.File, "pos": j.Offset, "gtids": j.GTIDs}
+		if j.snapshot {
+			properties["snapshot.mode"], offset = "initial", nil
+		}
+		connector := harness.Name("connector")
+		w.LaunchDebezium(connector, s.server.MySQL, properties, offset)
+		if workerName != "" {
+			s.t.Cleanup(func() { w.StopDebezium(connector) })
+		}
+		return process{w.PID(), func() {
+			if trace := w.Failure(connector); trace != "" {
+				s.t.Fatal(trace)
+			}
+		}}
+	}}
+}
+
+func (s *stage) feed(j job) peers.Feed {
+	return peers.Feed{
+		Server: s.server.MySQL, Database: database, File: j.File, Offset: j.Offset, Kafka: s.kafka.Kafka, Topic: s.topics[0],
+		FullSpeed: true, Properties: map[string]string{"kafka.batch.size": "524288", "kafka.compression.type": "lz4"},
+	}
+}

@@ -1,0 +1,89 @@
+package main
+
+// A section is a group of measurements on one workload.
+type section struct {
+	name     string
+	workload workload
+	run      func(*stage)
+}
+
+// The first sections are the ones that matter most. A slash separates the name of
+// a table in the report from the part of it that a section measures.
+var sections = []section{
+	{"bulk", bulk, func(s *stage) { s.besideDebezium(s.Whole, 3, millraceDebezium, millraceOneWorker) }},
+	{"one-row", oneRow, func(s *stage) { s.besideDebezium(s.Tail, 3, millraceDebezium, millraceOneWorker) }},
+	{"latency-2000", empty, func(s *stage) { s.latencies(2000) }},
+	{"latency-100", empty, func(s *stage) { s.latencies(100) }},
+	{"snapshot", bulk, func(s *stage) {
+		j := s.snapshot()
+		s.warmUp(debeziumTuned, j)
+		s.race(entry{millraceJSON, j, 3}, entry{debeziumTuned, j, 2})
+	}},
+	{"bulk/floors", bulk, func(s *stage) { s.floors(3) }},
+	{"one-row/floors", oneRow, func(s *stage) { s.floors(3) }},
+	{"bulk-10x", bulk10x, func(s *stage) { s.alone(1) }},
+	{"snapshot-10x", bulk10x, func(s *stage) { s.race(entry{millraceJSON, s.snapshot(), 1}) }},
+	{"profile-bulk", bulk, func(s *stage) { s.profile(job{part: s.Whole}) }},
+	{"profile-one-row", oneRow, func(s *stage) { s.profile(job{part: s.Whole}) }},
+	{"profile-snapshot", bulk, func(s *stage) { s.profile(s.snapshot()) }},
+	{"bulk-5.7", bulk57, (*stage).besideCanalAndMaxwell},
+	{"one-row-5.7", oneRow57, (*stage).besideCanalAndMaxwell},
+	{"bulk/defaults", bulk, (*stage).untuned},
+	{"one-row/defaults", oneRow, (*stage).untuned},
+	{"sysbench", sysbench, func(s *stage) { s.besideDebezium(s.Tail, 2) }},
+	{"wide", wide, func(s *stage) { s.besideDebezium(s.Tail, 2) }},
+	{"bulk/files", bulk, func(s *stage) {
+		for range s.capped(3) {
+			s.dumpToFiles()
+			s.drainFallback()
+		}
+	}},
+	{"large", large, func(s *stage) { s.alone(3) }},
+	{"large-10x", large10x, func(s *stage) { s.alone(3) }},
+	{"first-message", oneRow, func(s *stage) {
+		for range s.capped(3) {
+			s.firstMessage(debezium("Debezium, defaults", "", nil))
+			s.firstMessage(millraceJSON)
+		}
+	}},
+	{"tables-100", tables100, func(s *stage) { s.alone(3) }},
+	{"tables-1000", tables1000, func(s *stage) { s.besideDebezium(s.Tail, 2) }},
+}
+
+// besideDebezium races Millrace and its variants against a tuned Debezium that has warmed up on a part.
+func (s *stage) besideDebezium(warmUp part, runs int, variants ...contender) {
+	whole := job{part: s.Whole}
+	s.warmUp(debeziumTuned, job{part: warmUp})
+	s.warmUp(millraceJSON, whole)
+	entries := []entry{{millraceJSON, whole, 2*runs - 1}, {debeziumTuned, whole, runs}}
+	for _, variant := range variants {
+		entries = append(entries, entry{variant, whole, runs})
+	}
+	s.race(entries...)
+}
+
+func (s *stage) besideCanalAndMaxwell() {
+	whole := job{part: s.Whole}
+	s.race(entry{millraceJSON, whole, 3}, entry{millraceCanal, whole, 2}, entry{canal, whole, 2},
+		entry{millraceMaxwell, whole, 2}, entry{maxwell, whole, 2})
+}
+
+func (s *stage) untuned() {
+	s.warmUp(debeziumDefaults, job{part: s.Tail})
+	s.race(entry{debeziumDefaults, job{part: s.Tail}, 2})
+}
+
+func (s *stage) alone(runs int) { s.race(entry{millraceJSON, job{part: s.Whole}, runs}) }
+
+func (s *stage) latencies(perSecond int) {
+	s.latency(debeziumPrompt, perSecond, 3)
+	s.latency(millraceJSON, perSecond, 3)
+	s.latency(millraceNoTx, perSecond, 2)
+	s.latency(debeziumTuned, perSecond, 2)
+}
+
+// snapshot returns the job of copying the table, which it first brings into the buffer pool.
+func (s *stage) snapshot() job {
+	s.conn.Value("SELECT MAX(quantity) FROM " + s.table(0))
+	return job{part: s.Whole, snapshot: true}
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// These are how often the source is asked whether a run has begun, and the destination how far it is.
+	sourcePoll      = 4 * time.Millisecond
+	destinationPoll = 20 * time.Millisecond
+	// stillness without progress ends a run that has delivered enough.
+	stillness = 800 * time.Millisecond
+)
+
+// An entry is a contender's place in a race.
+type entry struct {
+	contender
+	job
+	runs int
+}
+
+// race lets the entries take turns, so that a slow minute of the machine's is nobody's alone.
+func (s *stage) race(entries ...entry) {
+	for round := range s.capped(slices.MaxFunc(entries, func(a, b entry) int { return cmp.Compare(a.runs, b.runs) }).runs) {
+		for _, e := range entries {
+			if round < e.runs {
+				s.try(e.name, func(s *stage) { s.record(e.name, s.deliver(e.contender, e.job, s.newMessages())) })
+			}
+		}
+	}
+}
+
+func (s *stage) capped(runs int) int { return min(runs, cmp.Or(s.runs, runs)) }
+
+// warmUp is a run that does not count, for the sake of the JVMs and the caches.
+func (s *stage) warmUp(c contender, j job) {
+	s.try("warming up "+c.name, func(s *stage) { s.t.Log(s.deliver(c, j, s.newMessages())) })
+}
+
+// deliver measures one run: from the contender's request for the rows to the
+// moment at which the last is readable. Its start-up is left out.
+func (s *stage) deliver(c contender, j job, to destination) figures {
+	before := s.conn.Value("SELECT MAX(id) FROM information_schema.processlist")
+	p := c.start(s, j)
+	least := j.Rows
+	if c.cold {
+		least = j.Transactions // Canal packs a statement's rows into few messages.
+	}
+	readings := s.follow(p, to, s.awaitRequest(p, j, to, before), least)
+	peak := peakMiB(s.t, p.pid)
+
+	rowsBefore := s.verify(to, j.tally, c.cold)
+	from, last, rows := readings[0], readings[len(readings)-1], j.Rows
+	if c.cold {
+		warm := slices.IndexFunc(readings, func(r reading) bool { return rowsBefore[r.progress] >= j.Rows/2 })
+		from = readings[max(0, min(warm, len(readings)-2))]
+		rows -= rowsBefore[from.progress]
+	}
+	result := figuresBetween(from, last, rows)
+	result[memory] = peak
+	return result
+}
+
+// awaitRequest returns the last reading from before the source saw the contender
+// ask for the rows. Only sessions with an id above before are the contender's.
+func (s *stage) awaitRequest(p process, j job, to destination, before string) reading {
+	const query = "SELECT COUNT(*) FROM information_schema.processlist WHERE id > ? AND (command LIKE 'Binlog Dump%' OR ? AND info LIKE 'SELECT `id`, %')"
+	began := s.read(p.pid)
+	for deadline, polls := began.at.Add(patience), 1; began.at.Before(deadline); polls++ {
+		now := s.read(p.pid)
+		if s.conn.Value(query, before, j.snapshot) != "0" {
+			return began
+		}
+		began = now
+		if polls%500 == 0 {
+			if p.check(); to.progress() > 0 {
+				s.t.Fatal("messages came before the source was seen to be asked for them")
+			}
+		}
+		time.Sleep(sourcePoll)
+	}
+	s.t.Fatal("the source was not asked for the rows")
+	return began
+}
+
+// follow returns began, and a reading for each time that the destination was seen to get on.
+func (s *stage) follow(p process, to destination, began reading, least int) []reading {
+	readings := []reading{began}
+	for {
+		time.Sleep(destinationPoll)
+		last := readings[len(readings)-1]
+		switch progress, still := to.progress(), time.Since(last.at); {
+		case progress > last.progress:
+			now := s.read(p.pid)
+			now.progress = progress
+			readings = append(readings, now)
+		case still > stillness && progress >= int64(least):
+			return readings
+		case still > patience:
+			p.check()
+			s.t.Fatalf("stalled after about %d of %d messages", progress, least)
+		}
+	}
+}
+
+// verify fails unless the destination holds just what was written. If asked, it
+// returns how many rows came before each message, and before the end.
+func (s *stage) verify(to destination, written tally, index bool) (rowsBefore []int) {
+	var delivered tally
+	to.each(func(record *kgo.Record) {
+		if index {
+			rowsBefore = append(rowsBefore, delivered.Rows)
+		}
+		delivered = delivered.plus(tallyOf(record.Value))
+	})
+	if !delivered.matches(written) {
+		s.t.Fatalf("delivered %+v of %+v", delivered, written)
+	}
+	return append(rowsBefore, delivered.Rows)
+}
+
+// firstMessage measures the time from launching a program to its first readable message.
+func (s *stage) firstMessage(c contender) {
+	s.try(c.name, func(s *stage) {
+		to, launched := s.newMessages(), time.Now()
+		p := c.start(s, job{part: s.Tail})
+		for to.progress() == 0 {
+			if time.Sleep(destinationPoll); time.Since(launched) > patience {
+				p.check()
+				s.t.Fatal("no message")
+			}
+		}
+		s.record(c.name, figures{firstMessage: time.Since(launched).Seconds()})
+	})
+}
