@@ -17,6 +17,14 @@ import (
 // frozen before it looks for a successor ahead of its next write.
 const unfencedPause = time.Second
 
+// A commit returns before its markers are written. Kafka 4 holds a transaction that
+// begins meanwhile for add.partitions.to.txn.retry.backoff.ms, 20 ms by default, so
+// a short pause is quicker. A batch of slowToPrepare records takes as long by itself.
+const (
+	markerPause   = 3 * time.Millisecond
+	slowToPrepare = 4000
+)
+
 // session is one client's run of commits. It knows the state topic's content for
 // as long as every commit succeeds, and is thrown away when one does not.
 type session struct {
@@ -139,6 +147,9 @@ func (c *session) checkOwner() error {
 // they reached. If Kafka refuses a record that went alone, its index is returned.
 func (c *session) commit(batch *change.Batch, suspect string) (int, error) {
 	if c.transactional() {
+		if len(batch.Records) < slowToPrepare {
+			time.Sleep(markerPause - time.Since(c.committed))
+		}
 		if err := c.client.BeginTransaction(); err != nil {
 			return -1, fmt.Errorf("beginning a transaction: %w", err)
 		}
