@@ -58,7 +58,7 @@ func (f *fallback) open() error {
 	if f.ctx.Err() != nil {
 		return sinks.ErrStopped
 	}
-	queue, err := segment.OpenQueue(f.fallbackDir(), int64(f.Fallback.MaxSize))
+	queue, err := segment.OpenQueue(f.fallbackDir(), "state topic "+f.stateTopic, int64(f.Fallback.MaxSize))
 	if err != nil {
 		return fmt.Errorf("opening the fallback: %w", err)
 	}
@@ -164,7 +164,9 @@ func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (
 	if err := f.clearStale(); err != nil {
 		return false, err
 	}
-	f.tail = f.writer.reached()
+	if f.tail = f.writer.reached(); same(f.tail, batch.Checkpoint) {
+		return true, nil // an append that failed had landed, and has been drained
+	}
 	if err := f.append(batch); err != nil {
 		return false, err
 	}

@@ -26,7 +26,7 @@ type appender struct {
 	plan    plan
 	writers [maxWriters]channelWriter
 	// doubtful is the last append if its commit failed. Its head may be in place
-	// all the same, and may have been read, so it is never taken back.
+	// all the same, and may have been read, so a retry does not write it again.
 	doubtful struct {
 		fingerprint [sha256.Size]byte
 		next        uint64 // the head's Next

@@ -167,20 +167,9 @@ func TestRetryAfterFailureAtEveryStep(t *testing.T) {
 func TestOtherRecordsWithTheSameCheckpointAreNoRetry(t *testing.T) {
 	dir, d := t.TempDir(), &hookedDisk{}
 	l := newLog(t, d, dir, 1<<20)
-	renamed := false
-	d.before = func(op, _ string) error {
-		if renamed {
-			return syscall.EIO
-		}
-		renamed = op == "rename"
-		return nil
-	}
 	first, other := batchOf(1, "a"), batchOf(1, "a")
 	other.Records[0].Value = []byte("other")
-	if err := l.Append("", first); !errors.Is(err, syscall.EIO) {
-		t.Fatalf("got %v", err)
-	}
-	d.before = nil
+	failAfterRename(t, d, func() error { return l.Append("", first) })
 	must(t, l.Append("", other))
 	expectValues(t, dir, Filter{}, valuesOf(first, other))
 }
@@ -240,7 +229,7 @@ func TestDamageIsAnErrorThatNamesThePlace(t *testing.T) {
 		}
 		_, readErr := tryRead(t, dir, Filter{})
 		_, logErr := OpenLog(dir, Options{})
-		_, queueErr := OpenQueue(dir, 1)
+		_, queueErr := OpenQueue(dir, owner, 1)
 		for _, err := range []error{readErr, logErr, queueErr} {
 			if !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), test.want) {
 				t.Errorf("got %v, want %q", err, test.want)
@@ -260,4 +249,48 @@ func TestTornTailIsUnseenAndCutOff(t *testing.T) {
 	newLog(t, osDisk{}, dir, 1<<20)
 	must(t, os.Remove(notes)) // the user's file is still there
 	expectNoLeftovers(t, dir)
+}
+
+// failAfterRename lets the next head land and then fails its commit.
+func failAfterRename(t *testing.T, d *hookedDisk, commit func() error) {
+	t.Helper()
+	renamed := false
+	d.before = func(op, _ string) error {
+		if renamed {
+			return syscall.EIO
+		}
+		renamed = op == "rename"
+		return nil
+	}
+	if err := commit(); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("got %v", err)
+	}
+	d.before = nil
+}
+
+func TestBatchInDoubtThatWasDroppedIsWrittenAgain(t *testing.T) {
+	for name, drop := range map[string]func(*testing.T, *Queue){
+		"by Clear":                    func(t *testing.T, q *Queue) { must(t, q.Clear()) },
+		"by draining what was before": func(t *testing.T, q *Queue) { expectDrain(t, q, batchOf(1, "a")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := &hookedDisk{}
+			q := newQueue(t, d, t.TempDir(), 1<<20)
+			must(t, q.Append(nil, batchOf(1, "a")))
+			failAfterRename(t, d, func() error { return q.Append(nil, batchOf(2, "a")) })
+			drop(t, q)
+			must(t, q.Append(nil, batchOf(2, "a")))
+			expectDrain(t, q, batchOf(2, "a"))
+		})
+	}
+}
+
+func TestPowerCutSparesFoldersThatOthersMade(t *testing.T) {
+	root, random := t.TempDir(), rand.New(rand.NewPCG(5, 6))
+	d := &hookedDisk{model: newModel()}
+	must(t, errors.Join(d.Mkdir(filepath.Join(root, "state")), d.Mkdir(filepath.Join(root, "state", "queue"))))
+	must(t, newQueue(t, d, filepath.Join(root, "state", "queue"), 1<<20).Append(nil, batchOf(1, "a")))
+	for range 20 {
+		expectValues(t, filepath.Join(d.model.powerCut(t, root, random), "state", "queue"), Filter{}, valuesOf(batchOf(1, "a")))
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // disk is every way in which a writer changes files.
@@ -100,7 +101,7 @@ func remove(d disk, path string) error {
 	return nil
 }
 
-// makeDirs is os.MkdirAll, with each new folder's entry durable.
+// makeDirs is os.MkdirAll.
 func makeDirs(d disk, path string) error {
 	parent := filepath.Dir(path)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
@@ -109,8 +110,22 @@ func makeDirs(d disk, path string) error {
 	if err := makeDirs(d, parent); err != nil {
 		return err
 	}
-	if err := d.Mkdir(path); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := d.Mkdir(path); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return d.SyncDir(parent)
+	return nil
+}
+
+// syncAncestors makes the way to a folder durable, whoever has made its parts. One
+// that cannot be read or synced is no new one of ours.
+func syncAncestors(d disk, dir string) error {
+	path, err := filepath.Abs(dir)
+	for err == nil && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+		err = d.SyncDir(path)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+			err = nil
+		}
+	}
+	return err
 }

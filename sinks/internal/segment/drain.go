@@ -23,8 +23,8 @@ type drainer struct {
 
 // Next returns the oldest undrained batches as one, or nil if the queue is
 // empty. It merges them until they take maxBytes on disk, so it may exceed that
-// by one stored batch. The result is the same until Drained is called, and its
-// records are valid until then.
+// by one stored batch; with 1, records come with their own batch's checkpoint. The
+// result is the same until Drained is called, and its records are valid until then.
 func (q *Queue) Next(maxBytes int) (*change.Batch, error) {
 	q.drainMu.Lock()
 	defer q.drainMu.Unlock()
@@ -69,7 +69,7 @@ func (d *drainer) read(dir string, view queueView, maxBytes int) error {
 				continue
 			}
 			size += len(l.text)
-			full := size >= maxBytes && !l.isRecord() && l.n+1 < view.next
+			full := size >= maxBytes && !l.isRecord()
 			if err := d.add(l, full, definitionsOf(view.base)); err != nil {
 				return c.damaged(err)
 			}

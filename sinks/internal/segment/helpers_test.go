@@ -11,7 +11,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-const uuid = "3e11fa47-71ca-11e1-9e33-c80aa9429562"
+const (
+	uuid  = "3e11fa47-71ca-11e1-9e33-c80aa9429562"
+	owner = "state topic _millrace.shop.kafka"
+)
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -93,7 +96,7 @@ func newLog(t testing.TB, d disk, dir string, segmentSize int64) *Log {
 
 func newQueue(t testing.TB, d disk, dir string, maxSize int64) *Queue {
 	t.Helper()
-	q, err := openQueue(d, dir, maxSize)
+	q, err := openQueue(d, dir, owner, maxSize)
 	must(t, err)
 	t.Cleanup(func() { must(t, q.Close()) })
 	return q

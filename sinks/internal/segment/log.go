@@ -36,7 +36,7 @@ type Log struct {
 func OpenLog(dir string, options Options) (*Log, error) { return openLog(osDisk{}, dir, options) }
 
 func openLog(d disk, dir string, options Options) (*Log, error) {
-	s, err := openStore(d, dir)
+	s, err := openStore(d, dir, func(h *head) bool { return h.Owner == "" })
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ const (
 // It is safe for concurrent use, and Next reads while Append writes.
 type Queue struct {
 	dir     string
+	owner   string
 	disk    disk
 	maxSize int64
 
@@ -55,14 +56,19 @@ type trailer struct {
 	Checkpoint  *change.Checkpoint `json:"checkpoint"`
 }
 
-// OpenQueue opens and locks the queue in dir. If there is none, it creates
-// nothing until the first Append.
-func OpenQueue(dir string, maxSize int64) (*Queue, error) { return openQueue(osDisk{}, dir, maxSize) }
+// OpenQueue opens and locks the queue in dir, unless that holds another owner's
+// batches. If there is none, it creates nothing until the first Append.
+func OpenQueue(dir, owner string, maxSize int64) (*Queue, error) {
+	return openQueue(osDisk{}, dir, owner, maxSize)
+}
 
-func openQueue(d disk, dir string, maxSize int64) (*Queue, error) {
-	q := &Queue{dir: dir, disk: d, maxSize: maxSize}
+func openQueue(d disk, dir, owner string, maxSize int64) (_ *Queue, err error) {
+	q := &Queue{dir: dir, owner: owner, disk: d, maxSize: maxSize}
 	if _, err := readHead(dir); errors.Is(err, ErrNoDump) {
 		return q, nil
+	}
+	if q.store, err = openStore(d, dir, func(h *head) bool { return h.Owner == owner }); err != nil {
+		return nil, err
 	}
 	if err := q.write(func(*store) error { return nil }); err != nil {
 		return nil, errors.Join(err, q.Close())
@@ -77,18 +83,14 @@ func (q *Queue) write(work func(*store) error) (err error) {
 		return ErrClosed
 	}
 	if q.store == nil {
-		if q.store, err = openStore(q.disk, q.dir); err != nil {
+		// Whatever has come to the folder since OpenQueue is another process's.
+		if q.store, err = openStore(q.disk, q.dir, func(*head) bool { return false }); err != nil {
 			return err
 		}
 	}
 	s := q.store
 	if err := s.ready(); err != nil {
 		return err
-	}
-	for database := range s.newest {
-		if database != "" {
-			return fmt.Errorf("%s holds a file sink's dump: give the fallback a folder of its own", q.dir)
-		}
 	}
 	if q.view.tail != nil && s.Checkpoint != nil {
 		s.Base, s.First = q.view.base, q.view.first
@@ -170,7 +172,7 @@ func (q *Queue) append(s *store, base *change.Checkpoint, batch *change.Batch) e
 		req.room = max(q.maxSize-s.size, 1)
 	}
 	if s.Checkpoint == nil {
-		s.Base, s.First = base, s.Next
+		s.Base, s.First, s.Owner = base, s.Next, q.owner
 	}
 	err = s.append(req, func(p *plan) {
 		for i := range batch.Records {
@@ -203,7 +205,10 @@ func (q *Queue) clear() error {
 		return nil
 	}
 	return q.free(func(s *store) error {
-		s.Checkpoint, s.Base, s.First = nil, nil, s.Next
+		if s.First < s.Next {
+			s.Next++ // so that a batch in doubt, which goes with the rest, is not taken to be there
+		}
+		s.Checkpoint, s.Base, s.First, s.Owner = nil, nil, s.Next, ""
 		return s.commit(s.sorted()...)
 	})
 }

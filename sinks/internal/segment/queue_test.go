@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -48,13 +49,28 @@ func TestQueueCreatesNothingUntilUsed(t *testing.T) {
 	}
 }
 
-func TestQueueRefusesASinksDump(t *testing.T) {
-	dir := t.TempDir()
-	l := newLog(t, &hookedDisk{}, dir, 1<<20)
-	must(t, errors.Join(l.Append("", batchOf(1, "a")), l.Close()))
-	if _, err := OpenQueue(dir, 1<<20); err == nil {
-		t.Error("draining would have removed the dump")
+func TestBatchesOfAnotherWriterAreRefused(t *testing.T) {
+	dump, queue := t.TempDir(), t.TempDir()
+	late := newQueue(t, &hookedDisk{}, queue, 1<<20)
+	l, q := newLog(t, &hookedDisk{}, dump, 1<<20), newQueue(t, &hookedDisk{}, queue, 1<<20)
+	must(t, errors.Join(l.Append("", batchOf(1)), l.Close(), q.Append(nil, batchOf(1, "a")), q.Close()))
+
+	_, dumpAsQueue := OpenQueue(dump, owner, 1<<20)
+	_, queueAsDump := OpenLog(queue, Options{})
+	_, otherOwner := OpenQueue(queue, "another", 1<<20)
+	for i, err := range []error{dumpAsQueue, queueAsDump, otherOwner, late.Append(nil, batchOf(2, "b"))} {
+		if err == nil || !strings.Contains(err.Error(), "a folder of its own") {
+			t.Errorf("case %d: got %v", i, err)
+		}
 	}
+	must(t, late.Clear())
+	q = newQueue(t, &hookedDisk{}, queue, 1<<20)
+	expectDrain(t, q, batchOf(1, "a"))
+	must(t, q.Close())
+
+	q, err := OpenQueue(queue, "another", 1<<20) // an empty one is anybody's
+	must(t, err)
+	must(t, q.Close())
 }
 
 func TestQueueFull(t *testing.T) {

@@ -60,8 +60,9 @@ type head struct {
 	// Commit rises with each head.
 	Commit     uint64             `json:"commit"`
 	Checkpoint *change.Checkpoint `json:"checkpoint"`
-	// Base is the checkpoint that a queue continues.
-	Base *change.Checkpoint `json:"base,omitempty"`
+	// Base is the checkpoint that a queue continues, and Owner says whose that is.
+	Base  *change.Checkpoint `json:"base,omitempty"`
+	Owner string             `json:"owner,omitempty"`
 	// The lines that count have numbers from First up to, and without, Next.
 	First uint64 `json:"first"`
 	Next  uint64 `json:"next"`

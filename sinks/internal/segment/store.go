@@ -40,7 +40,9 @@ type store struct {
 	appender
 }
 
-func openStore(d disk, dir string) (*store, error) {
+// openStore refuses a dump that holds batches which are not ours: their checkpoint
+// would be taken for the sink's own.
+func openStore(d disk, dir string, ours func(*head) bool) (*store, error) {
 	if err := makeDirs(d, filepath.Clean(dir)); err != nil {
 		return nil, err
 	}
@@ -52,7 +54,9 @@ func openStore(d disk, dir string) (*store, error) {
 	}
 	_, err := readHead(dir)
 	if errors.Is(err, ErrNoDump) {
-		err = s.publish(head{Version: version, First: 1, Next: 1})
+		if err = syncAncestors(d, dir); err == nil {
+			err = s.publish(head{Version: version, First: 1, Next: 1})
+		}
 	}
 	if err == nil {
 		err = s.ready()
@@ -60,11 +64,21 @@ func openStore(d disk, dir string) (*store, error) {
 	if err == nil {
 		err = s.checkTails()
 	}
+	if err == nil && s.Checkpoint != nil && !ours(&s.head) {
+		err = s.taken()
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	s.reserve()
 	return s, nil
+}
+
+func (s *store) taken() error {
+	if s.Owner == "" {
+		return fmt.Errorf("%s holds a file sink's dump: give the fallback a folder of its own", s.dir)
+	}
+	return fmt.Errorf("%s holds the fallback of the sink with %s: give each sink a folder of its own", s.dir, s.Owner)
 }
 
 // reserve sets disk space aside for freeing, if there is any to be had.
