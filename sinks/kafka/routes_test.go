@@ -261,3 +261,25 @@ func TestReplayOfAFileDumpFollowsRoutes(t *testing.T) {
 	}
 	expectError(t, replayer.Send(t.Context(), []change.Record{{Op: change.Insert, Table: table("shop", "items").TableName}}), "shop.items", "columns")
 }
+
+func TestReplayOfAFileDumpKeepsEachKeyOnItsPartition(t *testing.T) {
+	keyless := table("shop", "log")
+	keyless.Key = nil
+	for _, format := range []string{"json", "debezium-json", "canal-json", "maxwell"} {
+		for _, keyFormat := range []string{"hash", "array"} {
+			c := validConfig()
+			c.Format, c.Maxwell.KeyFormat = format, keyFormat
+			replayer, err := c.NewReplayer(sinks.Env{Stream: "s"})
+			must(t, err)
+			for _, into := range []*change.Table{orders, keyless} {
+				records := encodeWith(t, func(config *Config) { *config = *c }, insertion(into, 7, ""))
+				want := records[0].Route
+				records[0].Route = change.Route{}
+				got, err := replayer.route(records)
+				if must(t, err); got[0].Route != want {
+					t.Errorf("%s key %s is replayed to %+v and streamed to %+v", format, got[0].Key, got[0].Route, want)
+				}
+			}
+		}
+	}
+}

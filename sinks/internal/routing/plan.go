@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
 )
 
 // Plan routes the rows of one table definition. It is for one goroutine.
@@ -159,6 +160,12 @@ func (r *Router) ByRecordKey(name change.TableName) (func(key []byte) change.Rou
 	if len(s.Key) > 0 || by == ByColumns || by == ByKey && r.Partitioner != Java {
 		return nil, ErrNeedsRow
 	}
-	topic, hash := s.Topic.Topic(name), r.newHash(&s, by, &change.Table{TableName: name}, nil)
-	return func(key []byte) change.Route { return change.Route{Topic: topic, Hash: hash(key, nil)} }, nil
+	keyless, keyed := &change.Table{TableName: name}, &change.Table{TableName: name, Key: []int{0}}
+	topic, hashKeyless, hashKeyed := s.Topic.Topic(name), r.newHash(&s, by, keyless, nil), r.newHash(&s, by, keyed, nil)
+	return func(key []byte) change.Route {
+		if maxwell.IsKeyless(key) {
+			return change.Route{Topic: topic, Hash: hashKeyless(key, nil)}
+		}
+		return change.Route{Topic: topic, Hash: hashKeyed(key, nil)}
+	}, nil
 }

@@ -1,6 +1,7 @@
 package maxwell
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
@@ -59,6 +60,12 @@ func (t *table) appendKey(dst []byte, row *format.Row) []byte {
 		dst = append(appendUUID(append(dst, `,"_uuid":"`...)), '"')
 	}
 	return escapeAsJackson(append(dst, t.keyEnd...), start)
+}
+
+// IsKeyless reports whether key is one that this format gives to a row of a table
+// with no key.
+func IsKeyless(key []byte) bool {
+	return bytes.HasPrefix(key, []byte(`{"database":`)) && bytes.Contains(key, []byte(`,"_uuid":"`)) || bytes.HasSuffix(key, []byte(`",[]]`))
 }
 
 // escapeAsJackson respells the JSON in dst[start:] as Maxwell's library does,
