@@ -3,7 +3,6 @@ package connector
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -127,80 +126,4 @@ func (s *stream) checkHistory(ctx context.Context, address source.Address, held 
 		found.Fail("start", "source.start: "+err.Error())
 	}
 	found.Pass("start", "there is no checkpoint yet, and the stream can begin at "+cmp.Or(s.config.Source.Start, "latest"))
-}
-
-// Grants returns the statements that give the source's user, on any host, all
-// that the stream needs. It does not connect.
-func Grants(config Config) (statements []string, err error) {
-	err = withStream(config, func(s *stream) error {
-		for _, address := range s.addresses {
-			if address.Dir != "" {
-				return errors.New("a file:// source has no user")
-			}
-			for _, statement := range check.Grants(check.Account(address.User, "%"), config.Source.Tables) {
-				if !slices.Contains(statements, statement) {
-					statements = append(statements, statement)
-				}
-			}
-		}
-		return nil
-	})
-	return statements, err
-}
-
-// Topics returns the shell commands that create all topics of the stream's Kafka
-// sinks. It asks the source for its tables only if their names matter.
-func Topics(ctx context.Context, config Config) ([]string, error) {
-	return provision(ctx, config, provisioned.TopicCommands)
-}
-
-// ACLs returns the shell commands that allow the stream's Kafka sinks all that
-// they need. It asks the source for its tables only if their names matter.
-func ACLs(ctx context.Context, config Config) ([]string, error) {
-	return provision(ctx, config, provisioned.ACLCommands)
-}
-
-// provisioned is a sender whose destination an administrator may have to prepare.
-type provisioned interface {
-	TopicCommands(tables func() ([]change.TableName, error)) ([]string, error)
-	ACLCommands(tables func() ([]change.TableName, error)) ([]string, error)
-}
-
-func provision(ctx context.Context, config Config,
-	list func(provisioned, func() ([]change.TableName, error)) ([]string, error),
-) (commands []string, err error) {
-	err = withStream(config, func(s *stream) error {
-		for _, sink := range s.sinks {
-			if sender, ok := sink.Sender.(provisioned); ok {
-				more, err := list(sender, func() ([]change.TableName, error) { return s.capturedTables(ctx) })
-				if commands = append(commands, more...); err != nil {
-					return sink.explain(err)
-				}
-			}
-		}
-		if commands == nil {
-			return errors.New("the stream has no Kafka sink")
-		}
-		return nil
-	})
-	return commands, err
-}
-
-// capturedTables asks the first server that answers, whatever its settings.
-func (s *stream) capturedTables(ctx context.Context) (tables []change.TableName, errs error) {
-	for _, address := range s.addresses {
-		if address.Dir != "" {
-			return nil, errNoTables
-		}
-		conn, err := s.options.Dialer(address).Dial(ctx)
-		if err == nil {
-			tables, err = conn.Tables()
-			conn.Close()
-		}
-		if err == nil {
-			return s.chooseTables(tables, nil)
-		}
-		errs = together(errs, fmt.Errorf("list the tables of source %s: %w", address, err))
-	}
-	return nil, errs
 }

@@ -90,7 +90,7 @@ func (c *clusterStream) show() {
 	c.ended = func(error) {}
 	// What can fail here fails the stream's run too, which reports it.
 	_ = withStream(c.config, func(s *stream) error {
-		ended, err := s.observe(context.Background(), c.options)
+		ended, err := s.observe()
 		if err == nil {
 			c.ended = ended
 		}

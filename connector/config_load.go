@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/millrace-cdc/millrace/connector/internal/strictyaml"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -25,11 +26,7 @@ func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
 		return Config{}, joinFaults([]*ConfigError{{File: path, Err: err}})
 	}
 	config := DefaultConfig()
-	document := strictyaml.Decode(data, &config, strictyaml.Options{
-		LookupEnv: os.LookupEnv,
-		Types:     sinks.Types(),
-		New:       func(sinkType string) any { return sinks.NewConfig(sinkType) },
-	})
+	document := strictyaml.Decode(data, &config, decodingOptions())
 	var faults []*ConfigError
 	for _, fault := range document.Faults {
 		faults = append(faults, &ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})
@@ -66,8 +63,18 @@ func readConfigFile(path string) (data []byte, err error) {
 		defer file.Close()
 		data, err = io.ReadAll(io.LimitReader(file, strictyaml.MaxSize+1))
 	}
-	if withPath, ok := errors.AsType[*fs.PathError](err); ok {
+	if errors.Is(err, syscall.EISDIR) {
+		err = errors.New("this is a folder: name the file of one stream in it")
+	} else if withPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = fmt.Errorf("cannot read the file: %w", withPath.Err)
 	}
 	return data, err
+}
+
+func decodingOptions() strictyaml.Options {
+	return strictyaml.Options{
+		LookupEnv: os.LookupEnv,
+		Types:     sinks.Types(),
+		New:       func(sinkType string) any { return sinks.NewConfig(sinkType) },
+	}
 }

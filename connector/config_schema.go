@@ -1,17 +1,11 @@
 package connector
 
-import (
-	"github.com/millrace-cdc/millrace/connector/internal/strictyaml"
-	"github.com/millrace-cdc/millrace/sinks"
-)
+import "github.com/millrace-cdc/millrace/connector/internal/strictyaml"
 
 // ConfigSchema returns a JSON Schema, ready for encoding/json, of the files that
 // [LoadConfig] reads. It covers every sink type that is registered by then.
 func ConfigSchema() map[string]any {
-	schema := strictyaml.Schema(DefaultConfig(), strictyaml.Options{
-		Types: sinks.Types(),
-		New:   func(sinkType string) any { return sinks.NewConfig(sinkType) },
-	})
+	schema := strictyaml.Schema(DefaultConfig(), decodingOptions())
 	schema["title"] = "Millrace stream"
 	return schema
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/check"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -149,24 +150,12 @@ func (m *mover) reread(ctx context.Context, step *moveStep) error {
 		return fmt.Errorf("the server has no table that matches %s", strings.Join(m.Reread, ", "))
 	}
 	step.to.Definitions = definitions
-	step.notes = append(step.notes, "takes today's definition of "+listed(tables))
+	step.notes = append(step.notes, "takes today's definition of "+check.ListTables(tables))
 	if len(touched) > 0 {
-		step.notes = append(step.notes, "WARNING: DDL on "+listed(touched)+
+		step.notes = append(step.notes, "WARNING: DDL on "+check.ListTables(touched)+
 			" follows this position, so today's definition may give earlier rows the wrong names or values")
 	}
 	return nil
-}
-
-func listed(tables []change.TableName) string {
-	const most = 10
-	var names []string
-	for _, table := range tables[:min(len(tables), most)] {
-		names = append(names, table.String())
-	}
-	if len(tables) > most {
-		names = append(names, fmt.Sprintf("%d more", len(tables)-most))
-	}
-	return strings.Join(names, ", ")
 }
 
 // consequences says what a destination would miss or get twice.

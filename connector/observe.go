@@ -2,7 +2,6 @@ package connector
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"runtime"
 
@@ -21,7 +20,7 @@ type observer struct {
 
 // observe begins before the sinks start. The function that it returns is given
 // the run's result once they have stopped.
-func (s *stream) observe(_ context.Context, _ RunOptions) (ended func(error), err error) {
+func (s *stream) observe() (ended func(error), err error) {
 	if s.config.HTTP == "" {
 		return func(error) {}, nil
 	}

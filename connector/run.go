@@ -41,7 +41,7 @@ func Run(ctx context.Context, config Config, options RunOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	ended, err := s.observe(ctx, options)
+	ended, err := s.observe()
 	if err != nil {
 		return together(err, s.stop())
 	}
@@ -68,7 +68,19 @@ func Run(ctx context.Context, config Config, options RunOptions) (err error) {
 	if background := <-failure; background != nil && (err == nil || !errors.Is(err, errors.Unwrap(background))) {
 		err = together(background, err)
 	}
-	return together(err, s.stop())
+	if err = together(err, s.stop()); err == nil && ctx.Err() != nil {
+		s.logStop(options)
+	}
+	return err
+}
+
+// logStop tells a run that was stopped from one that caught up, as neither has an error.
+func (s *stream) logStop(options RunOptions) {
+	if options.UntilCaughtUp {
+		s.log.Warn("stopped, perhaps before it had caught up")
+	} else {
+		s.log.Info("stopped")
+	}
 }
 
 func (s *stream) run(ctx context.Context, options RunOptions) error {

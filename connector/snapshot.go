@@ -27,7 +27,7 @@ type SnapshotProgress struct {
 
 // TimeLeft estimates how long the table will take, or is 0 if that is not known.
 func (p SnapshotProgress) TimeLeft() time.Duration {
-	if p.RowsPerSecond < 1 {
+	if p.RowsPerSecond < 1 || p.Estimate < p.Rows {
 		return 0
 	}
 	return time.Duration(float64(p.Estimate-p.Rows)/p.RowsPerSecond) * time.Second
@@ -183,25 +183,4 @@ func (s *stream) checkRequest(ctx context.Context, request SnapshotRequest) erro
 		}
 	}
 	return nil
-}
-
-var errNoTables = errors.New("a file:// source has no tables to read")
-
-// chooseTables returns the captured tables that match patterns, or all if there are none.
-func (s *stream) chooseTables(tables []change.TableName, patterns []string) ([]change.TableName, error) {
-	tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !s.filter.Table(name) })
-	if len(patterns) == 0 {
-		return tables, nil
-	}
-	for _, text := range patterns {
-		pattern, err := change.ParsePatterns(text)
-		if err == nil && !slices.ContainsFunc(tables, func(name change.TableName) bool { return pattern.Match(name.String()) }) {
-			err = fmt.Errorf("%q matches no table that the stream captures", text)
-		}
-		if err != nil {
-			return nil, &ConfigError{Key: "tables", Err: err}
-		}
-	}
-	all, err := change.ParsePatterns(patterns...)
-	return slices.DeleteFunc(tables, func(name change.TableName) bool { return !all.Match(name.String()) }), err
 }

@@ -161,7 +161,7 @@ func (s *stream) start(ctx context.Context) error {
 	if locked, err := s.lock.TryLock(); err != nil {
 		return fmt.Errorf("state_dir: %w", err)
 	} else if !locked {
-		return fmt.Errorf("another process is using %s; stop it, or give this stream another name", s.dir)
+		return fmt.Errorf("another process is using %s; stop it first, or if this is meant to be a second stream, give it another name", s.dir)
 	}
 	starts, ctx := errgroup.WithContext(ctx)
 	errs := make([]error, len(s.sinks))

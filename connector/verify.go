@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/verify"
@@ -134,17 +136,18 @@ func (s *stream) verify(ctx context.Context, sender *sink, config *kafka.Config,
 	}
 	defer src.Close()
 	v.Server = src.Server
-	if v.Captured, err = s.capturedOn(ctx, src.Server); err != nil {
+	if v.Captured, err = s.capturedOn(ctx, src.Server.Dial); err != nil {
 		return nil, err
 	}
 	tables, err := s.chooseTables(slices.Clone(v.Captured), options.Tables)
 	if err != nil {
 		return nil, err
 	}
-	if len(tables) == 0 {
-		return nil, errors.New("the server has no table that the stream captures")
+	results, err := v.Run(ctx, tables)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		err = fmt.Errorf("%w; to verify, the sink needs the ACL Read on the topics of rows, which a stream does not", err)
 	}
-	return v.Run(ctx, tables)
+	return results, err
 }
 
 // checkOperations fails if a Kafka sink leaves out changes that a copy needs.
@@ -178,18 +181,4 @@ func (s *stream) openFollowed(ctx context.Context, at *change.Checkpoint) (_ *so
 		errs = together(errs, fmt.Errorf("source %s: %w", address, err))
 	}
 	return nil, errs
-}
-
-func (s *stream) capturedOn(ctx context.Context, server *source.Server) ([]change.TableName, error) {
-	conn, err := server.Dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	tables, err := conn.Tables()
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(tables, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
-	return s.chooseTables(tables, nil)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -67,38 +66,32 @@ It changes nothing, and is safe to run while the stream runs.`,
 	stream.register(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().StringVar(&list, "print", "", "test nothing, and list `WHAT` must be provided: topics, acls or grants")
+	suggest(cmd, "print", "topics", "acls", "grants")
 	return cmd
 }
 
 var provisions = map[string]func(context.Context, connector.Config) ([]string, error){
-	"topics": connector.Topics,
-	"acls":   connector.ACLs,
-	"grants": func(_ context.Context, config connector.Config) ([]string, error) { return connector.Grants(config) },
+	"topics": connector.TopicCommands,
+	"acls":   connector.ACLCommands,
+	"grants": connector.GrantStatements,
 }
 
 func printLines(w io.Writer, lines []string, asJSON bool) error {
 	if asJSON {
-		return printIndented(w, lines)
+		return printJSON(w, lines)
 	}
 	_, err := fmt.Fprintln(w, strings.Join(lines, "\n"))
 	return err
 }
 
 func printFindingsJSON(w io.Writer, stream string, found sinks.Findings) error {
-	return printIndented(w, struct {
+	return printJSON(w, struct {
 		Name     string         `json:"name"`
 		OK       bool           `json:"ok"`
 		Errors   sinks.Findings `json:"errors"`
 		Warnings sinks.Findings `json:"warnings"`
 		Passed   sinks.Findings `json:"passed"`
 	}{stream, len(found.At(sinks.Error)) == 0, found.At(sinks.Error), found.At(sinks.Warning), found.At(sinks.Passed)})
-}
-
-func printIndented(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }
 
 // findingsText puts what matters most last, where a terminal leaves it in view.

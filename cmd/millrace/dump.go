@@ -21,7 +21,7 @@ It is safe to do so while a stream writes there.`,
 		Example: `  millrace dump ls ./dump
   millrace dump cat ./dump --table shop.orders --follow`,
 		Args: noArgs,
-		RunE: func(*cobra.Command, []string) error { return usagef("dump needs a subcommand: ls, cat or replay") },
+		RunE: needsSubcommand,
 	}
 	cmd.AddCommand(dumpLsCommand(), a.dumpCatCommand(), a.dumpReplayCommand())
 	return cmd

@@ -44,9 +44,6 @@ func (f *streamFlags) registerKafka(flags *pflag.FlagSet) {
 
 // load returns the valid configuration that the file and the flags make.
 func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
-	if err := refuseEmptyFlags(cmd); err != nil {
-		return connector.Config{}, err
-	}
 	switch {
 	case len(f.files) > 1:
 		return connector.Config{}, usagef("%s is about one stream: give one configuration file", cmd.Name())
@@ -74,23 +71,9 @@ func (f *streamFlags) loadAll(cmd *cobra.Command, streams *connector.Streams) er
 		streams.Configs = []connector.Config{config}
 		return err
 	}
-	if err := refuseEmptyFlags(cmd); err != nil {
-		return err
-	}
 	var ambiguous error
 	err := streams.Load(f.files, func(config *connector.Config) { ambiguous = cmp.Or(ambiguous, f.apply(config)) })
 	return cmp.Or(ambiguous, err)
-}
-
-// refuseEmptyFlags keeps an unset shell variable from quietly meaning "all tables",
-// "no Kafka" or "no cluster".
-func refuseEmptyFlags(cmd *cobra.Command) error {
-	for _, name := range []string{"config", "source", "kafka", "dump", "tables", "name", "state-dir", "format", "start", "cluster"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.Trim(flag.Value.String(), `[]", `) == "" {
-			return usagef("--%s is empty", name)
-		}
-	}
-	return nil
 }
 
 // loadSinks is load for the commands that never open the source, and so do not

@@ -8,9 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/connector"
 )
@@ -31,50 +30,43 @@ func main() {
 	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// untilSignal returns a context that the first signal cancels. The second ends
-// the process, which is as safe as any crash.
-func untilSignal() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-signals
-		cancel()
-		<-signals
-		fmt.Fprintln(os.Stderr, "millrace: second signal: exiting without waiting")
-		os.Exit(exitFailed)
-	}()
-	return ctx
-}
-
 // execute runs one command line and returns its exit code.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	app := &app{}
-	root := app.rootCommand()
+	root := app.rootCommand(pipeWatcher{stdout, cancel}, stderr)
 	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root, refuseSlips(root, args)
 	if err == nil {
+		cmd, err = root.ExecuteContextC(ctx)
+	}
+	switch _, usage := errors.AsType[usageError](err); {
+	case errors.Is(context.Cause(ctx), errReaderGone):
+		return exitFailed // quietly, as any program does before `| head`
+	case err == nil:
 		return 0
-	}
-	if _, usage := errors.AsType[usageError](err); usage || app.log == nil {
-		fmt.Fprintf(stderr, "millrace: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+	case usage || app.log == nil:
+		fmt.Fprintf(stderr, "millrace: %s\nSee '%s --help'.\n", printableLines(err.Error()), cmd.CommandPath())
 		return exitUsage
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		err = errors.New(strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted"))
 	}
-	code, text := exitFailed, "millrace: "+err.Error()
-	if _, faulty := errors.AsType[*connector.ConfigError](err); faulty {
-		code, text = exitUsage, err.Error() // each line starts with its file, for editors
+	return app.reportFailure(stderr, err)
+}
+
+// reportFailure returns the exit code.
+func (a *app) reportFailure(stderr io.Writer, err error) int {
+	code, prefix := exitFailed, "millrace: "
+	if fault, faulty := errors.AsType[*connector.ConfigError](err); faulty {
+		if code = exitUsage; fault.File != "" {
+			prefix = "" // each line starts with its file, for editors
+		}
 	}
-	if app.logFormat == "json" {
-		app.log.Error("failed", "error", err.Error(), "exit_code", code)
+	if a.logFormat == "json" {
+		a.log.Error("failed", "error", err.Error(), "exit_code", code)
 	} else {
-		fmt.Fprintln(stderr, text)
+		fmt.Fprintln(stderr, prefix+printableLines(err.Error()))
 	}
 	return code
 }
-
-// usageError is a fault in the command line that cobra cannot see.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }

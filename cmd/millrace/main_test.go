@@ -57,7 +57,24 @@ func TestExitCodes(t *testing.T) {
 	}{
 		{[]string{"rnu"}, exitUsage, "Did you mean this?\n\trun"},
 		{[]string{"run"}, exitUsage, "-c FILE or --source URL"},
-		{[]string{"run", url}, exitUsage, "takes only flags"},
+		{[]string{"run", "shop.orders"}, exitUsage, "takes only flags"},
+		{[]string{"run", "shop.yaml"}, exitUsage, "put -c before"},
+		{[]string{"position", "shop.yaml"}, exitUsage, "put -c before"},
+		{[]string{"-c", "shop.yaml"}, exitUsage, "millrace run -c"},
+		{[]string{"run", "-config", "shop.yaml"}, exitUsage, "write --config"},
+		{[]string{"run", url}, exitUsage, "goes after --source"},
+		{[]string{url}, exitUsage, "goes after --source"},
+		{[]string{"run", "-c", url}, exitUsage, "goes after --source"},
+		{[]string{"dump", "cat", url}, exitUsage, "goes after --source"},
+		{[]string{"run", "-sorce=" + url}, exitUsage, "unknown flag -s"},
+		{[]string{"help", "rnu"}, exitUsage, "Did you mean this?"},
+		{[]string{"completion"}, exitUsage, "needs a subcommand: bash"},
+		{[]string{"completion", "bsh"}, exitUsage, "unknown subcommand"},
+		{[]string{"check", "-c", "."}, exitUsage, "name the file of one stream"},
+		{[]string{"position", "set", "latest", "--source", url, "--sink", "", "--yes"}, exitUsage, "--sink is empty"},
+		{[]string{"dump", "replay", ".", "--kafka", "127.0.0.1:1", "--table", ""}, exitUsage, "--table is empty"},
+		{[]string{"run", "--source", url, "--tables", "a.b", "--tables", " "}, exitUsage, "--tables is empty"},
+		{[]string{"dump", "ls", "\x1b[2J"}, exitFailed, `\x1b[2J`},
 		{[]string{"run", "--sorce=" + url}, exitUsage, "unknown flag: --sorce"},
 		{[]string{"run", "-source=" + url}, exitUsage, "two dashes"},
 		{[]string{"run", "--source", url + "/shop"}, exitUsage, "source.url: "},
@@ -246,5 +263,24 @@ func TestDemo(t *testing.T) {
 	}
 	if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func TestInterruptedCheck(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var said strings.Builder
+	code := execute(ctx, []string{"check", "--source", recording}, &said, &said)
+	if code != exitFailed || said.String() != "millrace: interrupted\n" {
+		t.Errorf("exit %d and %q", code, &said)
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	if script := succeed(t, "completion", "bash"); !strings.Contains(script, "complete -o") {
+		t.Errorf("the script is %.200q", script)
+	}
+	if offered := succeed(t, "__complete", "check", "--print", ""); !strings.Contains(offered, "grants") {
+		t.Errorf("--print is completed with %q", offered)
 	}
 }

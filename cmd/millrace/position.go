@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector"
 )
 
-func (a *app) positionCommand() *cobra.Command {
+func positionCommand() *cobra.Command {
 	var stream streamFlags
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -33,7 +33,7 @@ It is safe to ask while the stream runs.`,
 				progress = slices.DeleteFunc(progress, func(p connector.SinkProgress) bool { return p.Checkpoint == nil && p.Fallback == nil })
 			}
 			if asJSON {
-				return errors.Join(err, report.JSON(cmd.OutOrStdout(), config.Name, progress))
+				return errors.Join(err, printJSON(cmd.OutOrStdout(), report.Document(config.Name, progress)))
 			}
 			return errors.Join(err, report.Text(cmd.OutOrStdout(), progress))
 		},
@@ -83,7 +83,9 @@ It prints what would be skipped or repeated, and changes nothing without --yes.`
 				return err
 			}
 			out := cmd.OutOrStdout()
-			fmt.Fprintln(out, strings.TrimSpace(plan.String()))
+			if _, err := fmt.Fprintln(out, printableLines(plan.String())); err != nil {
+				return err // a plan that nobody has seen is not carried out
+			}
 			if !yes {
 				fmt.Fprintln(out, "\nNothing was changed. Add --yes to do this.")
 				return nil

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"errors"
+	"cmp"
+	"io"
 	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 // app holds what all commands share.
@@ -18,7 +18,7 @@ type app struct {
 	bar *progressBar
 }
 
-func (a *app) rootCommand() *cobra.Command {
+func (a *app) rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "millrace",
 		Short: "Stream MySQL and MariaDB changes to Kafka",
@@ -30,16 +30,22 @@ Logs go to standard error. The exit code is 0 when done or stopped cleanly,
 		Example: `  millrace demo
   millrace run --source mysql://root@127.0.0.1:3306 --kafka 127.0.0.1:9092
   millrace run -c millrace.yaml`,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		Version:           describeBuild(),
-		PersistentPreRunE: a.openLog,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Version:       describeBuild(),
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
+			return cmp.Or(refuseEmptyFlags(cmd), a.openLog(cmd, args))
+		},
 	}
+	root.SetOut(stdout)
+	root.SetErr(stderr)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetVersionTemplate("millrace {{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
 	root.PersistentFlags().StringVar(&a.logFormat, "log-format", "text", "the `FORMAT` of logs: text or json")
-	root.AddCommand(a.demoCommand(), a.runCommand(), checkCommand(), statusCommand(), a.positionCommand(), snapshotCommand(), a.verifyCommand(), a.dumpCommand(), importCommand(), schemaCommand(), versionCommand())
+	root.AddCommand(a.demoCommand(), a.runCommand(), checkCommand(), statusCommand(), positionCommand(), snapshotCommand(),
+		a.verifyCommand(), a.dumpCommand(), importCommand(), schemaCommand(), versionCommand())
+	addStrictBuiltins(root)
 	return root
 }
 
@@ -59,28 +65,4 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	}
 	slog.SetDefault(a.log)
 	return nil
-}
-
-// noArgs is cobra.NoArgs without the echo, since a stray argument is often a URL
-// with its password.
-func noArgs(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	if cmd.HasSubCommands() {
-		var names []string
-		for _, sub := range cmd.Commands() {
-			names = append(names, sub.Name())
-		}
-		return usagef("unknown subcommand: %s has %s", cmd.Name(), strings.Join(names, ", "))
-	}
-	return usagef("%s takes only flags; put patterns with * in quotes, so that the shell leaves them alone", cmd.Name())
-}
-
-// explainFlagError keeps pflag from repeating all of -source=URL.
-func explainFlagError(_ *cobra.Command, err error) error {
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
-		return usagef("unknown flag -%s: long flags take two dashes", unknown.GetSpecifiedName())
-	}
-	return err
 }

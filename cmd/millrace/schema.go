@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-cdc/millrace/connector"
@@ -21,9 +19,7 @@ depends on other keys is found only when a file is loaded.`,
   # yaml-language-server: $schema=millrace.schema.json`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(connector.ConfigSchema())
+			return printJSON(cmd.OutOrStdout(), connector.ConfigSchema())
 		},
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -31,9 +30,6 @@ moments, and a stopped one when it starts.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if request.Tables = splitPatterns(args); len(request.Tables) == 0 {
 				return usagef("name the tables to copy, or all with '*.*'")
-			}
-			if cmd.Flag("where").Changed && strings.TrimSpace(request.Where) == "" {
-				return usagef("--where is empty")
 			}
 			config, err := stream.load(cmd)
 			if err != nil {
@@ -130,11 +126,4 @@ func describeSnapshots(status connector.SnapshotStatus) string {
 		line("gap", "from %s to %s, given up at %s", gap.From, gap.To, gap.GivenUp.Format(time.RFC3339))
 	}
 	return text.String()
-}
-
-func printJSON(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

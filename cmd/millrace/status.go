@@ -9,10 +9,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
+	"github.com/hashicorp/go-multierror"
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-cdc/millrace/cmd/millrace/internal/report"
@@ -20,7 +22,8 @@ import (
 )
 
 const (
-	usualHTTP     = "127.0.0.1:9464"
+	usualPort     = "9464"
+	usualHTTP     = "127.0.0.1:" + usualPort
 	statusVersion = 1
 	statusTimeout = 10 * time.Second
 	maxStatusSize = 64 << 20
@@ -67,7 +70,7 @@ It asks at ADDRESS, or at the http address of a file's stream, or else at
 func statusTarget(file string, args []string) (*url.URL, error) {
 	address, query := usualHTTP, ""
 	if file != "" {
-		config, err := connector.LoadConfig(file)
+		config, err := loadNameAndAddress(file)
 		if err != nil {
 			return nil, err
 		}
@@ -83,6 +86,9 @@ func statusTarget(file string, args []string) (*url.URL, error) {
 		address = ":" + address
 	}
 	if !strings.Contains(address, "://") {
+		if !strings.ContainsAny(address, ":/") {
+			address += ":" + usualPort
+		}
 		address = "http://" + address
 	}
 	target, err := url.Parse(address)
@@ -94,6 +100,19 @@ func statusTarget(file string, args []string) (*url.URL, error) {
 	}
 	target.RawQuery = query
 	return target.JoinPath("status.json"), nil
+}
+
+// loadNameAndAddress passes over the faults of other keys, so that asking needs none
+// of the stream's secrets.
+func loadNameAndAddress(file string) (config connector.Config, err error) {
+	_, err = connector.LoadConfig(file, func(read *connector.Config) { config = *read })
+	if faults, ok := errors.AsType[*multierror.Error](err); ok && !slices.ContainsFunc(faults.Errors, func(err error) bool {
+		fault, ok := errors.AsType[*connector.ConfigError](err)
+		return !ok || fault.Key == "" || fault.Key == "name" || fault.Key == "http"
+	}) {
+		return config, nil
+	}
+	return config, err
 }
 
 func fetchStatus(ctx context.Context, target *url.URL) (document []byte, status processStatus, err error) {

@@ -11,6 +11,7 @@ import (
 func TestStatusTarget(t *testing.T) {
 	for address, want := range map[string]string{
 		"9464":                   "http://127.0.0.1:9464/status.json",
+		"worker":                 "http://worker:9464/status.json",
 		"0.0.0.0:80":             "http://127.0.0.1:80/status.json",
 		" worker:1 ":             "http://worker:1/status.json",
 		"https://proxy/millrace": "https://proxy/millrace/status.json",
@@ -23,6 +24,19 @@ func TestStatusTarget(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%q: got %q, want %q", address, got, want)
+		}
+	}
+}
+
+func TestStatusNeedsNoSecrets(t *testing.T) {
+	const source = "\nsource: {url: 'mysql://u:${MILLRACE_UNSET}@db', password_file: /absent}"
+	target, err := statusTarget(writeConfig(t, "name: shop\nhttp: 1234"+source), nil)
+	if err != nil || target.String() != "http://127.0.0.1:1234/status.json?stream=shop" {
+		t.Errorf("got %v, %v", target, err)
+	}
+	for _, text := range []string{"name: ${MILLRACE_UNSET}\nhttp: 1234", "naem: shop\nhttp: 1234", "http: x", "http: ["} {
+		if target, err := statusTarget(writeConfig(t, text+source), nil); err == nil {
+			t.Errorf("%q gave %v", text, target)
 		}
 	}
 }

@@ -39,8 +39,6 @@ a glob or a /regex/; the default is all that the stream captures.`,
 			switch {
 			case len(args) > 0 && len(options.Tables) == 0:
 				return usagef("a TABLE is empty")
-			case cmd.Flag("sink").Changed && options.Sink == "":
-				return usagef("--sink is empty")
 			case options.Timeout <= 0:
 				return usagef("--timeout must be a time such as 30s")
 			}

@@ -59,6 +59,9 @@ func TestSecuredKafka(t *testing.T) {
 		expectRows(t, s, 1)
 		run(t, s, 0, "snapshot", database+".t")
 		expectRows(t, s, 2)
+		if said := run(t, s, 1, "verify").Stderr; !strings.Contains(said, "needs the ACL Read") {
+			t.Errorf("verify says %s", said)
+		}
 
 		process := s.Start()
 		process.AwaitLog(t, "streaming")
@@ -98,6 +101,14 @@ func TestSecuredKafka(t *testing.T) {
 			expectRows(t, s, 1)
 		})
 	}
+
+	t.Run("topics are not listed for tables that cannot be seen", func(t *testing.T) {
+		s, _ := newStream(t, plain)
+		s.Source["tables"] = database + ".absent"
+		if result := run(t, s, 1, "check", "--print", "topics"); result.Stdout != "" || !strings.Contains(result.Stderr, "sees no table") {
+			t.Errorf("it printed %s%s", result.Stdout, result.Stderr)
+		}
+	})
 
 	t.Run("routes and replicas that cannot be had", func(t *testing.T) {
 		s, sink := newStream(t, plain)

@@ -113,14 +113,14 @@ func (s *server) describe() error {
 	}
 	version, _, _ := strings.Cut(s.variables["version"], "-")
 	s.Pass("connection", fmt.Sprintf("%s %s, as %s, %s", product, version, user[0], transport))
-	if !s.TLS.Verifies() && !IsLocal(s.Dialer.Address.Host) {
+	if !s.TLS.Verifies() && !isLocal(s.Dialer.Address.Host) {
 		s.Warn("tls", "whoever is on the network between here and the server can read all changes", "source.tls: {mode: verify, ca_file: FILE}")
 	}
 	return nil
 }
 
-// IsLocal reports whether HOST:PORT is on this machine.
-func IsLocal(address string) bool {
+// isLocal reports whether HOST:PORT is on this machine.
+func isLocal(address string) bool {
 	host, _, _ := net.SplitHostPort(address)
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }

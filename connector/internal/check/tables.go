@@ -113,16 +113,16 @@ func (s *server) reportTables(unreadable, keyless, cascading []change.TableName)
 		return statements
 	}
 	if unreadable != nil {
-		s.Fail("grants", "the user may not read all columns of "+list(unreadable), forEach(unreadable, "GRANT SELECT ON %s TO %s;", s.account)...)
+		s.Fail("grants", "the user may not read all columns of "+ListTables(unreadable), forEach(unreadable, "GRANT SELECT ON %s TO %s;", s.account)...)
 	}
 	s.Pass("tables", fmt.Sprintf("%d captured", len(s.Captured)))
 	if keyless != nil {
-		s.Warn("keys", "with no primary key, messages have no key, all go to one partition, and a snapshot restarts after a crash: "+list(keyless),
+		s.Warn("keys", "with no primary key, messages have no key, all go to one partition, and a snapshot restarts after a crash: "+ListTables(keyless),
 			forEach(keyless, "ALTER TABLE %s ADD COLUMN row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY;")...)
 	}
 	const logsCascades = 90600
 	if cascading != nil && (s.info.MariaDB || s.info.Version < logsCascades || s.variables["innodb_native_foreign_keys"] == "ON") {
-		s.Warn("foreign keys", "the binlog lacks the changes that ON DELETE or ON UPDATE CASCADE or SET NULL make to "+list(cascading),
+		s.Warn("foreign keys", "the binlog lacks the changes that ON DELETE or ON UPDATE CASCADE or SET NULL make to "+ListTables(cascading),
 			"change those rows in the application, or use MySQL 9.6 or later with innodb_native_foreign_keys off")
 	}
 }
@@ -141,13 +141,14 @@ func (s *server) checkLoggedDatabases(only, ignored string) {
 	}
 	fix := s.restartWith("remove binlog_do_db and binlog_ignore_db")
 	if unlogged != nil {
-		s.Fail("binlog filters", "binlog_do_db or binlog_ignore_db keeps out of the binlog all changes to "+list(unlogged), fix)
+		s.Fail("binlog filters", "binlog_do_db or binlog_ignore_db keeps out of the binlog all changes to "+ListTables(unlogged), fix)
 		return
 	}
 	s.Warn("binlog filters", "under binlog_do_db or binlog_ignore_db, the binlog can lack DDL that a session runs from another database", fix)
 }
 
-func list(names []change.TableName) string {
+// ListTables names the first few, for a message.
+func ListTables(names []change.TableName) string {
 	const most = 8
 	var texts []string
 	for _, name := range names[:min(len(names), most)] {

@@ -21,6 +21,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-cdc/millrace/sinks"
@@ -91,8 +92,9 @@ func Run(ctx context.Context, name string, streams []Stream, log *slog.Logger) e
 		return nil
 	}
 	for i, stream := range streams {
-		if other := m.slots[topics[i]]; other != nil {
-			return fmt.Errorf("streams %s and %s share state topic %s: give each its own", other.Name, stream.Name, topics[i])
+		// A topic's name is known even while Kafka is away.
+		if first := slices.Index(topics, topics[i]); first < i && topics[i] != "" {
+			return fmt.Errorf("streams %s and %s share state topic %s: give each its own", streams[first].Name, stream.Name, topics[i])
 		}
 		if errs[i] == nil {
 			m.slots[topics[i]] = &slot{Stream: stream}
@@ -226,7 +228,9 @@ func (m *member) OnGroupManageError(err error) {
 		return
 	}
 	m.troubled = true
-	err = fmt.Errorf("consumer group %s: %w", m.group, err)
+	if err = fmt.Errorf("consumer group %s: %w", m.group, err); errors.Is(err, kerr.GroupAuthorizationFailed) {
+		err = fmt.Errorf("%w Workers need the ACL Read on it", err)
+	}
 	m.log.Warn("out of the cluster, and trying to join it", "error", err)
 	for _, s := range m.slots {
 		if s.stop == nil {

@@ -80,7 +80,7 @@ func Open(address string, log *slog.Logger) (*Server, error) {
 func listen(address *net.TCPAddr, log *slog.Logger) (*Server, error) {
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address", err)
+		return nil, fmt.Errorf("%w; stop the process that has it, or choose another address", err)
 	}
 	s := &Server{key: address.String(), address: listener.Addr().String(), streams: map[string]*Stream{}}
 	s.http = &http.Server{
@@ -127,13 +127,12 @@ func (s *Server) Add(config StreamConfig) (*Stream, error) {
 func (s *Server) End(stream *Stream, err error) {
 	stream.end(err)
 	if err == nil {
-		s.Forget(stream.config.Name)
+		s.forget(stream.config.Name)
 	}
 }
 
-// Forget removes a stream that has ended, such as a failed one that is now
-// another worker's.
-func (s *Server) Forget(name string) {
+// forget removes a stream, unless one of that name runs again.
+func (s *Server) forget(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if stream := s.streams[name]; stream != nil && !stream.running() {

@@ -64,7 +64,7 @@ func (d *decoder) decodeNode(node *yaml.Node, v reflect.Value, at place) error {
 	case v.Kind() == reflect.Slice:
 		return d.decodeList(node, v, at)
 	case node.Kind != yaml.MappingNode:
-		return errors.New("expected keys and values here, indented and each written as key: value")
+		return errors.New("expected keys and values here, indented and each written as key: value" + keysOf(v.Type()))
 	case v.Kind() == reflect.Struct:
 		d.decodeStruct(d.entries(node, at.path, fold), v, at)
 	case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:

@@ -52,7 +52,13 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 	if unset != nil {
 		return "", fmt.Errorf("the environment lacks %s: set it, or write ${%s:-default}", strings.Join(unset, " and "), unset[0])
 	}
-	return out.String() + text[done:], nil
+	expanded := out.String() + text[done:]
+	if len(references) > 0 && strings.TrimSpace(expanded) == "" && !strings.Contains(text, ":-") {
+		// It would quietly mean the default, such as all tables or no TLS.
+		name := text[references[0][2]:references[0][3]]
+		return "", fmt.Errorf("the variable %s is empty: set it, or write ${%[1]s:-} if that is meant", name)
+	}
+	return expanded, nil
 }
 
 // inCredentials reports whether the beginning of a URL has passed its scheme.

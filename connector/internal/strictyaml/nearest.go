@@ -39,6 +39,14 @@ func (d *decoder) unknownKey(e entry, fields map[string]reflect.StructField, pat
 	}
 }
 
+// keysOf names a struct's keys at the end of a message.
+func keysOf(t reflect.Type) string {
+	if t.Kind() != reflect.Struct {
+		return ""
+	}
+	return "; the keys are " + strings.Join(slices.Sorted(maps.Keys(fieldsOf(t))), ", ")
+}
+
 // sectionOf returns the first of keys that has key directly below it, or "".
 func sectionOf(key string, keys []string, fields map[string]reflect.StructField) string {
 	for _, section := range keys {

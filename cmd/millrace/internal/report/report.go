@@ -2,7 +2,6 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -85,9 +84,9 @@ func (b *block) offsets(offsets map[string]map[int32]int64) {
 	}
 }
 
-// JSON prints one object. It leaves out table definitions, which may be many, and
-// a snapshot's progress, whose keys are row values.
-func JSON(w io.Writer, stream string, progress []connector.SinkProgress) error {
+// Document is the same for encoding/json. It leaves out table definitions, which may
+// be many, and a snapshot's progress, whose keys are row values.
+func Document(stream string, progress []connector.SinkProgress) any {
 	type sink struct {
 		Name       string                     `json:"name"`
 		Checkpoint *change.Checkpoint         `json:"checkpoint"`
@@ -98,12 +97,10 @@ func JSON(w io.Writer, stream string, progress []connector.SinkProgress) error {
 	for i, p := range progress {
 		all[i] = sink{p.Name, printable(p.Checkpoint), p.Offsets, printable(p.Fallback)}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(struct {
+	return struct {
 		Name  string `json:"name"`
 		Sinks []sink `json:"sinks"`
-	}{stream, all})
+	}{stream, all}
 }
 
 func printable(c *change.Checkpoint) *change.Checkpoint {

@@ -1,0 +1,67 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+var errNoTables = errors.New("a file:// source has no tables to read")
+
+// chooseTables returns the captured tables that match patterns, or all if there are none.
+func (s *stream) chooseTables(tables []change.TableName, patterns []string) ([]change.TableName, error) {
+	tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !s.filter.Table(name) })
+	if len(patterns) == 0 {
+		return tables, nil
+	}
+	for _, text := range patterns {
+		pattern, err := change.ParsePatterns(text)
+		if err == nil && !slices.ContainsFunc(tables, func(name change.TableName) bool { return pattern.Match(name.String()) }) {
+			err = fmt.Errorf("%q matches no table that the stream captures", text)
+		}
+		if err != nil {
+			return nil, &ConfigError{Key: "tables", Err: err}
+		}
+	}
+	all, err := change.ParsePatterns(patterns...)
+	return slices.DeleteFunc(tables, func(name change.TableName) bool { return !all.Match(name.String()) }), err
+}
+
+// capturedTables asks the first server that answers, whatever its settings.
+func (s *stream) capturedTables(ctx context.Context) (_ []change.TableName, errs error) {
+	for _, address := range s.addresses {
+		if address.Dir != "" {
+			return nil, errNoTables
+		}
+		tables, err := s.capturedOn(ctx, s.options.Dialer(address).Dial)
+		if err == nil {
+			return tables, nil
+		}
+		errs = together(errs, fmt.Errorf("list the tables of source %s: %w", address, err))
+	}
+	return nil, errs
+}
+
+// capturedOn lists a server's captured tables in order. Having none is an error,
+// because a user who lacks grants sees none.
+func (s *stream) capturedOn(ctx context.Context, dial func(context.Context) (*source.Conn, error)) ([]change.TableName, error) {
+	conn, err := dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	tables, err := conn.Tables()
+	if err != nil {
+		return nil, err
+	}
+	if tables, err = s.chooseTables(tables, nil); len(tables) == 0 {
+		return nil, errors.New("the user sees no table that the stream captures: look at source.tables, and at `millrace check --print grants`")
+	}
+	slices.SortFunc(tables, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
+	return tables, err
+}
