@@ -60,7 +60,6 @@ type probe struct {
 
 type container struct {
 	Args  []string
-	Env   []struct{ Name string }
 	Ports []struct {
 		Name string
 		Port int `yaml:"containerPort"`
@@ -103,15 +102,17 @@ func TestKubernetesManifests(t *testing.T) {
 	for _, name := range []string{"statefulset.yaml", "cluster.yaml"} {
 		t.Run(name, func(t *testing.T) {
 			files, c := readManifest(t, filepath.Join("kubernetes", name))
-			dir := t.TempDir()
+			mounts, port := map[string]string{}, c.Ports[0]
+			for _, mount := range c.Mounts {
+				mounts[mount.Name] = mount.Path
+			}
+			dir, secrets := t.TempDir(), t.TempDir()
+			write(t, secrets, "mysql-password", "p@ss/word\n") // as kubectl's --from-file leaves it
 			for name, text := range files {
-				write(t, dir, name, text)
+				write(t, dir, name, strings.ReplaceAll(text, mounts["secrets"], secrets))
 				if err := validate(text); err != nil {
 					t.Error(err)
 				}
-			}
-			for _, variable := range c.Env {
-				t.Setenv(variable.Name, "p@ss/word")
 			}
 			var streams connector.Streams
 			if at := slices.Index(c.Args, "--cluster"); at >= 0 {
@@ -121,10 +122,6 @@ func TestKubernetesManifests(t *testing.T) {
 				t.Fatal(err)
 			}
 
-			mounts, port := map[string]string{}, c.Ports[0]
-			for _, mount := range c.Mounts {
-				mounts[mount.Name] = mount.Path
-			}
 			if folder := c.Args[slices.Index(c.Args, "-c")+1]; folder != mounts["config"] {
 				t.Errorf("nothing is mounted at %s", folder)
 			}
@@ -161,6 +158,54 @@ func TestSchemaTakesOurExamples(t *testing.T) {
 	}
 	if examples == 0 {
 		t.Error("found no example in the docs")
+	}
+}
+
+// keysOf collects the name of every key in a part of the schema.
+func keysOf(schema any, found map[string]bool) {
+	switch schema := schema.(type) {
+	case []any:
+		for _, part := range schema {
+			keysOf(part, found)
+		}
+	case map[string]any:
+		properties, _ := schema["properties"].(map[string]any)
+		for key := range properties {
+			found[key] = true
+		}
+		for _, part := range schema {
+			keysOf(part, found)
+		}
+	}
+}
+
+func TestDocsAndSchemaHaveTheSameKeys(t *testing.T) {
+	var schema any
+	if err := json.Unmarshal(must(json.Marshal(connector.ConfigSchema()))(t), &schema); err != nil {
+		t.Fatal(err)
+	}
+	keys := map[string]bool{}
+	keysOf(schema, keys)
+	var manual string
+	for _, page := range must(filepath.Glob("../../docs/*.md"))(t) {
+		manual += string(must(os.ReadFile(page))(t))
+	}
+	for key := range keys {
+		if !regexp.MustCompile("[`.]" + key + "[`.:]|(?m:^ *" + key + ":)").MatchString(manual) {
+			t.Errorf("no page has the key %s", key)
+		}
+	}
+	page := string(must(os.ReadFile("../../docs/configuration.md"))(t))
+	tables := regexp.MustCompile(`(?m)^\| Key \|.*\n(\|.*\n)+`).FindAllString(page, -1)
+	for _, cell := range regexp.MustCompile("(?m)^\\| `[^|]*").FindAllString(strings.Join(tables, ""), -1) {
+		for _, key := range regexp.MustCompile(`\w+`).FindAllString(cell, -1) {
+			if !keys[key] {
+				t.Errorf("configuration.md has the key %s, and the schema has not", key)
+			}
+		}
+	}
+	if len(keys) == 0 || len(tables) == 0 {
+		t.Errorf("found %d keys and %d tables", len(keys), len(tables))
 	}
 }
 

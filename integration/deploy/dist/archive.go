@@ -48,13 +48,29 @@ func sourceFiles() (contents, error) {
 			if err != nil {
 				return nil, err
 			}
-			if path.Ext(source) == ".md" { // so that links still lead there
-				data = bytes.ReplaceAll(data, []byte("../"+deploy), []byte("../deploy/"))
-			}
 			files[strings.Replace(source, deploy, "deploy/", 1)] = data
 		}
 	}
+	for name := range files {
+		if path.Ext(name) == ".md" {
+			files.mendLinks(name)
+		}
+	}
 	return files, nil
+}
+
+var relativeLink = regexp.MustCompile(`\[([^][]+)\]\(([^):#]+)(#[^)]*)?\)`)
+
+// mendLinks follows the files that have moved, and names those that only a clone has.
+func (c contents) mendLinks(page string) {
+	c[page] = relativeLink.ReplaceAllFunc(c[page], func(link []byte) []byte {
+		parts := relativeLink.FindSubmatch(link)
+		target := path.Join(path.Dir(page), string(parts[2]))
+		if c[strings.Replace(target, deploy, "deploy/", 1)] == nil {
+			return fmt.Appendf(nil, "%s (`%s` in a clone)", parts[1], target)
+		}
+		return bytes.Replace(link, []byte(deploy), []byte("deploy/"), 1)
+	})
 }
 
 // addGenerated adds what the program prints about itself.

@@ -10,7 +10,8 @@ data:
     state_dir: /var/lib/millrace
     http: ":9464"
     source:
-      url: mysql://millrace:${MYSQL_PASSWORD}@shop-mysql:3306
+      url: mysql://millrace@shop-mysql:3306
+      password_file: /etc/millrace-secrets/mysql-password
       tables: ["shop.*"]
     sinks:
       - type: kafka
@@ -20,7 +21,8 @@ data:
     state_dir: /var/lib/millrace
     http: ":9464"
     source:
-      url: mysql://millrace:${MYSQL_PASSWORD}@billing-mysql:3306
+      url: mysql://millrace@billing-mysql:3306
+      password_file: /etc/millrace-secrets/mysql-password
       tables: ["billing.*"]
     sinks:
       - type: kafka
@@ -66,10 +68,6 @@ spec:
         - name: millrace
           image: registry.example.com/millrace:VERSION # yours
           args: [run, -c, /etc/millrace, --log-format, json, --cluster, production]
-          env:
-            - name: MYSQL_PASSWORD
-              valueFrom:
-                secretKeyRef: {name: millrace, key: mysql-password}
           ports:
             - {name: http, containerPort: 9464}
           # Green through an outage of either end, which a restart would not mend.
@@ -89,10 +87,13 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/millrace, readOnly: true}
+            - {name: secrets, mountPath: /etc/millrace-secrets, readOnly: true}
             - {name: state, mountPath: /var/lib/millrace}
       volumes:
         - name: config
           configMap: {name: millrace-cluster}
+        - name: secrets
+          secret: {secretName: millrace, defaultMode: 0440}
         - name: state # for transactions that outgrow memory
           emptyDir: {}
       topologySpreadConstraints:
