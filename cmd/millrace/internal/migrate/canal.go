@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -59,6 +57,9 @@ func Canal(path, position string) (Result, error) {
 	return t.finish(canalHarmless)
 }
 
+// canalServerOnly are the settings of the producer, which all destinations share.
+var canalServerOnly = keys(`canal.serverMode canal.mq.flatMessage canal.mq.database.hash canal.mq.servers kafka.*`)
+
 // readCanal reports whether it has found the server's settings too.
 func readCanal(path string) (values settings, whole bool, err error) {
 	instance, err := readSettings(path)
@@ -68,7 +69,11 @@ func readCanal(path string) (values settings, whole bool, err error) {
 	for _, folder := range []string{".", ".."} {
 		values, err = readSettings(filepath.Join(filepath.Dir(path), folder, "canal.properties"))
 		if err == nil {
-			maps.Copy(values, instance)
+			for key, value := range instance {
+				if _, set := values[key]; !set || !canalServerOnly.MatchString(key) {
+					values[key] = value
+				}
+			}
 			return values, true, nil
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, false, err
@@ -77,14 +82,20 @@ func readCanal(path string) (values settings, whole bool, err error) {
 	return instance, instance["canal.serverMode"] != "", nil
 }
 
+var secretName = regexp.MustCompile(`(?i)passw|secret|jaas`)
+
 // springPlaceholder resolves NAME or NAME:DEFAULT. Any environment may override the default.
 func (t *translation) springPlaceholder(key, reference string) string {
 	name, otherwise, hasDefault := strings.Cut(reference, ":")
-	if value := t.values[name]; value != "" && !strings.Contains(value, "${") {
+	if value := t.values[name]; value != "" && !strings.Contains(value, "${") && !secretName.MatchString(name) {
+		if t.substituted += len(value); t.substituted > maxSettingsSize {
+			t.refuse(key, "its placeholders add more than 1 MiB")
+			return ""
+		}
 		t.used[name] = true
 		return value
 	}
-	if hasDefault {
+	if hasDefault && t.values[name] == "" {
 		t.warn(printable(key) + " has its default here. Look whether Canal's environment sets " + printable(name) + ".")
 		return otherwise
 	}
@@ -98,11 +109,11 @@ func (t *translation) canalSource() error {
 		return errors.New("it has no " + prefix + "master.address: give a destination's instance.properties")
 	}
 	user, _ := t.text(prefix + "dbUsername")
-	url := t.serverURL(address, user, prefix+"dbPassword")
+	url := t.serverURL(address, key, user, prefix+"dbPassword")
 	if standby, standbyKey := t.text(prefix + "standby.address"); standby == "" {
 		t.source.set("url", url, key)
 	} else {
-		t.source.set("urls", []string{url, t.serverURL(standby, user, prefix+"dbPassword")}, key+", "+standbyKey)
+		t.source.set("urls", []string{url, t.serverURL(standby, standbyKey, user, prefix+"dbPassword")}, key+", "+standbyKey)
 		t.warn("Millrace fails over to the standby only with GTIDs.")
 	}
 	if t.flag(prefix+"enableDruid", false) {
@@ -124,6 +135,9 @@ func (t *translation) canalSource() error {
 	var columns []string
 	for _, item := range splitList(fields) {
 		table, names, _ := strings.Cut(item, ":")
+		if !strings.Contains(table, ".") || strings.TrimSpace(names) == "" || strings.Contains(item, "*") {
+			t.refuse(key, "it has an item that is not like database.table:column/column")
+		}
 		for _, name := range splitOutsideBrackets(names, "/") {
 			columns = append(columns, strings.TrimSpace(table)+"."+name)
 		}
@@ -184,126 +198,4 @@ func (t *translation) skipOperations(key string, skipped func(operation string) 
 	if kept := slices.DeleteFunc([]string{"insert", "update", "delete"}, skipped); len(kept) < 3 {
 		t.sink.set("operations", append(kept, "snapshot", "ddl"), key)
 	}
-}
-
-// canalRouting reports whether topics or partitions depend on the table.
-func (t *translation) canalRouting() bool {
-	topic, key := t.text("canal.mq.topic")
-	dynamic, _ := t.get("canal.mq.dynamicTopic")
-	hashing, _ := t.get("canal.mq.partitionHash")
-	if topic == "" && dynamic == "" {
-		t.differ("canal.mq.topic", "it is missing")
-	}
-	if topic = cmp.Or(topic, "canal"); dynamic != "" {
-		topic = strings.ReplaceAll(topic, ".", "_")
-		t.sink.set("topic_naming", "canal", "canal.mq.dynamicTopic")
-	}
-	t.sink.set("topic", topic, key)
-	if t.flag("canal.mq.database.hash", true) {
-		t.sink.set("partitioner", "canal", "")
-	} else {
-		t.sink.set("partitioner", "canal-no-database", "canal.mq.database.hash")
-	}
-	t.sink.set("partition_by", "fixed", "")
-	partition, count := t.number("canal.mq.partition", 0), t.canalPartitionCounts()
-	if hashing == "" {
-		t.sink.set("partition", partition, "canal.mq.partition")
-		t.sink.set("partitions", partition+1, "of new topics")
-		count = nil
-	} else {
-		t.sink.set("partition_count", count(topic), "canal.mq.partitionsNum")
-		t.sink.set("partitions", count(topic), "of new topics")
-	}
-	setList(t.sink, "routes", append(t.canalTopicRoutes(dynamic, count), t.canalHashRoutes(hashing)...), "")
-	return dynamic != "" || hashing != ""
-}
-
-// canalPartitionCounts returns the number of partitions over which Canal spreads a topic.
-func (t *translation) canalPartitionCounts() func(topic string) int {
-	const key = "canal.mq.dynamicTopicPartitionNum"
-	otherwise := max(t.number("canal.mq.partitionsNum", 1), 1)
-	rules, _ := t.get(key)
-	return func(topic string) int {
-		for _, rule := range splitOutsideBrackets(rules, ",;") {
-			expression, digits, _ := cutLast(rule, ":")
-			count, err := strconv.Atoi(digits)
-			if err != nil || strings.ContainsAny(topic, "{"+variableStart) {
-				t.differ(key, "routes choose by table and not by topic: give them partition_count by hand")
-			} else if match := t.compile(key, expression); match != nil && match.MatchString(topic) {
-				return count
-			}
-		}
-		return otherwise
-	}
-}
-
-// canalExpression returns the expression that a rule's pattern stands for.
-func canalExpression(text string) string {
-	if strings.ContainsAny(text, `*?+|(){}[]\$^`) {
-		return text
-	}
-	return regexp.QuoteMeta(text)
-}
-
-// canalTopicRoutes puts the rules for tables before those for databases, as Canal tries them.
-func (t *translation) canalTopicRoutes(rules string, count func(topic string) int) []section {
-	const key = "canal.mq.dynamicTopic"
-	var ofTables, ofDatabases []section
-	for _, rule := range splitOutsideBrackets(rules, ",;") {
-		topic, text, named := strings.Cut(rule, ":")
-		if !named {
-			topic, text = "", rule
-		}
-		expression, template, routes := canalExpression(strings.TrimSpace(text)), "{database}_{table}", &ofTables
-		if t.compile(key, expression) == nil {
-			continue
-		}
-		if !strings.Contains(expression, `\.`) {
-			expression, template, routes = inDatabase(expression), "{database}", &ofDatabases
-		}
-		topic = cmp.Or(strings.ReplaceAll(strings.TrimSpace(topic), ".", "_"), template)
-		route := newSection()
-		route.set("tables", []string{pattern(expression)}, key)
-		route.set("topic", topic, "")
-		if count != nil {
-			route.set("partition_count", count(topic), "")
-		}
-		*routes = append(*routes, route)
-	}
-	return append(ofTables, ofDatabases...)
-}
-
-func (t *translation) canalHashRoutes(rules string) (routes []section) {
-	const key = "canal.mq.partitionHash"
-	for _, rule := range splitOutsideBrackets(rules, ",;") {
-		text, columns, _ := cutLast(rule, ":")
-		expression := canalExpression(text)
-		if t.compile(key, expression) == nil {
-			continue
-		}
-		route := newSection()
-		route.set("tables", []string{pattern(expression)}, key)
-		switch {
-		case columns == "":
-			route.set("partition_by", "table", "")
-		case strings.EqualFold(columns, "$pk$"):
-			route.set("partition_by", "key", "")
-		default:
-			route.set("partition_columns", splitOutsideBrackets(columns, "^"), "")
-			route.set("partition_fallback", "database", "")
-			t.warn(movedRows)
-		}
-		routes = append(routes, route)
-	}
-	return routes
-}
-
-const movedRows = "An update of a partitioning column outside the key becomes a deletion on the old partition and an insertion on the new."
-
-func cutLast(text, separator string) (before, after string, found bool) {
-	i := strings.LastIndex(text, separator)
-	if i < 0 {
-		return text, "", false
-	}
-	return strings.TrimSpace(text[:i]), strings.TrimSpace(text[i+len(separator):]), true
 }

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // serverURL returns a source's URL, with a variable for the password.
-func (t *translation) serverURL(address, user string, passwordKeys ...string) string {
+func (t *translation) serverURL(address, addressKey, user string, passwordKeys ...string) string {
+	if strings.ContainsAny(address, "@/?") {
+		t.refuse(addressKey, "it holds more than a host and a port")
+	}
 	if user == "" {
 		user = t.variable("MYSQL_USER", "the user that reads the binlog")
 	} else if !strings.Contains(user, variableStart) {
@@ -16,6 +20,8 @@ func (t *translation) serverURL(address, user string, passwordKeys ...string) st
 	}
 	if password := t.secret(passwordVariable, passwordKeys...); password != "" {
 		user += ":" + password
+	} else {
+		t.warn("The file has no password for the source. If " + t.program + " had one from elsewhere, set source.password_file.")
 	}
 	return "mysql://" + user + "@" + address
 }
@@ -45,14 +51,24 @@ func (t *translation) sourceTLS(key, otherwise string) string {
 	case theirs != "disabled" && theirs != "disable":
 		t.differ(key, "it is no mode of TLS that Millrace knows")
 	}
-	if mode == "verify" {
-		t.warn("Millrace reads no Java key stores. If the server's authority is your own, put its certificate in source.tls.ca_file " +
-			"as PEM; then mode verify-ca leaves the host's name unchecked.")
+	if mode != "" {
+		t.warn("Millrace reads no Java key stores. Put the server's authority, if it is your own, in source.tls.ca_file, " +
+			"and any client certificate in source.tls.cert_file and key_file, all as PEM. With ca_file, mode verify-ca leaves the host's name unchecked.")
 	}
 	return mode
 }
 
-var jaasUser = regexp.MustCompile(`\busername\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;]+))`)
+// jaasOption matches whole options, so that no part of a quoted password passes for one.
+var jaasOption = regexp.MustCompile(`(?s)(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"?|'([^']*)'?|([^\s;]+))`)
+
+func jaasUser(config string) string {
+	for _, option := range jaasOption.FindAllStringSubmatch(config, -1) {
+		if option[1] == "username" && !strings.ContainsAny(cmp.Or(option[2:]...), " \t=\\") { // else its quotes are amiss
+			return cmp.Or(option[2:]...)
+		}
+	}
+	return ""
+}
 
 // producer carries over the properties of a Java producer. Of each, named returns
 // the keys that it may have, the strongest first.
@@ -70,6 +86,11 @@ func (t *translation) producer(named func(property string) []string) {
 		list = []string{t.variable("KAFKA_BROKERS", "the brokers, as HOST:PORT,HOST:PORT")}
 	}
 	t.sink.set("brokers", list, key)
+	if strings.Contains(brokers, "@") {
+		t.refuse(key, "it holds more than hosts and ports")
+	} else if strings.Contains(key, "history") {
+		t.warn("The brokers are those of the schema history. If the topics are elsewhere, give the worker's properties with --worker.")
+	}
 
 	protocol, key := t.get(named("security.protocol")...)
 	if protocol = strings.ToUpper(protocol); strings.HasSuffix(protocol, "SSL") {
@@ -84,7 +105,7 @@ func (t *translation) producer(named func(property string) []string) {
 		t.sink.set("compression", strings.ToLower(codec), key)
 	}
 	for _, property := range []string{"partitioner.class", "interceptor.classes"} {
-		if class, key := t.get(named(property)...); class != "" && !strings.HasSuffix(class, ".DefaultPartitioner") {
+		if class, key := t.text(named(property)...); strings.Contains(class, ",") || class != "" && !slices.Contains(inertClasses, simpleName(class)) {
 			t.differ(key, "Millrace runs no Java classes")
 		}
 	}
@@ -92,6 +113,9 @@ func (t *translation) producer(named func(property string) []string) {
 		t.differ(key, "Millrace keeps each key on one partition")
 	}
 }
+
+// inertClasses change neither a record nor its partition.
+var inertClasses = []string{"DefaultPartitioner", "MonitoringProducerInterceptor"}
 
 func (t *translation) sasl(named func(string) []string, protocolKey string) {
 	mechanism, key := t.get(named("sasl.mechanism")...)
@@ -101,11 +125,7 @@ func (t *translation) sasl(named func(string) []string, protocolKey string) {
 	case "plain", "scram-sha-256", "scram-sha-512":
 		t.sink.set("sasl.mechanism", mechanism, key)
 		jaas, jaasKey := t.text(named("sasl.jaas.config")...)
-		var user string
-		if match := jaasUser.FindStringSubmatch(jaas); match != nil {
-			user = cmp.Or(match[1:]...)
-		}
-		t.sink.set("sasl.username", cmp.Or(user, t.variable("KAFKA_USER", "the user that logs in to the brokers")), jaasKey)
+		t.sink.set("sasl.username", cmp.Or(jaasUser(jaas), t.variable("KAFKA_USER", "the user that logs in to the brokers")), jaasKey)
 		t.sink.set("sasl.password", t.variable("KAFKA_PASSWORD", "the password for the brokers"), "")
 	default:
 		t.differ(cmp.Or(key, protocolKey), "Millrace has no Kerberos, and OAUTHBEARER must be set up by hand under the sink's sasl")

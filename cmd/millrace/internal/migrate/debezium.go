@@ -20,7 +20,8 @@ var debeziumHarmless = keys(`
 	topic.heartbeat.* heartbeat.topics.prefix topic.transaction topic.cache.size max.batch.size max.queue.* poll.interval.ms connect.*
 	binlog.buffer.size min.row.count.to.stream.results event.processing.failure.handling.mode event.deserialization.failure.handling.mode
 	event.converting.failure.handling.mode inconsistent.schema.handling.mode retriable.restart.connector.wait.ms custom.metric.tags
-	use.nongraceful.disconnect gtid.new.channel.position table.ignore.builtin openlineage.* predicates* producer.override.* admin.override.*`)
+	use.nongraceful.disconnect gtid.new.channel.position database.initial.statements database.query.timeout.ms streaming.delay.ms
+	openlineage.* predicates* producer.override.* admin.override.*`)
 
 // Debezium translates a connector's JSON or properties. If set, worker names the
 // properties of its Connect worker, and position a file with Connect's offsets.
@@ -42,24 +43,41 @@ func Debezium(path, worker, position string) (Result, error) {
 	if err := t.debeziumSource(); err != nil {
 		return Result{}, fmt.Errorf("%s: %w", path, err)
 	}
-	switch mode := t.word("snapshot.mode", "initial"); {
-	case position == "" && slices.Contains([]string{"initial", "when_needed", "always"}, mode):
-		t.source.set("start", "snapshot", "snapshot.mode")
-		t.warn("No position was taken over, so the stream copies all tables again. To go on where Debezium stopped, import with --position.")
-	case mode == "initial_only":
-		t.differ("snapshot.mode", "Millrace goes on streaming after a snapshot, unless it is run with --until caught-up")
-	default:
-		if err := t.takeOver(position, func(data []byte) (string, error) { return debeziumStart(data, name, prefix) }); err != nil {
-			return Result{}, err
-		}
-	}
 	if prefix == "" {
-		t.differ(cmp.Or(prefixKey, "topic.prefix"), "it is missing")
-	} else if prefixKey != "topic.prefix" {
+		t.refuse(cmp.Or(prefixKey, "topic.prefix"), "it is missing")
+	} else if err := t.debeziumPosition(position, name, prefix); err != nil {
+		return Result{}, err
+	}
+	if prefixKey == "database.server.name" {
 		t.warn("The file is for Debezium 1. Messages will be those of Debezium 3.7, which have more members and headers.")
 	}
 	t.debeziumSink(cmp.Or(prefix, "debezium"), prefixKey)
 	return t.finish(debeziumHarmless)
+}
+
+func (t *translation) debeziumPosition(path, name, prefix string) error {
+	mode := t.word("snapshot.mode", "initial")
+	if mode == "initial_only" {
+		t.differ("snapshot.mode", "Millrace goes on streaming after a snapshot, unless it is run with --until caught-up")
+	}
+	copies := path == "" && slices.Contains([]string{"initial", "initial_only", "when_needed", "always"}, mode)
+	for _, key := range t.unused() {
+		if !strings.HasPrefix(key, "snapshot.select.statement.overrides") && key != "snapshot.include.collection.list" {
+			continue
+		}
+		const whole = "a snapshot copies all rows of all captured tables; `millrace snapshot TABLE --where` copies some"
+		if copies {
+			t.differ(key, whole)
+		} else {
+			t.warn("Unlike Debezium's, " + whole + ".")
+		}
+	}
+	if !copies {
+		return t.takeOver(path, func(data []byte) (string, error) { return debeziumStart(data, name, prefix) })
+	}
+	t.source.set("start", "snapshot", "snapshot.mode")
+	t.warn("No position was taken over, so the stream copies all tables again. To go on where Debezium stopped, import with --position.")
+	return nil
 }
 
 // configProvider resolves PROVIDER:[PATH:]KEY, or a name that a script was to fill in.
@@ -70,7 +88,7 @@ func (t *translation) configProvider(key, reference string) string {
 	}
 	if provider != "env" || !plainName.MatchString(name) {
 		name = strings.ToUpper(strings.TrimPrefix(key, workerPrefix))
-		if _, last, _ := cutLast(reference, ":"); reference != t.values[key][2:len(t.values[key])-1] {
+		if _, last, _ := cutLast(reference, ":"); "${"+reference+"}" != t.values[key] {
 			name += "_" + strings.ToUpper(last) // one of several parts
 		}
 	}
@@ -102,74 +120,26 @@ func (t *translation) inherit(path string) error {
 }
 
 func (t *translation) debeziumSource() error {
+	tls := "preferred"
 	switch class := t.word("connector.class", "mysql"); {
 	case strings.Contains(class, "mariadb"):
+		tls = "disabled"
 		t.sink.set("debezium.connector", "mariadb", "connector.class")
 	case !strings.Contains(class, "mysql"):
 		return errors.New("connector.class is not Debezium's for MySQL or MariaDB")
 	}
-	host, _ := t.text("database.hostname")
+	host, hostKey := t.text("database.hostname")
 	if host == "" {
 		return errors.New("it has no database.hostname: give one connector's JSON or properties")
 	}
 	port, _ := t.text("database.port")
 	user, _ := t.text("database.user")
-	t.source.set("url", t.serverURL(joinHostPort(host, port), user, "database.password"), "database.hostname, .port, .user")
-	t.sourceTLS("database.ssl.mode", "preferred")
+	t.source.set("url", t.serverURL(joinHostPort(host, port), hostKey, user, "database.password"), "database.hostname, .port, .user")
+	t.sourceTLS("database.ssl.mode", tls)
+	t.lacks("table.ignore.builtin", "the server's own tables are captured only if source.tables lists them", "true")
 	t.debeziumTables()
 	t.debeziumColumns()
 	return nil
-}
-
-// tableExpression takes apart an expression that names its database plainly, or not at all.
-var tableExpression = regexp.MustCompile(`^([\w-]+|\.\*)(?:\\\.|\[\.\]|\.)([^*+?{].*|[*+])$`)
-
-func (t *translation) debeziumTables() {
-	databases, databasesKey := t.expressions("database.include.list", "database.whitelist")
-	tables, key := t.expressions("table.include.list", "table.whitelist")
-	switch anyDatabase := part(strings.Join(databases, "|")); {
-	case len(tables) == 0:
-		for _, database := range databases {
-			tables, key = append(tables, inDatabase(database)), databasesKey
-		}
-	case len(databases) > 0: // a table must be on both lists
-		tables = t.within(anyDatabase, tables, key)
-	}
-	setList(t.source, "tables", patterns(tables), key)
-
-	excluded, key := t.expressions("table.exclude.list", "table.blacklist")
-	databases, databasesKey = t.expressions("database.exclude.list", "database.blacklist")
-	for _, database := range databases {
-		excluded = append(excluded, inDatabase(database))
-	}
-	setList(t.source, "exclude_tables", append(patterns(excluded), systemTables(patterns(tables))...), cmp.Or(key, databasesKey))
-}
-
-// within narrows expressions for tables to the databases that another matches.
-func (t *translation) within(databases string, tables []string, key string) (narrowed []string) {
-	listed := t.compile(key, databases)
-	for _, expression := range tables {
-		match := tableExpression.FindStringSubmatch(part(expression))
-		switch {
-		case match == nil || listed == nil:
-			narrowed = append(narrowed, expression)
-			t.differ(key, "one of its expressions may reach beyond database.include.list: if none does, remove that setting")
-		case match[1] == ".*" && len(match[2]) > 1:
-			narrowed = append(narrowed, databases+`\.`+match[2])
-		case match[1] == ".*":
-			narrowed = append(narrowed, databases+`\..*`)
-		case !listed.MatchString(match[1]):
-		case match[2] == "*" || match[2] == "+":
-			narrowed = append(narrowed, inDatabase(match[1]))
-		default:
-			narrowed = append(narrowed, expression)
-		}
-	}
-	if len(narrowed) == 0 {
-		t.differ(key, "none of its tables is in database.include.list")
-		return tables
-	}
-	return narrowed
 }
 
 var starMask = regexp.MustCompile(`^column\.mask\.with\.(\d{1,4})\.chars$`)
@@ -189,12 +159,16 @@ func (t *translation) debeziumColumns() {
 			continue
 		}
 		columns, _ := t.expressions(key)
+		if len(columns) == 0 {
+			continue
+		}
 		mask := newSection()
 		mask.set("columns", patterns(columns), printable(key))
 		if stars != nil {
 			count, _ := strconv.Atoi(stars[1])
 			mask.set("with", "fixed", "")
 			mask.set("value", strings.Repeat("*", count), "")
+			t.warn("A mask leaves NULL as it is, where Debezium's hides that too, and it cannot be used on a key column.")
 		} else { // hidden all the same, if the import is forced
 			mask.set("with", "hash", "")
 			mask.set("secret", t.variable(maskVariable, "16 or more random characters"), "")
@@ -214,6 +188,9 @@ func (t *translation) debeziumSink(prefix, prefixKey string) {
 		}
 	})
 	delimiter, _ := t.get("topic.delimiter")
+	if strings.ContainsAny(prefix+delimiter, "{}") {
+		t.refuse(prefixKey, "no topic's name can begin with it and topic.delimiter")
+	}
 	t.sink.set("topic", strings.Join([]string{prefix, "{database}", "{table}"}, cmp.Or(delimiter, ".")), prefixKey)
 	t.sink.set("topic_naming", "debezium", "")
 	if t.flag("include.schema.changes", true) {
@@ -229,7 +206,6 @@ func (t *translation) debeziumSink(prefix, prefixKey string) {
 	})
 	if !slices.Contains(skipped, "t") {
 		t.sink.set("debezium.truncates", true, "skipped.operations")
-		t.differ("skipped.operations", "truncates go where the sink's ddl says, and not to their table's topic")
 	}
 	t.debeziumKeys()
 	t.sink.set("debezium.topic_prefix", prefix, prefixKey)
@@ -246,7 +222,7 @@ func (t *translation) debeziumTopicCreation() {
 	}
 	for _, key := range t.unused() {
 		if strings.HasPrefix(key, "topic.creation.") {
-			t.used[key], t.dropped = true, append(t.dropped, printable(key))
+			t.drop(key)
 			t.warn("Topics that exist keep their settings. Those of new ones go in the sink's topic_config.")
 		}
 	}

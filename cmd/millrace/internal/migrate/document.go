@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -19,13 +21,14 @@ import (
 const variableStart, variableEnd = "\ufdd0", "\ufdd1"
 
 var (
-	spellVariables = strings.NewReplacer("$", "$$", variableStart, "${", variableEnd, "}")
-	notInVariable  = regexp.MustCompile(`^[^A-Za-z_]+|\W+`)
+	spellVariables  = strings.NewReplacer("$", "$$", variableStart, "${", variableEnd, "}")
+	spelledVariable = regexp.MustCompile(`\$\$|\$\{(\w+)\}`)
+	notInVariable   = regexp.MustCompile(`^[^A-Za-z_]+|\W+`)
 )
 
 // variable returns a reference to the environment variable that stands for something.
 func (t *translation) variable(name, meaning string) string {
-	name = notInVariable.ReplaceAllString(name, "_")
+	name = cmp.Or(notInVariable.ReplaceAllString(name, "_"), "_")
 	t.variables[name] = meaning
 	return variableStart + name + variableEnd
 }
@@ -74,7 +77,11 @@ func toNode(value any) *yaml.Node {
 	case *yaml.Node:
 		return value
 	case string:
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: spellVariables.Replace(value)}
+		node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: spellVariables.Replace(value)}
+		if strings.ContainsFunc(node.Value, func(r rune) bool { return !unicode.IsPrint(r) }) {
+			node.Style = yaml.DoubleQuotedStyle // which keeps it on its line
+		}
+		return node
 	case []string:
 		for _, item := range value {
 			list.Content = append(list.Content, toNode(item))
@@ -105,9 +112,13 @@ func (s section) render() (string, error) {
 }
 
 func (t *translation) header(body string) string {
+	spelled := map[string]bool{}
+	for _, match := range spelledVariable.FindAllStringSubmatch(body, -1) {
+		spelled[match[1]] = true
+	}
 	var variables []string
 	for _, name := range slices.Sorted(maps.Keys(t.variables)) {
-		if strings.Contains(body, "${"+name+"}") {
+		if spelled[name] {
 			variables = append(variables, name+": "+t.variables[name])
 		}
 	}
@@ -148,27 +159,23 @@ func wrap(item string) string {
 	return text.String()
 }
 
+var likelyValues = map[string]string{zoneVariable: "UTC", maskVariable: "long-enough-for-a-secret", registryVariable: "https://registry"}
+
 // load returns what Millrace's own loader finds wrong with the file, whose
 // variables are given likely values.
-func (t *translation) load(body string) (faults []string, err error) {
-	for name := range t.variables {
-		value := "1" // passes for a host, a port, a name and a password
-		switch name {
-		case zoneVariable:
-			value = "UTC"
-		case maskVariable:
-			value = "as long as a secret must be"
-		case registryVariable:
-			value = "https://registry"
+func (t *translation) load(text string) (faults []string, err error) {
+	text = spelledVariable.ReplaceAllStringFunc(text, func(spelled string) string {
+		if spelled == "$$" {
+			return spelled
 		}
-		body = strings.ReplaceAll(body, "${"+name+"}", value)
-	}
+		return cmp.Or(likelyValues[spelled[2:len(spelled)-1]], "1") // 1 passes for a host, a port, a name and a password
+	})
 	file, err := os.CreateTemp("", "millrace-import-*.yaml")
 	if err != nil {
 		return nil, err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.WriteString(body)
+	_, err = file.WriteString(text)
 	if err := errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/connector"
@@ -26,8 +28,8 @@ func Maxwell(ctx context.Context, path string, takeOver bool) (Result, error) {
 		return Result{}, err
 	}
 	values := settings{}
-	for key, value := range read {
-		values[strings.ToLower(key)] = value
+	for _, key := range slices.Sorted(maps.Keys(read)) {
+		values[strings.ToLower(key)] = read[key]
 	}
 	if values["host"]+values["user"]+values["producer"]+values["replication_host"] == "" {
 		return Result{}, fmt.Errorf("%s has no host, user or producer: give Maxwell's config.properties", path)
@@ -41,16 +43,30 @@ func Maxwell(ctx context.Context, path string, takeOver bool) (Result, error) {
 
 	store := t.maxwellSource()
 	t.maxwellTables(database)
+	t.maxwellColumns()
 	if !takeOver {
 		t.noPosition()
-	} else if at, err := connector.MaxwellPosition(ctx, store, database, client); err != nil {
-		return Result{}, fmt.Errorf("read Maxwell's position: %w", err)
-	} else {
-		t.start(cursor(at.File, at.Offset, 0, 0))
+		if values["init_position"] != "" {
+			t.warn("init_position says only where Maxwell first began. To begin there again, write it as source.start.")
+		}
+	} else if len(t.refusals) == 0 {
+		start, err := maxwellStart(ctx, store, database, client)
+		if err != nil {
+			return Result{}, fmt.Errorf("read Maxwell's position: %w", err)
+		}
+		t.start(start)
 	}
 	t.maxwellSink()
 	t.maxwellFormat()
 	return t.finish(maxwellHarmless)
+}
+
+func maxwellStart(ctx context.Context, store connector.SourceConfig, database, client string) (string, error) {
+	at, err := connector.MaxwellPosition(ctx, store, database, client)
+	if err != nil {
+		return "", err
+	}
+	return cursor(at.File, count(at.Offset), 0, 0)
 }
 
 // maxwellSource returns the server that holds Maxwell's own tables, which need not be the one with the binlog.
@@ -60,20 +76,19 @@ func (t *translation) maxwellSource() connector.SourceConfig {
 	user, _ := t.get("user")
 	address := joinHostPort(cmp.Or(host, "localhost"), port)
 	store := connector.DefaultConfig().Source
-	password := t.values["password"]
 	if t.values["replication_host"] == "" {
-		password = cmp.Or(password, os.Getenv(passwordVariable))
-		t.source.set("url", t.serverURL(address, user, "password"), "host, port, user")
+		t.values["password"] = cmp.Or(t.values["password"], os.Getenv(passwordVariable))
+		t.source.set("url", t.serverURL(address, "host", user, "password"), "host, port, user")
 		store.TLS.Mode = t.sourceTLS("ssl", "disabled")
 	} else {
 		host, _ := t.get("replication_host")
 		port, _ := t.get("replication_port")
 		user, _ := t.get("replication_user", "user")
-		t.source.set("url", t.serverURL(joinHostPort(host, port), user, "replication_password", "password"), "replication_host")
+		t.source.set("url", t.serverURL(joinHostPort(host, port), "replication_host", user, "replication_password", "password"), "replication_host")
 		t.sourceTLS("replication_ssl", "disabled")
 		store.TLS.Mode = tlsModes[t.word("ssl", "")]
 	}
-	store.URL = "mysql://" + url.UserPassword(user, password).String() + "@" + address
+	store.URL = "mysql://" + url.UserPassword(user, t.values["password"]).String() + "@" + address
 	return store
 }
 
@@ -94,6 +109,7 @@ func (t *translation) maxwellSink() {
 		t.sink.set("ddl_topic", ddlTopic, "ddl_kafka_topic")
 	}
 
+	t.lacks("kafka_partition_hash", "it is neither default nor murmur3", "default", "murmur3")
 	if t.word("kafka_partition_hash", "default") == "murmur3" {
 		t.sink.set("partitioner", "maxwell-murmur3", "kafka_partition_hash")
 	} else {
@@ -105,6 +121,9 @@ func (t *translation) maxwellSink() {
 	if !strings.EqualFold(by, "column") {
 		t.maxwellPartitionBy("partition_by", by, key)
 		return
+	}
+	if columns == "" {
+		t.refuse(key, "it needs producer_partition_columns")
 	}
 	setList(t.sink, "partition_columns", splitList(columns), columnsKey)
 	t.maxwellPartitionBy("partition_fallback", fallback, fallbackKey)
@@ -125,7 +144,10 @@ func (t *translation) maxwellTopic(key, otherwise string) string {
 	if strings.Contains(topic, "%{type}") {
 		t.differ(key, "a topic cannot depend on %{type}, which would put a row's changes out of order")
 	}
-	return strings.NewReplacer("%{type}", "all", "%{", "{").Replace(cmp.Or(topic, otherwise))
+	if strings.Count(topic, "{") != strings.Count(topic, "%{") {
+		t.refuse(key, "it is no topic's name")
+	}
+	return strings.NewReplacer("%{type}", "all", "%{database}", "{database}", "%{table}", "{table}").Replace(cmp.Or(topic, otherwise))
 }
 
 func (t *translation) maxwellFormat() {

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,20 +12,35 @@ const maxwellName = "(\\*|/(?:[^/\\\\]|\\\\.)*/|`[^`]*`|'[^']*'|\"[^\"]*\"|[^\\s
 var maxwellRule = regexp.MustCompile(`^(?i)\s*(include|exclude|blacklist)\s*:\s*` + maxwellName + `\s*\.\s*` + maxwellName +
 	`(\s*\.\s*` + maxwellName + `\s*=\s*(?:` + maxwellName + `|[^,]*))?\s*(?:,|$)`)
 
-// tableRule holds expressions for a database and a table.
-type tableRule struct{ database, table string }
+// maxMaxwellRules bounds the time that it takes to hold each rule against the others.
+const maxMaxwellRules = 1000
 
-var everyTable = tableRule{".*", ".*"}
+// nameRule is an expression for a whole name.
+type nameRule struct {
+	expression string
+	matcher    *regexp.Regexp
+}
 
-func (r tableRule) pattern() string { return pattern(r.database + `\.` + r.table) }
-
-// mayOverlap is false only if the two surely have no table in common.
-func (r tableRule) mayOverlap(other tableRule) bool {
-	apart := func(a, b string) bool {
-		matches, err := regexp.MatchString(`(?i)^(?:`+b+`)$`, a)
-		return plainName.MatchString(a) && err == nil && !matches
+// apart is true only if the two surely have no name in common.
+func (r nameRule) apart(other nameRule) bool {
+	lacks := func(r, name nameRule) bool {
+		return r.matcher != nil && plainName.MatchString(name.expression) && !r.matcher.MatchString(name.expression)
 	}
-	return !apart(r.database, other.database) && !apart(other.database, r.database) && !apart(r.table, other.table) && !apart(other.table, r.table)
+	return lacks(r, other) || lacks(other, r)
+}
+
+type tableRule struct{ database, table nameRule }
+
+var everyTable = tableRule{nameRule{expression: ".*"}, nameRule{expression: ".*"}}
+
+func (r tableRule) pattern() string {
+	return pattern(r.database.expression + `\.` + r.table.expression)
+}
+
+func (r tableRule) isEveryTable() bool { return r.pattern() == everyTable.pattern() }
+
+func (r tableRule) mayOverlap(other tableRule) bool {
+	return !r.database.apart(other.database) && !r.table.apart(other.table)
 }
 
 // maxwellTables turns rules, of which the last that matches decides, into one
@@ -38,22 +54,29 @@ func (t *translation) maxwellTables(ownDatabase string) {
 		text = text[1 : len(text)-1] // as it was written for a shell
 	}
 	included, excluded, blacklisted := []tableRule{everyTable}, []tableRule{}, []tableRule{}
-	for strings.TrimSpace(text) != "" {
+	name := func(text string) nameRule {
+		expression := t.maxwellExpression(key, text, true)
+		return nameRule{expression, t.compile(key, expression)}
+	}
+	for rules := 0; strings.TrimSpace(text) != ""; rules++ {
 		match := maxwellRule.FindStringSubmatch(text)
-		if match == nil {
-			t.differ(key, "it has a rule that is not like `include: database.table`")
-			break
+		if match == nil || rules == maxMaxwellRules {
+			t.refuse(key, fmt.Sprintf("it has a rule that is not like `include: database.table`, or more than %d", maxMaxwellRules))
+			return
 		}
 		text = text[len(match[0]):]
-		rule := tableRule{t.maxwellExpression(key, match[2]), t.maxwellExpression(key, match[3])}
-		switch verb := strings.ToLower(match[1]); {
-		case match[4] != "":
-			t.differ(key, "Millrace does not choose rows by their values")
+		rule, verb := tableRule{name(match[2]), name(match[3])}, strings.ToLower(match[1])
+		if match[4] != "" {
+			if t.differ(key, "Millrace does not choose rows by their values, and would send all of the table's"); verb != "include" {
+				continue
+			}
+		}
+		switch {
 		case verb == "blacklist":
 			blacklisted = append(blacklisted, rule)
-		case rule == everyTable && verb == "exclude":
+		case rule.isEveryTable() && verb == "exclude":
 			included, excluded = nil, nil
-		case rule == everyTable:
+		case rule.isEveryTable():
 			included, excluded = []tableRule{everyTable}, nil
 		case verb == "exclude":
 			excluded = append(excluded, rule)
@@ -64,24 +87,27 @@ func (t *translation) maxwellTables(ownDatabase string) {
 		}
 	}
 	if len(included) == 0 {
-		t.differ(key, "it includes no table")
+		t.refuse(key, "it includes no table")
 	}
 	var tables, exclusions []string
-	if !slices.Contains(included, everyTable) {
+	if !slices.ContainsFunc(included, tableRule.isEveryTable) {
 		for _, rule := range included {
 			tables = append(tables, rule.pattern())
 		}
 	}
-	for _, rule := range slices.Concat(excluded, blacklisted, []tableRule{{regexp.QuoteMeta(ownDatabase), ".*"}}) {
+	for _, rule := range slices.Concat(excluded, blacklisted, []tableRule{{nameRule{expression: regexp.QuoteMeta(ownDatabase)}, everyTable.table}}) {
 		exclusions = append(exclusions, rule.pattern())
 	}
 	setList(t.source, "tables", tables, key)
-	setList(t.source, "exclude_tables", exclusions, strings.TrimPrefix(key+", schema_database", ", "))
+	setList(t.source, "exclude_tables", append(exclusions, systemTables(tables)...), strings.TrimPrefix(key+", schema_database", ", "))
 
+}
+
+func (t *translation) maxwellColumns() {
 	names, key := t.get("exclude_columns")
 	var columns []string
 	for _, name := range splitList(names) {
-		columns = append(columns, pattern(`.*\..*\.`+t.maxwellExpression(key, name)))
+		columns = append(columns, pattern(`.*\..*\.`+t.maxwellExpression(key, name, false)))
 	}
 	setList(t.source, "exclude_columns", columns, key)
 }
@@ -109,8 +135,9 @@ func (t *translation) maxwellOldFilter() (filter, firstKey string) {
 	return strings.Join(rules, ", "), firstKey
 }
 
-// maxwellExpression returns the expression for a whole name. Maxwell's own may match any part of one.
-func (t *translation) maxwellExpression(key, name string) string {
+// maxwellExpression returns the expression for a whole name. Maxwell's own may match
+// anywhere in that of a database or table, but only all of a column's.
+func (t *translation) maxwellExpression(key, name string, anywhere bool) string {
 	switch quoted := len(name) > 1 && name[0] == name[len(name)-1]; {
 	case name == "*":
 		return ".*"
@@ -122,6 +149,8 @@ func (t *translation) maxwellExpression(key, name string) string {
 	expression := name[1 : len(name)-1]
 	if t.compile(key, expression) == nil || strings.TrimSpace(expression) == "" || expression == ".*" {
 		return ".*"
+	} else if !anywhere {
+		return part(expression)
 	}
 	alternatives := splitOutsideBrackets(expression, "|")
 	for i, alternative := range alternatives {

@@ -3,11 +3,13 @@
 //
 // No setting goes unmentioned: each is carried over, or known to have no effect
 // on the messages, or else counted as a difference. Only the values of settings
-// that are carried over are ever printed, and of those never a secret.
+// that are carried over are ever printed, and of those never a secret. Whatever
+// is printed has passed Millrace's own loader.
 package migrate
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -22,7 +24,7 @@ import (
 type Result struct {
 	// YAML is the file, whose comments repeat all that follows.
 	YAML string
-	// Differences would change the messages, or keep the stream from running.
+	// Differences would change the messages.
 	Differences []string
 	// Warnings are for the operator to read before the cut-over.
 	Warnings []string
@@ -36,11 +38,13 @@ type translation struct {
 	// resolve turns what stands between ${ and } in a key's value into text or a
 	// variable. It is nil for a program that has no such references.
 	resolve func(key, reference string) string
+	// substituted counts the bytes that resolve has copied from other settings.
+	substituted int
 
 	root, source, sink    section
 	variables             map[string]string // what each stands for
 	differences, warnings []string
-	dropped               []string
+	refusals, dropped     []string
 }
 
 func newTranslation(program string, values settings) *translation {
@@ -71,7 +75,7 @@ func (t *translation) text(keys ...string) (value, key string) {
 // get is text for a value that must be understood, and so cannot be a variable.
 func (t *translation) get(keys ...string) (value, key string) {
 	if value, key = t.text(keys...); strings.Contains(value, variableStart) {
-		t.differ(key, "its value is kept elsewhere: write it into the file")
+		t.refuse(key, "its value is kept elsewhere: write it into the file")
 		return "", key
 	}
 	return value, key
@@ -86,7 +90,7 @@ func (t *translation) word(key, otherwise string) string {
 func (t *translation) flag(key string, otherwise bool) bool {
 	value := t.word(key, strconv.FormatBool(otherwise))
 	if value != "true" && value != "false" {
-		t.differ(key, "it is neither true nor false")
+		t.refuse(key, "it is neither true nor false")
 	}
 	return value == "true"
 }
@@ -94,7 +98,8 @@ func (t *translation) flag(key string, otherwise bool) bool {
 func (t *translation) number(key string, otherwise int) int {
 	n, err := strconv.Atoi(t.word(key, strconv.Itoa(otherwise)))
 	if err != nil {
-		t.differ(key, "it is no whole number")
+		t.refuse(key, "it is no whole number")
+		return otherwise
 	}
 	return n
 }
@@ -117,22 +122,36 @@ func (t *translation) carryChoice(key, path string, choices ...string) {
 
 // lacks reports a feature that we do not have, unless the key is unset or has one of the given values.
 func (t *translation) lacks(key, why string, off ...string) {
-	if value := t.word(key, ""); value != "" && !slices.Contains(off, value) {
+	if value, _ := t.text(key); value != "" && !slices.Contains(off, strings.ToLower(value)) {
 		t.differ(key, why)
 	}
 }
 
 func (t *translation) differ(key, why string) {
-	t.used[key] = true
-	if line := printable(key) + ": " + why; !slices.Contains(t.differences, line) {
-		t.differences = append(t.differences, line)
+	t.used[key], t.differences = true, appendNew(t.differences, printable(key)+": "+why)
+}
+
+// refuse reports a setting that cannot just be left out, as when more would be captured without it.
+func (t *translation) refuse(key, why string) {
+	t.used[key], t.refusals = true, appendNew(t.refusals, printable(key)+": "+why)
+}
+
+// drop notes settings that have no effect on the messages.
+func (t *translation) drop(keys ...string) {
+	for _, key := range keys {
+		if !t.used[key] && t.values[key] != "" {
+			t.used[key], t.dropped = true, append(t.dropped, printable(key))
+		}
 	}
 }
 
-func (t *translation) warn(text string) {
-	if !slices.Contains(t.warnings, text) {
-		t.warnings = append(t.warnings, text)
+func (t *translation) warn(text string) { t.warnings = appendNew(t.warnings, text) }
+
+func appendNew(lines []string, line string) []string {
+	if slices.Contains(lines, line) {
+		return lines
 	}
+	return append(lines, line)
 }
 
 // unused returns, in order, the keys with a value that nothing has dealt with yet.
@@ -142,7 +161,7 @@ func (t *translation) unused() []string {
 
 var (
 	salt     = regexp.MustCompile(`(?s)(\.with\.salt\.).*`)
-	plainKey = regexp.MustCompile(`^[\w.*-]+$`)
+	plainKey = regexp.MustCompile(`^[\w.*-]{1,200}$`)
 )
 
 func printable(key string) string {
@@ -164,11 +183,12 @@ func (t *translation) name(name, from string) {
 func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 	for _, key := range t.unused() {
 		if harmless.MatchString(key) {
-			t.dropped = append(t.dropped, printable(key))
+			t.drop(key)
 		} else {
 			t.differ(key, "Millrace has nothing like it, or does not know it")
 		}
 	}
+	t.warn("Where " + t.program + " changes or loses data, Millrace sends what the server holds: docs/" + strings.ToLower(t.program) + ".md lists the differences.")
 	t.warn("Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is read_uncommitted, " +
 		"which also sees the messages of aborted transactions.")
 	t.root.set("source", t.source.node, "")
@@ -177,9 +197,17 @@ func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	faults, err := t.load(body)
-	t.differences = append(t.differences, faults...)
-	return Result{YAML: t.header(body) + body, Differences: t.differences, Warnings: t.warnings}, err
+	text := t.header(body) + body
+	if len(t.refusals) == 0 {
+		if t.refusals, err = t.load(text); err != nil {
+			return Result{}, err
+		}
+	}
+	if len(t.refusals) > 0 {
+		return Result{}, errors.New("these cannot be carried over, so mend them in a copy of the file:\n  " +
+			strings.Join(slices.Concat(t.refusals, t.differences), "\n  "))
+	}
+	return Result{YAML: text, Differences: t.differences, Warnings: t.warnings}, nil
 }
 
 // keys returns an expression for keys, each of which is whole or ends in * for a prefix.

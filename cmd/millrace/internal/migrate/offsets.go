@@ -16,7 +16,7 @@ type debeziumPartition struct{ Server string }
 
 type debeziumOffset struct {
 	File              string
-	Pos, Event, Row   uint64
+	Pos, Event, Row   count
 	Snapshot          any
 	SnapshotCompleted bool   `json:"snapshot_completed"`
 	Incremental       string `json:"incremental_snapshot_collections"`
@@ -55,7 +55,7 @@ func debeziumStart(data []byte, connector, prefix string) (string, error) {
 		return "", errors.New("the connector's snapshot is unfinished, so its topics lack rows: " +
 			"let it finish, or import without --position and set source.start to snapshot")
 	}
-	return cursor(offset.File, offset.Pos, offset.Event, offset.Row), nil
+	return cursor(offset.File, offset.Pos, offset.Event, offset.Row)
 }
 
 // unwrap removes the envelope that old workers wrote.
@@ -66,6 +66,9 @@ func unwrap(text string) string {
 	}
 	return text
 }
+
+var errNoOffsets = errors.New("give the valid JSON of GET /connectors/NAME/offsets, a standalone worker's offsets file, " +
+	"or the offsets topic with a key and its value on each line")
 
 func offsetRecords(data []byte, connector string) (records []offsetRecord, err error) {
 	if bytes.HasPrefix(data, []byte(javaMagic)) {
@@ -86,10 +89,13 @@ func offsetRecords(data []byte, connector string) (records []offsetRecord, err e
 		return records, nil
 	}
 	for line := range strings.Lines(text) {
+		if !strings.Contains(line, `"server"`) { // another kind of connector, or a word of the tool that made the dump
+			continue
+		}
 		var key json.RawMessage
 		decoder := json.NewDecoder(strings.NewReader(line))
-		if decoder.Decode(&key) != nil { // a word of the tool that made the dump
-			continue
+		if decoder.Decode(&key) != nil || key[0] != '[' && key[0] != '{' {
+			return nil, errNoOffsets // and not an earlier offset in its place
 		}
 		value := strings.Trim(line[decoder.InputOffset():], " \t\n:|,;=-")
 		if strings.EqualFold(value, "null") {
@@ -98,8 +104,7 @@ func offsetRecords(data []byte, connector string) (records []offsetRecord, err e
 		records = append(records, offsetRecord{string(key), value})
 	}
 	if len(records) == 0 {
-		return nil, errors.New("give the JSON of GET /connectors/NAME/offsets, a standalone worker's offsets file, " +
-			"or the offsets topic with a key and its value on each line")
+		return nil, errNoOffsets
 	}
 	return records, nil
 }

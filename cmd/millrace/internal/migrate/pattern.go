@@ -57,7 +57,7 @@ func (t *translation) compile(key, expression string) *regexp.Regexp {
 			return whole
 		}
 	}
-	t.differ(key, "it has an expression that is faulty, or needs look-around or back-references, which Go's lack")
+	t.refuse(key, "it has an expression that is faulty, or needs look-around or back-references, which Go's lack")
 	return nil
 }
 
@@ -105,4 +105,12 @@ func systemTables(tables []string) []string {
 		}
 	}
 	return nil
+}
+
+func cutLast(text, separator string) (before, after string, found bool) {
+	i := strings.LastIndex(text, separator)
+	if i < 0 {
+		return text, "", false
+	}
+	return strings.TrimSpace(text[:i]), strings.TrimSpace(text[i+len(separator):]), true
 }

@@ -4,18 +4,37 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 // cursor writes the source.start that follows all that lies before a position,
 // so many events from there, and so many rows of the next.
-func cursor(file string, offset, events, rows uint64) string {
-	text := fmt.Sprintf("%s:%d events=%d", file, offset, events)
-	if rows > 0 {
+func cursor(file string, offset, events, rows count) (string, error) {
+	text := fmt.Sprintf("%s:%d", file, offset)
+	if at, err := change.ParsePosition(text); err != nil || at.File != file || offset < firstEvent || strings.ContainsAny(file, variableStart+variableEnd) {
+		return "", fmt.Errorf("%.100q is no binlog position such as binlog.000003:157", text)
+	}
+	if text += fmt.Sprintf(" events=%d", events); rows > 0 {
 		text += fmt.Sprintf(" rows=%d", rows)
 	}
-	return text
+	return text, nil
+}
+
+// firstEvent is the offset at which a binlog file's events begin.
+const firstEvent = 4
+
+// count is a whole number in JSON, where people who set offsets by hand also put it in quotes.
+type count uint64
+
+func (c *count) UnmarshalJSON(data []byte) error {
+	n, err := strconv.ParseUint(strings.TrimSuffix(strings.Trim(string(data), `" `), ".0"), 10, 59)
+	if *c = count(n); string(data) == "null" {
+		return nil
+	}
+	return err
 }
 
 // takeOver sets the start from a file, if there is one.
@@ -39,7 +58,7 @@ func (t *translation) takeOver(path string, parse func([]byte) (start string, er
 func (t *translation) start(start string) {
 	t.source.set("start", start, "where "+t.program+" stopped")
 	t.warn(t.program + " must have stopped before its position was read, or what it has sent since is repeated. " +
-		"The position holds only on the server that it read.")
+		"The position holds only on the server that it read, and no captured table may be altered until Millrace has started.")
 }
 
 func (t *translation) noPosition() {
@@ -52,7 +71,7 @@ type canalCursor struct {
 
 type canalPosition struct {
 	JournalName, GTID string
-	Position          uint64
+	Position          count
 }
 
 // canalStart reads a meta.dat, or the cursor alone as ZooKeeper has it. A cursor
@@ -74,11 +93,15 @@ func canalStart(data []byte) (string, error) {
 		return "", errors.New("it holds no cursor: give the meta.dat of a destination that has delivered something")
 	}
 	earliest := slices.MinFunc(positions, func(a, b *canalPosition) int {
-		return change.Position{File: a.JournalName, Offset: a.Position}.Compare(change.Position{File: b.JournalName, Offset: b.Position})
+		return change.Position{File: a.JournalName, Offset: uint64(a.Position)}.Compare(change.Position{File: b.JournalName, Offset: uint64(b.Position)})
 	})
 	// The file comes first, because Canal's set lacks all that preceded its own first start.
-	if earliest.JournalName == "" {
-		return earliest.GTID, nil
+	if earliest.JournalName != "" {
+		return cursor(earliest.JournalName, earliest.Position, 1, 0)
 	}
-	return cursor(earliest.JournalName, earliest.Position, 1, 0), nil
+	set, err := change.ParseGTIDSet(earliest.GTID)
+	if err != nil || set.IsZero() {
+		return "", errors.New("its cursor has neither a journalName nor a GTID set")
+	}
+	return set.String(), nil
 }

@@ -20,7 +20,9 @@ import (
 
 const (
 	maxSettingsSize = 1 << 20
-	maxPositionSize = 256 << 20 // a dump of Connect's offsets topic may be long
+	maxPositionSize = 64 << 20 // a dump of Connect's offsets topic may be long
+	// Rules are held against each other, which takes the square of their number.
+	maxSettings, maxItems = 2000, 5000
 )
 
 // settings are a program's properties. Their values are trimmed.
@@ -68,12 +70,32 @@ func decodeText(data []byte) string {
 	return lineEnds.Replace(string(data))
 }
 
-// parseSettings reads Java properties, or the JSON of Kafka Connect's REST interface.
-func parseSettings(data []byte) (settings, error) {
+// parseSettings reads Java properties, the JSON of Kafka Connect's REST interface,
+// or Strimzi's KafkaConnector.
+func parseSettings(data []byte) (values settings, err error) {
 	text := decodeText(data)
-	if trimmed := strings.TrimSpace(text); strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "[") {
-		return parseConnectorJSON(text)
+	switch trimmed := strings.TrimSpace(text); {
+	case strings.HasPrefix(trimmed, "{") || strings.HasPrefix(trimmed, "["):
+		values, err = parseConnectorJSON(text)
+	case strimziKind.MatchString(text):
+		values, err = parseStrimzi(text)
+	default:
+		values, err = parseProperties(text)
 	}
+	if len(values) > maxSettings {
+		return nil, fmt.Errorf("it has more than %d settings: is it the right file?", maxSettings)
+	}
+	for key, value := range values {
+		if strings.Count(value, ",")+strings.Count(value, ";") >= maxItems {
+			return nil, fmt.Errorf("%s lists more than %d items: shorten it with regular expressions", printable(key), maxItems)
+		} else if strings.ContainsAny(value, variableStart+variableEnd) {
+			return nil, fmt.Errorf("%s holds a code point that is no character: is it the right file?", printable(key))
+		}
+	}
+	return values, err
+}
+
+func parseProperties(text string) (settings, error) {
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	loaded, err := loader.LoadBytes([]byte(joinSurrogates(text) + "\n\n"))
 	if err != nil {
@@ -128,7 +150,7 @@ func unmarshal(text string, into any) error {
 	err := json.Unmarshal([]byte(text), into)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line := 1 + strings.Count(text[:min(int(syntax.Offset), len(text))], "\n")
-		return fmt.Errorf("line %d is not valid JSON: look for a comment, a stray comma or a lone backslash", line)
+		return fmt.Errorf("line %d is not valid JSON: look for a comment, a stray comma, a lone backslash or very deep nesting", line)
 	} else if err != nil {
 		return errors.New("the JSON has another shape than expected: is it the right file?")
 	}

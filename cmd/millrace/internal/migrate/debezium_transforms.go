@@ -1,0 +1,182 @@
+package migrate
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// transforms reports whether one of them is the outbox's.
+func (t *translation) transforms(key, value converter) (outbox bool) {
+	names, _ := t.get("transforms")
+	var rewrites []section
+	var flattened bool
+	chain := splitList(names)
+	for _, name := range chain {
+		prefix := "transforms." + name + "."
+		t.lacks(prefix+"predicate", "the transform would apply to every message")
+		t.drop(prefix + "negate")
+		switch class, _ := t.get(prefix + "type"); simpleName(class) {
+		case "ExtractNewRecordState", "UnwrapFromEnvelope":
+			if flattened || outbox {
+				t.differ(prefix+"type", "only whole envelopes are flattened")
+			}
+			flattened = true
+			t.flatten(prefix)
+		case "RegexRouter":
+			rewrites = append(rewrites, t.rewrite(prefix+"regex", prefix+"replacement"))
+		case "ByLogicalTableRouter", "ToLogicalTopicRouter":
+			rewrites = append(rewrites, t.rewrite(prefix+"topic.regex", prefix+"topic.replacement"))
+			if t.flag(prefix+"key.enforce.uniqueness", true) {
+				t.differ(prefix+"key.enforce.uniqueness", "keys get no __dbz__physicalTableIdentifier: the sink's key_include keeps tables apart")
+			} else {
+				t.drop(prefix+"key.field.name", prefix+"key.field.regex", prefix+"key.field.replacement")
+			}
+			if t.drop(prefix + "logical.table.cache.size"); key.schemas || value.schemas {
+				t.differ(prefix+"type", "topics are renamed, but schemas are not")
+			}
+		case "EventRouter":
+			if flattened || outbox || len(rewrites) > 0 {
+				t.differ(prefix+"type", "the outbox comes before every other transform, and only once")
+			}
+			outbox = true
+			t.outbox(prefix, key, value)
+		default:
+			t.differ(prefix+"type", "Millrace has no such transform")
+		}
+	}
+	setList(t.sink, "topic_rewrites", rewrites, "transforms")
+	if len(rewrites) > 0 {
+		t.warn("Tables that share a compacted topic need a route with unique_keys.")
+	}
+	for _, key := range t.unused() {
+		rest, found := strings.CutPrefix(key, "transforms.")
+		if found && !slices.ContainsFunc(chain, func(name string) bool { return strings.HasPrefix(rest, name+".") }) {
+			t.drop(key)
+		}
+	}
+	return outbox
+}
+
+// javaReplacement matches what is special to Java's Matcher, and braces, which are to us.
+var javaReplacement = regexp.MustCompile(`\\.|\$\d+|\$\{\w+\}|[{}]`)
+
+func (t *translation) rewrite(fromKey, toKey string) section {
+	rewrite := newSection()
+	from, _ := t.get(fromKey)
+	if from == "" || t.values[toKey] == "" {
+		t.refuse(fromKey, "it and "+printable(toKey)+" are both needed")
+		return rewrite
+	}
+	expression := t.compile(fromKey, from)
+	if t.used[toKey] = true; expression == nil {
+		return rewrite
+	}
+	to := javaReplacement.ReplaceAllStringFunc(t.values[toKey], func(special string) string {
+		group, rest := javaGroup(expression, special)
+		switch {
+		case special[0] == '\\' && special[1] != '{':
+			return special[1:]
+		case group < 0:
+			t.refuse(toKey, "it names a group that the expression lacks, or a value that is kept elsewhere")
+		}
+		return "{" + strconv.Itoa(group) + "}" + rest
+	})
+	rewrite.set("from", from, "")
+	rewrite.set("to", to, "")
+	return rewrite
+}
+
+// javaGroup returns the group that $1 or ${name} means, or -1. Java takes as many
+// digits as make a group, and the rest for text.
+func javaGroup(expression *regexp.Regexp, reference string) (group int, rest string) {
+	if name, named := strings.CutPrefix(reference, "${"); named {
+		return expression.SubexpIndex(strings.TrimSuffix(name, "}")), ""
+	}
+	for end := min(len(reference), len("$9999")); end > 1 && reference[0] == '$'; end-- {
+		if group, _ = strconv.Atoi(reference[1:end]); group <= expression.NumSubexp() {
+			return group, reference[end:]
+		}
+	}
+	return -1, ""
+}
+
+// oldDeleteModes maps delete.handling.mode and drop.tombstones, which Debezium had up to 3.1.
+var oldDeleteModes = map[string]string{
+	"drop true": "drop", "drop false": "delete-to-tombstone", "none true": "delete-to-tombstone", "none false": "delete-to-tombstone",
+	"rewrite true": "rewrite", "rewrite false": "rewrite-with-tombstone",
+}
+
+func (t *translation) flatten(prefix string) {
+	t.sink.set("debezium.flatten", true, printable(prefix+"type"))
+	modeKey, oldModeKey, dropKey := prefix+"delete.tombstone.handling.mode", prefix+"delete.handling.mode", prefix+"drop.tombstones"
+	switch old := oldDeleteModes[t.word(oldModeKey, "drop")+" "+t.word(dropKey, "true")]; {
+	case t.values[modeKey] != "":
+		t.sink.set("debezium.flatten_deletes", t.word(modeKey, ""), printable(modeKey))
+	case t.values[oldModeKey]+t.values[dropKey] != "":
+		if old == "" {
+			t.refuse(oldModeKey, "it is none of drop, none and rewrite, or drop.tombstones is neither true nor false")
+		}
+		t.sink.set("debezium.flatten_deletes", old, "delete.handling.mode, drop.tombstones")
+	default:
+		t.warn("Deletions are sent as Debezium does from 3.2. Before that it dropped them, as debezium.flatten_deletes: drop does.")
+	}
+	for _, what := range []string{"fields", "headers"} {
+		list, key := t.get(prefix + "add." + what)
+		setList(t.sink, "debezium.add_"+what, splitList(list), printable(key))
+		if _, set := t.values[prefix+"add."+what+".prefix"]; set { // even if it is empty
+			text, _ := t.get(prefix + "add." + what + ".prefix")
+			t.sink.set("debezium.add_"+what+"_prefix", text, "")
+		}
+	}
+	t.lacks(prefix+"replace.null.with.default", "Millrace keeps NULL", "false")
+}
+
+func (t *translation) outbox(prefix string, key, value converter) {
+	t.sink.set("outbox.tables", []string{"*.*"}, printable(prefix+"type"))
+	// Its one reference is EventRouter's own, and no provider's.
+	topicKey := prefix + "route.topic.replacement"
+	t.values[topicKey] = strings.ReplaceAll(t.values[topicKey], "${routedByValue}", "{route}")
+	for _, option := range [][2]string{
+		{"route.topic.replacement", "topic"}, {"route.by.field", "route_column"},
+		{"table.field.event.key", "key_column"}, {"table.field.event.payload", "payload_column"},
+	} {
+		if text, from := t.get(prefix + option[0]); text != "" {
+			t.sink.set("outbox."+option[1], text, printable(from))
+		}
+	}
+	if topicExpression := prefix + "route.topic.regex"; t.values[topicExpression] == "(?<routedByValue>.*)" {
+		t.drop(topicExpression)
+	}
+	id, _ := t.get(prefix + "table.field.event.id")
+	headers := []string{cmp.Or(id, "id") + ":id"}
+	placements, from := t.get(prefix + "table.fields.additional.placement")
+	for _, placement := range splitList(placements) {
+		if parts := strings.Split(placement, ":"); len(parts) > 1 && strings.EqualFold(parts[1], "header") {
+			headers = append(headers, strings.Join(slices.Delete(parts, 1, 2), ":"))
+		} else {
+			t.differ(from, "further columns can only become headers")
+		}
+	}
+	t.sink.set("outbox.headers", headers, "")
+	t.sink.set("outbox.key_encoding", t.outboxEncoding(key), key.key)
+	t.sink.set("outbox.payload_encoding", t.outboxEncoding(value), value.key)
+	if t.flag(prefix+"table.expand.json.payload", false) {
+		t.sink.set("outbox.payload_encoding", "plain", "table.expand.json.payload")
+		t.warn("An outbox payload is sent as it is stored: its null members and its spaces stay.")
+	}
+	t.sink.set("outbox.tombstone_on_empty", t.flag(prefix+"route.tombstone.on.empty.payload", false), "")
+	t.lacks(prefix+"table.op.invalid.behavior", "an update of the outbox does not stop the stream", "warn", "error")
+}
+
+func (t *translation) outboxEncoding(c converter) string {
+	switch {
+	case c.class == "JsonConverter" && !c.schemas:
+		return "json"
+	case c.class != "StringConverter" && c.class != "ByteArrayConverter" && c.class != "BinaryDataConverter":
+		t.differ(c.key, "outbox events are plain text, bytes or JSON with no schema")
+	}
+	return "plain"
+}

@@ -1,0 +1,84 @@
+# Imported from Debezium. A comment after a key names the setting that it comes from.
+#
+# Before you run it:
+#   - Millrace reads no Java key stores. Put the server's authority, if it is your own, in source.tls.ca_file, and
+#     any client certificate in source.tls.cert_file and key_file, all as PEM. With ca_file, mode verify-ca leaves
+#     the host's name unchecked.
+#   - A mask leaves NULL as it is, where Debezium's hides that too, and it cannot be used on a key column.
+#   - Debezium must have stopped before its position was read, or what it has sent since is repeated. The position
+#     holds only on the server that it read, and no captured table may be altered until Millrace has started.
+#   - Millrace reads no Java key stores. Put the brokers' authority, if it is your own, in the sink's tls.ca_file,
+#     and any client certificate in tls.cert_file and tls.key_file, all as PEM.
+#   - Tables that share a compacted topic need a route with unique_keys.
+#   - Where Debezium changes or loses data, Millrace sends what the server holds: docs/debezium.md lists the
+#     differences.
+#   - Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is
+#     read_uncommitted, which also sees the messages of aborted transactions.
+#
+# Set these environment variables:
+#   - DATABASE_HOSTNAME: as in database.hostname
+#   - DB_USER: as in database.user
+#   - KAFKA_PASSWORD: the password for the brokers
+#   - MYSQL_PASSWORD: the value of database.password
+#
+# Not carried over, with no effect on the messages:
+#   - database.server.id, schema.history.internal.kafka.topic, tasks.max
+
+name: shop-connector
+source:
+  url: mysql://${DB_USER}:${MYSQL_PASSWORD}@${DATABASE_HOSTNAME}:3306 # database.hostname, .port, .user
+  tls:
+    mode: no-verify # database.ssl.mode
+  tables: # table.include.list
+    - shop.orders
+    - /(?:shop|billing)\.audit_\d+/
+  exclude_tables:
+    - mysql.*
+    - sys.*
+  exclude_columns: # column.exclude.list
+    - shop.orders.card
+  mask_columns:
+    - columns: # column.mask.with.4.chars
+        - shop.orders.pin
+      with: fixed
+      value: '****'
+  start: binlog.000003:800 events=2 rows=1 # where Debezium stopped
+sinks:
+  - type: kafka
+    brokers: # worker.bootstrap.servers
+      - kafka1:9093
+    tls:
+      mode: verify # worker.producer.security.protocol
+    sasl:
+      mechanism: scram-sha-512 # worker.producer.sasl.mechanism
+      username: connect # worker.producer.sasl.jaas.config
+      password: ${KAFKA_PASSWORD}
+    topic: app.{database}.{table} # topic.prefix
+    topic_naming: debezium
+    ddl_topic: app # include.schema.changes
+    partitions: 6 # topic.creation.default.partitions
+    operations: # skipped.operations
+      - insert
+      - update
+      - snapshot
+      - ddl
+    routes: # message.key.columns
+      - tables:
+          - shop.orders
+        key:
+          - region
+          - id
+    debezium:
+      topic_prefix: app # topic.prefix
+      flatten: true # transforms.unwrap.type
+      flatten_deletes: rewrite # delete.handling.mode, drop.tombstones
+      add_fields: # transforms.unwrap.add.fields
+        - op
+        - source.ts_ms
+      key_schema: true # worker.key.converter.schemas.enable
+      value_schema: false # value.converter.schemas.enable
+      decimal_mode: string # decimal.handling.mode
+    topic_rewrites: # transforms
+      - from: ^app\.([^.]+)\.(.*)$$
+        to: '{1}_{2}'
+    format: debezium-json # value.converter
