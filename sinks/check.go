@@ -7,13 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/shell"
 )
 
 // A Checker is a Sender that can test its destination for `millrace check`.
@@ -104,7 +103,7 @@ func (f *Findings) CheckFolder(key, dir string, room Size) {
 		return
 	}
 	if existing == filepath.Clean(dir) && info.Mode().Perm()&0o077 != 0 {
-		f.Warn("disk", fmt.Sprintf("other users can look into %s (mode %o)", dir, info.Mode().Perm()), "chmod 700 "+ShellQuote(dir))
+		f.Warn("disk", fmt.Sprintf("other users can look into %s (mode %o)", dir, info.Mode().Perm()), "chmod 700 "+shell.Quote(dir))
 	}
 	free := Size(disk.Bavail) * Size(disk.Bsize)
 	message := fmt.Sprintf("%s has %.1f GiB free", dir, float64(free)/float64(GiB))
@@ -120,14 +119,4 @@ func nearestExisting(dir string) (string, fs.FileInfo, error) {
 			return path, info, err
 		}
 	}
-}
-
-var shellWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// ShellQuote makes text one word of a command in a Fix.
-func ShellQuote(text string) string {
-	if shellWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/debezium"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // ErrForeign means that a record is not in the format of the Decoder that got it.
@@ -58,12 +59,9 @@ func (e *Encoding) NewDecoder() (*Decoder, error) {
 }
 
 func (e *Encoding) newReader() (format.Reader, error) {
-	switch name := fold(e.Format); name {
+	switch name := setting.Fold(e.Format); name {
 	case "maxwell":
-		o := &e.Maxwell
-		return maxwell.NewReader(maxwell.Options{
-			ArrayKeys: fold(o.KeyFormat) == "array", CamelCase: fold(o.OutputNamingStrategy) == "underscore_to_camelcase", Nulls: o.OutputNulls,
-		}), nil
+		return maxwell.NewReader(e.maxwellOptions()), nil
 	case "canal-json", "canal-protobuf":
 		if e.Canal.NullKeys {
 			return nil, errors.New("canal.null_keys leaves the records without keys")
@@ -73,27 +71,19 @@ func (e *Encoding) newReader() (format.Reader, error) {
 		}
 		return canal.NewProtobufReader(e.canalOptions()), nil
 	case "debezium-json":
-		return e.Debezium.newReader(e.Debezium.KeySchema, e.Debezium.ValueSchema)
+		return e.newDebeziumReader(e.Debezium.KeySchema, e.Debezium.ValueSchema)
 	case "avro":
-		reader, err := e.Debezium.newReader(false, false)
+		reader, err := e.newDebeziumReader(false, false)
 		return avro.NewReader(&avro.Registry{URLs: e.Avro.urls(), Access: e.Avro.access, Advice: e.Avro.TLS.Advice}, reader), err
 	}
 	return envelope.NewReader(), nil
 }
 
-func (o *DebeziumOptions) newReader(keySchema, valueSchema bool) (format.Reader, error) {
-	options := debezium.Options{
-		DecimalMode: fold(o.DecimalMode), BigintUnsignedMode: fold(o.BigintUnsignedMode), TimeMode: fold(o.TimeMode), BinaryMode: fold(o.BinaryMode),
-		Tinyint1AsBoolean: o.Tinyint1AsBoolean,
+func (e *Encoding) newDebeziumReader(keySchema, valueSchema bool) (format.Reader, error) {
+	if e.Debezium.Flatten && setting.Fold(e.Debezium.FlattenDeletes) == "drop" {
+		return nil, errors.New("debezium.flatten_deletes drops all deletions")
 	}
-	if o.Flatten {
-		if fold(o.FlattenDeletes) == "drop" {
-			return nil, errors.New("debezium.flatten_deletes drops all deletions")
-		}
-		fields, _ := debezium.ParseAdditions(o.AddFields, o.AddFieldsPrefix) // Validate has parsed them.
-		options.Flatten = &debezium.Flatten{Deletes: fold(o.FlattenDeletes), Fields: fields}
-	}
-	return debezium.NewReader(options, keySchema, valueSchema), nil
+	return debezium.NewReader(e.debeziumOptions(), keySchema, valueSchema), nil
 }
 
 // Decode reads a record. It hands tableOf as much of the table's name as the record

@@ -1,8 +1,6 @@
 package sinks
 
 import (
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +8,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // Encoding holds the keys that choose and tune a message format. A sink's
@@ -48,22 +47,17 @@ func DefaultEncoding() Encoding {
 
 // Validate reports all faults at once, joined. Each is a *KeyError.
 func (e *Encoding) Validate() error {
-	faults := []error{e.validateDebezium(), e.validateAvro(), e.validateCanal(), e.validateMaxwell()}
-	if formats[fold(e.Format)] == nil {
-		known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
-		faults = append(faults, &KeyError{"format", fmt.Errorf("unknown format %q: use one of %s", e.Format, known)})
-	}
+	faults := newFaults()
+	e.validateDebezium(faults)
+	e.validateAvro(faults)
+	e.validateCanal(faults)
+	e.validateMaxwell(faults)
+	known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
+	faults.Require("format", formats[setting.Fold(e.Format)] != nil, "unknown format %q: use one of %s", e.Format, known)
 	for _, part := range e.KeyInclude {
-		if fold(part) != "database" && fold(part) != "table" {
-			faults = append(faults, &KeyError{"key_include", fmt.Errorf("a key cannot include %q: list database, table or both", part)})
-		}
+		faults.Require("key_include", setting.Fold(part) == "database" || setting.Fold(part) == "table", "a key cannot include %q: list database, table or both", part)
 	}
-	return errors.Join(faults...)
-}
-
-// KeyIncludes reports whether KeyInclude lists part, in any letter case.
-func (e *Encoding) KeyIncludes(part string) bool {
-	return slices.ContainsFunc(e.KeyInclude, func(listed string) bool { return fold(listed) == part })
+	return faults.Err()
 }
 
 // NewEncoder returns an encoder for one decode worker. It makes records of rows
@@ -72,15 +66,15 @@ func (e *Encoding) NewEncoder(env Env) change.Encoder {
 	if err := e.Validate(); err != nil {
 		return invalidEncoder{err}
 	}
-	return formats[fold(e.Format)](e, env)
+	return formats[setting.Fold(e.Format)](e, env)
 }
 
 // options are those that every format honours.
 func (e *Encoding) options() format.Options {
 	return format.Options{
 		Tombstones:    e.Tombstones,
-		KeyDatabase:   e.KeyIncludes("database"),
-		KeyTable:      e.KeyIncludes("table"),
+		KeyDatabase:   setting.Lists(e.KeyInclude, "database"),
+		KeyTable:      setting.Lists(e.KeyInclude, "table"),
 		NullZeroDates: e.NullZeroDates,
 	}
 }
@@ -89,4 +83,9 @@ type invalidEncoder struct{ err error }
 
 func (e invalidEncoder) Encode(*change.Event, *change.Buffer) error { return e.err }
 
-func fold(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
+// checkChoice refuses a word that is neither empty nor one of the choices.
+func checkChoice(faults *setting.Faults, key, word string, choices ...string) {
+	if setting.Fold(word) != "" {
+		faults.OneOf(key, setting.Fold(word), choices...)
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/avro"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // AvroOptions says how the avro format reaches its schema registry. Files are
@@ -32,30 +33,23 @@ type AvroOptions struct {
 func defaultAvro() AvroOptions { return AvroOptions{AutoRegister: true} }
 
 // validateAvro repeats no value, not even an address, which may hold a password.
-func (e *Encoding) validateAvro() error {
-	if fold(e.Format) != "avro" {
-		return nil
+func (e *Encoding) validateAvro(faults *setting.Faults) {
+	if setting.Fold(e.Format) != "avro" {
+		return
 	}
 	o := &e.Avro
-	_, err := o.access()
-	faults := []error{err}
-	require := func(key string, holds bool, fault string) {
-		if !holds {
-			faults = append(faults, &KeyError{"avro." + key, errors.New(fault)})
-		}
-	}
-	require("registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
+	o.readAccess(faults)
+	faults.Require("avro.registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
 	for _, text := range o.urls() {
 		address, err := url.Parse(text)
 		if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" || strings.ContainsAny(text, "@?#") {
-			require("registry_url", false, "write http://HOST:PORT or https://HOST:PORT, and put any secret in username and password, or in token")
+			faults.Check("avro.registry_url", errors.New("write http://HOST:PORT or https://HOST:PORT, and put any secret in username and password, or in token"))
 			break
 		}
-		require("tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it contradicts registry_url, in which https:// turns TLS on")
+		faults.Require("avro.tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it contradicts registry_url, in which https:// turns TLS on")
 	}
-	require("username", o.Username != "" || o.Password+o.PasswordFile == "", "a password needs one")
-	require("token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
-	return errors.Join(faults...)
+	faults.Require("avro.username", o.Username != "" || o.Password+o.PasswordFile == "", "a password needs one")
+	faults.Require("avro.token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
 }
 
 func (e *Encoding) newAvro(env Env) change.Encoder {
@@ -71,22 +65,21 @@ func (o *AvroOptions) urls() []string {
 	return strings.Fields(strings.ReplaceAll(o.RegistryURL, ",", " "))
 }
 
-// access reads the secrets and certificates. Each fault is a *KeyError.
+// access reads the secrets and certificates.
 func (o *AvroOptions) access() (avro.Access, error) {
-	var faults []error
-	check := func(key string, err error) {
-		if err != nil {
-			faults = append(faults, &KeyError{"avro." + key, err})
-		}
-	}
+	faults := newFaults()
+	access := o.readAccess(faults)
+	return access, faults.Err()
+}
+
+func (o *AvroOptions) readAccess(faults *setting.Faults) avro.Access {
 	password, err := ReadSecret(o.Password, o.PasswordFile)
-	check("password_file", err)
+	faults.Check("avro.password_file", err)
 	token, err := ReadSecret(o.Token, o.TokenFile)
-	check("token_file", err)
-	if token = strings.TrimSpace(token); strings.ContainsAny(token, "\r\n") {
-		check("token", errors.New("it has more than one line"))
-	}
+	faults.Check("avro.token_file", err)
+	token = strings.TrimSpace(token)
+	faults.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it has more than one line")
 	config, err := o.TLS.Load("")
-	check("tls", err)
-	return avro.Access{Username: strings.TrimSpace(o.Username), Password: password, Token: token, TLS: config}, errors.Join(faults...)
+	faults.Check("avro.tls", err)
+	return avro.Access{Username: strings.TrimSpace(o.Username), Password: password, Token: token, TLS: config}
 }

@@ -1,13 +1,9 @@
 package sinks
 
 import (
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // CanalOptions tunes canal-json and canal-protobuf.
@@ -37,18 +33,14 @@ func defaultCanal() CanalOptions {
 	return CanalOptions{TimeZone: "UTC", KeyChange: "split", GTID: "empty"}
 }
 
-func (e *Encoding) validateCanal() error {
-	faults := []error{
-		checkChoice("canal.key_change", e.Canal.KeyChange, "split", "update"),
-		checkChoice("canal.gtid", e.Canal.GTID, "empty", "transaction", "absent"),
+func (e *Encoding) validateCanal(faults *setting.Faults) {
+	checkChoice(faults, "canal.key_change", e.Canal.KeyChange, "split", "update")
+	checkChoice(faults, "canal.gtid", e.Canal.GTID, "empty", "transaction", "absent")
+	_, err := canal.LoadZone(e.Canal.TimeZone)
+	faults.Check("canal.time_zone", err)
+	if name := setting.Fold(e.Format); name == "canal-json" || name == "canal-protobuf" {
+		faults.Require("canal.null_keys", !e.Canal.NullKeys || !e.Tombstones, "a tombstone needs a key: turn off null_keys or tombstones")
 	}
-	if _, err := canal.LoadZone(e.Canal.TimeZone); err != nil {
-		faults = append(faults, &KeyError{"canal.time_zone", err})
-	}
-	if name := fold(e.Format); e.Canal.NullKeys && e.Tombstones && (name == "canal-json" || name == "canal-protobuf") {
-		faults = append(faults, &KeyError{"canal.null_keys", errors.New("a tombstone needs a key: turn off null_keys or tombstones")})
-	}
-	return errors.Join(faults...)
 }
 
 func (e *Encoding) newCanalJSON(Env) change.Encoder { return canal.NewJSONEncoder(e.canalOptions()) }
@@ -66,16 +58,8 @@ func (e *Encoding) canalOptions() canal.Options {
 		Zone:               zone,
 		ShortDecimals:      e.Canal.ShortDecimals,
 		NullKeys:           e.Canal.NullKeys,
-		KeepKeyChanges:     fold(e.Canal.KeyChange) == "update" && !e.Tombstones,
-		GTID:               canalGTIDModes[fold(e.Canal.GTID)],
+		KeepKeyChanges:     setting.Fold(e.Canal.KeyChange) == "update" && !e.Tombstones,
+		GTID:               canalGTIDModes[setting.Fold(e.Canal.GTID)],
 		TransactionEntries: e.Canal.TransactionEntries,
 	}
-}
-
-// checkChoice refuses a word that is neither empty nor one of the choices.
-func checkChoice(key, word string, choices ...string) error {
-	if fold(word) == "" || slices.Contains(choices, fold(word)) {
-		return nil
-	}
-	return &KeyError{key, fmt.Errorf("unknown value %q: use one of %s", word, strings.Join(choices, ", "))}
 }

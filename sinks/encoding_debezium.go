@@ -2,15 +2,13 @@ package sinks
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/debezium"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // DebeziumOptions tunes debezium-json and avro. docs/debezium.md gives the
@@ -57,40 +55,27 @@ func defaultDebezium() DebeziumOptions {
 	}
 }
 
-func (e *Encoding) validateDebezium() error {
-	if name := fold(e.Format); name != "debezium-json" && name != "avro" {
-		return nil
+func (e *Encoding) validateDebezium(faults *setting.Faults) {
+	if name := setting.Fold(e.Format); name != "debezium-json" && name != "avro" {
+		return
 	}
 	o := &e.Debezium
-	var faults []error
-	check := func(key string, err error) {
-		if err != nil {
-			faults = append(faults, &KeyError{"debezium." + key, err})
-		}
-	}
-	oneOf := func(key, value string, known ...string) {
-		if !slices.Contains(known, fold(value)) {
-			check(key, fmt.Errorf("%.40q is not one of %s", value, strings.Join(known, ", ")))
-		}
-	}
-	oneOf("connector", o.Connector, "mysql", "mariadb")
-	oneOf("decimal_mode", o.DecimalMode, "precise", "string", "double")
-	oneOf("bigint_unsigned_mode", o.BigintUnsignedMode, "long", "precise")
-	oneOf("time_mode", o.TimeMode, "adaptive_time_microseconds", "connect")
-	oneOf("binary_mode", o.BinaryMode, "bytes", "base64", "base64-url-safe", "hex")
-	oneOf("flatten_deletes", o.FlattenDeletes, "tombstone", "delete-to-tombstone", "drop", "rewrite", "rewrite-with-tombstone")
+	faults.OneOf("debezium.connector", setting.Fold(o.Connector), "mysql", "mariadb")
+	faults.OneOf("debezium.decimal_mode", setting.Fold(o.DecimalMode), "precise", "string", "double")
+	faults.OneOf("debezium.bigint_unsigned_mode", setting.Fold(o.BigintUnsignedMode), "long", "precise")
+	faults.OneOf("debezium.time_mode", setting.Fold(o.TimeMode), "adaptive_time_microseconds", "connect")
+	faults.OneOf("debezium.binary_mode", setting.Fold(o.BinaryMode), "bytes", "base64", "base64-url-safe", "hex")
+	faults.OneOf("debezium.flatten_deletes", setting.Fold(o.FlattenDeletes), "tombstone", "delete-to-tombstone", "drop", "rewrite", "rewrite-with-tombstone")
 	if prefix := strings.TrimSpace(o.TopicPrefix); prefix != "" {
-		check("topic_prefix", routing.CheckName(prefix))
+		faults.Check("debezium.topic_prefix", routing.CheckName(prefix))
 	}
 	additions := func(key string, entries []string) {
 		added, err := debezium.ParseAdditions(entries, "")
-		if check(key, err); len(added) > 0 && !o.Flatten {
-			check(key, errors.New("it adds to flattened rows: set debezium.flatten to true"))
-		}
+		faults.Check(key, err)
+		faults.Require(key, len(added) == 0 || o.Flatten, "it adds to flattened rows: set debezium.flatten to true")
 	}
-	additions("add_fields", o.AddFields)
-	additions("add_headers", o.AddHeaders)
-	return errors.Join(faults...)
+	additions("debezium.add_fields", o.AddFields)
+	additions("debezium.add_headers", o.AddHeaders)
 }
 
 func (e *Encoding) newDebeziumJSON(env Env) change.Encoder {
@@ -98,22 +83,26 @@ func (e *Encoding) newDebeziumJSON(env Env) change.Encoder {
 }
 
 func (e *Encoding) newDebezium(env Env, converter connect.Converter) change.Encoder {
+	options := e.debeziumOptions()
+	options.Prefix, options.Topic = cmp.Or(strings.TrimSpace(e.Debezium.TopicPrefix), env.Stream), env.topicOf
+	return debezium.NewEncoder(options, converter)
+}
+
+func (e *Encoding) debeziumOptions() debezium.Options {
 	o := &e.Debezium
 	options := debezium.Options{
-		Options: e.options(), Prefix: cmp.Or(strings.TrimSpace(o.TopicPrefix), env.Stream), Connector: fold(o.Connector), Topic: env.topicOf,
+		Options: e.options(), Connector: setting.Fold(o.Connector),
 		Truncates: o.Truncates, ContextHeaders: o.ContextHeaders, Tinyint1AsBoolean: o.Tinyint1AsBoolean,
-		DecimalMode: fold(o.DecimalMode), BigintUnsignedMode: fold(o.BigintUnsignedMode), TimeMode: fold(o.TimeMode), BinaryMode: fold(o.BinaryMode),
+		DecimalMode: setting.Fold(o.DecimalMode), BigintUnsignedMode: setting.Fold(o.BigintUnsignedMode), TimeMode: setting.Fold(o.TimeMode), BinaryMode: setting.Fold(o.BinaryMode),
 	}
 	options.Tombstones = e.Tombstones || o.TombstonesOnDelete
 	if o.Flatten {
-		fields, fieldsErr := debezium.ParseAdditions(o.AddFields, o.AddFieldsPrefix)
-		headers, headersErr := debezium.ParseAdditions(o.AddHeaders, o.AddHeadersPrefix)
-		if err := errors.Join(fieldsErr, headersErr); err != nil {
-			return invalidEncoder{err}
-		}
-		options.Flatten = &debezium.Flatten{Deletes: fold(o.FlattenDeletes), Fields: fields, Headers: headers}
+		// Validate has parsed both.
+		fields, _ := debezium.ParseAdditions(o.AddFields, o.AddFieldsPrefix)
+		headers, _ := debezium.ParseAdditions(o.AddHeaders, o.AddHeadersPrefix)
+		options.Flatten = &debezium.Flatten{Deletes: setting.Fold(o.FlattenDeletes), Fields: fields, Headers: headers}
 	}
-	return debezium.NewEncoder(options, converter)
+	return options
 }
 
 // topicOf is Topic, with its default.

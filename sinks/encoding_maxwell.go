@@ -1,10 +1,9 @@
 package sinks
 
 import (
-	"errors"
-
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // MaxwellOptions tunes the maxwell format. The output keys have the names and
@@ -41,23 +40,23 @@ func defaultMaxwell() MaxwellOptions {
 	}
 }
 
-func (e *Encoding) validateMaxwell() error {
-	return errors.Join(
-		checkChoice("maxwell.key_format", e.Maxwell.KeyFormat, "hash", "array"),
-		checkChoice("maxwell.key_change", e.Maxwell.KeyChange, "split", "update"),
-		checkChoice("maxwell.snapshot_type", e.Maxwell.SnapshotType, "bootstrap-insert", "insert"),
-		checkChoice("maxwell.output_naming_strategy", e.Maxwell.OutputNamingStrategy, "none", "underscore_to_camelcase"),
-	)
+func (e *Encoding) validateMaxwell(faults *setting.Faults) {
+	checkChoice(faults, "maxwell.key_format", e.Maxwell.KeyFormat, "hash", "array")
+	checkChoice(faults, "maxwell.key_change", e.Maxwell.KeyChange, "split", "update")
+	checkChoice(faults, "maxwell.snapshot_type", e.Maxwell.SnapshotType, "bootstrap-insert", "insert")
+	checkChoice(faults, "maxwell.output_naming_strategy", e.Maxwell.OutputNamingStrategy, "none", "underscore_to_camelcase")
 }
 
-func (e *Encoding) newMaxwell(Env) change.Encoder {
+func (e *Encoding) newMaxwell(Env) change.Encoder { return maxwell.NewEncoder(e.maxwellOptions()) }
+
+func (e *Encoding) maxwellOptions() maxwell.Options {
 	o := &e.Maxwell
-	return maxwell.NewEncoder(maxwell.Options{
+	return maxwell.Options{
 		Options:           e.options(),
-		ArrayKeys:         fold(o.KeyFormat) == "array",
-		SplitKeyChanges:   fold(o.KeyChange) == "split" || e.Tombstones,
-		PlainSnapshots:    fold(o.SnapshotType) == "insert",
-		CamelCase:         fold(o.OutputNamingStrategy) == "underscore_to_camelcase",
+		ArrayKeys:         setting.Fold(o.KeyFormat) == "array",
+		SplitKeyChanges:   setting.Fold(o.KeyChange) == "split" || e.Tombstones,
+		PlainSnapshots:    setting.Fold(o.SnapshotType) == "insert",
+		CamelCase:         setting.Fold(o.OutputNamingStrategy) == "underscore_to_camelcase",
 		CommitInfo:        o.OutputCommitInfo,
 		XOffset:           o.OutputXOffset,
 		Position:          o.OutputBinlogPosition,
@@ -68,5 +67,5 @@ func (e *Encoding) newMaxwell(Env) change.Encoder {
 		PrimaryKeys:       o.OutputPrimaryKeys,
 		PrimaryKeyColumns: o.OutputPrimaryKeyColumns,
 		Nulls:             o.OutputNulls,
-	})
+	}
 }

@@ -54,27 +54,22 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 		return nil, nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: cmp.Or(t.ServerName, host)}
-	var faults []error
-	check := func(key string, err error) {
-		if err != nil {
-			faults = append(faults, &KeyError{key, err})
-		}
-	}
+	faults := newFaults()
 	switch {
 	case !slices.Contains([]string{"", tlsVerify, tlsVerifyCA, tlsNoVerify}, t.Mode):
-		check("mode", fmt.Errorf("%.40q is not one of off, verify, verify-ca, no-verify", t.Mode))
+		faults.Check("mode", fmt.Errorf("%.40q is not one of off, verify, verify-ca, no-verify", t.Mode))
 	case t.Mode == tlsVerifyCA && t.CAFile == "":
-		check("ca_file", errors.New("verify-ca needs it: anyone can get some certificate from the system's authorities"))
+		faults.Check("ca_file", errors.New("verify-ca needs it: anyone can get some certificate from the system's authorities"))
 	case t.Mode == tlsNoVerify && t.CAFile != "":
-		check("ca_file", errors.New("no-verify would ignore it: use verify, or verify-ca if the certificate lacks the host's name"))
+		faults.Check("ca_file", errors.New("no-verify would ignore it: use verify, or verify-ca if the certificate lacks the host's name"))
 	case t.CAFile != "":
 		var err error
 		config.RootCAs, err = readAuthorities(t.CAFile)
-		check("ca_file", err)
+		faults.Check("ca_file", err)
 	}
 	if t.CertFile != "" || t.KeyFile != "" {
 		certificate, err := readKeyPair(t.CertFile, t.KeyFile)
-		check("cert_file", err)
+		faults.Check("cert_file", err)
 		// Sent whichever authorities the server names, so that it can say what it dislikes.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	}
@@ -82,8 +77,8 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 	if t.Mode == tlsVerifyCA {
 		config.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, config.RootCAs) }
 	}
-	if faults != nil {
-		return nil, errors.Join(faults...)
+	if err := faults.Err(); err != nil {
+		return nil, err
 	}
 	return config, nil
 }

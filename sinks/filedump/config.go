@@ -4,11 +4,11 @@ package filedump
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 const defaultSegmentSize = 128 * sinks.MiB
@@ -49,24 +49,20 @@ func NewConfig() *Config {
 
 // Validate reports all faults at once, joined. Each is a *sinks.KeyError.
 func (c *Config) Validate() error {
-	_, filterErr := newFilter(c)
-	faults := []error{c.Encoding.Validate(), filterErr}
-	fault := func(key, format string, args ...any) {
-		faults = append(faults, &sinks.KeyError{Key: key, Err: fmt.Errorf(format, args...)})
-	}
-	if strings.TrimSpace(c.Dir) == "" {
-		fault("dir", "name the folder to write to, such as ./dump")
-	}
-	if c.SegmentSize < sinks.KiB {
-		fault("segment_size", "%v is too small: use 1KiB or more", c.SegmentSize)
-	}
-	if age := c.Retention.MaxAge; age != 0 && age < time.Second {
-		fault("retention.max_age", "%v is too short: use a time such as 72h, or leave it out to keep everything", age)
-	}
-	if size := c.Retention.MaxSize; size != 0 && size < sinks.KiB {
-		fault("retention.max_size", "%v is too small: use a size such as 10GiB, or leave it out to keep everything", size)
-	}
-	return errors.Join(faults...)
+	faults := newFaults()
+	newFilter(c, faults)
+	faults.Require("dir", strings.TrimSpace(c.Dir) != "", "name the folder to write to, such as ./dump")
+	faults.Require("segment_size", c.SegmentSize >= sinks.KiB, "%v is too small: use 1KiB or more", c.SegmentSize)
+	age, size := c.Retention.MaxAge, c.Retention.MaxSize
+	faults.Require("retention.max_age", age == 0 || age >= time.Second,
+		"%v is too short: use a time such as 72h, or leave it out to keep everything", age)
+	faults.Require("retention.max_size", size == 0 || size >= sinks.KiB,
+		"%v is too small: use a size such as 10GiB, or leave it out to keep everything", size)
+	return errors.Join(c.Encoding.Validate(), faults.Err())
+}
+
+func newFaults() *setting.Faults {
+	return &setting.Faults{Keyed: func(key string, err error) error { return &sinks.KeyError{Key: key, Err: err} }}
 }
 
 // NewSender returns a *FileDumpSender. It does not touch the disk.
@@ -74,9 +70,5 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	chain, err := newFilter(c)
-	if err != nil {
-		return nil, err
-	}
-	return newSender(*c, chain, env), nil
+	return newSender(*c, newFilter(c, newFaults()), env), nil
 }

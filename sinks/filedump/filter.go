@@ -1,46 +1,23 @@
 package filedump
 
 import (
-	"errors"
-	"fmt"
-	"strings"
-
 	"github.com/millrace-cdc/millrace/pipeline/change"
-	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
-
-var operations = map[string]change.Op{
-	"insert": change.Insert, "update": change.Update, "delete": change.Delete, "snapshot": change.Read, "ddl": change.DDL,
-}
 
 // filter is the chain that an event must pass: tables, then operations.
 type filter struct {
 	all              bool // tables
 	include, exclude change.Patterns
-	operations       [256]bool
+	operations       setting.Operations
 }
 
-func newFilter(c *Config) (*filter, error) {
-	var faults []error
-	parse := func(key string, texts []string) change.Patterns {
-		patterns, err := change.ParsePatterns(texts...)
-		if err != nil {
-			faults = append(faults, &sinks.KeyError{Key: key, Err: err})
-		}
-		return patterns
-	}
-	f := &filter{all: len(c.Tables) == 0, include: parse("tables", c.Tables), exclude: parse("exclude_tables", c.ExcludeTables)}
-	for _, op := range operations {
-		f.operations[op] = len(c.Operations) == 0
-	}
-	for _, name := range c.Operations {
-		op, known := operations[strings.ToLower(strings.TrimSpace(name))]
-		if f.operations[op] = known; !known {
-			err := fmt.Errorf("unknown operation %q: use insert, update, delete, snapshot or ddl", name)
-			faults = append(faults, &sinks.KeyError{Key: "operations", Err: err})
-		}
-	}
-	return f, errors.Join(faults...)
+func newFilter(c *Config, faults *setting.Faults) *filter {
+	include, err := change.ParsePatterns(c.Tables...)
+	faults.Check("tables", err)
+	exclude, err := change.ParsePatterns(c.ExcludeTables...)
+	faults.Check("exclude_tables", err)
+	return &filter{all: len(c.Tables) == 0, include: include, exclude: exclude, operations: faults.Operations(c.Operations)}
 }
 
 func (f *filter) passesTable(name change.TableName) bool {
@@ -74,7 +51,7 @@ func remember(test func(change.TableName) bool) func(change.TableName) bool {
 // encoder filters before the format does its work.
 type encoder struct {
 	format      change.Encoder
-	operations  *[256]bool
+	operations  *setting.Operations
 	passesTable func(change.TableName) bool
 }
 

@@ -98,9 +98,6 @@ func (s *FileDumpSender) attempt(_ context.Context, batch *change.Batch) error {
 	return nil
 }
 
-// WithoutDatabase counts the records so far that belonged to no database.
-func (s *FileDumpSender) WithoutDatabase() uint64 { return s.homeless.Load() }
-
 // keepRetaining works while the source is idle, and while a full disk holds up Send.
 func (s *FileDumpSender) keepRetaining(dump *segment.Log) {
 	for {

@@ -135,7 +135,7 @@ func TestEachChannelGetsBeginAndCommitOnce(t *testing.T) {
 			t.Errorf("channel %s has %q, want %q", folder, got, want)
 		}
 	}
-	if got := s.WithoutDatabase(); got != 1 {
+	if got := s.homeless.Load(); got != 1 {
 		t.Errorf("%d events without a database, want 1", got)
 	}
 }

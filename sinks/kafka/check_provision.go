@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
-	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/internal/shell"
 )
 
 // TopicCommands returns the shell commands that create the sink's topics, but for
@@ -184,7 +184,7 @@ func (s *sink) command(tool string, arguments ...string) string {
 	}
 	words = append(words, arguments...)
 	for i, word := range words {
-		words[i] = sinks.ShellQuote(word)
+		words[i] = shell.Quote(word)
 	}
 	return strings.Join(words, " ")
 }

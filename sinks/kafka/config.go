@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // Config is a sink of type kafka. docs/kafka.md describes each key.
@@ -117,46 +117,37 @@ func NewConfig() *Config {
 
 // Validate implements sinks.Config.
 func (c *Config) Validate() error {
-	var faults []error
-	check := func(key string, err error) {
-		if err != nil {
-			faults = append(faults, &sinks.KeyError{Key: key, Err: err})
-		}
-	}
-	require := func(key string, holds bool, format string, args ...any) {
-		if !holds {
-			check(key, fmt.Errorf(format, args...))
-		}
-	}
-	oneOf := func(key, value string, known ...string) {
-		require(key, slices.Contains(known, value), "%.40q is not one of %s", value, strings.Join(known, ", "))
-	}
-
-	require("brokers", len(c.seeds()) > 0, "name at least one broker, such as localhost:9092")
+	faults := newFaults()
+	faults.Require("brokers", len(c.seeds()) > 0, "name at least one broker, such as localhost:9092")
 	for _, broker := range c.seeds() {
-		check("brokers", checkBroker(broker))
+		faults.Check("brokers", checkBroker(broker))
 	}
-	oneOf("ddl", c.DDL, ddlTopic, ddlInline, ddlNone)
-	oneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
-	oneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
-	oneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
-	require("partitions", 0 <= c.Partitions && c.Partitions <= math.MaxInt32, "%d is no number of partitions", c.Partitions)
-	require("replication_factor", 0 <= c.ReplicationFactor && c.ReplicationFactor <= math.MaxInt16,
+	faults.OneOf("ddl", c.DDL, ddlTopic, ddlInline, ddlNone)
+	faults.OneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
+	faults.Require("on_oversize", c.OnOversize != oversizeOmit || setting.Fold(c.Format) != "avro", "Avro cannot leave a column out: use block or miss")
+	faults.OneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
+	faults.OneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
+	faults.Require("partitions", 0 <= c.Partitions && c.Partitions <= math.MaxInt32, "%d is no number of partitions", c.Partitions)
+	faults.Require("replication_factor", 0 <= c.ReplicationFactor && c.ReplicationFactor <= math.MaxInt16,
 		"%d is no number of replicas", c.ReplicationFactor)
-	require("max_record_size", sinks.KiB <= c.MaxRecordSize && c.MaxRecordSize <= largestRecord,
+	faults.Require("max_record_size", sinks.KiB <= c.MaxRecordSize && c.MaxRecordSize <= largestRecord,
 		"%v is not between 1KiB and %v", c.MaxRecordSize, largestRecord)
-	require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a time such as 5s", c.SendTimeout)
-	require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
+	faults.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a time such as 5s", c.SendTimeout)
+	faults.Require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
 	if text, set := c.TopicConfig[maxMessageBytes]; set {
 		limit, err := strconv.ParseInt(text, 10, 32)
-		require("topic_config", err == nil && limit >= int64(sinks.KiB), "%s must be a number of bytes from 1024, not %.40q", maxMessageBytes, text)
+		faults.Require("topic_config", err == nil && limit >= int64(sinks.KiB), "%s must be a number of bytes from 1024, not %.40q", maxMessageBytes, text)
 	}
 	if c.StateTopic != "" {
-		check("state_topic", routing.CheckName(c.StateTopic))
+		faults.Check("state_topic", routing.CheckName(c.StateTopic))
 	}
 
 	_, err := c.newLayout("stream", c.StateTopic)
-	return errors.Join(append(faults, err, c.validateSecurity(), c.Encoding.Validate())...)
+	return errors.Join(faults.Err(), err, c.validateSecurity(), c.Encoding.Validate())
+}
+
+func newFaults() *setting.Faults {
+	return &setting.Faults{Keyed: func(key string, err error) error { return &sinks.KeyError{Key: key, Err: err} }}
 }
 
 // seeds returns Brokers, whose entries may themselves be lists with commas.

@@ -55,8 +55,11 @@ type OutboxConfig struct {
 	RouteColumn   string `yaml:"route_column"`
 	KeyColumn     string `yaml:"key_column"`
 	PayloadColumn string `yaml:"payload_column"`
-	// Headers lists columns, each as COLUMN or COLUMN:HEADER.
+	// Headers lists columns, each as COLUMN or COLUMN:NAME.
 	Headers []string `yaml:"headers"`
+	// Envelope lists columns likewise. With any, the value is a JSON object of
+	// "payload" and them.
+	Envelope []string `yaml:"envelope"`
 	// KeyEncoding and PayloadEncoding are "plain" for the column's own text or bytes,
 	// as with StringConverter, or "json" for a JSON value, as with JsonConverter
 	// without schemas.

@@ -50,6 +50,8 @@ func TestValidate(t *testing.T) {
 		{"routes[0].tables", func(c *Config) { c.Routes = []Route{{Tables: patterns("orders"), Topic: "all"}} }},
 		{"routes[0].key", func(c *Config) { c.Routes = []Route{{Tables: patterns("a.b"), Key: []string{"id", "ID"}}} }},
 		{"outbox.headers", func(c *Config) { c.Outbox.Headers = []string{"id:"} }},
+		{"on_oversize", func(c *Config) { c.OnOversize, c.Format = oversizeOmit, "avro" }},
+		{"outbox.envelope", func(c *Config) { c.Outbox.Envelope = []string{"type:payload"} }},
 		{"format", func(c *Config) { c.Format = "xml" }},
 	} {
 		config := validConfig()

@@ -285,3 +285,56 @@ func TestStopEndsASendToAFrozenBroker(t *testing.T) {
 		t.Errorf("Send returned %v", err)
 	}
 }
+
+func TestSnapshotRowInDoubtIsNotRepeatedByAnIdleStream(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().upTo(2).send()
+	r.loseCommitReply(r.freeze)
+	p.encode(&change.Event{Op: change.Read, Table: orders, After: row(3, "")}).send().send()
+	r.thaw()
+	p.flush()
+	r.expectUpTo(3)
+}
+
+func TestFallbackOfAnotherStreamIsRefused(t *testing.T) {
+	r := newOutageRig(t)
+	r.config.Fallback.Dir = t.TempDir()
+	own, other := r.env, r.env
+	other.Stream, other.StateDir = "other", t.TempDir()
+	r.env = other
+	r.start().upTo(2).send().stop()
+	r.env = own
+	p := r.start().upTo(1).send()
+	r.freeze()
+	p.upTo(3).send().stop()
+	r.thaw()
+
+	r.env = other
+	expectError(t, r.newProcess().start(), stateTopic, "folder of its own")
+	r.env = own
+	r.start().flush()
+	r.expectUpTo(3)
+}
+
+func TestSnapshotRowsThatAnotherProcessOvertookAreNotSent(t *testing.T) {
+	r := newOutageRig(t)
+	r.start().upTo(1).send().stop()
+	r.freeze()
+	p := r.start()
+	p.snapshot = []byte(`{"after":1}`)
+	p.encode(&change.Event{Op: change.Read, Table: orders, After: row(1, "stale")}).send().stop()
+	r.thaw()
+	r.startElsewhere().upTo(5).send().stop()
+
+	for range 2 { // a supervisor's restart changes nothing
+		p = r.newProcess()
+		err := p.start()
+		if err == nil {
+			err = p.Flush(t.Context())
+		}
+		p.stop()
+		r.expectUpTo(5)
+		expectError(t, err, "snapshot", "Nothing has been discarded")
+		<-r.failed
+	}
+}

@@ -36,6 +36,7 @@ func withOutbox(edit func(*OutboxConfig)) func(*Config) {
 }
 
 func TestOutboxPayloads(t *testing.T) {
+	wrapped := func(o *OutboxConfig) { o.Envelope = []string{"aggregatetype : type", "aggregateid"} }
 	for _, c := range []struct {
 		edit    func(*OutboxConfig)
 		payload string
@@ -45,6 +46,10 @@ func TestOutboxPayloads(t *testing.T) {
 		{func(o *OutboxConfig) { o.KeyColumn = "" }, "", []byte{}},
 		{func(o *OutboxConfig) { o.TombstoneOnEmpty = true }, " ", nil},
 		{func(o *OutboxConfig) { o.PayloadEncoding = "json" }, `{"a": 1}`, []byte(`"{\"a\": 1}"`)},
+		{wrapped, `{"a": 1}`, []byte(`{"payload":{"a": 1},"type":"order","aggregateid":7}`)},
+		{wrapped, `1,"type":2`, []byte(`{"payload":"1,\"type\":2","type":"order","aggregateid":7}`)},
+		{func(o *OutboxConfig) { wrapped(o); o.PayloadEncoding = "json" }, `{}`, []byte(`{"payload":"{}","type":"order","aggregateid":7}`)},
+		{func(o *OutboxConfig) { wrapped(o); o.TombstoneOnEmpty = true }, " ", nil},
 	} {
 		if got := encodeWith(t, withOutbox(c.edit), outboxEvent("order", c.payload))[0].Value; !reflect.DeepEqual(got, c.want) {
 			t.Errorf("got %#v, want %#v", got, c.want)

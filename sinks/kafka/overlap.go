@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -48,6 +49,28 @@ func (w *writer) reconcile(held *change.Checkpoint) error {
 	}
 	w.connected = true
 	return nil
+}
+
+// checkNotOvertaken fails if the fallback holds part of a snapshot and another
+// process has gone on without it. Nothing tells which of those rows Kafka has, and
+// sent now they would undo newer changes.
+func (w *writer) checkNotOvertaken(log *stateLog, other claim) error {
+	if w.inDoubt == nil || bytes.Equal(snapshotOf(w.from), snapshotOf(w.inDoubt)) {
+		return nil
+	}
+	state, err := log.decode()
+	if err != nil || same(state.checkpoint, w.from) {
+		return err
+	}
+	return sinks.Fatal(fmt.Errorf("the fallback holds part of a snapshot, and a process on host %q has since taken the stream to %s without it. %s",
+		other.Host, describe(state.checkpoint), w.wayOut()))
+}
+
+func snapshotOf(c *change.Checkpoint) []byte {
+	if c == nil {
+		return nil
+	}
+	return c.Snapshot
 }
 
 // trim returns what Kafka lacks of a batch, or nil if it has even the checkpoint.

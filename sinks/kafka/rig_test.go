@@ -76,6 +76,7 @@ type process struct {
 	seq         uint64
 	next        int // the transaction to read next
 	definitions *change.Definitions
+	snapshot    json.RawMessage
 }
 
 func (r *rig) newProcess() *process {
@@ -89,7 +90,7 @@ func (r *rig) newProcess() *process {
 func (p *process) start() error {
 	from, err := p.Start(p.t.Context())
 	if from != nil {
-		p.seq, p.next, p.definitions = from.Seq, int(from.Position.Offset), from.Definitions
+		p.seq, p.next, p.definitions, p.snapshot = from.Seq, int(from.Position.Offset), from.Definitions, from.Snapshot
 	}
 	return err
 }
@@ -141,7 +142,7 @@ func (p *process) upTo(n int) *process {
 
 func (p *process) trySend(ctx context.Context) error {
 	p.seq++
-	checkpoint := &change.Checkpoint{Server: "one", Position: position(p.next), Seq: p.seq, Definitions: p.definitions}
+	checkpoint := &change.Checkpoint{Server: "one", Position: position(p.next), Seq: p.seq, Definitions: p.definitions, Snapshot: p.snapshot}
 	err := p.Send(ctx, &change.Batch{Records: p.buffer.Records, Checkpoint: checkpoint})
 	p.buffer = change.Buffer{}
 	return err

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -42,35 +41,22 @@ const (
 
 // validateSecurity reports the faults of tls and sasl. None repeats a value.
 func (c *Config) validateSecurity() error {
-	var faults []error
-	if err := c.TLS.Validate(); err != nil {
-		faults = append(faults, &sinks.KeyError{Key: "tls", Err: err})
-	}
-	s := &c.SASL
-	check := func(key string, err error) {
-		if err != nil {
-			faults = append(faults, &sinks.KeyError{Key: "sasl." + key, Err: err})
-		}
-	}
-	require := func(key string, holds bool, format string, args ...any) {
-		if !holds {
-			check(key, fmt.Errorf(format, args...))
-		}
-	}
+	faults, s := newFaults(), &c.SASL
+	faults.Check("tls", c.TLS.Validate())
 	secret := func(key, value, file string) {
-		require(key, value != "" || file != "", "is missing: set it, or %s_file", key)
+		faults.Require("sasl."+key, value != "" || file != "", "is missing: set it, or %s_file", key)
 		_, err := sinks.ReadSecret(value, file)
-		check(key+"_file", err)
+		faults.Check("sasl."+key+"_file", err)
 	}
 
 	var used []string
 	switch s.Mechanism {
 	case "":
-		require("mechanism", len(s.keys()) == 0, "is missing: it is one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
-		return errors.Join(faults...)
+		faults.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: it is one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
+		return faults.Err()
 	case saslPlain, saslScram256, saslScram512:
 		used = []string{"username", "password", "password_file"}
-		require("username", s.Username != "", "is missing")
+		faults.Require("sasl.username", s.Username != "", "is missing")
 		secret("password", s.Password, s.PasswordFile)
 	case saslOAuth:
 		if s.TokenURL == "" {
@@ -80,24 +66,24 @@ func (c *Config) validateSecurity() error {
 		}
 		used = []string{"token_url", "token_ca_file", "client_id", "client_secret", "client_secret_file", "scope", "extensions"}
 		address, err := url.Parse(s.TokenURL)
-		require("token_url", err == nil && address.Scheme == "https" && address.Host != "" && address.User == nil,
+		faults.Require("sasl.token_url", err == nil && address.Scheme == "https" && address.Host != "" && address.User == nil,
 			"write https://HOST/PATH, and put the secret in client_secret")
 		if fault, ok := errors.AsType[*sinks.KeyError](sinks.TLS{CAFile: s.TokenCAFile}.Validate()); ok {
-			check("token_ca_file", fault.Err)
+			faults.Check("sasl.token_ca_file", fault.Err)
 		}
-		require("client_id", s.ClientID != "", "is missing")
+		faults.Require("sasl.client_id", s.ClientID != "", "is missing")
 		secret("client_secret", s.ClientSecret, s.ClientSecretFile)
 	case saslAWS:
 	default:
-		require("mechanism", false, "is not one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
-		return errors.Join(faults...)
+		faults.Require("sasl.mechanism", false, "is not one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
+		return faults.Err()
 	}
 	for _, key := range s.keys() {
-		require(key, slices.Contains(used, key), "is of no use with this mechanism and these other keys")
+		faults.Require("sasl."+key, slices.Contains(used, key), "is of no use with this mechanism and these other keys")
 	}
-	require("mechanism", c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"),
+	faults.Require("sasl.mechanism", c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"),
 		"%s would send its secret in the clear: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
-	return errors.Join(faults...)
+	return faults.Err()
 }
 
 // keys lists the keys that are set, but for the mechanism.

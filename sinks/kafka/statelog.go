@@ -12,7 +12,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-const stateRecordLimit = 8 << 20
+const (
+	stateRecordLimit = 8 << 20
+	// markerRetention must exceed the time that reading the whole topic takes.
+	markerRetention = 10 * time.Minute
+)
 
 // stateLog reads the state topic.
 type stateLog struct {
@@ -66,7 +70,10 @@ func (s *sink) stateSpec() topicSpec {
 			"unclean.leader.election.enable": "false",
 			// Every start reads the topic, and the open segment is never compacted.
 			"segment.bytes": strconv.Itoa(16 << 20),
-			maxMessageBytes: strconv.Itoa(stateRecordLimit),
+			// Compaction keeps each commit's marker, 80 bytes, for this long. The default
+			// of a day would be over a gigabyte for a busy stream.
+			"delete.retention.ms": strconv.FormatInt(markerRetention.Milliseconds(), 10),
+			maxMessageBytes:       strconv.Itoa(stateRecordLimit),
 		},
 	}
 }

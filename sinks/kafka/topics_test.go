@@ -194,3 +194,15 @@ func TestReplayLeavesTheStreamAlone(t *testing.T) {
 	}
 	r.expectUpTo(4)
 }
+
+func TestEveryFormatNamesOmittedColumns(t *testing.T) {
+	for _, format := range []string{"json", "canal-json", "canal-protobuf", "debezium-json", "maxwell"} {
+		r := newRig(t)
+		r.config.Format, r.config.OnOversize, r.config.MaxRecordSize = format, oversizeOmit, 2*sinks.KiB
+		record := r.newProcess().insert(orders, strings.Repeat("x", 4000)).buffer.Records[0]
+		text := fmt.Sprintf("%s %s", record.Value, record.Headers)
+		if _, after, _ := strings.Cut(text, "omitted"); recordSize(&record) > 2048 || !strings.Contains(after, "note") {
+			t.Errorf("%s: got %.1000q", format, text)
+		}
+	}
+}

@@ -131,6 +131,11 @@ func (w *writer) establish(c *session) error {
 	case w.claimed || w.cautious && !w.local.knows(last.ID):
 		return w.replaced(last)
 	default:
+		if !w.local.knows(last.ID) {
+			if err := w.checkNotOvertaken(c.log, last); err != nil {
+				return err
+			}
+		}
 		w.local.intend(w.claim.ID)
 		_, hasCheckpoint := c.log.values[checkpointKey]
 		w.claim.Resumes = last.Resumes || hasCheckpoint

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -27,22 +28,27 @@ const (
 type Options struct {
 	Topic                                 *routing.Template
 	RouteColumn, KeyColumn, PayloadColumn string
-	Headers                               []Header
+	// With any Envelope, the value is a JSON object of the payload and those columns.
+	Headers, Envelope []Placement
 	// JSONKey and JSONPayload write a JSON value in place of the column's own bytes.
 	JSONKey, JSONPayload bool
 	// TombstoneOnEmpty takes a blank payload for NULL.
 	TombstoneOnEmpty bool
 }
 
-// Header puts a column into a header.
-type Header struct{ Column, Name string }
+// PayloadMember is the payload's name in an envelope.
+const PayloadMember = "payload"
+
+// Placement gives a column a name among the headers or in the envelope.
+type Placement struct{ Column, Name string }
 
 // encoder serves one table definition and one goroutine.
 type encoder struct {
 	*Options
 	fields              []format.Field
 	route, key, payload int
-	headers             []int
+	headers, envelope   []int
+	labels              []string // of the envelope's members
 	used                []int
 
 	topics map[string]string // by route value
@@ -70,6 +76,9 @@ func NewEncoder(options *Options, table *change.Table) (change.Encoder, error) {
 	for _, header := range options.Headers {
 		enc.headers = append(enc.headers, find(header.Column, "headers"))
 	}
+	for _, member := range options.Envelope {
+		enc.envelope, enc.labels = append(enc.envelope, find(member.Column, "envelope")), append(enc.labels, format.Label(member.Name))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +98,11 @@ func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	if enc.key != none {
 		key = enc.write(out, e, enc.key, enc.JSONKey)
 	}
-	if !enc.TombstoneOnEmpty || !enc.isBlank(e, enc.payload) {
+	switch {
+	case enc.TombstoneOnEmpty && enc.isBlank(e, enc.payload):
+	case len(enc.envelope) > 0:
+		payload = enc.wrap(out, e)
+	default:
 		payload = enc.write(out, e, enc.payload, enc.JSONPayload)
 	}
 	headers := enc.headersOf(out, e)
@@ -99,7 +112,24 @@ func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 }
 
 func (enc *encoder) isBlank(e *change.Event, column int) bool {
-	return enc.fields[column].Type > change.Double && len(bytes.TrimSpace(e.After[column].Data)) == 0
+	v := &e.After[column]
+	return v.State == change.Null || enc.fields[column].Type > change.Double && len(bytes.TrimSpace(v.Data)) == 0
+}
+
+// wrap writes the envelope. A plain payload that is JSON stands in it as it is.
+func (enc *encoder) wrap(out *change.Buffer, e *change.Event) []byte {
+	field, v, start := &enc.fields[enc.payload], &e.After[enc.payload], len(out.Bytes)
+	dst := append(out.Bytes, `{"`+PayloadMember+`":`...)
+	if !enc.JSONPayload && v.State == change.Present && change.Char <= field.Type && field.Type <= change.JSON && json.Valid(v.Data) {
+		dst = append(dst, v.Data...)
+	} else {
+		dst = field.AppendValue(dst, v)
+	}
+	for i, column := range enc.envelope {
+		dst = enc.fields[column].AppendValue(append(dst, enc.labels[i]...), &e.After[column])
+	}
+	out.Bytes = append(dst, '}')
+	return format.Tail(out, start)
 }
 
 // write copies a column to out. Only NULL gives nil.

@@ -2,6 +2,7 @@ package debezium
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -113,6 +114,9 @@ func (enc *encoder) add(out *change.Buffer, e *change.Event, t *table, m message
 		}
 	}
 	headers := enc.headers.of(out, m.otherKey, &enc.envelope, false)
+	if len(e.Omitted) > 0 {
+		headers = append(slices.Clip(headers), change.Header{Key: omittedHeader, Value: format.AppendStrings(nil, e.Omitted)})
+	}
 	out.Add(e, keyBytes, valueBytes).Headers = headers
 	if tombstone {
 		headers = enc.headers.of(out, m.otherKey, &enc.envelope, true)

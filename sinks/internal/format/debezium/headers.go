@@ -14,6 +14,8 @@ import (
 const (
 	newKeyHeader = "__debezium.newkey"
 	oldKeyHeader = "__debezium.oldkey"
+	// omittedHeader stands in for the other formats' member, for which the envelope's schema has no place.
+	omittedHeader = "__millrace.omitted"
 
 	// slabHeaders is the number of headers that one allocation serves.
 	slabHeaders = 1024
