@@ -134,7 +134,7 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 		f.copier.Store(copier)
 		config.Copier = copier
 	}
-	f.log.Info("streaming", "source", address, "position", from.Position, "gtids", from.GTIDs)
+	f.log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)
 	return pipeline.Run(ctx, config)
 }

@@ -284,3 +284,14 @@ func TestCompletion(t *testing.T) {
 		t.Errorf("--print is completed with %q", offered)
 	}
 }
+
+func TestJSONLogsSayWhatTextLogsDo(t *testing.T) {
+	_, _, log := millrace(t, "run", "--source", recording, "--start", "earliest", "--state-dir", t.TempDir(), "--log-format", "json")
+	var first struct{ Msg, Source, Position string }
+	if err := json.NewDecoder(strings.NewReader(log)).Decode(&first); err != nil {
+		t.Fatalf("%v:\n%s", err, log)
+	}
+	if first.Msg != "streaming" || first.Source != "internal/demo/binlog" || !strings.HasPrefix(first.Position, "binlog.") {
+		t.Errorf("the log is\n%s", log)
+	}
+}

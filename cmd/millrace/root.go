@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -54,7 +55,7 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	if level.UnmarshalText([]byte(strings.Replace(strings.ToLower(a.logLevel), "warning", "warn", 1))) != nil {
 		return usagef("--log-level is debug, info, warn or error, not %q", a.logLevel)
 	}
-	options := &slog.HandlerOptions{Level: level}
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: asText}
 	switch a.logFormat = strings.ToLower(a.logFormat); a.logFormat {
 	case "text":
 		a.log = slog.New(slog.NewTextHandler(a.showsProgress(cmd.ErrOrStderr()), options))
@@ -65,4 +66,13 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	}
 	slog.SetDefault(a.log)
 	return nil
+}
+
+// asText logs a value as it prints itself. The JSON handler would list its fields,
+// and so undo a String method that leaves a password out.
+func asText(_ []string, attr slog.Attr) slog.Attr {
+	if value, ok := attr.Value.Any().(fmt.Stringer); ok && attr.Value.Kind() != slog.KindTime {
+		attr.Value = slog.StringValue(value.String())
+	}
+	return attr
 }

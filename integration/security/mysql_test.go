@@ -182,3 +182,21 @@ func TestCheckOfAReplicaOnRDS(t *testing.T) {
 		t.Error(log)
 	}
 }
+
+func TestLogsHoldNoPassword(t *testing.T) {
+	t.Parallel()
+	server := harness.SharedMySQL(t, harness.MySQL84)
+	database, user, root := server.NewDatabase(t), harness.Name("cdc"), server.Connect(t, "")
+	root.Exec("CREATE TABLE " + database + ".t (id INT PRIMARY KEY); CREATE USER `" + user + "` IDENTIFIED BY '" + secret + "'")
+	t.Cleanup(func() { root.Exec("DROP USER `" + user + "`") })
+	for _, format := range []string{"text", "json"} {
+		s := harness.NewStream(t, server, database+".*")
+		s.ToFile()
+		s.Source["url"], s.Source["start"] = "mysql://"+user+":"+secret+"@"+server.Addr, "snapshot"
+		root.Exec(strings.Join(printed(t, s, "grants"), ""))
+		log := run(t, s, 0, "run", "--until", "caught-up", "--log-level", "debug", "--log-format", format).Stderr
+		if !strings.Contains(log, server.Addr) {
+			t.Errorf("the log does not name the source:\n%s", log)
+		}
+	}
+}
