@@ -57,12 +57,14 @@ var (
 
 	canal = contender{name: "Canal", cold: true, start: func(s *stage, j job) process {
 		feed := s.feed(j)
-		feed.Properties["canal.mq.canalBatchSize"] = "2048"
+		feed.Properties = map[string]string{"canal.mq.canalBatchSize": "2048", "kafka.batch.size": "524288", "kafka.compression.type": "lz4"}
 		return process{peers.StartCanal(s.t, feed).PID(), func() {}}
 	}}
 	maxwell = contender{name: "Maxwell", cold: true, start: func(s *stage, j job) process {
-		feed := s.feed(j)
-		feed.Properties["kafka.linger.ms"] = "50"
+		// Maxwell takes the producer's settings from a file only.
+		feed, file := s.feed(j), filepath.Join(s.t.TempDir(), "maxwell.properties")
+		must(s.t, os.WriteFile(file, []byte("kafka.batch.size=524288\nkafka.compression.type=lz4\nkafka.linger.ms=50\n"), 0o600))
+		feed.Properties = map[string]string{"config": file}
 		return process{peers.StartMaxwell(s.t, feed).PID(), func() {}}
 	}}
 )
@@ -146,7 +148,6 @@ func debezium(name, workerName string, tuning peers.Properties) contender {
 
 func (s *stage) feed(j job) peers.Feed {
 	return peers.Feed{
-		Server: s.server.MySQL, Database: database, File: j.File, Offset: j.Offset, Kafka: s.kafka.Kafka, Topic: s.topics[0],
-		FullSpeed: true, Properties: map[string]string{"kafka.batch.size": "524288", "kafka.compression.type": "lz4"},
+		Server: s.server.MySQL, Database: database, File: j.File, Offset: j.Offset, Kafka: s.kafka.Kafka, Topic: s.topics[0], FullSpeed: true,
 	}
 }
