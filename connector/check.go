@@ -43,7 +43,7 @@ func (s *stream) check(ctx context.Context) (all sinks.Findings) {
 		destinations[i], held[i] = checkSink(ctx, sink, tables)
 	}
 	for i, address := range s.addresses {
-		if len(sources[i].At(sinks.Error)) == 0 {
+		if len(sources[i].At(sinks.LevelError)) == 0 {
 			s.checkHistory(ctx, address, held, &sources[i])
 		}
 		add("source "+address.String(), sources[i])
@@ -80,7 +80,7 @@ func checkSink(ctx context.Context, sink *sink, tables []*change.Table) (found s
 	if checker, ok := sink.Sender.(sinks.Checker); ok {
 		found = checker.Check(ctx, tables)
 	}
-	held = checkedSink{name: sink.Name(), known: len(found.At(sinks.Error)) == 0}
+	held = checkedSink{name: sink.Name(), known: len(found.At(sinks.LevelError)) == 0}
 	if inspector, ok := sink.Sender.(sinks.Inspector); ok && held.known {
 		progress, err := inspector.Inspect(ctx)
 		if held.checkpoint, held.known = cmp.Or(progress.Fallback, progress.Checkpoint), err == nil; err != nil {
@@ -112,7 +112,7 @@ func (s *stream) checkHistory(ctx context.Context, address source.Address, held 
 		if err := src.CheckResume(ctx, *sink.checkpoint); err != nil {
 			found.Fail("checkpoint", about+": "+err.Error())
 		} else {
-			*found = append(*found, sinks.Finding{Level: sinks.Passed, Check: "checkpoint", Message: about + ", and the binlog goes on from there"})
+			*found = append(*found, sinks.Finding{Level: sinks.LevelPassed, Check: "checkpoint", Message: about + ", and the binlog goes on from there"})
 		}
 	}
 	if slices.ContainsFunc(held, func(sink checkedSink) bool { return !sink.known || sink.checkpoint != nil }) {

@@ -27,11 +27,11 @@ type Level string
 
 // The levels of findings.
 const (
-	Passed Level = "passed"
-	// Warning is a risk that a stream can run with.
-	Warning Level = "warning"
-	// Error would stop the stream, or make it miss changes.
-	Error Level = "error"
+	LevelPassed Level = "passed"
+	// LevelWarning is a risk that a stream can run with.
+	LevelWarning Level = "warning"
+	// LevelError would stop the stream, or make it miss changes.
+	LevelError Level = "error"
 )
 
 // Finding is the outcome of one check.
@@ -52,18 +52,18 @@ type Findings []Finding
 // Pass records that a check went well, unless it has found a problem.
 func (f *Findings) Pass(check, message string) {
 	if !slices.ContainsFunc(*f, func(other Finding) bool { return other.Check == check }) {
-		*f = append(*f, Finding{Level: Passed, Check: check, Message: message})
+		*f = append(*f, Finding{Level: LevelPassed, Check: check, Message: message})
 	}
 }
 
-// Warn adds a Warning.
+// Warn adds a warning.
 func (f *Findings) Warn(check, message string, fix ...string) {
-	*f = append(*f, Finding{Level: Warning, Check: check, Message: message, Fix: fix})
+	*f = append(*f, Finding{Level: LevelWarning, Check: check, Message: message, Fix: fix})
 }
 
-// Fail adds an Error.
+// Fail adds an error.
 func (f *Findings) Fail(check, message string, fix ...string) {
-	*f = append(*f, Finding{Level: Error, Check: check, Message: message, Fix: fix})
+	*f = append(*f, Finding{Level: LevelError, Check: check, Message: message, Fix: fix})
 }
 
 // At returns the findings of one level.

@@ -57,7 +57,7 @@ It changes nothing, and is safe to run while the stream runs.`,
 			} else {
 				_, err = io.WriteString(cmd.OutOrStdout(), findingsText(found))
 			}
-			if len(found.At(sinks.Error)) > 0 {
+			if len(found.At(sinks.LevelError)) > 0 {
 				return errors.Join(err, errors.New("the check failed"))
 			}
 			return err
@@ -91,21 +91,21 @@ func printFindingsJSON(w io.Writer, stream string, found sinks.Findings) error {
 		Errors   sinks.Findings `json:"errors"`
 		Warnings sinks.Findings `json:"warnings"`
 		Passed   sinks.Findings `json:"passed"`
-	}{stream, len(found.At(sinks.Error)) == 0, found.At(sinks.Error), found.At(sinks.Warning), found.At(sinks.Passed)})
+	}{stream, len(found.At(sinks.LevelError)) == 0, found.At(sinks.LevelError), found.At(sinks.LevelWarning), found.At(sinks.LevelPassed)})
 }
 
 // findingsText puts what matters most last, where a terminal leaves it in view.
 func findingsText(found sinks.Findings) string {
 	var b strings.Builder
 	subject := ""
-	for _, finding := range found.At(sinks.Passed) {
+	for _, finding := range found.At(sinks.LevelPassed) {
 		if finding.Subject != subject {
 			subject = finding.Subject
 			fmt.Fprintf(&b, "%s\n", report.Printable(subject))
 		}
 		fmt.Fprintf(&b, "  ok  %-13s %s\n", finding.Check, report.Printable(finding.Message))
 	}
-	warnings, errs := found.At(sinks.Warning), found.At(sinks.Error)
+	warnings, errs := found.At(sinks.LevelWarning), found.At(sinks.LevelError)
 	for _, finding := range append(warnings, errs...) {
 		fmt.Fprintf(&b, "\n%s  %s: %s\n", strings.ToUpper(string(finding.Level)), report.Printable(finding.Subject), finding.Check)
 		writeWrapped(&b, report.Printable(strings.ReplaceAll(finding.Message, "\n", " ")))

@@ -44,12 +44,12 @@ func TestSecuredKafka(t *testing.T) {
 
 	t.Run("printed ACLs are exactly enough, and check changes nothing", func(t *testing.T) {
 		s, _ := newStream(t, plain)
-		expect(t, check(t, s, 1), sinks.Error, "acls", "--allow-principal User:plain")
+		expect(t, check(t, s, 1), sinks.LevelError, "acls", "--allow-principal User:plain")
 		list := acls(t, printed(t, s, "acls"))
 		setACLs(t, admin, true, list...)
 		for _, acl := range list {
 			setACLs(t, admin, false, acl)
-			expect(t, check(t, s, 1), sinks.Error, "acls", "kafka-acls.sh")
+			expect(t, check(t, s, 1), sinks.LevelError, "acls", "kafka-acls.sh")
 			setACLs(t, admin, true, acl)
 		}
 		check(t, s, 0)
@@ -95,7 +95,7 @@ func TestSecuredKafka(t *testing.T) {
 			s, sink := newStream(t, sasl)
 			sink["create_topics"] = false
 			setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
-			expect(t, check(t, s, 1), sinks.Error, "topics", "create_topics is off")
+			expect(t, check(t, s, 1), sinks.LevelError, "topics", "create_topics is off")
 			createTopics(t, admin, printed(t, s, "topics"))
 			check(t, s, 0)
 			expectRows(t, s, 1)
@@ -116,16 +116,16 @@ func TestSecuredKafka(t *testing.T) {
 		sink["routes"] = []keys{{"tables": "other.*", "topic": "elsewhere"}, {"tables": database + ".t", "key": "absent"}}
 		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
 		found := check(t, s, 1)
-		expect(t, found, sinks.Warning, "patterns", "routes[0].tables")
-		expect(t, found, sinks.Error, "routes", "absent")
-		expect(t, found, sinks.Error, "topics", "replication factor")
+		expect(t, found, sinks.LevelWarning, "patterns", "routes[0].tables")
+		expect(t, found, sinks.LevelError, "routes", "absent")
+		expect(t, found, sinks.LevelError, "topics", "replication factor")
 	})
 
 	t.Run("a state topic that is not compacted", func(t *testing.T) {
 		s, _ := newStream(t, plain)
 		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
 		createTopics(t, admin, []string{"kafka-topics.sh --partitions 1 --topic _millrace." + s.Name + ".kafka"})
-		expect(t, check(t, s, 1), sinks.Error, "topics", "cleanup.policy=compact")
+		expect(t, check(t, s, 1), sinks.LevelError, "topics", "cleanup.policy=compact")
 		if log := run(t, s, 1, "run").Stderr; !strings.Contains(log, "would delete checkpoints") {
 			t.Error(log)
 		}
@@ -143,7 +143,7 @@ func TestSecuredKafka(t *testing.T) {
 			for key, value := range spoil {
 				sink[key] = value
 			}
-			expect(t, check(t, s, 1), sinks.Error, "brokers", advice)
+			expect(t, check(t, s, 1), sinks.LevelError, "brokers", advice)
 		})
 	}
 }

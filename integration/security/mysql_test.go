@@ -44,7 +44,7 @@ func TestSecuredMySQL(t *testing.T) {
 
 			found := check(t, s, 1)
 			for _, privilege := range []string{"SELECT ON `shop`.*", "REPLICATION SLAVE", "REPLICATION CLIENT"} {
-				expect(t, found, sinks.Error, "grants", "GRANT "+privilege)
+				expect(t, found, sinks.LevelError, "grants", "GRANT "+privilege)
 			}
 			root.Exec(strings.Join(printed(t, s, "grants"), ""))
 			check(t, s, 0)
@@ -59,9 +59,9 @@ func TestSecuredMySQL(t *testing.T) {
 				root.Exec("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")
 			}
 			s.Source["semi_sync"] = true
-			expect(t, check(t, s, 1), sinks.Error, "semi-sync", variable+"_enabled")
+			expect(t, check(t, s, 1), sinks.LevelError, "semi-sync", variable+"_enabled")
 			root.Exec("SET GLOBAL " + variable + "_enabled = ON, GLOBAL " + variable + "_timeout = 120000")
-			expect(t, check(t, s, 0), sinks.Warning, "semi-sync", "2 minutes")
+			expect(t, check(t, s, 0), sinks.LevelWarning, "semi-sync", "2 minutes")
 			process := s.Start()
 			process.AwaitLog(t, "streaming")
 			write(t, password, "new-"+secret)
@@ -124,21 +124,21 @@ func TestCheckOfASource(t *testing.T) {
 			if fileNow, offsetNow := root.BinlogEnd(); fileNow != file || offsetNow != offset || stateErr == nil || dumpErr == nil {
 				t.Error("check has written to the server or the disk")
 			}
-			expect(t, found, sinks.Error, "server id", "the server's own")
-			expect(t, found, sinks.Error, "binlog filters", "quiet.t")
-			expect(t, found, sinks.Warning, "patterns", "shpo.*")
+			expect(t, found, sinks.LevelError, "server id", "the server's own")
+			expect(t, found, sinks.LevelError, "binlog filters", "quiet.t")
+			expect(t, found, sinks.LevelWarning, "patterns", "shpo.*")
 			if version != harness.MySQL96 {
-				expect(t, found, sinks.Warning, "foreign keys", "make to shop.child")
+				expect(t, found, sinks.LevelWarning, "foreign keys", "make to shop.child")
 			}
 			for _, fix := range [][]string{
-				expect(t, found, sinks.Error, "binlog", "MIXED"), expect(t, found, sinks.Warning, "row images", "MINIMAL"),
-				expect(t, found, sinks.Warning, "retention", "24 hours"), expect(t, found, sinks.Warning, "keys", "shop.log"),
+				expect(t, found, sinks.LevelError, "binlog", "MIXED"), expect(t, found, sinks.LevelWarning, "row images", "MINIMAL"),
+				expect(t, found, sinks.LevelWarning, "retention", "24 hours"), expect(t, found, sinks.LevelWarning, "keys", "shop.log"),
 			} {
 				root.Exec(fix[0])
 			}
 			delete(s.Source, "server_id")
 			s.Source["tables"], s.Source["exclude_columns"] = "shop.*", "shop.parent.pasword"
-			expect(t, check(t, s, 1), sinks.Error, "column rules", "pasword")
+			expect(t, check(t, s, 1), sinks.LevelError, "column rules", "pasword")
 			delete(s.Source, "exclude_columns")
 			for _, f := range check(t, s, 0) {
 				if !strings.Contains("durability, foreign keys, binlog filters, disk", f.Check) {
@@ -154,7 +154,7 @@ func TestCheckOfASource(t *testing.T) {
 				root.Exec("PURGE BINARY LOGS TO ?", file)
 				return len(root.Rows("SHOW BINARY LOGS")) == 1
 			})
-			expect(t, check(t, s, 1), sinks.Error, "checkpoint", "position set snapshot")
+			expect(t, check(t, s, 1), sinks.LevelError, "checkpoint", "position set snapshot")
 		})
 	}
 }
@@ -172,10 +172,10 @@ func TestCheckOfAReplicaOnRDS(t *testing.T) {
 	s := harness.NewStream(t, server.MySQL)
 	s.Source["url"] = "mysql://cdc:" + secret + "@" + server.Addr
 	found := check(t, s, 1)
-	expect(t, found, sinks.Error, "retention", "CALL mysql.rds_set_configuration")
-	expect(t, found, sinks.Error, "replica", "log_replica_updates = ON")
+	expect(t, found, sinks.LevelError, "retention", "CALL mysql.rds_set_configuration")
+	expect(t, found, sinks.LevelError, "replica", "log_replica_updates = ON")
 	root.Exec("UPDATE rds_configuration SET value = '5'")
-	expect(t, check(t, s, 1), sinks.Warning, "retention", "5 hours")
+	expect(t, check(t, s, 1), sinks.LevelWarning, "retention", "5 hours")
 
 	s.Source["tls"] = keys{"mode": "no-verify"}
 	if log := run(t, s, 1, "run").Stderr; !strings.Contains(log, "the server has no TLS") {

@@ -37,7 +37,7 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 		if err := c.checkTransactions(); err != nil {
 			return err
 		}
-		if err := c.checkTopics(append([]string{l.stateTopic}, l.topicsOf(names)...)); err != nil || len(found.At(sinks.Error)) > 0 {
+		if err := c.checkTopics(append([]string{l.stateTopic}, l.topicsOf(names)...)); err != nil || len(found.At(sinks.LevelError)) > 0 {
 			return err
 		}
 		return c.checkDelivered()
