@@ -27,7 +27,8 @@ type Partitioning struct {
 	PartitionColumns []string `yaml:"partition_columns"`
 	// PartitionFallback lets a table lack PartitionColumns, and serves one that has
 	// none of them. Under Maxwell's partitioners it also serves a row in which all are
-	// NULL or empty, as producer_partition_by_fallback does.
+	// NULL or empty, as producer_partition_by_fallback does. With it, letter case
+	// matters wherever it does to Canal and Maxwell.
 	PartitionFallback string `yaml:"partition_fallback" enum:"key,table,database"`
 	// Partition is the one that "fixed" means.
 	Partition int `yaml:"partition"`

@@ -90,6 +90,7 @@ func (r layoutReader) router(c *Config, naming routing.Naming) routing.Router {
 	}
 	router.Zone, _ = canal.LoadZone(c.Canal.TimeZone) // Encoding.Validate reports the fault.
 	router.ShortDecimals = c.Canal.ShortDecimals
+	router.ExactCase = router.Partitioner != routing.Java && setting.Fold(c.Format) != "canal-protobuf"
 	if router.Default.Partitioning == nil {
 		router.Default.Partitioning = &routing.Partitioning{By: routing.ByKey}
 		if router.Partitioner.IsMaxwell() {

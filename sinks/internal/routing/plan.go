@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
@@ -41,6 +42,11 @@ func (r *Router) Plan(table *change.Table) (*Plan, error) {
 		columns, err = findColumns(table, s.Partitioning.Columns, "partition_columns")
 		if err != nil && s.Partitioning.Fallback == 0 {
 			return nil, fmt.Errorf("%w, or set partition_fallback", err)
+		}
+		if r.ExactCase && s.Partitioning.Fallback != 0 {
+			columns = slices.DeleteFunc(columns, func(column int) bool {
+				return !slices.ContainsFunc(s.Partitioning.Columns, func(name string) bool { return strings.TrimSpace(name) == table.Columns[column].Name })
+			})
 		}
 		if len(columns) == 0 {
 			by = s.Partitioning.Fallback

@@ -21,6 +21,8 @@ type Router struct {
 	Zone        *time.Location // in which Canal's partitioners read a TIMESTAMP
 	// ShortDecimals is how they read a DECIMAL.
 	ShortDecimals bool
+	// ExactCase is how they tell, under a Fallback, whether a table has a partitioning column.
+	ExactCase bool
 	// KeyDatabase and KeyTable say that keys hold those names.
 	KeyDatabase, KeyTable bool
 }
