@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -124,6 +125,11 @@ func (s *stream) checkHistory(ctx context.Context, address source.Address, held 
 	}
 	if err != nil {
 		found.Fail("start", "source.start: "+err.Error())
+	}
+	if path := s.config.Source.SchemaFile; path != "" {
+		if _, err := os.Stat(path); err != nil {
+			found.Fail("start", "source.schema_file: "+err.Error(), "name a file of CREATE statements, or remove the key")
+		}
 	}
 	found.Pass("start", "there is no checkpoint yet, and the stream can begin at "+cmp.Or(s.config.Source.Start, "latest"))
 }

@@ -139,6 +139,7 @@ func TestValidate(t *testing.T) {
 		"source.heartbeat": func(c *Config) { c.Source.Heartbeat = 0 },
 		"state_dir":        func(c *Config) { c.StateDir = "" },
 		"pipeline.workers": func(c *Config) { c.Pipeline.Workers = -1 },
+		"pipeline.buffer":  func(c *Config) { c.Pipeline.Buffer = 1024 * sinks.GiB },
 		"sinks[0]":         func(c *Config) { c.Sinks = []sinks.Config{nil} },
 		"sinks[0].brokers": func(c *Config) { c.Sinks = []sinks.Config{kafka.NewConfig()} },
 	} {
@@ -147,6 +148,21 @@ func TestValidate(t *testing.T) {
 		spoil(&config)
 		if fault, ok := errors.AsType[*ConfigError](config.Validate()); !ok || fault.Key != key {
 			t.Errorf("got %v, want a fault of %s", config.Validate(), key)
+		}
+	}
+}
+
+func TestSinksOfOneStreamShareNothing(t *testing.T) {
+	for key, list := range map[string]string{
+		"sinks[1].dir":              "{type: file, dir: d}, {type: file, name: b, dir: ./d/}",
+		"sinks[1].fallback.dir":     "{type: file, dir: d}, {type: kafka, brokers: k, fallback: {dir: d/shop}}",
+		"sinks[1].state_topic":      "{type: kafka, brokers: k, state_topic: s}, {type: kafka, name: b, brokers: k, state_topic: s}",
+		"sinks[1].transactional_id": "{type: kafka, brokers: k, transactional_id: s}, {type: kafka, name: b, brokers: k, transactional_id: s}",
+		"":                          "{type: kafka, brokers: k, state_topic: s}, {type: kafka, name: b, brokers: other, state_topic: s}",
+	} {
+		_, err := loadConfigText(t, "source: {url: 'mysql://u@db'}\nsinks: ["+list+"]")
+		if fault, ok := errors.AsType[*ConfigError](err); ok != (key != "") || ok && (fault.Key != key || fault.Line != 2) {
+			t.Errorf("%s: got %v, want a fault of %q", list, err, key)
 		}
 	}
 }

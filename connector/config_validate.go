@@ -19,6 +19,7 @@ const (
 	maxSinks     = 64
 	maxWorkers   = 1024
 	minBuffer    = 64 * sinks.KiB
+	maxBuffer    = 64 * sinks.GiB
 	minHeartbeat = 10 * time.Millisecond
 	maxHeartbeat = time.Hour
 )
@@ -46,8 +47,8 @@ func (c Config) faults() faultList {
 	if c.Pipeline.Workers < 0 || c.Pipeline.Workers > maxWorkers {
 		faults.addf("pipeline.workers", "must be from 1 to %d, or 0 for one for each core", maxWorkers)
 	}
-	if c.Pipeline.Buffer < minBuffer {
-		faults.addf("pipeline.buffer", "must be at least %s; a number with no unit counts bytes", minBuffer)
+	if c.Pipeline.Buffer < minBuffer || c.Pipeline.Buffer > maxBuffer {
+		faults.addf("pipeline.buffer", "must be at least %s and at most %s; a number with no unit counts bytes", minBuffer, maxBuffer)
 	}
 	if c.Snapshot.Readers < 1 || c.Snapshot.Readers > maxReaders {
 		faults.addf("snapshot.readers", "must be from 1 to %d", maxReaders)
@@ -57,6 +58,8 @@ func (c Config) faults() faultList {
 	}
 	if len(c.Sinks) > maxSinks {
 		faults.addf("sinks", "a stream has at most %d", maxSinks)
+	} else {
+		c.validateSharing(&faults)
 	}
 	validateSinks(c.Sinks, &faults)
 	return faults
@@ -110,7 +113,7 @@ func validatePatterns(key string, patterns []string, faults *faultList) {
 }
 
 func validateSinks(configs []sinks.Config, faults *faultList) {
-	named := map[string]string{} // in lower case, as some file systems compare
+	keyOf := map[string]string{} // in lower case, as some file systems compare
 	for i, sink := range configs {
 		key := item("sinks", i)
 		if sink == nil {
@@ -120,10 +123,10 @@ func validateSinks(configs []sinks.Config, faults *faultList) {
 		name := sink.Common().Name
 		if !safeName.MatchString(name) {
 			faults.add(key+".name", errBadName)
-		} else if first, taken := named[strings.ToLower(name)]; taken {
+		} else if first, taken := keyOf[strings.ToLower(name)]; taken {
 			faults.addf(key+".name", "%s is named %q too: give each sink a name of its own", first, name)
 		} else {
-			named[strings.ToLower(name)] = key
+			keyOf[strings.ToLower(name)] = key
 		}
 		if sink.Common().MaxTryTimes < 0 {
 			faults.addf(key+".max_try_times", "must not be negative")

@@ -162,6 +162,7 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	if err != nil {
 		return nil, fmt.Errorf("source.start: %w", err)
 	}
+	f.warnOfIdlePatterns(ctx, src.Server)
 	if from.Seq = 1; start.Snapshot {
 		err = f.restartSnapshot(from, nil)
 	}

@@ -212,5 +212,6 @@ func together(errs ...error) error {
 	if all.Len() == 1 {
 		return all.Errors[0]
 	}
+	all.ErrorFormat = listFaults
 	return all.ErrorOrNil()
 }

@@ -56,40 +56,66 @@ func (r resource) clashes(other resource) bool {
 }
 
 // resources begins with the name and the state folder.
-func (c Config) resources(origin string) (all []resource) {
-	add := func(key, what, scope string) {
-		all = append(all, resource{origin: origin, key: key, what: what, id: scope + " " + what})
+func (c Config) resources(origin string) []resource {
+	all := []resource{
+		named("name", fmt.Sprintf("the name %q", strings.ToLower(c.Name)), ""), // as some file systems compare
+		folder("state_dir", filepath.Join(c.StateDir, c.Name, ".")),
 	}
-	addFolder := func(key, dir string) {
-		if dir != "" {
-			all = append(all, resource{origin: origin, key: key, what: "the folder " + dir, folder: realPath(dir) + string(filepath.Separator)})
-		}
-	}
-	add("name", fmt.Sprintf("the name %q", strings.ToLower(c.Name)), "") // as some file systems compare
-	addFolder("state_dir", filepath.Join(c.StateDir, c.Name, "."))
 	for _, url := range append([]string{c.Source.URL}, c.Source.URLs...) {
 		if address, err := source.ParseURL(url); err == nil && address.Dir == "" && c.Source.ServerID != 0 {
-			add("source.server_id", fmt.Sprintf("the id %d on %s", c.Source.ServerID, address.Host), "")
+			all = append(all, named("source.server_id", fmt.Sprintf("the id %d on %s", c.Source.ServerID, address.Host), ""))
 		}
 	}
+	all = append(all, c.sinkResources()...)
+	for i := range all {
+		all[i].origin = origin
+	}
+	return all
+}
+
+func (c Config) sinkResources() (all []resource) {
 	for i, sink := range c.sinksOrStdout() {
 		key := item("sinks", i)
 		switch sink := sink.(type) {
 		case *stdoutConfig:
-			all = append(all, resource{origin: origin, key: "sinks", what: "standard output as its sink", id: "stdout"})
+			all = append(all, named("sinks", "standard output as its sink", ""))
 		case *filedump.Config:
-			addFolder(key+".dir", sink.Dir)
+			all = append(all, folder(key+".dir", sink.Dir))
 		case *kafka.Config:
-			addFolder(key+".fallback.dir", sink.Fallback.Dir)
+			all = append(all, folder(key+".fallback.dir", sink.Fallback.Dir))
 			if sink.StateTopic != "" {
-				add(key+".state_topic", "the topic "+sink.StateTopic, brokerSet(sink))
+				all = append(all, named(key+".state_topic", "the topic "+sink.StateTopic, brokerSet(sink)))
 			}
 			if sink.TransactionalID != "" {
-				add(key+".transactional_id", "the transactional id "+sink.TransactionalID, brokerSet(sink))
+				all = append(all, named(key+".transactional_id", "the transactional id "+sink.TransactionalID, brokerSet(sink)))
 			}
 		}
 	}
 	return all
+}
+
+// validateSharing finds sinks of one stream that would fence each other, or take
+// each other's checkpoint for their own.
+func (c Config) validateSharing(faults *faultList) {
+	all := c.sinkResources()
+	for i, r := range all {
+		if at := slices.IndexFunc(all[:i], r.clashes); at >= 0 {
+			faults.addf(r.key, "shares %s with %s: give each sink its own", r.what, all[at].key)
+		}
+	}
+}
+
+// named is a resource that its description identifies within a scope.
+func named(key, what, scope string) resource {
+	return resource{key: key, what: what, id: scope + " " + what}
+}
+
+// folder clashes with nothing if dir is not set.
+func folder(key, dir string) resource {
+	if dir == "" {
+		return resource{}
+	}
+	return resource{key: key, what: "the folder " + dir, folder: realPath(dir) + string(filepath.Separator)}
 }
 
 // brokerSet is the same for the same brokers in any order.

@@ -21,7 +21,7 @@ func (s *stream) chooseTables(tables []change.TableName, patterns []string) ([]c
 	}
 	for _, text := range patterns {
 		pattern, err := change.ParsePatterns(text)
-		if err == nil && !slices.ContainsFunc(tables, func(name change.TableName) bool { return pattern.Match(name.String()) }) {
+		if err == nil && !matchesAny(pattern, tables) {
 			err = fmt.Errorf("%q matches no table that the stream captures", text)
 		}
 		if err != nil {
@@ -50,12 +50,7 @@ func (s *stream) capturedTables(ctx context.Context) (_ []change.TableName, errs
 // capturedOn lists a server's captured tables in order. Having none is an error,
 // because a user who lacks grants sees none.
 func (s *stream) capturedOn(ctx context.Context, dial func(context.Context) (*source.Conn, error)) ([]change.TableName, error) {
-	conn, err := dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	tables, err := conn.Tables()
+	tables, err := listTables(ctx, dial)
 	if err != nil {
 		return nil, err
 	}
@@ -64,4 +59,35 @@ func (s *stream) capturedOn(ctx context.Context, dial func(context.Context) (*so
 	}
 	slices.SortFunc(tables, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
 	return tables, err
+}
+
+// warnOfIdlePatterns keeps a slip of the pen from looking like a quiet database.
+// It is only advice, so a server that does not answer is left to the stream.
+func (s *stream) warnOfIdlePatterns(ctx context.Context, server *source.Server) {
+	if server == nil || len(s.config.Source.Tables) == 0 {
+		return
+	}
+	tables, err := listTables(ctx, server.Dial)
+	if err != nil {
+		return
+	}
+	for _, text := range s.config.Source.Tables {
+		if pattern, err := change.ParsePatterns(text); err == nil && !matchesAny(pattern, tables) {
+			s.log.Warn("a pattern in source.tables matches no table yet, or none that the user may see", "pattern", text)
+		}
+	}
+}
+
+func matchesAny(pattern change.Patterns, tables []change.TableName) bool {
+	return slices.ContainsFunc(tables, func(name change.TableName) bool { return pattern.Match(name.String()) })
+}
+
+// listTables returns all that the user can see.
+func listTables(ctx context.Context, dial func(context.Context) (*source.Conn, error)) ([]change.TableName, error) {
+	conn, err := dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.Tables()
 }

@@ -295,3 +295,10 @@ func TestJSONLogsSayWhatTextLogsDo(t *testing.T) {
 		t.Errorf("the log is\n%s", log)
 	}
 }
+
+func TestCheckFindsAMissingSchemaFile(t *testing.T) {
+	file := writeConfig(t, "source: {url: '"+recording+"', start: earliest, schema_file: absent.sql}")
+	if code, stdout, _ := millrace(t, "check", "-c", file); code != exitFailed || !strings.Contains(stdout, "source.schema_file") {
+		t.Errorf("exit %d and\n%s", code, stdout)
+	}
+}

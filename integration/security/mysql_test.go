@@ -200,3 +200,14 @@ func TestLogsHoldNoPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestFirstStartWarnsOfATypoInTables(t *testing.T) {
+	t.Parallel()
+	server := harness.SharedMySQL(t, harness.MySQL84)
+	database := server.NewDatabase(t)
+	server.Connect(t, database).Exec("CREATE TABLE t (id INT PRIMARY KEY)")
+	log := run(t, harness.NewStream(t, server, database+".t", database+".typo"), 0, "run", "--until", "caught-up").Stderr
+	if strings.Count(log, "matches no table") != 1 || !strings.Contains(log, "pattern="+database+".typo") {
+		t.Error(log)
+	}
+}
