@@ -338,3 +338,18 @@ func TestSnapshotRowsThatAnotherProcessOvertookAreNotSent(t *testing.T) {
 		<-r.failed
 	}
 }
+
+// An append that failed may have landed, and have been drained before its retry.
+func TestBatchThatKafkaHasIsNotDiverted(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().upTo(1).send().upTo(2)
+	records := p.buffer.Records
+	p.send()
+	r.freeze()
+	p.writer.drop()
+	must(t, p.Send(t.Context(), &change.Batch{Records: records, Checkpoint: p.writer.reached()}))
+	p.upTo(3).send()
+	r.thaw()
+	p.flush()
+	r.expectUpTo(3)
+}

@@ -3,10 +3,12 @@ package kafka
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -204,5 +206,18 @@ func TestEveryFormatNamesOmittedColumns(t *testing.T) {
 		if _, after, _ := strings.Cut(text, "omitted"); recordSize(&record) > 2048 || !strings.Contains(after, "note") {
 			t.Errorf("%s: got %.1000q", format, text)
 		}
+	}
+}
+
+func TestStateTopicSoonForgetsTheMarkersOfCommits(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	client, err := r.config.NewClient("s")
+	must(t, err)
+	defer client.Close()
+	described, err := kadm.NewClient(client).DescribeTopicConfigs(t.Context(), stateTopic)
+	must(t, err)
+	if !slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == "delete.retention.ms" && c.MaybeValue() == "600000" }) {
+		t.Error("the state topic keeps markers for the broker's default time")
 	}
 }

@@ -81,6 +81,22 @@ func AppendLatin1(dst, data []byte) []byte {
 	return append(dst, '"')
 }
 
+// AppendCompact appends a JSON document without the space between its tokens.
+func AppendCompact(dst, document []byte) []byte {
+	from, quoted := 0, false
+	for i := 0; i < len(document); i++ {
+		switch b := document[i]; {
+		case b == '\\':
+			i++
+		case b == '"':
+			quoted = !quoted
+		case b <= ' ' && !quoted:
+			dst, from = append(dst, document[from:i]...), i+1
+		}
+	}
+	return append(dst, document[from:]...)
+}
+
 // Label returns what precedes a member's value in an object: ,"name":
 //
 // Every member starts with a comma, so that any may be left out. CloseObject

@@ -61,7 +61,7 @@ func (f *Field) AppendValue(dst []byte, v *change.Value) []byte {
 	case change.Double:
 		return AppendFloat(dst, v.Float(), 64)
 	case change.Binary, change.VarBinary, change.Blob:
-		return appendBase64(dst, v.Data)
+		return AppendBase64(dst, v.Data)
 	case change.Geometry:
 		return appendGeometry(dst, v.Data)
 	case change.Vector:
@@ -70,7 +70,8 @@ func (f *Field) AppendValue(dst []byte, v *change.Value) []byte {
 	return AppendText(dst, v.Data)
 }
 
-func appendBase64(dst, data []byte) []byte {
+// AppendBase64 appends data as a JSON string.
+func AppendBase64(dst, data []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
 }
 
@@ -79,7 +80,7 @@ func appendGeometry(dst, stored []byte) []byte {
 	var srid [4]byte
 	wkb := stored[copy(srid[:], stored):]
 	dst = strconv.AppendUint(append(dst, `{"srid":`...), uint64(binary.LittleEndian.Uint32(srid[:])), 10)
-	return append(appendBase64(append(dst, `,"wkb":`...), wkb), '}')
+	return append(AppendBase64(append(dst, `,"wkb":`...), wkb), '}')
 }
 
 // AppendVector appends a stored VECTOR as a list in square brackets.

@@ -1,7 +1,6 @@
 package connect
 
 import (
-	"encoding/base64"
 	"math"
 	"strconv"
 
@@ -73,10 +72,10 @@ func (n *node) append(dst []byte, v *Value) []byte {
 	case Floats:
 		return format.AppendVector(dst, v.Data, format.AppendJavaFloat)
 	case Bytes:
-		return appendBase64(dst, v.Data)
+		return format.AppendBase64(dst, v.Data)
 	case Decimal:
 		var room Unscaled
-		return appendBase64(dst, room.Of(v.Data))
+		return format.AppendBase64(dst, room.Of(v.Data))
 	}
 	return format.AppendInteger(dst, v.Num, n.kind == Uint64)
 }
@@ -86,10 +85,6 @@ func separate(dst []byte, index int) []byte {
 		return dst
 	}
 	return append(dst, ',')
-}
-
-func appendBase64(dst, data []byte) []byte {
-	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
 }
 
 var typeWords = [...]string{

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
@@ -93,7 +94,7 @@ func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) 
 	case toSpanMicros:
 		to.Num = uint64(spanMicros(from.Data))
 	case toCompactJSON:
-		to.Data = w.keep(appendCompact(w.bytes, from.Data))
+		to.Data = w.keep(format.AppendCompact(w.bytes, from.Data))
 	case toBase64:
 		to.Data = w.keep(base64.StdEncoding.AppendEncode(w.bytes, from.Data))
 	case toBase64URL:
@@ -132,22 +133,6 @@ func withoutZerofill(number []byte) []byte {
 		number = number[1:]
 	}
 	return number
-}
-
-// appendCompact appends a JSON document without the spaces between its tokens.
-func appendCompact(dst, document []byte) []byte {
-	inString, done := false, 0
-	for i := 0; i < len(document); i++ {
-		switch c := document[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case c == ' ' && !inString:
-			dst, done = append(dst, document[done:i]...), i+1
-		}
-	}
-	return append(dst, document[done:]...)
 }
 
 func splitGeometry(stored []byte) (wkb, srid connect.Value) {

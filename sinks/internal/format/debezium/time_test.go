@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
 func FuzzDates(f *testing.F) {
@@ -44,7 +46,7 @@ func FuzzSpans(f *testing.F) {
 func FuzzCompact(f *testing.F) {
 	f.Add([]byte(`{"a b": [1, "c\\", " \" "], "d": {}}`))
 	f.Fuzz(func(t *testing.T, document []byte) {
-		got := appendCompact(nil, document)
+		got := format.AppendCompact(nil, document)
 		var want bytes.Buffer
 		// The server puts nothing but spaces between tokens.
 		if json.Compact(&want, document) == nil && !bytes.ContainsAny(document, "\t\r\n") && !bytes.Equal(got, want.Bytes()) {

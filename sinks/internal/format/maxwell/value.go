@@ -35,7 +35,7 @@ func (c *column) appendValue(dst []byte, v *change.Value) []byte {
 	case change.Set:
 		return c.appendSet(dst, v.Num)
 	case change.JSON:
-		return appendCompact(dst, v.Data)
+		return appendDocument(dst, v.Data)
 	case change.Geometry:
 		return appendGeometry(dst, v.Data)
 	case change.Vector:
@@ -87,21 +87,10 @@ func (c *column) appendSet(dst []byte, mask uint64) []byte {
 	return append(dst, ']')
 }
 
-// appendCompact appends a JSON document without the spaces that the server prints.
-func appendCompact(dst, document []byte) []byte {
+// appendDocument writes null for the empty value that a JSON column can hold.
+func appendDocument(dst, document []byte) []byte {
 	if len(document) == 0 {
 		return append(dst, "null"...)
 	}
-	from, quoted := 0, false
-	for i := 0; i < len(document); i++ {
-		switch b := document[i]; {
-		case b == '\\':
-			i++
-		case b == '"':
-			quoted = !quoted
-		case b <= ' ' && !quoted:
-			dst, from = append(dst, document[from:i]...), i+1
-		}
-	}
-	return append(dst, document[from:]...)
+	return format.AppendCompact(dst, document)
 }
