@@ -92,8 +92,12 @@ func loadCases(t *testing.T, version harness.Version) []sqlCase {
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no cases: %v", err)
 	}
+	odd, err := filepath.Glob("testdata/cases/odd/*.sql") // which peers are not compared on
+	if err != nil {
+		t.Fatal(err)
+	}
 	var cases []sqlCase
-	for _, path := range paths {
+	for _, path := range append(paths, odd...) {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)

@@ -1,11 +1,13 @@
 package integration_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -188,6 +190,57 @@ func TestSnapshotOfEveryKindOfKeyUnderWritesAndKills(t *testing.T) {
 	})
 }
 
+// Each chunk ends at a key that must find its way back into SQL, and that the
+// index must order as a comparison does.
+func TestSnapshotOfKeysThatAreHardToCompare(t *testing.T) {
+	const tail = "ELT(1 + n % 5, '', '\\t', '\\0', ' x', '!')"
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		kinds := map[string][2]string{
+			"char":       {"a CHAR(9) CHARSET utf8mb4 PRIMARY KEY", "CONCAT(n DIV 5, 'k', REPLACE(" + tail + ", '\\0', 'y'))"},
+			"char_bin":   {"a CHAR(9) CHARSET latin1 COLLATE latin1_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
+			"varchar":    {"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
+			"varbinary":  {"a VARBINARY(9) PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
+			"utf16":      {"a VARCHAR(9) CHARSET utf16 COLLATE utf16_bin PRIMARY KEY", "CONCAT(ELT(1 + n % 4, '😀', 'Ａ', 'a', 'я'), n)"},
+			"german":     {"a VARCHAR(9) CHARSET latin1 COLLATE latin1_german2_ci PRIMARY KEY", "CONCAT(ELT(1 + n % 4, 'ä', 'ae', 'ß', 'ss'), n)"},
+			"czech":      {"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_czech_ci PRIMARY KEY", "CONCAT(ELT(1 + n % 4, 'ch', 'c', 'h', 'č'), n)"},
+			"gbk":        {"a VARCHAR(9) CHARSET gbk PRIMARY KEY", "CONCAT(ELT(1 + n % 4, '中', '啊', '乗', 'a'), n)"},
+			"prefix":     {"a TEXT CHARSET utf8mb4, PRIMARY KEY (a(4))", "CONCAT(LPAD(n, 4, '0'), REPEAT('z', n % 3 * 700))"},
+			"descending": {"a INT, PRIMARY KEY (a DESC)", "n - 500"},
+			"zerofill":   {"a DECIMAL(8,2) ZEROFILL PRIMARY KEY", "n / 100"},
+			"double":     {"a DOUBLE PRIMARY KEY", "POW(-1.9, n - 500)"},
+			"rounded":    {"a FLOAT(9,3) PRIMARY KEY", "n / 1000"},
+			"bits":       {"a BIT(64) PRIMARY KEY", "n << 54 | 1"},
+			"year":       {"a YEAR, PRIMARY KEY (a, n)", "ELT(1 + n % 4, 0, 1901, 2000, 2155) + 0"},
+			"zero_date":  {"a DATE, PRIMARY KEY (a, n)", "ELT(1 + n % 4, '0000-00-00', '2020-00-00', '2020-02-31', '2020-03-01')"},
+			"zero_stamp": {"a TIMESTAMP(2) NOT NULL DEFAULT 0, PRIMARY KEY (a, n)", "IF(n % 2, '0000-00-00', '2020-10-25 01:30:00.25')"},
+			"bad_label":  {"a ENUM('', 'b'), PRIMARY KEY (a, n)", "ELT(1 + n % 3, '', 'b', 'none')"},
+		}
+		if server.Version == harness.MariaDB {
+			kinds["uuid"] = [2]string{"a UUID PRIMARY KEY", "INSERT(INSERT(MD5(n), 13, 1, ELT(1 + n % 3, '1', '4', '7')), 17, 1, '9')"}
+			kinds["inet"] = [2]string{"a INET6 PRIMARY KEY", "IF(n % 2, CONCAT('::ffff:10.0.', n DIV 250, '.', n % 250), CONCAT('fe80::', n))"}
+			kinds["no_pad"] = [2]string{"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_nopad_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"}
+		} else if server.Version != harness.MySQL57 {
+			kinds["no_pad"] = [2]string{"a CHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_0900_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"}
+		}
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		fillNumbers(sql)
+		for name, kind := range kinds {
+			sql.Exec(fmt.Sprintf("SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE k_%[1]s (n INT, v INT, %s); INSERT INTO k_%[1]s SELECT n, 0, %[3]s FROM numbers",
+				name, kind[0], kind[1]))
+		}
+		stream := copyingStream(t, server, database+".k_*")
+		stream.CatchUp()
+		values := stream.Dumped()
+		for name := range kinds {
+			t.Run(name, func(t *testing.T) {
+				ours := slices.DeleteFunc(slices.Clone(values), func(v []byte) bool { return !bytes.Contains(v, []byte(`"k_`+name+`"`)) })
+				equalsTable(t, sql, ours, "k_"+name, 1)
+			})
+		}
+	})
+}
+
 // Deleting every row makes the stream show them all, as the snapshot just did.
 func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
@@ -299,6 +352,46 @@ func TestSnapshotThroughDDL(t *testing.T) {
 	})
 }
 
+// The stream goes back to before the rename for one sink, while the other is
+// half way through the table under its new name.
+func TestSnapshotOfARenamedTableWithOneSinkBehind(t *testing.T) {
+	server := harness.SharedMySQL(t, harness.MySQL84)
+	database := server.NewDatabase(t)
+	sql := server.Connect(t, database)
+	fillNumbers(sql)
+	for _, table := range []string{"t_busy", "t_late"} {
+		sql.Exec(fmt.Sprintf("CREATE TABLE %[1]s (n INT PRIMARY KEY, v INT); INSERT INTO %[1]s SELECT n, 0 FROM numbers WHERE n < 300", table))
+	}
+	stream := copyingStream(t, server, database+".t_*")
+	stream.AddSink(harness.Keys{"type": "file", "name": "second", "dir": "second"})
+	both := stream.Config["sinks"].([]harness.Keys)
+	stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 100}
+	copyInto := func(table string) {
+		process := stream.Start()
+		process.AwaitLog(t, "streaming")
+		harness.Eventually(t, "the copy to reach "+table, func() bool {
+			versions, _ := foldCopy(t, stream.Dumped(), table)
+			return len(versions) > 0
+		})
+		process.Stop()
+	}
+	copyInto("t_busy")
+	// Enough binlog that the copier is at work before the stream meets the rename again.
+	sql.Exec("CREATE TABLE filler SELECT a.n FROM numbers a, numbers b WHERE b.n < 200; RENAME TABLE t_late TO t_ahead")
+	stream.Config["sinks"] = both[:1]
+	copyInto("t_ahead")
+
+	stream.Config["sinks"] = both
+	delete(stream.Config, "snapshot")
+	stream.CatchUp()
+	second := *stream
+	second.DumpDir = filepath.Join(stream.Dir, "second")
+	for _, values := range [][][]byte{stream.Dumped(), second.Dumped()} {
+		equalsTable(t, sql, values, "t_busy", 1)
+		equalsTable(t, sql, values, "t_ahead", 1)
+	}
+}
+
 func TestSnapshotOfRowsThatAreLoggedInPart(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
@@ -337,33 +430,38 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 				set = "SET GLOBAL rpl_semi_sync_master_"
 			}
 			admin.Exec(set + "enabled = OFF")
-			database := server.NewDatabase(t)
-			sql := server.Connect(t, database)
-			sql.Exec("CREATE TABLE t (n INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0), (2, 0)")
-			stream := harness.NewStream(t, server.MySQL, database+".t")
-			stream.ToFile()
-			stream.CatchUp()
-			process := stream.Start()
+			// The update leaves the index on "other" alone, so a read through that meets no lock.
+			for _, key := range []string{"PRIMARY KEY (n)", "UNIQUE (n)", "KEY (n)"} {
+				t.Run(key, func(t *testing.T) {
+					database := server.NewDatabase(t)
+					sql := server.Connect(t, database)
+					sql.Exec("CREATE TABLE t (n INT NOT NULL, v INT, other TINYINT, KEY (other), " + key + "); INSERT INTO t (n, v) VALUES (1, 0), (2, 0)")
+					stream := harness.NewStream(t, server.MySQL, database+".t")
+					stream.ToFile()
+					stream.CatchUp()
+					process := stream.Start()
 
-			admin.Exec(set + "timeout = 3600000; " + set + "enabled = ON")
-			committed, writer := make(chan error), server.Connect(t, database)
-			go func() { committed <- writer.Try("UPDATE t SET v = 1 WHERE n = 1") }()
-			harness.Eventually(t, "the update to be delivered", func() bool { return len(stream.Dumped()) > 0 })
-			if v := sql.Value("SELECT v FROM t WHERE n = 1"); v != "0" {
-				t.Fatalf("the update shows already: v is %s", v)
+					admin.Exec(set + "timeout = 3600000; " + set + "enabled = ON")
+					committed, writer := make(chan error), server.Connect(t, database)
+					go func() { committed <- writer.Try("UPDATE t SET v = 1 WHERE n = 1") }()
+					harness.Eventually(t, "the update to be delivered", func() bool { return len(stream.Dumped()) > 0 })
+					if v := sql.Value("SELECT v FROM t WHERE n = 1"); v != "0" {
+						t.Fatalf("the update shows already: v is %s", v)
+					}
+					mustRun(t, stream, "snapshot", database+".t")
+					harness.Eventually(t, "the request to be taken up", func() bool {
+						return !strings.Contains(mustRun(t, stream, "snapshot", "status", "--json"), `"waiting"`)
+					})
+					time.Sleep(500 * time.Millisecond) // time enough to do the wrong thing
+					admin.Exec(set + "enabled = OFF")
+					if err := <-committed; err != nil {
+						t.Fatal(err)
+					}
+					process.Stop()
+					stream.CatchUp()
+					equalsTable(t, sql, stream.Dumped(), "t", 1)
+				})
 			}
-			mustRun(t, stream, "snapshot", database+".t")
-			harness.Eventually(t, "the request to be taken up", func() bool {
-				return !strings.Contains(mustRun(t, stream, "snapshot", "status", "--json"), `"waiting"`)
-			})
-			time.Sleep(500 * time.Millisecond) // time enough to do the wrong thing
-			admin.Exec(set + "enabled = OFF")
-			if err := <-committed; err != nil {
-				t.Fatal(err)
-			}
-			process.Stop()
-			stream.CatchUp()
-			equalsTable(t, sql, stream.Dumped(), "t", 1)
 		})
 	}
 }

@@ -1,10 +1,8 @@
 package pipeline
 
 import (
-	"fmt"
 	"io"
 	"math/bits"
-	"slices"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -89,19 +87,3 @@ func (c *Catalog) Load(dump io.Reader) error { return c.tracker.LoadDump(dump) }
 
 // Definitions returns what has been recorded.
 func (c *Catalog) Definitions() *change.Definitions { return c.tracker.Definitions() }
-
-// forgetTouched takes a statement that ran after the start of the stream, and so
-// makes today's definitions of its tables useless for that start.
-func (c *Catalog) forgetTouched(statement *schema.Statement, at change.Position) int {
-	tables, databases := statement.Touches()
-	if statement.Err() != nil {
-		tables = slices.Collect(c.tracker.Names())
-	}
-	for _, name := range tables {
-		c.tracker.Forget(name, fmt.Sprintf("DDL has changed it since the stream's start, at %s", at))
-	}
-	for _, name := range databases {
-		c.tracker.ForgetDatabase(name)
-	}
-	return len(tables) + len(databases)
-}

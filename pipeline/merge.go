@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -36,7 +35,8 @@ type Copier interface {
 	// because its copy, which is yet to come, will include them.
 	Withheld(change.TableName) DestinationSet
 	// TableMoved reports DDL. A name is zero where there is no captured table.
-	TableMoved(from, to change.TableName)
+	// The destinations that are ahead have been told of it in an earlier run.
+	TableMoved(from, to change.TableName, ahead DestinationSet)
 }
 
 // DestinationSet has a bit for each of Config.Destinations.
@@ -66,10 +66,7 @@ type Chunk struct {
 var ErrStale = errors.New("the table has changed in a way that spoils the chunk")
 
 // A Merger is a Copier's way into the parser. It is safe for concurrent use.
-type Merger struct {
-	parser *parser
-	calls  chan call
-}
+type Merger struct{ parser *parser }
 
 // call is work for the parser, once the stream has reached a checkpoint if there is one.
 type call struct {
@@ -89,7 +86,7 @@ func (m *Merger) call(ctx context.Context, after *change.Checkpoint, do func() e
 		return do()
 	}
 	select {
-	case m.calls <- c:
+	case m.parser.calls <- c:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -138,7 +135,7 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 		forwarded := p.at
 		forwarded.GTIDs = p.at.GTIDs.Clone()
 		w = &Window{Selection: Selection{projection}, Forwarded: &forwarded, room: p.limits.run * 8}
-		p.windows = append(slices.DeleteFunc(p.windows, (*Window).isClosed), w)
+		p.windows = append(p.windows, w)
 		return nil
 	})
 	return w, err
@@ -178,14 +175,12 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 		kind: chunkStep, skip: ^destinations, binding: &binding{projection: w.projection},
 		end: len(chunk.Rows), changed: w.changed,
 	}, uint64(chunk.Count+chunk.Wanted))
-	if err := p.seal(nil); err != nil {
-		return fmt.Errorf("merge a chunk: %w", err)
-	}
-	return nil
+	return p.seal(nil)
 }
 
 // serve runs the calls whose time has come.
 func (p *parser) serve() {
+	p.windows = slices.DeleteFunc(p.windows, (*Window).isClosed)
 	p.waiting = slices.DeleteFunc(p.waiting, func(c call) bool {
 		due := c.after == nil || p.reached(c.after)
 		if due {

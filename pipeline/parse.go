@@ -169,8 +169,8 @@ func (p *parser) seal(partial *change.Partial) error {
 
 	r := p.run
 	r.checkpoint, r.whole, r.held = &checkpoint, partial == nil, p.held
-	for i := range p.Destinations {
-		if p.Copier != nil {
+	if p.Copier != nil {
+		for i := range p.Destinations {
 			r.progress = append(r.progress, p.Copier.Progress(i))
 		}
 	}
@@ -193,6 +193,16 @@ func (p *parser) forgetReached(checkpoint *change.Checkpoint) {
 	if !slices.ContainsFunc(p.held, func(held *change.Checkpoint) bool { return held != nil }) {
 		p.held = nil
 	}
+}
+
+// ahead returns the destinations that have passed the open transaction.
+func (p *parser) ahead() (set DestinationSet) {
+	for i, held := range p.held {
+		if held != nil && held.Passed(&p.walker.tx) {
+			set |= 1 << i
+		}
+	}
+	return set
 }
 
 // previous picks up transactions that MySQL took on without logging them.

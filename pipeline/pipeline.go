@@ -10,7 +10,6 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -110,8 +109,8 @@ const stopGrace = 10 * time.Second
 //
 // Whatever the reason, it first delivers the transactions that it had read
 // whole, unless a sink failed. So the checkpoint stands right before a
-// transaction that cannot be read, and after a *SourceError no Send is in doubt
-// and a new Run can follow.
+// transaction that cannot be read, and after an error of Source.Next no Send is
+// in doubt and a new Run can follow.
 func Run(ctx context.Context, config Config) error {
 	if config.Workers == 0 {
 		config.Workers = runtime.GOMAXPROCS(0)
@@ -153,13 +152,13 @@ func Run(ctx context.Context, config Config) error {
 		defer runs.close()
 		defer endIntake()
 		parseErr = parser.parse(ring)
-		if _, lost := errors.AsType[*SourceError](parseErr); parseErr != nil && !lost {
+		if parseErr != nil && !isSourceError(parseErr) {
 			stop()
 		}
 	})
 	if config.Copier != nil {
 		stages.Go(func() {
-			if err := config.Copier.Copy(intake, &Merger{parser, parser.calls}); intake.Err() == nil {
+			if err := config.Copier.Copy(intake, &Merger{parser}); intake.Err() == nil {
 				copyErr = err
 				stop()
 			}
@@ -177,21 +176,19 @@ func Run(ctx context.Context, config Config) error {
 	stages.Wait()
 	config.Source.Close()
 
-	if _, lost := errors.AsType[*SourceError](parseErr); lost && cmp.Or(storeErr, copyErr) != nil {
+	if isSourceError(parseErr) && cmp.Or(storeErr, copyErr) != nil {
 		parseErr = nil // it would invite another Run
 	}
-	errs := multierror.Append(storeErr, copyErr, parseErr)
-	if errs.Len() == 1 {
+	return together(multierror.Append(storeErr, copyErr, parseErr))
+}
+
+// together reports errors as one, and a lone error as itself.
+func together(errs *multierror.Error) error {
+	if errs != nil && errs.Len() == 1 {
 		return errs.Errors[0]
 	}
 	return errs.ErrorOrNil()
 }
-
-// SourceError is an error of Source.Next.
-type SourceError struct{ Err error }
-
-func (e *SourceError) Error() string { return e.Err.Error() }
-func (e *SourceError) Unwrap() error { return e.Err }
 
 // limits divides Config.Buffer. Each stage has a share of its own: with one
 // pool, the receiver would fill it and leave the decoders no room to work.

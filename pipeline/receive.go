@@ -84,6 +84,16 @@ func (b *block) reset() {
 	b.data, b.events = b.data[:0], b.events[:0]
 }
 
+// sourceError is an error of Source.Next, for which the binlog is not to blame.
+type sourceError struct{ error }
+
+func (e *sourceError) Unwrap() error { return e.error }
+
+func isSourceError(err error) bool {
+	_, is := errors.AsType[*sourceError](err)
+	return is
+}
+
 // eventReader checks what a Source yields.
 type eventReader struct {
 	source    Source
@@ -98,7 +108,7 @@ func (r *eventReader) read(b *block) {
 		b.err = io.EOF
 		return
 	case err != nil:
-		b.err = &SourceError{err}
+		b.err = &sourceError{err}
 		return
 	}
 	raw := data[len(b.data):]

@@ -124,9 +124,9 @@ func (s *scanner) end(how outcome, xid string) error {
 		s.carry(how, xid)
 	default:
 		s.start()
-		for i := range s.pending {
+		for _, statement := range s.pending {
 			if s.Catalog != nil {
-				s.result.Touched += s.Catalog.forgetTouched(&s.pending[i], tx.Position)
+				s.result.Touched += s.Catalog.tracker.ForgetTouched(statement, "DDL has changed it since the stream's start, at "+tx.Position.String())
 			}
 		}
 	}

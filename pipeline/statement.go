@@ -18,15 +18,15 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	}
 	switch s.Kind {
 	case schema.Savepoint:
-		p.buffer.mark(s.Name)
+		return p.buffer.mark(s.Name)
 	case schema.RollbackTo:
-		if !p.buffer.rollBackTo(s.Name) {
-			return fmt.Errorf("the transaction rolls back to a savepoint that it never logged; %s", skipAdvice)
-		}
+		return p.buffer.rollBackTo(s.Name)
 	case schema.DDL:
 		p.define(header, s, string(database))
 	case schema.DML:
-		if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
+		if truncate, ok := p.tables.tracker.AsTruncate(*s); ok {
+			p.define(header, &truncate, string(database))
+		} else if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
 			return fmt.Errorf("a change that may touch a captured table is logged as a statement, not as rows; "+
 				"set binlog_format=ROW and reconnect the session that wrote it (thread %d), then %s and mend the tables with `millrace verify --repair`",
 				p.walker.tx.Thread, skipAdvice)
@@ -54,7 +54,7 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 		p.spoil(from)
 		p.spoil(to)
 		if p.Copier != nil && from != to {
-			p.Copier.TableMoved(from, to)
+			p.Copier.TableMoved(from, to, p.ahead())
 		}
 		if c.Err != nil {
 			p.Log.Warn("the table's definition is unknown from here on", "table", name, "position", p.walker.tx.Position, "cause", c.Err)

@@ -101,11 +101,8 @@ func (s *store) send(ctx context.Context, count int) error {
 	for i := range s.Destinations {
 		sends.Go(func() error { return s.sendTo(ctx, i, runs) })
 	}
-	if errs := sends.Wait(); errs != nil {
-		if errs.Len() == 1 {
-			return errs.Errors[0]
-		}
-		return errs
+	if err := together(sends.Wait()); err != nil {
+		return err
 	}
 	for _, r := range slices.Backward(runs) {
 		if r.ack.File != "" { // an ack covers all before it

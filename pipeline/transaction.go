@@ -180,7 +180,7 @@ func (p *parser) addRows(e entry, r io.Reader, last bool) error {
 	start := len(p.run.raw)
 	p.run.raw = slices.Grow(p.run.raw, int(e.size))[:start+int(e.size)]
 	if _, err := io.ReadFull(r, p.run.raw[start:]); err != nil {
-		return fmt.Errorf("read a large transaction back from disk: %w", err)
+		return readBackError(err)
 	}
 	s := step{
 		kind: rowsStep, binding: e.binding, start: start, end: len(p.run.raw), origin: e.origin, lastRow: -1,

@@ -4,8 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
+	"math"
 	"os"
 	"slices"
 
@@ -31,7 +34,8 @@ type txBuffer struct {
 	cost       int // as in run
 	statements []bufferedStatement
 	rows       uint64
-	savepoints []savepoint
+	// savepoint is where the latest savepoint's entry ends, or 0.
+	savepoint int64
 
 	// The state of replay, kept here so that it allocates nothing.
 	tables register[change.TableName]
@@ -43,12 +47,6 @@ type txBuffer struct {
 type bufferedStatement struct {
 	*change.Statement
 	origin change.Origin
-}
-
-type savepoint struct {
-	name string
-	size int64
-	rows uint64
 }
 
 // entry describes one rows event. In the buffer, its rows follow it.
@@ -79,6 +77,10 @@ func (b *txBuffer) add(bound *binding, rows binlog.Rows, count int, origin chang
 	le.PutUint64(header[20:], origin.Offset)
 	b.rows += uint64(count)
 	b.cost += bound.cost(len(header)-entrySize, count)
+	return b.spillIfFull()
+}
+
+func (b *txBuffer) spillIfFull() error {
 	if len(b.memory) > b.limit {
 		return b.spill()
 	}
@@ -119,22 +121,42 @@ func trimmed(buffer []byte, limit int) []byte {
 	return buffer[:0]
 }
 
-func (b *txBuffer) mark(name string) {
-	b.savepoints = slices.DeleteFunc(b.savepoints, func(s savepoint) bool { return s.name == name })
-	b.savepoints = append(b.savepoints, savepoint{name, b.size(), b.rows})
+// A savepoint is an entry too: this tag where others have their binding, its name's
+// hash, the rows before it, and the savepoint before it. Servers do not log
+// RELEASE SAVEPOINT, so a transaction may well have one for every row.
+const savepointTag = math.MaxUint32
+
+var savepointSeed = maphash.MakeSeed()
+
+func (b *txBuffer) mark(name string) error {
+	le := binary.LittleEndian
+	b.memory = le.AppendUint64(le.AppendUint32(b.memory, savepointTag), maphash.String(savepointSeed, name))
+	b.memory = le.AppendUint64(le.AppendUint64(b.memory, b.rows), uint64(b.savepoint))
+	b.savepoint = b.size()
+	return b.spillIfFull()
 }
 
-// rollBackTo undoes what followed a savepoint, and reports whether there is one.
-func (b *txBuffer) rollBackTo(name string) bool {
-	i := slices.IndexFunc(b.savepoints, func(s savepoint) bool { return s.name == name })
-	if i < 0 {
-		return false
+// rollBackTo undoes what followed the latest savepoint of a name.
+func (b *txBuffer) rollBackTo(name string) error {
+	le, header, hash := binary.LittleEndian, b.header[:], maphash.String(savepointSeed, name)
+	for end := b.savepoint; end > 0; end = int64(le.Uint64(header[20:])) {
+		if start := end - entrySize; start >= b.spilled {
+			copy(header, b.memory[start-b.spilled:])
+		} else if _, err := b.file.ReadAt(header, start); err != nil {
+			return readBackError(err)
+		}
+		if le.Uint64(header[4:]) == hash {
+			b.savepoint, b.rows, b.spilled = end, le.Uint64(header[12:]), min(b.spilled, end)
+			b.memory = b.memory[:end-b.spilled]
+			return nil
+		}
 	}
-	target := b.savepoints[i]
-	b.savepoints, b.rows = b.savepoints[:i+1], target.rows
-	b.spilled = min(b.spilled, target.size)
-	b.memory = b.memory[:target.size-b.spilled]
-	return true
+	return fmt.Errorf("the transaction rolls back to a savepoint that it never logged; %s", skipAdvice)
+}
+
+// readBackError does not wrap, because an io.EOF would pass for the source's end.
+func readBackError(err error) error {
+	return errors.New("read a large transaction back from disk: " + err.Error())
 }
 
 // replay calls visit for each entry in order, which must read its rows from r.
@@ -148,7 +170,10 @@ func (b *txBuffer) replay(visit func(e entry, r io.Reader) error) error {
 	for left := b.size(); left > 0; {
 		header := b.header[:]
 		if _, err := io.ReadFull(r, header); err != nil {
-			return fmt.Errorf("read a large transaction back from disk: %w", err)
+			return readBackError(err)
+		}
+		if left -= entrySize; le.Uint32(header) == savepointTag {
+			continue
 		}
 		e := entry{binding: b.bindings.items[le.Uint32(header[0:])], rows: le.Uint32(header[4:]), size: le.Uint32(header[8:])}
 		e.origin = change.Origin{
@@ -160,7 +185,7 @@ func (b *txBuffer) replay(visit func(e entry, r io.Reader) error) error {
 			return err
 		}
 		*count += uint64(e.rows)
-		left -= entrySize + int64(e.size)
+		left -= int64(e.size)
 	}
 	return nil
 }
@@ -181,7 +206,7 @@ func (b *txBuffer) reset() {
 		_ = b.file.Close() // nothing in it is wanted any more
 	}
 	b.memory, b.file, b.spilled, b.rows, b.cost = trimmed(b.memory, 2*b.limit), nil, 0, 0, 0
-	b.statements, b.savepoints, b.counts = nil, b.savepoints[:0], b.counts[:0]
+	b.statements, b.savepoint, b.counts = nil, 0, b.counts[:0]
 	b.bindings.reset()
 	b.tables.reset()
 }

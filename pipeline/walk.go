@@ -83,7 +83,7 @@ func (w *walker) locate(offset uint64, err error) error {
 
 // explain locates the error that ended a source, if the binlog is at fault.
 func (w *walker) explain(err error) error {
-	if _, lost := errors.AsType[*SourceError](err); err == nil || lost || errors.Is(err, io.EOF) {
+	if err == nil || isSourceError(err) || errors.Is(err, io.EOF) {
 		return err
 	}
 	return w.locate(w.position.Offset, fmt.Errorf("damaged event: %w; check the file with mysqlbinlog --verify-binlog-checksum, "+
@@ -263,7 +263,7 @@ func (w *walker) statement(header binlog.Header, query binlog.Query) error {
 		query.ExplicitTimestampDefaults = new(false)
 	}
 	statement := schema.Parse(w.server, schema.Query{
-		SQL: query.SQL, Database: string(query.Database), SQLMode: query.SQLMode,
+		SQL: query.SQL, Database: string(query.Database), SQLMode: query.SQLMode, Failed: query.ErrorCode != 0,
 		ClientCollation: query.ClientCollation, ConnectionCollation: query.ConnectionCollation,
 		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
 	})

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -40,6 +42,8 @@ type Options struct {
 // next one stands; from there they share their chunks again.
 type Copier struct {
 	Options
+	// apart says that the destinations began with different states.
+	apart bool
 
 	// mu guards what the parser and the readers share. States change only in the
 	// parser's goroutine, so each change belongs to exactly one checkpoint.
@@ -67,7 +71,7 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.states = append(c.states, state)
+		c.states, c.apart = append(c.states, state), c.apart || !bytes.Equal(stored, progress[0])
 	}
 	c.backlog.Store(len(c.letters()) > 0)
 	return c, nil
@@ -76,7 +80,7 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 // Copy implements pipeline.Copier.
 func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	if c.Busy() {
-		if err := c.update(ctx, merger, nil, func() {}); err != nil {
+		if err := c.resume(ctx, merger); err != nil {
 			return err
 		}
 	}
@@ -84,6 +88,28 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	both.Go(func() error { return c.receive(ctx, merger) })
 	both.Go(func() error { return newWorker(ctx, c, merger).run() })
 	return both.Wait()
+}
+
+// resume puts the cursors on their tables. That of a destination which is ahead
+// may be on one that the stream has yet to see, and must not be moved past it.
+func (c *Copier) resume(ctx context.Context, merger *pipeline.Merger) (err error) {
+	var end *change.Checkpoint
+	if c.apart {
+		if end, err = c.serverEnd(ctx); err != nil {
+			return err
+		}
+	}
+	return c.update(ctx, merger, end, func() {})
+}
+
+// serverEnd reads the binlog's end on a connection of its own.
+func (c *Copier) serverEnd(ctx context.Context) (*change.Checkpoint, error) {
+	conn, err := c.Server.Dial(ctx)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	defer conn.Close()
+	return c.Server.BinlogEnd(conn)
 }
 
 // update changes the states with no rows to go with that, and waits until it is durable.
@@ -156,7 +182,7 @@ func (c *Copier) Withheld(table change.TableName) (set pipeline.DestinationSet) 
 // TableMoved implements pipeline.Copier. A table that is renamed before it has been
 // copied must not slip past the cursor, and one that takes the place of the table
 // under way has other rows.
-func (c *Copier) TableMoved(from, to change.TableName) {
+func (c *Copier) TableMoved(from, to change.TableName, ahead pipeline.DestinationSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if i, found := slices.BinarySearchFunc(c.tables, from, compareNames); found {
@@ -165,7 +191,10 @@ func (c *Copier) TableMoved(from, to change.TableName) {
 	if i, found := slices.BinarySearchFunc(c.tables, to, compareNames); !found && to.Name != "" {
 		c.tables = slices.Insert(c.tables, i, to)
 	}
-	for _, state := range c.states {
+	for destination, state := range c.states {
+		if ahead.Has(destination) {
+			continue
+		}
 		for i := range len(state.Jobs) {
 			job := &state.Jobs[i]
 			if job.Table.Name != "" && (job.Table == from || job.Table == to) {

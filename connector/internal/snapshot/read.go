@@ -61,11 +61,10 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 }
 
 func (w *worker) selectRows(conn *source.Conn, t *task, window *pipeline.Window, keys string) (*source.Rows, error) {
-	from := NewKeyset(w.table).From() + " WHERE " + keys
-	if err := w.awaitVisible(conn, window.Forwarded, from); err != nil {
+	if err := w.awaitVisible(conn, window.Forwarded, keys); err != nil {
 		return nil, err
 	}
-	return conn.Select("SELECT " + window.Columns() + from + And(t.Where))
+	return conn.Select("SELECT " + window.Columns() + NewKeyset(w.table).From() + " WHERE " + keys + And(t.Where))
 }
 
 // And returns a user's condition, which may end in a comment, as a further one.
@@ -78,9 +77,9 @@ func And(condition string) string {
 
 // awaitVisible returns once a SELECT will see all that the stream has forwarded.
 // An older row would overwrite the change that was sent for it, for good.
-func (w *worker) awaitVisible(conn *source.Conn, forwarded *change.Checkpoint, from string) error {
+func (w *worker) awaitVisible(conn *source.Conn, forwarded *change.Checkpoint, keys string) error {
 	if !w.Server.CanTellVisible(forwarded) {
-		return conn.Sweep(from)
+		return NewKeyset(w.table).Sweep(conn, keys)
 	}
 	for {
 		if visible, err := w.Server.Visible(conn, forwarded); visible || err != nil {

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -134,17 +133,12 @@ func (c *Copier) receive(ctx context.Context, merger *pipeline.Merger) error {
 	}
 }
 
-func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) error {
+func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (err error) {
 	// A request speaks of the server's tables, which the stream may have yet to see made.
 	var end *change.Checkpoint
 	request, _ := ParseRequest(l.body)
 	if !request.Cancel {
-		conn, err := c.Server.Dial(ctx)
-		if err != nil {
-			return cmp.Or(ctx.Err(), err)
-		}
-		end, err = c.Server.BinlogEnd(conn)
-		if conn.Close(); err != nil {
+		if end, err = c.serverEnd(ctx); err != nil {
 			return err
 		}
 	}

@@ -5,12 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
-
-// ParseVersion returns a server's kind and version, from its version variable.
-func ParseVersion(text string) pipeline.Server { return parseVersion(text) }
 
 // CheckDump asks for the start of the binlog, whatever the server's settings, and
 // returns the server's refusal, if any.
@@ -39,14 +35,7 @@ func (s *Source) CheckResume(ctx context.Context, from change.Checkpoint) error 
 	if err := s.CheckDelivered(ctx, &from); err != nil {
 		return err
 	}
-	if len(from.Prepared) > 0 { // as in Follow
-		oldest := from.Prepared[0]
-		from.Server, from.Position = oldest.Server, oldest.Position
-		if !from.GTIDs.IsZero() {
-			from.GTIDs = oldest.GTIDs
-		}
-	}
-	stream, err := s.readFrom(ctx, &from, false)
+	stream, err := s.readFrom(ctx, beforePrepared(from), false)
 	if err != nil {
 		return err
 	}

@@ -84,7 +84,7 @@ func (f *folder) inspect() error {
 		return err
 	}
 	version, _, _ := bytes.Cut(event[min(len(event), versionOffset):min(len(event), versionOffset+versionSize)], []byte{0})
-	f.info = parseVersion(string(version))
+	f.info = ParseVersion(string(version))
 	f.info.Identity, f.info.GTIDs = "files", true
 	return nil
 }

@@ -65,7 +65,7 @@ func (s *Server) inspect() error {
 	if err != nil {
 		return err
 	}
-	s.info = parseVersion(settings["version"])
+	s.info = ParseVersion(settings["version"])
 	s.info.GTIDs = s.info.MariaDB || settings["gtid_mode"] == "ON"
 	s.info.LowerCaseNames, _ = strconv.Atoi(settings["lower_case_table_names"])
 	if s.info.Identity, err = readIdentity(s.conn, s.info.MariaDB); err != nil {
@@ -96,7 +96,8 @@ func (s *Server) preflight(settings map[string]string) error {
 
 var versionPattern = regexp.MustCompile(`^(\d+)\.(\d+)\.(\d+)`)
 
-func parseVersion(text string) pipeline.Server {
+// ParseVersion returns a server's kind and version, from its version variable.
+func ParseVersion(text string) pipeline.Server {
 	server := pipeline.Server{MariaDB: strings.Contains(text, "MariaDB")}
 	if parts := versionPattern.FindStringSubmatch(text); parts != nil {
 		for _, part := range parts[1:] {

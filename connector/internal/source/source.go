@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -23,7 +22,6 @@ type Options struct {
 	// SchemaFile, if set, gives the definitions at the start.
 	SchemaFile string
 	Captures   func(change.TableName) bool
-	Log        *slog.Logger
 }
 
 // silentHeartbeats is how many heartbeats may fail to come before a link is dead.
@@ -77,15 +75,7 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 	if !server.GTIDs {
 		from.GTIDs = change.GTIDSet{}
 	}
-	start := from
-	if len(from.Prepared) > 0 { // their rows are read again
-		oldest := from.Prepared[0]
-		start.Server, start.Position = oldest.Server, oldest.Position
-		if !from.GTIDs.IsZero() {
-			start.GTIDs = oldest.GTIDs
-		}
-	}
-	stream, err := s.readFrom(ctx, &start, true)
+	stream, err := s.readFrom(ctx, beforePrepared(from), true)
 	if err != nil || !server.GTIDs || !from.GTIDs.IsZero() {
 		return stream, &from, err
 	}
@@ -94,6 +84,18 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 		stream.Close()
 	}
 	return stream, &from, err
+}
+
+// beforePrepared goes back to the oldest prepared XA transaction, whose rows are read again.
+func beforePrepared(from change.Checkpoint) *change.Checkpoint {
+	if len(from.Prepared) > 0 {
+		oldest := from.Prepared[0]
+		from.Server, from.Position = oldest.Server, oldest.Position
+		if !from.GTIDs.IsZero() {
+			from.GTIDs = oldest.GTIDs
+		}
+	}
+	return &from
 }
 
 // readFrom reads from no later than a checkpoint, if all that follows it is here.

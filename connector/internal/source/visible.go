@@ -9,9 +9,9 @@ import (
 
 // A commit reaches the binlog before it shows in InnoDB, and under semi-sync it
 // stays so until it is acknowledged. A row read meanwhile is older than the change
-// that was sent for it. This file has the ways to rule that out.
+// that was sent for it. This file has the ways to ask the server about that.
 
-// CanTellVisible is false for MySQL without GTIDs, where only Sweep helps.
+// CanTellVisible is false for MySQL without GTIDs, where only a locking read helps.
 func (s *Server) CanTellVisible(passed *change.Checkpoint) bool {
 	return s.info.MariaDB || !passed.GTIDs.IsZero()
 }
@@ -29,11 +29,4 @@ func (s *Server) Visible(conn *Conn, passed *change.Checkpoint) (bool, error) {
 	}
 	committed, err := change.ParsePosition(rows[0][1] + ":" + rows[1][1])
 	return committed.Compare(passed.Position) >= 0, err
-}
-
-// Sweep waits for the commits under way in the rows of a FROM and WHERE clause,
-// which still have their locks. It matches no row, so under READ COMMITTED it
-// keeps none locked.
-func (c *Conn) Sweep(from string) error {
-	return c.Exec("SELECT 1" + from + " AND RAND() < 0 LOCK IN SHARE MODE")
 }

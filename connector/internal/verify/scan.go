@@ -42,7 +42,7 @@ func (r *round) scan(t *table) error {
 			if err != nil {
 				return err
 			}
-			if err := r.scanChunk(conn, t, keyset.From()+" WHERE "+condition); err != nil || upTo == nil {
+			if err := r.scanChunk(conn, t, keyset, condition); err != nil || upTo == nil {
 				return err
 			}
 			if after = upTo; time.Since(told) > progressEvery {
@@ -58,13 +58,13 @@ func (r *round) scan(t *table) error {
 	})
 }
 
-func (r *round) scanChunk(conn *source.Conn, t *table, from string) error {
+func (r *round) scanChunk(conn *source.Conn, t *table, keyset snapshot.Keyset, condition string) error {
 	if r.sweeps {
-		if err := r.sweep(conn, from); err != nil {
+		if err := r.sweep(conn, keyset, condition); err != nil {
 			return err
 		}
 	}
-	rows, err := conn.Select("SELECT " + t.selection.Columns() + from)
+	rows, err := conn.Select("SELECT " + t.selection.Columns() + keyset.From() + " WHERE " + condition)
 	var batch []byte
 	for more := true; more && err == nil; {
 		for batch = batch[:0]; more && len(batch) < batchBytes; {

@@ -120,11 +120,11 @@ func (r *round) awaitVisible() error {
 	})
 }
 
-// sweep is Conn.Sweep with more patience than one lock wait.
-func (r *round) sweep(conn *source.Conn, from string) error {
+// sweep is Keyset.Sweep with more patience than one lock wait.
+func (r *round) sweep(conn *source.Conn, keyset snapshot.Keyset, condition string) error {
 	const lockWaitTimeout, deadlock = 1205, 1213
 	return r.until("a transaction keeps rows locked", func() (bool, error) {
-		err := conn.Sweep(from)
+		err := keyset.Sweep(conn, condition)
 		if source.HasCode(err, lockWaitTimeout, deadlock) {
 			return false, nil
 		}

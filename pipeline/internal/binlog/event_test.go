@@ -140,7 +140,7 @@ func TestFormat(t *testing.T) {
 	eachRecording(t, func(t *testing.T, r *recording) {
 		f, err := ParseFormat(r.OpenFormat)
 		must(t, err)
-		if f.MariaDB != (r.Server == harness.MariaDB) || f.Checksums == r.Rich || !f.InUse || f.FlagsTimestampDefaults() != f.MariaDB {
+		if f.MariaDB != (r.Server == harness.MariaDB) || f.Checksums == r.Rich || f.FlagsTimestampDefaults() != f.MariaDB {
 			t.Errorf("got %+v", f)
 		}
 		for _, raw := range splitEvents(r.File) {

@@ -13,9 +13,6 @@ type Format struct {
 	Version int
 	// Checksums says that every event ends in a CRC32, except inside a payload.
 	Checksums bool
-	// InUse says that the server has not closed the file. It is only ever set
-	// in a file on disk.
-	InUse bool
 }
 
 // ParseFormat reads a whole FORMAT_DESCRIPTION event and verifies its checksum.
@@ -41,7 +38,6 @@ func ParseFormat(event []byte) (Format, error) {
 		// Only MariaDB describes event types as high as its own, whatever it calls itself.
 		MariaDB: strings.Contains(strings.ToLower(string(server)), "maria") || len(c.rest) > int(MariaGTIDEvent),
 		Version: int(major)*10000 + int(minor)*100 + int(patch),
-		InUse:   h.Flags&flagInUse != 0,
 	}
 	if knowsChecksums := f.Version >= 50601 || f.MariaDB && f.Version >= 50300; knowsChecksums {
 		switch algorithm := event[len(event)-ChecksumSize-1]; algorithm {

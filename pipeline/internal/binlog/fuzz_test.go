@@ -105,7 +105,7 @@ type rowsSample struct {
 func sampleRows(t testing.TB) (samples []rowsSample) {
 	for _, r := range recordings(t, harness.MySQL96, harness.MariaDB) {
 		for _, e := range r.rowsEvents(t) {
-			if rows, err := ParseRows(e.Type, e.body, new([]byte)); r.Rich && err == nil && rows.PlainSize() <= 4*maxSeedSize {
+			if rows, err := ParseRows(e.Type, e.body, new([]byte)); r.Rich && err == nil && len(rows.AppendPlain(nil)) <= 4*maxSeedSize {
 				samples = append(samples, rowsSample{e.format.MariaDB, 0, e.mapBody, rows.AppendPlain(nil)})
 			}
 		}

@@ -13,9 +13,8 @@ type Query struct {
 	ErrorCode uint16
 	SQLMode   uint64
 
-	// Collations are 0 where they are not logged. UTF8MB4Collation is MySQL 8's
-	// default_collation_for_utf8mb4.
-	ClientCollation, ConnectionCollation, ServerCollation, UTF8MB4Collation uint16
+	// Collations are 0 where they are not logged.
+	ClientCollation, ConnectionCollation, ServerCollation uint16
 
 	// ExplicitTimestampDefaults is explicit_defaults_for_timestamp, or nil if
 	// the event does not say. MySQL says only where it matters; for MariaDB see
@@ -88,7 +87,6 @@ const (
 	statusInvoker           = 11
 	statusUpdatedDatabases  = 12
 	statusTimestampDefaults = 16
-	statusUTF8MB4Collation  = 18
 	statusMariaGTIDFlags    = 130
 	statusMariaCollations   = 131
 )
@@ -102,6 +100,7 @@ var skippedStatusSizes = [256]uint8{
 	10:  4, // the event's size on the source
 	13:  3, // microseconds
 	17:  8, // the XID of DDL
+	18:  2, // default_collation_for_utf8mb4
 	19:  1, // sql_require_primary_key
 	20:  1, // default_table_encryption
 	128: 3, // MariaDB's microseconds
@@ -122,8 +121,6 @@ func (q *Query) readStatus(c *cursor) {
 			q.SQLMode = c.uint(8)
 		case statusCollations:
 			q.ClientCollation, q.ConnectionCollation, q.ServerCollation = uint16(c.uint(2)), uint16(c.uint(2)), uint16(c.uint(2))
-		case statusUTF8MB4Collation:
-			q.UTF8MB4Collation = uint16(c.uint(2))
 		case statusTimestampDefaults:
 			q.ExplicitTimestampDefaults = &settingOff
 			if c.uint(1) != 0 {

@@ -102,11 +102,6 @@ const (
 	plainPartial
 )
 
-const plainHeaderSize = 4
-
-// PlainSize returns how many bytes AppendPlain appends.
-func (r Rows) PlainSize() int { return plainHeaderSize + len(r.columns) + len(r.images) }
-
 // AppendPlain appends r in an uncompressed form that ParsePlainRows reads.
 func (r Rows) AppendPlain(dst []byte) []byte {
 	var flags byte

@@ -10,9 +10,8 @@ import (
 
 // Effect is what a statement did. Under lower_case_table_names its names are in lower case.
 type Effect struct {
-	Kind      change.StatementKind
-	Target    change.TableName
-	Databases []string // created, altered or dropped
+	Kind   change.StatementKind
+	Target change.TableName
 	// Changes are in the statement's order: a swap through a third name has three.
 	Changes []Change
 	// Err is set if not even the names could be read, so that any table may have changed.
@@ -53,8 +52,7 @@ func (t *Tracker) Apply(s Statement) Effect {
 			a.dropTable(name)
 		}
 	case ddl.Truncate:
-		e := cmp.Or(t.get(names[0]), neverDefined)
-		a.record(names[0], e, names[0], e)
+		a.replaceRows(names[0])
 	default:
 		a.database(s, names[0])
 	}
@@ -81,6 +79,12 @@ func (a *application) record(oldName change.TableName, old *entry, newName chang
 	if table := cmp.Or(c.New, c.Old); table == nil || !table.Sequence {
 		a.Changes = append(a.Changes, c)
 	}
+}
+
+// replaceRows notes a table that keeps its definition and not its rows.
+func (a *application) replaceRows(name change.TableName) {
+	e := cmp.Or(a.get(name), neverDefined)
+	a.record(name, e, name, e)
 }
 
 func (a *application) createTable(s Statement, name change.TableName) {
@@ -148,6 +152,9 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	if d.Attached.Name != "" {
 		a.dropTable(a.server.fold(d.Attached))
 	}
+	if d.Exchanged.Name != "" {
+		a.replaceRows(a.server.fold(d.Exchanged))
+	}
 }
 
 // renameTable takes a name that it does not know for a view's.
@@ -170,14 +177,21 @@ func (a *application) dropTable(name change.TableName) {
 	}
 }
 
+func dropsDatabase(d *ddl.Statement) bool {
+	return d.Verb == ddl.DropDatabase || d.Verb == ddl.CreateDatabase && d.OrReplace
+}
+
 func (a *application) database(s Statement, name change.TableName) {
 	d := s.ddl
-	a.Databases = []string{name.Database}
-	if d.Verb == ddl.DropDatabase || d.OrReplace {
-		for table := range a.Names() {
-			if table.Database == name.Database {
-				a.dropTable(table)
-			}
+	switch {
+	case dropsDatabase(d):
+		for _, table := range a.tablesIn(name.Database) {
+			a.dropTable(table)
+		}
+	case d.Verb == ddl.CreateDatabase && !d.IfNotExists && a.get(name) != nil:
+		// The stream began in the past, so these tables are yet to be made.
+		for _, table := range a.tablesIn(name.Database) {
+			a.put(table, nil)
 		}
 	}
 	switch {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
@@ -11,12 +12,25 @@ import (
 var dmlStatements = []string{"INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "SELECT", "DO", "CALL", "WITH", "("}
 
 // harmlessCalls are keywords and built-in functions: before a bracket, none is a stored function.
-var harmlessCalls = []string{
-	"VALUES", "VALUE", "ROW", "IN", "AND", "OR", "NOT", "ON", "WHERE", "FROM", "JOIN", "USING", "EXISTS", "SELECT", "AS", "WHEN",
-	"THEN", "ELSE", "UNION", "ALL", "PARTITION", "NOW", "CURRENT_TIMESTAMP", "UTC_TIMESTAMP", "UNIX_TIMESTAMP", "FROM_UNIXTIME",
-	"SYSDATE", "CURDATE", "DATE", "DATE_ADD", "DATE_SUB", "CONCAT", "CONCAT_WS", "IF", "IFNULL", "COALESCE", "CAST", "CONVERT",
-	"NAME_CONST", "COUNT", "SUM", "MIN", "MAX", "AVG", "ROUND", "FLOOR", "LOWER", "UPPER", "LENGTH", "REPEAT", "REPLACE", "HEX",
-	"UNHEX", "CRC32", "BIT_XOR", "LPAD", "CONV", "ISNULL", "RAND", "UUID", "LAST_INSERT_ID",
+var harmlessCalls = strings.Fields(`
+	ALL AND AS BETWEEN BINARY BY CASE CHAR DECIMAL DISTINCT DIV ELSE EXISTS FROM HAVING IN INDEX INTERVAL JOIN KEY LIKE MOD NOT ON OR
+	PARTITION ROW SELECT THEN UNION USING VALUE VALUES WHEN WHERE XOR
+	CURDATE CURRENT_DATE CURRENT_TIMESTAMP CURTIME DATE DATEDIFF DATE_ADD DATE_FORMAT DATE_SUB FROM_UNIXTIME NOW SYSDATE TIMESTAMPDIFF
+	UNIX_TIMESTAMP UTC_TIMESTAMP
+	CAST COALESCE CONVERT GREATEST IF IFNULL ISNULL LAST_INSERT_ID LEAST NAME_CONST NULLIF UUID
+	ABS AVG BIT_XOR CEIL CONV COUNT FLOOR GROUP_CONCAT MAX MIN RAND ROUND SUM
+	CHAR_LENGTH CONCAT CONCAT_WS CRC32 HEX LEFT LENGTH LOWER LPAD MD5 REPEAT REPLACE RIGHT SHA1 SHA2 SUBSTR SUBSTRING TRIM UNHEX UPPER`)
+
+// AsTruncate recognises the DELETE that MySQL 5.7 logs, whatever its binlog_format,
+// for a MEMORY table that a restart has emptied. Later servers log a TRUNCATE.
+func (t *Tracker) AsTruncate(s Statement) (truncate Statement, ok bool) {
+	if s.deletesAll == "" {
+		return s, false
+	}
+	if table, _ := t.Table(s.Tables[0]); table == nil || !table.layout.inMemory() {
+		return s, false
+	}
+	return Statement{Kind: DDL, SQL: s.deletesAll, ddl: &ddl.Statement{Verb: ddl.Truncate, Kind: change.TruncateTable, Names: s.Tables}}, true
 }
 
 // writtenTables reads DML, and returns its target if it has just one.

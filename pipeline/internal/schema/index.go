@@ -214,8 +214,7 @@ func (e *editor) setKey(t *Table) {
 }
 
 func (e *editor) mayHash(index ddl.Index) bool {
-	return e.MariaDB && e.Version >= 100400 && index.Unique && index.Name != ddl.Primary &&
-		e.layout.Engine != "memory" && e.layout.Engine != "heap"
+	return e.MariaDB && e.Version >= 100400 && index.Unique && index.Name != ddl.Primary && !e.layout.inMemory()
 }
 
 // hashed reports whether MariaDB keeps a key unique through a hidden column.

@@ -20,6 +20,8 @@ type Query struct {
 	SQL      []byte // as logged, in the client's character set
 	Database string
 	SQLMode  uint64
+	// Failed says that it was logged with an error, for what it had done by then.
+	Failed bool
 	// A zero ClientCollation or ConnectionCollation means utf8mb4, and a zero
 	// ServerCollation that it is unknown.
 	ClientCollation, ConnectionCollation, ServerCollation uint16
@@ -65,6 +67,8 @@ type Statement struct {
 
 	ddl     *ddl.Statement
 	session session
+	// deletesAll is the text of a DELETE that has nothing but its table's full name.
+	deletesAll string
 }
 
 // session is what the meaning of DDL depends on besides its text.
@@ -115,8 +119,14 @@ func Parse(server Server, q Query) Statement {
 	if len(text) > maxStatementBytes {
 		s.distrust(fmt.Errorf("it is longer than %d MiB", maxStatementBytes>>20))
 	}
+	if s.Certain && text == "DELETE FROM "+keyOf(s.Tables[0]) {
+		s.deletesAll = text
+	}
 	if s.ddl == nil {
 		return s
+	}
+	if q.Failed && s.ddl.Verb == ddl.CreateTable && s.ddl.OrReplace { // it got as far as dropping the old table
+		s.ddl.Verb, s.ddl.Kind = ddl.DropTables, change.DropTable
 	}
 	s.SQL = lex.ToUTF8(dialect.Charset, text)
 	if s.session.printed = printed; !printed {
@@ -211,10 +221,10 @@ func parse(server Server, dialect lex.Dialect, database, text string) Statement 
 	return s
 }
 
-// Touches returns the tables whose definition, and the databases whose default
+// touches returns the tables whose definition, and the databases whose default
 // character set, s may change. A dropped database takes its tables with it.
 // DDL that touches nothing is TRUNCATE, or so strange that Err reports it.
-func (s Statement) Touches() (tables []change.TableName, databases []string) {
+func (s Statement) touches() (tables []change.TableName, databases []string) {
 	if s.ddl == nil || s.ddl.Verb == ddl.Truncate {
 		return nil, nil
 	}

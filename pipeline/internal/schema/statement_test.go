@@ -99,7 +99,7 @@ func TestTouches(t *testing.T) {
 		"ALTER DATABASE CHARSET latin1":         "[] [db]",
 		"DROP SCHEMA x":                         "[] [x]",
 	} {
-		if got := fmt.Sprint(statement(mysql84, sql).Touches()); got != want {
+		if got := fmt.Sprint(statement(mysql84, sql).touches()); got != want {
 			t.Errorf("%s: %s, want %s", sql, got, want)
 		}
 	}
@@ -123,7 +123,7 @@ func TestRestoredDumpIsInTheClientsCharset(t *testing.T) {
 	const latin1 = 8
 	for options, want := range map[string]string{"": "é", " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4": "Ã©"} {
 		s := Parse(mariaDB, Query{SQL: []byte("CREATE TABLE `é` (\n  `a` int\n)" + options), Database: "db", ClientCollation: latin1})
-		if tables, _ := s.Touches(); tables[0].Name != want {
+		if tables, _ := s.touches(); tables[0].Name != want {
 			t.Errorf("%q: table %s, want %s", options, tables[0].Name, want)
 		}
 	}

@@ -51,6 +51,8 @@ type layout struct {
 	Complete bool `json:"complete,omitempty"`
 }
 
+func (l *layout) inMemory() bool { return l.Engine == "memory" || l.Engine == "heap" }
+
 // Fit returns t as it is if its TABLE_MAP has n columns, or false if it cannot
 // have that many. Only the number of MariaDB's trailing hash columns can give:
 // whether a unique key needs one depends on the engine and its page size, which

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -126,6 +127,37 @@ func (t *Tracker) Names() iter.Seq[change.TableName] {
 	}
 }
 
+func (t *Tracker) tablesIn(database string) (tables []change.TableName) {
+	for name := range t.Names() {
+		if name.Database == database {
+			tables = append(tables, name)
+		}
+	}
+	return tables
+}
+
+// ForgetTouched is for definitions that were read after s ran and must serve
+// before it. It forgets those that s may have changed, and counts them.
+func (t *Tracker) ForgetTouched(s Statement, why string) int {
+	tables, databases := s.touches()
+	switch {
+	case s.ddl == nil:
+	case s.Err() != nil:
+		tables = slices.Collect(t.Names())
+	case s.ddl.IfNotExists && t.get(s.ddl.Names[0]) != nil:
+		return 0 // it did nothing, or made what was read
+	case dropsDatabase(s.ddl):
+		tables = t.tablesIn(databases[0])
+	}
+	for _, name := range tables {
+		t.Forget(name, why)
+	}
+	for _, name := range databases {
+		t.ForgetDatabase(name)
+	}
+	return len(tables) + len(databases)
+}
+
 // Definitions returns all that the Tracker holds: the same pointer until that changes.
 func (t *Tracker) Definitions() *change.Definitions {
 	if len(t.changed) == 0 {
@@ -135,6 +167,9 @@ func (t *Tracker) Definitions() *change.Definitions {
 	for name := range t.changed {
 		if key, text := keyOf(name), encode(t.entries[name]); text != t.stored.Get(key) {
 			texts[key] = text
+		}
+		if t.entries[name] == nil { // or every name that was ever dropped would stay
+			delete(t.entries, name)
 		}
 	}
 	t.stored, t.changed = t.stored.With(texts), map[change.TableName]struct{}{}

@@ -48,19 +48,20 @@ func wantUnknown(t *testing.T, tracker *Tracker, name, why string) {
 
 func TestEffects(t *testing.T) {
 	for sql, want := range map[string]string{
-		"CREATE TABLE c (x INT)":               "CREATE TABLE db.c [] >db.c",
-		"CREATE TABLE IF NOT EXISTS a (x INT)": "CREATE TABLE db.a []",
-		"CREATE OR REPLACE TABLE a (x INT)":    "CREATE TABLE db.a [] db.a>db.a",
-		"ALTER TABLE a RENAME x.c":             "RENAME TABLE x.c [] db.a>x.c",
-		"ALTER TABLE a ADD KEY (x)":            "CREATE INDEX db.a [] db.a>db.a",
-		"RENAME TABLE a TO c, b TO a":          "RENAME TABLE db.c [] db.a>db.c db.b>db.a",
-		"RENAME TABLE a_view TO another":       "RENAME TABLE db.another []",
-		"DROP TABLE IF EXISTS nothing, b, s":   "DROP TABLE db.nothing [] db.b>",
-		"TRUNCATE a":                           "TRUNCATE TABLE db.a [] db.a>db.a",
-		"DROP DATABASE db":                     "DROP DATABASE db [db] db.a> db.b>",
+		"CREATE TABLE c (x INT)":                          "CREATE TABLE db.c >db.c",
+		"CREATE TABLE IF NOT EXISTS a (x INT)":            "CREATE TABLE db.a",
+		"CREATE OR REPLACE TABLE a (x INT)":               "CREATE TABLE db.a db.a>db.a",
+		"ALTER TABLE a RENAME x.c":                        "RENAME TABLE x.c db.a>x.c",
+		"ALTER TABLE a ADD KEY (x)":                       "CREATE INDEX db.a db.a>db.a",
+		"RENAME TABLE a TO c, b TO a":                     "RENAME TABLE db.c db.a>db.c db.b>db.a",
+		"RENAME TABLE a_view TO another":                  "RENAME TABLE db.another",
+		"DROP TABLE IF EXISTS nothing, b, s":              "DROP TABLE db.nothing db.b>",
+		"ALTER TABLE a EXCHANGE PARTITION p WITH TABLE b": "ALTER TABLE db.a db.a>db.a db.b>db.b",
+		"TRUNCATE a":       "TRUNCATE TABLE db.a db.a>db.a",
+		"DROP DATABASE db": "DROP DATABASE db db.a> db.b>",
 	} {
 		effect := apply(tracking(mariaDB, "CREATE TABLE a (x INT)", "CREATE TABLE b (y INT)", "CREATE SEQUENCE s"), sql)
-		got := fmt.Sprintf("%s %s %v", effect.Kind, effect.Target, effect.Databases)
+		got := fmt.Sprintf("%s %s", effect.Kind, effect.Target)
 		for _, c := range effect.Changes {
 			got += fmt.Sprintf(" %s>%s", c.OldName, c.NewName)
 			if (c.Old == nil) != (c.OldName.Name == "") || (c.New == nil) != (c.NewName.Name == "") {

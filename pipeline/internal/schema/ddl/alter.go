@@ -45,6 +45,11 @@ func (r reader) alterTable() {
 		}
 		r.Take(",")
 	}
+	if r.Take("EXCHANGE PARTITION") {
+		r.Name()
+		r.Expect("WITH TABLE")
+		r.Exchanged = r.tableName()
+	}
 }
 
 func (r reader) newTableName() bool {

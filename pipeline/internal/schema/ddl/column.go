@@ -216,8 +216,18 @@ func (r reader) defaultValue() Default {
 	return value
 }
 
-// operand skips NULL, a bracketed expression, a name or a call.
+// operand skips NULL, a bracketed expression, a CASE, a name or a call.
 func (r reader) operand() {
+	if r.Take("CASE") {
+		for depth := 1; depth > 0 && !r.Done(); r.Skip() {
+			if r.At("CASE") {
+				depth++
+			} else if r.At("END") {
+				depth--
+			}
+		}
+		return
+	}
 	r.Take("NEXT VALUE FOR", "PREVIOUS VALUE FOR")
 	for r.Take("-", "+", "@") {
 	}
@@ -240,6 +250,9 @@ func (r reader) literal() lex.Token {
 		return lex.Token{Kind: lex.Number, Text: "1"}
 	case r.Take("FALSE"):
 		return lex.Token{Kind: lex.Number, Text: "0"}
+	case r.At("{") && r.Peek(2).Kind == lex.String && r.Peek(3).Is("}"): // ODBC's {d '2020-01-02'}
+		_, _, value, _ := r.Next(), r.Next(), r.Next(), r.Next()
+		return value
 	case r.At("-", "+") && second.Kind == lex.Number:
 		return lex.Token{Kind: lex.Number, Text: strings.TrimPrefix(r.Next().Text, "+") + r.Next().Text}
 	case first.Kind == lex.Word && (second.Kind == lex.String || second.Kind == lex.Bytes):

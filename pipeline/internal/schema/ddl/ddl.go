@@ -50,6 +50,8 @@ type Statement struct {
 	RenameTo change.TableName
 	// Detached is the table that a partition becomes, and Attached the one that becomes a partition.
 	Detached, Attached change.TableName
+	// Exchanged is the table that swaps its rows with a partition.
+	Exchanged change.TableName
 
 	Columns []*Column
 	Indexes []Index

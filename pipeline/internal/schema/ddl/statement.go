@@ -173,9 +173,14 @@ func (r reader) createTable() {
 	}
 }
 
+// atSelect looks past brackets, which may as well open a partitioning expression.
 func (r reader) atSelect() bool {
-	return r.At("SELECT", "( SELECT", "( (", "( WITH", "TABLE", "( TABLE", "VALUES", "( VALUES", "AS") ||
-		r.At("WITH") && !r.At("WITH SYSTEM")
+	n := 0
+	for n < lex.MaxDepth && r.Peek(n).Is("(") {
+		n++
+	}
+	word := r.Peek(n)
+	return r.At("AS") || word.Is("SELECT") || word.Is("TABLE") || word.Is("VALUES") || word.Is("WITH") && !r.At("WITH SYSTEM")
 }
 
 // tableOption reads an option that matters, or one with an equals sign, as all of an engine's own have.

@@ -1,0 +1,14 @@
+-- what: partitioning by an expression, which MySQL prints in a second pair of brackets, and with subpartitions and options
+-- servers: 5.7 8.0 8.4 9.6 mariadb
+CREATE TABLE shard (id INT PRIMARY KEY, v INT) PARTITION BY HASH ((id DIV 10)) PARTITIONS 3;
+INSERT INTO shard VALUES (1, 1), (11, 2);
+CREATE TABLE band (id INT PRIMARY KEY, v INT) PARTITION BY RANGE (((id + 1) * 2)) SUBPARTITION BY HASH ((id % 2)) SUBPARTITIONS 2
+  (PARTITION low VALUES LESS THAN (100) COMMENT 'select', PARTITION high VALUES LESS THAN MAXVALUE);
+INSERT INTO band VALUES (1, 1), (500, 2);
+CREATE TABLE pair (a INT, b CHAR(2), PRIMARY KEY (a, b)) PARTITION BY LIST COLUMNS (a, b) (PARTITION p VALUES IN ((1, 'x'), (2, 'y')));
+INSERT INTO pair VALUES (1, 'x');
+CREATE TABLE spread (id INT PRIMARY KEY, v INT) PARTITION BY LINEAR KEY ALGORITHM = 2 () PARTITIONS 2;
+ALTER TABLE spread ADD w INT UNSIGNED FIRST PARTITION BY HASH ((id + 1)) PARTITIONS 3;
+INSERT INTO spread VALUES (4000000000, 1, 1);
+CREATE TABLE picked (PRIMARY KEY (id)) PARTITION BY HASH ((id + 1)) PARTITIONS 2 AS SELECT id, v FROM shard;
+UPDATE picked SET v = v + 1;

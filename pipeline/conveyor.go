@@ -1,0 +1,88 @@
+package pipeline
+
+import (
+	"context"
+	"sync"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// conveyor carries runs from the parser to the store, past the decoders. Each
+// run goes into both channels; the store takes them in order and waits for each
+// to be decoded, which restores the order without sorting anything.
+type conveyor struct {
+	undecoded chan *run
+	ordered   chan *run
+	decoding  sync.WaitGroup
+	// hungry has a sender while the store has nothing to do.
+	hungry chan struct{}
+
+	room    *budget
+	spare   spares[run]
+	sinks   int
+	largest int64 // of runs worth keeping for reuse
+}
+
+func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
+	const slots = 1024
+	return &conveyor{
+		undecoded: make(chan *run, workers), ordered: make(chan *run, slots), hungry: make(chan struct{}),
+		room: newBudget(limits.runs, &stats.Parse.Blocked), spare: make(spares[run], slots),
+		sinks: sinks, largest: limits.batch / 2,
+	}
+}
+
+func (c *conveyor) newRun() *run {
+	if r := c.spare.get(); r != nil {
+		return r
+	}
+	return &run{out: make([]change.Buffer, c.sinks), decoded: make(chan struct{}, 1)}
+}
+
+// put waits for room and hands r on. It fails only when ctx has ended.
+func (c *conveyor) put(ctx context.Context, r *run) error {
+	if err := c.room.wait(ctx); err != nil {
+		return err
+	}
+	c.recharge(r)
+	select {
+	case c.ordered <- r:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	// A run with DDL is decoded alone, so that encoders meet a table's definitions in order.
+	alone := r.hasDDL
+	if alone {
+		c.decoding.Wait()
+	}
+	c.decoding.Add(1)
+	c.undecoded <- r
+	if alone {
+		c.decoding.Wait()
+	}
+	return nil
+}
+
+func (c *conveyor) recharge(r *run) {
+	size := r.footprint()
+	c.room.charge(size - r.charged)
+	r.charged = size
+}
+
+func (c *conveyor) recycle(r *run) {
+	size := r.charged
+	if size <= c.largest {
+		for i := range r.out {
+			r.out[i].Reset()
+		}
+		clear(r.steps)
+		*r = run{steps: r.steps[:0], txs: r.txs[:0], progress: r.progress[:0], raw: r.raw[:0], out: r.out, decoded: r.decoded}
+		c.spare.put(r)
+	}
+	c.room.refund(size)
+}
+
+func (c *conveyor) close() {
+	close(c.undecoded)
+	close(c.ordered)
+}
