@@ -1,5 +1,9 @@
 // Package connector runs a stream: it wires a source, the pipeline and senders
 // together as a Config says. The millrace command is a thin layer over it.
+//
+// [Run] and [Streams] stream. [Check], [Positions], [Snapshots], [RequestSnapshot]
+// and [Verify] work beside a stream that runs, in any process. [PlanMove] moves one
+// that is stopped.
 package connector
 
 import (

@@ -123,21 +123,15 @@ func (s *Server) Add(config StreamConfig) (*Stream, error) {
 	return stream, nil
 }
 
-// End says how a stream has ended. With an error it stays in view.
+// End says how a stream has ended. With an error it stays in view. With none it
+// goes first, so that no scrape takes it for a failed one.
 func (s *Server) End(stream *Stream, err error) {
-	stream.end(err)
 	if err == nil {
-		s.forget(stream.config.Name)
+		s.mu.Lock()
+		delete(s.streams, stream.config.Name)
+		s.mu.Unlock()
 	}
-}
-
-// forget removes a stream, unless one of that name runs again.
-func (s *Server) forget(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if stream := s.streams[name]; stream != nil && !stream.running() {
-		delete(s.streams, name)
-	}
+	stream.end(err)
 }
 
 // status describes one stream, or with "" all. One may be asked for its history.

@@ -73,7 +73,6 @@ func TestStreamsComeAndGo(t *testing.T) {
 	if _, err := server.Add(configOf("a", &fakeSender{})); err == nil {
 		t.Error("two streams run under one name")
 	}
-	server.forget("a") // which runs, and so stays
 
 	server.End(b, errors.New("broken"))
 	expect(t, held, "GET /readyz", 503, "a: streaming", "b: failed")
@@ -89,8 +88,7 @@ func TestStreamsComeAndGo(t *testing.T) {
 
 	b = addStreaming(t, held, copying)
 	expect(t, held, "GET /status.json", 200, `"state":"streaming"`, `"message":"broken"`)
-	held.End(b, errors.New("replaced"))
-	held.forget("b")
+	held.End(b, nil)
 	expect(t, held, "GET /readyz", 200, "standing by")
 
 	held.Close()
