@@ -60,9 +60,11 @@ func (s spares[T]) get() *T {
 	}
 }
 
-func (s spares[T]) put(thing *T) {
+func (s spares[T]) put(thing *T) (kept bool) {
 	select {
 	case s <- thing:
+		return true
 	default:
+		return false
 	}
 }

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -21,6 +22,9 @@ type conveyor struct {
 	spare   spares[run]
 	sinks   int
 	largest int64 // of runs worth keeping for reuse
+	// idle is the footprint of the spares. Their number is no bound: a stalled sink
+	// leaves many small ones behind, and reuse makes each of them large.
+	idle atomic.Int64
 }
 
 func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
@@ -34,6 +38,7 @@ func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
 
 func (c *conveyor) newRun() *run {
 	if r := c.spare.get(); r != nil {
+		c.idle.Add(-r.footprint())
 		return r
 	}
 	return &run{out: make([]change.Buffer, c.sinks), decoded: make(chan struct{}, 1)}
@@ -71,13 +76,15 @@ func (c *conveyor) recharge(r *run) {
 
 func (c *conveyor) recycle(r *run) {
 	size := r.charged
-	if size <= c.largest {
+	if size <= c.largest && c.idle.Load() <= c.room.limit {
 		for i := range r.out {
 			r.out[i].Reset()
 		}
 		clear(r.steps)
 		*r = run{steps: r.steps[:0], txs: r.txs[:0], progress: r.progress[:0], raw: r.raw[:0], out: r.out, decoded: r.decoded}
-		c.spare.put(r)
+		if c.spare.put(r) {
+			c.idle.Add(size)
+		}
 	}
 	c.room.refund(size)
 }

@@ -47,7 +47,7 @@ type parser struct {
 	emitting bool
 	// afterPiece says that the last run ended inside a transaction.
 	afterPiece bool
-	inflated []byte
+	inflated   []byte
 }
 
 // checkpointInterval is how often a position is stored that moves with no

@@ -5,6 +5,11 @@
 //	receive ─ring→ parse ─runs→ decode × workers ─runs, in order→ store
 //
 // Most programs want package connector, which wires it to a source and senders.
+// It is made of three parts here:
+//
+//   - [Run] streams from a [Source] to each [Sink].
+//   - [Scan], [Cursor] and [Catalog] make the checkpoint that a stream starts from.
+//   - A [Copier] puts the rows of tables into the stream, through a [Merger].
 package pipeline
 
 import (

@@ -59,6 +59,11 @@ func (p *parser) end(how outcome, xid string) (err error) {
 		p.buffer.reset()
 		return nil
 	case rolledBack:
+		// No ROLLBACK undoes DDL, such as the DROP TABLE that MariaDB logs for a failed CREATE OR REPLACE.
+		statements := p.buffer.statements
+		p.buffer.reset()
+		p.buffer.statements = statements
+		err = p.emit(p.buffer)
 	}
 	if err != nil {
 		return err

@@ -263,7 +263,7 @@ func (w *walker) statement(header binlog.Header, query binlog.Query) error {
 		query.ExplicitTimestampDefaults = new(false)
 	}
 	statement := schema.Parse(w.server, schema.Query{
-		SQL: query.SQL, Database: string(query.Database), SQLMode: query.SQLMode, Failed: query.ErrorCode != 0,
+		SQL: query.SQL, Database: string(query.Database), SQLMode: query.SQLMode, Failed: query.ErrorCode != 0, InTransaction: w.explicit,
 		ClientCollation: query.ClientCollation, ConnectionCollation: query.ConnectionCollation,
 		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
 	})
