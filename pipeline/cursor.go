@@ -23,13 +23,14 @@ type Cursor struct {
 // of the transaction there, if anything. The source must begin at the transaction
 // boundary at or before the cursor, and is closed.
 //
-// Readers disagree on how the events inside a compressed transaction count, so one
-// that the cursor is inside is taken for undelivered: repeating beats losing.
+// The events inside a compressed transaction count one by one, as they do for
+// Debezium. A reader that counts fewer has some rows repeated, and loses none.
 func (c Cursor) Resolve(source Source, server Server, catalog *Catalog) (change.Position, *change.Partial, error) {
 	defer source.Close()
 	r := &cursorReader{Cursor: c, catalog: catalog, maps: map[uint64]*binlog.TableMap{}}
 	r.walker = walker{server: server.schema(), visitor: r}
 	defer r.walker.payload.Close()
+	defer r.payload.Close()
 	reader := eventReader{source: source}
 	for b := new(block); !r.ended; b.reset() {
 		if reader.read(b); errors.Is(b.err, io.EOF) {
@@ -61,11 +62,11 @@ type cursorReader struct {
 	catalog  *Catalog
 	walker   walker
 	maps     map[uint64]*binlog.TableMap
+	payload  binlog.PayloadReader
 	inflated []byte
 
 	// counted is the number of events from Position that precede the current one.
-	counted    uint64
-	compressed bool
+	counted uint64
 	// aligned says that Position lies between two events.
 	aligned, ended bool
 
@@ -75,21 +76,46 @@ type cursorReader struct {
 
 func (r *cursorReader) step(e *event) error {
 	w := &r.walker
-	r.compressed = e.Type == binlog.PayloadEvent
-	if err := w.step(e); err != nil || !w.open && !r.ended {
+	w.advance(e.Header)
+	visit := r.visit
+	if e.Type == binlog.PayloadEvent {
+		visit = r.visitPayload
+	}
+	if err := visit(e.Header, e.body); err != nil {
+		return w.locate(w.eventStart, err)
+	}
+	return nil
+}
+
+func (r *cursorReader) visit(header binlog.Header, body []byte) error {
+	w := &r.walker
+	if err := w.visit(header, body); err != nil || !w.open && !r.ended {
 		return err
 	}
-	r.aligned = r.aligned || w.eventStart == r.Position.Offset
-	// MariaDB sends annotations only to those who ask.
-	if w.eventStart >= r.Position.Offset && e.Type != binlog.MariaAnnotateRowsEvent && w.position.Offset > w.eventStart {
+	// MariaDB sends annotations only to those who ask, so an event may end where none is seen to begin.
+	r.aligned = r.aligned || w.eventStart == r.Position.Offset || w.position.Offset == r.Position.Offset
+	if w.eventStart >= r.Position.Offset && header.Type != binlog.MariaAnnotateRowsEvent && w.position.Offset > w.eventStart {
 		r.counted++
 	}
 	return nil
 }
 
+func (r *cursorReader) visitPayload(_ binlog.Header, body []byte) error {
+	err := r.payload.Reset(body)
+	for err == nil {
+		var header binlog.Header
+		if header, body, err = r.payload.Next(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = r.visit(header, body)
+		}
+	}
+	return err
+}
+
 // passed reports whether all of the current event is delivered.
 func (r *cursorReader) passed() bool {
-	return !r.compressed && (r.walker.eventStart < r.Position.Offset || r.counted < r.Events)
+	return r.walker.eventStart < r.Position.Offset || r.counted < r.Events
 }
 
 func (r *cursorReader) tableMap(body []byte) error {
@@ -101,7 +127,7 @@ func (r *cursorReader) tableMap(body []byte) error {
 }
 
 func (r *cursorReader) rows(header binlog.Header, body []byte) error {
-	inPart := !r.compressed && r.counted == r.Events && r.Rows > 0
+	inPart := r.counted == r.Events && r.Rows > 0
 	if !r.passed() && !inPart || r.walker.tx.Position.Compare(r.Position) > 0 {
 		r.undelivered = true
 		return nil

@@ -130,6 +130,12 @@ func (c *Connect) LaunchDebezium(name string, server *harness.MySQL, properties 
 	c.mustCall(http.MethodPatch, "/connectors/"+name+"/offsets", map[string]any{
 		"offsets": []any{map[string]any{"partition": Properties{"server": config["topic.prefix"]}, "offset": offset}},
 	})
+	c.ResumeDebezium(name)
+}
+
+// ResumeDebezium starts a stopped connector again, and does not wait.
+func (c *Connect) ResumeDebezium(name string) {
+	c.t.Helper()
 	c.mustCall(http.MethodPut, "/connectors/"+name+"/resume", nil)
 }
 

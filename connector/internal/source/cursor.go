@@ -53,7 +53,7 @@ func (s *Source) locateCursor(ctx context.Context, cursor pipeline.Cursor, catal
 func (c *Conn) MaxwellPosition(database, client string) (change.Position, error) {
 	table := Quote(database) + ".positions"
 	// After a failover there is a row for each server, and the latest has the highest heartbeat.
-	rows, err := c.Query("SELECT binlog_file, binlog_position FROM " + table + " WHERE BINARY client_id = " + QuoteText(client) +
+	rows, err := c.Query("SELECT binlog_file, binlog_position FROM " + table + " WHERE CAST(client_id AS BINARY) = " + QuoteText(client) +
 		" ORDER BY last_heartbeat_read DESC LIMIT 1")
 	if err != nil {
 		return change.Position{}, err
