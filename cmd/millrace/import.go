@@ -46,7 +46,7 @@ It changes nothing. Stop the other program before you take over its position.`,
 		func(_ *cobra.Command, path string) (migrate.Result, error) { return migrate.Canal(path, position) },
 	).Flags().StringVar(&position, "position", "", "take over from this `FILE`: meta.dat, or a copy of the cursor in ZooKeeper")
 
-	debezium := program("debezium", "Translate a connector's JSON or properties",
+	debezium := program("debezium", "Translate a connector's JSON, properties or Strimzi resource",
 		func(_ *cobra.Command, path string) (migrate.Result, error) {
 			return migrate.Debezium(path, worker, position)
 		})
@@ -64,7 +64,7 @@ It changes nothing. Stop the other program before you take over its position.`,
 
 func printImport(cmd *cobra.Command, result migrate.Result, force bool) error {
 	if len(result.Differences) > 0 && !force {
-		return fmt.Errorf("these cannot be carried over, so the messages would differ:\n  %s\nmend them, or add --force to go on without them",
+		return fmt.Errorf("these cannot be carried over, so the messages would differ:\n  %s\nmend them, or add --force to go on all the same",
 			strings.Join(result.Differences, "\n  "))
 	}
 	for _, difference := range result.Differences {

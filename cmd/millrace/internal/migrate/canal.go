@@ -41,7 +41,7 @@ func Canal(path, position string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	t.name(filepath.Base(folder), "the destination")
+	t.name(filepath.Base(folder))
 	if !whole {
 		t.differ("canal.properties", "it is neither beside nor above the file, so its format and filters are unknown")
 	}

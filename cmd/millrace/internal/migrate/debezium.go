@@ -39,7 +39,7 @@ func Debezium(path, worker, position string) (Result, error) {
 	}
 	name, _ := t.get("name")
 	prefix, prefixKey := t.get("topic.prefix", "database.server.name")
-	t.name(cmp.Or(name, prefix), "")
+	t.name(cmp.Or(name, prefix))
 	if err := t.debeziumSource(); err != nil {
 		return Result{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -168,7 +168,7 @@ func (t *translation) debeziumColumns() {
 			count, _ := strconv.Atoi(stars[1])
 			mask.set("with", "fixed", "")
 			mask.set("value", strings.Repeat("*", count), "")
-			t.warn("A mask leaves NULL as it is, where Debezium's hides that too, and it cannot be used on a key column.")
+			t.differ(key, "Millrace masks these columns too, but leaves NULL as it is, also masks what is not text, and cannot mask a key")
 		} else { // hidden all the same, if the import is forced
 			mask.set("with", "hash", "")
 			mask.set("secret", t.variable(maskVariable, "16 or more random characters"), "")

@@ -35,10 +35,10 @@ func Maxwell(ctx context.Context, path string, takeOver bool) (Result, error) {
 		return Result{}, fmt.Errorf("%s has no host, user or producer: give Maxwell's config.properties", path)
 	}
 	t := newTranslation("Maxwell", values)
-	client, key := t.get("client_id")
+	client, _ := t.get("client_id")
 	database, _ := t.get("schema_database")
 	client, database = cmp.Or(client, "maxwell"), cmp.Or(database, "maxwell")
-	t.name(client, key)
+	t.name(client)
 	t.lacks("env_config_prefix", "settings in Maxwell's environment are not read: write them into the file")
 
 	store := t.maxwellSource()

@@ -50,7 +50,7 @@ func (t *translation) maxwellTables(ownDatabase string) {
 	if text == "" {
 		text, key = t.maxwellOldFilter()
 	}
-	if len(text) > 1 && (text[0] == '\'' || text[0] == '"') && text[0] == text[len(text)-1] {
+	if isQuoted(text) {
 		text = text[1 : len(text)-1] // as it was written for a shell
 	}
 	included, excluded, blacklisted := []tableRule{everyTable}, []tableRule{}, []tableRule{}

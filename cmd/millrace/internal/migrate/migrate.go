@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"regexp"
 	"slices"
@@ -128,12 +129,23 @@ func (t *translation) lacks(key, why string, off ...string) {
 }
 
 func (t *translation) differ(key, why string) {
-	t.used[key], t.differences = true, appendNew(t.differences, printable(key)+": "+why)
+	t.used[key], t.differences = true, appendNew(t.differences, t.complaint(key, why))
 }
 
 // refuse reports a setting that cannot just be left out, as when more would be captured without it.
 func (t *translation) refuse(key, why string) {
-	t.used[key], t.refusals = true, appendNew(t.refusals, printable(key)+": "+why)
+	t.used[key], t.refusals = true, appendNew(t.refusals, t.complaint(key, why))
+}
+
+func (t *translation) complaint(key, why string) string {
+	if isQuoted(t.values[key]) {
+		why += " (the quotes around its value are part of it)"
+	}
+	return printable(key) + ": " + why
+}
+
+func isQuoted(text string) bool {
+	return len(text) > 1 && (text[0] == '\'' || text[0] == '"') && text[0] == text[len(text)-1]
 }
 
 // drop notes settings that have no effect on the messages.
@@ -173,9 +185,13 @@ func printable(key string) string {
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
-func (t *translation) name(name, from string) {
-	name = strings.Trim(notInName.ReplaceAllString(name, "-"), "-_")
-	t.root.set("name", cmp.Or(name[:min(len(name), 64)], strings.ToLower(t.program)), from)
+// name keeps different names apart, because two streams of one name would share their state in Kafka.
+func (t *translation) name(theirs string) {
+	ours := strings.Trim(notInName.ReplaceAllString(theirs, "-"), "-_")
+	if ours != theirs || ours == "" || len(ours) > 64 {
+		ours = fmt.Sprintf("%.55s-%08x", cmp.Or(ours, strings.ToLower(t.program)), crc32.ChecksumIEEE([]byte(theirs)))
+	}
+	t.root.set("name", ours, "no other stream on these brokers may have it")
 }
 
 // finish accounts for the remaining keys, of which harmless matches those that

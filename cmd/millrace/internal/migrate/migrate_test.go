@@ -241,6 +241,8 @@ func TestRefusals(t *testing.T) {
 		{debezium, strings.Repeat("#", maxSettingsSize), "larger than 1 MiB"},
 		{bare, "", "no database.hostname"},
 		{bare, `{"database.password": "hunter2",}`, "line 1 is not valid JSON"},
+		{bare, "// note\n{\n \"name\": \"c\"}", "line 1 is not valid JSON"},
+		{maxwell, `output_ddl="true"`, "the quotes around its value are part of it"},
 		{bare, strings.Repeat("[", 100_000), "deep nesting"},
 		{bare, "kind: KafkaConnector\nspec: hunter2: x", "line 2"},
 		{bare, "kind: KafkaConnector\nspec: {config: {a: [hunter2]}}", "line 2"},
@@ -330,6 +332,32 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if values, err := parseSettings([]byte(file)); err != nil || values["user"] != "éx" {
 			t.Errorf("%q: got %q, %v", file, values, err)
 		}
+	}
+}
+
+func TestForcedMasksStillHide(t *testing.T) {
+	result, err := debezium.with(t, "column.mask.with.4.chars=a.b.pin\ncolumn.mask.hash.v2.MD5.with.salt.hunter2=a.b.mail")
+	if err != nil || len(result.Differences) != 2 {
+		t.Fatalf("%v, %q", err, result.Differences)
+	}
+	want := "[{[a.b.mail] hash  " + likelyValues[maskVariable] + "} {[a.b.pin] fixed **** }]"
+	if got := fmt.Sprint(loaded(t, result).Source.MaskColumns); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestNamesStayApart(t *testing.T) {
+	taken := map[string]bool{}
+	for _, name := range []string{"订单", "用户", "a.b", "a-b", strings.Repeat("n", 70) + "1", strings.Repeat("n", 70) + "2"} {
+		result, err := debezium.with(t, "name="+name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ours := loaded(t, result).Name
+		if taken[ours] {
+			t.Errorf("%s is %s too", name, ours)
+		}
+		taken[ours] = true
 	}
 }
 

@@ -94,7 +94,7 @@ func offsetRecords(data []byte, connector string) (records []offsetRecord, err e
 		}
 		var key json.RawMessage
 		decoder := json.NewDecoder(strings.NewReader(line))
-		if decoder.Decode(&key) != nil || key[0] != '[' && key[0] != '{' {
+		if decoder.Decode(&key) != nil || !strings.HasPrefix(unwrap(string(key)), "[") {
 			return nil, errNoOffsets // and not an earlier offset in its place
 		}
 		value := strings.Trim(line[decoder.InputOffset():], " \t\n:|,;=-")

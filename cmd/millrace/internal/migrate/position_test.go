@@ -27,7 +27,8 @@ func TestDebeziumStart(t *testing.T) {
 		rest(`"file":"b.000003"`):                                                          "error: no binlog position",
 		rest(`"file":"b.000003","pos":-1`):                                                 "error: another shape",
 		rest(`"file":"latest","pos":4`):                                                    "error: no binlog position",
-		`{"offsets":[]}`:                                                                   "error: no offset",
+		"// note\n" + rest(`"file":"b.000003","pos":800`):                                  "error: give the valid JSON",
+		`{"offsets":[]}`: "error: no offset",
 
 		key + "\t" + old + "\r\n" + key + `:{"file":"b.000002","pos":9}` + "\n" + `["d",{"server":"app"}]` + old + "\n% Reached end": "b.000002:9 events=0",
 		`{"schema":null,"payload":` + key + "}\t" + `{"schema":null,"payload":` + old + "}":                                          "b.000001:4 events=0",
@@ -38,6 +39,19 @@ func TestDebeziumStart(t *testing.T) {
 	} {
 		got, err := debeziumStart([]byte(file), "c", "app")
 		expectStart(t, file, got, err, want)
+	}
+}
+
+// The file is one that Kafka Connect 4.4 wrote for Debezium 3.7.1.
+func TestStandaloneOffsets(t *testing.T) {
+	const name = "cutover_ic7eegghxh"
+	file := []byte(read(t, "debezium/standalone.offsets"))
+	got, err := debeziumStart(file, name, name)
+	expectStart(t, "the whole file", got, err, "binlog.000001:229267 events=2 rows=13")
+	for length := range file {
+		if got, err := debeziumStart(file[:length], name, name); err == nil {
+			t.Errorf("its first %d bytes give %s", length, got)
+		}
 	}
 }
 

@@ -70,6 +70,8 @@ func decodeText(data []byte) string {
 	return lineEnds.Replace(string(data))
 }
 
+var opensObject = regexp.MustCompile(`(?m)^ *\{\s*"`)
+
 // parseSettings reads Java properties, the JSON of Kafka Connect's REST interface,
 // or Strimzi's KafkaConnector.
 func parseSettings(data []byte) (values settings, err error) {
@@ -79,6 +81,8 @@ func parseSettings(data []byte) (values settings, err error) {
 		values, err = parseConnectorJSON(text)
 	case strimziKind.MatchString(text):
 		values, err = parseStrimzi(text)
+	case opensObject.MatchString(text): // after a comment, say
+		values, err = parseConnectorJSON(text)
 	default:
 		values, err = parseProperties(text)
 	}

@@ -18,7 +18,7 @@
 #     canal.instance.memory.buffer.size, canal.instance.tsdb.dbPassword, canal.instance.tsdb.dir, canal.port,
 #     kafka.acks, rabbitmq.password
 
-name: shop # the destination
+name: shop # no other stream on these brokers may have it
 source:
   url: mysql://canal:${MYSQL_PASSWORD}@db1:3306 # canal.instance.master.address
   tables: # canal.instance.filter.regex

@@ -4,7 +4,6 @@
 #   - Millrace reads no Java key stores. Put the server's authority, if it is your own, in source.tls.ca_file, and
 #     any client certificate in source.tls.cert_file and key_file, all as PEM. With ca_file, mode verify-ca leaves
 #     the host's name unchecked.
-#   - A mask leaves NULL as it is, where Debezium's hides that too, and it cannot be used on a key column.
 #   - Debezium must have stopped before its position was read, or what it has sent since is repeated. The position
 #     holds only on the server that it read, and no captured table may be altered until Millrace has started.
 #   - Millrace reads no Java key stores. Put the brokers' authority, if it is your own, in the sink's tls.ca_file,
@@ -24,7 +23,7 @@
 # Not carried over, with no effect on the messages:
 #   - database.server.id, schema.history.internal.kafka.topic, tasks.max
 
-name: shop-connector
+name: shop-connector # no other stream on these brokers may have it
 source:
   url: mysql://${DB_USER}:${MYSQL_PASSWORD}@${DATABASE_HOSTNAME}:3306 # database.hostname, .port, .user
   tls:
@@ -37,11 +36,6 @@ source:
     - sys.*
   exclude_columns: # column.exclude.list
     - shop.orders.card
-  mask_columns:
-    - columns: # column.mask.with.4.chars
-        - shop.orders.pin
-      with: fixed
-      value: '****'
   start: binlog.000003:800 events=2 rows=1 # where Debezium stopped
 sinks:
   - type: kafka

@@ -14,7 +14,7 @@
 # Not carried over, with no effect on the messages:
 #   - kafka.acks, log_level
 
-name: maxwell
+name: maxwell # no other stream on these brokers may have it
 source:
   url: mysql://maxwell:${MYSQL_PASSWORD}@db1:3306 # host, port, user
   tables: # filter

@@ -15,7 +15,7 @@
 #   - DATABASE_USER: as in database.user
 #   - MYSQL_PASSWORD: the value of database.password
 
-name: shop
+name: shop # no other stream on these brokers may have it
 source:
   url: mysql://${DATABASE_USER}:${MYSQL_PASSWORD}@mysql:3306 # database.hostname, .port, .user
   tables: # database.include.list
