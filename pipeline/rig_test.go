@@ -126,9 +126,10 @@ func (s *memorySink) Send(ctx context.Context, batch *change.Batch) (err error) 
 		return fmt.Errorf("the checkpoint goes back from %+v to %+v", held, batch.Checkpoint)
 	}
 	for _, r := range batch.Records {
-		if r.Op == change.Insert {
+		switch r.Op {
+		case change.Insert:
 			s.messages = append(s.messages, message{binary.LittleEndian.Uint64(r.Value), binary.LittleEndian.Uint64(r.Value[8:]), r.Table.Name})
-		} else if r.Op == change.DDL {
+		case change.DDL:
 			s.statements++
 		}
 	}
