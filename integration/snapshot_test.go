@@ -241,6 +241,23 @@ func TestSnapshotOfKeysThatAreHardToCompare(t *testing.T) {
 	})
 }
 
+func TestSnapshotRefusesAKeyThatTheServerCannotOrder(t *testing.T) {
+	server := harness.SharedMySQL(t, harness.MariaDB)
+	database := server.NewDatabase(t)
+	sql := server.Connect(t, database)
+	fillNumbers(sql)
+	sql.Exec(`CREATE TABLE k (n INT, v INT, a CHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_nopad_bin PRIMARY KEY);
+		INSERT INTO k SELECT n, 0, CONCAT(n DIV 2, IF(n % 2, '\t', '')) FROM numbers`)
+	stream := copyingStream(t, server, database+".k")
+	if result := stream.Run("run", "--until", "caught-up"); result.Code != 1 || !strings.Contains(result.Stderr, "make it a VARCHAR") {
+		t.Fatalf("exit code %d: %s", result.Code, result.Stderr)
+	}
+	sql.Exec("ALTER TABLE k MODIFY a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_nopad_bin")
+	stream.CatchUp()
+	rows := slices.DeleteFunc(stream.Dumped(), func(v []byte) bool { return bytes.Contains(v, []byte(`"op":"ddl"`)) })
+	equalsTable(t, sql, rows, "k", 1)
+}
+
 // Deleting every row makes the stream show them all, as the snapshot just did.
 func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {

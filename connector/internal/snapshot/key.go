@@ -44,13 +44,35 @@ func NewKeyset(table *change.Table) Keyset {
 // shape changes when the order of keys may have, which depends on collations too.
 func (k Keyset) shape(conn *source.Conn) (string, error) {
 	described, err := conn.Query("SHOW FULL COLUMNS FROM " + source.QuoteTable(k.table.TableName))
+	if err != nil {
+		return "", err
+	}
 	sum := crc32.NewIEEE()
 	for _, column := range k.columns {
 		if i := slices.IndexFunc(described, func(row []string) bool { return row[0] == column.Name }); i >= 0 {
-			fmt.Fprintln(sum, column.Name, column.Type, column.Labels, described[i][2])
+			collation := described[i][2]
+			if err := k.checkOrder(conn, column, collation); err != nil {
+				return "", err
+			}
+			fmt.Fprintln(sum, column.Name, column.Type, column.Labels, collation)
 		}
 	}
-	return hex.EncodeToString(sum.Sum(nil)), err
+	return hex.EncodeToString(sum.Sum(nil)), nil
+}
+
+// checkOrder refuses a key whose ranges would leave rows out. MariaDB orders the
+// index of a CHAR column as if padded with spaces, and compares it without them
+// under a nopad collation. The two disagree on what sorts below a space.
+func (k Keyset) checkOrder(conn *source.Conn, column *change.Column, collation string) error {
+	if column.Type != change.Char || !strings.Contains(collation, "_nopad_") {
+		return nil
+	}
+	rows, err := conn.Query("SELECT 1" + k.From() + " WHERE " + source.Quote(column.Name) + " REGEXP '[[:cntrl:]]' LIMIT 1")
+	if err == nil && len(rows) > 0 {
+		return fmt.Errorf("key column %s is a CHAR with collation %s and holds control characters, "+
+			"which the server cannot read in ranges: make it a VARCHAR", column.Name, collation)
+	}
+	return err
 }
 
 // From returns the FROM clause.
