@@ -74,7 +74,7 @@ func (e *Encoding) newReader() (format.Reader, error) {
 		return e.newDebeziumReader(e.Debezium.KeySchema, e.Debezium.ValueSchema)
 	case "avro":
 		reader, err := e.newDebeziumReader(false, false)
-		return avro.NewReader(&avro.Registry{URLs: e.Avro.urls(), Access: e.Avro.access, Advice: e.Avro.TLS.Advice}, reader), err
+		return avro.NewReader(e.Avro.registry(), reader), err
 	}
 	return envelope.NewReader(), nil
 }

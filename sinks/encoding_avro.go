@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"net/url"
@@ -53,12 +54,25 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 }
 
 func (e *Encoding) newAvro(env Env) change.Encoder {
-	o := &e.Avro
-	registry := &avro.Registry{
-		URLs: o.urls(), Access: o.access, Advice: o.TLS.Advice, AutoRegister: o.AutoRegister,
-		Log: cmp.Or(env.Log, slog.Default()), Stopping: env.Stopping,
-	}
+	registry := e.Avro.registry()
+	registry.Log, registry.Stopping = cmp.Or(env.Log, slog.Default()), env.Stopping
 	return e.newDebezium(env, avro.Converter(registry, env.topicOf))
+}
+
+// CheckEncoding tests the schema registry, if the format has one.
+func (f *Findings) CheckEncoding(ctx context.Context, e *Encoding) {
+	if setting.Fold(e.Format) != "avro" {
+		return
+	}
+	if err := e.Avro.registry().Probe(ctx); err != nil {
+		f.Fail("schema registry", err.Error())
+	} else {
+		f.Pass("schema registry", "it answers")
+	}
+}
+
+func (o *AvroOptions) registry() *avro.Registry {
+	return &avro.Registry{URLs: o.urls(), Access: o.access, Advice: o.TLS.Advice, AutoRegister: o.AutoRegister}
 }
 
 func (o *AvroOptions) urls() []string {

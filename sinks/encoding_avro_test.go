@@ -218,3 +218,22 @@ func TestAvroOptionsAreChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckAsksTheRegistry(t *testing.T) {
+	gone := newRegistry(t)
+	gone.Close()
+	stranger := httptest.NewServer(http.NotFoundHandler())
+	defer stranger.Close()
+	for url, want := range map[string]string{
+		newRegistry(t).URL(): "it answers",
+		newRegistry(t, srfake.WithAuth("Bearer other")).URL(): "check username and password",
+		stranger.URL: "check registry_url",
+		gone.URL():   "check registry_url",
+	} {
+		var found Findings
+		found.CheckEncoding(t.Context(), avroEncoding(url, untuned))
+		if len(found) != 1 || !strings.Contains(found[0].Message, want) || (found[0].Level == LevelPassed) != (want == "it answers") {
+			t.Errorf("found %v, want %q", found, want)
+		}
+	}
+}

@@ -8,8 +8,9 @@ import (
 )
 
 // Check implements sinks.Checker.
-func (s *FileDumpSender) Check(_ context.Context, tables []*change.Table) (found sinks.Findings) {
+func (s *FileDumpSender) Check(ctx context.Context, tables []*change.Table) (found sinks.Findings) {
 	found.CheckFolder("dir", s.config.Dir, s.config.SegmentSize)
+	found.CheckEncoding(ctx, &s.config.Encoding)
 	if tables != nil {
 		names := make([]change.TableName, len(tables))
 		for i, table := range tables {

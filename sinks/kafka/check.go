@@ -45,6 +45,7 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 	if err != nil {
 		found.Fail("brokers", err.Error(), s.sink.connectionFix(err)...)
 	}
+	found.CheckEncoding(ctx, &s.sink.Encoding)
 	if s.sink.Fallback.MaxSize > 0 {
 		found.CheckFolder("fallback.dir", s.sink.fallbackDir(), s.sink.Fallback.MaxSize)
 	} else if s.sink.env.SemiSync {

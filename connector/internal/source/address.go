@@ -6,6 +6,7 @@ package source
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"strconv"
@@ -27,6 +28,9 @@ func (a Address) String() string {
 	}
 	return a.Host
 }
+
+// LogValue keeps the password from handlers that would print the fields.
+func (a Address) LogValue() slog.Value { return slog.StringValue(a.String()) }
 
 // ParseURL reads mysql://USER:PASSWORD@HOST:PORT or file://FOLDER. Its errors
 // never repeat the URL, which may hold a secret.

@@ -46,6 +46,8 @@ func (d Dialer) explain(err error, encrypted bool) error {
 		return fmt.Errorf("%w Set source.tls.mode: verify", err)
 	case HasCode(err, mysql.ER_ACCESS_DENIED_ERROR):
 		return fmt.Errorf("%w; look at the password, and at whether the account requires TLS or a client certificate (source.tls)", err)
+	case errors.Is(err, mysql.ErrBadConn) && strings.HasPrefix(err.Error(), "readInitialHandshake"): // go-mysql has no type for it
+		return &lostError{fmt.Errorf("%s accepts connections but sends no MySQL greeting; look at the port in source.url", d.Address)}
 	case !encrypted:
 	case strings.Contains(err.Error(), "does not support TLS"):
 		return errors.New("the server has no TLS: start it with ssl_cert and ssl_key, or set source.tls.mode: off")

@@ -40,3 +40,15 @@ func TestClearTextPasswordNeedsTLS(t *testing.T) {
 		t.Errorf("got %v, and the server heard %q", err, rest)
 	}
 }
+
+func TestAPortThatIsNotMySQLsIsNamed(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	_, err = Dialer{Address: Address{Host: silent.Addr().String(), User: "root"}, Timeout: 50 * time.Millisecond}.Dial(t.Context())
+	if !IsLost(err) || !strings.Contains(err.Error(), "look at the port in source.url") {
+		t.Errorf("got %v", err)
+	}
+}

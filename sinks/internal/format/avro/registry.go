@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -100,6 +101,23 @@ func (r *Registry) ask(ctx context.Context, subject string, schema sr.Schema) (i
 		err = errors.New("the answer has no schema id, so avro.registry_url may not be a registry's")
 	}
 	return known.ID, err
+}
+
+// Probe asks once for the list of subjects, which changes nothing.
+func (r *Registry) Probe(ctx context.Context) error {
+	access, err := r.Access()
+	if err != nil {
+		return err
+	}
+	client, err := access.client(r.URLs)
+	if err != nil {
+		return err
+	}
+	if _, err := client.Subjects(ctx); err != nil {
+		err = access.censor(err)
+		return fmt.Errorf("%w: under avro, %s", err, cmp.Or(r.advice(err), "check registry_url"))
+	}
+	return nil
 }
 
 // refusal returns an error for an answer that no retry would change, or nil.
