@@ -51,8 +51,8 @@ func (t *translation) canalPartitionCounts() func(topic string) int {
 	var counts []int
 	for _, rule := range splitOutsideBrackets(text, ",;") {
 		expression, digits, _ := cutLast(rule, ":")
-		if count, err := strconv.Atoi(digits); err != nil || count < 1 {
-			t.refuse(key, "it has a rule that is not like topic:count")
+		if count, err := strconv.Atoi(digits); err != nil || count < 1 || len(topics) == maxRules {
+			t.refuse(key, "it has a rule that is not like topic:count, or more than "+strconv.Itoa(maxRules))
 		} else if match := t.compile(key, canalExpression(expression)); match != nil {
 			topics, counts = append(topics, match), append(counts, count)
 		}

@@ -12,9 +12,6 @@ const maxwellName = "(\\*|/(?:[^/\\\\]|\\\\.)*/|`[^`]*`|'[^']*'|\"[^\"]*\"|[^\\s
 var maxwellRule = regexp.MustCompile(`^(?i)\s*(include|exclude|blacklist)\s*:\s*` + maxwellName + `\s*\.\s*` + maxwellName +
 	`(\s*\.\s*` + maxwellName + `\s*=\s*(?:` + maxwellName + `|[^,]*))?\s*(?:,|$)`)
 
-// maxMaxwellRules bounds the time that it takes to hold each rule against the others.
-const maxMaxwellRules = 1000
-
 // nameRule is an expression for a whole name.
 type nameRule struct {
 	expression string
@@ -60,8 +57,8 @@ func (t *translation) maxwellTables(ownDatabase string) {
 	}
 	for rules := 0; strings.TrimSpace(text) != ""; rules++ {
 		match := maxwellRule.FindStringSubmatch(text)
-		if match == nil || rules == maxMaxwellRules {
-			t.refuse(key, fmt.Sprintf("it has a rule that is not like `include: database.table`, or more than %d", maxMaxwellRules))
+		if match == nil || rules == maxRules {
+			t.refuse(key, fmt.Sprintf("it has a rule that is not like `include: database.table`, or more than %d", maxRules))
 			return
 		}
 		text = text[len(match[0]):]

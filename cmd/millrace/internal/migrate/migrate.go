@@ -40,7 +40,8 @@ type translation struct {
 	// variable. It is nil for a program that has no such references.
 	resolve func(key, reference string) string
 	// substituted counts the bytes that resolve has copied from other settings.
-	substituted int
+	substituted     int
+	expressionsSize int
 
 	root, source, sink    section
 	variables             map[string]string // what each stands for

@@ -237,6 +237,7 @@ func TestRefusals(t *testing.T) {
 		{debezium, "connector.class=io.debezium.connector.postgresql.PostgresConnector", "not Debezium's for MySQL"},
 		{debezium, `database.user=\ufdd0HOME\ufdd1`, "no character"},
 		{debezium, "table.include.list=" + strings.Repeat("a.b,", maxItems), "more than 5000 items"},
+		{debezium, "table.include.list=" + strings.Repeat("a{1000}", 1000), "too large"},
 		{debezium, many.String(), "more than 2000 settings"},
 		{debezium, strings.Repeat("#", maxSettingsSize), "larger than 1 MiB"},
 		{bare, "", "no database.hostname"},
@@ -253,7 +254,7 @@ func TestRefusals(t *testing.T) {
 		{canal, "a=" + strings.Repeat("x", 500_000) + "\ncanal.mq.topic=" + strings.Repeat("${a}", 100_000), "add more than 1 MiB"},
 		{maxwell, "filter=exclude shop.secrets", "filter: it has a rule"},
 		{maxwell, "filter=exclude: *.*", "includes no table"},
-		{maxwell, "filter=" + strings.Repeat("exclude: a.b,", maxMaxwellRules+1), "more than 1000"},
+		{maxwell, "filter=" + strings.Repeat("exclude: a.b,", maxRules+1), "more than 1000"},
 		{maxwell, "producer_partition_by=column", "needs producer_partition_columns"},
 	} {
 		if result, err := test.with(t, test.lines); err == nil || !strings.Contains(err.Error(), test.want) || result.YAML != "" {

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"strings"
 )
 
@@ -50,8 +51,12 @@ func pattern(expression string) string {
 
 // compile reads a Java expression for a whole name, in any letter case. It reports one that Go cannot read.
 func (t *translation) compile(key, expression string) *regexp.Regexp {
-	_, err := regexp.Compile(expression)
+	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err == nil {
+		if t.expressionsSize += writtenOut(parsed); t.expressionsSize > maxExpressionsSize {
+			t.refuse(key, "the regular expressions are too large, with their repetitions written out")
+			return nil
+		}
 		var whole *regexp.Regexp
 		if whole, err = regexp.Compile(`(?i)^(?:` + expression + `)$`); err == nil {
 			return whole
@@ -59,6 +64,15 @@ func (t *translation) compile(key, expression string) *regexp.Regexp {
 	}
 	t.refuse(key, "it has an expression that is faulty, or needs look-around or back-references, which Go's lack")
 	return nil
+}
+
+// writtenOut estimates what an expression costs to compile.
+func writtenOut(expression *syntax.Regexp) int {
+	size := 1 + len(expression.Rune)
+	for _, sub := range expression.Sub {
+		size += writtenOut(sub)
+	}
+	return size * max(expression.Min, expression.Max, 1)
 }
 
 // expressions returns the usable ones of a list.

@@ -22,7 +22,9 @@ const (
 	maxSettingsSize = 1 << 20
 	maxPositionSize = 64 << 20 // a dump of Connect's offsets topic may be long
 	// Rules are held against each other, which takes the square of their number.
-	maxSettings, maxItems = 2000, 5000
+	maxSettings, maxItems, maxRules = 2000, 5000, 1000
+	// maxExpressionsSize bounds all regular expressions together, with a{9} counted as nine letters.
+	maxExpressionsSize = 1 << 20
 )
 
 // settings are a program's properties. Their values are trimmed.
