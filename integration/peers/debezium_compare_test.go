@@ -27,7 +27,7 @@ func compareWithDebezium(t *testing.T, recording string) {
 			theirs := loadCaptured(t, recording, mode.name)
 			ours := mode.replay(t, recording, harness.Keys{"format": "debezium-json"})
 			for _, d := range differences(t, theirs, ours) {
-				if known := explain(d); known != nil {
+				if known := explain(knownDifferences, d); known != nil {
 					explained[known] = true
 				} else {
 					t.Errorf("%.300s", d)

@@ -57,7 +57,7 @@ var (
 )
 
 // explain returns the known difference that d is, or nil.
-func explain(d difference) *knownDifference {
+func explain(knownDifferences []knownDifference, d difference) *knownDifference {
 	path := columnPath.ReplaceAllString(rowPath.ReplaceAllString(d.path, "ROW."), "COLUMN.")
 	matches := func(expression, text string) bool {
 		return expression == "" || regexp.MustCompile(`(?s)^(`+expression+`)$`).MatchString(text)

@@ -93,7 +93,7 @@ func TestAvroReadsAsDebezium(t *testing.T) {
 			})
 			for _, d := range differences(t, theirs, ours) {
 				// The bytes of a key decide its partition, and those are Avro's here.
-				if d.path != "partition" && explain(d) == nil {
+				if d.path != "partition" && explain(knownDifferences, d) == nil {
 					t.Errorf("%.300s", d)
 				}
 			}
