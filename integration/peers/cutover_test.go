@@ -274,7 +274,8 @@ func TestCutoverFromCanal(t *testing.T) {
 	kill()
 	stopWrites := c.write()
 	t.Setenv("CANAL_TIME_ZONE", "UTC")
-	c.finish(c.imported("canal", c.saveProperties("instance.properties", properties), "--position", meta), stopWrites)
+	noError(t, os.Mkdir(filepath.Join(c.dir, name), 0o700)) // The folder names the stream, whose state outlives the test.
+	c.finish(c.imported("canal", c.saveProperties(filepath.Join(name, "instance.properties"), properties), "--position", meta), stopWrites)
 }
 
 func httpGet(t *testing.T, url string) []byte {
