@@ -25,7 +25,7 @@ It changes nothing. Stop the other program before you take over its position.`,
   millrace import debezium shop.json --worker connect.properties --position offsets.json > shop.yaml
   millrace import maxwell config.properties --position > shop.yaml`,
 		Args: noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: needsSubcommand,
 	}
 	cmd.PersistentFlags().BoolVar(&force, "force", false, "print the configuration even if the messages would differ")
 	program := func(name, short string, translate func(cmd *cobra.Command, path string) (migrate.Result, error)) *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"strings"
 )
 
@@ -18,14 +19,19 @@ type Patterns struct {
 func ParsePatterns(texts ...string) (Patterns, error) {
 	var patterns Patterns
 	var faults []error
+	var allSteps int
 	for _, text := range texts {
 		text = strings.TrimSpace(text)
 		expression := strings.ReplaceAll(regexp.QuoteMeta(text), `\*`, `.*`)
 		if len(text) > 1 && text[0] == '/' && text[len(text)-1] == '/' {
 			expression = text[1 : len(text)-1]
-			if _, err := regexp.Compile(expression); err != nil {
+			steps, err := stepsOf(expression)
+			if err != nil {
 				faults = append(faults, fmt.Errorf("%s: %w", text, err))
 				continue
+			}
+			if allSteps += steps; allSteps > maxSteps {
+				return Patterns{}, errors.New("the regular expressions are too large with their repetitions written out: write + or * for a large {n}")
 			}
 		} else if !strings.ContainsAny(text, ".*") {
 			faults = append(faults, fmt.Errorf("%q lacks a dot: write database.table, database.* or /regex/", text))
@@ -38,6 +44,21 @@ func ParsePatterns(texts ...string) (Patterns, error) {
 		return Patterns{}, err
 	}
 	return patterns, nil
+}
+
+// maxSteps bounds a list's compiled expressions, of which a{1000} alone has a thousand.
+const maxSteps = 1 << 20
+
+func stepsOf(expression string) (int, error) {
+	parsed, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		return 0, err
+	}
+	program, err := syntax.Compile(parsed.Simplify())
+	if err != nil {
+		return 0, err
+	}
+	return len(program.Inst), nil
 }
 
 // Match reports whether any pattern matches name.

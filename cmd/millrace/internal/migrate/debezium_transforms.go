@@ -157,7 +157,7 @@ func (t *translation) outbox(prefix string, key, value converter) {
 		if parts := strings.Split(placement, ":"); len(parts) > 1 && strings.EqualFold(parts[1], "header") {
 			headers = append(headers, strings.Join(slices.Delete(parts, 1, 2), ":"))
 		} else {
-			t.differ(from, "further columns can only become headers")
+			t.differ(from, "only headers are carried over: outbox.envelope is similar, but does not quote a JSON payload")
 		}
 	}
 	t.sink.set("outbox.headers", headers, "")
