@@ -4,7 +4,9 @@ package peers_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
@@ -148,4 +150,18 @@ func copyBinlog(t *testing.T, from, to string) {
 		noError(t, err)
 		noError(t, os.WriteFile(filepath.Join(to, filepath.Base(path)), data, 0o600))
 	}
+}
+
+func saveCaptured(t *testing.T, recording, mode string, records []captured) {
+	t.Helper()
+	file, err := os.Create(filepath.Join(recording, mode+".jsonl.gz"))
+	noError(t, err)
+	compressed, err := gzip.NewWriterLevel(file, gzip.BestCompression)
+	noError(t, err)
+	encoder := json.NewEncoder(compressed)
+	for _, record := range records {
+		noError(t, encoder.Encode(record))
+	}
+	noError(t, compressed.Close())
+	noError(t, file.Close())
 }

@@ -87,20 +87,6 @@ func topicsOf(t *testing.T, client *kgo.Client, prefix string) []string {
 	return names
 }
 
-func saveCaptured(t *testing.T, recording, mode string, records []captured) {
-	t.Helper()
-	file, err := os.Create(filepath.Join(recording, mode+".jsonl.gz"))
-	noError(t, err)
-	compressed, err := gzip.NewWriterLevel(file, gzip.BestCompression)
-	noError(t, err)
-	encoder := json.NewEncoder(compressed)
-	for _, record := range records {
-		noError(t, encoder.Encode(record))
-	}
-	noError(t, compressed.Close())
-	noError(t, file.Close())
-}
-
 func loadCaptured(t *testing.T, recording, mode string) []captured {
 	t.Helper()
 	file, err := os.Open(filepath.Join(recording, mode+".jsonl.gz"))
