@@ -18,11 +18,6 @@ const (
 	windowRecords = 16384
 )
 
-var codecs = map[string]kgo.CompressionCodec{
-	"none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(),
-	"zstd": kgo.ZstdCompression(), "gzip": kgo.GzipCompression(),
-}
-
 // producer writes records through one link. It stops at the first failure, so
 // no record overtakes one that failed.
 type producer struct {
@@ -73,7 +68,7 @@ func (s *sink) newProducer(options ...kgo.Opt) (*producer, error) {
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(windowRecords),
 		kgo.ProducerBatchMaxBytesFn(p.batchLimit),
-		kgo.ProducerBatchCompression(codecs[s.Compression], kgo.NoCompression()),
+		codecs[s.Compression],
 		kgo.StopProducerOnDataLossDetected(),
 		kgo.UnknownTopicRetries(20),
 	)...)
