@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -25,6 +26,8 @@ type conveyor struct {
 	// idle is the footprint of the spares. Their number is no bound: a stalled sink
 	// leaves many small ones behind, and reuse makes each of them large.
 	idle atomic.Int64
+	// latest has the lengths in the run that was put last, which a new one is made to fit.
+	latest struct{ steps, txs, raw int }
 }
 
 func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
@@ -41,7 +44,10 @@ func (c *conveyor) newRun() *run {
 		c.idle.Add(-r.footprint())
 		return r
 	}
-	return &run{out: make([]change.Buffer, c.sinks), decoded: make(chan struct{}, 1)}
+	return &run{
+		steps: slices.Grow([]step(nil), c.latest.steps), txs: slices.Grow([]change.Transaction(nil), c.latest.txs),
+		raw: slices.Grow([]byte(nil), c.latest.raw), out: make([]change.Buffer, c.sinks), decoded: make(chan struct{}, 1),
+	}
 }
 
 // put waits for room and hands r on. It fails only when ctx has ended.
@@ -50,6 +56,9 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 		return err
 	}
 	c.recharge(r)
+	if r.charged <= c.largest {
+		c.latest.steps, c.latest.txs, c.latest.raw = len(r.steps), len(r.txs), len(r.raw)
+	}
 	select {
 	case c.ordered <- r:
 	case <-ctx.Done():

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/connector"
@@ -19,14 +18,8 @@ const (
 	exitUsage  = 2
 )
 
-// gcPercent is lower than Go's 100. The heap is nearly all buffers that are reused,
-// so collections are rare, and room for as much garbage again would only be filled.
-const gcPercent = 25
-
 func main() {
-	if _, chosen := os.LookupEnv("GOGC"); !chosen {
-		debug.SetGCPercent(gcPercent)
-	}
+	tuneCollector()
 	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
 }
 

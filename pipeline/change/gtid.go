@@ -124,6 +124,8 @@ func (s GTIDSet) IsZero() bool { return len(s.sources) == 0 }
 func (s *GTIDSet) Add(g GTID) {
 	switch h := s.sources[g.Source]; {
 	case g.IsZero() || g.Number == 0:
+	case h != nil && g.Number == h.last()+1: // nearly always
+		h.spans[len(h.spans)-1].last, h.server = g.Number, g.Server
 	case !isDomain(g.Source):
 		s.add(g.Source, 0, span{g.Number, g.Number})
 	case h == nil:
