@@ -112,7 +112,7 @@ const (
 // decoder reads what encoder writes. Keys, values and headers point into the
 // line or into memory that reset reuses; names and transactions may be kept.
 type decoder struct {
-	data    []byte
+	data    arena
 	headers []change.Header
 
 	names  map[string]string // by their escaped form
@@ -121,12 +121,14 @@ type decoder struct {
 	slab   []change.Transaction
 }
 
-func (d *decoder) reset() { d.data, d.headers = d.data[:0], d.headers[:0] }
+func (d *decoder) reset() {
+	d.data.reset()
+	d.headers = d.headers[:0]
+}
 
 // own copies text to memory that lasts until reset.
 func (d *decoder) own(text []byte) []byte {
-	d.data = append(d.data, text...)
-	return d.data[len(d.data)-len(text):]
+	return append(d.data.take(len(text))[:0], text...)
 }
 
 func (d *decoder) decode(members []byte, r *change.Record) (sink string, err error) {
@@ -249,10 +251,9 @@ func (d *decoder) base64(p *parser, label string) []byte {
 	if len(text) == 0 {
 		return text[:0:0] // nil stays nil
 	}
-	start := len(d.data)
-	var err error
-	if d.data, err = base64.StdEncoding.AppendDecode(d.data, text); err != nil {
+	data, err := base64.StdEncoding.AppendDecode(d.data.take(base64.StdEncoding.DecodedLen(len(text)))[:0], text)
+	if err != nil {
 		p.fail()
 	}
-	return d.data[start:len(d.data):len(d.data)]
+	return data
 }
