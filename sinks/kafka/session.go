@@ -17,14 +17,6 @@ import (
 // frozen before it looks for a successor ahead of its next write.
 const unfencedPause = time.Second
 
-// A commit returns before its markers are written. Kafka 4 holds a transaction that
-// begins meanwhile for add.partitions.to.txn.retry.backoff.ms, 20 ms by default, so
-// a short pause is quicker. A batch of slowToPrepare records takes as long by itself.
-const (
-	markerPause   = 3 * time.Millisecond
-	slowToPrepare = 4000
-)
-
 // session is one client's run of commits. It knows the state topic's content for
 // as long as every commit succeeds, and is thrown away when one does not.
 type session struct {
@@ -36,6 +28,8 @@ type session struct {
 	interleaved bool
 	stateEnd    int64 // where our next record in the state topic should land
 	committed   time.Time
+	// undescribed is set once the coordinator has declined to describe our transaction.
+	undescribed bool
 }
 
 func (s *sink) newSession(owner string) (*session, error) {
@@ -148,7 +142,7 @@ func (c *session) checkOwner() error {
 func (c *session) commit(batch *change.Batch, suspect string) (int, error) {
 	if c.transactional() {
 		if len(batch.Records) < slowToPrepare {
-			time.Sleep(markerPause - time.Since(c.committed))
+			c.awaitMarkers()
 		}
 		if err := c.client.BeginTransaction(); err != nil {
 			return -1, fmt.Errorf("beginning a transaction: %w", err)
