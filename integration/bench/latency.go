@@ -14,11 +14,12 @@ import (
 const (
 	writers       = 4
 	latencyWindow = 5 * time.Second
+	// warmWindows do not count: the JVMs, the broker's too, are compiling meanwhile.
+	warmWindows = 2
 )
 
-// latency measures windows of one-row transactions at a steady pace, after one
-// that does not count: from the server's answer to the commit, to the moment at
-// which a read_committed consumer has the row.
+// latency measures windows of one-row transactions at a steady pace: from the server's
+// answer to the commit, to the moment at which a read_committed consumer has the row.
 func (s *stage) latency(c contender, perSecond, windows int) {
 	s.try(c.name, func(s *stage) {
 		from := s.committed(s.topics...)
@@ -33,7 +34,7 @@ func (s *stage) latency(c contender, perSecond, windows int) {
 		}
 
 		count := max(writers, int(float64(perSecond)*latencyWindow.Seconds()*min(s.scale, 1)))
-		for window := range 1 + s.capped(windows) {
+		for window := range warmWindows + s.capped(windows) {
 			first := int(number(s.t, s.conn.Value("SELECT IFNULL(MAX(id) + 1, 0) FROM "+s.table(0))))
 			began := s.read(p.pid)
 			var committed []time.Time
@@ -43,7 +44,7 @@ func (s *stage) latency(c contender, perSecond, windows int) {
 			writing.Wait()
 			p.check()
 			must(s.t, err)
-			if window == 0 {
+			if window < warmWindows {
 				continue
 			}
 			delays := make([]float64, count)

@@ -1,5 +1,7 @@
 package main
 
+import "github.com/millrace-cdc/millrace/integration/harness"
+
 // A section is a group of measurements on one workload.
 type section struct {
 	name     string
@@ -10,19 +12,25 @@ type section struct {
 // The first sections are the ones that matter most. A slash separates the name of
 // a table in the report from the part of it that a section measures.
 var sections = []section{
-	{"bulk", bulk, func(s *stage) { s.besideDebezium(s.Whole, 3, millraceDebezium, millraceOneWorker) }},
-	{"one-row", oneRow, func(s *stage) { s.besideDebezium(s.Tail, 3, millraceDebezium, millraceOneWorker) }},
+	{"bulk", bulk, func(s *stage) {
+		for range s.capped(3) { // for the broker, which is new
+			s.warmUp(millraceJSON, job{part: s.Whole})
+		}
+		s.besideDebezium(s.Whole, 3, millraceDebezium, millraceOneWorker)
+	}},
+	{"one-row", oneRow, func(s *stage) { s.besideDebezium(s.Whole, 3, millraceDebezium, millraceOneWorker) }},
 	{"latency-2000", empty, func(s *stage) { s.latencies(2000) }},
 	{"latency-100", empty, func(s *stage) { s.latencies(100) }},
 	{"snapshot", bulk, func(s *stage) {
 		j := s.snapshot()
 		s.warmUp(debeziumTuned, j)
-		s.race(entry{millraceJSON, j, 3}, entry{debeziumTuned, j, 2})
+		s.race(entry{millraceJSON, j, 3}, entry{debeziumTuned, j, 3})
 	}},
 	{"bulk/floors", bulk, func(s *stage) { s.floors(3) }},
 	{"one-row/floors", oneRow, func(s *stage) { s.floors(3) }},
-	{"bulk-10x", bulk10x, func(s *stage) { s.alone(1) }},
-	{"snapshot-10x", bulk10x, func(s *stage) { s.race(entry{millraceJSON, s.snapshot(), 1}) }},
+	{"bulk-10x", bulk10x, func(s *stage) { s.alone(3) }},
+	{"snapshot-10x", bulk10x, func(s *stage) { s.race(entry{millraceJSON, s.snapshot(), 3}) }},
+	{"codecs", bulk, (*stage).codecs},
 	{"profile-bulk", bulk, func(s *stage) { s.profile(job{part: s.Whole}) }},
 	{"profile-one-row", oneRow, func(s *stage) { s.profile(job{part: s.Whole}) }},
 	{"profile-snapshot", bulk, func(s *stage) { s.profile(s.snapshot()) }},
@@ -71,6 +79,14 @@ func (s *stage) besideCanalAndMaxwell() {
 func (s *stage) untuned() {
 	s.warmUp(debeziumDefaults, job{part: s.Tail})
 	s.race(entry{debeziumDefaults, job{part: s.Tail}, 2})
+}
+
+func (s *stage) codecs() {
+	var entries []entry
+	for _, codec := range []string{"none", "snappy", "lz4", "zstd"} {
+		entries = append(entries, entry{millrace(codec, nil, harness.Keys{"compression": codec}), job{part: s.Whole}, 3})
+	}
+	s.race(entries...)
 }
 
 func (s *stage) alone(runs int) { s.race(entry{millraceJSON, job{part: s.Whole}, runs}) }
