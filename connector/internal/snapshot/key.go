@@ -51,7 +51,7 @@ func (k Keyset) shape(conn *source.Conn) (string, error) {
 	for _, column := range k.columns {
 		if i := slices.IndexFunc(described, func(row []string) bool { return row[0] == column.Name }); i >= 0 {
 			collation := described[i][2]
-			if err := k.checkOrder(conn, column, collation); err != nil {
+			if err := checkOrder(column, collation); err != nil {
 				return "", err
 			}
 			fmt.Fprintln(sum, column.Name, column.Type, column.Labels, collation)
@@ -63,16 +63,12 @@ func (k Keyset) shape(conn *source.Conn) (string, error) {
 // checkOrder refuses a key whose ranges would leave rows out. MariaDB orders the
 // index of a CHAR column as if padded with spaces, and compares it without them
 // under a nopad collation. The two disagree on what sorts below a space.
-func (k Keyset) checkOrder(conn *source.Conn, column *change.Column, collation string) error {
-	if column.Type != change.Char || !strings.Contains(collation, "_nopad_") {
-		return nil
+func checkOrder(column *change.Column, collation string) error {
+	if column.Type == change.Char && strings.Contains(collation, "_nopad_") {
+		return fmt.Errorf("key column %s is a CHAR with collation %s, which the server cannot be trusted to read in ranges: "+
+			"make it a VARCHAR, or leave the table out", column.Name, collation)
 	}
-	rows, err := conn.Query("SELECT 1" + k.From() + " WHERE " + source.Quote(column.Name) + " REGEXP '[[:cntrl:]]' LIMIT 1")
-	if err == nil && len(rows) > 0 {
-		return fmt.Errorf("key column %s is a CHAR with collation %s and holds control characters, "+
-			"which the server cannot read in ranges: make it a VARCHAR", column.Name, collation)
-	}
-	return err
+	return nil
 }
 
 // From returns the FROM clause.
