@@ -58,8 +58,8 @@ func (l *link) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.RetryBackoffFn(backoff),
 		kgo.RetryTimeoutFn(func(key int16) time.Duration {
-			if key == kmsg.EndTxn.Int16() {
-				// Before Kafka 4, a repeated EndTxn can end the next transaction.
+			// Before Kafka 4, a repeated EndTxn can end the next transaction. A description only saves time.
+			if key == kmsg.EndTxn.Int16() || key == kmsg.DescribeTransactions.Int16() {
 				return time.Nanosecond
 			}
 			return l.longestWait()

@@ -3,6 +3,7 @@ package kafka
 import (
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -23,8 +24,13 @@ func (c *session) awaitMarkers() {
 	for last := c.committed; !c.undescribed && time.Since(c.committed) < brokerBackoff; last = time.Now() {
 		time.Sleep(markerPoll - time.Since(last))
 		response, err := request.RequestWith(c.ctx, c.client)
-		c.undescribed = err != nil || len(response.TransactionStates) != 1 || response.TransactionStates[0].ErrorCode != 0
-		if c.undescribed || response.TransactionStates[0].State != "PrepareCommit" {
+		var state kmsg.DescribeTransactionsResponseTransactionState
+		if err == nil && len(response.TransactionStates) == 1 {
+			state = response.TransactionStates[0]
+			err = kerr.ErrorForCode(state.ErrorCode)
+		}
+		if state.State != "PrepareCommit" {
+			c.undescribed = err != nil && !kerr.IsRetriable(err)
 			return
 		}
 	}
