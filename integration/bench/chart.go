@@ -7,11 +7,13 @@ import (
 	"strings"
 )
 
+const olderPeers = ", beside Canal 1.1.7 and Maxwell 1.22.6"
+
 // The chart has a group of bars for each of these tables, and a panel for each figure.
 var (
 	chartGroups = []struct{ table, title string }{
 		{"bulk", "Bulk inserts, MySQL 8.4"}, {"one-row", "One-row transactions, MySQL 8.4"}, {"snapshot", "Snapshot, MySQL 8.4"},
-		{"bulk-5.7", "Bulk inserts, MySQL 5.7"}, {"one-row-5.7", "One-row transactions, MySQL 5.7"},
+		{"bulk-5.7", "Bulk inserts, MySQL 5.7" + olderPeers}, {"one-row-5.7", "One-row transactions, MySQL 5.7" + olderPeers},
 	}
 	chartContenders = []string{millraceJSON.name, debeziumTuned.name, debeziumDefaults.name, canal.name, maxwell.name}
 	chartPanels     = []struct {

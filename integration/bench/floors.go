@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -112,7 +114,7 @@ func (r *readyMade) add(record *kgo.Record) {
 // that are used again, but with no transactions and no checkpoints.
 func (s *stage) produce(ready *readyMade) {
 	producer := s.kafka.Client(s.t, kgo.ManualFlushing(), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchMaxBytes(4<<20), kgo.ProducerBatchCompression(kgo.SnappyCompression()))
+		kgo.ProducerBatchMaxBytes(4<<20), kgo.WithCompressor(javaSnappy{}))
 	var pending sync.WaitGroup
 	promise := func(_ *kgo.Record, err error) {
 		if err != nil {
@@ -135,4 +137,12 @@ func (s *stage) produce(ready *readyMade) {
 		pending.Wait()
 		left = left[count:]
 	}
+}
+
+// javaSnappy has the sink's framing, which costs the broker less than the client's own.
+type javaSnappy struct{}
+
+func (javaSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	dst.Grow(2 * len(src))
+	return xerial.Encode(dst.AvailableBuffer(), src), kgo.CodecSnappy
 }

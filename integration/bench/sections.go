@@ -16,9 +16,9 @@ var sections = []section{
 		for range s.capped(3) { // for the broker, which is new
 			s.warmUp(millraceJSON, job{part: s.Whole})
 		}
-		s.besideDebezium(s.Whole, 3, millraceDebezium, millraceOneWorker)
+		s.besideDebezium(s.Whole, 5, millraceDebezium, millraceOneWorker)
 	}},
-	{"one-row", oneRow, func(s *stage) { s.besideDebezium(s.Whole, 3, millraceDebezium, millraceOneWorker) }},
+	{"one-row", oneRow, func(s *stage) { s.besideDebezium(s.Whole, 5, millraceDebezium, millraceOneWorker) }},
 	{"latency-2000", empty, func(s *stage) { s.latencies(2000) }},
 	{"latency-100", empty, func(s *stage) { s.latencies(100) }},
 	{"snapshot", bulk, func(s *stage) {
@@ -63,7 +63,7 @@ func (s *stage) besideDebezium(warmUp part, runs int, variants ...contender) {
 	whole := job{part: s.Whole}
 	s.warmUp(debeziumTuned, job{part: warmUp})
 	s.warmUp(millraceJSON, whole)
-	entries := []entry{{millraceJSON, whole, 2*runs - 1}, {debeziumTuned, whole, runs}}
+	entries := []entry{{millraceJSON, whole, runs}, {debeziumTuned, whole, runs}}
 	for _, variant := range variants {
 		entries = append(entries, entry{variant, whole, runs})
 	}
@@ -72,7 +72,7 @@ func (s *stage) besideDebezium(warmUp part, runs int, variants ...contender) {
 
 func (s *stage) besideCanalAndMaxwell() {
 	whole := job{part: s.Whole}
-	s.race(entry{millraceJSON, whole, 3}, entry{millraceCanal, whole, 2}, entry{canal, whole, 2},
+	s.race(entry{millraceJSON, whole, 2}, entry{millraceCanal, whole, 2}, entry{canal, whole, 2},
 		entry{millraceMaxwell, whole, 2}, entry{maxwell, whole, 2})
 }
 
