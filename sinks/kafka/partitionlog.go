@@ -74,7 +74,8 @@ func (p *partitionLog) scan(offset int64, isolation kgo.IsolationLevel, patience
 			p.progress(0)
 		} else if time.Since(moved) >= patience {
 			break
-		} else if err := p.pause(tries, fmt.Errorf("a transaction is open on topic %s", p.topic.name)); err != nil {
+		} else if err := p.pause(tries, fmt.Errorf("a transaction is open on topic %s; "+
+			"if that lasts for minutes, a broker has lost its marker: see kafka-transactions.sh find-hanging", p.topic.name)); err != nil {
 			return 0, err
 		}
 	}
