@@ -69,7 +69,8 @@ func (g *Generator) Next() Step {
 		return Step{SQL: g.transaction()}
 	case n < 52 && !t.has(func(c column) bool { return c.generated }):
 		// A partial image may omit a generated column that changed.
-		image := pick(g, "MINIMAL", "NOBLOB")
+		// With PARTIAL_JSON too the binlog would lack the document, which rightly stops the stream.
+		image := pick(g, "MINIMAL", "NOBLOB") + " /*!80003 , binlog_row_value_options = '' */"
 		return Step{SQL: "SET binlog_row_image = " + image + "; " + g.change(t) + "; SET binlog_row_image = FULL", Partial: true}
 	}
 	return Step{SQL: g.change(t)}
