@@ -82,6 +82,8 @@ type faultyConn struct {
 
 func (c *faultyConn) Read(p []byte) (int, error) {
 	if delay := c.cluster.readDelay.Load(); delay > 0 && len(p) > 64<<10 {
+		// Or the kernel may take in megabytes, and the client sees no progress while they are read.
+		_ = c.Conn.(*net.TCPConn).SetReadBuffer(256 << 10)
 		p = p[:64<<10]
 		time.Sleep(time.Duration(delay))
 	}

@@ -226,9 +226,9 @@ func TestCommitsStaySmall(t *testing.T) {
 func TestSlowProgressIsNoTimeout(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.config.SendTimeout, r.config.Compression = 1500*time.Millisecond, "none"
+	r.config.SendTimeout, r.config.Compression = 4*time.Second, "none"
 	p := r.start().upTo(1).send()
-	r.readDelay.Store(int64(5 * time.Millisecond)) // over 2 s for the record
+	r.readDelay.Store(int64(12 * time.Millisecond)) // over 5 s for the record
 	if p.insert(orders, strings.Repeat("x", 30<<20)).send(); p.Counts().Failures > 0 {
 		t.Error("an attempt timed out while its bytes were being written")
 	}
