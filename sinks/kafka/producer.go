@@ -172,7 +172,22 @@ func (p *producer) flush() error {
 		return p.failure
 	}
 	p.progress(0)
+	p.awaitKnown()
 	return p.acknowledged(p.window)
+}
+
+// awaitKnown waits until the client lists the window's topics. It sends a new topic's
+// first records a moment before that, and a commit in between would not reset
+// their sequence numbers, so that the next transaction is refused.
+func (p *producer) awaitKnown() {
+	for _, t := range p.used {
+		for p.ctx.Err() == nil {
+			if leader, _, err := p.client.PartitionLeader(t.name, 0); leader >= 0 || err != nil {
+				break
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 func (p *producer) reset() {
