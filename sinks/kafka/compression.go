@@ -7,14 +7,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// codecs holds the client's option for each value of compression. One that the
-// brokers are too old for gives way to none.
-var codecs = map[string]kgo.Opt{
-	"none":   kgo.ProducerBatchCompression(kgo.NoCompression()),
-	"snappy": kgo.WithCompressor(framedSnappy{}),
-	"lz4":    kgo.ProducerBatchCompression(kgo.Lz4Compression()),
-	"gzip":   kgo.ProducerBatchCompression(kgo.GzipCompression()),
-	"zstd":   kgo.ProducerBatchCompression(kgo.ZstdCompression(), kgo.NoCompression()),
+// compression returns the client's option for a codec. One that the brokers are too
+// old for gives way to none. The client writes to the option, so each needs its own.
+func compression(codec string) kgo.Opt {
+	switch codec {
+	case "snappy":
+		return kgo.WithCompressor(framedSnappy{})
+	case "lz4":
+		return kgo.ProducerBatchCompression(kgo.Lz4Compression())
+	case "gzip":
+		return kgo.ProducerBatchCompression(kgo.GzipCompression())
+	case "zstd":
+		return kgo.ProducerBatchCompression(kgo.ZstdCompression(), kgo.NoCompression())
+	}
+	return kgo.ProducerBatchCompression(kgo.NoCompression())
 }
 
 // framedSnappy writes blocks of 32 KiB, as the Java client does. The client's own

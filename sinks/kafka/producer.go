@@ -68,7 +68,7 @@ func (s *sink) newProducer(options ...kgo.Opt) (*producer, error) {
 		kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(windowRecords),
 		kgo.ProducerBatchMaxBytesFn(p.batchLimit),
-		codecs[s.Compression],
+		compression(s.Compression),
 		kgo.StopProducerOnDataLossDetected(),
 		kgo.UnknownTopicRetries(20),
 	)...)
