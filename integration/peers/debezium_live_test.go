@@ -23,7 +23,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/peers"
 )
 
-var recordDebezium = flag.Bool("record-debezium", false, "replace the recording in "+debeziumRecording)
+var recordDebezium = flag.Bool("record-debezium", false, "replace the recordings in testdata")
 
 // casesBeyondDebezium are left out, for these reasons.
 var casesBeyondDebezium = map[string]string{
@@ -94,10 +94,9 @@ func TestDebezium(t *testing.T) {
 // connector returns the mode's properties. Its topics are RUN.MODE.DATABASE,
 // because the topics of some odd tables would collide.
 func (m debeziumMode) connector(run string) peers.Properties {
-	const converter = "org.apache.kafka.connect.json.JsonConverter"
 	properties := peers.Properties{
-		"key.converter": converter, "key.converter.schemas.enable": "false",
-		"value.converter": converter, "value.converter.schemas.enable": "false",
+		"key.converter": jsonConverter, "key.converter.schemas.enable": "false",
+		"value.converter": jsonConverter, "value.converter.schemas.enable": "false",
 		"topic.creation.default.partitions": fmt.Sprint(debeziumPartitions), "topic.creation.default.replication.factor": "1",
 		"transforms": "run", "transforms.run.type": "org.apache.kafka.connect.transforms.RegexRouter",
 		"transforms.run.regex": `([^.]*(\.[^.]*)?).*`, "transforms.run.replacement": run + "$1",

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -28,6 +29,7 @@ type captured struct {
 	Partition  int32
 	Key, Value *string
 	Headers    []capturedHeader
+	Time       time.Time
 }
 
 type capturedHeader struct {
@@ -63,7 +65,7 @@ func captureTopics(t *testing.T, kafka *harness.Kafka, prefix string) []captured
 			if left--; r.Attrs.IsControl() {
 				continue
 			}
-			record := captured{Topic: strings.TrimPrefix(r.Topic, prefix), Partition: r.Partition, Key: textOrNull(r.Key), Value: textOrNull(r.Value)}
+			record := captured{Topic: strings.TrimPrefix(r.Topic, prefix), Partition: r.Partition, Key: textOrNull(r.Key), Value: textOrNull(r.Value), Time: r.Timestamp}
 			for _, header := range r.Headers {
 				record.Headers = append(record.Headers, capturedHeader{header.Key, textOrNull(header.Value)})
 			}

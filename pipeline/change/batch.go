@@ -13,6 +13,8 @@ type Encoder interface {
 type Record struct {
 	Key, Value []byte // nil for a null key, or for a tombstone's value
 	Headers    []Header
+	// Timestamp is in milliseconds since 1970. Zero stands for the time of sending.
+	Timestamp int64
 
 	// These come from the Event.
 	Op    Op

@@ -1,5 +1,12 @@
 package kafka
 
+import (
+	"strings"
+
+	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+)
+
 // Route gives some tables another topic, key or partitioning than the sink's.
 //
 // Topic, Key, Partitioning and PartitionCount are looked up apart: for each, the
@@ -47,7 +54,8 @@ type TopicRewrite struct {
 }
 
 // OutboxConfig turns the rows inserted into some tables into events, as
-// Debezium's EventRouter does. Routes and the format do not apply to them.
+// Debezium's EventRouter does. Routes do not apply to them. Under debezium-json
+// and avro their columns read as Debezium's do; other formats do not apply.
 type OutboxConfig struct {
 	// Tables holds patterns. With none there is no outbox.
 	Tables []string `yaml:"tables"`
@@ -56,6 +64,9 @@ type OutboxConfig struct {
 	RouteColumn   string `yaml:"route_column"`
 	KeyColumn     string `yaml:"key_column"`
 	PayloadColumn string `yaml:"payload_column"`
+	// TimestampColumn is a DATETIME, read as UTC, or a TIMESTAMP that gives each
+	// record its time. Without it, that is the time of sending.
+	TimestampColumn string `yaml:"timestamp_column"`
 	// Headers lists columns, each as COLUMN or COLUMN:NAME.
 	Headers []string `yaml:"headers"`
 	// Envelope lists columns likewise. With any, the value is a JSON object of
@@ -63,10 +74,11 @@ type OutboxConfig struct {
 	Envelope []string `yaml:"envelope"`
 	// KeyEncoding and PayloadEncoding are "plain" for the column's own text or bytes,
 	// as with StringConverter, or "json" for a JSON value, as with JsonConverter
-	// without schemas.
+	// without schemas. "expanded" is "json", but a payload that is a JSON object
+	// is not quoted.
 	KeyEncoding     string `yaml:"key_encoding" enum:"plain,json"`
-	PayloadEncoding string `yaml:"payload_encoding" enum:"plain,json"`
-	// TombstoneOnEmpty sends a null value for a blank payload, as for a NULL one.
+	PayloadEncoding string `yaml:"payload_encoding" enum:"plain,json,expanded"`
+	// TombstoneOnEmpty sends a null value for a payload that is NULL or blank text.
 	TombstoneOnEmpty bool `yaml:"tombstone_on_empty"`
 }
 
@@ -74,5 +86,21 @@ func defaultOutbox() OutboxConfig {
 	return OutboxConfig{
 		Topic: "outbox.event.{route}", RouteColumn: "aggregatetype", KeyColumn: "aggregateid", PayloadColumn: "payload",
 		Headers: []string{"id"}, KeyEncoding: "plain", PayloadEncoding: "plain",
+	}
+}
+
+var (
+	keyEncodings     = map[string]outbox.Encoding{"plain": outbox.Plain, "json": outbox.JSON}
+	payloadEncodings = map[string]outbox.Encoding{"plain": outbox.Plain, "json": outbox.JSON, "expanded": outbox.Expanded}
+)
+
+// options returns all but the topic and the placements.
+func (c *OutboxConfig) options(faults *setting.Faults) outbox.Options {
+	return outbox.Options{
+		RouteColumn: c.RouteColumn, KeyColumn: strings.TrimSpace(c.KeyColumn), PayloadColumn: c.PayloadColumn,
+		TimestampColumn:  strings.TrimSpace(c.TimestampColumn),
+		KeyEncoding:      setting.Choose(faults, "outbox.key_encoding", c.KeyEncoding, keyEncodings),
+		PayloadEncoding:  setting.Choose(faults, "outbox.payload_encoding", c.PayloadEncoding, payloadEncodings),
+		TombstoneOnEmpty: c.TombstoneOnEmpty,
 	}
 }

@@ -48,7 +48,7 @@ func (c *encoder) Encode(e *change.Event, out *change.Buffer) error {
 
 func (c *encoder) forTable(table *change.Table) (encoderFunc, error) {
 	if c.outboxTables.Has(table.TableName) {
-		events, err := outbox.NewEncoder(&c.outbox, table)
+		events, err := outbox.NewEncoder(&c.outbox, table, c.format)
 		if err != nil {
 			return nil, err
 		}

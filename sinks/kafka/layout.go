@@ -25,7 +25,6 @@ var (
 		"key": routing.ByKey, "columns": routing.ByColumns, "table": routing.ByTable, "database": routing.ByDatabase, "fixed": routing.Fixed,
 	}
 	partitionFallbacks = map[string]routing.By{"key": routing.ByKey, "table": routing.ByTable, "database": routing.ByDatabase}
-	isJSON             = map[string]bool{"plain": false, "json": true}
 )
 
 // layout is what a Config says about where records go.
@@ -161,12 +160,7 @@ func (r layoutReader) columns(key string, names []string) []string {
 func (r layoutReader) outbox(c *OutboxConfig, naming routing.Naming) (routing.Tables, outbox.Options) {
 	tables, err := routing.ParseTables(c.Tables...)
 	r.Check("outbox.tables", err)
-	options := outbox.Options{
-		RouteColumn: c.RouteColumn, KeyColumn: strings.TrimSpace(c.KeyColumn), PayloadColumn: c.PayloadColumn,
-		JSONKey:          setting.Choose(r.Faults, "outbox.key_encoding", c.KeyEncoding, isJSON),
-		JSONPayload:      setting.Choose(r.Faults, "outbox.payload_encoding", c.PayloadEncoding, isJSON),
-		TombstoneOnEmpty: c.TombstoneOnEmpty,
-	}
+	options := c.options(r.Faults)
 	options.Topic, err = naming.ParseEvents(c.Topic)
 	r.Check("outbox.topic", err)
 	r.Require("outbox.route_column", err != nil || !options.Topic.HasRoute() || setting.Fold(c.RouteColumn) != "", "name the column that {route} stands for")

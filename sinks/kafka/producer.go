@@ -30,6 +30,8 @@ type producer struct {
 	// wasWritten reports whether a topic is known to hold records of ours, and
 	// so must not be created anew.
 	wasWritten func(topic string) bool
+	// prepare is shown topics before they are written to, outside any transaction.
+	prepare func(topics []string) error
 	// acknowledged is shown each window once Kafka has it.
 	acknowledged func(window []kgo.Record) error
 
@@ -55,6 +57,7 @@ func (s *sink) newProducer(options ...kgo.Opt) (*producer, error) {
 		topics:       map[string]*topic{},
 		distinct:     map[change.TableName]bool{},
 		wasWritten:   func(string) bool { return false },
+		prepare:      func([]string) error { return nil },
 		acknowledged: func([]kgo.Record) error { return nil },
 	}
 	p.promise = func(r *kgo.Record, err error) {
@@ -137,6 +140,9 @@ func (p *producer) add(t *topic, partition uint32, r *change.Record) error {
 	}
 	out := &p.window[len(p.window)-1]
 	out.Topic, out.Partition, out.Key, out.Value = t.name, int32(partition), r.Key, r.Value
+	if r.Timestamp != 0 {
+		out.Timestamp = time.UnixMilli(r.Timestamp)
+	}
 	for _, header := range r.Headers {
 		out.Headers = append(out.Headers, kgo.RecordHeader(header))
 	}
@@ -159,7 +165,9 @@ func (p *producer) flush() error {
 	p.pending.Add(len(p.window))
 	now := time.Now().Truncate(time.Millisecond)
 	for i := range p.window {
-		p.window[i].Timestamp = now
+		if p.window[i].Timestamp.IsZero() {
+			p.window[i].Timestamp = now
+		}
 		p.client.Produce(p.ctx, &p.window[i], p.promise)
 	}
 	if err := p.client.Flush(p.ctx); err != nil {

@@ -5,9 +5,10 @@ package outbox
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
@@ -20,21 +21,32 @@ const (
 	// slabHeaders is the number of headers that one allocation serves. A
 	// change.Buffer has no room for them.
 	slabHeaders = 1024
+	// maxAhead is half of what Kafka 4 allows by default, because clocks differ.
+	maxAhead = 30 * time.Minute
 
 	none = -1 // the index of a column that is not used
 )
 
 // Options name the columns. With no KeyColumn, keys are null.
 type Options struct {
-	Topic                                 *routing.Template
-	RouteColumn, KeyColumn, PayloadColumn string
+	Topic                                                  *routing.Template
+	RouteColumn, KeyColumn, PayloadColumn, TimestampColumn string
 	// With any Envelope, the value is a JSON object of the payload and those columns.
-	Headers, Envelope []Placement
-	// JSONKey and JSONPayload write a JSON value in place of the column's own bytes.
-	JSONKey, JSONPayload bool
-	// TombstoneOnEmpty takes a blank payload for NULL.
+	Headers, Envelope            []Placement
+	KeyEncoding, PayloadEncoding Encoding
+	// TombstoneOnEmpty sends a null value for a payload that is NULL or blank text.
 	TombstoneOnEmpty bool
 }
+
+// Encoding says how a column becomes a key or a value.
+type Encoding uint8
+
+// Values of Encoding.
+const (
+	Plain    Encoding = iota // the column's own text or bytes
+	JSON                     // a JSON value, in which text is quoted
+	Expanded                 // JSON, but text that is a JSON object stands for itself
+)
 
 // PayloadMember is the payload's name in an envelope.
 const PayloadMember = "payload"
@@ -45,11 +57,13 @@ type Placement struct{ Column, Name string }
 // encoder serves one table definition and one goroutine.
 type encoder struct {
 	*Options
-	fields              []format.Field
-	route, key, payload int
-	headers, envelope   []int
-	labels              []string // of the envelope's members
-	used                []int
+	columns                        []change.Column
+	spell                          format.Spelling
+	formatHeaders                  []change.Header
+	route, key, payload, timestamp int
+	headers, envelope              []int
+	labels                         []string // of the envelope's members
+	used                           []int
 
 	topics map[string]string // by route value
 	value  []byte
@@ -57,9 +71,17 @@ type encoder struct {
 }
 
 // NewEncoder returns an encoder of one table's rows, which sets their routes. It
-// drops updates and deletions, which are the outbox's housekeeping.
-func NewEncoder(options *Options, table *change.Table) (change.Encoder, error) {
-	enc := &encoder{Options: options, fields: format.Fields(table, format.Options{}), route: none, key: none, topics: map[string]string{}}
+// drops updates and deletions, which are the outbox's housekeeping. Rows is the
+// sink's encoder of other tables, which counts only if it is a format.Speller.
+func NewEncoder(options *Options, table *change.Table, rows change.Encoder) (change.Encoder, error) {
+	speller, spells := rows.(format.Speller)
+	if !spells {
+		speller = ownSpeller{}
+	}
+	enc := &encoder{
+		Options: options, columns: table.Columns, spell: speller.Spell(table), formatHeaders: speller.Headers(),
+		route: none, key: none, timestamp: none, topics: map[string]string{},
+	}
 	var err error
 	find := func(name, setting string) int {
 		column, missing := routing.FindColumn(table, name, "outbox."+setting)
@@ -72,6 +94,9 @@ func NewEncoder(options *Options, table *change.Table) (change.Encoder, error) {
 	if options.KeyColumn != "" {
 		enc.key = find(options.KeyColumn, "key_column")
 	}
+	if options.TimestampColumn != "" {
+		enc.timestamp = find(options.TimestampColumn, "timestamp_column")
+	}
 	enc.payload = find(options.PayloadColumn, "payload_column")
 	for _, header := range options.Headers {
 		enc.headers = append(enc.headers, find(header.Column, "headers"))
@@ -81,6 +106,11 @@ func NewEncoder(options *Options, table *change.Table) (change.Encoder, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if enc.timestamp != none {
+		if c := &table.Columns[enc.timestamp]; c.Type != change.DateTime && c.Type != change.Timestamp {
+			return nil, fmt.Errorf("column %s of table %s is %v: outbox.timestamp_column takes a DATETIME or a TIMESTAMP", c.Name, table, c.Type)
+		}
 	}
 	return enc, nil
 }
@@ -96,83 +126,113 @@ func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	}
 	var key, payload []byte
 	if enc.key != none {
-		key = enc.write(out, e, enc.key, enc.JSONKey)
+		key = enc.encode(out, e, enc.key, enc.KeyEncoding)
 	}
 	switch {
 	case enc.TombstoneOnEmpty && enc.isBlank(e, enc.payload):
 	case len(enc.envelope) > 0:
 		payload = enc.wrap(out, e)
 	default:
-		payload = enc.write(out, e, enc.payload, enc.JSONPayload)
+		payload = enc.encode(out, e, enc.payload, enc.PayloadEncoding)
 	}
 	headers := enc.headersOf(out, e)
 	record := out.Add(e, key, payload)
-	record.Headers, record.Route = headers, change.Route{Topic: enc.topicOf(e), Hash: routing.Hash(key)}
+	record.Headers, record.Timestamp = headers, enc.timestampOf(e)
+	record.Route = change.Route{Topic: enc.topicOf(e), Hash: routing.Hash(key)}
 	return nil
 }
 
-func (enc *encoder) isBlank(e *change.Event, column int) bool {
-	v := &e.After[column]
-	return v.State == change.Null || enc.fields[column].Type > change.Double && len(bytes.TrimSpace(v.Data)) == 0
+func (enc *encoder) isText(e *change.Event, column int) bool {
+	t := enc.columns[column].Type
+	return e.After[column].State == change.Present && change.Char <= t && t <= change.Set
 }
 
-// wrap writes the envelope. A plain payload that is JSON stands in it as it is.
+// isBlank follows Java's trim. Bytes are never blank: 08 01 is a whole protobuf message.
+func (enc *encoder) isBlank(e *change.Event, column int) bool {
+	v := &e.After[column]
+	return v.State == change.Null || enc.isText(e, column) && !slices.ContainsFunc(v.Data, func(b byte) bool { return b > ' ' })
+}
+
+// wrap writes the envelope.
 func (enc *encoder) wrap(out *change.Buffer, e *change.Event) []byte {
-	field, v, start := &enc.fields[enc.payload], &e.After[enc.payload], len(out.Bytes)
-	dst := append(out.Bytes, `{"`+PayloadMember+`":`...)
-	if !enc.JSONPayload && v.State == change.Present && change.Char <= field.Type && field.Type <= change.JSON && json.Valid(v.Data) {
-		dst = append(dst, v.Data...)
-	} else {
-		dst = field.AppendValue(dst, v)
-	}
+	start := len(out.Bytes)
+	dst := enc.appendJSON(append(out.Bytes, `{"`+PayloadMember+`":`...), e, enc.payload, enc.PayloadEncoding)
 	for i, column := range enc.envelope {
-		dst = enc.fields[column].AppendValue(append(dst, enc.labels[i]...), &e.After[column])
+		dst = enc.appendJSON(append(dst, enc.labels[i]...), e, column, JSON)
 	}
 	out.Bytes = append(dst, '}')
 	return format.Tail(out, start)
 }
 
-// write copies a column to out. Only NULL gives nil.
-func (enc *encoder) write(out *change.Buffer, e *change.Event, column int, asJSON bool) []byte {
-	field, v, start := &enc.fields[column], &e.After[column], len(out.Bytes)
+// appendJSON leaves Plain text that is any JSON value as it is.
+func (enc *encoder) appendJSON(dst []byte, e *change.Event, column int, encoding Encoding) []byte {
+	v := &e.After[column]
 	switch {
-	case v.State == change.Null:
-		return nil
-	case asJSON:
-		out.Bytes = field.AppendValue(out.Bytes, v)
-	default:
-		out.Bytes = routing.AppendPlain(out.Bytes, field, v)
+	case encoding == JSON || !enc.isText(e, column):
+	case encoding == Plain && json.Valid(v.Data):
+		return append(dst, v.Data...)
+	case encoding == Expanded && bytes.HasPrefix(v.Data, []byte("{")) && json.Valid(v.Data):
+		return format.AppendCompact(dst, v.Data)
 	}
-	if len(out.Bytes) == start {
+	dst, present := enc.spell(dst, column, v, format.AsJSON)
+	if !present {
+		return append(dst, "null"...)
+	}
+	return dst
+}
+
+// encode writes a key or a value.
+func (enc *encoder) encode(out *change.Buffer, e *change.Event, column int, encoding Encoding) []byte {
+	if encoding == Plain {
+		return enc.write(out, e, column, format.AsPlain)
+	}
+	start := len(out.Bytes)
+	out.Bytes = enc.appendJSON(out.Bytes, e, column, encoding)
+	return format.Tail(out, start)
+}
+
+// write copies a column to out. Only NULL gives nil.
+func (enc *encoder) write(out *change.Buffer, e *change.Event, column int, as format.Form) []byte {
+	start := len(out.Bytes)
+	grown, present := enc.spell(out.Bytes, column, &e.After[column], as)
+	switch out.Bytes = grown; {
+	case !present:
+		return nil
+	case len(grown) == start:
 		return []byte{}
 	}
 	return format.Tail(out, start)
 }
 
-// headersOf writes bytes in base64, as Kafka Connect does in headers.
 func (enc *encoder) headersOf(out *change.Buffer, e *change.Event) []change.Header {
-	if cap(enc.slab) < len(enc.headers) {
-		enc.slab = make([]change.Header, 0, max(len(enc.headers), slabHeaders))
+	if count := len(enc.formatHeaders) + len(enc.headers); cap(enc.slab) < count {
+		enc.slab = make([]change.Header, 0, max(count, slabHeaders))
 	}
 	list := enc.slab
+	list = append(list, enc.formatHeaders...)
 	for i, column := range enc.headers {
-		header := change.Header{Key: enc.Headers[i].Name}
-		if data := e.After[column].Data; enc.fields[column].Type >= change.Binary && len(data) > 0 {
-			start := len(out.Bytes)
-			out.Bytes = base64.StdEncoding.AppendEncode(out.Bytes, data)
-			header.Value = format.Tail(out, start)
-		} else {
-			header.Value = enc.write(out, e, column, false)
-		}
-		list = append(list, header)
+		list = append(list, change.Header{Key: enc.Headers[i].Name, Value: enc.write(out, e, column, format.AsText)})
 	}
 	enc.slab = list[len(list):]
 	return slices.Clip(list)
 }
 
+// timestampOf returns 0, for the time of sending, in place of a time that Kafka
+// would refuse: one such row would hold up the stream.
+func (enc *encoder) timestampOf(e *change.Event) int64 {
+	if enc.timestamp == none {
+		return 0
+	}
+	millis, ok := format.UnixMilli(e.After[enc.timestamp].Data)
+	if !ok || millis < 0 || millis > time.Now().Add(maxAhead).UnixMilli() {
+		return 0
+	}
+	return millis
+}
+
 func (enc *encoder) topicOf(e *change.Event) string {
 	if enc.value = enc.value[:0]; enc.route != none {
-		enc.value = routing.AppendPlain(enc.value, &enc.fields[enc.route], &e.After[enc.route])
+		enc.value, _ = enc.spell(enc.value, enc.route, &e.After[enc.route], format.AsPlain)
 	}
 	topic, known := enc.topics[string(enc.value)]
 	if !known {

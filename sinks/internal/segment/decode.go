@@ -151,6 +151,7 @@ func (d *decoder) decode(members []byte, r *change.Record) (sink string, err err
 	r.Route.Topic = d.name(p.quoted(`,"topic":`))
 	r.Route.Hash = uint32(p.number(`,"hash":`, math.MaxUint32))
 	r.Route.Broadcast = p.take(`,"broadcast":true`)
+	r.Timestamp = int64(p.number(`,"timestamp":`, math.MaxInt64))
 	if p.take(`,"headers":[{`) {
 		r.Headers = d.headerList(p)
 	}

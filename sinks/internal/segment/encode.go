@@ -40,6 +40,7 @@ func (e *encoder) appendLine(dst []byte, n uint64, sink string, r *change.Record
 	if r.Route.Broadcast {
 		dst = append(dst, `,"broadcast":true`...)
 	}
+	dst = appendNumber(dst, `,"timestamp":`, uint64(max(r.Timestamp, 0)))
 	dst = appendHeaders(dst, r.Headers)
 	if embeddable(r.Key) {
 		dst = appendNumber(dst, `,"key_size":`, uint64(len(r.Key)))

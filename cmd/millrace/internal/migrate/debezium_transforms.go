@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -132,51 +131,4 @@ func (t *translation) flatten(prefix string) {
 		}
 	}
 	t.lacks(prefix+"replace.null.with.default", "Millrace keeps NULL", "false")
-}
-
-func (t *translation) outbox(prefix string, key, value converter) {
-	t.sink.set("outbox.tables", []string{"*.*"}, printable(prefix+"type"))
-	// Its one reference is EventRouter's own, and no provider's.
-	topicKey := prefix + "route.topic.replacement"
-	t.values[topicKey] = strings.ReplaceAll(t.values[topicKey], "${routedByValue}", "{route}")
-	for _, option := range [][2]string{
-		{"route.topic.replacement", "topic"}, {"route.by.field", "route_column"},
-		{"table.field.event.key", "key_column"}, {"table.field.event.payload", "payload_column"},
-	} {
-		if text, from := t.get(prefix + option[0]); text != "" {
-			t.sink.set("outbox."+option[1], text, printable(from))
-		}
-	}
-	if topicExpression := prefix + "route.topic.regex"; t.values[topicExpression] == "(?<routedByValue>.*)" {
-		t.drop(topicExpression)
-	}
-	id, _ := t.get(prefix + "table.field.event.id")
-	headers := []string{cmp.Or(id, "id") + ":id"}
-	placements, from := t.get(prefix + "table.fields.additional.placement")
-	for _, placement := range splitList(placements) {
-		if parts := strings.Split(placement, ":"); len(parts) > 1 && strings.EqualFold(parts[1], "header") {
-			headers = append(headers, strings.Join(slices.Delete(parts, 1, 2), ":"))
-		} else {
-			t.differ(from, "only headers are carried over: outbox.envelope is similar, but does not quote a JSON payload")
-		}
-	}
-	t.sink.set("outbox.headers", headers, "")
-	t.sink.set("outbox.key_encoding", t.outboxEncoding(key), key.key)
-	t.sink.set("outbox.payload_encoding", t.outboxEncoding(value), value.key)
-	if t.flag(prefix+"table.expand.json.payload", false) {
-		t.sink.set("outbox.payload_encoding", "plain", "table.expand.json.payload")
-		t.warn("An outbox payload is sent as it is stored: its null members and its spaces stay.")
-	}
-	t.sink.set("outbox.tombstone_on_empty", t.flag(prefix+"route.tombstone.on.empty.payload", false), "")
-	t.lacks(prefix+"table.op.invalid.behavior", "an update of the outbox does not stop the stream", "warn", "error")
-}
-
-func (t *translation) outboxEncoding(c converter) string {
-	switch {
-	case c.class == "JsonConverter" && !c.schemas:
-		return "json"
-	case c.class != "StringConverter" && c.class != "ByteArrayConverter" && c.class != "BinaryDataConverter":
-		t.differ(c.key, "outbox events are plain text, bytes or JSON with no schema")
-	}
-	return "plain"
 }

@@ -120,6 +120,7 @@ const (
 		"transforms.x.topic.regex=(.*)_\\\\d+\ntransforms.x.topic.replacement=$1\n"
 	outbox    = "transforms=x\ntransforms.x.type=io.debezium.transforms.outbox.EventRouter\n"
 	noSchemas = "key.converter.schemas.enable=false\nvalue.converter.schemas.enable=false\n"
+	asText    = "key.converter=org.apache.kafka.connect.storage.StringConverter\nvalue.converter=org.apache.kafka.connect.storage.StringConverter\n"
 	avro      = "key.converter=io.confluent.connect.avro.AvroConverter\nvalue.converter=io.confluent.connect.avro.AvroConverter\n"
 	jaas      = "kafka.security.protocol=SASL_SSL\nkafka.sasl.mechanism=PLAIN\nkafka.sasl.jaas.config=PlainLoginModule required "
 )
@@ -176,7 +177,13 @@ func TestDifferences(t *testing.T) {
 		{debezium, router + "transforms.x.regex=a\ntransforms.x.replacement=b\ntransforms.x.predicate=p", "transforms.x.predicate"},
 		{debezium, noSchemas + router + "transforms.x.regex=a\ntransforms.x.replacement=b\ntransforms=x,y\ntransforms.y.type=EventRouter", "transforms.y.type"},
 		{debezium, outbox, "value.converter"},
-		{debezium, noSchemas + outbox + "transforms.x.table.fields.additional.placement=type:envelope", "transforms.x.table.fields.additional.placement"},
+		{debezium, noSchemas + outbox + "transforms.x.table.fields.additional.placement=n:partition", "transforms.x.table.fields.additional.placement"},
+		{debezium, asText + outbox + "transforms.x.table.fields.additional.placement=type:envelope", "transforms.x.table.fields.additional.placement"},
+		{debezium, asText + outbox + "transforms.x.table.expand.json.payload=true", "transforms.x.table.expand.json.payload"},
+		{debezium, asText + outbox + "transforms.x.route.topic.regex=(?<routedByValue>.*)_v1", "transforms.x.route.topic.regex"},
+		{debezium, asText + outbox + "transforms.x.table.op.invalid.behavior=fatal", "transforms.x.table.op.invalid.behavior"},
+		{debezium, asText + outbox + "transforms.x.table.field.additional.missing=ignore", "transforms.x.table.field.additional.missing"},
+		{debezium, asText + outbox + "transforms.x.tracing.span.context.field=span", "transforms.x.tracing.span.context.field"},
 		{debezium, "key.converter=org.apache.kafka.connect.storage.StringConverter", "key.converter"},
 		{debezium, "key.converter=", "key.converter"},
 		{debezium, "key.converter=\nkey.converter.schemas.enable=false", "key.converter.schemas.enable"},

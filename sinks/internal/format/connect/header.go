@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"encoding/base64"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -25,15 +26,29 @@ func appendHeader(dst []byte, s *Schema, v *Value, nested bool) []byte {
 		return appendQuoted(dst, v.Data)
 	case s.Type == String || s.Type == Decimal:
 		return append(dst, v.Data...)
+	case s.Type == Bytes && !nested:
+		return base64.StdEncoding.AppendEncode(dst, v.Data)
 	case s.Name == DateName:
-		return time.Unix(int64(v.Num)*24*60*60, 0).UTC().AppendFormat(dst, time.DateOnly)
-	case s.Name == TimeName:
-		return time.UnixMilli(int64(v.Num)).UTC().AppendFormat(dst, "15:04:05.000Z")
-	case s.Name == TimestampName:
-		return time.UnixMilli(int64(v.Num)).UTC().AppendFormat(dst, "2006-01-02T15:04:05.000Z")
+		return appendMoment(dst, int64(v.Num)*millisPerDay)
+	case s.Name == TimeName || s.Name == TimestampName:
+		return appendMoment(dst, int64(v.Num))
 	}
 	scalar := node{kind: s.Type}
 	return scalar.append(dst, v)
+}
+
+const millisPerDay = 24 * 60 * 60 * 1000
+
+// appendMoment chooses the layout by the value and not by its type, as Connect does.
+// Unlike Connect, it keeps the date of a moment before 1970.
+func appendMoment(dst []byte, millis int64) []byte {
+	layout := "2006-01-02T15:04:05.000Z"
+	if 0 <= millis && millis < millisPerDay {
+		layout = "15:04:05.000Z"
+	} else if millis%millisPerDay == 0 {
+		layout = time.DateOnly
+	}
+	return time.UnixMilli(millis).UTC().AppendFormat(dst, layout)
 }
 
 func appendQuoted[T string | []byte](dst []byte, text T) []byte {

@@ -90,9 +90,9 @@ func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) 
 	case toDays, toMillis, toMicros, toZoned:
 		w.convertDate(to, col, from.Data)
 	case toSpanMillis:
-		to.Num = uint64(spanMicros(from.Data) / 1000)
+		to.Num = uint64(format.SpanMicros(from.Data) / 1000)
 	case toSpanMicros:
-		to.Num = uint64(spanMicros(from.Data))
+		to.Num = uint64(format.SpanMicros(from.Data))
 	case toCompactJSON:
 		to.Data = w.keep(format.AppendCompact(w.bytes, from.Data))
 	case toBase64:
@@ -112,7 +112,7 @@ func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) 
 }
 
 func (w *workspace) convertDate(to *connect.Value, col *column, text []byte) {
-	days, ok := daysSinceEpoch(text)
+	days, ok := format.DaysSinceEpoch(text)
 	switch {
 	case !ok:
 		*to = col.undated
@@ -120,11 +120,11 @@ func (w *workspace) convertDate(to *connect.Value, col *column, text []byte) {
 		to.Num = uint64(days)
 	case col.conversion == toZoned:
 		to.Data = w.keep(append(append(w.bytes, text...), 'Z'))
-		to.Data[dateLength] = 'T'
+		to.Data[format.DateLength] = 'T'
 	case col.conversion == toMillis:
-		to.Num = uint64(days*microsPerDay/1000 + spanMicros(text[dateLength:])/1000)
+		to.Num = uint64(days*format.MicrosPerDay/1000 + format.SpanMicros(text[format.DateLength:])/1000)
 	default:
-		to.Num = uint64(days*microsPerDay + spanMicros(text[dateLength:]))
+		to.Num = uint64(days*format.MicrosPerDay + format.SpanMicros(text[format.DateLength:]))
 	}
 }
 

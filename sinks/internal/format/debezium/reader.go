@@ -105,7 +105,7 @@ func (r *reader) KeyText(c *change.Column, value []byte) ([]byte, error) {
 	return r.PlainKeys.KeyText(c, value)
 }
 
-var microsPer = map[conversion]int64{toDays: microsPerDay, toMillis: 1000, toMicros: 1, toSpanMillis: 1000, toSpanMicros: 1}
+var microsPer = map[conversion]int64{toDays: format.MicrosPerDay, toMillis: 1000, toMicros: 1, toSpanMillis: 1000, toSpanMicros: 1}
 
 func decimalText(encoded []byte, scale int) ([]byte, error) {
 	unscaled, err := base64.StdEncoding.AppendDecode(nil, encoded)

@@ -1,17 +1,18 @@
-package debezium
+package format
 
 import "time"
 
+// Lengths of a date's text and of a day.
 const (
-	dateLength    = len("2006-01-02")
+	DateLength    = len("2006-01-02")
 	secondsPerDay = 24 * 60 * 60
-	microsPerDay  = secondsPerDay * 1_000_000
+	MicrosPerDay  = secondsPerDay * 1_000_000
 )
 
-// daysSinceEpoch reads the date with which text begins. MySQL can store dates
+// DaysSinceEpoch reads the date with which text begins. MySQL can store dates
 // that no calendar has, such as 0000-00-00 and 2021-02-31: those are not ok.
-func daysSinceEpoch(text []byte) (days int64, ok bool) {
-	if len(text) < dateLength {
+func DaysSinceEpoch(text []byte) (days int64, ok bool) {
+	if len(text) < DateLength {
 		return 0, false
 	}
 	pair := func(at int) int { return int(text[at]-'0')*10 + int(text[at+1]-'0') }
@@ -20,8 +21,8 @@ func daysSinceEpoch(text []byte) (days int64, ok bool) {
 	return date.Unix() / secondsPerDay, 1 <= month && month <= 12 && day >= 1 && (day <= 28 || date.Day() == day)
 }
 
-// spanMicros reads a TIME such as -838:59:59.5, or what follows a date.
-func spanMicros(text []byte) int64 {
+// SpanMicros reads a TIME such as -838:59:59.5, or what follows a date.
+func SpanMicros(text []byte) int64 {
 	var whole, part, fraction int64
 	sign, place := int64(1), int64(0) // place is that of the fraction's next digit
 	for _, c := range text {
@@ -41,4 +42,13 @@ func spanMicros(text []byte) int64 {
 		}
 	}
 	return sign * ((whole+part)*1_000_000 + fraction)
+}
+
+// UnixMilli reads a DATETIME or TIMESTAMP as UTC, if DaysSinceEpoch can.
+func UnixMilli(text []byte) (millis int64, ok bool) {
+	days, ok := DaysSinceEpoch(text)
+	if !ok {
+		return 0, false
+	}
+	return days*MicrosPerDay/1000 + SpanMicros(text[DateLength:])/1000, true
 }

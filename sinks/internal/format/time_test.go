@@ -1,4 +1,4 @@
-package debezium
+package format
 
 import (
 	"bytes"
@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"testing"
 	"time"
-
-	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
 func FuzzDates(f *testing.F) {
@@ -15,7 +13,7 @@ func FuzzDates(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		days, ok := daysSinceEpoch([]byte(text))
+		days, ok := DaysSinceEpoch([]byte(text))
 		var year, month, day uint
 		if _, err := fmt.Sscanf(text, "%4d-%2d-%2d", &year, &month, &day); err != nil || fmt.Sprintf("%04d-%02d-%02d", year, month, day) != text {
 			return
@@ -37,7 +35,7 @@ func FuzzSpans(f *testing.F) {
 			sign, size = "-", -micros
 		}
 		text := fmt.Appendf(nil, "%s%02d:%02d:%02d.%06d", sign, size/3600e6, size/60e6%60, size/1e6%60, size%1e6)
-		if got := spanMicros(bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))); got != micros {
+		if got := SpanMicros(bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))); got != micros {
 			t.Errorf("%s is %d", text, got)
 		}
 	})
@@ -46,7 +44,7 @@ func FuzzSpans(f *testing.F) {
 func FuzzCompact(f *testing.F) {
 	f.Add([]byte(`{"a b": [1, "c\\", " \" "], "d": {}}`))
 	f.Fuzz(func(t *testing.T, document []byte) {
-		got := format.AppendCompact(nil, document)
+		got := AppendCompact(nil, document)
 		var want bytes.Buffer
 		// The server puts nothing but spaces between tokens.
 		if json.Compact(&want, document) == nil && !bytes.ContainsAny(document, "\t\r\n") && !bytes.Equal(got, want.Bytes()) {
