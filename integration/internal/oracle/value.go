@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
@@ -81,6 +82,8 @@ func (k kind) selected(result sql.NullString) (string, error) {
 	}
 	var value any = result.String
 	switch stored := []byte(result.String); k {
+	case text:
+		value = withoutCutCharacter(result.String)
 	case integer:
 		return result.String, nil
 	case decimal:
@@ -110,6 +113,17 @@ func (k kind) selected(result sql.NullString) (string, error) {
 		value = numbers
 	}
 	return canonical(value), nil
+}
+
+// withoutCutCharacter does for MySQL 5.7 what CAST does on later servers: it
+// drops the rest of a utf8mb4 character that ALTER TABLE has cut in two.
+func withoutCutCharacter(s string) string {
+	for i := max(len(s)-utf8.UTFMax+1, 0); i < len(s); i++ {
+		if !utf8.FullRuneInString(s[i:]) {
+			return s[:i]
+		}
+	}
+	return s
 }
 
 // streamed returns the canonical form of a value in a message.

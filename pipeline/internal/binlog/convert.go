@@ -69,7 +69,7 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		return nil
 	case asText, asChar:
 		if v.Data = stored; !f.charset.IsUTF8(stored) {
-			v.Data = d.keep(f.charset.AppendUTF8(d.text, stored))
+			v.Data = d.keep(f.charset.AppendValue(d.text, stored))
 		}
 		// Servers drop a CHAR's padding when they log it, but not always all of it.
 		for f.conversion == asChar && len(v.Data) > 0 && v.Data[len(v.Data)-1] == ' ' {
@@ -77,7 +77,7 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		}
 		return nil
 	case asSet:
-		if v.Num = littleEndian(stored); bits.Len64(v.Num) > len(f.labels) {
+		if v.Num, valid = SetMembers(littleEndian(stored), len(f.labels)); !valid {
 			return errUnknownLabel
 		}
 		text = appendSet(d.text, f.labels, v.Num)
@@ -120,6 +120,16 @@ func (d *Decoder) keep(text []byte) []byte {
 		return []byte{}
 	}
 	return text[start:len(text):len(text)]
+}
+
+// SetMembers returns the members of a stored SET, or false if it has more than
+// its labels. Given two unknown members outside strict mode, MySQL 5.7 stores
+// the 64th, which SELECT passes over unless it has a label.
+func SetMembers(stored uint64, labels int) (members uint64, ok bool) {
+	if labels < 64 {
+		stored &^= 1 << 63
+	}
+	return stored, bits.Len64(stored) <= labels
 }
 
 func appendSet(dst []byte, labels [][]byte, members uint64) []byte {

@@ -40,7 +40,8 @@ type Charset struct {
 
 type codec interface {
 	isUTF8(src []byte) bool
-	appendUTF8(dst, src []byte) []byte
+	// appendWhole stops at a last code that lacks its end, and returns that as cut.
+	appendWhole(dst, src []byte) (_, cut []byte)
 }
 
 // unknown is what the servers put where they have no character.
@@ -50,7 +51,20 @@ const unknown = '?'
 func (c *Charset) IsUTF8(src []byte) bool { return c.codec.isUTF8(src) }
 
 // AppendUTF8 appends src, converted, to dst.
-func (c *Charset) AppendUTF8(dst, src []byte) []byte { return c.codec.appendUTF8(dst, src) }
+func (c *Charset) AppendUTF8(dst, src []byte) []byte {
+	for dst, src = c.codec.appendWhole(dst, src); len(src) > 0; {
+		dst, src = c.codec.appendWhole(append(dst, unknown), src[1:])
+	}
+	return dst
+}
+
+// AppendValue is AppendUTF8 for a column's value. MySQL can cut the last
+// character in two when ALTER TABLE shortens a TEXT, and leaves that one out
+// when it converts the value for SELECT.
+func (c *Charset) AppendValue(dst, src []byte) []byte {
+	dst, _ = c.codec.appendWhole(dst, src)
+	return dst
+}
 
 var (
 	shiftJISCodes = []string{"00-7F,A1-DF", "81-9F,E0-FC 40-7E,80-FC"}

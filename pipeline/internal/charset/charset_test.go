@@ -179,6 +179,7 @@ func TestNoAllocations(t *testing.T) {
 		if n := testing.AllocsPerRun(5, func() {
 			c.IsUTF8(src)
 			c.AppendUTF8(dst, src)
+			c.AppendValue(dst, src)
 			Lookup(c.Name)
 			ByCollationID(255, true)
 			ByCollationName("LATIN1_BIN")
@@ -196,6 +197,9 @@ func FuzzAppendUTF8(f *testing.F) {
 			got, kept := bytes.CutPrefix(c.AppendUTF8([]byte("kept"), src), []byte("kept"))
 			if !kept || !utf8.Valid(got) || c.IsUTF8(src) && !bytes.Equal(got, src) {
 				t.Errorf("%s: %q became %q", c.Name, src, got)
+			}
+			if value := c.AppendValue(nil, src); !utf8.Valid(value) || !bytes.HasPrefix(got, value) {
+				t.Errorf("%s: %q became %q, but %q as a value", c.Name, src, got, value)
 			}
 		}
 	})

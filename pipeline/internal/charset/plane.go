@@ -99,6 +99,19 @@ func (p *plane) number(src []byte) int {
 	return n
 }
 
+// continues reports whether more bytes can make one of p's codes of src.
+func (p *plane) continues(src []byte) bool {
+	if len(src) >= len(p.places) {
+		return false
+	}
+	for i, b := range src {
+		if p.places[i].rank[b] < 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // appendCode is the inverse of number.
 func (p *plane) appendCode(dst []byte, n int) []byte {
 	weight := p.size

@@ -3,6 +3,7 @@ package charset
 import (
 	_ "embed"
 	"encoding/hex"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -80,7 +81,7 @@ func (t *table) isUTF8(src []byte) bool {
 	return len(src) == 0 || t.keepsASCII && asciiPrefix(src) == len(src)
 }
 
-func (t *table) appendUTF8(dst, src []byte) []byte {
+func (t *table) appendWhole(dst, src []byte) (_, cut []byte) {
 	t.once.Do(t.load)
 	for len(src) > 0 {
 		if src[0] < utf8.RuneSelf && t.keepsASCII {
@@ -88,9 +89,11 @@ func (t *table) appendUTF8(dst, src []byte) []byte {
 			dst, src = append(dst, src[:n]...), src[n:]
 		} else if p, n := t.find(src); p != nil {
 			dst, src = utf8.AppendRune(dst, p.rune(n)), src[len(p.places):]
+		} else if slices.ContainsFunc(t.planes, func(p *plane) bool { return p.continues(src) }) {
+			break
 		} else {
 			dst, src = append(dst, unknown), src[1:]
 		}
 	}
-	return dst
+	return dst, src
 }

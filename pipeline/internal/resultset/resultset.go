@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
 )
 
 // Expression returns what to select for a column.
@@ -100,14 +102,30 @@ func (d *Decoder) value(column *change.Column, cell []byte) (v change.Value, ok 
 			v.Data = d.labels(column.Labels[v.Num-1:], 1)
 		}
 	case change.Set:
-		if v.Num, ok = integer(cell); bits.Len64(v.Num) > len(column.Labels) {
+		stored, isNumber := integer(cell)
+		if v.Num, ok = binlog.SetMembers(stored, len(column.Labels)); !ok || !isNumber {
 			return v, false
 		}
 		v.Data = d.labels(column.Labels, v.Num)
+	case change.Char, change.VarChar, change.Text:
+		v.Data = d.text(cell)
 	default:
 		v.Data = cell
 	}
 	return v, ok
+}
+
+var utf8mb4 = charset.Lookup("utf8mb4")
+
+// text mends what is not UTF-8. Servers send a utf8mb4 column as it is stored,
+// and some send surrogates.
+func (d *Decoder) text(cell []byte) []byte {
+	if utf8mb4.IsUTF8(cell) {
+		return cell
+	}
+	start := len(d.scratch)
+	d.scratch = utf8mb4.AppendValue(d.scratch, cell)
+	return d.scratch[start:]
 }
 
 // labels joins the chosen labels as the server does, with no comma after
