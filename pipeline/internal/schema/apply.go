@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -35,6 +36,7 @@ func (t *Tracker) Apply(s Statement) Effect {
 	if a.Err != nil {
 		return a.Effect
 	}
+	t.forgetNamesakes(s)
 	names := t.server.foldAll(s.ddl.Names)
 	a.Target = names[0]
 	switch s.ddl.Verb {
@@ -57,6 +59,33 @@ func (t *Tracker) Apply(s Statement) Effect {
 		a.database(s, names[0])
 	}
 	return a.Effect
+}
+
+// forgetNamesakes forgets what s has changed if, and only if, the server has
+// lower_case_table_names. Rows would go on under the old definition otherwise.
+func (t *Tracker) forgetNamesakes(s Statement) {
+	creates := s.ddl.Verb == ddl.CreateTable || s.ddl.Verb == ddl.CreateDatabase
+	if t.server.LowerCaseNames >= 0 || creates && !s.ddl.OrReplace {
+		return
+	}
+	const why = "DDL has named %s, which may be the same; " + caseAdvice
+	tables, databases := s.touches()
+	for _, name := range tables {
+		if lower := lowerCase(name); lower != name && t.get(lower) != nil {
+			t.put(lower, unknown(why, name))
+		}
+	}
+	for _, name := range databases {
+		lower := lowerCase(change.TableName{Database: name})
+		if lower.Database == name || t.get(lower) == nil {
+			continue
+		}
+		if t.ForgetDatabase(lower.Database); dropsDatabase(s.ddl) {
+			for _, table := range t.tablesIn(lower.Database) {
+				t.put(table, unknown(why, "database "+name))
+			}
+		}
+	}
 }
 
 var neverDefined = unknown("it existed before the stream's start and was not read then")
@@ -92,9 +121,25 @@ func (a *application) createTable(s Statement, name change.TableName) {
 	if old != nil && s.ddl.IfNotExists {
 		return
 	}
+	if isReread(s, old) {
+		a.record(name, nil, name, old)
+		return
+	}
 	next := a.created(s, name)
 	a.put(name, next)
 	a.record(name, old, name, next)
+}
+
+// isReread reports whether the table that s creates was read from the server on
+// purpose, for what s omits. The rows of CREATE TABLE ... SELECT are in its own
+// transaction, so a stream that stops at them reads s once more.
+func isReread(s Statement, e *entry) bool {
+	if !s.session.charsetOmitted || s.ddl.OrReplace || e == nil || e.table == nil || len(e.table.Columns) < len(s.ddl.Columns) {
+		return false
+	}
+	return slices.EqualFunc(s.ddl.Columns, e.table.Columns[:len(s.ddl.Columns)], func(logged *ddl.Column, read change.Column) bool {
+		return logged.Name == read.Name
+	})
 }
 
 func (t *Tracker) created(s Statement, name change.TableName) *entry {
@@ -111,7 +156,11 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 		}
 		return t.edited(s, name, source.table)
 	}
-	return t.edited(s, name, &Table{RowEnd: -1, layout: layout{Charset: t.databaseCharset(name), Complete: true}})
+	inherited := t.databaseCharset(name)
+	if s.session.charsetOmitted && !t.server.mysqlSince(80000) { // later table maps expose a wrong one
+		inherited = ""
+	}
+	return t.edited(s, name, &Table{RowEnd: -1, layout: layout{Charset: inherited, Complete: true}})
 }
 
 func (t *Tracker) edited(s Statement, name change.TableName, old *Table) *entry {
@@ -119,7 +168,9 @@ func (t *Tracker) edited(s Statement, name change.TableName, old *Table) *entry 
 		name.Database = s.session.database // MySQL looks to the session's database, not the table's
 	}
 	table, err := edit(old, s.ddl, s.session, t.databaseCharset(name))
-	if err != nil {
+	if errors.Is(err, errUnknownCharset) && s.session.charsetOmitted {
+		return unknown("the server logged its CREATE TABLE without the character set, as it does for CREATE TABLE ... SELECT under sql_mode=ANSI and its like")
+	} else if err != nil {
 		return unknown("%s could not be followed: %v", s.ddl.Kind, err)
 	}
 	return &entry{table: table}

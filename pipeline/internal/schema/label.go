@@ -23,6 +23,8 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) {
 	}
 	if set == binary {
 		f.Charset = ""
+	} else if e.charsetOmitted && c.Charset == "" {
+		set = "utf8mb4" // the printed labels fit the true one, which may hold more
 	}
 	for i, token := range c.Labels {
 		label := token.Text

@@ -3,6 +3,7 @@ package schema
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -82,6 +83,9 @@ type session struct {
 	explicitTimestamps bool
 	// printed marks text that the server wrote, in which labels may have lost characters.
 	printed bool
+	// charsetOmitted marks a printed CREATE TABLE that would not name the table's
+	// character set even if that were another than its database's.
+	charsetOmitted bool
 	// described marks SHOW CREATE TABLE, to which the server has nothing to add.
 	described bool
 	// threeByteClient marks a utf8mb3 session, to which an emoji is four bad bytes.
@@ -134,6 +138,7 @@ func Parse(server Server, q Query) Statement {
 		s.ddl.Verb, s.ddl.Kind = ddl.DropTables, change.DropTable
 	}
 	s.SQL = lex.ToUTF8(dialect.Charset, text)
+	s.session.charsetOmitted = printed && dialect.Has(lex.NoTableOptions) && isCreateSelect(server, q)
 	if s.session.printed = printed; !printed {
 		client := charset.ByCollationID(q.ClientCollation, server.MariaDB)
 		s.session.threeByteClient = client != nil && client.Name == "utf8mb3"
@@ -177,6 +182,15 @@ func isPrinted(q Query) bool {
 	// A restored dump looks the same, but always names both engine and character set.
 	restored := strings.Contains(body, "\n) ENGINE=") && strings.Contains(body, " DEFAULT CHARSET=")
 	return !restored || strings.Contains(body, " START TRANSACTION") || strings.HasPrefix(body[1:], "my_row_id")
+}
+
+// typedColumn matches a column whose type is not in lower case, as a server prints it.
+var typedColumn = regexp.MustCompile("\n  (\"[^\"]*\"|`[^`]*`)+ [^a-z]")
+
+// isCreateSelect reports whether a printed statement may stand for CREATE TABLE
+// ... SELECT. Only MariaDB always logs that within a transaction.
+func isCreateSelect(server Server, q Query) bool {
+	return q.InTransaction || !server.MariaDB && !typedColumn.Match(q.SQL)
 }
 
 // legacyCharset returns a collation's character set, or nil if its text can be taken as UTF-8.

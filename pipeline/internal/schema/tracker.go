@@ -19,15 +19,22 @@ import (
 type Server struct {
 	MariaDB        bool
 	Version        int // 80402, 101111
-	LowerCaseNames int // lower_case_table_names
+	LowerCaseNames int // lower_case_table_names, or -1 if that is not known
 }
+
+// caseAdvice is for binlog files, which do not give lower_case_table_names.
+const caseAdvice = "end source.url with ?lower_case_table_names=0 or =1, as the server had it"
 
 func (s Server) mysqlSince(version int) bool { return !s.MariaDB && s.Version >= version }
 
 func (s Server) fold(name change.TableName) change.TableName {
-	if s.LowerCaseNames == 0 {
+	if s.LowerCaseNames <= 0 {
 		return name
 	}
+	return lowerCase(name)
+}
+
+func lowerCase(name change.TableName) change.TableName {
 	return change.TableName{Database: strings.ToLower(name.Database), Name: strings.ToLower(name.Name)}
 }
 
@@ -78,10 +85,13 @@ func NewTracker(server Server, stored *change.Definitions) *Tracker {
 // Table returns a table's definition: the same pointer until that changes.
 func (t *Tracker) Table(name change.TableName) (*Table, error) {
 	e := t.get(name)
-	if e == nil || name.Name == "" {
-		return nil, fmt.Errorf("%w as %s", ErrNoTable, name)
+	switch {
+	case e != nil && name.Name != "":
+		return e.table, e.err(name)
+	case t.server.LowerCaseNames < 0:
+		return nil, fmt.Errorf("%w as %s (if DDL has it in another letter case, %s)", ErrNoTable, name, caseAdvice)
 	}
-	return e.table, e.err(name)
+	return nil, fmt.Errorf("%w as %s", ErrNoTable, name)
 }
 
 // Define sets a table's definition from SHOW CREATE TABLE, read in UTF-8 under

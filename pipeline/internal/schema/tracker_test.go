@@ -120,6 +120,34 @@ func TestLowerCaseNames(t *testing.T) {
 	}
 }
 
+func TestNamesThatMayBeTheSame(t *testing.T) {
+	for sql, mayChange := range map[string]bool{
+		"ALTER TABLE Stock CHANGE a b INT":         true,
+		"ALTER TABLE DB.stock CHANGE a b INT":      true,
+		"RENAME TABLE STOCK TO old, new TO STOCK":  true,
+		"CREATE OR REPLACE TABLE Stock (b INT)":    true,
+		"DROP DATABASE IF EXISTS Db":               true,
+		"CREATE TABLE IF NOT EXISTS Stock (b INT)": false,
+		"TRUNCATE Stock":                           false,
+		"ALTER TABLE stock CHANGE a b INT":         false,
+		"ALTER DATABASE Db CHARSET gbk":            false,
+	} {
+		t.Run(sql, func(t *testing.T) {
+			server := mariaDB
+			known(t, tracking(server, "CREATE TABLE stock (a INT)", sql), inDB("stock"))
+			server.LowerCaseNames = -1
+			if tracker := tracking(server, "CREATE TABLE stock (a INT)", sql); mayChange {
+				wantUnknown(t, tracker, "stock", "lower_case_table_names")
+			} else {
+				known(t, tracker, inDB("stock"))
+			}
+		})
+	}
+	tracker := tracking(Server{Version: 80402, LowerCaseNames: -1}, "CREATE TABLE Stock (a INT)", "ALTER DATABASE Db CHARSET gbk", "CREATE TABLE heir (a TEXT)")
+	wantUnknown(t, tracker, "stock", "lower_case_table_names")
+	wantUnknown(t, tracker, "heir", "character set")
+}
+
 func TestSizesAndKinds(t *testing.T) {
 	table := known(t, tracking(mysql84, "CREATE TABLE t (a DECIMAL(7,2) UNSIGNED, b TIME(3), c BIT(9), d CHAR(3) BYTE, e VARCHAR(5), f POINT, g INT(5), h FLOAT(30), i SET('🍎 ', 0x41))"), inDB("t"))
 	var got []string

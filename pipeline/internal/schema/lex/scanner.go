@@ -24,6 +24,10 @@ const (
 	EmptyStringIsNull  Mode = 1 << 32 // MariaDB only
 )
 
+// NoTableOptions are the modes under which a server prints a table without its
+// character set: NO_TABLE_OPTIONS, which ORACLE and its like imply, MYSQL323, MYSQL40 and ANSI.
+const NoTableOptions Mode = 1<<14 | 1<<16 | 1<<17 | 1<<18
+
 // Dialect is all that the reading of a statement depends on.
 type Dialect struct {
 	MariaDB bool
