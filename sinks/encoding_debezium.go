@@ -84,7 +84,7 @@ func (e *Encoding) newDebeziumJSON(env Env) change.Encoder {
 
 func (e *Encoding) newDebezium(env Env, converter connect.Converter) change.Encoder {
 	options := e.debeziumOptions()
-	options.Prefix, options.Topic = cmp.Or(strings.TrimSpace(e.Debezium.TopicPrefix), env.Stream), env.topicOf
+	options.Prefix, options.Topic = cmp.Or(strings.TrimSpace(e.Debezium.TopicPrefix), env.Stream), env.Topic
 	return debezium.NewEncoder(options, converter)
 }
 

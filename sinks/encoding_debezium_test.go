@@ -114,8 +114,8 @@ func TestDebeziumTruncateNamesItsTopic(t *testing.T) {
 	e := &change.Event{Op: change.DDL, Tx: row.Tx, Statement: &change.Statement{
 		Kind: change.TruncateTable, Target: name, Changes: []change.TableChange{{Name: name, Old: row.Table, New: row.Table}},
 	}}
-	records := recordsOf(t, debeziumEncoding(func(e *Encoding) { e.Debezium.Truncates = true }).NewEncoder(Env{Stream: "app"}), e)
-	if len(records) != 1 || records[0].Route.Topic != "app.shop.orders" {
+	records := recordsOf(t, debeziumEncoding(func(e *Encoding) { e.Debezium.Truncates = true }).NewEncoder(Env{Topic: change.TableName.String}), e)
+	if len(records) != 1 || records[0].Route.Topic != "shop.orders" {
 		t.Errorf("got %+v", records)
 	}
 }

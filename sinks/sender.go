@@ -86,7 +86,8 @@ type Env struct {
 	// Fail stops the stream from outside Send, for work in the background.
 	Fail func(error)
 	// Topic tells a format the topic of a table's rows, or of DDL for the zero
-	// name. A sink that has topics sets it for its encoders. If it is nil they
-	// are "{name}.{database}.{table}" and "{name}.ddl".
+	// name. A sink that has topics sets it for its encoders. If it is nil, Avro's
+	// subjects follow "{name}.{database}.{table}" and "{name}.ddl", and the Route of
+	// a Debezium truncate has the topic "{table}", which a replay resolves.
 	Topic func(change.TableName) string
 }

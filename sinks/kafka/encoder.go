@@ -91,6 +91,7 @@ func (c *encoder) encodeDDL(e *change.Event, out *change.Buffer) (err error) {
 	out.Records = out.Records[:first]
 	for _, message := range messages {
 		if message.Route.Topic != "" { // the format has put it among its table's rows
+			message.Route = c.router.AmongRows(message.Table)
 			out.Records = append(out.Records, message)
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 )
 
@@ -75,11 +76,11 @@ func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 	for _, record := range records {
 		switch {
 		case record.Op == change.Begin || record.Op == change.Commit:
-		case record.Route.Topic != "":
+		case record.Route.Topic != "" && record.Route.Topic != format.AmongRows:
 			routed = append(routed, record)
 		case !r.sink.passes[record.Op]:
 		case record.Op == change.DDL:
-			for _, record.Route = range r.sink.ddlRoutes(record.Table) {
+			for _, record.Route = range r.ddlRoutes(&record) {
 				routed = append(routed, record)
 			}
 		default:
@@ -92,6 +93,23 @@ func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 		}
 	}
 	return routed, nil
+}
+
+// ddlRoutes knows only a statement's first table, because a dump names no other.
+func (r *Replayer) ddlRoutes(record *change.Record) []change.Route {
+	s := r.sink
+	if record.Route.Topic == format.AmongRows {
+		if s.outboxTables.Has(record.Table) {
+			return nil
+		}
+		return []change.Route{s.router.AmongRows(record.Table)}
+	}
+	routes := s.ddlRoutes(record.Table)
+	if len(routes) == 0 && s.DDL == ddlInline && record.Table.Name == "" {
+		s.env.Log.Warn("a statement about a database is not replayed: ddl is inline, and the dump does not name its tables",
+			"database", record.Table.Database)
+	}
+	return routes
 }
 
 func (r *Replayer) placer(table change.TableName) (place func(key []byte) change.Route, err error) {

@@ -232,12 +232,20 @@ func TestOperations(t *testing.T) {
 }
 
 func TestDebeziumsTruncateStaysWithItsRows(t *testing.T) {
-	got := encodeWith(t, func(c *Config) {
-		c.Format, c.Debezium.Truncates, c.DDL = "debezium-json", true, ddlNone
-		c.Routes = []Route{{Tables: patterns("shop.*"), Topic: "shop"}}
-	}, statement(change.TruncateTable, orders))
-	if len(got) != 1 || got[0].Route.Topic != "shop" {
-		t.Errorf("got %+v", got)
+	for partitioner := range partitioners {
+		for _, partitioning := range []Partitioning{{Partition: 3}, {PartitionBy: "table"}, {PartitionBy: "database", PartitionCount: 7}, {PartitionBy: "key"}} {
+			edit := func(c *Config) {
+				c.Format, c.Debezium.Truncates, c.DDL, c.Partitioner = "debezium-json", true, ddlNone, partitioner
+				c.Routes = []Route{{Tables: patterns("shop.*"), Topic: "shop", Partitioning: partitioning}}
+			}
+			want := change.Route{Topic: "shop"}
+			if partitioning.PartitionBy != "key" {
+				want.Hash = encodeWith(t, edit, insertion(orders, 1, ""))[0].Route.Hash
+			}
+			if got := encodeWith(t, edit, statement(change.TruncateTable, orders)); len(got) != 1 || got[0].Route != want {
+				t.Errorf("%s, %+v: got %+v, want %+v", partitioner, partitioning, got, want)
+			}
+		}
 	}
 }
 
@@ -262,22 +270,50 @@ func TestReplayOfAFileDumpFollowsRoutes(t *testing.T) {
 	expectError(t, replayer.Send(t.Context(), []change.Record{{Op: change.Insert, Table: table("shop", "items").TableName}}), "shop.items", "columns")
 }
 
-func TestReplayOfAFileDumpKeepsEachKeyOnItsPartition(t *testing.T) {
+func TestReplayOfAFileDumpPlacesRecordsAsTheStreamDoes(t *testing.T) {
 	keyless := table("shop", "log")
 	keyless.Key = nil
-	for _, format := range []string{"json", "debezium-json", "canal-json", "maxwell"} {
-		for _, keyFormat := range []string{"hash", "array"} {
+	events := []change.Event{
+		insertion(orders, 7, ""), insertion(keyless, 7, ""), update(row(1, "a"), row(1, "b")), update(row(1, ""), row(2, "")),
+		{Op: change.Delete, Table: orders, Before: row(3, "")}, {Op: change.Read, Table: orders, After: row(4, "")},
+		statement(change.AlterTable, orders), statement(change.TruncateTable, orders), statement(change.DropTable, keyless),
+		statement(change.AlterTable, outboxTable), statement(change.TruncateTable, outboxTable), statement(change.DropDatabase, table("shop", "")),
+	}
+	merged := []Route{{Tables: patterns("shop.orders"), Topic: "merged", Partitioning: Partitioning{Partition: 3}}}
+	layouts := map[string]func(*Config){
+		"array keys": func(c *Config) { c.Maxwell.KeyFormat = "array" },
+		"routes":     func(c *Config) { c.Routes, c.Tombstones = merged, true },
+		"rewrites":   func(c *Config) { c.TopicRewrites = []TopicRewrite{{From: `s\.(.*)`, To: "cdc.{1}"}} },
+		"no DDL":     func(c *Config) { c.DDL, c.PartitionCount = ddlNone, 2 },
+		"operations": func(c *Config) { c.Operations = []string{"update", "snapshot"} },
+		"inline":     func(c *Config) { c.DDL, c.Routes = ddlInline, merged },
+		"canal": func(c *Config) {
+			c.DDL, c.Partitioner, c.PartitionBy, c.TopicNaming = ddlInline, "canal", "table", "canal"
+		},
+		"maxwell": func(c *Config) { c.DDLTopic, c.Partitioner = "ddl.{database}", "maxwell" },
+	}
+	places := func(records []change.Record) (routes []change.Route) {
+		for _, record := range records {
+			routes = append(routes, record.Route)
+		}
+		return routes
+	}
+	for _, format := range []string{"json", "debezium-json", "canal-json", "canal-protobuf", "maxwell"} {
+		for name, layout := range layouts {
 			c := validConfig()
-			c.Format, c.Maxwell.KeyFormat = format, keyFormat
+			c.Format, c.Debezium.Truncates, c.Outbox.Tables = format, true, patterns("*.outbox")
+			layout(c)
 			replayer, err := c.NewReplayer(sinks.Env{Stream: "s"})
 			must(t, err)
-			for _, into := range []*change.Table{orders, keyless} {
-				records := encodeWith(t, func(config *Config) { *config = *c }, insertion(into, 7, ""))
-				want := records[0].Route
-				records[0].Route = change.Route{}
-				got, err := replayer.route(records)
-				if must(t, err); got[0].Route != want {
-					t.Errorf("%s key %s is replayed to %+v and streamed to %+v", format, got[0].Key, got[0].Route, want)
+			stream, file := encoderFor(t, func(config *Config) { *config = *c }), c.NewEncoder(sinks.Env{Stream: "s"})
+			for i, event := range events {
+				streamed, err := tryEncode(stream, event)
+				must(t, err)
+				dumped, err := tryEncode(file, event)
+				must(t, err)
+				replayed, err := replayer.route(dumped)
+				if must(t, err); !slices.Equal(places(replayed), places(streamed)) {
+					t.Errorf("%s, %s: event %d is replayed to %+v and streamed to %+v", format, name, i, places(replayed), places(streamed))
 				}
 			}
 		}

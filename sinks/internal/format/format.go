@@ -13,3 +13,7 @@ type Options struct {
 	// NullZeroDates nulls the dates that IsZeroDate reports, except in keys.
 	NullZeroDates bool
 }
+
+// AmongRows stands in for the topic of a DDL record that belongs with its table's
+// rows, where the sink has no topics. Dumps store it. No topic can have this name.
+const AmongRows = "{table}"

@@ -98,6 +98,17 @@ func (r *Router) lookUp(name change.TableName) (s settings) {
 // Topic returns the topic of a table's rows.
 func (r *Router) Topic(name change.TableName) string { return r.lookUp(name).Topic.Topic(name) }
 
+// AmongRows returns the place of a message about all of a table's rows: their
+// partition if the rules give them a single one, or else the first.
+func (r *Router) AmongRows(name change.TableName) change.Route {
+	s := r.lookUp(name)
+	place := change.Route{Topic: s.Topic.Topic(name)}
+	if by := s.Partitioning.By; by != ByKey && by != ByColumns {
+		place.Hash = r.newHash(&s, by, &change.Table{TableName: name}, nil)(nil, nil)
+	}
+	return place
+}
+
 // InlineDDL returns the place among its rows of a statement about a table or
 // database. There is none for a database whose tables have topics of their own.
 func (r *Router) InlineDDL(name change.TableName) (place change.Route, ok bool) {

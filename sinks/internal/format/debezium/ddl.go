@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
@@ -105,7 +106,10 @@ func (enc *encoder) encodeTruncate(e *change.Event, out *change.Buffer) error {
 			return err
 		}
 		record := out.Add(e, nil, value)
-		record.Headers, record.Route.Topic = enc.headers.context, enc.Topic(changed.Name)
+		record.Headers, record.Route.Topic = enc.headers.context, format.AmongRows
+		if enc.Topic != nil {
+			record.Route.Topic = enc.Topic(changed.Name)
+		}
 	}
 	return nil
 }

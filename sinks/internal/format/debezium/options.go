@@ -16,7 +16,7 @@ type Options struct {
 	format.Options
 	Prefix    string // topic.prefix
 	Connector string
-	// Topic returns the topic of a table's rows.
+	// Topic returns the topic of a table's rows. It is nil if the sink has no topics.
 	Topic func(change.TableName) string
 
 	Truncates, ContextHeaders bool
