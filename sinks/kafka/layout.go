@@ -47,10 +47,7 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout, error) {
 	r, l := layoutReader{newFaults()}, &layout{}
 	naming := routing.Naming{Stream: stream, Style: setting.Choose(r.Faults, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic}}
 	for i, text := range c.TopicRewrites {
-		rewrite, err := routing.ParseRewrite(text.From, text.To)
-		if r.Check(fmt.Sprintf("topic_rewrites[%d]", i), err); err == nil {
-			naming.Rewrites = append(naming.Rewrites, rewrite)
-		}
+		r.Check(fmt.Sprintf("topic_rewrites[%d]", i), naming.AddRewrite(text.From, text.To))
 	}
 	var err error
 	if l.ddlTemplate, err = naming.Parse(c.DDLTopic); err == nil && l.ddlTemplate.Fixed() != "" {

@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"unicode/utf16"
 )
@@ -21,12 +19,14 @@ const (
 
 // Naming is what all of a sink's templates share.
 type Naming struct {
-	Stream   string
-	Style    Style
-	Rewrites []Rewrite
+	Stream string
+	Style  Style
 	// Reserved topics, and those that collide with them, are given to no table
 	// unless its template spells them out.
 	Reserved []string
+
+	rewrites     []rewrite
+	rewriteSteps int
 }
 
 // Style says how the names of databases and tables go into a topic's.
@@ -63,42 +63,6 @@ func (s Style) escapeValue(text string) string {
 		return escapeKeepingDots(text)
 	}
 	return s.escape(text)
-}
-
-// Rewrite renames the topics that an expression matches.
-type Rewrite struct {
-	from *regexp.Regexp
-	to   string // as regexp.Expand reads it
-}
-
-// ParseRewrite reads an expression for a whole name, and a name in which {1} is
-// its first group.
-func ParseRewrite(from, to string) (Rewrite, error) {
-	from, to = strings.TrimSpace(from), strings.TrimSpace(to)
-	if _, err := regexp.Compile(from); err != nil || from == "" {
-		return Rewrite{}, fmt.Errorf("from: %.100q is no regular expression in Go's syntax, which has no look-around", from)
-	}
-	whole, err := regexp.Compile("^(?:" + from + ")$")
-	if err != nil {
-		return Rewrite{}, fmt.Errorf("from: %w", err)
-	}
-	if err := CheckName(placeholder.ReplaceAllString(to, "x")); err != nil {
-		return Rewrite{}, fmt.Errorf("to, in which {1} is the first group: %w", err)
-	}
-	for _, field := range placeholder.FindAllString(to, -1) {
-		digits := field[1 : len(field)-1]
-		if group, err := strconv.Atoi(digits); err != nil || group < 0 || group > whole.NumSubexp() || strconv.Itoa(group) != digits {
-			return Rewrite{}, fmt.Errorf("to: %.40s is no group of the expression: use {0} to {%d}", field, whole.NumSubexp())
-		}
-	}
-	return Rewrite{whole, strings.ReplaceAll(to, "{", "${")}, nil
-}
-
-func (n Naming) rewrite(topic string) string {
-	for _, r := range n.Rewrites {
-		topic = r.from.ReplaceAllString(topic, r.to)
-	}
-	return topic
 }
 
 // Alternative returns the name to use for a topic that cannot have its own: as

@@ -152,7 +152,7 @@ func (r *Router) CheckAllKeys() error {
 
 // keepsApart reports whether topic, key and patterns together leave room for one table only.
 func (r *Router) keepsApart(rule *Rule, hasDatabase, hasTable bool) bool {
-	alone := len(rule.Topic.naming.Rewrites) == 0 &&
+	alone := len(rule.Topic.naming.rewrites) == 0 &&
 		!slices.ContainsFunc(r.namers(), func(other *Rule) bool { return other != rule && rule.Topic.overlaps(other.Topic) })
 	return (hasDatabase || r.KeyDatabase || alone && rule.Tables.oneDatabase) && (hasTable || r.KeyTable || alone && rule.Tables.oneName)
 }
