@@ -67,6 +67,14 @@ const (
 	chunkStep
 )
 
+// firstSeq is the Seq at which the run begins.
+func (r *run) firstSeq() uint64 {
+	if len(r.steps) > 0 {
+		return r.steps[0].seq
+	}
+	return r.checkpoint.Seq - 1
+}
+
 // footprint is the memory that the run holds.
 func (r *run) footprint() int64 {
 	size := cap(r.raw) + cap(r.steps)*int(unsafe.Sizeof(step{})) + cap(r.txs)*int(unsafe.Sizeof(change.Transaction{}))

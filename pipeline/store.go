@@ -131,6 +131,7 @@ func (s *store) sendTo(ctx context.Context, destination int, runs []*run) error 
 		batch.Records = append(batch.Records, r.out[destination].Records...)
 	}
 	checkpoint := *last.checkpoint
+	checkpoint.FirstSeq = runs[0].firstSeq()
 	if s.Copier != nil {
 		checkpoint.Snapshot = last.progress[destination]
 	}

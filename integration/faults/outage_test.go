@@ -1,6 +1,8 @@
 package faults_test
 
 import (
+	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -261,4 +263,31 @@ func TestPurgeOfAPreparedXAIsAGap(t *testing.T) {
 		r.purgeTo(file)
 		r.refuses("has purged binlog")
 	})
+}
+
+// The other machine captures more, and so its numbers run ahead of those in the fallback.
+func TestSeqDoesNotStepBackAfterTheStreamRanElsewhere(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t))
+	kafka := r.toKafkaByLink()
+	r.Source["tables"] = []string{r.database + ".accounts"}
+	r.CatchUp()
+	process := r.run()
+	r.await(process, r.mark())
+	kafka.cut()
+	r.sql.Exec(inserts("orders", 0, 2000))
+	r.awaitInDump(process, r.fallbackDir(), r.mark())
+
+	elsewhere := harness.NewStream(t, r.server, r.database+".*")
+	elsewhere.Config["name"] = r.Name
+	elsewhere.AddSink(maps.Clone(r.sink))["brokers"] = r.kafka.Addrs
+	elsewhere.CatchUp()
+
+	r.awaitInDump(process, r.fallbackDir(), r.mark())
+	stops(t, process)
+	kafka.mend()
+	r.sink["send_timeout"] = "1m" // after a slow answer it would yield to the other's claim
+	r.refuses("seq would step back", r.fallbackDir())
+	must(t, os.RemoveAll(r.fallbackDir()))
+	r.finish()
 }

@@ -25,8 +25,11 @@ type Checkpoint struct {
 	Time time.Time `json:"time,omitzero"`
 
 	// Seq is above the Seq of every event so far, and rises from each of a
-	// sender's checkpoints to the next. Equal Seq means the same checkpoint.
+	// sender's checkpoints to the next. Two machines that go on from the same
+	// checkpoint may number the same events differently.
 	Seq uint64 `json:"seq"`
+	// FirstSeq is the Seq at which this checkpoint's batch begins, or 0 if that is not known.
+	FirstSeq uint64 `json:"first_seq,omitempty"`
 
 	// Partial is the transaction that is delivered in part, if any.
 	Partial *Partial `json:"partial,omitempty"`

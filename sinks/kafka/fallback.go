@@ -46,7 +46,7 @@ func newFallback(ctx context.Context, s *sink, w *writer) *fallback {
 	settings := s.Settings
 	settings.CanMissEvent = false // a refusal brings its own verdict
 	f.retry = sinks.NewAbstractSender(settings, s.env, func(ctx context.Context, batch *change.Batch) error {
-		return f.observe(w.send(ctx, batch))
+		return f.observe(f.write(ctx, batch))
 	})
 	return f
 }
@@ -109,12 +109,20 @@ func (f *fallback) send(ctx context.Context, batch *change.Batch) error {
 		queued, err := f.enqueue(batch)
 		switch {
 		case !queued && err == nil:
-			return f.writer.send(ctx, batch)
+			return f.write(ctx, batch)
 		case !paced || !errors.Is(err, segment.ErrFull):
 			return err
 		}
 		f.update(func() { f.credit = 0 }) // room is being made, so a full queue is no failure
 	}
+}
+
+// write is one attempt at Kafka.
+func (f *fallback) write(ctx context.Context, batch *change.Batch) error {
+	if err := f.writer.checkSeqRises(batch); err != nil {
+		return err
+	}
+	return f.writer.send(ctx, batch)
 }
 
 // enqueue appends a batch if that is the way that batches take now.

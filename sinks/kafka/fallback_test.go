@@ -353,3 +353,79 @@ func TestBatchThatKafkaHasIsNotDiverted(t *testing.T) {
 	p.flush()
 	r.expectUpTo(3)
 }
+
+// sendNumbered is send with the checkpoint's FirstSeq set, as the pipeline does.
+func (p *process) sendNumbered(upTo int) *process {
+	p.t.Helper()
+	first := p.seq
+	p.upTo(upTo).seq++
+	checkpoint := &change.Checkpoint{Server: "one", Position: position(p.next), Seq: p.seq, FirstSeq: first}
+	must(p.t, p.Send(p.t.Context(), &change.Batch{Records: p.buffer.Records, Checkpoint: checkpoint}))
+	p.buffer = change.Buffer{}
+	return p
+}
+
+// Each checkpoint takes a number, so two machines number the same changes differently.
+func TestFallbackThatAnotherProcessOutnumberedIsNotSent(t *testing.T) {
+	for name, test := range map[string]struct{ idleCheckpoints, reaches int }{
+		"Kafka's seq is inside the next batch": {4, 3},
+		"Kafka's seq is the next checkpoint's": {7, 3},
+		"Kafka's seq is above the fallback's":  {20, 3},
+		"Kafka is inside a batch":              {4, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newOutageRig(t)
+			p := r.start().sendNumbered(2)
+			r.freeze()
+			p.sendNumbered(3).sendNumbered(6).stop()
+			r.thaw()
+			other := r.startElsewhere()
+			other.seq += uint64(test.idleCheckpoints)
+			other.sendNumbered(test.reaches).stop()
+
+			for range 2 { // a supervisor's restart changes nothing
+				p = r.newProcess()
+				err := p.start()
+				if err == nil {
+					err = p.Flush(t.Context())
+				}
+				p.stop()
+				r.expectUpTo(test.reaches)
+				expectError(t, err, "seq would step back", "Nothing has been discarded")
+				<-r.failed
+			}
+			must(t, os.RemoveAll(p.sink.fallbackDir()))
+			r.start().sendNumbered(7).flush()
+			r.expectUpTo(7)
+		})
+	}
+}
+
+func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().sendNumbered(2)
+	r.freeze()
+	p.sendNumbered(3).next += 2 // transactions that are not captured
+	p.send().stop()
+	r.thaw()
+	other := r.startElsewhere()
+	other.seq += 20
+	other.sendNumbered(3).stop()
+
+	r.start().flush().stop()
+	if p = r.startElsewhere(); p.seq < other.seq {
+		t.Errorf("Kafka's seq went back from %d to %d", other.seq, p.seq)
+	}
+}
+
+// The queue keeps no line for a batch without records, so Kafka then stands inside the next one.
+func TestCheckpointInDoubtIsNotTakenForAnotherProcess(t *testing.T) {
+	r := newOutageRig(t)
+	p := r.start().sendNumbered(2)
+	r.loseCommitReply(r.freeze)
+	p.send().sendNumbered(4).stop()
+	r.thaw()
+	r.startElsewhere().stop()
+	r.start().flush()
+	r.expectUpTo(4)
+}

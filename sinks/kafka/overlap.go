@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -24,8 +25,9 @@ type overlap struct {
 	connected bool               // there has been a session
 }
 
+// same looks at more than Seq, in which the checkpoints of two machines can meet.
 func same(a, b *change.Checkpoint) bool {
-	return a == b || a != nil && b != nil && a.Seq == b.Seq
+	return a == b || a != nil && b != nil && a.Seq == b.Seq && a.Reached(b) && b.Reached(a)
 }
 
 // reconcile takes in the checkpoint that a new session found.
@@ -66,6 +68,22 @@ func (w *writer) checkNotOvertaken(log *stateLog, other claim) error {
 		other.Host, describe(state.checkpoint), w.wayOut()))
 }
 
+// checkSeqRises fails if another process has used the numbers of records that Kafka
+// lacks. They cannot be given new ones, and a consumer that takes seq for a row's
+// version would keep the older row.
+func (w *writer) checkSeqRises(batch *change.Batch) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ahead == nil || w.session == nil || cmp.Or(batch.Checkpoint.FirstSeq, batch.Checkpoint.Seq-1) >= w.ahead.Seq {
+		return nil
+	}
+	if rest, _ := w.trim(batch); rest == nil || len(rest.Records) == 0 {
+		return nil
+	}
+	return sinks.Fatal(fmt.Errorf("another process has taken the stream to %s without this one's fallback, so seq would step back if the rest were sent. %s",
+		describe(w.ahead), w.wayOut()))
+}
+
 func snapshotOf(c *change.Checkpoint) []byte {
 	if c == nil {
 		return nil
@@ -84,7 +102,7 @@ func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int) {
 		return batch, nil
 	case next.Seq > held.Seq && w.from != nil && !next.Reached(w.from): // a rewind
 		return batch, nil
-	case next.Seq < held.Seq && held.Reached(next):
+	case next.Seq <= held.Seq && held.Reached(next):
 		return nil, nil
 	}
 	rest = &change.Batch{Checkpoint: next}
@@ -94,10 +112,9 @@ func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int) {
 		}
 	}
 	switch {
-	case next.Reached(held):
-	case len(rest.Records) == 0:
+	case len(rest.Records) == 0 && (next.Seq <= held.Seq || !next.Reached(held)):
 		return nil, nil
-	default: // another server, with another order of commits
+	case !next.Reached(held): // another server, with another order of commits
 		rest.Checkpoint = next.Including(held)
 	}
 	return rest, indexes
@@ -105,7 +122,7 @@ func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int) {
 
 // advance notes that the batches have come to sent, with Kafka at held.
 func (o *overlap) advance(sent, held *change.Checkpoint) {
-	if o.from, o.ahead = sent, held; sent == held || same(sent, held) && sent.Reached(held) {
+	if o.from, o.ahead = sent, held; same(sent, held) {
 		o.ahead = nil
 	}
 }
