@@ -34,7 +34,8 @@ type Copier interface {
 	// Withheld chooses destinations that get no changes of a table with no key,
 	// because its copy, which is yet to come, will include them.
 	Withheld(change.TableName) DestinationSet
-	// TableMoved reports DDL. A name is zero where there is no captured table.
+	// TableMoved reports DDL. A name is zero where there is no captured table, and
+	// the two are equal for a table that was emptied or replaced.
 	// The destinations that are ahead have been told of it in an earlier run.
 	TableMoved(from, to change.TableName, ahead DestinationSet)
 }

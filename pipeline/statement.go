@@ -41,9 +41,10 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 // the stream only at that table's next row, and only if it is captured then.
 func (p *parser) define(header binlog.Header, s *schema.Statement, database string) {
 	effect := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
-	for _, w := range p.windows {
-		w.stale = w.stale || effect.Err != nil
+	if effect.Err != nil {
+		p.spoilAll()
 	}
+	emptied := effect.Kind == change.TruncateTable || effect.Kind == change.CreateTable
 	statement := &change.Statement{SQL: s.SQL, Kind: effect.Kind, Database: database, Target: effect.Target}
 	for _, c := range effect.Changes {
 		from, to := p.tables.ifCaptured(c.OldName, c.Old), p.tables.ifCaptured(c.NewName, c.New)
@@ -53,7 +54,7 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 		}
 		p.spoil(from)
 		p.spoil(to)
-		if p.Copier != nil && from != to {
+		if p.Copier != nil && (from != to || emptied) {
 			p.Copier.TableMoved(from, to, p.ahead())
 		}
 		if c.Err != nil {

@@ -15,7 +15,7 @@ import (
 // tables pins rows events to the definitions of their moment.
 type tables struct {
 	tracker *schema.Tracker
-	mariaDB bool
+	server  schema.Server
 	filter  Filter
 	log     *slog.Logger
 
@@ -53,7 +53,7 @@ const maxMapped = 1 << 14
 func newTables(config *Config) *tables {
 	return &tables{
 		tracker: schema.NewTracker(config.Server.schema(), config.From.Definitions),
-		mariaDB: config.Server.MariaDB, filter: config.Filter, log: config.Log,
+		server:  config.Server.schema(), filter: config.Filter, log: config.Log,
 		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{},
 	}
 }
@@ -66,6 +66,19 @@ func (t *tables) beginTransaction() {
 }
 
 func (t *tables) endTransaction() { t.settled, t.unsettled = nil, false }
+
+// undoTransaction takes back the DDL of a transaction that never committed, and
+// reports whether it had any.
+func (t *tables) undoTransaction() bool {
+	if !t.unsettled {
+		return false
+	}
+	t.tracker = schema.NewTracker(t.server, t.settled)
+	clear(t.mapped)
+	clear(t.projections)
+	t.endTransaction()
+	return true
+}
 
 func (t *tables) definitions() *change.Definitions {
 	if t.unsettled {
@@ -90,10 +103,10 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 	if effect.Err != nil || len(effect.Changes) > 0 {
 		clear(t.mapped)
 	}
+	// A new projection tells a copy under way of DDL that no definition shows, such
+	// as another collation, which reorders the key.
 	for _, c := range effect.Changes {
-		if c.OldName != c.NewName {
-			delete(t.projections, c.OldName)
-		}
+		delete(t.projections, c.OldName)
 	}
 	return effect
 }
@@ -152,7 +165,7 @@ func (t *tables) describe(name change.TableName, definition *schema.Table) *chan
 	return project(name, definition, t.filter).table
 }
 
-// project keeps a *change.Table the same for as long as its definition is.
+// project keeps a *change.Table the same until DDL or row metadata touches the table.
 func (t *tables) project(name change.TableName, definition *schema.Table) *projection {
 	p := t.projections[name]
 	if p == nil || p.definition != definition {
@@ -217,7 +230,7 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 			"only if the server's table is today as it was here, %s", err, rereadAdvice(m.Name))
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
-	bound, err := t.layOut(m, loggedDefinition(columns, key, t.mariaDB))
+	bound, err := t.layOut(m, loggedDefinition(columns, key, t.server.MariaDB))
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", m.Name, err)
 	}

@@ -57,6 +57,9 @@ func (p *parser) end(how outcome, xid string) (err error) {
 	case torn:
 		p.Log.Warn("dropped a transaction that its binlog file cuts short; the server rolled it back", "position", tx.Position)
 		p.buffer.reset()
+		if p.tables.undoTransaction() {
+			p.spoilAll()
+		}
 		return nil
 	case rolledBack:
 		// No ROLLBACK undoes DDL, such as the DROP TABLE that MariaDB logs for a failed CREATE OR REPLACE.

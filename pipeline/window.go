@@ -79,6 +79,12 @@ func (p *parser) spoil(table change.TableName) {
 	}
 }
 
+func (p *parser) spoilAll() {
+	for _, w := range p.windows {
+		w.stale = true
+	}
+}
+
 // notice tells the windows on a table about committed rows.
 func (p *parser) notice(bound *binding, plain []byte) error {
 	table := bound.stored

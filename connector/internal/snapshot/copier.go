@@ -180,8 +180,8 @@ func (c *Copier) Withheld(table change.TableName) (set pipeline.DestinationSet) 
 }
 
 // TableMoved implements pipeline.Copier. A table that is renamed before it has been
-// copied must not slip past the cursor, and one that takes the place of the table
-// under way has other rows.
+// copied must not slip past the cursor, and the table under way has other rows once
+// it is emptied or another takes its place.
 func (c *Copier) TableMoved(from, to change.TableName, ahead pipeline.DestinationSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
