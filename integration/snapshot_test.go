@@ -190,72 +190,70 @@ func TestSnapshotOfEveryKindOfKeyUnderWritesAndKills(t *testing.T) {
 	})
 }
 
+// createHardKeys makes a table k_NAME for each name that it returns, of the numbers that meet a condition.
+func createHardKeys(server *harness.MySQL, sql *harness.Conn, condition string) (names []string) {
+	const tail = "ELT(1 + n % 5, '', '\\t', '\\0', ' x', '!')"
+	kinds := map[string][2]string{
+		"char":       {"a CHAR(9) CHARSET utf8mb4 PRIMARY KEY", "CONCAT(n DIV 5, 'k', REPLACE(" + tail + ", '\\0', 'y'))"},
+		"char_bin":   {"a CHAR(9) CHARSET latin1 COLLATE latin1_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
+		"varchar":    {"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
+		"varbinary":  {"a VARBINARY(9) PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
+		"utf16":      {"a VARCHAR(9) CHARSET utf16 COLLATE utf16_bin PRIMARY KEY", "CONCAT(ELT(1 + n % 4, '😀', 'Ａ', 'a', 'я'), n)"},
+		"german":     {"a VARCHAR(9) CHARSET latin1 COLLATE latin1_german2_ci PRIMARY KEY", "CONCAT(ELT(1 + n % 4, 'ä', 'ae', 'ß', 'ss'), n)"},
+		"czech":      {"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_czech_ci PRIMARY KEY", "CONCAT(ELT(1 + n % 4, 'ch', 'c', 'h', 'č'), n)"},
+		"gbk":        {"a VARCHAR(9) CHARSET gbk PRIMARY KEY", "CONCAT(ELT(1 + n % 4, '中', '啊', '乗', 'a'), n)"},
+		"cp932":      {"a VARCHAR(9) CHARSET cp932 PRIMARY KEY", "CONCAT(ELT(1 + n % 4, _cp932 X'8790', _cp932 X'81E0', _cp932 X'ED40', _cp932 X'5C'), n)"},
+		"sjis":       {"a VARCHAR(9) CHARSET sjis PRIMARY KEY", "CONCAT(ELT(1 + n % 3, _sjis X'815F', _sjis X'5C', _sjis X'8740'), n)"},
+		"unassigned": {"a VARCHAR(9) CHARSET cp1250 PRIMARY KEY", "CONCAT(ELT(1 + n % 3, _cp1250 X'81', _cp1250 X'3F', _cp1250 X'8A'), n)"},
+		"prefix":     {"a TEXT CHARSET utf8mb4, PRIMARY KEY (a(4))", "CONCAT(LPAD(n, 4, '0'), REPEAT('z', n % 3 * 700))"},
+		"descending": {"a INT, PRIMARY KEY (a DESC)", "n - 500"},
+		"zerofill":   {"a DECIMAL(8,2) ZEROFILL PRIMARY KEY", "n / 100"},
+		"double":     {"a DOUBLE PRIMARY KEY", "POW(-1.9, n - 500)"},
+		"rounded":    {"a FLOAT(9,3) PRIMARY KEY", "n / 1000"},
+		"bits":       {"a BIT(64) PRIMARY KEY", "n << 54 | 1"},
+		"year":       {"a YEAR, PRIMARY KEY (a, n)", "ELT(1 + n % 4, 0, 1901, 2000, 2155) + 0"},
+		"zero_date":  {"a DATE, PRIMARY KEY (a, n)", "ELT(1 + n % 4, '0000-00-00', '2020-00-00', '2020-02-31', '2020-03-01')"},
+		"zero_stamp": {"a TIMESTAMP(2) NOT NULL DEFAULT 0, PRIMARY KEY (a, n)", "IF(n % 2, '0000-00-00', '2020-10-25 01:30:00.25')"},
+		"bad_label":  {"a ENUM('', 'b'), PRIMARY KEY (a, n)", "ELT(1 + n % 3, '', 'b', 'none')"},
+	}
+	if server.Version == harness.MariaDB {
+		kinds["uuid"] = [2]string{"a UUID PRIMARY KEY", "INSERT(INSERT(MD5(n), 13, 1, ELT(1 + n % 3, '1', '4', '7')), 17, 1, '9')"}
+		kinds["inet"] = [2]string{"a INET6 PRIMARY KEY", "IF(n % 2, CONCAT('::ffff:10.0.', n DIV 250, '.', n % 250), CONCAT('fe80::', n))"}
+		kinds["no_pad"] = [2]string{"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_nopad_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"}
+		for name, collation := range map[string]string{"bin": "utf8mb4_nopad_bin", "latin": "latin1_swedish_nopad_ci", "uca": "utf8mb4_unicode_nopad_ci"} {
+			column, value := "a CHAR(9) COLLATE "+collation, "CONCAT(n DIV 5, REPLACE("+tail+", '\\0', '\\n'))"
+			kinds["char_no_pad_"+name] = [2]string{column + " PRIMARY KEY", value}
+			kinds["char_no_pad_first_"+name] = [2]string{column + ", PRIMARY KEY (a, n)", strings.Replace(value, "DIV 5", "DIV 200", 1)}
+			kinds["char_no_pad_last_"+name] = [2]string{column + ", PRIMARY KEY (v, a)", value}
+		}
+	} else if server.Version != harness.MySQL57 {
+		kinds["no_pad"] = [2]string{"a CHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_0900_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"}
+	}
+	fillNumbers(sql)
+	for name, kind := range kinds {
+		sql.Exec(fmt.Sprintf("SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE k_%[1]s (n INT, v INT, %s); INSERT INTO k_%[1]s SELECT n, 0, %[3]s FROM numbers WHERE %[4]s",
+			name, kind[0], kind[1], condition))
+	}
+	return slices.Sorted(maps.Keys(kinds))
+}
+
 // Each chunk ends at a key that must find its way back into SQL, and that the
 // index must order as a comparison does.
 func TestSnapshotOfKeysThatAreHardToCompare(t *testing.T) {
-	const tail = "ELT(1 + n % 5, '', '\\t', '\\0', ' x', '!')"
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		kinds := map[string][2]string{
-			"char":       {"a CHAR(9) CHARSET utf8mb4 PRIMARY KEY", "CONCAT(n DIV 5, 'k', REPLACE(" + tail + ", '\\0', 'y'))"},
-			"char_bin":   {"a CHAR(9) CHARSET latin1 COLLATE latin1_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
-			"varchar":    {"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
-			"varbinary":  {"a VARBINARY(9) PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"},
-			"utf16":      {"a VARCHAR(9) CHARSET utf16 COLLATE utf16_bin PRIMARY KEY", "CONCAT(ELT(1 + n % 4, '😀', 'Ａ', 'a', 'я'), n)"},
-			"german":     {"a VARCHAR(9) CHARSET latin1 COLLATE latin1_german2_ci PRIMARY KEY", "CONCAT(ELT(1 + n % 4, 'ä', 'ae', 'ß', 'ss'), n)"},
-			"czech":      {"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_czech_ci PRIMARY KEY", "CONCAT(ELT(1 + n % 4, 'ch', 'c', 'h', 'č'), n)"},
-			"gbk":        {"a VARCHAR(9) CHARSET gbk PRIMARY KEY", "CONCAT(ELT(1 + n % 4, '中', '啊', '乗', 'a'), n)"},
-			"prefix":     {"a TEXT CHARSET utf8mb4, PRIMARY KEY (a(4))", "CONCAT(LPAD(n, 4, '0'), REPEAT('z', n % 3 * 700))"},
-			"descending": {"a INT, PRIMARY KEY (a DESC)", "n - 500"},
-			"zerofill":   {"a DECIMAL(8,2) ZEROFILL PRIMARY KEY", "n / 100"},
-			"double":     {"a DOUBLE PRIMARY KEY", "POW(-1.9, n - 500)"},
-			"rounded":    {"a FLOAT(9,3) PRIMARY KEY", "n / 1000"},
-			"bits":       {"a BIT(64) PRIMARY KEY", "n << 54 | 1"},
-			"year":       {"a YEAR, PRIMARY KEY (a, n)", "ELT(1 + n % 4, 0, 1901, 2000, 2155) + 0"},
-			"zero_date":  {"a DATE, PRIMARY KEY (a, n)", "ELT(1 + n % 4, '0000-00-00', '2020-00-00', '2020-02-31', '2020-03-01')"},
-			"zero_stamp": {"a TIMESTAMP(2) NOT NULL DEFAULT 0, PRIMARY KEY (a, n)", "IF(n % 2, '0000-00-00', '2020-10-25 01:30:00.25')"},
-			"bad_label":  {"a ENUM('', 'b'), PRIMARY KEY (a, n)", "ELT(1 + n % 3, '', 'b', 'none')"},
-		}
-		if server.Version == harness.MariaDB {
-			kinds["uuid"] = [2]string{"a UUID PRIMARY KEY", "INSERT(INSERT(MD5(n), 13, 1, ELT(1 + n % 3, '1', '4', '7')), 17, 1, '9')"}
-			kinds["inet"] = [2]string{"a INET6 PRIMARY KEY", "IF(n % 2, CONCAT('::ffff:10.0.', n DIV 250, '.', n % 250), CONCAT('fe80::', n))"}
-			kinds["no_pad"] = [2]string{"a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_nopad_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"}
-		} else if server.Version != harness.MySQL57 {
-			kinds["no_pad"] = [2]string{"a CHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_0900_bin PRIMARY KEY", "CONCAT(n DIV 5, " + tail + ")"}
-		}
 		database := server.NewDatabase(t)
 		sql := server.Connect(t, database)
-		fillNumbers(sql)
-		for name, kind := range kinds {
-			sql.Exec(fmt.Sprintf("SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE k_%[1]s (n INT, v INT, %s); INSERT INTO k_%[1]s SELECT n, 0, %[3]s FROM numbers",
-				name, kind[0], kind[1]))
-		}
+		names := createHardKeys(server, sql, "TRUE")
 		stream := copyingStream(t, server, database+".k_*")
 		stream.CatchUp()
 		values := stream.Dumped()
-		for name := range kinds {
+		for _, name := range names {
 			t.Run(name, func(t *testing.T) {
 				ours := slices.DeleteFunc(slices.Clone(values), func(v []byte) bool { return !bytes.Contains(v, []byte(`"k_`+name+`"`)) })
 				equalsTable(t, sql, ours, "k_"+name, 1)
 			})
 		}
 	})
-}
-
-func TestSnapshotRefusesAKeyThatTheServerCannotOrder(t *testing.T) {
-	server := harness.SharedMySQL(t, harness.MariaDB)
-	database := server.NewDatabase(t)
-	sql := server.Connect(t, database)
-	fillNumbers(sql)
-	sql.Exec(`CREATE TABLE k (n INT, v INT, a CHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_nopad_bin PRIMARY KEY);
-		INSERT INTO k SELECT n, 0, CONCAT(n DIV 2, IF(n % 2, '\t', '')) FROM numbers`)
-	stream := copyingStream(t, server, database+".k")
-	if result := stream.Run("run", "--until", "caught-up"); result.Code != 1 || !strings.Contains(result.Stderr, "make it a VARCHAR") {
-		t.Fatalf("exit code %d: %s", result.Code, result.Stderr)
-	}
-	sql.Exec("ALTER TABLE k MODIFY a VARCHAR(9) CHARSET utf8mb4 COLLATE utf8mb4_nopad_bin")
-	stream.CatchUp()
-	rows := slices.DeleteFunc(stream.Dumped(), func(v []byte) bool { return bytes.Contains(v, []byte(`"op":"ddl"`)) })
-	equalsTable(t, sql, rows, "k", 1)
 }
 
 // Deleting every row makes the stream show them all, as the snapshot just did.
@@ -366,6 +364,55 @@ func TestSnapshotThroughDDL(t *testing.T) {
 		stream.CatchUp()
 		equalsTable(t, sql, stream.Dumped(), "t_busy", 2)
 		equalsTable(t, sql, stream.Dumped(), "t_ahead", 1)
+	})
+}
+
+// startSlowCopy returns a running stream that has sent some rows, and waits between its chunks.
+func startSlowCopy(t *testing.T, server *harness.MySQL, table string) (*harness.Stream, *harness.Process) {
+	stream := copyingStream(t, server, table)
+	stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 100}
+	process := stream.Start("--until", "caught-up")
+	process.AwaitLog(t, "streaming")
+	harness.Eventually(t, "the copy to begin", func() bool { return len(stream.Dumped()) > 0 })
+	return stream, process
+}
+
+// No definition shows a collation. Under the first, capitals come before all small letters.
+func TestSnapshotStartsAgainWhenACollationReordersTheKey(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		fillNumbers(sql)
+		sql.Exec(`CREATE TABLE t (n INT, v INT, a VARCHAR(9) CHARSET latin1 COLLATE latin1_bin NOT NULL PRIMARY KEY);
+			INSERT INTO t SELECT n, 0, CONCAT(IF(n < 280, 'Z', 'a'), n) FROM numbers WHERE n < 300`)
+		stream, process := startSlowCopy(t, server, database+".t")
+		sql.Exec("ALTER TABLE t MODIFY a VARCHAR(9) CHARSET latin1 COLLATE latin1_general_ci NOT NULL")
+		if code := process.Wait(); code != 0 {
+			t.Fatalf("exit code %d", code)
+		}
+		equalsTable(t, sql, stream.Dumped(), "t", 2)
+	})
+}
+
+// The server has ended the SELECT, and so lets DDL through, while its rows wait in the socket.
+func TestSnapshotOfATableWithNoKeySendsNoRowAfterItsTruncation(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		fillNumbers(sql)
+		sql.Exec("CREATE TABLE t (n INT, v INT); INSERT INTO t SELECT n, 0 FROM numbers WHERE n < 300")
+		stream, process := startSlowCopy(t, server, database+".t")
+		sql.Exec("TRUNCATE t; INSERT INTO t VALUES (1000, 1)")
+		if code := process.Wait(); code != 0 {
+			t.Fatalf("exit code %d", code)
+		}
+		stream.CatchUp()
+		values := stream.Dumped()
+		if since := values[slices.IndexFunc(values, func(v []byte) bool { return bytes.Contains(v, []byte("TRUNCATE")) })+1:]; len(since) != 1 {
+			t.Errorf("%d messages follow TRUNCATE, want 1", len(since))
+		} else {
+			equalsTable(t, sql, since, "t", 1)
+		}
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -303,4 +304,85 @@ func TestVerifyFollowsRoutes(t *testing.T) {
 	v.expectNote(found["rekeyed"], "cannot be repaired: 1")
 	v.expectNote(found["grouped"], "the same key")
 	v.expect(v.verify(1), map[string]string{"rekeyed": `different extra:{"code":13}`})
+}
+
+// Row metadata calls a unique key primary if the server has promoted it, but no index has that name.
+func TestVerifyAndSnapshotOfAPromotedKeyFromRowMetadata(t *testing.T) {
+	for _, version := range slices.DeleteFunc(slices.Clone(harness.Versions()), func(v harness.Version) bool { return v == harness.MySQL57 }) {
+		t.Run(string(version), func(t *testing.T) {
+			v := newVerified(t, harness.StartMySQL(t, version, harness.MySQLOptions{Flags: []string{"--binlog-row-metadata=FULL"}}).MySQL, nil)
+			v.CatchUp()
+			v.unlogged("CREATE TABLE t (n INT NOT NULL, v INT, UNIQUE KEY (n)); INSERT INTO t VALUES (1, 0), (2, 0)")
+			v.sql.Exec("INSERT INTO t VALUES (3, 0)")
+			v.Start().AwaitLog(t, "row metadata")
+			v.expect(v.verify(1, "--repair"), map[string]string{"t": `different missing:{"n":1} missing:{"n":2}`})
+			v.verify(0)
+
+			v.unlogged("UPDATE t SET v = 1")
+			mustRun(t, v.Stream, "snapshot", v.database+".t")
+			harness.Eventually(t, "the copy", func() bool { return len(harness.SharedKafka(t).ReadTopic(t, v.Name+"."+v.database+".t")) == 6 })
+			v.verify(0)
+		})
+	}
+}
+
+// MariaDB's index has such a key's tabs before its shorter values, and its comparisons after them.
+func TestVerifyAndRepairOfAKeyWhoseIndexIsOutOfOrder(t *testing.T) {
+	v := newVerified(t, harness.SharedMySQL(t, harness.MariaDB), nil)
+	v.CatchUp()
+	v.sql.Exec(`CREATE TABLE k (a CHAR(9) COLLATE utf8mb4_nopad_bin PRIMARY KEY, v INT);
+		INSERT INTO k SELECT CONCAT(seq DIV 3, ELT(1 + seq % 3, '', '\t', '\t\n')), 0 FROM seq_0_to_149`)
+	v.Config["snapshot"] = harness.Keys{"max_rows_per_second": 200} // for ranges of 50 rows
+	v.Start()
+	v.expect(v.verify(0), map[string]string{"k": "equal"})
+
+	v.unlogged(`UPDATE k SET v = 1; DELETE FROM k WHERE CONCAT(a) IN ('7', '8\t')`)
+	if found := v.verify(1, "--repair")["k"]; found.Stale != 148 || found.Extra != 2 || found.Missing != 0 {
+		t.Errorf("got %+v, want 148 stale and 2 extra", found)
+	}
+	v.expect(v.verify(0), map[string]string{"k": "equal"})
+
+	// With no index the rows go in quickly, and this engine counts them exactly.
+	v.unlogged("ALTER TABLE k DROP PRIMARY KEY, ENGINE = MyISAM; INSERT INTO k (a) SELECT '' FROM seq_0_to_1000000")
+	v.expectNote(v.verify(1)["k"], "make it a VARCHAR")
+	mustRun(t, v.Stream, "snapshot", v.database+".k")
+	harness.Eventually(t, "the copy to be refused", func() bool {
+		return strings.Contains(mustRun(t, v.Stream, "snapshot", "status"), "make it a VARCHAR")
+	})
+}
+
+// A repair that did not find a row by its key would send its deletion.
+func TestRepairOfKeysThatAreHardToCompare(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		v := newVerified(t, server, harness.Keys{"topic": "{name}", "partitions": 1})
+		v.Source["tables"] = []string{v.database + ".k_*"}
+		names := createHardKeys(server, v.sql, "n % 47 = 1")
+		v.CatchUp()
+		v.Start()
+		want := map[string]string{}
+		for _, name := range names {
+			v.unlogged(fmt.Sprintf("UPDATE k_%s SET v = v + 1; DELETE FROM k_%[1]s WHERE n > 700", name))
+			want["k_"+name] = "equal"
+		}
+		v.verify(1, "--repair")
+		v.expect(v.verify(0), want)
+	})
+}
+
+func TestVerifyLooksAgainWhenACollationReordersTheKey(t *testing.T) {
+	v := newVerified(t, harness.SharedMySQL(t, harness.Versions()[0]), nil)
+	fillNumbers(v.sql)
+	v.sql.Exec(`CREATE TABLE t (a VARCHAR(9) CHARSET latin1 COLLATE latin1_bin NOT NULL PRIMARY KEY);
+		INSERT INTO t SELECT CONCAT(IF(n < 190, 'Z', 'a'), n) FROM numbers WHERE n < 200`)
+	v.CatchUp()
+	v.Start()
+	v.Config["snapshot"] = harness.Keys{"max_rows_per_second": 100}
+	v.Run("position") // writes the file
+	verifying := harness.Start(t, v.Dir, "verify", v.database+".t", "-c", "millrace.yaml")
+	verifying.AwaitLog(t, "table="+v.database+".t")
+	time.Sleep(300 * time.Millisecond) // into the scan; the verdict must be the same at any moment
+	v.sql.Exec("ALTER TABLE t MODIFY a VARCHAR(9) CHARSET latin1 COLLATE latin1_general_ci NOT NULL")
+	if code := verifying.Wait(); code != 0 {
+		t.Errorf("exit code %d\n%s", code, verifying.Log())
+	}
 }

@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -30,9 +28,18 @@ func (k Key) equal(other Key) bool { return slices.EqualFunc(k, other, bytes.Equ
 type Keyset struct {
 	table   *change.Table
 	columns []*change.Column
+
+	// The rest is what only the server can tell.
+
+	// primary says that the key's index is named PRIMARY. Row metadata calls a unique
+	// key primary too, if the server has made it stand in for one.
+	primary bool
+	// misordered has the columns whose index cannot be trusted with a range.
+	misordered []*change.Column
+	shape      string
 }
 
-// NewKeyset takes any table, but only From and Sweep serve one with no key.
+// NewKeyset serves for Among alone, which needs nothing of the server.
 func NewKeyset(table *change.Table) Keyset {
 	k := Keyset{table: table}
 	for _, i := range table.Key {
@@ -41,39 +48,83 @@ func NewKeyset(table *change.Table) Keyset {
 	return k
 }
 
-// shape changes when the order of keys may have, which depends on collations too.
-func (k Keyset) shape(conn *source.Conn) (string, error) {
-	described, err := conn.Query("SHOW FULL COLUMNS FROM " + source.QuoteTable(k.table.TableName))
+// ReadKeyset takes any table, but only From and Sweep serve one with no key.
+func ReadKeyset(server *source.Server, conn *source.Conn, table *change.Table) (Keyset, error) {
+	k := NewKeyset(table)
+	if len(k.columns) == 0 {
+		return k, nil
+	}
+	indexes, err := conn.Query("SHOW INDEX FROM " + source.QuoteTable(table.TableName) + " WHERE Key_name = 'PRIMARY'")
 	if err != nil {
-		return "", err
+		return k, err
+	}
+	k.primary = table.KeyIsPrimary && len(indexes) > 0
+	described, err := conn.Query("SHOW FULL COLUMNS FROM " + source.QuoteTable(table.TableName))
+	if err != nil {
+		return k, err
 	}
 	sum := crc32.NewIEEE()
 	for _, column := range k.columns {
-		if i := slices.IndexFunc(described, func(row []string) bool { return row[0] == column.Name }); i >= 0 {
+		if i := slices.IndexFunc(described, func(row []string) bool { return strings.EqualFold(row[0], column.Name) }); i >= 0 {
 			collation := described[i][2]
-			if err := checkOrder(column, collation); err != nil {
-				return "", err
+			if server.Describe().MariaDB && isMisordered(column, collation) {
+				k.misordered = append(k.misordered, column)
 			}
-			fmt.Fprintln(sum, column.Name, column.Type, column.Labels, collation)
+			fmt.Fprintln(sum, column.Name, column.Type, column.Scale, column.Labels, collation)
 		}
 	}
-	return hex.EncodeToString(sum.Sum(nil)), nil
+	k.shape = hex.EncodeToString(sum.Sum(nil))
+	return k, nil
 }
 
-// checkOrder refuses a key whose ranges would leave rows out. MariaDB orders the
-// index of a CHAR column as if padded with spaces, and compares it without them
-// under a nopad collation. The two disagree on what sorts below a space.
-func checkOrder(column *change.Column, collation string) error {
-	if column.Type == change.Char && strings.Contains(collation, "_nopad_") {
-		return fmt.Errorf("key column %s is a CHAR with collation %s, which the server cannot be trusted to read in ranges: "+
-			"make it a VARCHAR, or leave the table out", column.Name, collation)
+// Shape changes when the order of keys may have, which depends on collations too.
+func (k Keyset) Shape() string { return k.shape }
+
+// isMisordered is for MariaDB, which orders the index of a CHAR column as if padded
+// with spaces, and compares it without them under a collation that does not pad.
+// The two disagree on what sorts below a space, so a range would leave rows out.
+func isMisordered(column *change.Column, collation string) bool {
+	return column.Type == change.Char && (strings.Contains(collation, "_nopad_") || strings.Contains(collation, "_0900_"))
+}
+
+// operand is a column as ranges compare it. An expression keeps the server off the index.
+func (k Keyset) operand(column *change.Column) string {
+	if slices.Contains(k.misordered, column) {
+		return "CONCAT(" + source.Quote(column.Name) + ")"
 	}
-	return nil
+	return source.Quote(column.Name)
+}
+
+// maxUnindexedRows bounds a table of which each range may cost a scan of all.
+const maxUnindexedRows = 1_000_000
+
+// CheckWalkable refuses a table that is too large to walk without its index.
+func (k Keyset) CheckWalkable(conn *source.Conn) error {
+	if len(k.misordered) == 0 {
+		return nil
+	}
+	rows, err := estimate(conn, k.table.TableName)
+	if err == nil && rows > maxUnindexedRows {
+		err = fmt.Errorf("key column %s is a CHAR whose collation does not pad, so the server's index cannot be trusted with ranges, "+
+			"and about %d rows are more than the %d that are read without it: make it a VARCHAR, or leave the table out",
+			k.misordered[0].Name, rows, maxUnindexedRows)
+	}
+	return err
+}
+
+// estimate returns the server's guess at a table's rows.
+func estimate(conn *source.Conn, table change.TableName) (rows uint64, err error) {
+	found, err := conn.Query("SELECT table_rows FROM information_schema.tables WHERE table_schema = " +
+		source.QuoteText(table.Database) + " AND table_name = " + source.QuoteText(table.Name))
+	if len(found) > 0 {
+		rows, _ = strconv.ParseUint(found[0][0], 10, 64) // NULL where the engine has none
+	}
+	return rows, err
 }
 
 // From returns the FROM clause.
 func (k Keyset) From() string {
-	if k.table.KeyIsPrimary {
+	if k.primary {
 		return " FROM " + source.QuoteTable(k.table.TableName) + " FORCE INDEX (PRIMARY)"
 	}
 	return " FROM " + source.QuoteTable(k.table.TableName)
@@ -83,7 +134,7 @@ func (k Keyset) From() string {
 // still have their locks. It matches no row, so under READ COMMITTED it keeps none locked.
 func (k Keyset) Sweep(conn *source.Conn, condition string) error {
 	columns := []string{"1"}
-	if !k.table.KeyIsPrimary {
+	if !k.primary {
 		// Or the server may read only some index that the commit has not touched, nor locked.
 		for _, column := range k.table.Columns {
 			columns = append(columns, source.Quote(column.Name))
@@ -101,7 +152,7 @@ func (k Keyset) Boundary(conn *source.Conn, after, upTo Key, n int) (Key, error)
 	var cells, order []string
 	for _, column := range k.columns {
 		name := source.Quote(column.Name)
-		switch order = append(order, name); column.Type {
+		switch order = append(order, k.operand(column)); column.Type {
 		case change.Float, change.Double:
 			name += " * 1e0"
 		case change.Enum, change.Set, change.Bit:
@@ -146,15 +197,15 @@ func (k Keyset) compare(key Key, operator, lastOperator string) (string, error) 
 		if i == len(k.columns)-1 {
 			operator = lastOperator
 		}
-		choices = append(choices, equal+inequality(column, operator, literals[i]))
-		equal += source.Quote(column.Name) + " = " + literals[i] + " AND "
+		choices = append(choices, equal+k.inequality(column, operator, literals[i]))
+		equal += k.operand(column) + " = " + literals[i] + " AND "
 	}
 	return "(" + strings.Join(choices, " OR ") + ")", nil
 }
 
 // inequality lists an ENUM's indexes, because only equality on it can use an index.
-func inequality(column *change.Column, operator, literal string) string {
-	name := source.Quote(column.Name)
+func (k Keyset) inequality(column *change.Column, operator, literal string) string {
+	name := k.operand(column)
 	if column.Type == change.Set { // it would compare as a double
 		name = "CAST(" + name + " AS UNSIGNED)"
 	}
@@ -169,22 +220,6 @@ func inequality(column *change.Column, operator, literal string) string {
 		}
 	}
 	return "(" + strings.Join(choices, " OR ") + ")"
-}
-
-// Among returns the condition for the keys of a request.
-func (k Keyset) Among(keys []Key) (string, error) {
-	choices := []string{"FALSE"}
-	for _, key := range keys {
-		literals, err := k.literals(key, true)
-		if err != nil {
-			return "", err
-		}
-		for i, column := range k.columns {
-			literals[i] = source.Quote(column.Name) + " = " + literals[i]
-		}
-		choices = append(choices, strings.Join(literals, " AND "))
-	}
-	return "(" + strings.Join(choices, " OR ") + ")", nil
 }
 
 var (
@@ -223,19 +258,4 @@ func (k Keyset) literals(key Key, utf8 bool) ([]string, error) {
 		literals[i] = text
 	}
 	return literals, nil
-}
-
-// rows writes keys as rows of the table in which all else is NULL.
-func (k Keyset) rows(keys []Key) (rows []byte) {
-	const null = 0xFB
-	for _, key := range keys {
-		for i := range k.table.Columns {
-			if place := slices.Index(k.table.Key, i); place >= 0 {
-				rows = append(mysql.AppendLengthEncodedInteger(rows, uint64(len(key[place]))), key[place]...)
-			} else {
-				rows = append(rows, null)
-			}
-		}
-	}
-	return rows
 }

@@ -47,12 +47,11 @@ type span struct {
 // copyKeyed sends a table in ranges of its key. One goroutine finds the bounds,
 // several read between them, and the chunks are merged in order.
 func (w *worker) copyKeyed(t *task) error {
-	keyset := NewKeyset(w.table)
-	var shape string
+	keyset := w.keyset
 	var after, limit Key
 	err := w.with(func(conn *source.Conn) (err error) {
-		if shape, err = keyset.shape(conn); err == nil {
-			after, limit, err = t.bounds(conn, keyset, shape)
+		if err = keyset.CheckWalkable(conn); err == nil {
+			after, limit, err = t.bounds(conn, keyset)
 		}
 		return err
 	})
@@ -84,7 +83,7 @@ func (w *worker) copyKeyed(t *task) error {
 		}
 		if err = s.err; err == nil {
 			w.size.set(min(overrun*s.rows, s.rows*w.ChunkCost/max(s.window.Cost(len(s.Rows), s.Count), 1)))
-			s.Accept = w.advance(t, members, s.Count, s.upTo == nil, func(job *Job) { job.After, job.KeyShape = s.upTo, shape })
+			s.Accept = w.advance(t, members, s.Count, s.upTo == nil, func(job *Job) { job.After, job.KeyShape = s.upTo, keyset.shape })
 			err = w.merge(s.reading)
 		}
 		if errors.Is(err, errTooLarge) || errors.Is(err, pipeline.ErrStale) {
@@ -129,10 +128,10 @@ func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, star
 
 // bounds returns the key of the destinations that are furthest behind in a table,
 // and that of the next ones, or nil.
-func (t *task) bounds(conn *source.Conn, keyset Keyset, shape string) (after, limit Key, err error) {
+func (t *task) bounds(conn *source.Conn, keyset Keyset) (after, limit Key, err error) {
 	var keys []Key
 	for _, cursor := range t.cursors {
-		if cursor != nil && cursor.KeyShape != shape {
+		if cursor != nil && cursor.KeyShape != keyset.shape {
 			cursor.After = nil // DDL has changed the order, so the table starts again
 		}
 		if cursor != nil && !slices.ContainsFunc(keys, cursor.After.equal) {

@@ -64,7 +64,7 @@ func (w *worker) selectRows(conn *source.Conn, t *task, window *pipeline.Window,
 	if err := w.awaitVisible(conn, window.Forwarded, keys); err != nil {
 		return nil, err
 	}
-	return conn.Select("SELECT " + window.Columns() + NewKeyset(w.table).From() + " WHERE " + keys + And(t.Where))
+	return conn.Select("SELECT " + window.Columns() + w.keyset.From() + " WHERE " + keys + And(t.Where))
 }
 
 // And returns a user's condition, which may end in a comment, as a further one.
@@ -79,7 +79,7 @@ func And(condition string) string {
 // An older row would overwrite the change that was sent for it, for good.
 func (w *worker) awaitVisible(conn *source.Conn, forwarded *change.Checkpoint, keys string) error {
 	if !w.Server.CanTellVisible(forwarded) {
-		return NewKeyset(w.table).Sweep(conn, keys)
+		return w.keyset.Sweep(conn, keys)
 	}
 	for {
 		if visible, err := w.Server.Visible(conn, forwarded); visible || err != nil {
@@ -127,8 +127,11 @@ func (w *worker) copyKeys(t *task) error {
 	}
 	// Rows may be huge, so the keys go in groups that shrink until they fit.
 	keys := t.Keys[:min(len(t.Keys), w.size.get())]
-	keyset := NewKeyset(w.table)
-	condition, err := keyset.Among(keys)
+	var condition string
+	err := w.with(func(conn *source.Conn) (err error) {
+		condition, err = w.keyset.find(conn, keys)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -138,7 +141,7 @@ func (w *worker) copyKeys(t *task) error {
 		w.size.shrink(len(keys))
 		return err
 	}
-	r.Expected, r.Wanted = keyset.rows(keys), len(keys)
+	r.Expected, r.Wanted = w.keyset.rows(keys), len(keys)
 	members := t.members(func(job *Job) bool { return len(job.Keys) == len(t.Keys) })
 	r.Accept = w.advance(t, members, r.Count, len(keys) == len(t.Keys), func(job *Job) { job.Keys = job.Keys[len(keys):] })
 	return w.merge(r)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -25,6 +24,7 @@ type worker struct {
 
 	// These describe the table under way, across tries.
 	table    *change.Table
+	keyset   Keyset
 	size     chunkSize
 	setbacks int // since the last chunk that was merged
 }
@@ -102,10 +102,14 @@ func (w *worker) do(t *task) error {
 	if table := window.Table(); table != w.table {
 		w.table, w.size = table, newChunkSize(w.Options)
 	}
-	if t.Estimate == 0 && t.Keys == nil {
-		if t.Estimate, err = w.estimate(t.Table); err != nil {
-			return err
+	err = w.with(func(conn *source.Conn) (err error) {
+		if w.keyset, err = ReadKeyset(w.Server, conn, w.table); err == nil && t.Estimate == 0 && t.Keys == nil {
+			t.Estimate, err = estimate(conn, t.Table)
 		}
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	switch {
 	case t.Keys != nil:
@@ -114,18 +118,6 @@ func (w *worker) do(t *task) error {
 		return w.copyKeyless(t)
 	}
 	return w.copyKeyed(t)
-}
-
-func (w *worker) estimate(table change.TableName) (rows uint64, err error) {
-	err = w.with(func(conn *source.Conn) error {
-		found, err := conn.Query("SELECT table_rows FROM information_schema.tables WHERE table_schema = " +
-			source.QuoteText(table.Database) + " AND table_name = " + source.QuoteText(table.Name))
-		if len(found) > 0 {
-			rows, _ = strconv.ParseUint(found[0][0], 10, 64)
-		}
-		return err
-	})
-	return rows, err
 }
 
 func (w *worker) binlogEnd() (end *change.Checkpoint, err error) {

@@ -24,38 +24,57 @@ const (
 // scan enters a table's rows into their keys' histories.
 func (r *round) scan(t *table) error {
 	r.Log.Info("reading", "table", t.Table)
-	keyset, size := snapshot.NewKeyset(t.selection.Table()), chunkRows
+	return r.with(func(conn *source.Conn) error {
+		keyset, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
+		if err != nil {
+			return err
+		}
+		if err := keyset.CheckWalkable(conn); err != nil {
+			return err
+		}
+		if err := r.scanRanges(conn, t, keyset); err != nil {
+			return err
+		}
+		// Another collation reorders the key, and shows in no definition.
+		now, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
+		if err == nil && now.Shape() != keyset.Shape() {
+			err = errRedefined
+		}
+		return err
+	})
+}
+
+func (r *round) scanRanges(conn *source.Conn, t *table, keyset snapshot.Keyset) error {
+	size := chunkRows
 	if r.MaxRowsPerSecond > 0 {
 		size = min(size, max(r.MaxRowsPerSecond/4, 1))
 	}
 	start, told := time.Now(), time.Now()
-	return r.with(func(conn *source.Conn) error {
-		for after := snapshot.Key(nil); ; {
-			upTo, err := keyset.Boundary(conn, after, nil, size)
-			if err != nil {
+	for after := snapshot.Key(nil); ; {
+		upTo, err := keyset.Boundary(conn, after, nil, size)
+		if err != nil {
+			return err
+		}
+		if upTo != nil && slices.EqualFunc(upTo, after, bytes.Equal) {
+			return errors.New("the server orders the key differently from how it compares it")
+		}
+		condition, err := keyset.Between(after, upTo)
+		if err != nil {
+			return err
+		}
+		if err := r.scanChunk(conn, t, keyset, condition); err != nil || upTo == nil {
+			return err
+		}
+		if after = upTo; time.Since(told) > progressEvery {
+			told = time.Now()
+			r.Log.Info("reading", "table", t.Table, "rows", t.Rows)
+		}
+		if r.MaxRowsPerSecond > 0 {
+			if err := r.sleep(time.Duration(t.Rows)*time.Second/time.Duration(r.MaxRowsPerSecond) - time.Since(start)); err != nil {
 				return err
-			}
-			if upTo != nil && slices.EqualFunc(upTo, after, bytes.Equal) {
-				return errors.New("the server orders the key differently from how it compares it")
-			}
-			condition, err := keyset.Between(after, upTo)
-			if err != nil {
-				return err
-			}
-			if err := r.scanChunk(conn, t, keyset, condition); err != nil || upTo == nil {
-				return err
-			}
-			if after = upTo; time.Since(told) > progressEvery {
-				told = time.Now()
-				r.Log.Info("reading", "table", t.Table, "rows", t.Rows)
-			}
-			if r.MaxRowsPerSecond > 0 {
-				if err := r.sleep(time.Duration(t.Rows)*time.Second/time.Duration(r.MaxRowsPerSecond) - time.Since(start)); err != nil {
-					return err
-				}
 			}
 		}
-	})
+	}
 }
 
 func (r *round) scanChunk(conn *source.Conn, t *table, keyset snapshot.Keyset, condition string) error {

@@ -133,6 +133,8 @@ type round struct {
 	key, value []byte
 }
 
+var errRedefined = errors.New("DDL changed the table while it was read")
+
 // foldBudget is the memory for the keys that are being judged.
 const foldBudget = 16 << 20
 
@@ -163,7 +165,7 @@ func (r *round) run(names []change.TableName) error {
 	catalog := pipeline.NewCatalog(r.Server.Describe(), after.Definitions)
 	for _, t := range r.tables {
 		if now, err := catalog.Selection(t.Table, r.Filter); t.Verdict == "" && (err != nil || !reflect.DeepEqual(now.Table(), t.selection.Table())) {
-			t.err = errors.New("DDL changed the table while it was read")
+			t.err = errRedefined
 		}
 	}
 	if err := r.readTopics(meanwhile); err != nil {
