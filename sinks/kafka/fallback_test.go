@@ -365,6 +365,12 @@ func (p *process) sendNumbered(upTo int) *process {
 	return p
 }
 
+// thawForGood keeps a slow answer from passing for another outage.
+func (r *rig) thawForGood() {
+	r.thaw()
+	r.config.SendTimeout = time.Minute
+}
+
 // Each checkpoint takes a number, so two machines number the same changes differently.
 func TestFallbackThatAnotherProcessOutnumberedIsNotSent(t *testing.T) {
 	for name, test := range map[string]struct{ idleCheckpoints, reaches int }{
@@ -375,10 +381,10 @@ func TestFallbackThatAnotherProcessOutnumberedIsNotSent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newOutageRig(t)
-			p := r.start().sendNumbered(2)
+			p := r.start().sendNumbered(2).flush()
 			r.freeze()
 			p.sendNumbered(3).sendNumbered(6).stop()
-			r.thaw()
+			r.thawForGood()
 			other := r.startElsewhere()
 			other.seq += uint64(test.idleCheckpoints)
 			other.sendNumbered(test.reaches).stop()
@@ -403,11 +409,11 @@ func TestFallbackThatAnotherProcessOutnumberedIsNotSent(t *testing.T) {
 
 func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().sendNumbered(2)
+	p := r.start().sendNumbered(2).flush()
 	r.freeze()
 	p.sendNumbered(3).next += 2 // transactions that are not captured
 	p.send().stop()
-	r.thaw()
+	r.thawForGood()
 	other := r.startElsewhere()
 	other.seq += 20
 	other.sendNumbered(3).stop()
@@ -421,10 +427,10 @@ func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
 // The queue keeps no line for a batch without records, so Kafka then stands inside the next one.
 func TestCheckpointInDoubtIsNotTakenForAnotherProcess(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().sendNumbered(2)
+	p := r.start().sendNumbered(2).flush()
 	r.loseCommitReply(r.freeze)
 	p.send().sendNumbered(4).stop()
-	r.thaw()
+	r.thawForGood()
 	r.startElsewhere().stop()
 	r.start().flush()
 	r.expectUpTo(4)
