@@ -521,6 +521,11 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 					if err := <-committed; err != nil {
 						t.Fatal(err)
 					}
+					// Stopped before its last row, the copy of a table with no key would begin again.
+					harness.Eventually(t, "the copy to end", func() bool {
+						_, copies := foldCopy(t, stream.Dumped(), "t")
+						return copies[2] > 0
+					})
 					process.Stop()
 					stream.CatchUp()
 					equalsTable(t, sql, stream.Dumped(), "t", 1)

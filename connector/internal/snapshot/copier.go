@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -80,7 +81,11 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 // Copy implements pipeline.Copier.
 func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	if c.Busy() {
-		if err := c.resume(ctx, merger); err != nil {
+		err := c.resume(ctx, merger)
+		for ; source.IsLost(err) && ctx.Err() == nil; err = c.resume(ctx, merger) {
+			sleep(ctx, time.Second) // only the binlog's own connection may start a reconnect
+		}
+		if err != nil {
 			return err
 		}
 	}
