@@ -109,7 +109,7 @@ func (s *sink) refuse(records []change.Record, i int, oversize bool, why error) 
 // "". Any other error, throttling and denied access included, is an outage.
 func refusedTopic(err error) string {
 	failure, ok := errors.AsType[*produceError](err)
-	if ok && (tooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.PolicyViolation)) {
+	if ok && (tooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp) || errors.Is(err, kerr.PolicyViolation)) {
 		return failure.topic
 	}
 	return ""
