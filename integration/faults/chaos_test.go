@@ -100,7 +100,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 		c.primary = f.start(t)
 	}
 	cluster := startBroker(t)
-	c.broker, c.link = cluster.Brokers[0], linkToKafka(t, cluster.Addrs[0])
+	c.broker, c.link = cluster.Brokers[0], linksToKafka(t, cluster.Kafka)[0]
 	c.rig = newRig(t, c.primary.MySQL).toKafka(cluster.Kafka).toFile()
 	c.sink["brokers"] = []string{c.link.addr}
 

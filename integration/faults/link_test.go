@@ -28,6 +28,8 @@ type link struct {
 	note []byte
 	// afterCommit puts that off until a broker answers the next commit.
 	afterCommit, noteSeen bool
+	// droppingCommits keeps them from a broker, which gets all else.
+	droppingCommits bool
 }
 
 // A pump forwards one direction of a connection until that ends.
@@ -111,6 +113,8 @@ func (l *link) cutAfterCommitOf(note string) {
 	l.locked(func() { l.note, l.afterCommit = []byte(note), true })
 }
 
+func (l *link) dropCommits(drop bool) { l.locked(func() { l.droppingCommits = drop }) }
+
 func (l *link) awaitCut(process *harness.Process) {
 	l.t.Helper()
 	whileRunning(l.t, process, "the link to be cut", func() (down bool) {
@@ -154,32 +158,51 @@ func linkToMySQL(t *testing.T, target string) *link {
 	})
 }
 
-// linkToKafka looks for notes in what is produced, which must not be compressed.
-// It puts its own port in place of the broker's, so that clients keep to it.
-func linkToKafka(t *testing.T, target string) *link {
-	return newLink(t, target, func(l *link) (requests, replies pump) {
-		var asked sync.Map // a request's correlation id to its kmsg.Key
-		requests = frames(func(frame []byte) []byte {
-			asked.Store(string(frame[8:12]), kmsg.Key(binary.BigEndian.Uint16(frame[4:])))
-			if l.cutIndex(frame) >= 0 {
+// linksToKafka returns a link for each broker, which looks for notes in what is produced;
+// that must not be compressed. They put their own ports in place of the brokers', so
+// that clients keep to them.
+func linksToKafka(t *testing.T, kafka *harness.Kafka) (links []*link) {
+	made := make(chan struct{})
+	defer close(made)
+	for _, target := range kafka.Addrs {
+		links = append(links, newLink(t, target, func(l *link) (requests, replies pump) {
+			<-made
+			return l.kafkaPumps(links)
+		}))
+	}
+	return links
+}
+
+func (l *link) kafkaPumps(cluster []*link) (requests, replies pump) {
+	var asked sync.Map // a request's correlation id to its kmsg.Key
+	requests = frames(func(frame []byte) []byte {
+		key := kmsg.Key(binary.BigEndian.Uint16(frame[4:]))
+		asked.Store(string(frame[8:12]), key)
+		if l.cutIndex(frame) >= 0 {
+			l.cut()
+		}
+		l.locked(func() {
+			if key == kmsg.EndTxn && l.droppingCommits {
+				frame = nil
+			}
+		})
+		return frame
+	})
+	return requests, frames(func(frame []byte) []byte {
+		switch key, _ := asked.LoadAndDelete(string(frame[4:8])); key {
+		case kmsg.Metadata, kmsg.FindCoordinator:
+			for _, host := range []string{"127.0.0.1", "localhost"} {
+				for _, other := range cluster {
+					frame = bytes.ReplaceAll(frame, endpoint(host, other.target), endpoint(host, other.addr))
+				}
+			}
+		case kmsg.EndTxn:
+			var lose bool
+			if l.locked(func() { lose = l.noteSeen }); lose {
 				l.cut()
 			}
-			return frame
-		})
-		return requests, frames(func(frame []byte) []byte {
-			switch key, _ := asked.LoadAndDelete(string(frame[4:8])); key {
-			case kmsg.Metadata, kmsg.FindCoordinator:
-				for _, host := range []string{"127.0.0.1", "localhost"} {
-					frame = bytes.ReplaceAll(frame, endpoint(host, l.target), endpoint(host, l.addr))
-				}
-			case kmsg.EndTxn:
-				var lose bool
-				if l.locked(func() { lose = l.noteSeen }); lose {
-					l.cut()
-				}
-			}
-			return frame
-		})
+		}
+		return frame
 	})
 }
 

@@ -77,7 +77,7 @@ func (r *rig) toKafka(kafka *harness.Kafka) *rig {
 func (r *rig) toKafkaByLink() *link {
 	r.t.Helper()
 	kafka := harness.SharedKafka(r.t)
-	l := linkToKafka(r.t, kafka.Addrs[0])
+	l := linksToKafka(r.t, kafka)[0]
 	r.toKafka(kafka).sink["brokers"] = []string{l.addr}
 	return l
 }

@@ -181,23 +181,33 @@ type partition struct {
 	number int32
 }
 
-// The two ends of a partition, as ListOffsets names them.
+// A bound is one end of a partition.
+type bound int
+
 const (
-	highWatermark = -1
-	logStart      = -2
+	logStart      bound = iota
+	lastStable          // where read_committed consumers stop
+	highWatermark       // where the others do
 )
 
 // offsetsAt returns one end of those partitions whose leaders answer.
-func (l *link) offsetsAt(end int64, topics ...*topicInfo) map[partition]int64 {
+func (l *link) offsetsAt(end bound, topics ...*topicInfo) map[partition]int64 {
+	const latest, earliest = -1, -2
 	offsets := map[partition]int64{}
 	for topics := range slices.Chunk(topics, 10*topicsPerRequest) {
-		request := kmsg.NewPtrListOffsetsRequest()
+		request, timestamp := kmsg.NewPtrListOffsetsRequest(), int64(latest)
+		switch end {
+		case logStart:
+			timestamp = earliest
+		case lastStable:
+			request.IsolationLevel = readCommitted
+		}
 		for _, t := range topics {
 			topic := kmsg.ListOffsetsRequestTopic{Topic: t.name}
 			for number, leader := range t.leaders {
 				if leader >= 0 {
 					p := kmsg.NewListOffsetsRequestTopicPartition()
-					p.Partition, p.Timestamp = int32(number), end
+					p.Partition, p.Timestamp = int32(number), timestamp
 					topic.Partitions = append(topic.Partitions, p)
 				}
 			}

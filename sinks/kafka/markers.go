@@ -1,10 +1,15 @@
 package kafka
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 const (
@@ -32,6 +37,73 @@ func (c *session) awaitMarkers() {
 		if state.State != "PrepareCommit" {
 			c.undescribed = err != nil && !kerr.IsRetriable(err)
 			return
+		}
+	}
+}
+
+// writeMarkers ends a transaction that has the partitions and no records. It speaks
+// as a client of Kafka 3, which names its partitions itself and keeps its epoch.
+func (c *session) writeMarkers(partitions []partition, commit bool) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	c.env.Log.Info("a transaction is open: ending it if it is this stream's",
+		"topic", partitions[0].topic, "partitions", len(partitions), "commit", commit)
+	id, epoch, err := c.client.ProducerID(c.ctx)
+	if err != nil {
+		return err
+	}
+	client, err := c.newClient(kgo.MaxVersions(kversion.V3_5_0()))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+
+	add := kmsg.NewPtrAddPartitionsToTxnRequest()
+	add.TransactionalID, add.ProducerID, add.ProducerEpoch = c.transactionalID, id, epoch
+	for _, p := range partitions {
+		if last := len(add.Topics) - 1; last < 0 || add.Topics[last].Topic != p.topic {
+			add.Topics = append(add.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: p.topic})
+		}
+		topic := &add.Topics[len(add.Topics)-1]
+		topic.Partitions = append(topic.Partitions, p.number)
+	}
+	if err := c.addPartitions(client, add); err != nil {
+		return fmt.Errorf("joining an open transaction on topic %s: %w", partitions[0].topic, err)
+	}
+
+	end := kmsg.NewPtrEndTxnRequest()
+	end.TransactionalID, end.ProducerID, end.ProducerEpoch, end.Commit = c.transactionalID, id, epoch, commit
+	response, err := end.RequestWith(c.ctx, client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	if err != nil {
+		return fmt.Errorf("ending an open transaction on topic %s: %w", partitions[0].topic, err)
+	}
+	c.progress(0)
+	return nil
+}
+
+// addPartitions waits out the markers of the transaction before.
+func (l *link) addPartitions(client *kgo.Client, request *kmsg.AddPartitionsToTxnRequest) error {
+	for tries := 0; ; tries++ {
+		response, err := request.RequestWith(l.ctx, client)
+		if err != nil {
+			return err
+		}
+		for _, topic := range response.Topics {
+			for _, p := range topic.Partitions {
+				if p.ErrorCode != kerr.OperationNotAttempted.Code {
+					err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
+				}
+			}
+		}
+		if !errors.Is(err, kerr.ConcurrentTransactions) {
+			return err
+		}
+		if err := l.pause(tries, err); err != nil {
+			return err
 		}
 	}
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// readCommitted is that isolation level in a request.
+const readCommitted = 1
+
 // partitionLog reads one partition. It makes its own fetch requests, because only
 // they tell when the end is reached: markers, aborted records and compaction
 // leave no last record to wait for.
@@ -19,7 +22,7 @@ type partitionLog struct {
 	number int32
 }
 
-func (p *partitionLog) offsetAt(end int64) (int64, error) {
+func (p *partitionLog) offsetAt(end bound) (int64, error) {
 	for tries := 0; ; tries++ {
 		if offset, known := p.offsetsAt(end, p.topic)[partition{p.topic.name, p.number}]; known {
 			return offset, nil
@@ -91,7 +94,7 @@ func (p *partitionLog) fetch(offset int64, isolation kgo.IsolationLevel) (*kmsg.
 	request := kmsg.NewPtrFetchRequest()
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: p.topic.name, TopicID: p.topic.id, Partitions: []kmsg.FetchRequestTopicPartition{from}}}
 	if isolation == kgo.ReadCommitted() {
-		request.IsolationLevel = 1
+		request.IsolationLevel = readCommitted
 	}
 	response, err := request.RequestWith(p.ctx, p.client.Broker(int(p.topic.leaders[p.number])))
 	if err != nil {

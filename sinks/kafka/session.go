@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,6 +32,7 @@ type session struct {
 	committed   time.Time
 	// undescribed is set once the coordinator has declined to describe our transaction.
 	undescribed bool
+	settled     map[string]bool // the topics on which no earlier transaction hangs
 }
 
 func (s *sink) newSession(owner string) (*session, error) {
@@ -42,8 +45,8 @@ func (s *sink) newSession(owner string) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &session{producer: p, owner: owner}
-	p.acknowledged = c.track
+	c := &session{producer: p, owner: owner, settled: map[string]bool{}}
+	p.acknowledged, p.prepare = c.track, c.settleBeforeWriting
 	p.wasWritten = func(topic string) bool {
 		_, known := c.state.topics[topic]
 		return known
@@ -92,6 +95,9 @@ func (c *session) takeOver() (err error) {
 	if err := c.fence(); err != nil {
 		return err
 	}
+	if err := c.settleState(); err != nil {
+		return err
+	}
 	if err := c.log.catchUp(2 * c.longestWait()); err != nil {
 		return err
 	}
@@ -103,7 +109,11 @@ func (c *session) takeOver() (err error) {
 		return err
 	}
 	c.log.values = map[string][]byte{claimKey: c.log.values[claimKey]}
-	return c.checkNothingLost()
+	if err := c.checkNothingLost(); err != nil {
+		return err
+	}
+	_, err = c.settleRows(slices.Collect(maps.Keys(c.state.topics)))
+	return err
 }
 
 func (c *session) fence() error {

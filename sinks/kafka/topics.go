@@ -125,7 +125,7 @@ func (p *producer) learn(routes []string) error {
 		}
 		p.register(route, shape)
 	}
-	return nil
+	return p.prepare(slices.Collect(maps.Keys(described)))
 }
 
 // createFor creates the topics of routes and adds them to names.
