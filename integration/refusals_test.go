@@ -74,3 +74,21 @@ func TestCreateSelectLoggedWithoutItsCharset(t *testing.T) {
 		}
 	})
 }
+
+// Binlog files do not say that their server ignores the case of names.
+func TestFilesOfAServerWithLowerCaseTableNames(t *testing.T) {
+	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{Flags: []string{"--lower-case-table-names=1"}})
+	server.Connect(t, "").Exec("CREATE DATABASE shop; USE shop; CREATE TABLE orders (a INT); INSERT INTO orders VALUES (1);" +
+		"ALTER TABLE Orders CHANGE a b INT; INSERT INTO orders VALUES (2); FLUSH BINARY LOGS")
+	stream := harness.NewStream(t, server.MySQL, "shop.*")
+	stream.Source["url"], stream.Source["start"] = "file://"+server.DataDir, "earliest"
+	stream.ToFile()
+	wantStop(t, stream, "shop.Orders", "lower_case_table_names")
+	wantRows(t, stream, `c shop.orders {"a":1}`)
+
+	stream = harness.NewStream(t, server.MySQL, "shop.*")
+	stream.Source["url"], stream.Source["start"] = "file://"+server.DataDir+"?lower_case_table_names=1", "earliest"
+	stream.ToFile()
+	stream.CatchUp()
+	wantRows(t, stream, `c shop.orders {"a":1}`, `c shop.orders {"b":2}`)
+}

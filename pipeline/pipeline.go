@@ -69,7 +69,7 @@ type Server struct {
 	GTIDs bool
 	// Version is 80402 for 8.4.2.
 	Version int
-	// LowerCaseNames is lower_case_table_names.
+	// LowerCaseNames is lower_case_table_names, or -1 if that is not known.
 	LowerCaseNames int
 }
 

@@ -19,6 +19,8 @@ type Address struct {
 	User     string
 	Password string
 	Dir      string
+	// LowerCaseNames is the lower_case_table_names of Dir's server, or empty.
+	LowerCaseNames string
 }
 
 // String leaves the password out.
@@ -41,7 +43,7 @@ func ParseURL(text string) (Address, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
 	switch scheme = strings.ToLower(scheme); {
 	case found && scheme == "file" && rest != "":
-		return Address{Dir: unescape(rest)}, nil
+		return parseFolder(rest)
 	case !found || scheme != "mysql" && scheme != "mariadb":
 		return Address{}, errors.New("write mysql://USER:PASSWORD@HOST:PORT, or file://FOLDER for binlog files")
 	}
@@ -52,6 +54,15 @@ func ParseURL(text string) (Address, error) {
 	}
 	host, err := parseHost(strings.TrimSuffix(rest[at+1:], "/"))
 	return Address{Host: host, User: unescape(user), Password: unescape(password)}, err
+}
+
+func parseFolder(text string) (Address, error) {
+	dir, query, found := strings.Cut(text, "?")
+	value, named := strings.CutPrefix(strings.ToLower(query), "lower_case_table_names=")
+	if dir == "" || found && (!named || value != "0" && value != "1" && value != "2") {
+		return Address{}, errors.New("write file://FOLDER, and after it at most ?lower_case_table_names=0, 1 or 2; a ? in the folder's name is %3F")
+	}
+	return Address{Dir: unescape(dir), LowerCaseNames: value}, nil
 }
 
 func parseHost(text string) (string, error) {

@@ -16,12 +16,17 @@ func TestParseURL(t *testing.T) {
 		"mysql://u:100%:sure@127.0.0.1:330": {Host: "127.0.0.1:330", User: "u", Password: "100%:sure"},
 		"file:///var/lib/my%20logs":         {Dir: "/var/lib/my logs"},
 		"file://./binlogs":                  {Dir: "./binlogs"},
+
+		"file:///a%3F?lower_case_table_names=1": {Dir: "/a?", LowerCaseNames: "1"},
 	} {
 		if got, err := ParseURL(text); err != nil || got != want {
 			t.Errorf("%q: got %#v (%v)", text, got, err)
 		}
 	}
-	for _, text := range []string{"u:secret@db", "mysql://u:secret", "mysql://u:secret@", "mysql://u:secret@db:x", "mysql://u:secret@db/shop", "file://"} {
+	for _, text := range []string{
+		"u:secret@db", "mysql://u:secret", "mysql://u:secret@", "mysql://u:secret@db:x", "mysql://u:secret@db/shop", "file://",
+		"file://?lower_case_table_names=1", "file:///a?lower_case_table_names=3", "file:///a?1",
+	} {
 		if _, err := ParseURL(text); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v", text, err)
 		}

@@ -41,7 +41,7 @@ type folder struct {
 	info pipeline.Server
 }
 
-func openFolder(dir string) (*folder, error) {
+func openFolder(dir, lowerCaseNames string) (*folder, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, fmt.Errorf("%w; a file:// source names the folder that holds the binlog files", err)
@@ -66,7 +66,7 @@ func openFolder(dir string) (*folder, error) {
 			return nil, fmt.Errorf("in %s, %s does not follow %s; the folder must hold one server's files with none missing", dir, after, before)
 		}
 	}
-	return f, f.inspect()
+	return f, f.inspect(lowerCaseNames)
 }
 
 func follows(before, after string) bool {
@@ -77,7 +77,7 @@ func follows(before, after string) bool {
 }
 
 // inspect takes the server's version from the first format description.
-func (f *folder) inspect() error {
+func (f *folder) inspect(lowerCaseNames string) error {
 	const versionOffset, versionSize = eventHeaderSize + 2, 50
 	event, err := formatEvent(&fileReader{dir: f.dir, files: f.list[:1]})
 	if err != nil {
@@ -86,6 +86,9 @@ func (f *folder) inspect() error {
 	version, _, _ := bytes.Cut(event[min(len(event), versionOffset):min(len(event), versionOffset+versionSize)], []byte{0})
 	f.info = ParseVersion(string(version))
 	f.info.Identity, f.info.GTIDs = "files", true
+	if f.info.LowerCaseNames, err = strconv.Atoi(lowerCaseNames); err != nil {
+		f.info.LowerCaseNames = -1 // no event gives it
+	}
 	return nil
 }
 

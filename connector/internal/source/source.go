@@ -55,7 +55,7 @@ type binlog interface {
 // Open connects and checks the settings. The source is closed when ctx ends.
 func Open(ctx context.Context, address Address, options Options) (*Source, error) {
 	if address.Dir != "" {
-		folder, err := openFolder(address.Dir)
+		folder, err := openFolder(address.Dir, address.LowerCaseNames)
 		return &Source{binlog: folder, options: options}, err
 	}
 	server, err := openServer(ctx, address, options)
