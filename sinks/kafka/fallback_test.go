@@ -354,17 +354,6 @@ func TestBatchThatKafkaHasIsNotDiverted(t *testing.T) {
 	r.expectUpTo(3)
 }
 
-// sendNumbered is send with the checkpoint's FirstSeq set, as the pipeline does.
-func (p *process) sendNumbered(upTo int) *process {
-	p.t.Helper()
-	first := p.seq
-	p.upTo(upTo).seq++
-	checkpoint := &change.Checkpoint{Server: "one", Position: position(p.next), Seq: p.seq, FirstSeq: first}
-	must(p.t, p.Send(p.t.Context(), &change.Batch{Records: p.buffer.Records, Checkpoint: checkpoint}))
-	p.buffer = change.Buffer{}
-	return p
-}
-
 // thawForGood keeps a slow answer from passing for another outage.
 func (r *rig) thawForGood() {
 	r.thaw()
@@ -381,13 +370,13 @@ func TestFallbackThatAnotherProcessOutnumberedIsNotSent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newOutageRig(t)
-			p := r.start().sendNumbered(2).flush()
+			p := r.start().upTo(2).send().flush()
 			r.freeze()
-			p.sendNumbered(3).sendNumbered(6).stop()
+			p.upTo(3).send().upTo(6).send().stop()
 			r.thawForGood()
 			other := r.startElsewhere()
 			other.seq += uint64(test.idleCheckpoints)
-			other.sendNumbered(test.reaches).stop()
+			other.upTo(test.reaches).send().stop()
 
 			for range 2 { // a supervisor's restart changes nothing
 				p = r.newProcess()
@@ -401,7 +390,7 @@ func TestFallbackThatAnotherProcessOutnumberedIsNotSent(t *testing.T) {
 				<-r.failed
 			}
 			must(t, os.RemoveAll(p.sink.fallbackDir()))
-			r.start().sendNumbered(7).flush()
+			r.start().upTo(7).send().flush()
 			r.expectUpTo(7)
 		})
 	}
@@ -409,14 +398,14 @@ func TestFallbackThatAnotherProcessOutnumberedIsNotSent(t *testing.T) {
 
 func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().sendNumbered(2).flush()
+	p := r.start().upTo(2).send().flush()
 	r.freeze()
-	p.sendNumbered(3).next += 2 // transactions that are not captured
+	p.upTo(3).send().next += 2 // transactions that are not captured
 	p.send().stop()
 	r.thawForGood()
 	other := r.startElsewhere()
 	other.seq += 20
-	other.sendNumbered(3).stop()
+	other.upTo(3).send().stop()
 
 	r.start().flush().stop()
 	if p = r.startElsewhere(); p.seq < other.seq {
@@ -427,9 +416,12 @@ func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
 // The queue keeps no line for a batch without records, so Kafka then stands inside the next one.
 func TestCheckpointInDoubtIsNotTakenForAnotherProcess(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().sendNumbered(2).flush()
-	r.loseCommitReply(r.freeze)
-	p.send().sendNumbered(4).stop()
+	p := r.start().upTo(2).send().flush()
+	lost := make(chan struct{})
+	r.loseCommitReply(func() { r.freeze(); close(lost) })
+	p.send()
+	<-lost
+	p.upTo(4).send().stop()
 	r.thawForGood()
 	r.startElsewhere().stop()
 	r.start().flush()

@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 // Kafka 4.4.0 ends a transaction without writing its marker to partitions that
@@ -107,31 +109,62 @@ func (p *partitionLog) wasAborted(offset, producer int64) (bool, error) {
 	}), nil
 }
 
-// settleBeforeWriting waits until each partition of the topics has been settled.
-func (c *session) settleBeforeWriting(names []string) error {
-	for tries := 0; ; tries++ {
-		silent, err := c.settleRows(names)
-		if err != nil || len(silent) == 0 {
-			return err
+// settleBeforeWriting waits until the partitions of the records have been settled.
+// One that has no leader holds up no batch that leaves it alone.
+func (c *session) settleBeforeWriting(records []change.Record) error {
+	err := c.settleTopics(c.unsettledTopics(records))
+	for tries := 0; err == nil; tries++ {
+		names := c.unsettledTopics(records)
+		if len(names) == 0 {
+			return nil
 		}
-		if err := c.pause(tries, fmt.Errorf("topic %s: %w", silent[0], kerr.LeaderNotAvailable)); err != nil {
-			return err
+		if err = c.pause(tries, fmt.Errorf("topic %s: %w", names[0], kerr.LeaderNotAvailable)); err == nil {
+			err = c.settleRows(names)
 		}
-		names = silent
 	}
+	return err
+}
+
+// unsettledTopics returns the topics in which a record goes to a partition that is not settled.
+func (c *session) unsettledTopics(records []change.Record) []string {
+	var t *topic
+	var route string
+	var whole bool
+	names := map[string]bool{}
+	for i := range records {
+		r := &records[i].Route
+		if t == nil || r.Topic != route {
+			route, t = r.Topic, c.topics[r.Topic]
+			whole = c.allSettled[t.name]
+		}
+		if !whole && (r.Broadcast || !c.settled[partition{t.name, int32(r.Hash % t.partitions)}]) {
+			names[t.name] = true
+		}
+	}
+	return slices.Collect(maps.Keys(names))
+}
+
+// settleTopics is settleRows in steps that each fit send_timeout.
+func (c *session) settleTopics(names []string) error {
+	for names := range slices.Chunk(names, 10*topicsPerRequest) {
+		if err := c.settleRows(names); err != nil {
+			return err
+		}
+		c.progress(0)
+	}
+	return c.ctx.Err()
 }
 
 // settleRows ends what is open on the topics as the checkpoint says: records that
-// it covers are committed and later ones aborted. It returns the topics of which
-// some partition has not answered.
-func (c *session) settleRows(names []string) (silent []string, err error) {
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.settled[name] })
-	if !c.transactional() || len(names) == 0 {
-		return nil, nil
+// it covers are committed and later ones aborted. It passes over partitions that
+// do not answer.
+func (c *session) settleRows(names []string) error {
+	if !c.transactional() {
+		return nil
 	}
 	described, err := c.describe(names...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	topics := slices.Collect(maps.Values(described))
 	ends, stables := c.offsetsAt(highWatermark, topics...), c.offsetsAt(lastStable, topics...)
@@ -143,8 +176,10 @@ func (c *session) settleRows(names []string) (silent []string, err error) {
 			end, hasEnd := ends[p]
 			stable, hasStable := stables[p]
 			switch reached := c.state.offsets[p]; {
+			case c.settled[p]:
 			case !hasEnd || !hasStable:
 				answered = false
+				continue
 			case stable >= end:
 			case stable >= reached:
 				abort = append(abort, p)
@@ -152,13 +187,12 @@ func (c *session) settleRows(names []string) (silent []string, err error) {
 				commit = append(commit, p)
 			default: // open on both sides of the checkpoint, as another producer's may be
 			}
+			c.settled[p] = true
 		}
-		if c.settled[t.name] = answered; !answered {
-			silent = append(silent, t.name)
-		}
+		c.allSettled[t.name] = answered
 	}
 	if err := c.writeMarkers(commit, true); err != nil {
-		return nil, err
+		return err
 	}
-	return silent, c.writeMarkers(abort, false)
+	return c.writeMarkers(abort, false)
 }

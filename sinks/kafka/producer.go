@@ -30,8 +30,6 @@ type producer struct {
 	// wasWritten reports whether a topic is known to hold records of ours, and
 	// so must not be created anew.
 	wasWritten func(topic string) bool
-	// prepare is shown topics before they are written to, outside any transaction.
-	prepare func(topics []string) error
 	// acknowledged is shown each window once Kafka has it.
 	acknowledged func(window []kgo.Record) error
 
@@ -57,7 +55,6 @@ func (s *sink) newProducer(options ...kgo.Opt) (*producer, error) {
 		topics:       map[string]*topic{},
 		distinct:     map[change.TableName]bool{},
 		wasWritten:   func(string) bool { return false },
-		prepare:      func([]string) error { return nil },
 		acknowledged: func([]kgo.Record) error { return nil },
 	}
 	p.promise = func(r *kgo.Record, err error) {

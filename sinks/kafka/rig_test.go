@@ -19,6 +19,7 @@ import (
 const (
 	ordersTopic = "s.shop.orders"
 	stateTopic  = "_millrace.s.kafka"
+	seqPerEvent = 2
 )
 
 var orders = table("shop", "orders")
@@ -74,7 +75,8 @@ type process struct {
 	encoder     change.Encoder
 	buffer      change.Buffer
 	seq         uint64
-	next        int // the transaction to read next
+	events      uint64 // in buffer
+	next        int    // the transaction to read next
 	definitions *change.Definitions
 	snapshot    json.RawMessage
 }
@@ -117,7 +119,7 @@ func position(n int) change.Position {
 func (p *process) encode(e *change.Event) *process {
 	p.t.Helper()
 	e.Seq, e.Tx = p.seq, &change.Transaction{Position: position(p.next)}
-	p.seq, p.next = p.seq+2, p.next+1
+	p.seq, p.next, p.events = p.seq+seqPerEvent, p.next+1, p.events+1
 	must(p.t, p.encoder.Encode(e, &p.buffer))
 	return p
 }
@@ -141,8 +143,11 @@ func (p *process) upTo(n int) *process {
 }
 
 func (p *process) trySend(ctx context.Context) error {
-	p.seq++
-	checkpoint := &change.Checkpoint{Server: "one", Position: position(p.next), Seq: p.seq, Definitions: p.definitions, Snapshot: p.snapshot}
+	first := p.seq - seqPerEvent*p.events
+	p.seq, p.events = p.seq+1, 0
+	checkpoint := &change.Checkpoint{
+		Server: "one", Position: position(p.next), FirstSeq: first, Seq: p.seq, Definitions: p.definitions, Snapshot: p.snapshot,
+	}
 	err := p.Send(ctx, &change.Batch{Records: p.buffer.Records, Checkpoint: checkpoint})
 	p.buffer = change.Buffer{}
 	return err

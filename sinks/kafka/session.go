@@ -32,7 +32,10 @@ type session struct {
 	committed   time.Time
 	// undescribed is set once the coordinator has declined to describe our transaction.
 	undescribed bool
-	settled     map[string]bool // the topics on which no earlier transaction hangs
+	// settled holds the partitions on which no earlier transaction hangs, and
+	// allSettled the topics that have no others.
+	settled    map[partition]bool
+	allSettled map[string]bool
 }
 
 func (s *sink) newSession(owner string) (*session, error) {
@@ -45,8 +48,8 @@ func (s *sink) newSession(owner string) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &session{producer: p, owner: owner, settled: map[string]bool{}}
-	p.acknowledged, p.prepare = c.track, c.settleBeforeWriting
+	c := &session{producer: p, owner: owner, settled: map[partition]bool{}, allSettled: map[string]bool{}}
+	p.acknowledged = c.track
 	p.wasWritten = func(topic string) bool {
 		_, known := c.state.topics[topic]
 		return known
@@ -112,8 +115,7 @@ func (c *session) takeOver() (err error) {
 	if err := c.checkNothingLost(); err != nil {
 		return err
 	}
-	_, err = c.settleRows(slices.Collect(maps.Keys(c.state.topics)))
-	return err
+	return c.settleTopics(slices.Collect(maps.Keys(c.state.topics)))
 }
 
 func (c *session) fence() error {
@@ -151,6 +153,9 @@ func (c *session) checkOwner() error {
 // they reached. If Kafka refuses a record that went alone, its index is returned.
 func (c *session) commit(batch *change.Batch, suspect string) (int, error) {
 	if c.transactional() {
+		if err := c.settleBeforeWriting(batch.Records); err != nil {
+			return -1, err
+		}
 		if len(batch.Records) < slowToPrepare {
 			c.awaitMarkers()
 		}

@@ -125,7 +125,7 @@ func (p *producer) learn(routes []string) error {
 		}
 		p.register(route, shape)
 	}
-	return p.prepare(slices.Collect(maps.Keys(described)))
+	return nil
 }
 
 // createFor creates the topics of routes and adds them to names.
