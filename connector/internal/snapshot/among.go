@@ -43,7 +43,13 @@ var wordsPattern = regexp.MustCompile(`^[0-9A-Za-z_ ]*$`)
 // codes for a character.
 func convertsBack(column *change.Column, cell []byte) bool {
 	text := column.Type == change.Char || column.Type == change.VarChar || column.Type == change.Text
-	return !text || strings.HasPrefix(column.Charset, "utf") || column.Charset == "ucs2" || column.Charset == "latin1" || wordsPattern.Match(cell)
+	switch set := column.Charset; {
+	case !text, strings.HasPrefix(set, "utf"), set == "ucs2", set == "latin1":
+		return true
+	case set == "ascii":
+		return !slices.Contains(cell, '?')
+	}
+	return wordsPattern.Match(cell)
 }
 
 // find returns a condition that misses no row with one of the keys, which would be
