@@ -30,7 +30,7 @@ func samples() []change.Record {
 	mariadb := &change.Transaction{Position: position(1), GTID: change.GTID{Source: "0", Server: 2, Number: 3}}
 	return []change.Record{
 		{Op: change.Update, Tx: mysql, Table: change.TableName{Database: "Shop", Name: "é\"\\\n\xff\ufffd"}, Row: 5, Key: []byte(`{"id":7}`), Value: []byte(` {"a": [1.50, "<\u00e9>"]} `)},
-		{Op: change.Delete, Tx: mysql, Table: change.TableName{Database: "blog", Name: "posts"}, Key: []byte{0, 1, 2}, Route: change.Route{Topic: "t", Hash: 9}},
+		{Op: change.Delete, Tx: mysql, Table: change.TableName{Database: "blog", Name: "posts"}, Key: []byte{0, 1, 2}, Route: change.Route{Topic: "t", Hash: 9}, Timestamp: 1709634030123},
 		{Op: change.DDL, Tx: mariadb, Key: []byte{}, Value: []byte("null"), Route: change.Route{Broadcast: true}},
 		{Op: change.Read, Value: []byte("{\n}"), Headers: []change.Header{{Key: "a", Value: []byte("b")}, {}, {Key: "c", Value: []byte{}}}},
 	}
@@ -110,6 +110,7 @@ func goldenBatches() (base *change.Checkpoint, first, second *change.Batch) {
 	first = defining(batchOf(2), base.Definitions, map[string]string{"old": "", "new": "2"})
 	second = defining(batchOf(3), first.Checkpoint.Definitions, map[string]string{"new": "3"})
 	first.Records, second.Records = samples()[:2], samples()[2:]
+	second.Checkpoint.FirstSeq = 2
 	tx := second.Records[0].Tx
 	second.Checkpoint.Partial = &change.Partial{Position: tx.Position, GTID: tx.GTID}
 	return base, first, second
