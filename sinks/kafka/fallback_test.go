@@ -19,7 +19,9 @@ import (
 
 // saveFiles returns a function that puts the machine's files back as they are
 // now, which is what a crash at this moment would have left.
-func (r *rig) saveFiles() (restore func()) {
+func (r *rig) saveFiles(p *process) (restore func()) {
+	p.local.saving.Lock() // or a temporary file may vanish while it is copied
+	defer p.local.saving.Unlock()
 	saved := filepath.Join(r.t.TempDir(), "saved")
 	must(r.t, os.CopyFS(saved, os.DirFS(r.env.StateDir)))
 	return func() { r.env.StateDir = saved }
@@ -27,7 +29,7 @@ func (r *rig) saveFiles() (restore func()) {
 
 func TestOutageWithRestart(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().upTo(2).send()
+	p := r.start().upTo(2).send().flush()
 	r.freeze()
 	p.definitions = p.definitions.With(map[string]string{"shop.orders": "altered"})
 	p.upTo(4).send().upTo(6).send()
@@ -43,8 +45,8 @@ func TestOutageWithRestart(t *testing.T) {
 		t.Fatalf("the stream resumes at %d, want the fallback's tail, 7", p.next)
 	}
 	p.upTo(8).send()
-	r.thaw()
-	p.upTo(9).send().flush().upTo(10).send()
+	r.thawForGood()
+	p.upTo(9).send().flush().upTo(10).sendDirectly()
 	if p.Err() != nil || p.FallbackSize() != 0 {
 		t.Errorf("after draining, Err is %v and the fallback has %d bytes", p.Err(), p.FallbackSize())
 	}
@@ -57,13 +59,14 @@ func TestOutageWithRestart(t *testing.T) {
 func TestCommitInFlightWhenKafkaFroze(t *testing.T) {
 	for _, restart := range []bool{false, true} {
 		t.Run(map[bool]string{false: "running", true: "restarted"}[restart], func(t *testing.T) {
-			r := newOutageRig(t)
+			r := newPatientRig(t)
 			p := r.start().upTo(2).send()
 			r.loseCommitReply(r.freeze)
 			// Only its batch's checkpoint can tell that Kafka has a snapshot row.
 			p.upTo(3).encode(&change.Event{Op: change.Read, Table: orders, After: row(4, "")}).send().upTo(6).send()
 			if restart {
 				p.stop()
+				r.config.SendTimeout = shortTimeout
 				p = r.start()
 			}
 			r.thaw()
@@ -75,12 +78,12 @@ func TestCommitInFlightWhenKafkaFroze(t *testing.T) {
 
 func TestCrashWhileDraining(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().upTo(1).send()
+	p := r.start().upTo(1).send().flush()
 	r.freeze()
 	p.upTo(3).send().upTo(5).send()
-	restore := r.saveFiles()
-	r.thaw()
-	p.flush().upTo(6).send().stop()
+	restore := r.saveFiles(p)
+	r.thawForGood()
+	p.flush().upTo(6).sendDirectly().stop()
 	restore()
 	r.start().upTo(8).send().flush()
 	r.expectUpTo(8)
@@ -89,34 +92,34 @@ func TestCrashWhileDraining(t *testing.T) {
 func TestStartFromLocalCopyThatTrails(t *testing.T) {
 	for name, cuts := range map[string][]int{"Kafka is inside a batch": {4, 9}, "the fallback ends before Kafka": {4}, "nothing is sent": {}} {
 		t.Run(name, func(t *testing.T) {
-			r := newOutageRig(t)
+			r := newPatientRig(t)
 			p := r.start().upTo(2).send()
-			restore := r.saveFiles()
+			restore := r.saveFiles(p)
 			p.upTo(7).send().stop()
 			restore()
 
-			r.freeze()
+			r.beginOutage()
 			if p = r.start(); p.next != 3 {
 				t.Fatalf("the stream resumes at %d, want 3", p.next)
 			}
 			for _, n := range cuts {
 				p.upTo(n).send()
 			}
-			r.thaw()
-			p.flush().upTo(5).send()
-			if progress, err := p.Inspect(t.Context()); err != nil || progress.Checkpoint.Position.Offset < 8 {
+			r.thawForGood()
+			p.flush().upTo(5).sendDirectly()
+			if progress, err := r.newProcess().Inspect(t.Context()); err != nil || progress.Checkpoint.Position.Offset < 8 {
 				t.Errorf("Kafka's checkpoint went back to %+v (%v)", progress.Checkpoint, err)
 			}
-			p.upTo(10).send()
+			p.upTo(10).sendDirectly()
 			r.expectUpTo(10)
 		})
 	}
 }
 
 func TestEachStartWithoutKafkaRaisesSeq(t *testing.T) {
-	r := newOutageRig(t)
+	r := newPatientRig(t)
 	r.start().upTo(2).send().stop()
-	r.freeze()
+	r.beginOutage()
 	first := r.start()
 	first.stop()
 	if second := r.start(); second.seq < first.seq+seqGap {
@@ -129,16 +132,16 @@ func TestStartWaitsWithoutUsableCopy(t *testing.T) {
 		"state wiped": func(r *rig) { r.startElsewhere().upTo(2).send().stop() },
 		"crash during a snapshot": func(r *rig) {
 			p := r.start().upTo(1).send()
-			r.loseCommitReply(func() { go func() { _ = p.Stop() }() })
+			r.loseCommitReply(func() { _ = p.AbstractSender.Stop() })
 			_ = p.encode(&change.Event{Op: change.Read, Table: orders, After: row(2, "")}).trySend(r.t.Context())
 			p.stop()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newOutageRig(t)
+			r := newPatientRig(t)
 			r.env.SemiSync = false
 			prepare(r)
-			r.freeze()
+			r.beginOutage()
 			p, started := r.newProcess(), make(chan error)
 			go func() { started <- p.start() }()
 			eventually(t, "a failed attempt", func() bool { return p.AbstractSender.Counts().Failures > 0 })
@@ -151,13 +154,13 @@ func TestStartWaitsWithoutUsableCopy(t *testing.T) {
 }
 
 func TestStartDuringOutageYieldsToLaterClaim(t *testing.T) {
-	r := newOutageRig(t)
+	r := newPatientRig(t)
 	r.start().upTo(2).send().stop()
 	r.env.SemiSync = false
 	successor := r.startElsewhere().upTo(3).send()
-	r.freeze()
+	r.beginOutage()
 	late := r.start().upTo(4).send()
-	r.thaw()
+	r.thawForGood()
 	if err := <-r.failed; !errors.Is(err, ErrReplaced) {
 		t.Fatalf("the late process failed with %v", err)
 	}
@@ -173,10 +176,10 @@ func TestStartDuringOutageYieldsToLaterClaim(t *testing.T) {
 
 func TestKafkaBehindTheFallbackKeepsIt(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().upTo(5).send()
+	p := r.start().upTo(5).send().flush()
 	r.freeze()
 	p.upTo(7).send().stop()
-	r.thaw()
+	r.thawForGood()
 	rewinder := r.startElsewhere()
 	rewinder.next = 2
 	rewinder.send().stop()
@@ -212,7 +215,7 @@ func TestBusySourceCannotStarveTheDrainer(t *testing.T) {
 func TestFullFallback(t *testing.T) {
 	fill := func(r *rig) *process {
 		r.config.Fallback.MaxSize = 64 * sinks.KiB
-		p := r.start().upTo(1).send()
+		p := r.start().upTo(1).send().flush()
 		r.freeze()
 		note := strings.Repeat("x", 40<<10)
 		return p.insert(orders, note).send().insert(orders, note)
@@ -263,7 +266,7 @@ func TestDeniedAccessIsAnOutage(t *testing.T) {
 }
 
 func TestOversizeRecordInTheFallbackIsMissedAlone(t *testing.T) {
-	r := newOutageRig(t)
+	r := newPatientRig(t)
 	r.config.OnOversize, r.config.MaxRecordSize = oversizeMiss, sinks.KiB
 	p := r.start().upTo(1).send()
 	r.loseCommitReply(r.freeze)
@@ -287,7 +290,7 @@ func TestStopEndsASendToAFrozenBroker(t *testing.T) {
 }
 
 func TestSnapshotRowInDoubtIsNotRepeatedByAnIdleStream(t *testing.T) {
-	r := newOutageRig(t)
+	r := newPatientRig(t)
 	p := r.start().upTo(2).send()
 	r.loseCommitReply(r.freeze)
 	p.encode(&change.Event{Op: change.Read, Table: orders, After: row(3, "")}).send().send()
@@ -297,17 +300,17 @@ func TestSnapshotRowInDoubtIsNotRepeatedByAnIdleStream(t *testing.T) {
 }
 
 func TestFallbackOfAnotherStreamIsRefused(t *testing.T) {
-	r := newOutageRig(t)
+	r := newPatientRig(t)
 	r.config.Fallback.Dir = t.TempDir()
 	own, other := r.env, r.env
 	other.Stream, other.StateDir = "other", t.TempDir()
 	r.env = other
 	r.start().upTo(2).send().stop()
-	r.env = own
-	p := r.start().upTo(1).send()
+	r.env, r.config.SendTimeout = own, shortTimeout
+	p := r.start().upTo(1).send().flush()
 	r.freeze()
 	p.upTo(3).send().stop()
-	r.thaw()
+	r.thawForGood()
 
 	r.env = other
 	expectError(t, r.newProcess().start(), stateTopic, "folder of its own")
@@ -317,13 +320,13 @@ func TestFallbackOfAnotherStreamIsRefused(t *testing.T) {
 }
 
 func TestSnapshotRowsThatAnotherProcessOvertookAreNotSent(t *testing.T) {
-	r := newOutageRig(t)
+	r := newPatientRig(t)
 	r.start().upTo(1).send().stop()
-	r.freeze()
+	r.beginOutage()
 	p := r.start()
 	p.snapshot = []byte(`{"after":1}`)
 	p.encode(&change.Event{Op: change.Read, Table: orders, After: row(1, "stale")}).send().stop()
-	r.thaw()
+	r.thawForGood()
 	r.startElsewhere().upTo(5).send().stop()
 
 	for range 2 { // a supervisor's restart changes nothing
@@ -342,9 +345,9 @@ func TestSnapshotRowsThatAnotherProcessOvertookAreNotSent(t *testing.T) {
 // An append that failed may have landed, and have been drained before its retry.
 func TestBatchThatKafkaHasIsNotDiverted(t *testing.T) {
 	r := newOutageRig(t)
-	p := r.start().upTo(1).send().upTo(2)
+	p := r.start().upTo(1).send().flush().upTo(2)
 	records := p.buffer.Records
-	p.send()
+	p.send().flush()
 	r.freeze()
 	p.writer.drop()
 	must(t, p.Send(t.Context(), &change.Batch{Records: records, Checkpoint: p.writer.reached()}))
@@ -352,12 +355,6 @@ func TestBatchThatKafkaHasIsNotDiverted(t *testing.T) {
 	r.thaw()
 	p.flush()
 	r.expectUpTo(3)
-}
-
-// thawForGood keeps a slow answer from passing for another outage.
-func (r *rig) thawForGood() {
-	r.thaw()
-	r.config.SendTimeout = time.Minute
 }
 
 // Each checkpoint takes a number, so two machines number the same changes differently.
@@ -415,14 +412,11 @@ func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
 
 // The queue keeps no line for a batch without records, so Kafka then stands inside the next one.
 func TestCheckpointInDoubtIsNotTakenForAnotherProcess(t *testing.T) {
-	r := newOutageRig(t)
-	p := r.start().upTo(2).send().flush()
-	lost := make(chan struct{})
-	r.loseCommitReply(func() { r.freeze(); close(lost) })
-	p.send()
-	<-lost
-	p.upTo(4).send().stop()
-	r.thawForGood()
+	r := newPatientRig(t)
+	p := r.start().upTo(2).send()
+	r.loseCommitReply(r.freeze)
+	p.send().upTo(4).send().stop()
+	r.thaw()
 	r.startElsewhere().stop()
 	r.start().flush()
 	r.expectUpTo(4)

@@ -62,10 +62,10 @@ func TestRequestIsSeenBehindAnOpenTransaction(t *testing.T) {
 }
 
 func TestRequestArrivesAfterAStartWithoutKafka(t *testing.T) {
-	r := newOutageRig(t)
+	r := newPatientRig(t)
 	r.start().upTo(1).send().stop()
 	must(t, r.newProcess().Post(t.Context(), "a", []byte("body")))
-	r.freeze()
+	r.beginOutage()
 	p := r.start()
 	expectError(t, p.Post(t.Context(), "b", nil), "send_timeout")
 	r.thaw()

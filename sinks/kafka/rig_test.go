@@ -60,12 +60,38 @@ func newRig(t testing.TB, options ...kfake.Opt) *rig {
 	return r
 }
 
-// newOutageRig gives up on Kafka quickly.
-func newOutageRig(t *testing.T) *rig {
+// A process keeps the send_timeout that it was made with. Only one that must give up on a
+// frozen broker gets the short one, with which any stall may pass for an outage.
+const (
+	shortTimeout = 500 * time.Millisecond
+	longTimeout  = time.Minute
+)
+
+// newPatientRig turns to the fallback at the first failure, and takes no stall for one.
+func newPatientRig(t *testing.T) *rig {
 	t.Parallel()
 	r := newRig(t)
-	r.config.SendTimeout, r.env.SemiSync = 500*time.Millisecond, true
+	r.config.SendTimeout, r.env.SemiSync = longTimeout, true
 	return r
+}
+
+// newOutageRig gives up on Kafka quickly.
+func newOutageRig(t *testing.T) *rig {
+	r := newPatientRig(t)
+	r.config.SendTimeout = shortTimeout
+	return r
+}
+
+// beginOutage freezes the broker, and makes later processes give up on it quickly.
+func (r *rig) beginOutage() {
+	r.freeze()
+	r.config.SendTimeout = shortTimeout
+}
+
+// thawForGood keeps later processes from taking a slow answer for another outage.
+func (r *rig) thawForGood() {
+	r.thaw()
+	r.config.SendTimeout = longTimeout
 }
 
 // process is a sender and the pipeline in front of it.
@@ -158,6 +184,15 @@ func (p *process) send() *process {
 	ctx, cancel := context.WithTimeout(p.t.Context(), time.Minute)
 	defer cancel()
 	must(p.t, p.trySend(ctx))
+	return p
+}
+
+// sendDirectly waits for the fallback only if a stall has made the attempt fail.
+func (p *process) sendDirectly() *process {
+	p.t.Helper()
+	if before := p.Counts().Failures; p.send().Counts().Failures > before {
+		p.flush()
+	}
 	return p
 }
 

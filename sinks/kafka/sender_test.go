@@ -128,7 +128,7 @@ func TestLostRecordsStopTheStream(t *testing.T) {
 	t.Run("while running", func(t *testing.T) {
 		t.Parallel()
 		r := newRig(t)
-		r.config.SendTimeout = time.Second
+		r.config.SendTimeout, r.config.Fallback.MaxSize = time.Second, 0 // a stalled attempt is made again, not diverted
 		p := r.start().upTo(2).send()
 		recreate(r)
 		expectError(t, p.upTo(3).trySend(t.Context()), ordersTopic, "lost records")
@@ -237,10 +237,15 @@ func TestSlowProgressIsNoTimeout(t *testing.T) {
 func TestTimeoutNamesWhatTheClientRetried(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.config.SendTimeout, r.config.Fallback.MaxSize = 500*time.Millisecond, 0
+	r.config.SendTimeout, r.config.Fallback.MaxSize = shortTimeout, 0
 	p := r.start().upTo(1).send()
 	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: ordersTopic, Err: kerr.NotEnoughReplicas, Count: -1})
-	cause, wait := p.upTo(2).blocked()
+	_, wait := p.upTo(2).blocked()
+	var cause error
+	eventually(t, "an attempt that gets as far as the broker's answer", func() bool {
+		cause = p.AbstractSender.Err()
+		return strings.Contains(cause.Error(), "NOT_ENOUGH_REPLICAS")
+	})
 	expectError(t, cause, "send_timeout", "NOT_ENOUGH_REPLICAS")
 	fault.Remove()
 	wait()
