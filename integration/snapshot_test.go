@@ -429,8 +429,8 @@ func TestSnapshotOfARenamedTableWithOneSinkBehind(t *testing.T) {
 	stream := copyingStream(t, server, database+".t_*")
 	stream.AddSink(harness.Keys{"type": "file", "name": "second", "dir": "second"})
 	both := stream.Config["sinks"].([]harness.Keys)
-	stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 100}
-	copyInto := func(table string) {
+	copyInto := func(table string, rowsPerSecond int) {
+		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": rowsPerSecond}
 		process := stream.Start()
 		process.AwaitLog(t, "streaming")
 		harness.Eventually(t, "the copy to reach "+table, func() bool {
@@ -439,11 +439,11 @@ func TestSnapshotOfARenamedTableWithOneSinkBehind(t *testing.T) {
 		})
 		process.Stop()
 	}
-	copyInto("t_busy")
+	copyInto("t_busy", 4) // so slowly that it is stopped before t_late
 	// Enough binlog that the copier is at work before the stream meets the rename again.
 	sql.Exec("CREATE TABLE filler SELECT a.n FROM numbers a, numbers b WHERE b.n < 200; RENAME TABLE t_late TO t_ahead")
 	stream.Config["sinks"] = both[:1]
-	copyInto("t_ahead")
+	copyInto("t_ahead", 100)
 
 	stream.Config["sinks"] = both
 	delete(stream.Config, "snapshot")

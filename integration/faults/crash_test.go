@@ -206,6 +206,7 @@ func TestCommitWhoseReplyIsLost(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, anyShared(t))
 			kafka := r.toKafkaByLink()
+			r.sink["send_timeout"] = "4s" // a commit that is given up on has no reply to lose
 			r.CatchUp()
 			process := r.run()
 			note, insert := r.nextMark()

@@ -42,6 +42,7 @@ func TestKillWhileTheFallbackDrains(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, anyShared(t))
 	kafka := r.toKafkaByLink()
+	r.sink["send_timeout"] = "4s" // a commit that is given up on has no reply to lose
 	r.withSmallBatches()
 	r.CatchUp()
 	kafka.cut()

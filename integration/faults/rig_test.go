@@ -133,11 +133,26 @@ func stops(t *testing.T, process *harness.Process) {
 // command runs a command that must succeed, and returns its output.
 func (r *rig) command(args ...string) string {
 	r.t.Helper()
-	result := r.Run(args...)
+	result := harness.Run(r.t, r.Dir, slices.Concat(args, []string{"-c", r.patientConfig()})...)
 	if result.Code != 0 {
 		r.t.Fatalf("millrace %s: exit code %d\n%s", strings.Join(args, " "), result.Code, result.Stderr)
 	}
 	return result.Stdout
+}
+
+// patientConfig writes the configuration for a command, which may make a single attempt at
+// Kafka. The file is not the stream's, which a process that is starting may have yet to read.
+func (r *rig) patientConfig() (path string) {
+	r.t.Helper()
+	if r.sink != nil {
+		defer func(timeout any) { r.sink["send_timeout"] = timeout }(r.sink["send_timeout"])
+		r.sink["send_timeout"] = "1m"
+	}
+	text, err := json.Marshal(r.Config)
+	must(r.t, err)
+	path = filepath.Join(r.Dir, "command.yaml")
+	must(r.t, os.WriteFile(path, text, 0o600))
+	return path
 }
 
 type checkpoint struct {

@@ -18,7 +18,7 @@ func TestSnapshotGoesThroughTheFallbackOnce(t *testing.T) {
 	r.awaitInKafka(process, noteOf("accounts", 30))
 
 	link.cut()
-	whileRunning(t, process, "rows in the fallback", func() bool { return segmentWith(r.fallbackDir(), `"op":"r"`) != "" })
+	r.awaitInDump(process, r.fallbackDir(), `"op":"r"`) // with an empty fallback, the next start would wait for Kafka
 	process.Kill()
 	r.Config["snapshot"] = harness.Keys{"max_rows_per_second": 2000}
 	process = r.run()

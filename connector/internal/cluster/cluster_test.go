@@ -78,19 +78,19 @@ func troubles() (func(error), <-chan error) {
 
 func TestFailedStreamIsRetriedUnlessReplaced(t *testing.T) {
 	_, sink := newBroker(t)
-	failures := make(chan struct{}, 100)
-	var replacements atomic.Int32
+	failures, replacements := make(chan struct{}, 100), make(chan struct{}, 100)
 	join(t, Stream{Name: "failing", Sink: sink, Run: func(context.Context, Guard) error {
 		failures <- struct{}{}
 		return errors.New("access denied")
 	}}, Stream{Name: "replaced", Sink: sink, Run: func(context.Context, Guard) error {
-		replacements.Add(1)
+		replacements <- struct{}{}
 		return fmt.Errorf("sink kafka: %w", kafka.ErrReplaced)
 	}})
+	receive(t, replacements)
 	for range 3 {
 		receive(t, failures)
 	}
-	if runs := replacements.Load(); runs != 1 {
+	if runs := 1 + len(replacements); runs != 1 {
 		t.Errorf("the replaced stream ran %d times", runs)
 	}
 }
