@@ -63,21 +63,26 @@ func (t *Tracker) Apply(s Statement) Effect {
 
 // forgetNamesakes forgets what s has changed if, and only if, the server has
 // lower_case_table_names. Rows would go on under the old definition otherwise.
+// Two tables that both have a definition show that it has not.
 func (t *Tracker) forgetNamesakes(s Statement) {
-	creates := s.ddl.Verb == ddl.CreateTable || s.ddl.Verb == ddl.CreateDatabase
-	if t.server.LowerCaseNames >= 0 || creates && !s.ddl.OrReplace {
+	if t.server.LowerCaseNames >= 0 {
 		return
 	}
 	const why = "DDL has named %s, which may be the same; " + caseAdvice
+	onlyCreates := (s.ddl.Verb == ddl.CreateTable || s.ddl.Verb == ddl.CreateDatabase) && !s.ddl.OrReplace
 	tables, databases := s.touches()
 	for _, name := range tables {
-		if lower := lowerCase(name); lower != name && t.get(lower) != nil {
+		switch lower, own := lowerCase(name), t.get(name); {
+		case lower == name || t.get(lower) == nil || own != nil && own.table != nil:
+		case !onlyCreates:
 			t.put(lower, unknown(why, name))
+		case s.ddl.IfNotExists: // which leaves open whether there are two
+			t.put(name, unknown(why, lower))
 		}
 	}
 	for _, name := range databases {
 		lower := lowerCase(change.TableName{Database: name})
-		if lower.Database == name || t.get(lower) == nil {
+		if onlyCreates || lower.Database == name || t.get(lower) == nil {
 			continue
 		}
 		if t.ForgetDatabase(lower.Database); dropsDatabase(s.ddl) {

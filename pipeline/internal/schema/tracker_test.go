@@ -146,6 +146,14 @@ func TestNamesThatMayBeTheSame(t *testing.T) {
 	tracker := tracking(Server{Version: 80402, LowerCaseNames: -1}, "CREATE TABLE Stock (a INT)", "ALTER DATABASE Db CHARSET gbk", "CREATE TABLE heir (a TEXT)")
 	wantUnknown(t, tracker, "stock", "lower_case_table_names")
 	wantUnknown(t, tracker, "heir", "character set")
+
+	files := Server{Version: 80402, LowerCaseNames: -1}
+	tracker = tracking(files, "CREATE TABLE stock (a INT)", "CREATE TABLE Stock (a INT)", "ALTER TABLE Stock CHANGE a b INT")
+	if lower, capital := known(t, tracker, inDB("stock")), known(t, tracker, inDB("Stock")); lower.Columns[0].Name != "a" || capital.Columns[0].Name != "b" {
+		t.Errorf("stock has %s and Stock has %s", lower.Columns[0].Name, capital.Columns[0].Name)
+	}
+	tracker = tracking(files, "CREATE TABLE stock (a INT)", "CREATE TABLE IF NOT EXISTS Stock (a INT)", "ALTER TABLE Stock CHANGE a b INT")
+	wantUnknown(t, tracker, "stock", "lower_case_table_names")
 }
 
 func TestSizesAndKinds(t *testing.T) {
