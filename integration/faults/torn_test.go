@@ -28,6 +28,9 @@ func (r *rig) tearLastTransaction(dataDir string) {
 
 func TestDDLOfATornTransactionIsUndone(t *testing.T) {
 	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+		if f.version == harness.MySQL57 {
+			t.Skip("5.7 refuses CREATE TABLE ... SELECT with GTIDs")
+		}
 		server := f.start(t)
 		r := newRig(t, server.MySQL).toFile()
 		r.sql.Exec("DROP TABLE orders")

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -46,7 +47,13 @@ func (k *Kafka) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := k.newClient(options...)
 	must(t, err)
-	t.Cleanup(client.Close)
+	// A client that its user has closed must not be kept, with all that it has fetched.
+	alive := weak.Make(client)
+	t.Cleanup(func() {
+		if client := alive.Value(); client != nil {
+			client.Close()
+		}
+	})
 	return client
 }
 
