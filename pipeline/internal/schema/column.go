@@ -84,7 +84,7 @@ func (e *editor) define(c *ddl.Column) (*field, error) {
 	if f.Type == change.Timestamp && !e.explicitTimestamps && !c.Null && !c.Generated {
 		f.Nullable = false
 	}
-	f.Default = defaultText(&f.Column, c.Default)
+	f.Default = e.defaultText(&f.Column, c.Default)
 	return f, nil
 }
 

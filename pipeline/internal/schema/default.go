@@ -18,7 +18,10 @@ const currentTimestamp = "CURRENT_TIMESTAMP"
 // defaultText returns a literal default as the server prints it once it has
 // stored it in the column, less any ZEROFILL, so that DDL and SHOW CREATE TABLE
 // give the same. A spelling that is not known here stays as it was written.
-func defaultText(c *change.Column, d ddl.Default) *string {
+func (s *session) defaultText(c *change.Column, d ddl.Default) *string {
+	if c.Charset != "" {
+		d.Literal = s.received(d.Literal)
+	}
 	kind, text := d.Literal.Kind, d.Literal.Text
 	if d.Now {
 		return new(currentTimestamp)

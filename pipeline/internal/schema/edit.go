@@ -191,7 +191,7 @@ func (e *editor) editDefaults() error {
 			i = e.named(edit.Name)
 		}
 		if i >= 0 {
-			e.fields[i].Default = defaultText(&e.fields[i].Column, edit.Default)
+			e.fields[i].Default = e.defaultText(&e.fields[i].Column, edit.Default)
 		} else if !edit.IfExists {
 			return noColumn(edit.Name)
 		}

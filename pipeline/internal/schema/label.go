@@ -27,6 +27,7 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) {
 		set = "utf8mb4" // the printed labels fit the true one, which may hold more
 	}
 	for i, token := range c.Labels {
+		token = e.received(token)
 		label := token.Text
 		if token.Kind == lex.Bytes {
 			label = fromBytes(f.Charset, label)
@@ -45,6 +46,15 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) {
 		f.Labels = append(f.Labels, strings.Clone(label))
 	}
 	f.declareLabels()
+}
+
+// received returns a literal as the server takes it for a text column. It does not
+// convert the strings of a binary connection, such as mydumper's files ask for.
+func (s *session) received(literal lex.Token) lex.Token {
+	if literal.Raw != "" && s.connection != nil && s.connection.Name == binary {
+		return lex.Token{Kind: lex.Bytes, Text: literal.Raw}
+	}
+	return literal
 }
 
 // withBadBytes puts a '?' for each byte of a character that utf8mb3 lacks.

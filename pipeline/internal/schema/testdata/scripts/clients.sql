@@ -14,3 +14,7 @@ CREATE TABLE three (a ENUM('é', '🍎')) CHARSET=utf8mb4
 SET NAMES utf8mb4
 SET character_set_connection = latin1
 CREATE TABLE lossy (a ENUM('é', '雪')) CHARSET=utf8mb4
+SET NAMES binary
+CREATE TABLE unconverted (a ENUM('é', 'b') CHARSET latin1 DEFAULT 'é', b ENUM('é', '🍎') CHARSET utf8mb4, c SET('я') CHARSET cp1251, d ENUM('ab', 'c') CHARSET utf16, e CHAR(2) CHARSET latin1 DEFAULT _utf8mb4'é', f INT DEFAULT '7')
+SET character_set_client = utf8mb4
+ALTER TABLE unconverted ADD g ENUM('é') CHARSET latin1, ALTER e SET DEFAULT 'ü'
