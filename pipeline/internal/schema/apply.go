@@ -51,7 +51,9 @@ func (t *Tracker) Apply(s Statement) Effect {
 		}
 	case ddl.DropTables:
 		for _, name := range names {
-			a.dropTable(name)
+			if table, _ := t.Table(name); !s.ddl.OnlySequences || table == nil || table.Sequence {
+				a.dropTable(name)
+			}
 		}
 	case ddl.Truncate:
 		a.replaceRows(names[0])

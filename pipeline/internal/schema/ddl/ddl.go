@@ -40,6 +40,7 @@ type Statement struct {
 	IfExists, IfNotExists, OrReplace bool
 	StartsTransaction                bool
 	Selects                          bool // CREATE TABLE ... SELECT
+	OnlySequences                    bool // DROP SEQUENCE, which is logged also for a table that it leaves alone
 
 	// Redefines is false for an ALTER that only renames the table or switches its keys on or off.
 	Redefines bool

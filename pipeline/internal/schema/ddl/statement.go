@@ -35,8 +35,11 @@ func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement
 		r.alterTable()
 	case r.Take("RENAME TABLE", "RENAME TABLES"):
 		r.renameTables()
-	case r.Take("DROP TABLE", "DROP TABLES", "DROP SEQUENCE"):
+	case r.Take("DROP TABLE", "DROP TABLES"):
 		r.dropTables()
+	case r.Take("DROP SEQUENCE"):
+		r.dropTables()
+		r.OnlySequences = true
 	case r.Take("TRUNCATE TABLE", "TRUNCATE"):
 		r.begin(Truncate, change.TruncateTable)
 		r.subject()
@@ -211,7 +214,9 @@ func (r reader) charsetOption(name *string) bool {
 	}
 	r.Take("=")
 	given := strings.ToLower(r.Next().Text)
-	if collation {
+	// To MySQL 5.7, COLLATE DEFAULT is CHARSET DEFAULT, except in CONVERT TO. Later ones refuse it.
+	resets := given == DefaultCharset && !r.dialect.MariaDB && name != &r.ConvertTo
+	if collation && !resets {
 		if given == DefaultCharset || strings.HasPrefix(given, "uca1400_") {
 			return true // these fit any character set
 		}

@@ -55,3 +55,5 @@ CREATE OR REPLACE DATABASE DB_aux COMMENT 'x' CHARSET greek
 CREATE TABLE DB_aux.fresh (a CHAR(1))
 CREATE TABLE widened_labels (a ENUM('é', 'b') CHARSET latin1)
 ALTER TABLE widened_labels CONVERT TO CHARACTER SET utf8mb4
+CREATE TABLE hibernate_sequence (next_val BIGINT)
+DROP SEQUENCE IF EXISTS hibernate_sequence
