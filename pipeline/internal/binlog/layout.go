@@ -155,6 +155,11 @@ func (f *field) choose(mapped *mappedColumn, c *change.Column) error {
 		if f.charset = cmp.Or(charset.Lookup(c.Charset), mapped.charset); f.charset == nil {
 			return fmt.Errorf("its character set %q is unknown", c.Charset)
 		}
+		// MariaDB does not log the old_mode that decides which of the two "utf8" means,
+		// and what a utf8mb3 column can hold reads the same in both.
+		if f.charset.Name == "utf8mb3" {
+			f.charset = charset.Lookup("utf8mb4")
+		}
 	case isLabelled(c.Type):
 		// Logged labels are exact, while servers print '?' for some characters of
 		// a label when they are asked for a definition.
