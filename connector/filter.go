@@ -71,11 +71,21 @@ func firstMatch(rules []columnRule, table change.TableName, column string) *colu
 // checkColumnRules fails for each rule that matches no column on the server. A
 // slip of the pen in one would otherwise let out what was meant to stay private.
 func (f *filter) checkColumnRules(src *source.Source) error {
-	unmatched := slices.Concat(f.include, f.exclude, f.masks)
-	if len(unmatched) == 0 || src.Server == nil {
+	if src.Server == nil {
 		return nil
 	}
-	err := src.Server.Columns(func(table change.TableName, column string) {
+	return f.checkAgainst(src.Server.Columns)
+}
+
+func (f *filter) checkAgainst(eachColumn func(visit func(change.TableName, string)) error) error {
+	unmatched := slices.Concat(f.include, f.exclude, f.masks)
+	if len(unmatched) == 0 {
+		return nil
+	}
+	err := eachColumn(func(table change.TableName, column string) {
+		if source.IsSystemDatabase(table.Database) && !f.Table(table) {
+			return // every server has columns there such as password, user and name
+		}
 		unmatched = slices.DeleteFunc(unmatched, func(rule columnRule) bool { return rule.pattern.Match(table.String() + "." + column) })
 	})
 	if err != nil {
