@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -147,11 +148,25 @@ func (s *stream) post(ctx context.Context, request snapshot.Request) (id string,
 	if err != nil {
 		return "", err
 	}
-	if !slices.ContainsFunc(progress, func(p SinkProgress) bool { return p.Checkpoint != nil }) {
-		return "", errors.New("the stream has no checkpoint, so it has never run with these sinks and this state_dir; " +
-			"to begin with a copy of its tables, run it with `start: snapshot`")
+	if err := s.checkHasRun(progress); err != nil {
+		return "", err
 	}
 	return snapshot.Post(ctx, s.mailboxes()[0], request)
+}
+
+// checkHasRun keeps a wrong name or working directory from passing for a stream
+// with nothing to do, and a request from being left where no stream looks.
+func (s *stream) checkHasRun(progress []SinkProgress) error {
+	if !slices.ContainsFunc(progress, func(p SinkProgress) bool { return p.Checkpoint != nil }) {
+		return errors.New("the stream has no checkpoint: it has never run with this name and these sinks, or only to standard output; " +
+			"to begin with a copy of its tables, run it with `start: snapshot`")
+	}
+	if _, local := s.mailboxes()[0].(snapshot.Folder); local {
+		if _, err := os.Stat(s.dir); err != nil {
+			return fmt.Errorf("with no Kafka sink, requests wait in the stream's state folder: %w; give the name and state_dir that it runs with", err)
+		}
+	}
+	return nil
 }
 
 // checkRequest finds a request's faults now, when there is someone to tell.

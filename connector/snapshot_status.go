@@ -46,6 +46,7 @@ type SnapshotGap struct {
 }
 
 // Snapshots reports on the sink that is furthest behind, without disturbing a stream that runs.
+// It fails for one that has no checkpoint.
 func Snapshots(ctx context.Context, config Config) (status SnapshotStatus, err error) {
 	err = withStream(config, func(s *stream) error {
 		status, err = s.snapshots(ctx)
@@ -63,6 +64,9 @@ func (s *stream) snapshots(ctx context.Context) (SnapshotStatus, error) {
 	if err != nil {
 		return status, err
 	}
+	if err := s.checkHasRun(progress); err != nil {
+		return status, err
+	}
 	maps.Copy(requests, s.requests())
 	var behind *change.Checkpoint
 	for _, sink := range progress {
@@ -70,7 +74,7 @@ func (s *stream) snapshots(ctx context.Context) (SnapshotStatus, error) {
 			behind = sink.Checkpoint
 		}
 	}
-	state, err := snapshot.ParseState(cmp.Or(behind, &change.Checkpoint{}).Snapshot)
+	state, err := snapshot.ParseState(behind.Snapshot)
 	if err != nil {
 		return status, err
 	}

@@ -38,15 +38,28 @@ func TestProgressNeverWrapsOrSteers(t *testing.T) {
 
 func TestSnapshotOfAStreamThatNeverRan(t *testing.T) {
 	stream := []string{"--dump", t.TempDir(), "--state-dir", t.TempDir()}
-	if got := succeed(t, append([]string{"snapshot", "status"}, stream...)...); got != "No snapshot is under way.\n" {
-		t.Errorf("status: %q", got)
-	}
-	if code, _, stderr := millrace(t, append([]string{"snapshot", "cancel"}, stream...)...); code != exitFailed || !strings.Contains(stderr, "never run") {
-		t.Errorf("cancel: exit %d, %s", code, stderr)
+	for _, command := range []string{"status", "cancel"} {
+		if code, _, stderr := millrace(t, append([]string{"snapshot", command}, stream...)...); code != exitFailed || !strings.Contains(stderr, "never run") {
+			t.Errorf("%s: exit %d, %s", command, code, stderr)
+		}
 	}
 	for _, args := range [][]string{{"snapshot"}, {"snapshot", "a.b", "--where", " "}} {
 		if code, _, stderr := millrace(t, append(args, "--source", "mysql://u@127.0.0.1:1")...); code != exitUsage {
 			t.Errorf("%q: exit %d, %s", args, code, stderr)
 		}
+	}
+}
+
+func TestSnapshotRequestNeedsTheStreamsStateFolder(t *testing.T) {
+	dump, state := t.TempDir(), t.TempDir()
+	succeed(t, "run", "--source", recording, "--start", "earliest", "--dump", dump, "--state-dir", state)
+	if got := succeed(t, "snapshot", "status", "--dump", dump, "--state-dir", state); got != "No snapshot is under way.\n" {
+		t.Errorf("status: %q", got)
+	}
+	for _, command := range []string{"status", "cancel"} {
+		if code, _, stderr := millrace(t, "snapshot", command, "--dump", dump, "--state-dir", t.TempDir()); code != exitFailed || !strings.Contains(stderr, "state_dir") {
+			t.Errorf("%s in another folder: exit %d, %s", command, code, stderr)
+		}
+		succeed(t, "snapshot", command, "--dump", dump, "--state-dir", state)
 	}
 }
