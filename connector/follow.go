@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -162,7 +163,11 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	if err != nil {
 		return nil, fmt.Errorf("source.start: %w", err)
 	}
-	f.warnOfIdlePatterns(ctx, src.Server)
+	if src.Server != nil {
+		f.warnOfIdlePatterns(ctx, src.Server)
+	} else if text := strings.TrimSpace(f.config.Source.Start); text == "" || strings.EqualFold(text, "latest") {
+		f.log.Warn("source.start is latest, so the stream begins after the last of the binlog files: to send their changes, start at earliest")
+	}
 	if from.Seq = 1; start.Snapshot {
 		err = f.restartSnapshot(from, nil)
 	}

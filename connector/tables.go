@@ -64,17 +64,21 @@ func (s *stream) capturedOn(ctx context.Context, dial func(context.Context) (*so
 // warnOfIdlePatterns keeps a slip of the pen from looking like a quiet database.
 // It is only advice, so a server that does not answer is left to the stream.
 func (s *stream) warnOfIdlePatterns(ctx context.Context, server *source.Server) {
-	if server == nil || len(s.config.Source.Tables) == 0 {
-		return
+	if tables, err := listTables(ctx, server.Dial); err == nil {
+		s.warnOfIdleAmong(tables)
 	}
-	tables, err := listTables(ctx, server.Dial)
-	if err != nil {
-		return
-	}
+}
+
+func (s *stream) warnOfIdleAmong(tables []change.TableName) {
+	warned := false
 	for _, text := range s.config.Source.Tables {
 		if pattern, err := change.ParsePatterns(text); err == nil && !matchesAny(pattern, tables) {
 			s.log.Warn("a pattern in source.tables matches no table yet, or none that the user may see", "pattern", text)
+			warned = true
 		}
+	}
+	if !warned && !slices.ContainsFunc(tables, s.filter.Table) {
+		s.log.Warn("the stream captures no table yet, or none that the user may see: `millrace check` tests the grants")
 	}
 }
 
