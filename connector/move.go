@@ -60,6 +60,16 @@ func (s *stream) planMove(ctx context.Context, move Move) (_ *MovePlan, err erro
 	if err != nil {
 		return nil, err
 	}
+	var movable []SinkProgress
+	for i, sink := range s.sinks {
+		if _, prints := sink.Sender.(*stdoutSender); !prints && (len(move.Sinks) == 0 || slices.Contains(move.Sinks, sink.Name())) {
+			movable = append(movable, progress[i])
+		}
+	}
+	if movable == nil {
+		return nil, &ConfigError{Key: "sinks", Err: errors.New(
+			"standard output keeps no checkpoint that could be moved: name the stream's Kafka or file sink, or run with another source.start")}
+	}
 	if mover.source, err = s.openAny(ctx); err != nil {
 		return nil, err
 	}
@@ -69,10 +79,7 @@ func (s *stream) planMove(ctx context.Context, move Move) (_ *MovePlan, err erro
 	}
 
 	plan := &MovePlan{config: s.config}
-	for _, sink := range progress {
-		if len(move.Sinks) > 0 && !slices.Contains(move.Sinks, sink.Name) {
-			continue
-		}
+	for _, sink := range movable {
 		step, err := mover.plan(ctx, sink.Name, cmp.Or(sink.Fallback, sink.Checkpoint))
 		if sink.Fallback != nil {
 			step.notes = append(step.notes, "first delivers what its fallback holds")

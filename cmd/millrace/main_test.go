@@ -302,3 +302,35 @@ func TestCheckFindsAMissingSchemaFile(t *testing.T) {
 		t.Errorf("exit %d and\n%s", code, stdout)
 	}
 }
+
+func TestPositionSetLeavesStandardOutputOut(t *testing.T) {
+	code, stdout, stderr := millrace(t, "position", "set", "earliest", "--yes", "--source", recording, "--state-dir", t.TempDir())
+	if code != exitUsage || stdout != "" || !strings.Contains(stderr, "keeps no checkpoint") {
+		t.Errorf("with no sink: exit %d, output %q, and\n%s", code, stdout, stderr)
+	}
+
+	stream := []string{"--source", recording, "--dump", t.TempDir(), "--state-dir", t.TempDir()}
+	succeed(t, append([]string{"position", "set", "earliest", "--yes"}, stream...)...)
+	both := writeConfig(t, "sinks: [{type: stdout}]")
+	if plan := succeed(t, append([]string{"position", "set", "next", "--yes", "-c", both}, stream...)...); strings.Contains(plan, "sink stdout") {
+		t.Errorf("beside a dump, the plan is\n%s", plan)
+	}
+}
+
+func TestStartAtTheEndOfFilesWarns(t *testing.T) {
+	for start, warns := range map[string]bool{"latest": true, "earliest": false} {
+		code, _, log := millrace(t, "run", "--source", recording, "--start", start, "--dump", t.TempDir(), "--state-dir", t.TempDir())
+		if code != 0 || strings.Contains(log, "begins after the last of the binlog files") != warns {
+			t.Errorf("from %s: exit %d and\n%s", start, code, log)
+		}
+	}
+}
+
+func TestDemoInterruptedBeforeItsStart(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var out, log strings.Builder
+	if code := execute(ctx, []string{"demo", "--source", "mysql://u@127.0.0.1:1"}, &out, &log); code != 0 || strings.Contains(out.String(), "checkpoint") {
+		t.Errorf("exit %d and\n%s%s", code, &out, &log)
+	}
+}

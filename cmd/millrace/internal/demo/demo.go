@@ -109,7 +109,7 @@ func Follow(ctx context.Context, sourceURL string, options Options) (err error) 
 		return err
 	}
 	progress, err := connector.Positions(context.WithoutCancel(ctx), s.config)
-	if err != nil {
+	if err != nil || progress[0].Checkpoint == nil {
 		return err
 	}
 	return s.printCheckpoint(progress)
