@@ -149,7 +149,7 @@ func (e *editor) setPlain(f *field, c *ddl.Column) {
 
 func (e *editor) setCharacters(f *field, c *ddl.Column) error {
 	set := cmp.Or(c.Charset, e.layout.Charset)
-	if e.convertTo != "" && c.Charset != binary {
+	if e.convertTo != "" && set != binary {
 		set = e.convertTo
 	}
 	if set == "" || set == ddl.DefaultCharset {

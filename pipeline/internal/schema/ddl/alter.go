@@ -103,6 +103,9 @@ func (r reader) alterClause() {
 	case r.Take("CONVERT TO"):
 		for r.charsetOption(&r.ConvertTo) {
 		}
+		if !r.dialect.MariaDB { // only there does an earlier CHARSET remain the table's default
+			r.Charset = ""
+		}
 	case r.Take("CONVERT PARTITION"):
 		r.Name()
 		r.Expect("TO TABLE")
