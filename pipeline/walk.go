@@ -264,7 +264,7 @@ func (w *walker) statement(header binlog.Header, query binlog.Query) error {
 	}
 	statement := schema.Parse(w.server, schema.Query{
 		SQL: query.SQL, Database: string(query.Database), SQLMode: query.SQLMode, Failed: query.ErrorCode != 0, InTransaction: w.explicit,
-		ClientCollation: query.ClientCollation, ConnectionCollation: query.ConnectionCollation,
+		ClientCollation: query.ClientCollation, ConnectionCollation: query.ConnectionCollation, Direct: query.Direct,
 		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
 	})
 	switch statement.Kind {

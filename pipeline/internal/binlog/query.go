@@ -22,6 +22,11 @@ type Query struct {
 	ExplicitTimestampDefaults *bool
 
 	Alter AlterPhase
+
+	// Direct says that the event lists the databases that it updates (MySQL) or has
+	// an XID (MariaDB since 10.6). A client's CREATE TABLE has that, and the one
+	// that the server writes for ... SELECT or for LIKE a temporary table has not.
+	Direct bool
 }
 
 // AlterPhase tells apart the copies of an ALTER TABLE that MariaDB logs under
@@ -87,6 +92,7 @@ const (
 	statusInvoker           = 11
 	statusUpdatedDatabases  = 12
 	statusTimestampDefaults = 16
+	statusMariaXID          = 129
 	statusMariaGTIDFlags    = 130
 	statusMariaCollations   = 131
 )
@@ -104,7 +110,6 @@ var skippedStatusSizes = [256]uint8{
 	19:  1, // sql_require_primary_key
 	20:  1, // default_table_encryption
 	128: 3, // MariaDB's microseconds
-	129: 8, // MariaDB's XID of DDL
 }
 
 var settingOff, settingOn = false, true
@@ -137,7 +142,11 @@ func (q *Query) readStatus(c *cursor) {
 			c.take(c.uint(1)) // host
 		case statusMariaCollations:
 			c.take(c.uint(1) * 4)
+		case statusMariaXID:
+			q.Direct = true
+			c.take(8)
 		case statusUpdatedDatabases:
+			q.Direct = true
 			for n := c.uint(1); n > 0 && n != tooManyDatabases; n-- {
 				c.take(uint64(bytes.IndexByte(c.rest, 0))) // fails if there is none
 				c.take(1)
