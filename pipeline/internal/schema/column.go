@@ -84,6 +84,9 @@ func (e *editor) define(c *ddl.Column) (*field, error) {
 	if f.Type == change.Timestamp && !e.explicitTimestamps && !c.Null && !c.Generated {
 		f.Nullable = false
 	}
+	if e.described && c.AutoIncrement { // SHOW CREATE TABLE leaves out the NULL that a client has to write
+		f.Nullable = !c.SaysNotNull
+	}
 	f.Default = e.defaultText(&f.Column, c.Default)
 	return f, nil
 }

@@ -183,6 +183,17 @@ func TestFit(t *testing.T) {
 	}
 }
 
+// The text is the servers' for the table "counted" of types.sql.
+func TestDescribedCounterMayBeNull(t *testing.T) {
+	tracker := tracking(mysql84)
+	if err := tracker.Define(inDB("t"), "CREATE TABLE `t` (`a` int AUTO_INCREMENT, UNIQUE KEY `a` (`a`)) DEFAULT CHARSET=latin1"); err != nil {
+		t.Fatal(err)
+	}
+	if table := known(t, tracker, inDB("t")); !table.Columns[0].Nullable || len(table.Key) > 0 {
+		t.Errorf("got %+v, want a nullable column and no key", table)
+	}
+}
+
 func TestDoubtfulLabels(t *testing.T) {
 	tracker := tracking(mysql84, "CREATE TABLE sure (e ENUM('?'))")
 	if err := tracker.Define(inDB("t"), "CREATE TABLE `t` (`l` enum('?') CHARACTER SET latin1, `e` enum('a','?')) CHARSET=utf8mb4"); err != nil {

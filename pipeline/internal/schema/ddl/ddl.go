@@ -92,6 +92,7 @@ type Column struct {
 	Compressed         bool
 
 	Null, NotNull      bool
+	SaysNotNull        bool // in so many words: AUTO_INCREMENT sets only NotNull
 	Default            Default
 	OnUpdate           bool
 	AutoIncrement      bool

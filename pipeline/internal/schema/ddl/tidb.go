@@ -31,7 +31,7 @@ func parseColumns(columns []*Column, d lex.Dialect) error {
 			case ast.ColumnOptionNull:
 				column.Null, column.NotNull = true, false
 			case ast.ColumnOptionNotNull:
-				column.NotNull = true
+				column.NotNull, column.SaysNotNull = true, true
 			case ast.ColumnOptionAutoIncrement:
 				column.AutoIncrement, column.NotNull = true, true
 			case ast.ColumnOptionPrimaryKey:
