@@ -42,6 +42,25 @@ func TestJSONChangesWithoutTheirDocumentStopTheStream(t *testing.T) {
 	})
 }
 
+func TestTableHiddenFromTheUserStopsTheStream(t *testing.T) {
+	server := harness.SharedMySQL(t, harness.MySQL84)
+	database := server.NewDatabase(t)
+	sql, user := server.Connect(t, database), "'"+database+"'"
+	sql.Exec("CREATE TABLE t (id INT PRIMARY KEY); CREATE USER " + user + "; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + user)
+	t.Cleanup(func() { sql.Exec("DROP USER " + user) })
+	stream := harness.NewStream(t, server, database+".*")
+	stream.Source["url"] = "mysql://" + database + "@" + server.Addr
+	stream.ToFile()
+	stream.CatchUp()
+	sql.Exec("INSERT INTO t VALUES (1)")
+
+	wantStop(t, stream, "no SELECT", "--reread '"+database+".t'")
+	sql.Exec("GRANT SELECT ON t TO " + user)
+	mustRun(t, stream, "position", "set", "--reread", database+".t", "--yes")
+	stream.CatchUp()
+	wantRows(t, stream, "c "+database+`.t {"id":1}`)
+}
+
 // Under these modes the server leaves the table's character set out of the statement that it logs.
 func TestCreateSelectLoggedWithoutItsCharset(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {

@@ -226,6 +226,9 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	}
 	columns, key, full := m.Definition()
 	if !full {
+		if errors.Is(err, schema.ErrNoTable) {
+			err = fmt.Errorf("%w, perhaps because the user had no SELECT on it, which `millrace check` tests", err)
+		}
 		return nil, fmt.Errorf("%w; start from a source.schema_file of that time or with a snapshot, or, "+
 			"only if the server's table is today as it was here, %s", err, rereadAdvice(m.Name))
 	}
