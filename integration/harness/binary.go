@@ -73,6 +73,8 @@ func Run(t testing.TB, dir string, args ...string) Result {
 	var stdout bytes.Buffer
 	cmd := exec.Command(Binary(t), args...)
 	cmd.Stdout = &stdout
+	// The test keeps cmd to its end, and a long chaos run prints whole dumps by the hundred.
+	defer func() { stdout = bytes.Buffer{} }()
 	process := startMillrace(t, cmd, dir)
 	code := process.Wait()
 	return Result{Code: code, Stdout: stdout.String(), Stderr: process.Log()}

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-	"weak"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -47,13 +46,7 @@ func (k *Kafka) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := k.newClient(options...)
 	must(t, err)
-	// A client that its user has closed must not be kept, with all that it has fetched.
-	alive := weak.Make(client)
-	t.Cleanup(func() {
-		if client := alive.Value(); client != nil {
-			client.Close()
-		}
-	})
+	t.Cleanup(client.Close)
 	return client
 }
 
