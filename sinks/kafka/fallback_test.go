@@ -89,6 +89,24 @@ func TestCrashWhileDraining(t *testing.T) {
 	r.expectUpTo(8)
 }
 
+// The pipeline goes on from the highest Seq of all its sinks, which another's outage may have raised.
+func TestCrashWhileCommittingALeapOfSeq(t *testing.T) {
+	r := newPatientRig(t)
+	p := r.start().upTo(2).send()
+	p.seq += 2 * seqGap
+	crashed := make(chan func(), 1)
+	r.loseCommitReply(func() { crashed <- r.saveFiles(p) })
+	p.upTo(4).send().flush().stop()
+	restore := <-crashed
+	restore()
+
+	r.beginOutage()
+	restarted := r.start().upTo(6).send()
+	r.thawForGood()
+	restarted.flush()
+	r.expectUpTo(6)
+}
+
 func TestStartFromLocalCopyThatTrails(t *testing.T) {
 	for name, cuts := range map[string][]int{"Kafka is inside a batch": {4, 9}, "the fallback ends before Kafka": {4}, "nothing is sent": {}} {
 		t.Run(name, func(t *testing.T) {

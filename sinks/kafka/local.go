@@ -22,7 +22,7 @@ import (
 const (
 	// localLag is how far the local copy may trail Kafka.
 	localLag = time.Second
-	// seqGap is more than a stream's Seq rises while its local copy trails.
+	// seqGap is more than twice what a stream's Seq rises by while its local copy trails.
 	seqGap = 1 << 34
 
 	definitionsPrefix = "kafka-definitions-"
@@ -41,7 +41,7 @@ type storedLocal struct {
 	// Copying says that Kafka may hold snapshot rows beyond Checkpoint. Nothing
 	// tells those from new ones, so the copy is then no place to start from.
 	Copying bool `json:"copying,omitempty"`
-	// SeqFloor is the highest Seq that a start without Kafka has begun at.
+	// SeqFloor is the highest Seq that the stream has leapt to.
 	SeqFloor uint64 `json:"seq_floor,omitempty"`
 }
 
@@ -143,6 +143,20 @@ func (l *localCopy) raise(from *change.Checkpoint, seen uint64) (*change.Checkpo
 		current.SeqFloor = raised.Seq
 	})
 	return &raised, l.save()
+}
+
+// noteLeap comes before a commit, and keeps raise true when Seq leaps for a reason
+// that is not this sink's: the pipeline goes on from the highest of all its sinks.
+func (l *localCopy) noteLeap(seq uint64) {
+	var leaps bool
+	l.update(func(current *storedLocal) {
+		if leaps = current.Checkpoint != nil && seq > max(current.Checkpoint.Seq, current.SeqFloor)+seqGap/2; leaps {
+			current.SeqFloor = seq
+		}
+	})
+	if leaps {
+		l.saveOrWarn()
+	}
 }
 
 // noteCopying comes before a commit with snapshot rows.

@@ -190,6 +190,7 @@ func (w *writer) commit(ctx context.Context, batch *change.Batch) error {
 			return err
 		}
 	}
+	w.local.noteLeap(batch.Checkpoint.Seq)
 	c, untouched := w.session, false
 	err := c.watch(ctx, func() error {
 		if err := c.resolve(batch.Records); err != nil {
