@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,7 +27,9 @@ type KafkaOptions struct {
 	// of Kafka's own scripts, for a measurement.
 	FullSpeed bool
 
-	port int // for the clients of a single broker
+	// These are for a single broker.
+	port      int
+	listeners []listener
 }
 
 // A PrivateKafka is a cluster that belongs to one test.
@@ -36,19 +37,21 @@ type PrivateKafka struct {
 	*Kafka
 	// Brokers are indexed by their node id.
 	Brokers []*Broker
+
+	zooKeeper *zooKeeper // nil in KRaft mode
 }
 
-// A Broker is one node of a cluster, and one of its controllers.
+// A Broker is one node of a cluster, and in KRaft mode one of its controllers.
 type Broker struct {
 	// Process is the current run; Restart replaces it.
 	*Process
 	// Proxy is nil unless the cluster is Proxied.
 	Proxy *Proxy
 
+	jvm
 	id                                   int
-	dir, classPath                       string
 	clientPort, peerPort, controllerPort int
-	fullSpeed                            bool
+	zooKeeper                            *zooKeeper // nil in KRaft mode
 }
 
 // StartKafka starts an empty cluster, which is removed when the test ends.
@@ -65,6 +68,10 @@ func StartKafka(t testing.TB, options KafkaOptions) *PrivateKafka {
 			}
 			must(t, os.RemoveAll(b.dir))
 		}
+		if z := cluster.zooKeeper; z != nil {
+			z.Kill()
+			must(t, os.RemoveAll(z.dir))
+		}
 	})
 	return cluster
 }
@@ -74,24 +81,43 @@ func StartKafka(t testing.TB, options KafkaOptions) *PrivateKafka {
 func (b *Broker) Restart(t testing.TB) {
 	t.Helper()
 	b.Stop()
+	if b.zooKeeper != nil {
+		// ZooKeeper refuses the id of a killed broker until its session has expired.
+		Eventually(t, "the broker to rejoin", func() bool {
+			must(t, b.launch())
+			return b.await(func() error { return b.serving(b.id) }) == nil
+		})
+		return
+	}
 	must(t, b.launch())
 	must(t, b.await(func() error { return b.serving(b.id) }))
 }
 
 func startKafka(options KafkaOptions) (*PrivateKafka, error) {
+	classPath, err := kafkaClassPath()
+	if err != nil {
+		return nil, err
+	}
 	cluster := &PrivateKafka{Kafka: &Kafka{}}
+	if KafkaVersion() == Kafka28 {
+		if cluster.zooKeeper, err = startZooKeeper(classPath); err != nil {
+			return nil, err
+		}
+	}
 	var ids []int
 	for id := range max(options.Brokers, 1) {
 		b, err := newBroker(id, options)
 		if err != nil {
 			return nil, err
 		}
+		b.classPath, b.zooKeeper = classPath, cluster.zooKeeper
 		ids = append(ids, id)
 		cluster.Brokers = append(cluster.Brokers, b)
 		cluster.Addrs = append(cluster.Addrs, b.advertised())
 	}
 	for _, b := range cluster.Brokers {
-		if err := b.format(append(b.properties(cluster.Brokers), options.Properties...)); err != nil {
+		properties := slices.Concat(b.properties(cluster.Brokers), b.listeners(options.listeners), options.Properties)
+		if err := b.format(properties); err != nil {
 			return nil, err
 		}
 		if err := b.launch(); err != nil {
@@ -107,10 +133,7 @@ func startKafka(options KafkaOptions) (*PrivateKafka, error) {
 }
 
 func newBroker(id int, options KafkaOptions) (b *Broker, err error) {
-	b = &Broker{id: id, clientPort: options.port, fullSpeed: options.FullSpeed}
-	if b.classPath, err = kafkaClassPath(); err != nil {
-		return nil, err
-	}
+	b = &Broker{id: id, clientPort: options.port, jvm: jvm{fullSpeed: options.FullSpeed}}
 	if b.dir, err = scratchDir(kafkaName); err != nil {
 		return nil, err
 	}
@@ -136,22 +159,11 @@ func (b *Broker) advertised() string {
 }
 
 func (b *Broker) properties(cluster []*Broker) []string {
-	var voters []string
-	for _, voter := range cluster {
-		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, loopback(voter.controllerPort)))
-	}
 	replicas := min(len(cluster), 3)
 	inSync := replicas/2 + 1
-	return []string{
-		"process.roles=broker,controller",
-		fmt.Sprint("node.id=", b.id),
-		"log.dirs=" + filepath.Join(b.dir, "data"),
-		"controller.quorum.voters=" + strings.Join(voters, ","),
-		fmt.Sprintf("listeners=CLIENT://%s,PEER://%s,CONTROLLER://%s", loopback(b.clientPort), loopback(b.peerPort), loopback(b.controllerPort)),
-		fmt.Sprintf("advertised.listeners=CLIENT://%s,PEER://%s", b.advertised(), loopback(b.peerPort)),
-		"listener.security.protocol.map=CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT",
+	return append(b.membership(cluster),
+		"log.dirs="+filepath.Join(b.dir, "data"),
 		"inter.broker.listener.name=PEER",
-		"controller.listener.names=CONTROLLER",
 		fmt.Sprint("default.replication.factor=", replicas),
 		fmt.Sprint("min.insync.replicas=", inSync),
 		fmt.Sprint("offsets.topic.replication.factor=", replicas),
@@ -164,19 +176,64 @@ func (b *Broker) properties(cluster []*Broker) []string {
 		"broker.heartbeat.interval.ms=500",
 		"log.cleaner.dedupe.buffer.size=16777216",
 		"log.index.size.max.bytes=1048576",
+	)
+}
+
+// membership returns the properties by which the broker finds its cluster.
+func (b *Broker) membership(cluster []*Broker) []string {
+	if b.zooKeeper != nil {
+		return []string{
+			fmt.Sprint("broker.id=", b.id),
+			"zookeeper.connect=" + b.zooKeeper.addr,
+			fmt.Sprint("zookeeper.connection.timeout.ms=", patience.Milliseconds()),
+		}
+	}
+	var voters []string
+	for _, voter := range cluster {
+		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, loopback(voter.controllerPort)))
+	}
+	return []string{
+		"process.roles=broker,controller",
+		fmt.Sprint("node.id=", b.id),
+		"controller.quorum.voters=" + strings.Join(voters, ","),
+		"controller.listener.names=CONTROLLER",
+	}
+}
+
+// A listener is a broker's entry point beside the plain ones.
+type listener struct{ name, protocol, addr string }
+
+// listeners returns the properties that say where the broker listens.
+func (b *Broker) listeners(extra []listener) []string {
+	bound := fmt.Sprintf("CLIENT://%s,PEER://%s", loopback(b.clientPort), loopback(b.peerPort))
+	advertised := fmt.Sprintf("CLIENT://%s,PEER://%s", b.advertised(), loopback(b.peerPort))
+	protocols := "CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT"
+	for _, l := range extra {
+		bound += "," + l.name + "://" + l.addr
+		advertised += "," + l.name + "://" + l.addr
+		protocols += "," + l.name + ":" + l.protocol
+	}
+	if b.zooKeeper == nil {
+		bound += ",CONTROLLER://" + loopback(b.controllerPort)
+	}
+	return []string{
+		"listeners=" + bound, "advertised.listeners=" + advertised, "listener.security.protocol.map=" + protocols,
 	}
 }
 
 func (b *Broker) format(properties []string) error {
 	const clusterID = "bWlsbHJhY2UtdGVzdHMtMQ"
-	if err := os.WriteFile(b.configPath(), []byte(strings.Join(properties, "\n")+"\n"), 0o600); err != nil {
+	if err := writeProperties(b.configPath(), properties); err != nil {
 		return err
 	}
-	return runConfined(b.java("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", b.configPath()))
+	if b.zooKeeper != nil {
+		return nil
+	}
+	return runConfined(b.command("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", b.configPath()))
 }
 
 func (b *Broker) launch() error {
-	process, err := spawn(b.java("kafka.Kafka", b.configPath()), b.dir)
+	process, err := spawn(b.command("kafka.Kafka", b.configPath()), b.dir)
 	if err == nil {
 		b.Process = process
 	}
@@ -184,17 +241,6 @@ func (b *Broker) launch() error {
 }
 
 func (b *Broker) configPath() string { return filepath.Join(b.dir, "server.properties") }
-
-func (b *Broker) java(args ...string) *exec.Cmd {
-	speed := []string{"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
-	if b.fullSpeed {
-		speed = []string{"-Xms1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"}
-	}
-	return exec.Command("java", slices.Concat(speed, []string{
-		"-Xmx1g", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir=" + b.dir,
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", b.classPath,
-	}, args)...)
-}
 
 // serving returns nil once this broker answers and knows the given ones to be up.
 func (b *Broker) serving(ids ...int) error {

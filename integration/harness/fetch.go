@@ -3,9 +3,11 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/gofrs/flock"
 )
@@ -21,13 +23,14 @@ var condaPackages = map[Version]struct {
 	MySQL96: {"9.6.0", []string{"mysql-server", "mysql-client"}},
 }
 
-const kafkaRelease = "4.4.0"
+// kafkaReleases pins each Kafka's build on Maven Central.
+var kafkaReleases = map[string]string{Kafka28: "2.8.2", Kafka39: "3.9.1", Kafka44: "4.4.0"}
 
 const kafkaPOM = `<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>millrace</groupId><artifactId>kafka</artifactId><version>1</version>
   <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>` + kafkaRelease + `</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>%s</version></dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
   </dependencies>
 </project>
@@ -124,11 +127,16 @@ func kafkaClassPath() (string, error) {
 	if _, err := exec.LookPath("java"); err != nil {
 		return "", fmt.Errorf("%s is %w: install %s", server, ErrUnavailable, tools)
 	}
-	dir, err := cached("kafka-"+kafkaRelease, func(dir string) error {
+	release, ok := kafkaReleases[KafkaVersion()]
+	if !ok {
+		return "", fmt.Errorf("unknown Kafka %q: %s takes one of %v",
+			KafkaVersion(), envKafka, slices.Sorted(maps.Keys(kafkaReleases)))
+	}
+	dir, err := cached("kafka-"+release, func(dir string) error {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(kafkaPOM), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), fmt.Appendf(nil, kafkaPOM, release), 0o600); err != nil {
 			return err
 		}
 		mvn := exec.Command("mvn", "--batch-mode", "--quiet", "-DoutputDirectory=libs",

@@ -21,6 +21,7 @@ import (
 const (
 	envRunning  = "MILLRACE_TEST_RUNNING"
 	envVersions = "MILLRACE_TEST_VERSIONS"
+	envKafka    = "MILLRACE_TEST_KAFKA"
 	envRequire  = "MILLRACE_TEST_REQUIRE"
 	envBackend  = "MILLRACE_TEST_BACKEND"
 	envBinary   = "MILLRACE_TEST_BINARY"

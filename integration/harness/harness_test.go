@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -134,6 +135,71 @@ func TestProxyFaults(t *testing.T) {
 			expect(server, client, c.serverSees)
 			expect(client, server, c.clientSees)
 		})
+	}
+}
+
+func TestProxyLimitIsSharedByItsConnections(t *testing.T) {
+	const rate, connections = 200_000, 2
+	listener, err := net.Listen("tcp", loopback(0))
+	must(t, err)
+	defer listener.Close()
+	proxy := StartProxy(t, listener.Addr().String())
+	proxy.Limit(rate)
+
+	began := time.Now()
+	var received []io.Reader
+	for range connections {
+		client, err := net.Dial("tcp", proxy.Addr)
+		must(t, err)
+		defer client.Close()
+		server, err := listener.Accept()
+		must(t, err)
+		defer server.Close()
+		_, err = client.Write(make([]byte, rate/10))
+		must(t, err)
+		received = append(received, io.LimitReader(server, rate/10))
+	}
+	n, err := io.Copy(io.Discard, io.MultiReader(received...))
+	must(t, err)
+	if took := time.Since(began); n != connections*rate/10 || took < connections*time.Second/10 {
+		t.Errorf("%d bytes passed in %v, at %d a second", n, took, rate)
+	}
+}
+
+// throttles counts the answers in which a broker tells a client to wait.
+type throttles struct{ atomic.Int32 }
+
+func (n *throttles) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool) { n.Add(1) }
+
+func TestQuotasThrottleAllButTheHarness(t *testing.T) {
+	cluster, topic := StartKafka(t, KafkaOptions{}), Name("topic")
+	// Each use has a client id, and so a quota, of its own, and moves a little more than that allows at once.
+	const rate = 10_000
+	isThrottled := func(quota Quota, id string) bool {
+		var seen throttles
+		client := cluster.Client(t, kgo.ClientID(id), kgo.WithHooks(&seen), kgo.AllowAutoTopicCreation(),
+			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.FetchMaxBytes(1))
+		defer client.Close()
+		if quota == ProduceQuota {
+			must(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: make([]byte, 12*rate)}).FirstErr())
+			return seen.Load() > 0
+		}
+		client.AddConsumeTopics(topic)
+		var fetched int
+		Eventually(t, "a record or a throttle", func() bool {
+			fetched += client.PollFetches(nil).NumRecords() //nolint:staticcheck // With nil it does not wait.
+			return fetched > 0 || seen.Load() > 0
+		})
+		return seen.Load() > 0
+	}
+	for _, quota := range []Quota{ProduceQuota, FetchQuota} {
+		cluster.SetQuota(t, quota, rate)
+		Eventually(t, "a throttle", func() bool { return isThrottled(quota, Name("client")) })
+		if isThrottled(quota, clientID) {
+			t.Errorf("%s throttles the harness", quota)
+		}
+		cluster.RemoveQuota(t, quota)
+		Eventually(t, "no throttle", func() bool { return !isThrottled(quota, Name("client")) })
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -16,14 +17,27 @@ import (
 
 const kafkaName = "kafka"
 
+// The versions of Kafka that Millrace is tested against.
+const (
+	Kafka28 = "2.8"
+	Kafka39 = "3.9"
+	Kafka44 = "4.4"
+)
+
+// KafkaVersion returns the version of the brokers that this run starts: the
+// newest, unless MILLRACE_TEST_KAFKA names another.
+func KafkaVersion() string { return cmp.Or(os.Getenv(envKafka), Kafka44) }
+
 // A Kafka is a cluster of real Apache Kafka.
 type Kafka struct {
 	Addrs []string
 }
 
 var sharedKafka = sync.OnceValues(func() (*Kafka, error) {
-	if addr, err := external(kafkaName); addr != "" || err != nil {
-		return &Kafka{Addrs: []string{addr}}, err
+	if KafkaVersion() == Kafka44 { // as `make stack` and the Compose file have
+		if addr, err := external(kafkaName); addr != "" || err != nil {
+			return &Kafka{Addrs: []string{addr}}, err
+		}
 	}
 	cluster, err := startKafka(KafkaOptions{})
 	if err != nil {
@@ -53,6 +67,7 @@ func (k *Kafka) Client(t testing.TB, options ...kgo.Opt) *kgo.Client {
 func (k *Kafka) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 	defaults := []kgo.Opt{
 		kgo.SeedBrokers(k.Addrs...),
+		kgo.ClientID(clientID),
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.FetchMaxWait(100 * time.Millisecond),
 		kgo.BrokerMaxReadBytes(1 << 30),

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A Proxy forwards TCP connections on loopback and breaks them on demand.
@@ -16,6 +17,8 @@ type Proxy struct {
 	target   string
 	listener net.Listener
 	running  sync.WaitGroup
+
+	requests, replies wire
 
 	mu       sync.Mutex
 	links    map[*link]struct{}
@@ -71,6 +74,13 @@ func (p *Proxy) HalfOpen() {
 // DropReplies lets requests take effect on the server but loses its answers.
 func (p *Proxy) DropReplies() { p.each(func(l *link) { l.dropReplies.Store(true) }) }
 
+// Limit makes the proxy a thin link: all connections, open and later ones, share
+// that many bytes a second in each direction. Zero lifts the limit.
+func (p *Proxy) Limit(bytesPerSecond int) {
+	p.requests.rate.Store(int64(bytesPerSecond))
+	p.replies.rate.Store(int64(bytesPerSecond))
+}
+
 // Refuse sets whether new connections are reset at once.
 func (p *Proxy) Refuse(refuse bool) {
 	p.mu.Lock()
@@ -112,8 +122,8 @@ func (p *Proxy) serve(client net.Conn) {
 	p.mu.Unlock()
 
 	var requests sync.WaitGroup
-	requests.Go(func() { forward(server, client, &l.dropRequests) })
-	forward(client, server, &l.dropReplies)
+	requests.Go(func() { p.requests.forward(server, client, &l.dropRequests) })
+	p.replies.forward(client, server, &l.dropReplies)
 	requests.Wait()
 
 	p.mu.Lock()
@@ -121,12 +131,36 @@ func (p *Proxy) serve(client net.Conn) {
 	p.mu.Unlock()
 }
 
-func forward(to, from net.Conn, drop *atomic.Bool) {
+// A wire is one direction of all connections.
+type wire struct {
+	rate atomic.Int64 // bytes a second, or zero for no limit
+	busy sync.Mutex   // held while a piece travels
+}
+
+// carry writes data at the wire's rate, in pieces of 20 ms, so that connections take turns.
+func (w *wire) carry(to net.Conn, data []byte) error {
+	for len(data) > 0 {
+		piece := len(data)
+		if rate := int(w.rate.Load()); rate > 0 {
+			piece = min(piece, rate/50+1)
+			w.busy.Lock()
+			time.Sleep(time.Duration(piece) * time.Second / time.Duration(rate))
+			w.busy.Unlock()
+		}
+		if _, err := to.Write(data[:piece]); err != nil {
+			return err
+		}
+		data = data[piece:]
+	}
+	return nil
+}
+
+func (w *wire) forward(to, from net.Conn, drop *atomic.Bool) {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
 		if err == nil && !drop.Load() {
-			_, err = to.Write(buffer[:n])
+			err = w.carry(to, buffer[:n])
 		}
 		if err != nil {
 			break

@@ -7,10 +7,10 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -76,36 +76,34 @@ const PlainPassword = "plain-s3cret"
 // StartSecuredKafka starts an empty broker, which is removed when the test ends.
 func StartSecuredKafka(t testing.TB, certificates Certificates) *SecuredKafka {
 	t.Helper()
-	skipIfShort(t)
-	b, err := newBroker(0, KafkaOptions{})
-	must(t, err)
-	k := &SecuredKafka{Kafka: &Kafka{Addrs: []string{b.advertised()}}}
+	k := &SecuredKafka{}
 	for _, address := range []*string{&k.TLS, &k.SASL} {
 		port, err := reservePort()
 		must(t, err)
 		*address = loopback(port)
 	}
-	listeners := fmt.Sprintf("CLIENT://%s,PEER://%s,TLS://%s,SASL://%s", b.advertised(), loopback(b.peerPort), k.TLS, k.SASL)
-	const security = "org.apache.kafka.common.security."
-	must(t, b.format(append(b.properties([]*Broker{b}),
-		"listeners="+listeners+",CONTROLLER://"+loopback(b.controllerPort),
-		"advertised.listeners="+listeners,
-		"listener.security.protocol.map=CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,SASL:SASL_SSL",
-		"ssl.keystore.type=PEM", "ssl.keystore.location="+certificates.Server,
-		"ssl.truststore.type=PEM", "ssl.truststore.location="+certificates.CA,
-		"listener.name.tls.ssl.client.auth=required",
-		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-		"listener.name.sasl.plain.sasl.jaas.config="+security+`plain.PlainLoginModule required user_plain="`+PlainPassword+`";`,
-		"listener.name.sasl.scram-sha-256.sasl.jaas.config="+security+"scram.ScramLoginModule required;",
-		"listener.name.sasl.scram-sha-512.sasl.jaas.config="+security+"scram.ScramLoginModule required;",
-		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-		"super.users=User:ANONYMOUS",
-	)))
-	must(t, b.launch())
-	t.Cleanup(func() {
-		b.Kill()
-		must(t, os.RemoveAll(b.dir))
-	})
-	must(t, b.await(func() error { return b.serving(b.id) }))
+	// Kafka 2.8 takes a key without a password only from a property.
+	identity, err := os.ReadFile(certificates.Server)
+	must(t, err)
+	inline := strings.ReplaceAll(string(identity), "\n", `\n`)
+	authorizer := "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+	if KafkaVersion() == Kafka28 {
+		authorizer = "kafka.security.authorizer.AclAuthorizer"
+	}
+	const login = "sasl.jaas.config=org.apache.kafka.common.security."
+	k.Kafka = StartKafka(t, KafkaOptions{
+		listeners: []listener{{"TLS", "SSL", k.TLS}, {"SASL", "SASL_SSL", k.SASL}},
+		Properties: []string{
+			"ssl.keystore.type=PEM", "ssl.keystore.key=" + inline, "ssl.keystore.certificate.chain=" + inline,
+			"ssl.truststore.type=PEM", "ssl.truststore.location=" + certificates.CA,
+			"listener.name.tls.ssl.client.auth=required",
+			"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+			"listener.name.sasl.plain." + login + `plain.PlainLoginModule required user_plain="` + PlainPassword + `";`,
+			"listener.name.sasl.scram-sha-256." + login + "scram.ScramLoginModule required;",
+			"listener.name.sasl.scram-sha-512." + login + "scram.ScramLoginModule required;",
+			"authorizer.class.name=" + authorizer,
+			"super.users=User:ANONYMOUS",
+		},
+	}).Kafka
 	return k
 }
