@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/avro"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
@@ -56,7 +57,23 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 func (e *Encoding) newAvro(env Env) change.Encoder {
 	registry := e.Avro.registry()
 	registry.Log, registry.Stopping = cmp.Or(env.Log, slog.Default()), env.Stopping
-	return e.newDebezium(env, avro.Converter(registry, env.topicOf))
+	rows := e.newDebezium(env, avro.Converter(registry, env.topicOf))
+	encoder := &avroEncoder{Speller: rows.(format.Speller), rows: rows}
+	registry.Wait = func(service string, call change.Call) error { return encoder.event.Wait(service, call) }
+	return encoder
+}
+
+// avroEncoder lets the registry wait on behalf of the event that is being encoded,
+// which a converter does not see.
+type avroEncoder struct {
+	format.Speller
+	rows  change.Encoder
+	event *change.Event
+}
+
+func (a *avroEncoder) Encode(e *change.Event, out *change.Buffer) error {
+	a.event = e
+	return a.rows.Encode(e, out)
 }
 
 // CheckEncoding tests the schema registry, if the format has one.

@@ -81,7 +81,8 @@ type Env struct {
 	// KeepMissed makes records durable that the sender gives up on.
 	KeepMissed func(ctx context.Context, missed *change.Batch) error
 	// Stopping is closed when the stream stops. It ends the waits of an encoder,
-	// which then returns context.Canceled.
+	// which then returns context.Canceled. A wait through [change.Event.Wait] also
+	// ends when the source is lost, and shows in the status.
 	Stopping <-chan struct{}
 	// Fail stops the stream from outside Send, for work in the background.
 	Fail func(error)

@@ -3,7 +3,7 @@ package change
 // An Encoder turns events into a sink's records. Each decode worker has its
 // own, so it needs no locks; it sees only some of the stream's events, in order.
 // No encoder sees an event that follows DDL until all before that DDL are encoded.
-// An error stops the stream.
+// An error stops the stream. One that needs another service calls it through [Event.Wait].
 type Encoder interface {
 	// Encode adds any number of records for e to out.
 	Encode(e *Event, out *Buffer) error

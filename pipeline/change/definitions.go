@@ -25,6 +25,9 @@ func (d *Definitions) all() map[string]string {
 	return d.texts
 }
 
+// Len returns the number of names.
+func (d *Definitions) Len() int { return len(d.all()) }
+
 // Get returns the text of a name, or "".
 func (d *Definitions) Get(name string) string { return d.all()[name] }
 

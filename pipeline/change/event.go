@@ -46,6 +46,9 @@ type Event struct {
 
 	// Origin is the binlog event that a row or statement came from.
 	Origin Origin
+
+	// Waiter serves [Event.Wait]. It is nil outside a pipeline.
+	Waiter Waiter
 }
 
 // Origin locates an Event in the binlog, for formats that repeat such detail.

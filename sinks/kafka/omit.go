@@ -26,9 +26,9 @@ func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer)
 	if size <= alwaysFits {
 		return nil
 	}
-	limit := c.limits.of(topic)
-	if size <= limit {
-		return nil
+	limit, err := c.limits.of(e, topic)
+	if err != nil || size <= limit {
+		return err
 	}
 	smaller := *e
 	smaller.Before, smaller.After, smaller.Omitted = slices.Clone(e.Before), slices.Clone(e.After), nil
@@ -95,8 +95,9 @@ type knownLimit struct {
 }
 
 // of returns the largest recordSize that fits the topic of a route. While Kafka is
-// away that is the last answer, or what the topic would be created with.
-func (l *limits) of(route string) int {
+// away that is the last answer, or what the topic would be created with. It fails
+// only if the pipeline ends while e waits for the answer.
+func (l *limits) of(e *change.Event, route string) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	known, asked := l.topics[route]
@@ -108,10 +109,18 @@ func (l *limits) of(route string) int {
 	}
 	now := time.Now()
 	if now.Before(known.expires) || now.Before(l.quiet) {
-		return known.size
+		return known.size, nil
 	}
-	switch topic, err := l.ask(route); {
+	var topic *topicInfo
+	var unanswered error
+	err := e.Wait("Kafka", func(ctx context.Context, _ func(error)) error {
+		topic, unanswered = l.ask(ctx, route)
+		return ctx.Err()
+	})
+	switch {
 	case err != nil:
+		return 0, err
+	case unanswered != nil:
 		l.quiet = time.Now().Add(topicMaxAge)
 	case topic.missing(): // it is about to be created, perhaps with less than we ask for
 		known.expires = now.Add(time.Second)
@@ -119,11 +128,14 @@ func (l *limits) of(route string) int {
 		known = knownLimit{min(int(l.MaxRecordSize), l.messageLimit(topic)-framing), now.Add(topicMaxAge)}
 	}
 	l.topics[route] = known
-	return known.size
+	return known.size, nil
 }
 
-func (l *limits) ask(route string) (topic *topicInfo, err error) {
-	err = l.once(l.ctx, func(link *link) error {
+func (l *limits) ask(ctx context.Context, route string) (topic *topicInfo, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
+	err = l.once(ctx, func(link *link) error {
 		located, err := link.locate(route)
 		if topic = located[route]; err != nil || topic.missing() {
 			return err

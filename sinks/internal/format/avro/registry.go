@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 const (
@@ -35,6 +37,8 @@ type Registry struct {
 	Log *slog.Logger
 	// Stopping ends the wait for a registry that is away.
 	Stopping <-chan struct{}
+	// Wait is the Wait of the event that is being encoded.
+	Wait func(service string, call change.Call) error
 }
 
 // Access is what it takes to be let in. All of it is optional.
@@ -45,8 +49,16 @@ type Access struct {
 
 // id asks until the registry gives the schema's id or refuses the schema. Failed
 // authentication is an outage, because it can be mended while the stream waits.
-func (r *Registry) id(subject, schema string) (int, error) {
-	ctx, cancel := context.WithCancel(context.Background())
+func (r *Registry) id(subject, schema string) (id int, err error) {
+	err = r.Wait("the schema registry", func(ctx context.Context, failed func(error)) (err error) {
+		id, err = r.askUntilAnswered(ctx, subject, schema, failed)
+		return err
+	})
+	return id, err
+}
+
+func (r *Registry) askUntilAnswered(ctx context.Context, subject, schema string, failed func(error)) (int, error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
 		select {
@@ -72,6 +84,7 @@ func (r *Registry) id(subject, schema string) (int, error) {
 		if advice := r.advice(err); advice != "" {
 			err = fmt.Errorf("%w: under avro, %s", err, advice)
 		}
+		failed(err)
 		r.Log.Warn("the schema registry failed: trying until it succeeds", "subject", subject, "attempts", attempts, "error", err, "wait", wait)
 		select {
 		case <-time.After(wait):
