@@ -34,6 +34,8 @@ type Message struct {
 	Headers    []change.Header
 	Partition  int32
 	Offset     int64
+	// Producer is the Kafka producer id that wrote the record, or -1 if it has none.
+	Producer int64
 }
 
 // NewReader returns a Reader that has not connected yet. Of env it uses Stream and Log.
@@ -93,7 +95,7 @@ func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, v
 	maps.Copy(next, from)
 	var message Message
 	pass := func(record *kgo.Record) error {
-		message = Message{record.Key, record.Value, message.Headers[:0], record.Partition, record.Offset}
+		message = Message{record.Key, record.Value, message.Headers[:0], record.Partition, record.Offset, record.ProducerID}
 		for _, header := range record.Headers {
 			message.Headers = append(message.Headers, change.Header(header))
 		}
@@ -120,4 +122,25 @@ func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, v
 		return nil, err
 	}
 	return next, nil
+}
+
+// Producers returns the producer ids that the sink is known to have written with.
+// A message with one of them is the sink's own. A running stream adds ids, so ask
+// after reading the messages.
+func (r *Reader) Producers(ctx context.Context) (ids map[int64]bool, err error) {
+	err = r.sink.once(ctx, func(l *link) error {
+		log, err := l.openStateLog(false)
+		if err != nil || log == nil {
+			return err
+		}
+		if err := log.catchUp(l.markerPatience()); err != nil {
+			return err
+		}
+		state, err := log.decode()
+		if err == nil {
+			ids = state.producers
+		}
+		return err
+	})
+	return ids, err
 }

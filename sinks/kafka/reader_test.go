@@ -51,3 +51,29 @@ func TestReader(t *testing.T) {
 	must(t, err)
 	expectTopic(TableTopic{Name: ordersTopic, Exists: true, Expired: true})
 }
+
+func TestProducersTellTheSinksMessagesFromOthers(t *testing.T) {
+	for _, delivery := range deliveries {
+		t.Run(delivery, func(t *testing.T) {
+			r := newRig(t)
+			r.config.Delivery = delivery
+			r.start().upTo(1).send().stop()
+			r.put(ordersTopic, entry{"stranger", []byte("{}")})
+			r.startElsewhere().upTo(2).send().stop()
+			r.Compact()
+
+			reader, err := r.config.NewReader(r.env)
+			must(t, err)
+			ours, err := reader.Producers(t.Context())
+			must(t, err)
+			var own []bool
+			_, err = reader.Read(t.Context(), ordersTopic, nil, func(m *Message) error {
+				own = append(own, ours[m.Producer])
+				return nil
+			})
+			if must(t, err); !slices.Equal(own, []bool{true, false, true}) {
+				t.Errorf("the messages count as the sink's: %v", own)
+			}
+		})
+	}
+}

@@ -225,6 +225,7 @@ func (c *session) track(window []kgo.Record) error {
 		c.stateEnd = end
 		return nil
 	}
+	c.state.wroteAs(window[0].ProducerID)
 	for _, t := range c.used {
 		for number := range t.spans {
 			span, p := &t.spans[number], partition{t.name, int32(number)}

@@ -20,6 +20,7 @@ const (
 	definitionKey = "definition/" // GENERATION/NAME: the text, or "" once removed
 	topicKey      = "topic/"      // NAME: a storedTopic
 	offsetKey     = "offset/"     // NAME/PARTITION: an offset that has left the checkpoint
+	producerKey   = "producer/"   // ID: true, for each producer id that the sink has written with
 	requestKey    = "request/"    // ID: what was posted to the mailbox
 
 	stateVersion = 1
@@ -68,7 +69,9 @@ type state struct {
 	topics  map[string]storedTopic
 	offsets map[partition]int64
 	recent  map[partition]uint64 // those in the checkpoint record, and the generation of their last change
-	changed []entry              // topics to write
+	changed []entry              // topics and producers to write
+
+	producers map[int64]bool
 }
 
 // entry is a record of the state topic. A nil value deletes its key.
@@ -107,6 +110,7 @@ func decodeClaim(data []byte) (claim, error) {
 // decodeState reads the last value of each key.
 func decodeState(values map[string][]byte) (*state, error) {
 	s := &state{written: map[string]uint64{}, topics: map[string]storedTopic{}, offsets: map[partition]int64{}, recent: map[partition]uint64{}}
+	s.producers = map[int64]bool{}
 	if len(values) == 0 {
 		return s, nil
 	}
@@ -177,6 +181,10 @@ func (s *state) decodeEntry(key string, value []byte, texts map[string]string) (
 			return false
 		}
 		s.topics[rest] = topic
+	case producerKey:
+		id, err := strconv.ParseInt(rest, 10, 64)
+		s.producers[id] = true
+		return err == nil
 	case offsetKey:
 		topic, digits, _ := strings.Cut(rest, "/")
 		number, numberErr := strconv.ParseInt(digits, 10, 32)

@@ -25,6 +25,14 @@ func (s *state) remember(name string, topic storedTopic) error {
 	return err
 }
 
+// wroteAs notes a producer id of the sink, which the next commit stores.
+func (s *state) wroteAs(id int64) {
+	if id >= 0 && !s.producers[id] {
+		s.producers[id] = true
+		s.changed = append(s.changed, entry{producerKey + strconv.FormatInt(id, 10), []byte("true")})
+	}
+}
+
 // forget drops all that is known of a topic with the next commit.
 func (s *state) forget(topic string) {
 	for p := range s.offsets {

@@ -23,6 +23,7 @@ type stateLog struct {
 	partitionLog
 	values   map[string][]byte // the last committed value of each key
 	requests requests          // kept apart: anybody may write them, also before the first claim
+	writers  map[int64]bool    // the producer ids of the records that were read
 	next     int64             // the offset that values have reached
 }
 
@@ -54,7 +55,7 @@ func (l *link) openStateLog(create bool) (*stateLog, error) {
 	case len(topic.leaders) != 1:
 		return nil, sinks.Fatal(fmt.Errorf("state topic %s has %d partitions: it must have one", topic.name, len(topic.leaders)))
 	}
-	return &stateLog{partitionLog: partitionLog{link: l, topic: topic}, values: map[string][]byte{}, requests: requests{}}, nil
+	return &stateLog{partitionLog: partitionLog{link: l, topic: topic}, values: map[string][]byte{}, requests: requests{}, writers: map[int64]bool{}}, nil
 }
 
 func (s *sink) noStateTopic() error {
@@ -84,6 +85,7 @@ func (s *stateLog) catchUp(patience time.Duration) (err error) {
 	s.next, err = s.scan(s.next, kgo.ReadCommitted(), patience, func(r *kgo.Record) error {
 		if !s.requests.take(r) {
 			s.values[string(r.Key)] = bytes.Clone(r.Value)
+			s.writers[r.ProducerID] = true
 		}
 		return nil
 	})
@@ -120,7 +122,13 @@ func (s *stateLog) lastClaim() (claim, error) {
 
 func (s *stateLog) decode() (*state, error) {
 	decoded, err := decodeState(s.values)
-	return decoded, s.damaged(err)
+	if err != nil {
+		return nil, s.damaged(err)
+	}
+	for id := range s.writers { // the first release stored none
+		decoded.wroteAs(id)
+	}
+	return decoded, nil
 }
 
 func (s *stateLog) damaged(err error) error {
