@@ -16,7 +16,7 @@ import (
 // TestStartInsideTransaction starts where Canal, Debezium and Maxwell leave off,
 // at offsets that the server lists.
 func TestStartInsideTransaction(t *testing.T) {
-	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+	harness.EachPrivateMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		conn := server.Connect(t, database)
 		conn.Exec("CREATE TABLE a (id INT PRIMARY KEY)")
@@ -76,7 +76,7 @@ func TestStartInsideTransaction(t *testing.T) {
 }
 
 func TestStartInsideCompressedTransaction(t *testing.T) {
-	server := harness.SharedMySQL(t, harness.MySQL84)
+	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}).MySQL // nothing may rotate its binlog
 	database := server.NewDatabase(t)
 	conn := server.Connect(t, database)
 	conn.Exec("CREATE TABLE a (id INT PRIMARY KEY, note TEXT)")

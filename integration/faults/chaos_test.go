@@ -101,7 +101,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	}
 	cluster := startBroker(t)
 	c.broker, c.link = cluster.Brokers[0], linksToKafka(t, cluster.Kafka)[0]
-	c.rig = newRig(t, c.primary.MySQL).toKafka(cluster.Kafka).toFile()
+	c.rig = newRig(t, c.primary.MySQL).toKafka(cluster.Kafka).impatient().toFile()
 	c.sink["brokers"] = []string{c.link.addr}
 
 	// The standby is out of reach until it is promoted, or the stream would move there at each cut.

@@ -52,7 +52,7 @@ func largeTransaction() string {
 // Whatever its size, nothing that follows a transaction is needed to push it out.
 func TestLargeTransactionIsDeliveredOnAQuietSource(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, anyShared(t)).toFile()
+	r := newRig(t, anyPrivate.start(t).MySQL).toFile()
 	process := r.run()
 	for first := 1; first < 5000; first *= 3 {
 		r.sql.Exec(inserts("orders", first, 3*first))
@@ -206,7 +206,6 @@ func TestCommitWhoseReplyIsLost(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, anyShared(t))
 			kafka := r.toKafkaByLink()
-			r.sink["send_timeout"] = "4s" // a commit that is given up on has no reply to lose
 			r.CatchUp()
 			process := r.run()
 			note, insert := r.nextMark()

@@ -20,6 +20,8 @@ func limitFiles(t *testing.T, process *harness.Process, size uint64) {
 
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
+	// On a shared server, the definitions of other tests' tables could pass the limit by themselves.
+	server := anyPrivate.start(t).MySQL
 	fill := func(r *rig, process *harness.Process) {
 		limitFiles(r.t, process, 100_000)
 		r.sql.Exec(inserts("orders", 0, 1000))
@@ -27,7 +29,7 @@ func TestFullDisk(t *testing.T) {
 	}
 	t.Run("under a dump", func(t *testing.T) {
 		t.Parallel()
-		r := newRig(t, anyShared(t)).toFile()
+		r := newRig(t, server).toFile()
 		process := r.run()
 		fill(r, process)
 		limitFiles(t, process, unix.RLIM_INFINITY)
@@ -36,7 +38,7 @@ func TestFullDisk(t *testing.T) {
 	})
 	t.Run("under the fallback", func(t *testing.T) {
 		t.Parallel()
-		r := newRig(t, anyShared(t))
+		r := newRig(t, server)
 		kafka := r.toKafkaByLink()
 		process := r.run()
 		kafka.cut()
@@ -48,7 +50,7 @@ func TestFullDisk(t *testing.T) {
 	})
 	t.Run("under a large transaction", func(t *testing.T) {
 		t.Parallel()
-		r := newRig(t, anyShared(t)).toKafka(harness.SharedKafka(t))
+		r := newRig(t, server).toKafka(harness.SharedKafka(t))
 		r.withSmallBatches()
 		process := r.run()
 		fill(r, process)

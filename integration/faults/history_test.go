@@ -103,7 +103,6 @@ func TestFileNumberPassesAMillion(t *testing.T) {
 func TestCheckpointMovesWhileCapturedTablesAreIdle(t *testing.T) {
 	each(t, allFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL).toKafka(harness.SharedKafka(t))
-		r.sink["send_timeout"] = "1m" // after a slow answer it would start from the local copy, which trails
 		process := r.run()
 		r.sql.Exec("CREATE DATABASE other; CREATE TABLE other.t (id INT); INSERT INTO other.t VALUES (1)")
 		file := r.rotate()

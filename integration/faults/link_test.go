@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -173,22 +174,31 @@ func linksToKafka(t *testing.T, kafka *harness.Kafka) (links []*link) {
 	return links
 }
 
+// kafkaPumps lose the reply to the very commit that holds the note, however slow the
+// broker is and whether or not the client still waits for it.
 func (l *link) kafkaPumps(cluster []*link) (requests, replies pump) {
-	var asked sync.Map // a request's correlation id to its kmsg.Key
-	requests = frames(func(frame []byte) []byte {
+	var asked sync.Map     // a request's correlation id to its kmsg.Key
+	var doomed atomic.Bool // the latest commit on this connection holds the note
+	answered := make(chan struct{})
+	forwardRequests := frames(func(frame []byte) []byte {
 		key := kmsg.Key(binary.BigEndian.Uint16(frame[4:]))
 		asked.Store(string(frame[8:12]), key)
 		if l.cutIndex(frame) >= 0 {
 			l.cut()
 		}
 		l.locked(func() {
-			if key == kmsg.EndTxn && l.droppingCommits {
+			switch {
+			case key == kmsg.InitProducerID: // aborts the open transaction
+				l.noteSeen = false
+			case key == kmsg.EndTxn && l.droppingCommits:
 				frame = nil
+			case key == kmsg.EndTxn:
+				doomed.Store(l.noteSeen && isCommit(frame))
 			}
 		})
 		return frame
 	})
-	return requests, frames(func(frame []byte) []byte {
+	forwardReplies := frames(func(frame []byte) []byte {
 		switch key, _ := asked.LoadAndDelete(string(frame[4:8])); key {
 		case kmsg.Metadata, kmsg.FindCoordinator:
 			for _, host := range []string{"127.0.0.1", "localhost"} {
@@ -197,14 +207,32 @@ func (l *link) kafkaPumps(cluster []*link) (requests, replies pump) {
 				}
 			}
 		case kmsg.EndTxn:
-			var lose bool
-			if l.locked(func() { lose = l.noteSeen }); lose {
+			if doomed.Load() && hasEnded(frame) {
 				l.cut()
 			}
+			doomed.Store(false)
 		}
 		return frame
 	})
+	requests = func(to, from net.Conn) {
+		forwardRequests(to, from)
+		if doomed.Load() {
+			<-answered
+		}
+	}
+	return requests, func(to, from net.Conn) {
+		defer close(answered)
+		forwardReplies(to, from)
+	}
 }
+
+// isCommit tells a commit from an abort. From version 3 on, an EndTxn request ends
+// in that flag and an empty list of tags.
+func isCommit(request []byte) bool { return request[len(request)-2] == 1 }
+
+// hasEnded reports whether the reply to an EndTxn request has no error. The code
+// follows the length, the correlation id, empty tags and the throttle time.
+func hasEnded(reply []byte) bool { return binary.BigEndian.Uint16(reply[4+4+1+4:]) == 0 }
 
 // endpoint returns a host and the port of addr as Kafka's answers have them.
 func endpoint(host, addr string) []byte {

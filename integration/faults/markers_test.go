@@ -96,7 +96,7 @@ func TestAnotherProducersOpenTransactionIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	kafka := harness.SharedKafka(t)
 	r := newRig(t, anyShared(t)).toKafka(kafka)
-	r.sink["partitions"], r.sink["send_timeout"] = 1, "1m"
+	r.sink["partitions"] = 1
 	r.CatchUp()
 	r.mark()
 	r.finish()

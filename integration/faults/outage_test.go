@@ -42,7 +42,6 @@ func TestKillWhileTheFallbackDrains(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, anyShared(t))
 	kafka := r.toKafkaByLink()
-	r.sink["send_timeout"] = "4s" // a commit that is given up on has no reply to lose
 	r.withSmallBatches()
 	r.CatchUp()
 	kafka.cut()
@@ -182,7 +181,7 @@ func startBroker(t *testing.T) *harness.PrivateKafka {
 func TestRealBrokerPausedKilledAndRestarted(t *testing.T) {
 	t.Parallel()
 	cluster := startBroker(t)
-	broker, r := cluster.Brokers[0], newRig(t, anyShared(t)).toKafka(cluster.Kafka)
+	broker, r := cluster.Brokers[0], newRig(t, anyShared(t)).toKafka(cluster.Kafka).impatient()
 	r.CatchUp()
 	load, process := r.startLoad(1), r.run()
 	r.await(process, r.mark())
@@ -203,7 +202,7 @@ func TestRealBrokerPausedKilledAndRestarted(t *testing.T) {
 func TestLeadersChangeInACluster(t *testing.T) {
 	slow(t, "it starts three brokers")
 	cluster := harness.StartKafka(t, harness.KafkaOptions{Brokers: 3})
-	r := newRig(t, anyShared(t)).toKafka(cluster.Kafka)
+	r := newRig(t, anyShared(t)).toKafka(cluster.Kafka).impatient()
 	r.CatchUp()
 	load, process := r.startLoad(1), r.run()
 	// Each broker leaves in another way, and so every partition and coordinator moves.

@@ -63,22 +63,29 @@ func (r *rig) toFile() *rig {
 	return r
 }
 
-// toKafka adds a sink that gives up on an attempt soon, and on Kafka at the second.
+// toKafka adds a sink that does not take a busy broker for one that is down.
 func (r *rig) toKafka(kafka *harness.Kafka) *rig {
 	r.kafka = kafka
 	r.sink = r.AddSink(harness.Keys{
 		"type": "kafka", "brokers": kafka.Addrs, "topic": r.Name, "partitions": 3, "ddl": "none",
-		"send_timeout": "2s", "max_try_times": 0, "compression": "none",
+		"send_timeout": "1m", "max_try_times": 0, "compression": "none",
 	})
 	return r
 }
 
-// toKafkaByLink adds a sink on the shared broker, behind a link that the test can break.
+// impatient makes the sink give up on an attempt soon, and on Kafka at the second. On a
+// busy machine it will do so with nothing broken, which the test must be able to bear.
+func (r *rig) impatient() *rig {
+	r.sink["send_timeout"] = "2s"
+	return r
+}
+
+// toKafkaByLink adds an impatient sink on the shared broker, behind a link that the test can break.
 func (r *rig) toKafkaByLink() *link {
 	r.t.Helper()
 	kafka := harness.SharedKafka(r.t)
 	l := linksToKafka(r.t, kafka)[0]
-	r.toKafka(kafka).sink["brokers"] = []string{l.addr}
+	r.toKafka(kafka).impatient().sink["brokers"] = []string{l.addr}
 	return l
 }
 

@@ -132,7 +132,6 @@ func commitWaitsThroughARestart(r semiSyncRig) {
 // The server does not send that transaction again, so it asks for no acknowledgement of it.
 func restartAcknowledgesWhatWasSent(r semiSyncRig) {
 	r.withoutFallback()
-	r.sink["send_timeout"] = "1m" // a commit that is given up on has no reply to lose
 	process := r.run()
 	note, insert := r.nextMark()
 	r.link.cutAfterCommitOf(note)

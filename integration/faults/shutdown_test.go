@@ -111,7 +111,7 @@ func (e *embedded) awaitLog(text string) {
 func (e *embedded) wait() error {
 	e.t.Helper()
 	harness.Eventually(e.t, "Run to return", func() bool { return len(e.outcome) > 0 })
-	for deadline := time.Now().Add(30 * time.Second); len(e.goroutines()) > 0; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); len(e.goroutines()) > 0; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			e.t.Fatalf("Run left goroutines behind:\n%s", strings.Join(e.goroutines(), "\n\n"))
 		}

@@ -119,8 +119,8 @@ func (k *Kafka) ReadTopic(t testing.TB, topic string) []*kgo.Record {
 // stableEnds returns the last stable offset of each partition that has records.
 //
 // A broker confirms a commit before it writes the markers, so what was written
-// by now is given a moment to become stable. A killed producer's transaction
-// stays open for longer than that, and is left out.
+// by now is given time to become stable: a moment, and then for as long as
+// markers are due. A killed producer's transaction stays open, and is left out.
 func stableEnds(ctx context.Context, admin *kadm.Client, topic string) (map[int32]int64, error) {
 	starts, err := admin.ListStartOffsets(ctx, topic)
 	if err := cmp.Or(err, starts.Error()); err != nil {
@@ -131,7 +131,9 @@ func stableEnds(ctx context.Context, admin *kadm.Client, topic string) (map[int3
 		return nil, err
 	}
 	ends := map[int32]int64{}
-	poll(5*time.Second, func() bool {
+	grace := time.Now().Add(5 * time.Second)
+	poll(patience, func() bool {
+		last := time.Now().After(grace) && !markersDue(ctx, admin)
 		var stable kadm.ListedOffsets
 		stable, err = admin.ListCommittedOffsets(ctx, topic)
 		err = cmp.Or(err, stable.Error())
@@ -142,7 +144,14 @@ func stableEnds(ctx context.Context, admin *kadm.Client, topic string) (map[int3
 			}
 			settled = settled && end.Offset >= written[topic][partition].Offset
 		}
-		return settled || err != nil
+		return settled || last || err != nil
 	})
 	return ends, err
+}
+
+// markersDue reports whether a transaction has ended that some partition does not
+// know of yet. Kafka 2.8 cannot tell.
+func markersDue(ctx context.Context, admin *kadm.Client) bool {
+	ending, _ := admin.ListTransactions(ctx, nil, []string{"PrepareCommit", "PrepareAbort"})
+	return len(ending) > 0
 }

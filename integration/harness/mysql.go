@@ -88,3 +88,11 @@ func EachMySQL(t *testing.T, test func(t *testing.T, server *MySQL)) {
 		t.Run(string(version), func(t *testing.T) { test(t, SharedMySQL(t, version)) })
 	}
 }
+
+// EachPrivateMySQL is [EachMySQL] for a test that needs a binlog to itself.
+func EachPrivateMySQL(t *testing.T, test func(t *testing.T, server *MySQL)) {
+	t.Helper()
+	for _, version := range Versions() {
+		t.Run(string(version), func(t *testing.T) { test(t, StartMySQL(t, version, MySQLOptions{}).MySQL) })
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"testing"
 )
 
 // A sandbox is the process group of all children and the folder of all their
@@ -85,6 +86,14 @@ func scratchDir(prefix string) (string, error) {
 		return "", err
 	}
 	return os.MkdirTemp(box.dir, prefix+"-")
+}
+
+// FreeAddr returns an address on loopback that no other test, and no outgoing connection, will take.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	port, err := reservePort()
+	must(t, err)
+	return loopback(port)
 }
 
 // reservePort returns a TCP port that stays this process's own while its server

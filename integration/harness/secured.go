@@ -76,12 +76,7 @@ const PlainPassword = "plain-s3cret"
 // StartSecuredKafka starts an empty broker, which is removed when the test ends.
 func StartSecuredKafka(t testing.TB, certificates Certificates) *SecuredKafka {
 	t.Helper()
-	k := &SecuredKafka{}
-	for _, address := range []*string{&k.TLS, &k.SASL} {
-		port, err := reservePort()
-		must(t, err)
-		*address = loopback(port)
-	}
+	k := &SecuredKafka{TLS: FreeAddr(t), SASL: FreeAddr(t)}
 	// Kafka 2.8 takes a key without a password only from a property.
 	identity, err := os.ReadFile(certificates.Server)
 	must(t, err)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestRowsAndIdleLag(t *testing.T) {
-	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+	harness.EachPrivateMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		db, stream := server.Connect(t, database), harness.NewStream(t, server, database+".*")
 		db.Exec("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)")
@@ -81,10 +81,12 @@ func TestOutagesOfBothEnds(t *testing.T) {
 	w.await("millrace_rows_total", is(2)) // in the fallback
 	w.await("millrace_fallback_bytes", above(0))
 	w.await("millrace_fallback_age_seconds", above(time.Since(began).Seconds()+2))
-	least := time.Since(committed).Seconds() - 0.1
-	if lag, _ := w.metric("millrace_lag_seconds"); lag < least || lag > time.Since(began).Seconds()+0.1 {
-		t.Errorf("lag is %v s, %v after the commit", lag, time.Since(committed))
-	}
+	// One slow answer from the source can put the estimate of its clock off.
+	harness.Eventually(t, "the lag to be the time since the commit", func() bool {
+		least := time.Since(committed).Seconds() - 0.1
+		lag, _ := w.metric("millrace_lag_seconds")
+		return least <= lag && lag <= time.Since(began).Seconds()+0.1
+	})
 	w.await("millrace_retries_total", above(0))
 	w.await("millrace_binlog_headroom_seconds", is(7200)) // the fallback is safe from a purge
 	w.awaitCode("/readyz", http.StatusServiceUnavailable)

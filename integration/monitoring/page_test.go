@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"slices"
 	"strings"
@@ -32,7 +31,7 @@ type browser struct {
 
 func openBrowser(t *testing.T) *browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program(t, "chromium", "chromium-browser")), chromedp.WSURLReadTimeout(time.Minute), chromedp.DisableGPU,
+		chromedp.ExecPath(program(t, "chromium", "chromium-browser")), chromedp.WSURLReadTimeout(3*time.Minute), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, quit := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(quit)
@@ -96,10 +95,7 @@ func TestPage(t *testing.T) {
 	server, b := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}), openBrowser(t)
 	db := server.Connect(t, "")
 	db.Exec("CREATE DATABASE shop; CREATE DATABASE books")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, free.Close())
-	address := free.Addr().String()
+	address := harness.FreeAddr(t)
 	stopShop := runInProcess(t, "shop", address, server.MySQL, "shop")
 	runInProcess(t, "books", address, server.MySQL, "books")
 	harness.Eventually(t, "both streams", func() bool {

@@ -1,8 +1,10 @@
 package security
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -15,7 +17,10 @@ import (
 func TestSecuredKafka(t *testing.T) {
 	t.Parallel()
 	certificates := harness.NewCertificates(t)
-	kafka, server := harness.StartSecuredKafka(t, certificates), harness.SharedMySQL(t, harness.MySQL84)
+	kafka := harness.StartSecuredKafka(t, certificates)
+	// Other tests' writes would leave a stopped stream behind, where verify waits for it,
+	// and make a running one commit, which raises its epoch.
+	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}).MySQL
 	admin := kadm.NewClient(kafka.Client(t))
 	_, err := admin.AlterUserSCRAMs(t.Context(), nil, []kadm.UpsertSCRAM{
 		{User: "short", Mechanism: kadm.ScramSha256, Iterations: 4096, Password: secret},
@@ -23,11 +28,12 @@ func TestSecuredKafka(t *testing.T) {
 	})
 	must(t, err)
 	database := server.NewDatabase(t)
-	server.Connect(t, database).Exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+	sql := server.Connect(t, database)
+	sql.Exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
 	newStream := func(t *testing.T, sasl keys) (*harness.Stream, keys) {
 		s := harness.NewStream(t, server, database+".*")
 		s.Source["start"] = "snapshot"
-		sink := s.AddSink(keys{"type": "kafka", "brokers": kafka.SASL, "tls": keys{"ca_file": certificates.CA}, "sasl": sasl, "send_timeout": "30s"})
+		sink := s.AddSink(keys{"type": "kafka", "brokers": kafka.SASL, "tls": keys{"ca_file": certificates.CA}, "sasl": sasl, "send_timeout": "1m"})
 		if sasl == nil {
 			sink["brokers"], sink["tls"] = kafka.TLS, keys{"ca_file": certificates.CA, "cert_file": certificates.Client, "key_file": certificates.Client}
 		}
@@ -64,24 +70,32 @@ func TestSecuredKafka(t *testing.T) {
 		}
 
 		process := s.Start()
-		process.AwaitLog(t, "streaming")
-		epochs := func() map[string]int16 {
-			described, err := admin.DescribeTransactions(t.Context(), "millrace."+s.Name+".kafka")
-			must(t, err)
-			found := map[string]int16{}
-			for id, transaction := range described {
-				must(t, transaction.Err)
-				found[id] = transaction.ProducerEpoch
+		deliver := func(statement string, want int) {
+			sql.Exec(statement)
+			harness.Eventually(t, "the change", func() bool {
+				return !process.Running() || len(kafka.ReadTopic(t, s.Name+"."+database+".t")) == want
+			})
+		}
+		epoch := func() int16 {
+			if harness.KafkaVersion() == harness.Kafka28 {
+				return 0 // It cannot be asked. A fenced stream still shows, in its log.
 			}
-			return found
+			id := "millrace." + s.Name + ".kafka"
+			described, err := admin.DescribeTransactions(t.Context(), id)
+			must(t, err)
+			transaction, err := described.On(id, nil)
+			must(t, cmp.Or(err, transaction.Err))
+			return transaction.ProducerEpoch
 		}
-		process.Pause() // its own commits raise the epoch too
-		before := epochs()
+		deliver("INSERT INTO t VALUES (2)", 3)
+		before := epoch()
 		check(t, s, 0)
-		if after := epochs(); len(after) != 1 || !reflect.DeepEqual(before, after) {
-			t.Errorf("check has moved the producer's epoch from %v to %v", before, after)
+		if after := epoch(); after != before {
+			t.Errorf("check has moved the producer's epoch from %d to %d", before, after)
 		}
-		if code := process.Stop(); code != 0 || strings.Contains(process.Log(), "level=ERROR") {
+		deliver("DELETE FROM t WHERE id = 2", 4)
+		if code := process.Stop(); code != 0 || strings.Contains(process.Log(), "level=ERROR") ||
+			strings.Contains(process.Log(), "send failed") {
 			t.Errorf("check has disturbed the stream: exit code %d\n%s", code, process.Log())
 		}
 	})
@@ -139,11 +153,15 @@ func TestSecuredKafka(t *testing.T) {
 	} {
 		t.Run(advice, func(t *testing.T) {
 			s, sink := newStream(t, plain)
-			sink["send_timeout"] = "3s"
-			for key, value := range spoil {
-				sink[key] = value
+			maps.Copy(sink, spoil)
+			// The client tries until its time is up, and has a cause to name only if the broker answered by then.
+			var found sinks.Findings
+			for _, sink["send_timeout"] = range []string{"2s", "10s", "1m"} {
+				if found = check(t, s, 1); strings.Contains(fmt.Sprint(found), advice) {
+					break
+				}
 			}
-			expect(t, check(t, s, 1), sinks.LevelError, "brokers", advice)
+			expect(t, found, sinks.LevelError, "brokers", advice)
 		})
 	}
 }

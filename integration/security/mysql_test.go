@@ -64,6 +64,9 @@ func TestSecuredMySQL(t *testing.T) {
 			expect(t, check(t, s, 0), sinks.LevelWarning, "semi-sync", "2 minutes")
 			process := s.Start()
 			process.AwaitLog(t, "streaming")
+			harness.Eventually(t, "the server to know its replica", func() bool {
+				return root.Rows("SHOW GLOBAL STATUS LIKE '" + variable + "_clients'")[0][1].String == "1"
+			})
 			write(t, password, "new-"+secret)
 			root.Exec("SET sql_log_bin = 0; ALTER USER cdc IDENTIFIED BY 'new-" + secret + "'; SET sql_log_bin = 1")
 			root.Exec("KILL " + root.Value("SELECT MAX(id) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'"))
