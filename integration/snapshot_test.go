@@ -311,6 +311,9 @@ func TestSnapshotOfATableWithNoKeyCountsEachRowOnce(t *testing.T) {
 		stream := copyingStream(t, server, database+".*")
 		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 3000}
 		stop := keepWriting(t, server.Connect(t, database), func(dice *rand.Rand) string {
+			if dice.IntN(50) == 0 { // The copy needs a lull, and a longer one on a busy machine.
+				return "DO SLEEP(0.3)"
+			}
 			return fmt.Sprintf([]string{
 				"INSERT INTO tally VALUES (%d, 0); DO SLEEP(0.02)", "DELETE FROM tally WHERE n = %d LIMIT 1", "UPDATE tally SET v = v + 1 WHERE n = %d LIMIT 1",
 			}[dice.IntN(3)], dice.IntN(100))
@@ -352,7 +355,7 @@ func TestSnapshotThroughDDL(t *testing.T) {
 			sql.Exec(fmt.Sprintf("CREATE TABLE %[1]s (n INT PRIMARY KEY, v INT); INSERT INTO %[1]s SELECT n, 0 FROM numbers", table))
 		}
 		stream := copyingStream(t, server, database+".t_*")
-		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 100}
+		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 10} // so that the DDL finds it in t_busy
 		process := stream.Start()
 		process.AwaitLog(t, "streaming")
 		harness.Eventually(t, "the copy to begin", func() bool { return len(stream.Dumped()) > 0 })

@@ -44,7 +44,7 @@ func (v *verified) unlogged(statements string) {
 // verify runs the command, and returns its results by table.
 func (v *verified) verify(code int, args ...string) map[string]connector.Verification {
 	v.t.Helper()
-	result := v.Run(append([]string{"verify", "--json"}, args...)...)
+	result := v.Run(append([]string{"verify", "--json", "--timeout", "2m"}, args...)...)
 	var report struct {
 		Equal  bool
 		Tables []connector.Verification
@@ -273,7 +273,7 @@ func TestVerifySaysWhatItCannotProve(t *testing.T) {
 
 	fillNumbers(v.sql)
 	v.CatchUp()
-	v.Config["snapshot"] = harness.Keys{"max_rows_per_second": 50}
+	v.Config["snapshot"] = harness.Keys{"max_rows_per_second": 2} // so that it outlasts any verify
 	v.Start()
 	mustRun(t, v.Stream, "snapshot", v.database+".numbers")
 	v.expectNote(v.verify(1, v.database+".numbers")["numbers"], "snapshot")

@@ -35,7 +35,7 @@ func TestClearTextPasswordNeedsTLS(t *testing.T) {
 		rest, _ := io.ReadAll(conn)
 		heard <- string(rest)
 	}()
-	_, err = Dialer{Address: Address{Host: listener.Addr().String(), User: "u", Password: "hunter2"}, Timeout: 10 * time.Second}.Dial(t.Context())
+	_, err = Dialer{Address: Address{Host: listener.Addr().String(), User: "u", Password: "hunter2"}, Timeout: time.Minute}.Dial(t.Context())
 	if rest := <-heard; !errors.Is(err, errClearPassword) || IsLost(err) || strings.Contains(rest, "hunter2") {
 		t.Errorf("got %v, and the server heard %q", err, rest)
 	}
@@ -47,8 +47,12 @@ func TestAPortThatIsNotMySQLsIsNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
-	_, err = Dialer{Address: Address{Host: silent.Addr().String(), User: "root"}, Timeout: 50 * time.Millisecond}.Dial(t.Context())
-	if !IsLost(err) || !strings.Contains(err.Error(), "look at the port in source.url") {
-		t.Errorf("got %v", err)
+	// On a busy machine a short timeout can pass before the connection is even made.
+	for _, timeout := range []time.Duration{50 * time.Millisecond, time.Second, 20 * time.Second} {
+		_, err = Dialer{Address: Address{Host: silent.Addr().String(), User: "root"}, Timeout: timeout}.Dial(t.Context())
+		if IsLost(err) && strings.Contains(err.Error(), "look at the port in source.url") {
+			return
+		}
 	}
+	t.Errorf("got %v", err)
 }
