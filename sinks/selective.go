@@ -1,0 +1,13 @@
+package sinks
+
+import "github.com/millrace-cdc/millrace/pipeline/change"
+
+// A Selective is a Sender whose encoders drop some row events. A snapshot leaves
+// a row to a change only at the senders that pass that change. A Sender that is
+// not Selective is taken to pass everything.
+type Selective interface {
+	// Passes reports whether the encoders send a table's events of one kind: Insert,
+	// Update, Delete or Read. It may be called from any goroutine, and its answer
+	// must not change while the sender exists.
+	Passes(table change.TableName, op change.Op) bool
+}
