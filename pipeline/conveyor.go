@@ -46,6 +46,9 @@ func (c *conveyor) newRun() *run {
 	}
 	return &run{
 		steps: slices.Grow([]step(nil), c.latest.steps), txs: slices.Grow([]change.Transaction(nil), c.latest.txs),
+		boundaries: boundaries{
+			before: slices.Grow([]boundary(nil), c.latest.txs), passed: slices.Grow([]change.GTID(nil), c.latest.txs),
+		},
 		raw: slices.Grow([]byte(nil), c.latest.raw), out: make([]change.Buffer, c.sinks), decoded: make(chan struct{}, 1),
 	}
 }
@@ -90,9 +93,13 @@ func (c *conveyor) recycle(r *run) {
 			r.out[i].Reset()
 		}
 		clear(r.steps)
-		*r = run{steps: r.steps[:0], txs: r.txs[:0], progress: r.progress[:0], raw: r.raw[:0], out: r.out, decoded: r.decoded}
+		*r = run{
+			steps: r.steps[:0], txs: r.txs[:0], boundaries: r.boundaries.emptied(), raw: r.raw[:0],
+			out: r.out, decoded: r.decoded,
+		}
+		kept := r.footprint()
 		if c.spare.put(r) {
-			c.idle.Add(size)
+			c.idle.Add(kept)
 		}
 	}
 	c.room.refund(size)

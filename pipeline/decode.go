@@ -15,9 +15,10 @@ import (
 
 // decoder is one worker of stage 3. It allocates nothing per row.
 type decoder struct {
-	encoders []change.Encoder
-	yields   []yield // parallel to encoders
-	stats    *Stats
+	outlets []outlet // one for each destination
+	server  string
+	stats   *Stats
+	end     *ending
 
 	rows     binlog.Decoder
 	selected resultset.Decoder
@@ -28,10 +29,30 @@ type decoder struct {
 	before, after []change.Value
 }
 
-func newDecoder(destinations []Destination, stats *Stats) *decoder {
-	d := &decoder{stats: stats, yields: make([]yield, len(destinations))}
-	for _, destination := range destinations {
-		d.encoders = append(d.encoders, destination.Sink.NewEncoder())
+// outlet is a decoder's way to one destination.
+type outlet struct {
+	sink    Sink
+	encoder change.Encoder
+	waiter  change.Waiter
+	yield   yield
+	// settled is the number of the run's records that precede the current transaction.
+	settled int
+}
+
+func (o *outlet) explain(err error) error {
+	if named, ok := o.sink.(interface{ Name() string }); ok {
+		return fmt.Errorf("sink %s: %w", named.Name(), err)
+	}
+	return err
+}
+
+func newDecoder(config *Config, end *ending) *decoder {
+	d := &decoder{server: config.Server.Identity, stats: config.Stats, end: end}
+	for i, destination := range config.Destinations {
+		d.outlets = append(d.outlets, outlet{
+			sink: destination.Sink, encoder: destination.Sink.NewEncoder(),
+			waiter: &waiter{ctx: end.waits, list: &config.Stats.waiting, destination: i},
+		})
 	}
 	return d
 }
@@ -40,7 +61,9 @@ func (d *decoder) run(runs *conveyor) {
 	for r := range runs.undecoded {
 		start := time.Now()
 		d.reserve(r)
-		r.err = d.decode(r)
+		if err := d.decode(r); err != nil {
+			d.fail(r, err)
+		}
 		d.learn(r)
 		runs.recharge(r)
 		addSince(&d.stats.Decode.Busy, start)
@@ -56,8 +79,8 @@ type yield struct{ bytes, records float64 }
 // each outgrown array behind, held by its records and counted nowhere.
 func (d *decoder) reserve(r *run) {
 	const margin = 1.125
-	for i, yield := range d.yields {
-		out := &r.out[i]
+	for i := range d.outlets {
+		out, yield := &r.out[i], d.outlets[i].yield
 		if bytes := yield.bytes * float64(r.cost); float64(cap(out.Bytes)) < bytes {
 			out.Bytes = make([]byte, 0, int(min(bytes*margin, maxReserve)))
 		}
@@ -71,9 +94,9 @@ func (d *decoder) reserve(r *run) {
 const maxReserve = 4 << 20
 
 func (d *decoder) learn(r *run) {
-	for i := range d.yields {
-		if r.cost > 0 {
-			d.yields[i] = yield{float64(len(r.out[i].Bytes)) / float64(r.cost), float64(len(r.out[i].Records)) / float64(r.cost)}
+	for i := range d.outlets {
+		if out, cost := &r.out[i], float64(r.cost); cost > 0 {
+			d.outlets[i].yield = yield{float64(len(out.Bytes)) / cost, float64(len(out.Records)) / cost}
 		}
 	}
 }
@@ -81,28 +104,57 @@ func (d *decoder) learn(r *run) {
 func (d *decoder) decode(r *run) error {
 	for i := range r.steps {
 		s := &r.steps[i]
-		d.event = change.Event{Tx: &r.txs[s.tx], Seq: s.seq, Origin: s.origin}
-		var err error
-		switch s.kind {
-		case beginStep:
-			err = d.encode(r, s, change.Begin)
-		case rowsStep:
-			err = d.decodeRows(r, s)
-		case chunkStep:
-			if err := d.decodeChunk(r, s); err != nil {
-				return fmt.Errorf("copy %w", s.binding.explain(err))
+		if i == 0 || s.kind == beginStep {
+			for j := range d.outlets {
+				d.outlets[j].settled = len(r.out[j].Records)
 			}
-		case statementStep:
-			d.event.Statement = s.statement
-			err = d.encode(r, s, change.DDL)
-		case commitStep:
-			err = d.encode(r, s, change.Commit)
 		}
-		if err != nil {
-			return fmt.Errorf("in the transaction at %s: %w", d.event.Tx.Position, err)
+		if err := d.decodeStep(r, s); err != nil {
+			r.failed = s.tx
+			return d.explain(r, s, err)
 		}
 	}
 	return nil
+}
+
+func (d *decoder) decodeStep(r *run, s *step) error {
+	d.event = change.Event{Tx: &r.txs[s.tx], Seq: s.seq, Origin: s.origin}
+	switch s.kind {
+	case beginStep:
+		return d.encode(r, s, change.Begin)
+	case rowsStep:
+		return d.decodeRows(r, s)
+	case chunkStep:
+		return d.decodeChunk(r, s)
+	case statementStep:
+		d.event.Statement = s.statement
+		return d.encode(r, s, change.DDL)
+	default:
+		return d.encode(r, s, change.Commit)
+	}
+}
+
+func (d *decoder) explain(r *run, s *step, err error) error {
+	switch {
+	case d.end.interrupted(err):
+		return errInterrupted
+	case s.kind == chunkStep:
+		return fmt.Errorf("copy %w; %w", s.binding.explain(err), ErrChunk)
+	}
+	tx := &r.txs[s.tx]
+	err = fmt.Errorf("%w; if the cause cannot be fixed, %s", err, skipAdvice)
+	return &TransactionError{Server: d.server, Position: tx.Position, GTID: tx.GTID, Err: err}
+}
+
+// fail takes back what was encoded of the failed transaction, for all destinations.
+func (d *decoder) fail(r *run, err error) {
+	r.err = err
+	for i := range d.outlets {
+		r.out[i].Records = slices.Delete(r.out[i].Records, d.outlets[i].settled, len(r.out[i].Records))
+	}
+	if !errors.Is(err, errInterrupted) {
+		d.end.fail(r.firstSeq(), err)
+	}
 }
 
 func (d *decoder) decodeRows(r *run, s *step) error {
@@ -155,12 +207,14 @@ func (d *decoder) encodeRow(r *run, s *step, op change.Op) error {
 func (d *decoder) encode(r *run, s *step, op change.Op) error {
 	e := &d.event
 	e.Op = op
-	for i, encoder := range d.encoders {
+	for i := range d.outlets {
 		if s.skip.Has(i) || r.held != nil && s.kind != chunkStep && r.held[i] != nil && r.held[i].Holds(&change.Record{Op: op, Table: e.TableName(), Tx: e.Tx, Row: e.Row}) {
 			continue
 		}
-		if err := encoder.Encode(e, &r.out[i]); err != nil {
-			return err
+		o := &d.outlets[i]
+		e.Waiter = o.waiter
+		if err := o.encoder.Encode(e, &r.out[i]); err != nil {
+			return o.explain(err)
 		}
 	}
 	return nil

@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -28,6 +30,8 @@ type parser struct {
 	intake, work context.Context
 
 	at change.Checkpoint
+	// progress is each destination's Checkpoint.Snapshot as of at. Runs share it.
+	progress []json.RawMessage
 	// tracksGTIDs ends with the first transaction that has none.
 	tracksGTIDs bool
 	// dirty says that at has moved since the last run.
@@ -61,11 +65,13 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 		calls: make(chan call), tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
-	p.walker = walker{server: config.Server.schema(), visitor: p}
+	p.walker = walker{server: config.Server.schema(), identity: config.Server.Identity, visitor: p}
 	p.buffer = p.newBuffer()
 	for _, destination := range config.Destinations {
 		p.held = append(p.held, destination.Held)
 	}
+	p.at.Definitions = p.tables.definitions()
+	p.noteProgress()
 	p.forgetReached(&p.at)
 	return p
 }
@@ -74,16 +80,27 @@ func (p *parser) newBuffer() *txBuffer {
 	return &txBuffer{limit: p.limits.transaction, spillDir: p.SpillDir}
 }
 
+// parse reads until the stream ends. It must be followed by finish.
 func (p *parser) parse(ring *ring) error {
-	defer p.close()
 	err := p.loop(ring)
 	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) && p.intake.Err() != nil {
-		err = nil
-	}
-	if !p.emitting && (p.urgent() || p.dirty) {
-		_ = p.seal(nil) // fails only if the store did, which reports that
+		return nil
 	}
 	return err
+}
+
+// finish hands on what precedes the result of parse. That fails only if the store
+// did, which reports it.
+func (p *parser) finish(err error) {
+	defer p.close()
+	switch r := p.run; {
+	case p.emitting && err != nil:
+		r.err, r.failed = err, len(r.txs)-1
+		r.dropFrom(r.failed)
+		_ = p.handOn(nil)
+	case !p.emitting && (p.urgent() || p.dirty):
+		_ = p.handOn(nil)
+	}
 }
 
 func (p *parser) close() {
@@ -115,10 +132,10 @@ func (p *parser) loop(ring *ring) error {
 		case c := <-p.calls:
 			p.waiting = append(p.waiting, c)
 		case <-hungry:
-			err = p.seal(nil)
+			err = p.handOn(nil)
 		case <-ticker.C:
 			if p.dirty && !p.urgent() {
-				err = p.seal(nil)
+				err = p.handOn(nil)
 			}
 		case <-p.intake.Done():
 			return nil
@@ -126,7 +143,8 @@ func (p *parser) loop(ring *ring) error {
 		if err != nil {
 			return err
 		}
-		if p.serve(); p.caughtUp() {
+		p.serve()
+		if p.caughtUp() {
 			return nil
 		}
 	}
@@ -160,20 +178,39 @@ func (p *parser) reached(end *change.Checkpoint) bool {
 	return p.at.Server == end.Server && p.at.Position.Compare(end.Position) >= 0
 }
 
-// seal hands the current run on. A partial transaction makes it a piece.
+// seal hands the current run on after a change of the Copier's own.
 func (p *parser) seal(partial *change.Partial) error {
+	p.noteProgress()
+	return p.handOn(partial)
+}
+
+// noteProgress takes the Copier's progress in. DDL moves that too, so it is read
+// when a transaction has ended and not while one may still fail.
+func (p *parser) noteProgress() {
+	if p.Copier == nil {
+		return
+	}
+	current := p.progress != nil
+	for i := 0; current && i < len(p.progress); i++ {
+		current = bytes.Equal(p.progress[i], p.Copier.Progress(i))
+	}
+	if current {
+		return
+	}
+	p.progress = make([]json.RawMessage, len(p.Destinations))
+	for i := range p.progress {
+		p.progress[i] = p.Copier.Progress(i)
+	}
+}
+
+// handOn gives the current run to the decoders. A partial transaction makes it a piece.
+func (p *parser) handOn(partial *change.Partial) error {
 	p.at.Seq++
-	p.at.Definitions = p.tables.definitions()
 	checkpoint := p.at
 	checkpoint.GTIDs, checkpoint.Partial = p.at.GTIDs.Clone(), partial
 
 	r := p.run
-	r.checkpoint, r.whole, r.held = &checkpoint, partial == nil, p.held
-	if p.Copier != nil {
-		for i := range p.Destinations {
-			r.progress = append(r.progress, p.Copier.Progress(i))
-		}
-	}
+	r.checkpoint, r.whole, r.held, r.progress = &checkpoint, partial == nil, p.held, p.progress
 	p.forgetReached(&checkpoint)
 	p.run, p.dirty, p.afterPiece = p.runs.newRun(), false, !r.whole
 	return p.runs.put(p.work, r)
@@ -210,6 +247,7 @@ func (p *parser) ahead() (set DestinationSet) {
 func (p *parser) previous(set change.GTIDSet) {
 	if p.tracksGTIDs && !p.Server.MariaDB && !p.at.GTIDs.ContainsAll(set) {
 		p.at.GTIDs, p.dirty = p.at.GTIDs.Union(set), true
+		p.run.boundaries.replaceGTIDs()
 	}
 }
 

@@ -15,10 +15,11 @@ package pipeline
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/go-multierror"
 
@@ -102,89 +103,85 @@ type Config struct {
 	// SpillDir takes transactions that are too large for Buffer.
 	SpillDir string
 
+	// Overdue, if set, is told of an error that Run has yet to return ten seconds
+	// later, because a sink is slow or an encoder blocks outside [change.Event.Wait].
+	Overdue func(error)
+
 	Log   *slog.Logger
 	Stats *Stats
 }
 
-// stopGrace is how long batches under way may take once the stream must stop.
-const stopGrace = 10 * time.Second
-
 // Run streams until the source ends, Until is reached or ctx is cancelled, and
 // then returns nil; or until the first error. It closes the source.
 //
-// Whatever the reason, it first delivers the transactions that it had read
-// whole, unless a sink failed. So the checkpoint stands right before a
-// transaction that cannot be read, and after an error of Source.Next no Send is
-// in doubt and a new Run can follow.
+// Whatever the reason, it first delivers the transactions that precede it, unless a
+// sink failed or an encoder is kept waiting. So the checkpoint stands right before
+// the transaction of a [TransactionError], and after an error of Source.Next no Send
+// is in doubt and a new Run can follow.
 func Run(ctx context.Context, config Config) error {
 	if config.Workers == 0 {
 		config.Workers = runtime.GOMAXPROCS(0)
 	}
 	limits := newLimits(config.Buffer)
-
-	// Stopping has two steps. Intake ends first and lets the later stages run
-	// dry; work ends on a failure in those, or when they take too long.
-	work, abort := context.WithCancel(context.WithoutCancel(ctx))
-	defer abort()
-	intake, endIntake := context.WithCancel(work)
-	defer endIntake()
-	stopping, stop := context.WithCancel(ctx)
-	defer stop()
-
+	end := newEnding(ctx, config.Overdue)
+	defer end.close()
 	ring := newRing(limits, config.Stats)
 	runs := newConveyor(limits, config.Workers, len(config.Destinations), config.Stats)
 
 	var stages sync.WaitGroup
-	var parseErr, copyErr error
-	parser := newParser(intake, work, &config, limits, runs)
+	var lost, sourceErr, copyErr error
+	parser := newParser(end.intake, end.work, &config, limits, runs)
 	stages.Go(func() {
-		select {
-		case <-stopping.Done():
-			endIntake()
-		case <-work.Done():
+		context.AfterFunc(end.intake, config.Source.Close)
+		// The parser may not get as far as this error while an encoder waits.
+		if err := receive(end.intake, config.Source, ring); isSourceError(err) && end.intake.Err() == nil {
+			lost = err
+			end.sourceLost()
 		}
-		select {
-		case <-time.After(stopGrace):
-			abort()
-		case <-work.Done():
-		}
-	})
-	stages.Go(func() {
-		context.AfterFunc(intake, config.Source.Close)
-		receive(intake, config.Source, ring)
 	})
 	stages.Go(func() {
 		defer runs.close()
-		defer endIntake()
-		parseErr = parser.parse(ring)
-		if parseErr != nil && !isSourceError(parseErr) {
-			stop()
+		err := parser.parse(ring)
+		end.endIntake()
+		if isSourceError(err) {
+			sourceErr = err
+			end.sourceLost()
+		} else if err != nil {
+			end.fail(afterAllRuns, err)
 		}
+		parser.finish(err) // may wait for the decoders, so their waits must be ending by now
 	})
 	if config.Copier != nil {
 		stages.Go(func() {
-			if err := config.Copier.Copy(intake, &Merger{parser}); intake.Err() == nil {
+			if err := config.Copier.Copy(end.intake, &Merger{parser}); end.intake.Err() == nil {
 				copyErr = err
-				stop()
+				end.stopFor(err)
 			}
 		})
 	}
 	for range config.Workers {
-		stages.Go(func() { newDecoder(config.Destinations, config.Stats).run(runs) })
+		stages.Go(func() { newDecoder(&config, end).run(runs) })
 	}
-	storeErr := newStore(&config, limits, runs).run(work)
-	if storeErr != nil && work.Err() != nil {
+	store := newStore(&config, limits, runs, end)
+	sendErr := store.run(end.work)
+	if store.abandoned.Load() {
 		config.Log.Warn("stopped without waiting any longer for a batch; the next start sends it", "waited", stopGrace)
-		storeErr = nil
 	}
-	abort()
+	end.abort()
 	stages.Wait()
 	config.Source.Close()
 
-	if isSourceError(parseErr) && cmp.Or(storeErr, copyErr) != nil {
-		parseErr = nil // it would invite another Run
+	failure := end.firstFailure()
+	if _, named := errors.AsType[*TransactionError](failure); named && !store.complete {
+		failure = fmt.Errorf("%w; %w", failure, ErrUndelivered)
 	}
-	return together(multierror.Append(storeErr, copyErr, parseErr))
+	if !store.complete && end.stopping.Err() == nil {
+		sourceErr = cmp.Or(sourceErr, lost)
+	}
+	if cmp.Or(failure, sendErr, copyErr) == nil {
+		return sourceErr // beside another error it would invite another Run
+	}
+	return together(multierror.Append(failure, sendErr, copyErr))
 }
 
 // together reports errors as one, and a lone error as itself.

@@ -42,8 +42,8 @@ type event struct {
 	wantsAck bool
 }
 
-// receive is stage 1.
-func receive(ctx context.Context, source Source, ring *ring) {
+// receive is stage 1. It returns the error of its last block.
+func receive(ctx context.Context, source Source, ring *ring) error {
 	defer close(ring.blocks)
 	reader := eventReader{source: source}
 	for ring.room.wait(ctx) == nil {
@@ -61,13 +61,14 @@ func receive(ctx context.Context, source Source, ring *ring) {
 			ring.stats.Bytes.Add(uint64(len(b.data)))
 			ring.stats.LastEvent.Store(start.UnixNano())
 		}
-		ended := b.err != nil
+		err := b.err
 		ring.room.charge(int64(cap(b.data)))
 		ring.blocks <- b // never waits: the budget runs out before the slots do
-		if ended {
-			return
+		if err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 func (r *ring) recycle(b *block) {

@@ -18,6 +18,8 @@ type run struct {
 	cost   int
 	hasDDL bool
 
+	boundaries boundaries
+
 	// checkpoint passes this run and all before it.
 	checkpoint *change.Checkpoint
 	// whole says that the run ends on a transaction boundary.
@@ -32,8 +34,10 @@ type run struct {
 	// stored, if set, is closed once the run is durable.
 	stored chan struct{}
 
-	out     []change.Buffer // one for each destination
+	out []change.Buffer // one for each destination
+	// err ends the stream at txs[failed]. Then out has the records before that transaction.
 	err     error
+	failed  int
 	decoded chan struct{}
 	charged int64
 }
@@ -75,9 +79,13 @@ func (r *run) firstSeq() uint64 {
 	return r.checkpoint.Seq - 1
 }
 
+// full reports whether the run has reached a size.
+func (r *run) full(size int) bool { return r.cost+r.boundaries.overhead() >= size }
+
 // footprint is the memory that the run holds.
 func (r *run) footprint() int64 {
 	size := cap(r.raw) + cap(r.steps)*int(unsafe.Sizeof(step{})) + cap(r.txs)*int(unsafe.Sizeof(change.Transaction{}))
+	size += r.boundaries.footprint()
 	for i := range r.out {
 		// Twice, for the copy in the batch.
 		size += cap(r.out[i].Bytes) + 2*cap(r.out[i].Records)*int(unsafe.Sizeof(change.Record{}))

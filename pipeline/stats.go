@@ -16,6 +16,8 @@ type Stats struct {
 	UnseenXACommits atomic.Uint64
 	// LastEvent is when the source last spoke, heartbeats included, in Unix nanoseconds.
 	LastEvent atomic.Int64
+
+	waiting waitList
 }
 
 // StageStats holds nanoseconds, summed over a stage's goroutines.

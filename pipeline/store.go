@@ -3,7 +3,9 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-multierror"
@@ -17,6 +19,12 @@ type store struct {
 	*Config
 	limit int64
 	runs  *conveyor
+	end   *ending
+
+	// complete says that all was delivered that precedes the stream's end or its first failure.
+	complete bool
+	// abandoned says that a Send was cancelled.
+	abandoned atomic.Bool
 
 	pending []*run
 	size    int64
@@ -24,11 +32,25 @@ type store struct {
 	batches []change.Batch
 }
 
-func newStore(config *Config, limits limits, runs *conveyor) *store {
-	return &store{Config: config, limit: limits.batch, runs: runs, batches: make([]change.Batch, len(config.Destinations))}
+func newStore(config *Config, limits limits, runs *conveyor, end *ending) *store {
+	return &store{
+		Config: config, limit: limits.batch, runs: runs, end: end,
+		batches: make([]change.Batch, len(config.Destinations)),
+	}
 }
 
+// run delivers runs until there are no more or one has failed. It returns the errors
+// of sinks, less those of Sends that it cancelled.
 func (s *store) run(ctx context.Context) error {
+	err := s.deliver(ctx)
+	s.complete = err == nil
+	if errors.Is(err, errInterrupted) {
+		return nil
+	}
+	return err
+}
+
+func (s *store) deliver(ctx context.Context) error {
 	for {
 		r, open := s.next()
 		if r == nil {
@@ -37,11 +59,9 @@ func (s *store) run(ctx context.Context) error {
 			}
 			continue
 		}
-		if <-r.decoded; r.err != nil {
-			if err := s.send(ctx, s.wholeRuns()); err != nil {
-				return multierror.Append(r.err, err)
-			}
-			return r.err
+		<-r.decoded
+		if r.err != nil {
+			return s.sendBefore(ctx, r)
 		}
 		s.pending, s.size = append(s.pending, r), s.size+r.charged
 		for s.size >= s.limit {
@@ -54,6 +74,21 @@ func (s *store) run(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// sendBefore delivers all that precedes the transaction on which a run failed, and
+// no more of that transaction. A large one began in the first of the pending pieces,
+// unless some of it has been sent.
+func (s *store) sendBefore(ctx context.Context, failed *run) error {
+	count := s.wholeRuns()
+	s.pending = append(s.pending, failed)
+	if s.pending[count].endBefore(failed.failed) {
+		count++
+	}
+	if err := s.send(ctx, count); err != nil || !errors.Is(failed.err, errInterrupted) {
+		return err
+	}
+	return errInterrupted
 }
 
 // next returns the next run, or nil if the pending ones should go out now.
@@ -99,10 +134,13 @@ func (s *store) send(ctx context.Context, count int) error {
 	runs := s.pending[:count]
 	var sends multierror.Group
 	for i := range s.Destinations {
-		sends.Go(func() error { return s.sendTo(ctx, i, runs) })
+		sends.Go(func() error { return s.judge(ctx, s.sendTo(ctx, i, runs)) })
 	}
 	if err := together(sends.Wait()); err != nil {
 		return err
+	}
+	if s.abandoned.Load() {
+		return errInterrupted
 	}
 	for _, r := range slices.Backward(runs) {
 		if r.ack.File != "" { // an ack covers all before it
@@ -119,6 +157,20 @@ func (s *store) send(ctx context.Context, count int) error {
 	}
 	s.pending = slices.Delete(s.pending, 0, count)
 	return nil
+}
+
+// judge returns the error of a Send, unless that was cancelled. The other sinks then
+// have only the grace period: one that retries for ever must not hide the error.
+func (s *store) judge(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		s.abandoned.Store(true)
+		return nil
+	default:
+		s.end.stopFor(err)
+	}
+	return err
 }
 
 func (s *store) sendTo(ctx context.Context, destination int, runs []*run) error {

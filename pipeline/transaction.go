@@ -12,19 +12,20 @@ import (
 // through the buffer, into runs.
 
 func (p *parser) begin() {
-	p.delivered = p.isDelivered(&p.walker.tx) && p.preparedAt(&p.walker.tx) < 0
+	p.delivered = p.Server.Passed(p.From, &p.walker.tx) && p.preparedAt(&p.walker.tx) < 0
 	p.tables.beginTransaction()
 }
 
-func (p *parser) isDelivered(tx *change.Transaction) bool {
+// Passed reports whether a checkpoint has passed a transaction of this server's binlog.
+func (s Server) Passed(c *change.Checkpoint, tx *change.Transaction) bool {
 	// Without gtid_strict_mode MariaDB's numbers can go backwards; positions cannot.
 	// But while XA transactions from before a failover are read again, the position
 	// has yet to catch up with the GTIDs.
-	samePast := p.From.Server == p.Server.Identity && (len(p.From.Prepared) == 0 || p.From.Prepared[0].Server == p.Server.Identity)
-	if p.Server.MariaDB && samePast && tx.Position.Compare(p.From.Position) >= 0 {
+	samePast := c.Server == s.Identity && (len(c.Prepared) == 0 || c.Prepared[0].Server == s.Identity)
+	if s.MariaDB && samePast && tx.Position.Compare(c.Position) >= 0 {
 		return false
 	}
-	return p.From.Passed(tx)
+	return c.Passed(tx)
 }
 
 // preparedAt finds tx among the XA transactions that were prepared before this
@@ -73,20 +74,30 @@ func (p *parser) end(how outcome, xid string) (err error) {
 	}
 	p.buffer.reset()
 	p.tables.endTransaction()
+	p.at.Definitions = p.tables.definitions()
+	p.noteProgress()
 	if p.preparedAt(tx) < 0 {
-		if p.tracksGTIDs = p.tracksGTIDs && !tx.GTID.IsZero(); p.tracksGTIDs {
-			p.at.GTIDs.Add(tx.GTID)
-		} else {
-			p.at.GTIDs = change.GTIDSet{}
-		}
+		p.passGTID(tx.GTID)
 		p.at.Time, p.dirty = tx.Time, true
 		p.moved()
 	}
 	// After a piece, the store waits for the rest and does not ask for it.
-	if p.run.cost >= p.limits.run || p.afterPiece {
-		return p.seal(nil)
+	if p.run.full(p.limits.run) || p.afterPiece {
+		return p.handOn(nil)
 	}
 	return nil
+}
+
+func (p *parser) passGTID(gtid change.GTID) {
+	p.tracksGTIDs = p.tracksGTIDs && !gtid.IsZero()
+	switch {
+	case p.tracksGTIDs:
+		p.at.GTIDs.Add(gtid)
+		p.run.boundaries.pass(gtid)
+	case !p.at.GTIDs.IsZero():
+		p.at.GTIDs = change.GTIDSet{}
+		p.run.boundaries.replaceGTIDs()
+	}
 }
 
 // prepare sets a transaction's rows aside until its outcome is logged.
@@ -145,12 +156,13 @@ func (p *parser) emit(buffer *txBuffer) error {
 	}
 	large := buffer.cost > p.limits.run
 	if large && len(p.run.steps) > 0 {
-		if err := p.seal(nil); err != nil {
+		if err := p.handOn(nil); err != nil {
 			return err
 		}
 	}
 	p.emitting = true
 	p.run.txs = append(p.run.txs, p.walker.tx)
+	p.run.boundaries.add(&p.at, p.progress)
 	p.addStep(step{kind: beginStep}, 0)
 	for _, statement := range buffer.statements {
 		p.addStep(step{kind: statementStep, statement: statement.Statement, origin: statement.origin}, 1)
@@ -177,7 +189,7 @@ func (p *parser) emit(buffer *txBuffer) error {
 
 func (p *parser) sealPiece(buffer *txBuffer) error {
 	tx := &p.walker.tx
-	if err := p.seal(&change.Partial{Position: tx.Position, GTID: tx.GTID, Tables: buffer.replayed()}); err != nil {
+	if err := p.handOn(&change.Partial{Position: tx.Position, GTID: tx.GTID, Tables: buffer.replayed()}); err != nil {
 		return err
 	}
 	p.run.txs = append(p.run.txs, *tx)

@@ -14,8 +14,10 @@ import (
 // walker knows the grammar of a binlog: where each event stands, and where a
 // transaction begins and how it ends. What that means is up to its visitor.
 type walker struct {
-	server  schema.Server
-	visitor visitor
+	server schema.Server
+	// identity is the Server of a TransactionError.
+	identity string
+	visitor  visitor
 
 	format      binlog.Format
 	position    change.Position // after the current event
@@ -72,13 +74,13 @@ func (w *walker) step(e *event) error {
 	return nil
 }
 
-// locate adds the position to an error.
+// locate adds the event's position to an error, and the open transaction's.
 func (w *walker) locate(offset uint64, err error) error {
-	at := change.Position{File: w.position.File, Offset: offset}.String()
-	if w.open && !w.tx.GTID.IsZero() {
-		at += " (GTID " + w.tx.GTID.String() + ")"
+	err = fmt.Errorf("at %s: %w", change.Position{File: w.position.File, Offset: offset}, err)
+	if !w.open {
+		return err
 	}
-	return fmt.Errorf("at %s: %w", at, err)
+	return &TransactionError{Server: w.identity, Position: w.tx.Position, GTID: w.tx.GTID, Err: err}
 }
 
 // explain locates the error that ended a source, if the binlog is at fault.

@@ -1,0 +1,39 @@
+package pipeline
+
+import (
+	"errors"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// A TransactionError names a transaction that cannot be read, decoded or encoded.
+// Every destination stands right before it or inside it, unless the error comes
+// with [ErrUndelivered] or the destination had passed it already.
+type TransactionError struct {
+	// Server identifies the server that Position belongs to.
+	Server   string
+	Position change.Position
+	GTID     change.GTID
+	Err      error
+}
+
+func (e *TransactionError) Error() string {
+	text := "in the transaction at " + e.Position.String()
+	if !e.GTID.IsZero() {
+		text += " (GTID " + e.GTID.String() + ")"
+	}
+	return text + ": " + e.Err.Error()
+}
+
+func (e *TransactionError) Unwrap() error { return e.Err }
+
+// ErrUndelivered accompanies a [TransactionError] if a sink failed, an encoder was
+// still waiting or the stream was stopped before the earlier transactions were delivered.
+var ErrUndelivered = errors.New("earlier transactions are not delivered yet: run the stream again before you skip this one")
+
+// ErrChunk marks a snapshot row that cannot be decoded or encoded. No transaction is to blame.
+var ErrChunk = errors.New("no transaction is to blame, so skipping one does not help: " +
+	"fix the cause, or give up the snapshot with `millrace snapshot cancel`")
+
+// errInterrupted stands for a wait or a Send that the pipeline cancelled as it ended.
+var errInterrupted = errors.New("interrupted")
