@@ -44,6 +44,8 @@ var (
 	rowsMetric      = counter("rows_total", "Rows that a sink has taken.", "sink", "database", "table", "op")
 	rowBytesMetric  = counter("row_bytes_total", "Bytes of those rows' keys and values, before compression.", "sink", "database", "table")
 
+	waitMetric = gauge("encoder_wait_seconds", "How long an encoder has been waiting for a service that fails or is slow.", "sink", "service")
+
 	fallbackBytesMetric = gauge("fallback_bytes", "Size of the fallback on disk.", "sink")
 	fallbackLimitMetric = gauge("fallback_max_bytes", "Size to which the fallback may grow.", "sink")
 	fallbackAgeMetric   = gauge("fallback_age_seconds", "Age of the oldest change in the fallback.", "sink")
@@ -131,6 +133,9 @@ func (s scope) sink(sink *SinkStatus) {
 	s.emit(batchesMetric, float64(sink.Batches))
 	s.emit(retriesMetric, float64(sink.Retries))
 	s.emit(missedMetric, float64(sink.Missed))
+	if wait := sink.Wait; wait != nil {
+		s.with(wait.Service).emit(waitMetric, wait.Seconds)
+	}
 	if fallback := sink.Fallback; fallback != nil {
 		s.emit(fallbackBytesMetric, float64(fallback.Bytes))
 		s.emit(fallbackLimitMetric, float64(fallback.MaxBytes))

@@ -53,13 +53,16 @@ const (
 // bottleneck names the stage that holds the stream back, if one does. Being busy
 // is no sign of it: with group commit the store is always sending, at any load.
 func bottleneck(s *StreamStatus) string {
-	waitsForSink := false
+	waitsForSink, waitsInDecode := false, false
 	for _, sink := range s.Sinks {
 		waitsForSink = waitsForSink || sink.State != delivering && sink.State != starting
+		waitsInDecode = waitsInDecode || sink.Wait != nil
 	}
 	switch {
 	case !s.Source.Connected:
 		return ""
+	case waitsInDecode:
+		return stageNames[decode]
 	case waitsForSink:
 		return stageNames[store]
 	case s.Stages[parse].Blocked > heldUp && s.Stages[decode].Busy > min(s.Stages[store].Busy, 1-heldUp):

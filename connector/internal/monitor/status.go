@@ -31,6 +31,7 @@ const (
 	retrying   State = "retrying" // with tries left
 	diverting  State = "fallback"
 	draining   State = "draining"
+	awaiting   State = "waiting" // an encoder does, for another service
 	stuck      State = "stuck"
 	stopped    State = "stopped"
 )
@@ -97,8 +98,16 @@ type SinkStatus struct {
 	Missed      uint64          `json:"missed"`
 	RowRate     float64         `json:"rows_per_second"`
 	Fallback    *FallbackStatus `json:"fallback,omitempty"`
+	Wait        *WaitStatus     `json:"wait,omitempty"`
 	Topics      []TopicStatus   `json:"topics,omitempty"`
 	Tables      []TableStatus   `json:"tables"`
+}
+
+// WaitStatus describes what a sink's encoder is waiting for, which holds up all sinks.
+type WaitStatus struct {
+	Service string  `json:"service"`
+	Seconds float64 `json:"seconds"`
+	Error   string  `json:"error"`
 }
 
 // FallbackStatus describes what waits on disk for a destination.

@@ -173,8 +173,10 @@ func (s *Stream) summary(now time.Time) StreamStatus {
 	if !s.source.Connected {
 		status.State = starting
 	}
-	for _, sink := range s.Sinks {
+	waits := s.config.Stats.Waits()
+	for i, sink := range s.Sinks {
 		its := sink.status(now)
+		its.showWait(i, waits, now)
 		status.Sinks = append(status.Sinks, its)
 		status.Lag, status.RowRate = max(status.Lag, its.Lag), max(status.RowRate, its.RowRate)
 		if its.Error != "" {

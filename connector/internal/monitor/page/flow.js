@@ -52,6 +52,8 @@ function sink(sink) {
 }
 
 function verdict(stream) {
+  const waiting = stream.sinks.find(sink => sink.wait);
+  if (waiting) return `Encoding for ${waiting.name} waits for ${waiting.wait.service}.`;
   const away = stream.sinks.find(sink => sink.state === "fallback");
   if (away && stream.source.connected) return `Changes for ${away.name} wait safely on disk.`;
   if (stream.bottleneck) return verdicts[stream.bottleneck];

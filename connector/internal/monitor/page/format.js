@@ -38,6 +38,7 @@ const states = {
   "retrying": ["Retrying", "warn"],
   "fallback": ["To fallback", "warn"],
   "draining": ["Draining", "warn"],
+  "waiting": ["Waiting", "bad"],
   "stuck": ["Stuck", "bad"],
   "stopped": ["Stopped", "idle"],
 };
