@@ -16,8 +16,9 @@ import (
 
 // Move asks to change a stream's checkpoints on purpose.
 type Move struct {
-	// To is any value of source.start, or "next" to skip one transaction. If it is
-	// empty the position stays.
+	// To is any value of source.start, or "next" to skip one transaction: the one that
+	// stopped the stream, or else the first that a sink lacks. If it is empty the
+	// position stays.
 	To string
 	// Sinks names the sinks to move. The default is all.
 	Sinks []string
@@ -29,6 +30,8 @@ type Move struct {
 type MovePlan struct {
 	config Config
 	steps  []moveStep
+	// relocates says that the stream goes elsewhere, away from any transaction that stopped it.
+	relocates bool
 }
 
 type moveStep struct {
@@ -78,9 +81,22 @@ func (s *stream) planMove(ctx context.Context, move Move) (_ *MovePlan, err erro
 		return nil, errNoTables
 	}
 
-	plan := &MovePlan{config: s.config}
-	for _, sink := range movable {
-		step, err := mover.plan(ctx, sink.Name, cmp.Or(sink.Fallback, sink.Checkpoint))
+	checkpoints := make([]*change.Checkpoint, len(movable))
+	for i, sink := range movable {
+		checkpoints[i] = cmp.Or(sink.Fallback, sink.Checkpoint)
+		if checkpoints[i] == nil && (mover.next || move.To == "") {
+			return nil, fmt.Errorf("sink %s: it has no checkpoint yet", sink.Name)
+		}
+	}
+	if mover.next {
+		if mover.skip, err = mover.chooseSkip(ctx, checkpoints); err != nil {
+			return nil, err
+		}
+	}
+
+	plan := &MovePlan{config: s.config, relocates: !mover.next && move.To != ""}
+	for i, sink := range movable {
+		step, err := mover.plan(ctx, sink.Name, checkpoints[i])
 		if sink.Fallback != nil {
 			step.notes = append(step.notes, "first delivers what its fallback holds")
 		}
@@ -101,10 +117,12 @@ type mover struct {
 	start source.Start
 	// located is start, found once for all sinks.
 	located *change.Checkpoint
+	// skip is what next gives up.
+	skip skip
 }
 
 func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) (step moveStep, err error) {
-	target, err := m.target(ctx, from)
+	target, notes, err := m.target(ctx, from)
 	if err != nil {
 		return step, err
 	}
@@ -113,10 +131,7 @@ func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) 
 	if from != nil {
 		to.Seq, to.Snapshot = from.Seq+1, from.Snapshot
 	}
-	step = moveStep{sink: sink, from: from, to: &to}
-	if m.To != "" {
-		step.notes = consequences(from, &to)
-	}
+	step = moveStep{sink: sink, from: from, to: &to, notes: notes}
 	if m.start.Snapshot {
 		step.notes = append(step.notes, "copies all tables again; rows that were deleted meanwhile stay until `millrace verify --repair`")
 		err = m.restartSnapshot(&to, from)
@@ -127,19 +142,19 @@ func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) 
 	return step, err
 }
 
-func (m *mover) target(ctx context.Context, from *change.Checkpoint) (*change.Checkpoint, error) {
-	var err error
+// target returns where a sink goes, and what that skips or repeats.
+func (m *mover) target(ctx context.Context, from *change.Checkpoint) (_ *change.Checkpoint, notes []string, err error) {
 	switch {
-	case from == nil && (m.next || m.To == ""):
-		return nil, errors.New("it has no checkpoint yet")
 	case m.next:
-		return m.source.Next(ctx, from)
+		return m.passSkipped(ctx, from)
 	case m.To == "":
-		return from, nil
+		return from, nil, nil
 	case m.located == nil:
-		m.located, err = m.source.Locate(ctx, m.start)
+		if m.located, err = m.source.Locate(ctx, m.start); err != nil {
+			return nil, nil, err
+		}
 	}
-	return m.located, err
+	return m.located, consequences(from, m.located), nil
 }
 
 func (m *mover) reread(ctx context.Context, step *moveStep) error {
@@ -251,6 +266,11 @@ func (p *MovePlan) Apply(ctx context.Context) (err error) {
 	}
 	for i, sink := range s.sinks {
 		if err := sink.Send(ctx, &change.Batch{Checkpoint: p.steps[i].to}); err != nil {
+			return err
+		}
+	}
+	if p.relocates {
+		if err := removeStopRecord(s.dir); err != nil {
 			return err
 		}
 	}

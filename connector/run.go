@@ -11,8 +11,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/go-multierror"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
@@ -55,7 +58,7 @@ func Run(ctx context.Context, config Config, options RunOptions) (err error) {
 	failure := make(chan error, 1)
 	go func() {
 		defer close(failure)
-		defer close(s.stopping)
+		defer s.endWaits()
 		select {
 		case err := <-s.failures:
 			failure <- err
@@ -65,8 +68,8 @@ func Run(ctx context.Context, config Config, options RunOptions) (err error) {
 	}()
 
 	err = s.run(running, options)
-	if running.Err() != nil && errors.Is(err, context.Canceled) {
-		err = nil
+	if running.Err() != nil {
+		err = withoutCancellation(err)
 	}
 	cancel()
 	if background := <-failure; background != nil && (err == nil || !errors.Is(err, errors.Unwrap(background))) {
@@ -76,6 +79,32 @@ func Run(ctx context.Context, config Config, options RunOptions) (err error) {
 		s.logStop(options)
 	}
 	return err
+}
+
+// withoutCancellation returns what is left of err once the parts that only report a
+// cancelled context are removed. Asking errors.Is would drop the others with them.
+func withoutCancellation(err error) error {
+	if !isCancellation(err) {
+		return err
+	}
+	if joined, ok := errors.AsType[*multierror.Error](err); ok {
+		return together(slices.DeleteFunc(slices.Clone(joined.Errors), isCancellation)...)
+	}
+	return nil
+}
+
+func isCancellation(err error) bool { return errors.Is(err, context.Canceled) }
+
+// reportOverdue shows an error that the pipeline cannot return yet, and releases the
+// encoders that wait on sinks.Env.Stopping alone.
+func (s *stream) reportOverdue(err error) {
+	if source.IsLost(err) {
+		return
+	}
+	s.recordStop(err)
+	s.endWaits()
+	s.observer.lost(err)
+	s.log.Error("the stream cannot go on, and ends once the earlier transactions are delivered", "error", err)
 }
 
 // logStop tells a run that was stopped from one that caught up, as neither has an error.
@@ -99,6 +128,7 @@ func (s *stream) run(ctx context.Context, options RunOptions) error {
 
 	f := follower{stream: s, untilCaughtUp: options.UntilCaughtUp}
 	err := f.follow(ctx)
+	s.recordStop(err)
 	if _, sinkFailed := errors.AsType[*sinkError](err); sinkFailed || ctx.Err() != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
@@ -42,7 +43,9 @@ type stream struct {
 
 	// failures receives the first error that a sender meets outside Send.
 	failures chan error
+	// stopping is sinks.Env.Stopping, which endWaits closes.
 	stopping chan struct{}
+	endWaits func()
 }
 
 // sink is a sender and what it holds, from which the stream resumes after it has
@@ -89,6 +92,7 @@ func newStream(config Config, log *slog.Logger) (s *stream, err error) {
 		config: config, dir: filepath.Join(config.StateDir, config.Name),
 		log: log.With("stream", config.Name), failures: make(chan error, 1), stopping: make(chan struct{}),
 	}
+	s.endWaits = sync.OnceFunc(func() { close(s.stopping) })
 	s.missed = filedump.NewMissed(filepath.Join(s.dir, "missed"))
 	if s.filter, err = newFilter(config.Source); err != nil {
 		return nil, err

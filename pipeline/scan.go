@@ -3,6 +3,7 @@ package pipeline
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
@@ -22,6 +23,8 @@ type Scan struct {
 	After *change.Checkpoint
 	// Starts is asked about each transaction in turn until it picks the stream's first.
 	Starts func(*change.Transaction) bool
+	// SkipOne replaces Starts: the stream starts right after the first transaction.
+	SkipOne bool
 	// Catalog, if set, holds today's definitions. The scan then goes on to the
 	// source's end, and makes it forget what DDL has touched since the start.
 	Catalog *Catalog
@@ -36,6 +39,16 @@ type ScanResult struct {
 	Passed int
 	// Touched counts the names that the catalog was made to forget.
 	Touched int
+	// Skipped is the transaction that SkipOne passed, or nil if there is none.
+	Skipped *Skipped
+}
+
+// Skipped describes a transaction for the person who gives it up.
+type Skipped struct {
+	change.Transaction
+	// Tables are those that it logs rows of, captured or not.
+	Tables []change.TableName
+	HasDDL bool
 }
 
 // Run scans, and closes the source.
@@ -70,6 +83,7 @@ type scanner struct {
 	result  ScanResult
 	tracker *schema.Tracker
 	pending []schema.Statement // the open transaction's DDL
+	mapped  []change.TableName // and its tables, for SkipOne
 	// anonymous says that a transaction had no GTID, so no set describes the start.
 	anonymous bool
 }
@@ -88,8 +102,18 @@ func (s *scanner) start() {
 	s.result.Start = &start
 }
 
-func (s *scanner) begin()                           { s.pending = nil }
-func (s *scanner) tableMap([]byte) error            { return nil }
+func (s *scanner) tableMap(body []byte) error {
+	if !s.SkipOne {
+		return nil
+	}
+	// A map that cannot be read may be the very reason for the skip.
+	if m, err := binlog.ParseTableMap(s.walker.format, body); err == nil && !slices.Contains(s.mapped, m.Name) {
+		s.mapped = append(s.mapped, m.Name)
+	}
+	return nil
+}
+
+func (s *scanner) begin()                           { s.pending, s.mapped = nil, nil }
 func (s *scanner) rows(binlog.Header, []byte) error { return nil }
 func (s *scanner) obstacle(error) error             { return nil }
 
@@ -102,6 +126,9 @@ func (s *scanner) previous(set change.GTIDSet) {
 func (s *scanner) moved() {
 	if s.walker.fileCreated != 0 {
 		s.at.Position, s.at.FileCreated = s.walker.position, s.walker.fileCreated
+	}
+	if s.result.Skipped != nil {
+		s.start()
 	}
 }
 
@@ -116,9 +143,12 @@ func (s *scanner) end(how outcome, xid string) error {
 	tx := &s.walker.tx
 	switch {
 	case how == torn:
-	case s.result.Start == nil && s.After != nil && s.After.Passed(tx):
+	case s.result.Start == nil && s.After != nil && s.Server.Passed(s.After, tx):
 		s.pass(tx)
-	case s.result.Start == nil && !s.Starts(tx):
+	case s.result.Start == nil && (s.SkipOne || !s.Starts(tx)):
+		if s.SkipOne {
+			s.result.Skipped = &Skipped{Transaction: *tx, Tables: s.mapped, HasDDL: len(s.pending) > 0}
+		}
 		s.pass(tx)
 		s.result.Passed++
 		s.carry(how, xid)

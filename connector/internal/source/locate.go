@@ -131,19 +131,6 @@ func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pip
 	return scan.Run()
 }
 
-// Next returns the checkpoint after the one transaction that follows from.
-func (s *Source) Next(ctx context.Context, from *change.Checkpoint) (*change.Checkpoint, error) {
-	seen := 0
-	found, err := s.scanFrom(ctx, from, pipeline.Scan{Starts: func(*change.Transaction) bool {
-		seen++
-		return seen > 1
-	}})
-	if err == nil && found.Passed == 0 {
-		err = fmt.Errorf("no transaction follows %s", from.Position)
-	}
-	return found.Start, err
-}
-
 // Reread returns a checkpoint's definitions, with today's for the chosen tables,
 // and those of them that DDL has touched since the checkpoint.
 func (s *Source) Reread(ctx context.Context, at *change.Checkpoint, chosen func(change.TableName) bool) (

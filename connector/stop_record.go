@@ -1,0 +1,69 @@
+package connector
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// stopRecord names the transaction that last stopped the stream on this machine, so
+// that `position set next` can tell it from a good one. It is saved before the error
+// is shown, and locally, because the checkpoint may never reach that transaction.
+type stopRecord struct {
+	Version  int             `json:"version"`
+	Server   string          `json:"server"`
+	Position change.Position `json:"position"`
+	GTID     change.GTID     `json:"gtid,omitzero"`
+}
+
+const (
+	stopRecordName    = "stop.json"
+	stopRecordVersion = 1
+)
+
+// recordStop saves the transaction that err names, if any.
+func (s *stream) recordStop(err error) {
+	failed, named := errors.AsType[*pipeline.TransactionError](err)
+	if !named {
+		return
+	}
+	data, err := json.Marshal(stopRecord{stopRecordVersion, failed.Server, failed.Position, failed.GTID})
+	if err == nil {
+		err = renameio.WriteFile(filepath.Join(s.dir, stopRecordName), append(data, '\n'), 0o600, renameio.WithTempDir(s.dir))
+	}
+	if err != nil {
+		s.log.Warn("cannot record which transaction stopped the stream: check the plan of `position set next` against the error",
+			"error", err)
+	}
+}
+
+// loadStopRecord returns nil if the stream's directory has none.
+func loadStopRecord(dir string) (*stopRecord, error) {
+	path := filepath.Join(dir, stopRecordName)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("state_dir: %w", err)
+	}
+	record := new(stopRecord)
+	if json.Unmarshal(data, record) != nil || record.Version != stopRecordVersion || record.Position.File == "" {
+		return nil, fmt.Errorf("%s is damaged or from a newer Millrace: delete it, and run the stream until it stops again", path)
+	}
+	return record, nil
+}
+
+func removeStopRecord(dir string) error {
+	if err := os.Remove(filepath.Join(dir, stopRecordName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("state_dir: %w", err)
+	}
+	return nil
+}
