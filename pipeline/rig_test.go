@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -63,7 +64,9 @@ func resealed(event []byte, edit func([]byte)) []byte {
 type playback struct {
 	events [][]byte
 	// idle makes it wait at the end, as a server does.
-	idle   bool
+	idle bool
+	// err replaces io.EOF.
+	err    error
 	onAck  func(change.Position)
 	closed chan struct{}
 	close  sync.Once
@@ -76,7 +79,7 @@ func (p *playback) Next(dst []byte) ([]byte, bool, error) {
 		<-p.closed
 		return nil, false, os.ErrClosed
 	} else if len(p.events) == 0 {
-		return nil, false, io.EOF
+		return nil, false, cmp.Or(p.err, io.EOF)
 	}
 	event := p.events[0]
 	p.events = p.events[1:]
@@ -100,17 +103,27 @@ type memorySink struct {
 	stored     []byte
 	// beforeSend may fail or delay a batch.
 	beforeSend func(context.Context, *change.Batch) error
+	// beforeEncode may do so with an event. All workers call it.
+	beforeEncode func(*change.Event) error
 }
 
 var errCrash = errors.New("crash")
 
 func (s *memorySink) NewEncoder() change.Encoder { return s }
 
-func (*memorySink) Encode(e *change.Event, out *change.Buffer) error {
+func numberOf(e *change.Event) uint64 {
+	return e.After[slices.IndexFunc(e.Table.Columns, func(c change.Column) bool { return c.Name == "n" })].Num
+}
+
+func (s *memorySink) Encode(e *change.Event, out *change.Buffer) error {
+	if s.beforeEncode != nil {
+		if err := s.beforeEncode(e); err != nil {
+			return err
+		}
+	}
 	start := len(out.Bytes)
 	if e.Table != nil {
-		n := slices.IndexFunc(e.Table.Columns, func(c change.Column) bool { return c.Name == "n" })
-		out.Bytes = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(out.Bytes, e.After[n].Num), e.Seq)
+		out.Bytes = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(out.Bytes, numberOf(e)), e.Seq)
 	}
 	out.Add(e, nil, out.Bytes[start:])
 	return nil

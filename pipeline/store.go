@@ -81,11 +81,12 @@ func (s *store) deliver(ctx context.Context) error {
 // unless some of it has been sent.
 func (s *store) sendBefore(ctx context.Context, failed *run) error {
 	count := s.wholeRuns()
+	interrupted := errors.Is(failed.err, errInterrupted) // send recycles the run
 	s.pending = append(s.pending, failed)
 	if s.pending[count].endBefore(failed.failed) {
 		count++
 	}
-	if err := s.send(ctx, count); err != nil || !errors.Is(failed.err, errInterrupted) {
+	if err := s.send(ctx, count); err != nil || !interrupted {
 		return err
 	}
 	return errInterrupted

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
@@ -145,7 +146,10 @@ func TestAvroWaitsForItsRegistry(t *testing.T) {
 		return false
 	})
 	var logged bytes.Buffer
-	recordsOf(t, avroEncoding(registry.URL(), untuned).NewEncoder(Env{Stream: "app", Log: slog.New(slog.NewTextHandler(&logged, nil))}), intOrder())
+	synctest.Test(t, func(t *testing.T) {
+		env := Env{Stream: "app", Log: slog.New(slog.NewTextHandler(&logged, nil))}
+		recordsOf(t, avroEncoding(registry.URL(), untuned).NewEncoder(env), intOrder())
+	})
 	if !strings.Contains(logged.String(), `answers again" subject=app.shop.orders-key attempts=3`) {
 		t.Errorf("the log has %s", &logged)
 	}

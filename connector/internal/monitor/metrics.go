@@ -1,6 +1,10 @@
 package monitor
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"cmp"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 type metric struct {
 	desc *prometheus.Desc
@@ -133,9 +137,8 @@ func (s scope) sink(sink *SinkStatus) {
 	s.emit(batchesMetric, float64(sink.Batches))
 	s.emit(retriesMetric, float64(sink.Retries))
 	s.emit(missedMetric, float64(sink.Missed))
-	if wait := sink.Wait; wait != nil {
-		s.with(wait.Service).emit(waitMetric, wait.Seconds)
-	}
+	wait := cmp.Or(sink.Wait, &WaitStatus{})
+	s.with(wait.Service).emit(waitMetric, wait.Seconds)
 	if fallback := sink.Fallback; fallback != nil {
 		s.emit(fallbackBytesMetric, float64(fallback.Bytes))
 		s.emit(fallbackLimitMetric, float64(fallback.MaxBytes))
