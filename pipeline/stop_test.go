@@ -287,7 +287,7 @@ func TestAFailedSinkIsReportedWhileAnotherRetries(t *testing.T) {
 			defer cancel()
 			start := time.Now()
 			err := Run(ctx, configFor(t, play(events), failing, waiting))
-			if !errors.Is(err, errCrash) || errors.Is(err, context.Canceled) || time.Since(start) != stopGrace {
+			if !errors.Is(err, errCrash) || errors.Is(err, context.Canceled) || time.Since(start) > decodePatience+stopGrace {
 				t.Errorf("ended after %s with %v", time.Since(start), err)
 			}
 		})

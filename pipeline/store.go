@@ -26,15 +26,16 @@ type store struct {
 	// abandoned says that a Send was cancelled.
 	abandoned atomic.Bool
 
-	pending []*run
-	size    int64
-	owed    int // runs that are sure to come without delay
-	batches []change.Batch
+	pending  []*run
+	size     int64
+	owed     int // runs that are sure to come without delay
+	batches  []change.Batch
+	patience *time.Timer
 }
 
 func newStore(config *Config, limits limits, runs *conveyor, end *ending) *store {
 	return &store{
-		Config: config, limit: limits.batch, runs: runs, end: end,
+		Config: config, limit: limits.batch, runs: runs, end: end, patience: time.NewTimer(decodePatience),
 		batches: make([]change.Batch, len(config.Destinations)),
 	}
 }
@@ -59,7 +60,9 @@ func (s *store) deliver(ctx context.Context) error {
 			}
 			continue
 		}
-		<-r.decoded
+		if err := s.await(ctx, r); err != nil {
+			return err
+		}
 		if r.err != nil {
 			return s.sendBefore(ctx, r)
 		}
@@ -74,6 +77,26 @@ func (s *store) deliver(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// decodePatience is how long the pending runs wait for the next one to be encoded.
+const decodePatience = time.Second
+
+// await returns once r is decoded. If its encoder is kept waiting, the transactions
+// before r go out meanwhile.
+func (s *store) await(ctx context.Context, r *run) error {
+	s.patience.Reset(decodePatience)
+	defer s.patience.Stop()
+	select {
+	case <-r.decoded:
+		return nil
+	case <-s.patience.C:
+	}
+	if err := s.send(ctx, s.wholeRuns()); err != nil {
+		return err
+	}
+	<-r.decoded
+	return nil
 }
 
 // sendBefore delivers all that precedes the transaction on which a run failed, and
