@@ -217,3 +217,15 @@ func TestNextGivesUpAPreparedTransactionThatCannotBeReadAgain(t *testing.T) {
 		r.finish()
 	})
 }
+
+func TestNextForOneSinkCostsTheOthersNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t)).toFile().withBadRows()
+	r.CatchUp()
+	r.mark()
+	r.commitBad()
+	r.mark()
+	r.refuses("sink bad")
+	r.skip("", "--sink", "bad")
+	r.finish()
+}
