@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/avro"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
 // These tests cover what Debezium cannot be asked, or gets wrong. The rest is
@@ -108,6 +111,75 @@ func TestDebeziumEvents(t *testing.T) {
 	}
 }
 
+// The servers give most such payloads to integration/peers, which has JsonConverter read them.
+func TestDebeziumSchemaDescribesItsPayload(t *testing.T) {
+	const id = `{"type":"int32","optional":false,"field":"id"}`
+	for name, test := range map[string]struct {
+		column          change.Column
+		value           change.Value
+		fields, payload string
+	}{
+		"absent": {change.Column{Type: change.Int, Nullable: true, Default: new("5")}, change.Value{}, id, `{"id":7}`},
+		"NULL that the definition forbids": {
+			change.Column{Type: change.Int, Default: new("5")}, change.Value{State: change.Null},
+			id + `,{"type":"int32","optional":true,"field":"v"}`, `{"id":7,"v":null}`,
+		},
+		"no time of day": {
+			change.Column{Type: change.Time}, textValue("-00:00:01"),
+			id + `,{"type":"int64","optional":false,"field":"v"}`, `{"id":7,"v":-1000}`,
+		},
+		"NaN": {
+			change.Column{Type: change.Vector}, textValue("\x00\x00\xc0\x7f\x00\x00\x80\x3f"),
+			id + `,{"type":"array","items":{"type":"float","optional":true},"optional":false,` +
+				`"name":"io.debezium.data.FloatVector","version":1,"field":"v"}`, `{"id":7,"v":[null,1.0]}`,
+		},
+	} {
+		encoder := debeziumEncoding(func(e *Encoding) {
+			e.Debezium.Flatten, e.Debezium.ValueSchema, e.Debezium.TimeMode = true, true, "connect"
+		}).NewEncoder(Env{Stream: "app"})
+		e := orderEvent(test.column, test.value)
+		want := `{"schema":{"type":"struct","fields":[` + test.fields + `],"optional":false,"name":"app.shop.orders.Value"},` +
+			`"payload":` + test.payload + "}"
+		if got := recordsOf(t, encoder, e)[0].Value; string(got) != want {
+			t.Errorf("%s:\ngot  %s\nwant %s", name, got, want)
+		}
+	}
+}
+
+func TestDebeziumRefusesTwoFieldsOfOneName(t *testing.T) {
+	for added, want := range map[string]error{"op:v": connect.ErrDuplicateField, "op:renamed": nil} {
+		encoding := debeziumEncoding(func(e *Encoding) {
+			o := &e.Debezium
+			o.Flatten, o.ValueSchema, o.AddFields, o.AddFieldsPrefix = true, true, []string{added}, ""
+		})
+		e := orderEvent(change.Column{Type: change.Int}, numberValue(1))
+		if err := encoding.NewEncoder(Env{Stream: "app"}).Encode(e, new(change.Buffer)); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", added, err, want)
+		}
+	}
+}
+
+func TestAvroRefusesATimeThatIsNoTimeOfDay(t *testing.T) {
+	registry := newRegistry(t)
+	for _, test := range []struct {
+		mode, span string
+		want       error
+	}{
+		{"connect", "24:00:00", nil},
+		{"connect", "24:00:01", avro.ErrNoTimeOfDay},
+		{"connect", "-00:00:01", avro.ErrNoTimeOfDay},
+		{"adaptive_time_microseconds", "-838:59:59", nil},
+	} {
+		encoding := debeziumEncoding(func(e *Encoding) {
+			e.Format, e.Avro.RegistryURL, e.Debezium.TimeMode = "avro", registry.URL(), test.mode
+		})
+		e := orderEvent(change.Column{Type: change.Time}, textValue(test.span))
+		if err := encoding.NewEncoder(Env{Stream: test.mode}).Encode(e, new(change.Buffer)); !errors.Is(err, test.want) {
+			t.Errorf("%+v: got %v", test, err)
+		}
+	}
+}
+
 func TestDebeziumTruncateNamesItsTopic(t *testing.T) {
 	row := orderEvent(change.Column{Type: change.Int}, change.Value{})
 	name := row.Table.TableName
@@ -182,12 +254,14 @@ func TestDebeziumAllocatesNothing(t *testing.T) {
 	deletion.Op, deletion.Before, deletion.After = change.Delete, insert.After, nil
 	move.Op, move.Before = change.Update, slices.Clone(insert.After)
 	move.Before[0].Num++
+	repair := deletion
+	repair.Before = append([]change.Value{insert.After[0]}, make([]change.Value, len(insert.After)-1)...)
 	for name, encoder := range debeziumEncoders(t) {
 		var out change.Buffer
 		// The headers of a changed key take one allocation in a hundred rows, which this rounds away.
 		if n := testing.AllocsPerRun(100, func() {
 			out.Reset()
-			for _, e := range []*change.Event{insert, &deletion, &move} {
+			for _, e := range []*change.Event{insert, &deletion, &move, &repair} {
 				if err := encoder.Encode(e, &out); err != nil {
 					t.Fatal(err)
 				}

@@ -4,6 +4,7 @@ package avro
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +12,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
+
+// ErrNoTimeOfDay means that a TIME is outside the range of time-millis.
+var ErrNoTimeOfDay = errors.New("it is negative or over 24 hours, and Avro's time-millis is a time of day: " +
+	"set debezium.time_mode to adaptive_time_microseconds")
 
 // Converter returns a converter for one goroutine. Its subjects are TOPIC-key and TOPIC-value.
 func Converter(registry *Registry, topicOf func(change.TableName) string) connect.Converter {
@@ -87,8 +92,8 @@ func appendValue(dst []byte, s *connect.Schema, v *connect.Value) ([]byte, error
 			return nil, fmt.Errorf("column %s holds more than Avro's long does: set debezium.bigint_unsigned_mode to precise", s.Field)
 		}
 	case connect.Int32:
-		if int64(int32(v.Num)) != int64(v.Num) { // a TIME of over 596 hours, in milliseconds
-			return nil, fmt.Errorf("column %s holds more than Avro's int does: set debezium.time_mode to adaptive_time_microseconds", s.Field)
+		if !s.InRange(v) {
+			return nil, fmt.Errorf("column %s: %w", s.Field, ErrNoTimeOfDay)
 		}
 	}
 	// Go's signed varint is Avro's zigzag.

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 
@@ -11,15 +12,23 @@ import (
 // JSON returns Kafka's JsonConverter, with or without the schema in keys and in
 // values. Partitions follow from a key's bytes, so every one of them counts.
 func JSON(keySchema, valueSchema bool) Converter {
-	return func(_ change.TableName, part Part, schema *Schema) (Writer, error) {
+	return func(table change.TableName, part Part, schema *Schema) (Writer, error) {
 		root := newNode(schema)
-		var opening, closing []byte
-		if part == KeyPart && keySchema || part == ValuePart && valueSchema {
-			opening = append(appendSchema([]byte(`{"schema":`), schema, false), `,"payload":`...)
-			closing = []byte{'}'}
+		if part == KeyPart && !keySchema || part == ValuePart && !valueSchema {
+			return func(dst []byte, v *Value) ([]byte, error) { return root.append(dst, v), nil }, nil
 		}
+		if err := checkFieldNames(schema); err != nil {
+			return nil, fmt.Errorf("the %s of %s: %w", part, table, err)
+		}
+		declared := part.appendSchema(nil, schema, nil, false)
 		return func(dst []byte, v *Value) ([]byte, error) {
-			return append(root.append(append(dst, opening...), v), closing...), nil
+			dst = append(dst, `{"schema":`...)
+			if part.fits(schema, v) {
+				dst = append(dst, declared...)
+			} else {
+				dst = part.appendSchema(dst, schema, v, false)
+			}
+			return append(root.append(append(dst, `,"payload":`...), v), '}'), nil
 		}, nil
 	}
 }
@@ -70,7 +79,7 @@ func (n *node) append(dst []byte, v *Value) []byte {
 	case Float64:
 		return format.AppendJavaFloat(dst, math.Float64frombits(v.Num), 64)
 	case Floats:
-		return format.AppendVector(dst, v.Data, format.AppendJavaFloat)
+		return format.AppendVector(dst, v.Data, appendVectorItem)
 	case Bytes:
 		return format.AppendBase64(dst, v.Data)
 	case Decimal:
@@ -80,62 +89,20 @@ func (n *node) append(dst []byte, v *Value) []byte {
 	return format.AppendInteger(dst, v.Num, n.kind == Uint64)
 }
 
+// appendVectorItem writes null for NaN and infinity, which JSON lacks. Jackson
+// would write a string, and JsonConverter reads that as 0.
+func appendVectorItem(dst []byte, f float64, size int) []byte {
+	if !isFinite(f) {
+		return append(dst, "null"...)
+	}
+	return format.AppendJavaFloat(dst, f, size)
+}
+
+func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
+
 func separate(dst []byte, index int) []byte {
 	if index == 0 {
 		return dst
 	}
 	return append(dst, ',')
-}
-
-var typeWords = [...]string{
-	Int8: "int8", Int16: "int16", Int32: "int32", Int64: "int64", Uint64: "int64", Boolean: "boolean", Float32: "float", Float64: "double",
-	String: "string", Bytes: "bytes", Decimal: "bytes", Floats: "array", Struct: "struct", Array: "array", Labels: "map",
-}
-
-func appendSchema(dst []byte, s *Schema, isField bool) []byte {
-	member := func(label, text string) {
-		if text != "" {
-			dst = appendString(append(dst, label...), []byte(text))
-		}
-	}
-	member(`{"type":`, typeWords[s.Type])
-	if s.Type == Struct {
-		dst = append(dst, `,"fields":[`...)
-		for i := range s.Fields {
-			dst = appendSchema(separate(dst, i), &s.Fields[i], true)
-		}
-		dst = append(dst, ']')
-	}
-	if s.Items != nil {
-		dst = appendSchema(append(dst, `,"items":`...), s.Items, false)
-	}
-	if s.Type == Labels {
-		dst = append(dst, `,"keys":{"type":"string","optional":false},"values":{"type":"string","optional":false}`...)
-	}
-	dst = strconv.AppendBool(append(dst, `,"optional":`...), s.Optional)
-	member(`,"name":`, s.Name)
-	if s.Version != 0 {
-		dst = strconv.AppendInt(append(dst, `,"version":`...), int64(s.Version), 10)
-	}
-	member(`,"doc":`, s.Doc)
-	if s.Parameters != nil {
-		dst = AppendParameters(append(dst, `,"parameters":`...), s.Parameters)
-	}
-	if s.Default != nil {
-		n := newNode(s)
-		dst = n.append(append(dst, `,"default":`...), s.Default)
-	}
-	if isField {
-		member(`,"field":`, s.Field)
-	}
-	return append(dst, '}')
-}
-
-// AppendParameters appends parameters as a JSON object.
-func AppendParameters(dst []byte, parameters []Parameter) []byte {
-	dst = append(dst, '{')
-	for i, p := range parameters {
-		dst = appendString(append(appendString(separate(dst, i), []byte(p.Name)), ':'), []byte(p.Value))
-	}
-	return append(dst, '}')
 }

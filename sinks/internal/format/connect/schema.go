@@ -63,6 +63,10 @@ type Schema struct {
 	Items      *Schema  // of an Array or of Floats
 }
 
+// InRange reports whether Connect's logical type takes v. Its Time is a time of
+// day, while MySQL's TIME is a span that may be negative or longer.
+func (s *Schema) InRange(v *Value) bool { return s.Name != TimeName || v.Num <= millisPerDay }
+
 // Parameter is a detail of a logical type.
 type Parameter struct{ Name, Value string }
 

@@ -26,7 +26,10 @@ func (o *Options) describe(c *change.Column) (connect.Schema, column) {
 	if !schema.Optional && isDated(c.Type) {
 		col.undated = col.epoch()
 	}
-	if schema.Default = col.defaultOf(c); schema.Default != nil && !schema.Optional {
+	if value := col.defaultOf(c); value != nil && schema.InRange(value) {
+		schema.Default = value
+	}
+	if schema.Default != nil && !schema.Optional {
 		col.undated = *schema.Default
 	}
 	return schema, col
