@@ -29,6 +29,9 @@ type VerifyOptions struct {
 	Sink string
 	// Repair asks the stream to send the right rows, and deletions for the extra keys.
 	Repair bool
+	// SoleWriter vouches that no other stream or program has ever written to the topics.
+	// Without it, a key is extra only if the sink is known to have written its last message.
+	SoleWriter bool
 	// Timeout is how long the stream may stand still while it is waited for. The
 	// default is 30 seconds.
 	Timeout time.Duration
@@ -55,6 +58,10 @@ type Verification struct {
 	MissingKeys []json.RawMessage `json:"missing_keys,omitempty"`
 	StaleKeys   []json.RawMessage `json:"stale_keys,omitempty"`
 	ExtraKeys   []json.RawMessage `json:"extra_keys,omitempty"`
+	// Unowned counts the keys that the table lacks and whose last message the sink is not
+	// known to have written. They are never deleted, and keep a table from being "equal".
+	Unowned     uint64            `json:"unowned"`
+	UnownedKeys []json.RawMessage `json:"unowned_keys,omitempty"`
 	// Repairs counts the keys that the stream was asked to mend.
 	Repairs uint64   `json:"repairs"`
 	Notes   []string `json:"notes,omitempty"`
@@ -97,10 +104,7 @@ func (s *stream) verify(ctx context.Context, sender *sink, config *kafka.Config,
 	v := verify.Verifier{
 		Filter: s.filter, MaxRowsPerSecond: s.config.Snapshot.MaxRowsPerSecond, Sink: config, Encoder: sender.NewEncoder(),
 		Patience: cmp.Or(options.Timeout, 30*time.Second), Log: s.log.With("sender", config.Name),
-		Inspect: func(ctx context.Context) (sinks.Progress, map[string][]byte, error) {
-			progress, err := sender.Sender.(sinks.Inspector).Inspect(ctx)
-			return progress, s.requests(), err
-		},
+		SoleWriter: options.SoleWriter, Inspect: s.inspectWithRequests(sender),
 	}
 	if v.Decoder, err = config.NewDecoder(); err == nil {
 		err = checkOperations(config.Operations, options.Repair)
@@ -116,10 +120,8 @@ func (s *stream) verify(ctx context.Context, sender *sink, config *kafka.Config,
 			_, err := snapshot.Post(ctx, s.mailboxes()[0], request)
 			return err
 		}
-		for _, other := range s.sinks {
-			if other != sender {
-				v.Encoders = append(v.Encoders, other.NewEncoder())
-			}
+		if v.Others, err = s.otherTargets(sender); err != nil {
+			return nil, err
 		}
 	}
 
@@ -148,6 +150,42 @@ func (s *stream) verify(ctx context.Context, sender *sink, config *kafka.Config,
 		err = fmt.Errorf("%w; to verify, the sink needs the ACL Read on the topics of rows, which a stream does not", err)
 	}
 	return results, err
+}
+
+// inspectWithRequests returns verify.Verifier.Inspect. Repairs wait in the first
+// mailbox, which may be another sink's, and which shows them only once inspected.
+func (s *stream) inspectWithRequests(sender *sink) func(context.Context) (sinks.Progress, map[string][]byte, error) {
+	own := sender.Sender.(sinks.Inspector)
+	first, _ := s.mailboxes()[0].(sinks.Inspector)
+	return func(ctx context.Context) (sinks.Progress, map[string][]byte, error) {
+		if first != nil && first != own {
+			if _, err := first.Inspect(ctx); err != nil {
+				s.log.Warn("cannot read the requests at the first sink, so repairs are not waited for", "error", err)
+				first = nil
+			}
+		}
+		progress, err := own.Inspect(ctx)
+		return progress, s.requests(), err
+	}
+}
+
+// otherTargets returns the sinks beside sender, all of which get its repairs.
+func (s *stream) otherTargets(sender *sink) (targets []verify.Target, err error) {
+	for i, other := range s.sinks {
+		if other == sender {
+			continue
+		}
+		target := verify.Target{Encoder: other.NewEncoder()}
+		if config, isKafka := s.config.Sinks[i].(*kafka.Config); isKafka {
+			target.Name = config.Name
+			if target.Reader, err = config.NewReader(s.env(config.Name)); err != nil {
+				return nil, err
+			}
+			target.Decoder, _ = config.NewDecoder() // nil for a format that cannot be folded
+		}
+		targets = append(targets, target)
+	}
+	return targets, nil
 }
 
 // checkOperations fails if a Kafka sink leaves out changes that a copy needs.

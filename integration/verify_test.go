@@ -68,10 +68,10 @@ func (v *verified) expect(results map[string]connector.Verification, want map[st
 	for table, expected := range want {
 		r := results[table]
 		got := r.Verdict
-		for i, keys := range [][]json.RawMessage{r.MissingKeys, r.StaleKeys, r.ExtraKeys} {
+		for i, keys := range [][]json.RawMessage{r.MissingKeys, r.StaleKeys, r.ExtraKeys, r.UnownedKeys} {
 			for _, key := range keys {
 				compact, _ := json.Marshal(key)
-				got += " " + [...]string{"missing:", "stale:", "extra:"}[i] + string(compact)
+				got += " " + [...]string{"missing:", "stale:", "extra:", "unowned:"}[i] + string(compact)
 			}
 		}
 		if got != expected {

@@ -27,7 +27,10 @@ table while writes go on. The stream must be running.
 
 It reports the keys that are missing from the topic, stale in it, or extra, and
 exits with 1 if there are any or if no proof is possible. A TABLE is database.table,
-a glob or a /regex/; the default is all that the stream captures.`,
+a glob or a /regex/; the default is all that the stream captures.
+
+A key that the table lacks is extra only if this stream is known to have written its
+last message. Other such keys are reported as unowned, and are never deleted.`,
 		Example: `  millrace verify -c millrace.yaml
   millrace verify shop.orders -c millrace.yaml --json
 
@@ -65,6 +68,8 @@ a glob or a /regex/; the default is all that the stream captures.`,
 	flags.StringVar(&stream.format, "format", "", "the message `FORMAT` that the stream runs with (default json)")
 	flags.StringVar(&options.Sink, "sink", "", "verify only the Kafka sink of this `NAME` (default all)")
 	flags.BoolVar(&options.Repair, "repair", false, "have the stream send the right rows, and deletions for the extra keys")
+	flags.BoolVar(&options.SoleWriter, "sole-writer", false,
+		"vouch that nothing else has ever written to the topics, so that unowned keys count as extra")
 	flags.DurationVar(&options.Timeout, "timeout", 30*time.Second, "give up when the stream stands still for this `TIME`")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
@@ -121,6 +126,7 @@ func describeVerifications(results []connector.Verification) string {
 		keys("missing", r.Missing, r.MissingKeys)
 		keys("stale", r.Stale, r.StaleKeys)
 		keys("extra", r.Extra, r.ExtraKeys)
+		keys("unowned", r.Unowned, r.UnownedKeys)
 		if r.Repairs > 0 {
 			line("  keys that the stream was asked to repair: %d", r.Repairs)
 		}

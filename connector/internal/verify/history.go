@@ -59,6 +59,8 @@ const (
 type entry struct {
 	phase     phase
 	partition int32
+	// producer is the id with which a message was written.
+	producer int64
 	// row is empty for a deletion.
 	row digests
 	// cells is a selected row's key as the server gave it, before any mask.
@@ -67,12 +69,14 @@ type entry struct {
 
 func (e entry) append(dst []byte) []byte {
 	dst = binary.LittleEndian.AppendUint32(append(dst, byte(e.phase)), uint32(e.partition))
-	return append(appendBytes(dst, e.row), e.cells...)
+	return append(appendBytes(binary.AppendVarint(dst, e.producer), e.row), e.cells...)
 }
 
 func parseEntry(stored []byte) entry {
 	e := entry{phase: phase(stored[0]), partition: int32(binary.LittleEndian.Uint32(stored[1:]))}
-	e.row, e.cells = cutBytes(stored[5:])
+	producer, size := binary.Varint(stored[5:])
+	e.producer = producer
+	e.row, e.cells = cutBytes(stored[5+size:])
 	return e
 }
 
@@ -102,6 +106,7 @@ type history struct {
 
 type version struct {
 	partition int32
+	producer  int64
 	row       digests // empty if deleted
 }
 
@@ -142,6 +147,7 @@ func (h *history) apply(e entry) {
 		i, h.versions = len(h.versions), append(h.versions, version{partition: e.partition})
 	}
 	v := &h.versions[i]
+	v.producer = e.producer
 	if len(v.row) != len(e.row) {
 		v.row = append(v.row[:0], e.row...)
 	}
@@ -169,6 +175,8 @@ const (
 	missing
 	stale
 	extra
+	// unowned is a key that the table lacks, and that may be another stream's.
+	unowned
 	// unsettled is a key that agreed at no moment, but that the stream has since
 	// sent anew. Compaction may have removed the version that the SELECT saw.
 	unsettled
@@ -176,13 +184,20 @@ const (
 	ambiguous
 )
 
-func (h *history) outcome() outcome {
+// isOwn reports whether the sink wrote the key's last message on every partition.
+func (h *history) isOwn(own ownership) bool {
+	return !slices.ContainsFunc(h.versions, func(v version) bool { return !own.wrote(v.producer) })
+}
+
+func (h *history) outcome(own ownership) outcome {
 	switch h.compare(); {
 	case h.twice && !h.touched:
 		return ambiguous
 	case h.agreed:
 		return agrees
-	case h.touched && !h.spared.contradicts(h.live):
+	case len(h.live) == 0 && !h.isOwn(own):
+		return unowned
+	case h.touched && h.isOwn(own) && !h.spared.contradicts(h.live):
 		return unsettled
 	case len(h.live) == 0:
 		return extra

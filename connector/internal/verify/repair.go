@@ -47,6 +47,21 @@ func (r *round) noteResend(t *table, cells []byte) {
 	t.resend, r.keyRoom = append(t.resend, key), r.keyRoom-weigh(key)
 }
 
+// removal is an extra key that is to be deleted.
+type removal struct {
+	key snapshot.Key
+	// recordKeys has the hash of the deletion's record key at each of the round's
+	// targets, or 0 where it has none.
+	recordKeys []uint64
+	// shared says that another writer has a row under one of those keys.
+	shared bool
+}
+
+// targets begins with the sink that is verified.
+func (v *Verifier) targets() []Target {
+	return append([]Target{{v.Sink.Name, v.Encoder, v.Reader, v.Decoder}}, v.Others...)
+}
+
 // noteRemoval takes the record key of a row that the table lacks.
 func (r *round) noteRemoval(t *table, recordKey []byte) {
 	if r.Post == nil {
@@ -56,63 +71,70 @@ func (r *round) noteRemoval(t *table, recordKey []byte) {
 		t.leftOver++
 		return
 	}
-	key, err := r.turnBack(t, recordKey)
+	found, err := r.turnBack(t, recordKey)
 	if err != nil {
 		t.refused, t.refusal = t.refused+1, err
 		return
 	}
-	t.remove, r.keyRoom = append(t.remove, key), r.keyRoom-weigh(key)
+	t.remove, r.keyRoom = append(t.remove, found), r.keyRoom-weigh(found.key)
 }
 
 var errOneWay = errors.New("they cannot be turned back into values of the table's key: " +
 	"a mask has hashed them, a route has chosen other columns, or the key or the format has changed since they were sent")
 
 // turnBack returns the key whose deletion the sink would send under recordKey.
-func (r *round) turnBack(t *table, recordKey []byte) (snapshot.Key, error) {
+func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 	columns, err := r.Decoder.DecodeKey(t.sent, recordKey)
 	stored := t.selection.Table()
 	if err != nil || len(columns) != len(stored.Key) {
-		return nil, errOneWay
+		return removal{}, errOneWay
 	}
 	key := make(snapshot.Key, len(stored.Key))
 	cells := slices.Repeat([][]byte{{nullCell}}, len(stored.Columns))
 	for _, c := range columns {
 		place := slices.Index(stored.Key, c.Index)
 		if place < 0 {
-			return nil, errOneWay
+			return removal{}, errOneWay
 		}
 		key[place] = cellOf(&stored.Columns[c.Index], c.Text)
 		cells[c.Index] = mysql.PutLengthEncodedString(key[place])
 	}
 	if _, err := snapshot.NewKeyset(stored).Among([]snapshot.Key{key}); err != nil {
-		return nil, errOneWay
+		return removal{}, errOneWay
 	}
+	found := removal{key: key}
 	fault := errOneWay // stays if the cells are no values of their columns
 	_ = t.selection.Each(slices.Concat(cells...), func(e *change.Event) error {
-		fault = r.tryDeletion(e, recordKey)
+		found.recordKeys, fault = r.tryDeletion(e, recordKey)
 		return nil
 	})
-	return key, fault
+	return found, fault
 }
 
 // tryDeletion encodes the deletion that a repair makes of a row, as each sink will.
-func (r *round) tryDeletion(e *change.Event, recordKey []byte) error {
+// It returns removal.recordKeys.
+func (r *round) tryDeletion(e *change.Event, recordKey []byte) (hashes []uint64, err error) {
 	e.Op, e.Before, e.After = change.Delete, e.After, nil
 	for i := range e.Before {
 		if !slices.Contains(e.Table.Key, i) {
 			e.Before[i] = change.Value{}
 		}
 	}
-	for _, encoder := range append([]change.Encoder{r.Encoder}, r.Encoders...) {
+	for i, target := range r.targets() {
 		r.encoded.Reset()
-		if err := encoder.Encode(e, &r.encoded); err != nil {
-			return fmt.Errorf("a sink cannot send a deletion that has only the key: %w", err)
+		if err := target.Encoder.Encode(e, &r.encoded); err != nil {
+			return nil, fmt.Errorf("a sink cannot send a deletion that has only the key: %w", err)
 		}
-		if encoder == r.Encoder && (len(r.encoded.Records) == 0 || !bytes.Equal(r.encoded.Records[0].Key, recordKey)) {
-			return errOneWay
+		var sent []byte
+		if len(r.encoded.Records) > 0 {
+			sent = r.encoded.Records[0].Key
 		}
+		if i == 0 && !bytes.Equal(sent, recordKey) {
+			return nil, errOneWay
+		}
+		hashes = append(hashes, hashKey(sent))
 	}
-	return nil
+	return hashes, nil
 }
 
 // cellOf returns a value's text as a snapshot.Key has it.
@@ -134,12 +156,18 @@ func cellOf(column *change.Column, text []byte) []byte {
 }
 
 // repair asks the stream to mend a table's differences. The stream reads each key
-// again, and sends its row or its deletion, so a request can do no harm by being late.
+// again, and sends its row or its deletion, so a late request undoes none of its changes.
 func (v *Verifier) repair(ctx context.Context, t *table) error {
 	if v.Post == nil || t.Verdict != Different {
 		return nil
 	}
-	for keys := slices.Concat(t.remove, t.resend); len(keys) > 0; {
+	var removed []snapshot.Key
+	for _, extra := range t.remove {
+		if !extra.shared {
+			removed = append(removed, extra.key)
+		}
+	}
+	for keys := slices.Concat(removed, t.resend); len(keys) > 0; {
 		count := 0
 		for size := 0; count < min(len(keys), snapshot.MaxKeys) && size < maxRequestBytes; count++ {
 			size += weigh(keys[count])
@@ -155,6 +183,12 @@ func (v *Verifier) repair(ctx context.Context, t *table) error {
 		}
 		t.Repairs += t.Missing + t.Stale
 		t.Notes = append(t.Notes, "so many rows are missing or stale that the repair copies the whole table")
+	}
+	t.note(uint64(len(t.remove)-len(removed)), "extra keys that are not deleted",
+		"another writer has sent a row under the same key, which the deletion would remove; "+vouchAdvice)
+	if t.hasOtherWriters {
+		t.note(uint64(len(removed)), "deletions for a topic that has other writers", "they also remove a row that another "+
+			"writer sends under the same key before this stream has sent them; verify the other streams afterwards")
 	}
 	t.note(t.leftOver, "extra keys left for another run", "one run repairs only so many")
 	if t.refusal != nil {

@@ -30,10 +30,15 @@ type table struct {
 	expired bool // the topic may have lost records to retention
 	// These count keys, but foreign counts records.
 	lost, partial, unsettled, ambiguous, foreign uint64
+	// overwritten counts the missing and stale keys whose last message is not known to be the sink's.
+	overwritten uint64
 
 	// resend and remove are the keys to repair. If resendAll, there were too many.
-	resend, remove []snapshot.Key
-	resendAll      bool
+	resend    []snapshot.Key
+	remove    []removal
+	resendAll bool
+	// hasOtherWriters says that a topic to which the deletions go has messages of others.
+	hasOtherWriters bool
 	// leftOver and refused count the extra keys that are not in remove, and refusal
 	// says why one of the latter is not.
 	leftOver, refused uint64
@@ -73,7 +78,11 @@ func (r *round) judge(entered string, h *history) error {
 			*shown = append(*shown, r.show(t, key))
 		}
 	}
-	switch outcome := h.outcome(); {
+	outcome := h.outcome(r.own)
+	if (outcome == missing || outcome == stale) && !h.isOwn(r.own) {
+		t.overwritten++
+	}
+	switch {
 	case outcome == missing && t.expired:
 		t.lost++
 	case outcome == missing:
@@ -85,6 +94,8 @@ func (r *round) judge(entered string, h *history) error {
 	case outcome == extra:
 		count(&t.Extra, &t.ExtraKeys)
 		r.noteRemoval(t, key)
+	case outcome == unowned:
+		count(&t.Unowned, &t.UnownedKeys)
 	case outcome == unsettled:
 		t.unsettled++
 	case outcome == ambiguous:
@@ -140,16 +151,20 @@ func (t *table) conclude() {
 		return
 	case t.Missing+t.Stale+t.Extra > 0:
 		t.Verdict = Different
-	case t.lost > 0:
+	case t.lost+t.Unowned > 0:
 		t.Verdict = Unproven
 	default:
 		t.Verdict = Equal
 	}
-	for _, keys := range [][]json.RawMessage{t.MissingKeys, t.StaleKeys, t.ExtraKeys} {
+	for _, keys := range [][]json.RawMessage{t.MissingKeys, t.StaleKeys, t.ExtraKeys, t.UnownedKeys} {
 		slices.SortFunc(keys, func(a, b json.RawMessage) int { return cmp.Or(len(a)-len(b), bytes.Compare(a, b)) })
 	}
 	t.note(t.lost, "rows that the topic lacks", "retention has removed its oldest records, so no proof is possible; "+
 		"set the topic's cleanup.policy to compact, and take a snapshot")
+	t.note(t.Unowned, "keys that the table lacks and that this stream is not known to have written",
+		"they may be another stream's live rows, so a repair never deletes them; "+vouchAdvice)
+	t.note(t.overwritten, "missing or stale keys whose last message this stream is not known to have written",
+		"a repair sends this table's row over that message; streams that share a topic need keys that differ")
 	t.note(t.foreign, "records that are not in the sink's format", "each counts as a wrong row of its key")
 	t.note(t.partial, "rows compared in part", "their messages lack columns that were added later, or that the binlog left out")
 	t.note(t.unsettled, "keys not compared", "the stream sent them anew while the table was read")

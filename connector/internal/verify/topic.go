@@ -21,6 +21,8 @@ type topic struct {
 	tables map[change.TableName]*table
 	// offsets is where the latest reading ended.
 	offsets map[int32]int64
+	// producers has the ids of all that have written what was read.
+	producers map[int64]bool
 	// unnamed says that a record does not say which of the tables it is about.
 	unnamed bool
 }
@@ -93,6 +95,7 @@ func (r *round) take(from *topic, phase phase, m *kafka.Message) error {
 	if m.Key == nil {
 		return nil
 	}
+	from.producers[m.Producer] = true
 	var t *table
 	var several bool
 	row, err := r.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
@@ -109,7 +112,7 @@ func (r *round) take(from *topic, phase phase, m *kafka.Message) error {
 		from.unnamed = from.unnamed || several && !foreign && (m.Value != nil || r.deletesByTombstone())
 		return nil
 	}
-	e := entry{phase: phase, partition: m.Partition}
+	e := entry{phase: phase, partition: m.Partition, producer: m.Producer}
 	if row.OldKey != nil {
 		if err := r.enter(t, row.OldKey, e); err != nil {
 			return err

@@ -50,12 +50,24 @@ type Verifier struct {
 	// Patience is how long the stream may stand still while it is waited for.
 	Patience time.Duration
 
+	// SoleWriter takes every message for the stream's own, whichever producer wrote it.
+	SoleWriter bool
+
 	// Post, if set, has the differences repaired. The stream sends a repair to all
-	// of its sinks, so one that any of Encoders refuses would stop it.
-	Post     func(context.Context, snapshot.Request) error
-	Encoders []change.Encoder
+	// of its sinks, so it must suit the Others too.
+	Post   func(context.Context, snapshot.Request) error
+	Others []Target
 
 	Log *slog.Logger
+}
+
+// Target is a sink to which a repair goes.
+type Target struct {
+	Name    string
+	Encoder change.Encoder
+	// Reader is nil unless it is a Kafka sink. Decoder is nil also if its format cannot be folded.
+	Reader  *kafka.Reader
+	Decoder *sinks.Decoder
 }
 
 // Result is connector.Verification, which describes it.
@@ -65,6 +77,8 @@ type Result struct {
 	Topic, Verdict                    string
 	Rows, Missing, Stale, Extra       uint64
 	MissingKeys, StaleKeys, ExtraKeys []json.RawMessage
+	Unowned                           uint64
+	UnownedKeys                       []json.RawMessage
 	Repairs                           uint64
 	Notes                             []string
 }
@@ -91,6 +105,7 @@ func (v *Verifier) Run(ctx context.Context, names []change.TableName) ([]Result,
 			return nil, err
 		}
 		left = nil
+		var finished []*table
 		for _, t := range r.tables {
 			if r.repeats(t) {
 				v.Log.Info("looking again", "table", t.Table)
@@ -98,6 +113,10 @@ func (v *Verifier) Run(ctx context.Context, names []change.TableName) ([]Result,
 				continue
 			}
 			t.conclude()
+			finished = append(finished, t)
+		}
+		r.spareSharedKeys(finished)
+		for _, t := range finished {
 			if err := v.repair(ctx, t); err != nil {
 				return nil, fmt.Errorf("requesting a repair of %s: %w", t.Table, err)
 			}
@@ -120,6 +139,7 @@ type round struct {
 	tables  []*table
 	topics  map[string]*topic
 	entries *spill
+	own     ownership
 	// keyRoom is the memory that is left for the keys of repairs.
 	keyRoom int
 	// exact says that SELECT is sure to see all that the first reading gave.
@@ -174,6 +194,9 @@ func (r *round) run(names []change.TableName) error {
 	if err := r.checkRetention(); err != nil {
 		return err
 	}
+	if r.own, err = r.ownershipOf(r.Reader); err != nil {
+		return err
+	}
 	return r.entries.fold(r.ctx, foldBudget, r.judge)
 }
 
@@ -181,7 +204,7 @@ func (r *round) repeats(t *table) bool {
 	if t.err != nil {
 		return r.number < rounds
 	}
-	return r.number == 1 && (t.unsettled > 0 || !r.exact && t.Missing+t.Stale+t.Extra > 0)
+	return r.number == 1 && (t.unsettled > 0 || !r.exact && t.Missing+t.Stale+t.Extra+t.Unowned > 0)
 }
 
 // plan makes the round's tables and topics. A table that cannot be compared has
@@ -212,7 +235,7 @@ func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 			t.dismiss(Unproven, "a snapshot of it is under way or waiting; verify when `millrace snapshot status` shows none")
 		default:
 			if r.topics[t.Topic] == nil {
-				r.topics[t.Topic] = &topic{name: t.Topic, tables: map[change.TableName]*table{}}
+				r.topics[t.Topic] = &topic{name: t.Topic, tables: map[change.TableName]*table{}, producers: map[int64]bool{}}
 			}
 			r.topics[t.Topic].tables[name] = t
 		}

@@ -9,9 +9,12 @@ import (
 )
 
 // entryOf reads "e0:ab": the phase's letter, the partition, and a letter for each
-// column's value, with ? for unknown and = for unchanged.
+// column's value, with ? for unknown and = for unchanged. A capital phase is another writer's.
 func entryOf(text string) entry {
-	e := entry{phase: phase(strings.IndexByte("esm", text[0])), partition: int32(text[1] - '0')}
+	e := entry{phase: phase(strings.IndexByte("esmESM", text[0]) % 3), partition: int32(text[1] - '0')}
+	if text[0] < 'a' {
+		e.producer = -1
+	}
 	for _, letter := range text[3:] {
 		if special := strings.IndexRune("?=", letter); special >= 0 {
 			letter = rune(special)
@@ -20,6 +23,8 @@ func entryOf(text string) entry {
 	}
 	return e
 }
+
+var ownZero = ownership{producers: map[int64]bool{0: true}}
 
 func TestHistory(t *testing.T) {
 	for script, want := range map[string]outcome{
@@ -48,12 +53,24 @@ func TestHistory(t *testing.T) {
 		"e0:ab e0: e1:cd e1: s0:cd":     missing,
 		"e0:ab s0:xb m0: m0:cb m0:=d":   unsettled,
 		"e0:ab e0:cd e0:ab s0:ab m0:cd": agrees,
+
+		"E0:ab":             unowned,
+		"e0:ab E0:cd":       unowned,
+		"e0:ab E1:cd":       unowned,
+		"E0:ab M0:cd":       unowned,
+		"e0:ab M0:cd":       unowned,
+		"E0:ab e0:cd":       extra,
+		"e0:ab E0:":         agrees,
+		"E0:ab s0:ab":       agrees,
+		"E0:ab s0:cd":       stale,
+		"E0:ab s0:xy M0:cd": stale,
+		"e0:ab E0: s0:ab":   missing,
 	} {
 		var h history
 		for text := range strings.FieldsSeq(script) {
 			h.add(parseEntry(entryOf(text).append(nil)))
 		}
-		if got := h.outcome(); got != want {
+		if got := h.outcome(ownZero); got != want {
 			t.Errorf("%s: outcome %d, want %d", script, got, want)
 		}
 	}
@@ -80,7 +97,7 @@ func TestSpillKeepsOrderWithinItsBudget(t *testing.T) {
 	}
 	seen := map[string]bool{}
 	err := s.fold(t.Context(), budget, func(key string, h *history) error {
-		if seen[key] || h.outcome() != agrees || len(h.live) == 0 {
+		if seen[key] || h.outcome(ownZero) != agrees || len(h.live) == 0 {
 			return fmt.Errorf("key %s came twice, or with the history %+v", key, h)
 		}
 		seen[key] = true
