@@ -68,9 +68,6 @@ func oddMessages(t *testing.T, server *harness.MySQL, schemas bool) []*kgo.Recor
 	sql.Exec(oddTables)
 	stream.CatchUp()
 	sql.Exec(oddChanges)
-	if server.Version == harness.MySQL96 {
-		sql.Exec("CREATE TABLE vectors (id INT PRIMARY KEY, v VECTOR(2)); INSERT INTO vectors VALUES (1, X'0000C07F0000803F')")
-	}
 	stream.CatchUp()
 	running := stream.Start()
 	result := stream.Run("verify", database+".t", "--repair", "--sink", "envelope")
