@@ -166,7 +166,8 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	if src.Server != nil {
 		f.warnOfIdlePatterns(ctx, src.Server)
 	} else if text := strings.TrimSpace(f.config.Source.Start); text == "" || strings.EqualFold(text, "latest") {
-		f.log.Warn("source.start is latest, so the stream begins after the last of the binlog files: to send their changes, start at earliest")
+		f.log.Warn("source.start is latest, so the stream begins after the last of the binlog files: " +
+			"to send their changes, run `millrace position set earliest`, or with only standard output start at earliest")
 	}
 	if from.Seq = 1; start.Snapshot {
 		err = f.restartSnapshot(from, nil)

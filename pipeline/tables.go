@@ -229,7 +229,8 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 		if errors.Is(err, schema.ErrNoTable) {
 			err = fmt.Errorf("%w, perhaps because the user had no SELECT on it, which `millrace check` tests", err)
 		}
-		return nil, fmt.Errorf("%w; start from a source.schema_file of that time or with a snapshot, or, "+
+		return nil, fmt.Errorf("%w; give a source.schema_file of that time and go back there with `millrace position set`, "+
+			"or skip to now and copy all tables with `millrace position set snapshot`, or, "+
 			"only if the server's table is today as it was here, %s", err, rereadAdvice(m.Name))
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)

@@ -181,12 +181,14 @@ func (w *walker) control(header binlog.Header, body []byte) (err error) {
 		return err
 	case binlog.IncidentEvent:
 		return w.obstacle(header, fmt.Errorf("the server logged an incident (%s), so its binlog lacks changes here; "+
-			"%s, then copy the tables again with `millrace snapshot`", binlog.ParseIncident(body), skipAdvice))
+			"%s, then copy the tables again with `millrace snapshot` and send the lost deletions with `millrace verify --repair`",
+			binlog.ParseIncident(body), skipAdvice))
 	}
 	if header.Type.IsInert() || header.Ignorable() {
 		return nil
 	}
-	return w.obstacle(header, fmt.Errorf("cannot read a %s event, and it is not marked as ignorable; upgrade Millrace, or %s",
+	return w.obstacle(header, fmt.Errorf("cannot read a %s event, and it is not marked as ignorable; upgrade Millrace, "+
+		"or %s and repair its tables with `millrace verify --repair`",
 		header.Type, skipAdvice))
 }
 

@@ -90,11 +90,14 @@ func sameFolder(a, b string) bool {
 }
 
 // replay returns the number of records that Kafka has acknowledged.
+//
+// A batch ends between two transactions unless one is far larger than a batch, so
+// that a replay that goes on after an error need not repeat what was acknowledged.
 func replay(ctx context.Context, dir string, query filedump.Query, replayer *kafka.Replayer) (sent int, err error) {
-	const batchBytes, recordOverhead = 4 << 20, 200
+	const batchBytes, mostBytes, recordOverhead = 4 << 20, 16 << 20, 200
 	var batch []change.Record
 	var size int
-	var last change.Position
+	var first, last change.Position // of the latest batch
 	flush := func() error {
 		if len(batch) == 0 {
 			return nil
@@ -102,22 +105,29 @@ func replay(ctx context.Context, dir string, query filedump.Query, replayer *kaf
 		if err := replayer.Send(ctx, batch); err != nil {
 			return err
 		}
-		sent, last = sent+len(batch), batch[len(batch)-1].Tx.Position
+		sent += len(batch)
 		batch, size = batch[:0], 0
 		return nil
 	}
 	err = filedump.Read(ctx, dir, query, func(record *change.Record) error {
-		batch = append(batch, cloneRecord(*record))
-		if size += len(record.Key) + len(record.Value) + recordOverhead; size < batchBytes {
-			return nil
+		if size >= mostBytes || size >= batchBytes && record.Tx.Position != last {
+			if err := flush(); err != nil {
+				return err
+			}
 		}
-		return flush()
+		if len(batch) == 0 {
+			first = record.Tx.Position
+		}
+		batch, last = append(batch, cloneRecord(*record)), record.Tx.Position
+		size += len(record.Key) + len(record.Value) + recordOverhead
+		return nil
 	})
 	if err == nil {
 		err = flush()
 	}
 	if err != nil && sent > 0 {
-		err = fmt.Errorf("%w; %d records were replayed before that, and --from %s goes on from their last transaction", err, sent, last)
+		err = fmt.Errorf("%w; %d records were replayed before that. --from %s goes on, and repeats any from there on that did arrive",
+			err, sent, first)
 	}
 	return sent, err
 }

@@ -20,9 +20,10 @@ var (
 )
 
 const (
-	purgedAdvice = "read the missing files from a backup or a replica, or give up the gap and copy the tables again with " +
-		"`millrace position set snapshot`"
-	divergedAdvice = "point the stream at a server with that history, or start afresh on this one with `millrace position set snapshot`"
+	// A snapshot shows only the rows that exist, so it takes a repair to delete the others.
+	copyAdvice     = "`millrace position set snapshot`, and then send the missing deletions with `millrace verify --repair`"
+	purgedAdvice   = "read the missing files from a backup or a replica, or give up the gap and copy the tables again with " + copyAdvice
+	divergedAdvice = "point the stream at a server with that history, or start afresh on this one with " + copyAdvice
 )
 
 // lostError is a failure that another connection may not have.
@@ -79,7 +80,8 @@ func dumpError(refusal *mysql.MyError, serverID uint32) error {
 	case strings.Contains(message, "purged") || strings.Contains(message, "Could not find first log file"):
 		return fmt.Errorf("%w (%s); %s", ErrPurged, message, purgedAdvice)
 	case strings.Contains(message, "Cannot replicate anonymous") || strings.Contains(message, "Cannot replicate GTID-transaction"):
-		return fmt.Errorf("gtid_mode has changed since the checkpoint (%s); set it to ON_PERMISSIVE until the stream has caught up", message)
+		return fmt.Errorf("gtid_mode has changed since the checkpoint (%s); until the stream has caught up, "+
+			"set it from ON to ON_PERMISSIVE, or from OFF to OFF_PERMISSIVE", message)
 	case strings.Contains(message, "more GTIDs than") || strings.Contains(message, "not in the master's binlog"):
 		return fmt.Errorf("%w (%s); %s", ErrDiverged, message, divergedAdvice)
 	}

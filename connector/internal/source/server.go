@@ -78,7 +78,8 @@ func (s *Server) inspect() error {
 func (s *Server) preflight(settings map[string]string) error {
 	var faults []error
 	if settings["log_bin"] != "ON" {
-		faults = append(faults, errors.New("log_bin is OFF: start the server with log_bin and a server_id"))
+		faults = append(faults, errors.New("log_bin is OFF: start the server with log_bin and a server_id; "+
+			"if the stream has run before, send what was changed meanwhile with `millrace verify --repair`"))
 	}
 	if format := settings["binlog_format"]; format != "ROW" {
 		faults = append(faults, fmt.Errorf("binlog_format is %s, so changes are not logged as rows: run SET GLOBAL binlog_format = 'ROW', "+

@@ -124,8 +124,8 @@ func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow 
 
 func (s *Source) checkSameServer(checkpoint *change.Checkpoint) error {
 	if identity := s.Describe().Identity; checkpoint.Server != identity {
-		return fmt.Errorf("%w: %s is a position of server %s, this is %s, and without GTIDs it means nothing here; %s, "+
-			"or from a position that you have worked out with `millrace position set FILE:POS`",
+		return fmt.Errorf("%w: %s is a position of server %s, this is %s, and without GTIDs it means nothing here; %s; "+
+			"or go on from a position that you have worked out, with `millrace position set FILE:POS`",
 			ErrDiverged, checkpoint.Position, checkpoint.Server, identity, divergedAdvice)
 	}
 	return nil
