@@ -222,10 +222,13 @@ func TestNextForOneSinkCostsTheOthersNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, anyShared(t)).toFile().withBadRows()
 	r.CatchUp()
-	r.mark()
-	r.commitBad()
-	r.mark()
+	before := r.mark()
+	beside, _ := r.commitBad()
+	after := r.mark()
 	r.refuses("sink bad")
 	r.skip("", "--sink", "bad")
-	r.finish()
+	r.CatchUp()
+	for _, note := range []string{before, beside, after} {
+		r.delivers(note, 1)
+	}
 }
