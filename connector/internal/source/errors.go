@@ -17,6 +17,8 @@ var (
 	ErrPurged = errors.New("the source has purged binlog that the stream still needs")
 	// ErrDiverged means that the source's history is not the one that was delivered.
 	ErrDiverged = errors.New("the source's binlog is not the one that the checkpoint belongs to")
+	// ErrBinlogGap means that a directory of binlog files lacks changes that were not delivered.
+	ErrBinlogGap = errors.New("the binlog files have a gap")
 )
 
 const (

@@ -1,10 +1,8 @@
 package source
 
 import (
-	"bufio"
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -12,26 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
-)
-
-// What this package needs to know of an event's header.
-const (
-	eventHeaderSize  = 19
-	eventTypeOffset  = 4
-	eventSizeOffset  = 9
-	eventFlagsOffset = 17
-
-	rotateEventType = 4
-	inUseFlag       = 1
-)
-
-const (
-	binlogMagic    = "\xfebin"
-	encryptedMagic = "\xfdbin"
 )
 
 // folder is binlog files with no server.
@@ -62,24 +44,18 @@ func openFolder(dir, lowerCaseNames string) (*folder, error) {
 	}
 	slices.SortFunc(f.list, change.Position.Compare)
 	for i := 1; i < len(f.list); i++ {
-		if before, after := f.list[i-1].File, f.list[i].File; !follows(before, after) {
-			return nil, fmt.Errorf("in %s, %s does not follow %s; the folder must hold one server's files with none missing", dir, after, before)
+		if before, after := f.list[i-1].File, f.list[i].File; baseName(before) != baseName(after) {
+			return nil, fmt.Errorf("%s has both %s and %s; the directory must hold one server's files", dir, before, after)
 		}
 	}
 	return f, f.inspect(lowerCaseNames)
 }
 
-func follows(before, after string) bool {
-	a, b := filepath.Ext(before), filepath.Ext(after)
-	m, _ := strconv.Atoi(a[1:])
-	n, _ := strconv.Atoi(b[1:])
-	return n == m+1 && before[:len(before)-len(a)] == after[:len(after)-len(b)]
-}
+func baseName(file string) string { return strings.TrimSuffix(file, filepath.Ext(file)) }
 
 // inspect takes the server's version from the first format description.
 func (f *folder) inspect(lowerCaseNames string) error {
-	const versionOffset, versionSize = eventHeaderSize + 2, 50
-	event, err := formatEvent(&fileReader{dir: f.dir, files: f.list[:1]})
+	event, err := formatEvent(f.readOne(f.list[0]))
 	if err != nil {
 		return err
 	}
@@ -115,97 +91,21 @@ func (f *folder) end() (*change.Checkpoint, error) {
 }
 
 // read starts with the position's file, or with the first. The pipeline skips the rest.
-func (f *folder) read(_ context.Context, position change.Position, _ change.GTIDSet, _ bool) (pipeline.Source, error) {
+// The reader stops before a file that does not continue the one before it.
+func (f *folder) read(_ context.Context, position change.Position, passed change.GTIDSet, _ bool) (pipeline.Source, error) {
 	first := slices.IndexFunc(f.list, func(file change.Position) bool { return file.File == position.File })
-	return &fileReader{dir: f.dir, files: f.list[max(first, 0):]}, nil
+	return &fileReader{dir: f.dir, files: f.list[max(first, 0):], judgeEnd: func(end fileEnd, rest []change.Position) error {
+		if len(rest) > 0 {
+			return f.checkContinuity(end, rest[0], passed)
+		}
+		if end.cut && !end.inUse {
+			return fmt.Errorf("%w: %s is cut short or damaged; copy it again", ErrBinlogGap, end.file.File)
+		}
+		return nil
+	}}, nil
 }
 
-// fileReader yields the events of files as a server would.
-type fileReader struct {
-	dir    string
-	files  []change.Position // those that are not opened yet
-	events *bufio.Reader
-
-	file  *os.File
-	at    change.Position
-	size  uint64
-	inUse bool // the server never closed the file, which may therefore end anywhere
-
-	closing sync.Mutex
-	closed  bool
-}
-
-// Next implements pipeline.Source.
-func (r *fileReader) Next(dst []byte) ([]byte, bool, error) {
-	r.closing.Lock()
-	defer r.closing.Unlock()
-	if r.closed {
-		return nil, false, os.ErrClosed
-	}
-	if r.at.Offset == r.size {
-		dst, err := r.openNext(dst)
-		return dst, false, err
-	}
-	header, err := r.events.Peek(eventHeaderSize)
-	var size uint64
-	if err == nil {
-		size = uint64(binary.LittleEndian.Uint32(header[eventSizeOffset:]))
-		r.inUse = r.inUse || r.at.Offset == firstOffset && header[eventFlagsOffset]&inUseFlag != 0
-	}
-	switch cut := errors.Is(err, io.EOF) || r.at.Offset+size > r.size; {
-	case cut && r.inUse:
-		dst, err := r.openNext(dst)
-		return dst, false, err
-	case cut || err == nil && (size < eventHeaderSize || size > maxPayload):
-		err = errors.New("the file is cut short or damaged; copy it again")
-	case err == nil:
-		dst = slices.Grow(dst, int(size))[:len(dst)+int(size)]
-		_, err = io.ReadFull(r.events, dst[len(dst)-int(size):])
-	}
-	if err != nil {
-		return nil, false, fmt.Errorf("at %s: %v", r.at, err) //nolint:errorlint // an io.EOF here must not look like the end
-	}
-	r.at.Offset += size
-	return dst, false, nil
-}
-
-// openNext opens the next file and appends a rotate event that names it.
-func (r *fileReader) openNext(dst []byte) (_ []byte, err error) {
-	if len(r.files) == 0 {
-		return nil, io.EOF
-	}
-	r.closeFile()
-	next := r.files[0]
-	path := filepath.Join(r.dir, next.File)
-	if r.file, err = os.Open(path); err != nil {
-		return nil, err
-	}
-	r.files, r.at, r.size, r.inUse = r.files[1:], change.Position{File: next.File, Offset: firstOffset}, next.Offset, false
-	r.events = bufio.NewReaderSize(io.LimitReader(r.file, int64(r.size)), 256<<10)
-	magic := make([]byte, firstOffset)
-	if _, err := io.ReadFull(r.events, magic); string(magic) == encryptedMagic {
-		return nil, fmt.Errorf("%s is encrypted; fetch it with mysqlbinlog --raw --read-from-remote-server", path)
-	} else if err != nil || string(magic) != binlogMagic {
-		return nil, fmt.Errorf("%s is no binlog file; unpack it, or move it out of the folder", path)
-	}
-	var header [eventHeaderSize]byte
-	header[eventTypeOffset] = rotateEventType
-	binary.LittleEndian.PutUint32(header[eventSizeOffset:], uint32(eventHeaderSize+8+len(next.File)))
-	return append(binary.LittleEndian.AppendUint64(append(dst, header[:]...), firstOffset), next.File...), nil
-}
-
-func (r *fileReader) closeFile() {
-	if r.file != nil {
-		_ = r.file.Close() // it was only read
-	}
-}
-
-func (r *fileReader) Buffered() bool      { return true }
-func (r *fileReader) Ack(change.Position) {}
-
-func (r *fileReader) Close() {
-	r.closing.Lock()
-	defer r.closing.Unlock()
-	r.closed = true
-	r.closeFile()
+// readOne reads as much of one file as is whole.
+func (f *folder) readOne(file change.Position) pipeline.Source {
+	return &fileReader{dir: f.dir, files: []change.Position{file}, judgeEnd: func(fileEnd, []change.Position) error { return nil }}
 }

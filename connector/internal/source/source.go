@@ -47,7 +47,8 @@ type binlog interface {
 	files() ([]change.Position, error)
 	end() (*change.Checkpoint, error)
 	// read starts no later than after gtids, or if that is empty than at position.
-	// Unless it is to follow the binlog, it ends where that ends now.
+	// Unless it is to follow the binlog, it ends where that ends now. A directory takes
+	// both: it starts at position, and may lack the transactions in gtids.
 	read(ctx context.Context, position change.Position, gtids change.GTIDSet, follow bool) (pipeline.Source, error)
 	close()
 }
@@ -75,6 +76,13 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 	if !server.GTIDs {
 		from.GTIDs = change.GTIDSet{}
 	}
+	trails, err := s.positionTrails(ctx, &from)
+	if err != nil {
+		return nil, nil, err
+	}
+	if trails {
+		from.Server = "" // so that only the GTIDs count
+	}
 	stream, err := s.readFrom(ctx, beforePrepared(from), true)
 	if err != nil || !server.GTIDs || !from.GTIDs.IsZero() {
 		return stream, &from, err
@@ -84,6 +92,20 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 		stream.Close()
 	}
 	return stream, &from, err
+}
+
+// positionTrails reports whether a stream came to MariaDB files from a server and stopped
+// among transactions that it had already delivered. On MariaDB the pipeline would take
+// all that follows the position for new.
+func (s *Source) positionTrails(ctx context.Context, from *change.Checkpoint) (bool, error) {
+	if server := s.Describe(); s.Server != nil || !server.MariaDB || from.Server != server.Identity {
+		return false, nil
+	}
+	if err := s.checkNotPurged(from.Position); err != nil {
+		return false, err
+	}
+	reached, err := s.gtidsAt(ctx, from.Position)
+	return err == nil && !reached.ContainsAll(from.GTIDs), err
 }
 
 // beforePrepared goes back to the oldest prepared XA transaction, whose rows are read again.
@@ -110,7 +132,10 @@ func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow 
 		if err := cmp.Or(s.checkSameServer(start), s.checkNotPurged(start.Position)); err != nil {
 			return nil, err
 		}
-		return s.read(ctx, start.Position, change.GTIDSet{}, follow)
+		if s.Server != nil {
+			return s.read(ctx, start.Position, change.GTIDSet{}, follow)
+		}
+		return s.read(ctx, start.Position, start.GTIDs, follow)
 	case s.Server != nil:
 		err = s.Server.checkNotPurged(start.GTIDs)
 	default:
@@ -120,69 +145,6 @@ func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow 
 		return nil, err
 	}
 	return s.read(ctx, change.Position{}, start.GTIDs, follow)
-}
-
-func (s *Source) checkSameServer(checkpoint *change.Checkpoint) error {
-	if identity := s.Describe().Identity; checkpoint.Server != identity {
-		return fmt.Errorf("%w: %s is a position of server %s, this is %s, and without GTIDs it means nothing here; %s; "+
-			"or go on from a position that you have worked out, with `millrace position set FILE:POS`",
-			ErrDiverged, checkpoint.Position, checkpoint.Server, identity, divergedAdvice)
-	}
-	return nil
-}
-
-// CheckDelivered fails unless all that a checkpoint has passed is in the source's history.
-func (s *Source) CheckDelivered(ctx context.Context, checkpoint *change.Checkpoint) error {
-	// The file is better proof than gtid_executed, which lacks a commit that still
-	// waits for our semi-sync ack.
-	if proven, err := s.checkFile(ctx, checkpoint); proven || err != nil {
-		return err
-	}
-	if checkpoint.GTIDs.IsZero() || !s.Describe().GTIDs {
-		return s.checkSameServer(checkpoint)
-	}
-	if s.Server == nil {
-		return nil
-	}
-	delivered := checkpoint.GTIDs.Clone()
-	for partial := checkpoint.Partial; partial != nil; partial = partial.Next {
-		delivered.Add(partial.GTID)
-	}
-	return s.Server.checkExecuted(delivered)
-}
-
-// checkFile fails if the checkpoint is this server's and its binlog has since
-// been reset or has lost its end. It reports whether the checkpoint's file proves
-// that neither has happened.
-func (s *Source) checkFile(ctx context.Context, checkpoint *change.Checkpoint) (proven bool, err error) {
-	if checkpoint.Server != s.Describe().Identity {
-		return false, nil
-	}
-	files, err := s.files()
-	if err != nil {
-		return false, err
-	}
-	at := checkpoint.Position
-	i := slices.IndexFunc(files, func(file change.Position) bool { return file.File == at.File })
-	switch {
-	case i < 0 && at.Compare(files[0]) < 0:
-		return false, nil
-	case i < 0 || files[i].Offset < at.Offset:
-		if i < 0 {
-			i = len(files) - 1
-		}
-		return false, fmt.Errorf("%w: the stream had come to %s and the binlog ends at %s, so it was reset or lost its end in a crash; %s",
-			ErrDiverged, at, files[i], divergedAdvice)
-	case checkpoint.FileCreated == 0:
-		return false, nil
-	}
-	created, err := s.created(ctx, at.File)
-	if err == nil && created != checkpoint.FileCreated {
-		err = fmt.Errorf("%w: its %s was begun at %s and the checkpoint's at %s, so the binlog was reset; %s", ErrDiverged, at.File,
-			time.Unix(int64(created), 0).UTC().Format(time.RFC3339), time.Unix(int64(checkpoint.FileCreated), 0).UTC().Format(time.RFC3339),
-			divergedAdvice)
-	}
-	return err == nil, err
 }
 
 // created returns the time at which a file was begun.
@@ -200,10 +162,13 @@ func (s *Source) created(ctx context.Context, file string) (uint32, error) {
 
 func (s *Source) checkNotPurged(position change.Position) error {
 	files, err := s.files()
-	if err == nil && !slices.ContainsFunc(files, func(file change.Position) bool { return file.File == position.File }) {
-		err = fmt.Errorf("%w: it needs %s and the oldest file is %s; %s", ErrPurged, position, files[0].File, purgedAdvice)
+	switch {
+	case err != nil || slices.ContainsFunc(files, func(file change.Position) bool { return file.File == position.File }):
+		return err
+	case s.Server == nil && position.Compare(files[0]) > 0:
+		return fmt.Errorf("%w: the stream is at %s, and that file is missing; add it", ErrBinlogGap, position)
 	}
-	return err
+	return fmt.Errorf("%w: it needs %s and the oldest file is %s; %s", ErrPurged, position, files[0].File, purgedAdvice)
 }
 
 // checkFilesFollow makes sure that no transaction lies between a set and the first file.
