@@ -133,7 +133,7 @@ func (s *stream) prepareSource(config SourceConfig) error {
 	}
 	s.options = source.Options{
 		ServerID: config.ServerID, Heartbeat: config.Heartbeat, SemiSync: config.SemiSync,
-		Security: config.security(), SchemaFile: config.SchemaFile, Captures: s.filter.Table,
+		Security: config.security(), SchemaFile: config.SchemaFile, Captures: s.filter.Table, Log: s.log,
 	}
 	if s.options.ServerID == 0 {
 		// Not a hash of the name: two teams' streams may share one, and would evict each other.

@@ -74,7 +74,9 @@ func (s *server) run(ctx context.Context) (err error) {
 		return err
 	}
 	s.checkSettings()
-	s.checkReplica()
+	if err := s.checkReplica(); err != nil {
+		return err
+	}
 	s.checkRetention()
 	s.checkServerID()
 	s.checkSemiSync()

@@ -47,19 +47,33 @@ func (s *server) checkSettings() {
 	s.Pass("gtids", "on")
 }
 
-// checkReplica finds a server whose binlog lacks what it replicates.
-func (s *server) checkReplica() {
-	variable := s.named("log_replica_updates", "log_slave_updates")
-	if s.variables[variable] != "OFF" {
-		return
+// checkReplica finds a server whose binlog lacks the changes of its sources.
+func (s *server) checkReplica() error {
+	r, err := s.conn.Replication(s.info)
+	if err != nil {
+		return err
 	}
-	sources, _ := s.firstAnswer("SHOW REPLICA STATUS", "SHOW SLAVE STATUS")
+	logUpdates := s.restartWith(r.LogSetting + " = ON")
 	switch {
-	case len(sources) > 0 || s.variables["read_only"] == "ON":
-		s.Fail("replica", "the server is a replica and "+variable+" is OFF, so its binlog lacks all that it replicates", s.restartWith(variable+" = ON"))
-	case s.FailsOver || sources == nil && s.variables["gtid_slave_pos"] != "": // MariaDB shows its sources only to SLAVE MONITOR
-		s.Warn("replica", variable+" is OFF, so while the server is a replica, its binlog lacks all that it replicates", s.restartWith(variable+" = ON"))
+	case r.Logged:
+	case r.Replica:
+		s.Fail("replica", "the server is a replica and "+r.LogSetting+" is OFF, so its binlog lacks all that it replicates", logUpdates)
+		return nil
+	case s.FailsOver && !r.Hidden:
+		s.Warn("replica", r.LogSetting+" is OFF, so while the server is a replica, its binlog lacks all that it replicates", logUpdates)
 	}
+	fix := []string{"see why in the server's replica status, and start its replication"}
+	if r.Hidden {
+		privilege := "REPLICATION CLIENT"
+		if s.info.MariaDB {
+			privilege = "SLAVE MONITOR"
+		}
+		fix = []string{grant(privilege, "*.*", s.account), "or " + logUpdates}
+	}
+	for _, warning := range r.Warnings() {
+		s.Warn("replica", warning, fix...)
+	}
+	return nil
 }
 
 // firstAnswer runs the first of a statement's spellings that the server takes.

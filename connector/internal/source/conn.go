@@ -104,15 +104,36 @@ func (c *Conn) Exec(sql string) error {
 
 // Query returns a small result as text, with "" for NULL.
 func (c *Conn) Query(sql string) ([][]string, error) {
+	_, rows, err := c.query(sql)
+	return rows, err
+}
+
+// queryByName is Query for a result whose columns differ between servers.
+func (c *Conn) queryByName(sql string) ([]map[string]string, error) {
+	columns, rows, err := c.query(sql)
+	named := make([]map[string]string, len(rows))
+	for i, row := range rows {
+		named[i] = map[string]string{}
+		for j, value := range row {
+			named[i][columns[j]] = value
+		}
+	}
+	return named, err
+}
+
+func (c *Conn) query(sql string) (columns []string, rows [][]string, err error) {
 	result, err := c.client.Execute(sql)
 	if err != nil {
-		return nil, classify(err)
+		return nil, nil, classify(err)
 	}
 	defer result.Close()
 	if result.Resultset == nil {
-		return nil, nil
+		return nil, nil, nil
 	}
-	rows := make([][]string, len(result.Values))
+	for _, field := range result.Fields {
+		columns = append(columns, string(field.Name))
+	}
+	rows = make([][]string, len(result.Values))
 	for i, values := range result.Values {
 		rows[i] = make([]string, len(values))
 		for j := range values {
@@ -125,7 +146,7 @@ func (c *Conn) Query(sql string) ([][]string, error) {
 			}
 		}
 	}
-	return rows, nil
+	return columns, rows, nil
 }
 
 // QueryRow returns the first row of a result, which must have the given width at least.

@@ -20,6 +20,8 @@ type Server struct {
 	options Options
 	conn    *Conn
 	info    pipeline.Server
+	// replication is as of the connect.
+	replication Replication
 }
 
 func openServer(ctx context.Context, address Address, options Options) (*Server, error) {
@@ -61,7 +63,7 @@ func (s *Server) Dial(ctx context.Context) (*Conn, error) {
 // inspect runs at each connect, since a server can be upgraded or replaced meanwhile.
 func (s *Server) inspect() error {
 	settings, err := s.conn.Variables("version", "log_bin", "binlog_format", "gtid_mode", "lower_case_table_names",
-		"log_replica_updates", "log_slave_updates", "read_only", "rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled")
+		"rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled")
 	if err != nil {
 		return err
 	}
@@ -69,6 +71,9 @@ func (s *Server) inspect() error {
 	s.info.GTIDs = s.info.MariaDB || settings["gtid_mode"] == "ON"
 	s.info.LowerCaseNames, _ = strconv.Atoi(settings["lower_case_table_names"])
 	if s.info.Identity, err = readIdentity(s.conn, s.info.MariaDB); err != nil {
+		return err
+	}
+	if s.replication, err = s.conn.Replication(s.info); err != nil {
 		return err
 	}
 	return s.preflight(settings)
@@ -85,9 +90,7 @@ func (s *Server) preflight(settings map[string]string) error {
 		faults = append(faults, fmt.Errorf("binlog_format is %s, so changes are not logged as rows: run SET GLOBAL binlog_format = 'ROW', "+
 			"put that in the server's configuration, and reconnect its sessions", format))
 	}
-	if settings["read_only"] == "ON" && cmp.Or(settings["log_replica_updates"], settings["log_slave_updates"]) == "OFF" {
-		faults = append(faults, errors.New("the server is read-only and does not log what it replicates: start it with log_slave_updates"))
-	}
+	faults = append(faults, s.replication.check())
 	if s.options.SemiSync && settings["rpl_semi_sync_source_enabled"] != "ON" && settings["rpl_semi_sync_master_enabled"] != "ON" {
 		faults = append(faults, errors.New("source.semi_sync is true, and the server's commits do not wait: install its semi-sync plugin and "+
 			"turn on rpl_semi_sync_source_enabled (rpl_semi_sync_master_enabled on MySQL 5.7 and MariaDB)"))

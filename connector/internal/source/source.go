@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -22,6 +23,8 @@ type Options struct {
 	// SchemaFile, if set, gives the definitions at the start.
 	SchemaFile string
 	Captures   func(change.TableName) bool
+	// Log takes the warnings of Follow.
+	Log *slog.Logger
 }
 
 // silentHeartbeats is how many heartbeats may fail to come before a link is dead.
@@ -71,6 +74,7 @@ func (s *Source) End() (*change.Checkpoint, error) { return s.end() }
 
 // Follow streams all that comes after a checkpoint, or says why it cannot. It
 // returns the checkpoint again, with GTIDs if and only if they can be used.
+// After it, only Describe, Close and the Server's Dial may be called.
 func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.Source, *change.Checkpoint, error) {
 	server := s.Describe()
 	if !server.GTIDs {
@@ -84,14 +88,19 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 		from.Server = "" // so that only the GTIDs count
 	}
 	stream, err := s.readFrom(ctx, beforePrepared(from), true)
-	if err != nil || !server.GTIDs || !from.GTIDs.IsZero() {
-		return stream, &from, err
+	if err != nil {
+		return nil, nil, err
 	}
-	// GTIDs may have been turned on since the checkpoint.
-	if from.GTIDs, err = s.gtidsAt(ctx, from.Position); err != nil {
-		stream.Close()
+	if server.GTIDs && from.GTIDs.IsZero() { // they may have been turned on since the checkpoint
+		if from.GTIDs, err = s.gtidsAt(ctx, from.Position); err != nil {
+			stream.Close()
+			return nil, nil, err
+		}
 	}
-	return stream, &from, err
+	if s.Server != nil {
+		stream = s.Server.watch(ctx, stream)
+	}
+	return stream, &from, nil
 }
 
 // positionTrails reports whether a stream came to MariaDB files from a server and stopped

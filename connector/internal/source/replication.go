@@ -1,0 +1,109 @@
+package source
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+)
+
+// ErrUnloggedReplica means that a server applies changes which its binlog lacks.
+var ErrUnloggedReplica = errors.New("the server is a replica that does not log what it replicates")
+
+// Replication is what a server says of itself as a replica. Whether it is read-only says
+// nothing: a replica can be writable, and a primary read-only. A Galera node logs the
+// other nodes' changes whatever its settings, and has no channel for them.
+type Replication struct {
+	// LogSetting is the server's name for log_replica_updates, and Logged its value.
+	LogSetting string
+	Logged     bool
+	// Replica says that the server has a source, whether or not replication runs.
+	Replica bool
+	// Hidden says that the user may not list the sources. Replica is then true only
+	// while an applier runs.
+	Hidden bool
+	// Stopped describes each channel that receives or applies nothing.
+	Stopped []string
+
+	// applied is MariaDB's gtid_slave_pos.
+	applied string
+}
+
+// Replication asks the server. Of MariaDB from 10.5.9 that takes SLAVE MONITOR, which
+// streaming does not need, so without it the answer is less complete.
+func (c *Conn) Replication(server pipeline.Server) (r Replication, err error) {
+	settings, err := c.Variables("log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on")
+	if err != nil {
+		return r, err
+	}
+	r.LogSetting = "log_replica_updates"
+	if settings[r.LogSetting] == "" {
+		r.LogSetting = "log_slave_updates"
+	}
+	r.Logged = settings[r.LogSetting] != "OFF"
+	if settings["wsrep_on"] != "ON" { // Galera shares it between nodes
+		r.applied = settings["gtid_slave_pos"]
+	}
+
+	channels, err := c.queryByName(statusQuery(server))
+	if err != nil && !IsLost(err) {
+		r.Hidden = true
+		running, err := c.Query("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
+		r.Replica = len(running) > 0 && running[0][1] != "0"
+		return r, err
+	}
+	for _, channel := range channels {
+		host := cmp.Or(channel["Source_Host"], channel["Master_Host"])
+		if host == "" || strings.HasPrefix(channel["Channel_Name"], "group_replication_") {
+			continue
+		}
+		r.Replica = true
+		// The errors' texts can hold row values.
+		switch {
+		case cmp.Or(channel["Replica_SQL_Running"], channel["Slave_SQL_Running"]) != "Yes":
+			r.Stopped = append(r.Stopped, fmt.Sprintf("its applier for %s is stopped (error %s)", host, channel["Last_SQL_Errno"]))
+		case cmp.Or(channel["Replica_IO_Running"], channel["Slave_IO_Running"]) != "Yes":
+			r.Stopped = append(r.Stopped, fmt.Sprintf("it is not connected to %s (error %s)", host, channel["Last_IO_Errno"]))
+		}
+	}
+	return r, err
+}
+
+func statusQuery(server pipeline.Server) string {
+	switch {
+	case server.MariaDB:
+		return "SHOW ALL SLAVES STATUS"
+	case server.Version < 80022:
+		return "SHOW SLAVE STATUS"
+	}
+	return "SHOW REPLICA STATUS"
+}
+
+// check refuses a replica whose binlog lacks what it applies. One that is stopped counts,
+// as it may have run since the checkpoint.
+func (r Replication) check() error {
+	if r.Logged || !r.Replica {
+		return nil
+	}
+	return r.unlogged()
+}
+
+func (r Replication) unlogged() error {
+	return fmt.Errorf("%w: restart it with %s = ON, or stream from its primary; if it has been promoted, run RESET REPLICA ALL "+
+		"(RESET SLAVE ALL on MySQL 5.7 and MariaDB). If it has applied changes since the stream began, send those with %s",
+		ErrUnloggedReplica, r.LogSetting, copyAdvice)
+}
+
+// Warnings lists the ways in which the stream may be missing changes of the server's sources.
+func (r Replication) Warnings() (warnings []string) {
+	if r.Hidden && !r.Logged {
+		warnings = append(warnings, r.LogSetting+" is OFF and the user may not ask whether the server is a replica; "+
+			"if it is one, its binlog lacks all that it replicates")
+	}
+	for _, stopped := range r.Stopped {
+		warnings = append(warnings, "the server is a replica and "+stopped+", so its source's changes do not reach the stream")
+	}
+	return warnings
+}

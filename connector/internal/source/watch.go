@@ -1,0 +1,88 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+)
+
+// watchHeartbeats is how many heartbeats pass between two looks at a server's replication.
+const watchHeartbeats = 5
+
+// watched is a server's binlog stream, which ends if the server becomes a replica that
+// does not log. Nothing in the binlog would show that.
+type watched struct {
+	pipeline.Source
+	// ctx ends with the stream. Its cause is the watcher's finding, if there is one.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+}
+
+// watch hands the server's own connection to the watcher, so that it needs no other.
+func (s *Server) watch(ctx context.Context, stream pipeline.Source) pipeline.Source {
+	w := &watched{Source: stream}
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	s.warnOfReplication(Replication{}, s.replication)
+	go func() {
+		if err := s.watchReplication(w.ctx); err != nil {
+			w.cancel(err)
+			stream.Close()
+		}
+	}()
+	return w
+}
+
+func (w *watched) Next(dst []byte) ([]byte, bool, error) {
+	dst, wantsAck, err := w.Source.Next(dst)
+	if err != nil && errors.Is(context.Cause(w.ctx), ErrUnloggedReplica) {
+		err = context.Cause(w.ctx)
+	}
+	return dst, wantsAck, err
+}
+
+func (w *watched) Close() {
+	w.cancel(nil)
+	w.Source.Close()
+}
+
+// watchReplication returns nil when ctx ends. A look that fails is repeated on a new
+// connection: whether the server is lost is for the binlog stream to find out.
+func (s *Server) watchReplication(ctx context.Context) error {
+	conn, last := s.conn, s.replication
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(watchHeartbeats * s.options.Heartbeat):
+		}
+		var err error
+		if conn == nil {
+			if conn, err = s.Dial(ctx); err != nil {
+				continue
+			}
+		}
+		now, err := conn.Replication(s.info)
+		switch {
+		case err != nil:
+			conn.Close()
+			conn = nil
+		case !now.Logged && (now.Replica || now.applied != last.applied): // it may have replicated between two looks
+			return now.unlogged()
+		default:
+			s.warnOfReplication(last, now)
+			last = now
+		}
+	}
+}
+
+// warnOfReplication logs the warnings that are new.
+func (s *Server) warnOfReplication(before, now Replication) {
+	for _, warning := range now.Warnings() {
+		if !slices.Contains(before.Warnings(), warning) {
+			s.options.Log.Warn(warning, "source", s.dialer.Address.String())
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package faults_test
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+)
+
+const unloggedError = "a replica that does not log what it replicates"
+
+// asPlainUser makes the stream log in to a server with no more than the grants that `check` prints.
+func (r *rig) asPlainUser(server *harness.MySQL) (user string) {
+	r.t.Helper()
+	user = harness.Name("cdc")
+	r.Source["url"] = "mysql://" + user + "@" + server.Addr
+	admin := server.Connect(r.t, "")
+	admin.Exec("SET sql_log_bin = 0; CREATE USER " + user)
+	admin.Exec(strings.TrimSpace(r.command("check", "--print", "grants")))
+	return user
+}
+
+func (r *rig) checkText() string { return strings.Join(strings.Fields(r.Run("check").Stdout), " ") }
+
+func TestReplicaThatDoesNotLog(t *testing.T) {
+	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+		primary, replica := f.start(t), f.start(t, "--log-slave-updates=OFF")
+		control := replica.Connect(t, "")
+		host, port, _ := net.SplitHostPort(primary.Addr)
+		replicate := fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST='%s', SOURCE_PORT=%s, SOURCE_USER='root'; START REPLICA", host, port)
+		if f.version == harness.MariaDB || f.version == harness.MySQL57 {
+			replicate = strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE", "MASTER", "REPLICA", "SLAVE").Replace(replicate)
+		}
+		r := newRig(t, primary.MySQL).toFile()
+		r.Source["heartbeat"] = "200ms"
+		r.asPlainUser(replica.MySQL)
+
+		// It is no replica yet, whether or not it is read-only.
+		control.Exec("SET GLOBAL read_only = 1")
+		r.CatchUp()
+		mentions(t, r.checkText(), "The stream can run")
+		control.Exec("SET GLOBAL read_only = 0")
+		process := r.run()
+		if f.version == harness.MariaDB {
+			mentions(t, process.Log(), "may not ask whether the server is a replica")
+			mentions(t, r.checkText(), "may not ask whether the server is a replica", "GRANT SLAVE MONITOR")
+		}
+
+		control.Exec(replicate)
+		r.mark()
+		fails(t, process, unloggedError)
+		replica.AwaitReplication(t, primary)
+		log := r.refusal(unloggedError)
+		mentions(t, r.checkText(), "ERROR", "its binlog lacks all that it replicates")
+		control.Exec(dialect(f.version, "STOP REPLICA"))
+		r.sourceAt(replica.Addr)
+		r.refuses(unloggedError)
+
+		replica.Restart(t, "--log-slave-updates=ON")
+		r.command(append(advice(t, log, "send those"), "--yes")...)
+		r.CatchUp()
+		r.mark()
+		replica.AwaitReplication(t, primary)
+		r.CatchUp()
+		messages := r.delivered()["the dump"]
+		for i := range messages {
+			messages[i].Op = "c" // the snapshot is the first that is heard of its rows
+		}
+		must(t, audit(messages, r.selected()))
+
+		// A replica that logs only trails while its applier is stopped.
+		control = replica.Connect(t, "")
+		process = r.run()
+		control.Exec(dialect(f.version, "STOP REPLICA SQL_THREAD"))
+		process.AwaitLog(t, "is stopped")
+		mentions(t, r.checkText(), "WARNING", "its applier for 127.0.0.1 is stopped", "The stream can run")
+		stops(t, process)
+
+		replica.Restart(t)
+		r.refuses(unloggedError, "RESET REPLICA ALL")
+		replica.Promote(t)
+		r.CatchUp()
+	})
+}
