@@ -171,6 +171,10 @@ type checkpoint struct {
 	Prepared []json.RawMessage
 }
 
+func (c checkpoint) position() string {
+	return fmt.Sprintf("%s:%d", c.Position.File, c.Position.Offset)
+}
+
 // checkpoint returns the first sink's.
 func (r *rig) checkpoint() checkpoint {
 	r.t.Helper()

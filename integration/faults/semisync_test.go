@@ -69,6 +69,7 @@ func TestSemiSync(t *testing.T) {
 			"a commit waits through a restart":        commitWaitsThroughARestart,
 			"a restart acknowledges what was sent":    restartAcknowledgesWhatWasSent,
 			"the fallback takes the first that fails": fallbackTakesTheFirstThatFails,
+			"released commits are delivered later":    releasedCommitsAreDeliveredLater,
 		} {
 			t.Run(name, func(t *testing.T) {
 				server.Connect(t, "").Exec("FLUSH STATUS")
@@ -154,6 +155,22 @@ func fallbackTakesTheFirstThatFails(r semiSyncRig) {
 	process.Kill()
 	mentions(r.t, r.cat(r.fallbackDir()), note)
 	r.link.mend()
+	r.finish()
+}
+
+// It follows the runbook's "Commits wait".
+func releasedCommitsAreDeliveredLater(r semiSyncRig) {
+	process := r.run()
+	process.Pause()
+	_, insert := r.nextMark()
+	outcome := r.commit(insert)
+	r.stillWaits(outcome)
+	r.set("enabled = OFF")
+	must(r.t, <-outcome)
+	process.Kill()
+
+	r.refuses("commits do not wait")
+	r.Source["semi_sync"] = false
 	r.finish()
 }
 
