@@ -40,8 +40,8 @@ func TestAdviceForBinlogFiles(t *testing.T) {
 			must(t, os.Rename(aside, paths[i]))
 		}
 		for advice, spoil := range map[string]func([]byte) []byte{
-			"copy it again": func(file []byte) []byte { return file[:len(file)-10] },
-			"unpack it":     func(file []byte) []byte { return append([]byte("\x1f\x8b"), file...) },
+			"copy":      halve,
+			"unpack it": func(file []byte) []byte { return append([]byte("\x1f\x8b"), file...) },
 		} {
 			undo := edit(t, paths[1], spoil)
 			r.refuses(advice)

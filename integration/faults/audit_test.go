@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 type row struct {
@@ -29,8 +31,9 @@ type message struct {
 	Op            string
 	Before, After *row
 	Source        struct {
-		Table string
-		Seq   uint64
+		Table    string
+		Seq, Pos uint64
+		File     string
 	}
 	partition int32
 	text      string
@@ -43,24 +46,26 @@ type rowKey struct {
 
 func (m *message) key() rowKey { return rowKey{m.Source.Table, cmp.Or(m.After, m.Before).ID} }
 
+func (m *message) position() change.Position {
+	return change.Position{File: m.Source.File, Offset: m.Source.Pos}
+}
+
 // audit fails unless each key stays on one partition, each message starts from
 // the key's last, seq rises, and the messages add up to what is wanted.
 func audit(messages []message, want map[rowKey]*row) error {
-	rows, homes, seqs := map[rowKey]*row{}, map[rowKey]int32{}, map[int32]uint64{}
+	if err := auditPlaces(messages); err != nil {
+		return err
+	}
+	rows := map[rowKey]*row{}
 	for _, m := range messages {
 		key := m.key()
 		if m.Op == "r" { // a copy shows the row as the stream has left it
 			m.Before = m.After
 		}
-		switch home, seen := homes[key]; {
-		case seen && home != m.partition:
-			return fmt.Errorf("%v is on partitions %d and %d", key, home, m.partition)
-		case !equal(rows[key], m.Before):
+		if !equal(rows[key], m.Before) {
 			return fmt.Errorf("lost, repeated or out of order: %v was %v, and its next message is %.600s", key, rows[key], m.text)
-		case m.Source.Seq <= seqs[m.partition]:
-			return fmt.Errorf("seq %d is followed on partition %d by %.600s", seqs[m.partition], m.partition, m.text)
 		}
-		rows[key], homes[key], seqs[m.partition] = m.After, m.partition, m.Source.Seq
+		rows[key] = m.After
 	}
 	for _, side := range []map[rowKey]*row{rows, want} {
 		for key := range side {
@@ -68,6 +73,21 @@ func audit(messages []message, want map[rowKey]*row) error {
 				return fmt.Errorf("%v ends as %v, and SELECT has %v", key, rows[key], want[key])
 			}
 		}
+	}
+	return nil
+}
+
+// auditPlaces fails unless each key stays on one partition, and seq rises on each.
+func auditPlaces(messages []message) error {
+	homes, seqs := map[rowKey]int32{}, map[int32]uint64{}
+	for _, m := range messages {
+		switch home, seen := homes[m.key()]; {
+		case seen && home != m.partition:
+			return fmt.Errorf("%v is on partitions %d and %d", m.key(), home, m.partition)
+		case m.Source.Seq <= seqs[m.partition]:
+			return fmt.Errorf("seq %d is followed on partition %d by %.600s", seqs[m.partition], m.partition, m.text)
+		}
+		homes[m.key()], seqs[m.partition] = m.partition, m.Source.Seq
 	}
 	return nil
 }

@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -15,6 +19,7 @@ import (
 var (
 	chaosSeed     = flag.Uint64("chaos.seed", 1, "seed of TestChaos; 0 draws one")
 	chaosDuration = flag.Duration("chaos.duration", 15*time.Second, "how long TestChaos goes on breaking things")
+	chaosFaults   = flag.String("chaos.faults", "", "a regular expression for the names of the faults that TestChaos may draw")
 )
 
 // chaos is a stream into Kafka and a dump, under load, with servers of its own.
@@ -28,12 +33,16 @@ type chaos struct {
 	// standby is nil once it has been promoted.
 	primary, standby *harness.PrivateMySQL
 	proxies          []*harness.Proxy
+	cluster          *harness.PrivateKafka
 	broker           *harness.Broker
 	link             *link
 
 	// preparedXAs counts the transactions that wait, whose binlog must not be purged.
 	preparedXAs int
 	snapshots   int
+	ledger      ledger
+	began       time.Time
+	journal     []byte // a line for each fault
 }
 
 type fault struct {
@@ -43,7 +52,7 @@ type fault struct {
 }
 
 func faults() []fault {
-	return []fault{
+	return append([]fault{
 		{"kill -9", 8, (*chaos).restart},
 		{"SIGTERM", 2, func(c *chaos) { c.awaitStreaming(); stops(c.t, c.process); c.restart() }},
 		{"kill -9 and wipe the state", 3, func(c *chaos) { c.process.Kill(); c.wipeState(); c.restart() }},
@@ -61,7 +70,7 @@ func faults() []fault {
 		{"kill the broker", 1, func(c *chaos) { c.outage(c.broker.Kill, func() { c.broker.Restart(c.t) }) }},
 		{"purge behind the fallback", 2, (*chaos).purgeDuringOutage},
 		{"prepare an XA transaction", 3, (*chaos).faultUnderPreparedXA},
-	}
+	}, operatorActions()...)
 }
 
 func TestChaos(t *testing.T) {
@@ -82,27 +91,37 @@ func TestChaos(t *testing.T) {
 	c.load.stop()
 	c.await(c.process, c.mark())
 	stops(t, c.process)
-	c.finish()
-	for sink, messages := range c.delivered() {
+	c.CatchUp()
+	want := c.selected()
+	for sink, messages := range map[string][]message{"kafka": c.inKafka(), "file": c.inDump(c.DumpDir)} {
+		if err := c.ledger.audit(sink, messages, want); err != nil {
+			t.Fatalf("sink %s, of %d messages: %v", sink, len(messages), err)
+		}
+		t.Logf("sink %s has %d messages, with %d repairs and the repeats of %d rewinds",
+			sink, len(messages), len(c.ledger.drift), len(c.ledger.rewinds[sink]))
 		copies := slices.DeleteFunc(messages, func(m message) bool { return m.Op != "r" })
 		if count := countOf(copies, noteOf("accounts", -1)); count != c.snapshots { // that row is never deleted
-			t.Errorf("%s has %d copies of a row from %d snapshots", sink, count, c.snapshots)
+			t.Errorf("sink %s has %d copies of a row from %d snapshots", sink, count, c.snapshots)
 		}
 	}
 }
 
 func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	t.Helper()
-	c := &chaos{dice: rand.New(rand.NewPCG(seed, 0))}
+	c := &chaos{
+		dice: rand.New(rand.NewPCG(seed, 0)), began: time.Now(),
+		ledger: ledger{drift: map[rowKey]*row{}, rewinds: map[string][]rewind{}},
+	}
 	if f.gtids {
 		c.primary, c.standby = f.startPair(t)
 	} else {
 		c.primary = f.start(t)
 	}
-	cluster := startBroker(t)
-	c.broker, c.link = cluster.Brokers[0], linksToKafka(t, cluster.Kafka)[0]
-	c.rig = newRig(t, c.primary.MySQL).toKafka(cluster.Kafka).impatient().toFile()
+	c.cluster = startBroker(t)
+	c.broker, c.link = c.cluster.Brokers[0], linksToKafka(t, c.cluster.Kafka)[0]
+	c.rig = newRig(t, c.primary.MySQL).toKafka(c.cluster.Kafka).impatient().toFile()
 	c.sink["brokers"] = []string{c.link.addr}
+	c.keepOnFailure(fmt.Sprintf("chaos-%d-%s", seed, c.began.Format("20060102-150405")))
 
 	// The standby is out of reach until it is promoted, or the stream would move there at each cut.
 	var urls []string
@@ -121,14 +140,51 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	return c
 }
 
+// keepOnFailure copies the stream's directory, with its state, dump and logs, and each server's
+// into integration/failures. Cleanups run last first, so the streams have ended by then.
+func (c *chaos) keepOnFailure(name string) {
+	servers := map[string]*harness.PrivateMySQL{"primary": c.primary, "standby": c.standby}
+	c.t.Cleanup(func() {
+		if !c.t.Failed() {
+			return
+		}
+		c.broker.Kill()
+		dirs := map[string]string{"stream": c.Dir, "kafka": c.broker.Dir()}
+		for role, server := range servers {
+			if server != nil {
+				server.Kill()
+				dirs[role] = filepath.Dir(server.DataDir)
+			}
+		}
+		kept := filepath.Join("..", "failures", name)
+		must(c.t, os.MkdirAll(kept, 0o700))
+		must(c.t, os.WriteFile(filepath.Join(kept, "faults.log"), fmt.Appendf(c.journal, "%+v\n", c.ledger), 0o600))
+		for role, dir := range dirs {
+			// os.CopyFS would stop at a server's socket.
+			if output, err := exec.Command("cp", "-Rp", dir, filepath.Join(kept, role)).CombinedOutput(); err != nil {
+				c.t.Logf("copy %s: %v: %s", dir, err, output)
+			}
+		}
+		c.t.Logf("the state and the logs are in integration/failures/%s", name)
+	})
+}
+
 func (c *chaos) injectOne() {
+	chosen, err := regexp.Compile(*chaosFaults)
+	must(c.t, err)
 	var lots []fault
 	for _, f := range faults() {
-		lots = append(lots, slices.Repeat([]fault{f}, f.weight)...)
+		if chosen.MatchString(f.name) {
+			lots = append(lots, slices.Repeat([]fault{f}, f.weight)...)
+		}
+	}
+	if len(lots) == 0 {
+		c.t.Fatalf("no fault's name matches %q", *chaosFaults)
 	}
 	drawn := lots[c.dice.IntN(len(lots))]
 	c.linger()
 	c.t.Log(time.Now().Format(time.TimeOnly), drawn.name)
+	c.journal = fmt.Appendln(c.journal, time.Now().Format(time.RFC3339Nano), drawn.name)
 	drawn.inject(c)
 }
 
@@ -177,7 +233,7 @@ func (c *chaos) replaceFrozenProcess() {
 	c.settle()
 	old, config := c.process, maps.Clone(c.Config)
 	old.Pause()
-	c.Config["state_dir"], c.Config["sinks"] = c.t.TempDir(), []harness.Keys{c.sink}
+	c.Config["state_dir"], c.Config["sinks"] = filepath.Join(c.Dir, harness.Name("successor")), []harness.Keys{c.sink}
 	c.process = c.Start()
 	c.awaitInKafka(c.process, c.mark())
 	old.Resume()

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -155,7 +156,10 @@ func (r *rig) patientConfig() (path string) {
 		defer func(timeout any) { r.sink["send_timeout"] = timeout }(r.sink["send_timeout"])
 		r.sink["send_timeout"] = "1m"
 	}
-	text, err := json.Marshal(r.Config)
+	config, source := maps.Clone(r.Config), maps.Clone(r.Source)
+	delete(source, "heartbeat") // which sets how long the source may take
+	config["source"] = source
+	text, err := json.Marshal(config)
 	must(r.t, err)
 	path = filepath.Join(r.Dir, "command.yaml")
 	must(r.t, os.WriteFile(path, text, 0o600))
@@ -167,6 +171,7 @@ type checkpoint struct {
 		File   string
 		Offset uint64
 	}
+	Seq      uint64
 	Partial  json.RawMessage
 	Prepared []json.RawMessage
 }
@@ -183,6 +188,23 @@ func (r *rig) checkpoint() checkpoint {
 	}
 	must(r.t, json.Unmarshal([]byte(r.command("position", "--json")), &report))
 	return report.Sinks[0].Checkpoint
+}
+
+// seqs returns, by the sink's name, a seq above all that it has and below all that it will get.
+func (r *rig) seqs() map[string]uint64 {
+	r.t.Helper()
+	var report struct {
+		Sinks []struct {
+			Name       string
+			Checkpoint checkpoint
+		}
+	}
+	must(r.t, json.Unmarshal([]byte(r.command("position", "--json")), &report))
+	seqs := map[string]uint64{}
+	for _, sink := range report.Sinks {
+		seqs[sink.Name] = sink.Checkpoint.Seq
+	}
+	return seqs
 }
 
 // noteOf returns a text that only one row has.

@@ -76,6 +76,9 @@ func StartKafka(t testing.TB, options KafkaOptions) *PrivateKafka {
 	return cluster
 }
 
+// Dir returns the directory that has the broker's settings, data and logs.
+func (b *Broker) Dir() string { return b.dir }
+
 // Restart stops the broker cleanly if it still runs, and starts it on the same
 // ports and data. A majority of the cluster must be up for it to become ready.
 func (b *Broker) Restart(t testing.TB) {

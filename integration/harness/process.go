@@ -21,7 +21,7 @@ type Process struct {
 
 // spawn starts cmd and logs, in dir, whatever output cmd does not send elsewhere.
 func spawn(cmd *exec.Cmd, dir string) (*Process, error) {
-	log, err := os.CreateTemp(dir, "*.log")
+	log, err := os.CreateTemp(dir, time.Now().Format("150405.000")+"-*.log")
 	if err != nil {
 		return nil, err
 	}
