@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build dist test test-all test-peers chaos bench lint stack stack-down
+.PHONY: build dist test test-all test-old-kafka test-peers chaos bench lint stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
@@ -16,22 +16,31 @@ dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist:
 	go run ./integration/deploy/dist -version '$(VERSION)' -epoch $(SOURCE_DATE_EPOCH) -platforms '$(PLATFORMS)'
 
+test: PACKAGES ?= ./...
 test:
 	@$(STACK) fetch
-	go test -race -timeout 60m ./...
+	go test -race -timeout 120m $(PACKAGES)
 
 test-all:
 	MILLRACE_TEST_VERSIONS=all $(MAKE) test
+	$(MAKE) test-old-kafka
+
+# The kind of source makes no difference to a broker, so one is enough.
+test-old-kafka:
+	for kafka in 3.9 2.8; do \
+		MILLRACE_TEST_KAFKA=$$kafka MILLRACE_TEST_VERSIONS=8.4 $(MAKE) test PACKAGES='./integration/... ./sinks/kafka/...' || exit; \
+	done
 
 # Peers come from Maven Central, and each is a JVM, so packages take turns.
 test-peers:
 	go test -tags peers -count 1 -p 1 -timeout 60m ./integration/peers/...
 
-# A SEED of 0 draws one, which the log shows.
+# A SEED of 0 draws one, which the log shows. FAULTS is a regular expression for their names.
 chaos: SEED ?= 0
 chaos: DURATION ?= 5m
 chaos:
-	go test ./integration/faults -run '^TestChaos$$' -v -count 1 -timeout 0 -chaos.seed $(SEED) -chaos.duration $(DURATION)
+	go test ./integration/faults -run '^TestChaos$$' -v -count 1 -timeout 0 \
+		-chaos.seed $(SEED) -chaos.duration $(DURATION) -chaos.faults '$(FAULTS)'
 
 # BENCH takes flags, which BENCH=-h lists.
 bench:

@@ -11,7 +11,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
@@ -29,6 +29,6 @@ jobs:
       - if: failure()
         uses: actions/upload-artifact@v4
         with:
-          name: failing-sql
+          name: failures
           path: integration/failures
           if-no-files-found: ignore

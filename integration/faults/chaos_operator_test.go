@@ -15,14 +15,19 @@ import (
 // operatorActions are faults that a person causes. Those that make the stream send
 // something on purpose note it in the ledger, so that the audit stays exact.
 func operatorActions() []fault {
-	return []fault{
+	actions := []fault{
 		{"repair", 2, (*chaos).repairDrift},
 		{"rewind", 2, (*chaos).rewind},
 		{"change the configuration", 2, (*chaos).reconfigure},
 		{"remove local files", 3, (*chaos).removeLocalFiles},
-		{"set a produce quota", 1, (*chaos).limitProduce},
-		{"set a fetch quota", 1, (*chaos).limitFetch},
 	}
+	if *chaosDuration < time.Minute { // One quota would outlast the whole run.
+		return actions
+	}
+	return append(actions,
+		fault{"set a produce quota", 1, (*chaos).limitProduce},
+		fault{"set a fetch quota", 1, (*chaos).limitFetch},
+	)
 }
 
 // repairDrift changes three rows behind the binlog's back, and kills the stream as it repairs them.
@@ -78,7 +83,16 @@ func (c *chaos) rewind() {
 	stops(c.t, c.process)
 
 	choice := [][]string{nil, {"--sink", "kafka"}, {"--sink", "file"}}[c.dice.IntN(3)]
-	plan := c.command(slices.Concat([]string{"position", "set", back, "--yes"}, choice)...)
+	var plan string
+	harness.Eventually(c.t, "the move", func() bool {
+		args := slices.Concat([]string{"position", "set", back, "--yes", "-c", c.patientConfig()}, choice)
+		result := harness.Run(c.t, c.Dir, args...)
+		if result.Code != 0 { // The plan can be made before the stream's last commit shows.
+			mentions(c.t, result.Stderr, "try again")
+		}
+		plan = result.Stdout
+		return result.Code == 0
+	})
 	steps, moved := plannedStep.FindAllStringSubmatch(plan, -1), c.seqs()
 	if len(steps) == 0 {
 		c.t.Fatalf("cannot read the plan:\n%s", plan)

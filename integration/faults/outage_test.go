@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"slices"
@@ -161,15 +162,21 @@ func TestMissedEventsAreKeptAndReplayed(t *testing.T) {
 	stops(t, process)
 	r.delivers(missed, 0)
 	r.command("dump", "replay", r.stateFolder("missed"))
-	r.auditBySeq()
+	r.delivers(missed, 1)
+	// A busy broker can still commit a later batch that the stream has given up on.
+	once := slices.CompactFunc(bySeq(r.inKafka()), func(a, b message) bool { return a.text == b.text })
+	must(t, audit(once, r.selected()))
+}
+
+func bySeq(messages []message) []message {
+	slices.SortFunc(messages, func(a, b message) int { return cmp.Compare(a.Source.Seq, b.Source.Seq) })
+	return messages
 }
 
 // auditBySeq is the audit for a consumer that orders by source.seq, as one must after a replay.
 func (r *rig) auditBySeq() {
 	r.t.Helper()
-	messages := r.inKafka()
-	slices.SortFunc(messages, func(a, b message) int { return int(a.Source.Seq) - int(b.Source.Seq) })
-	must(r.t, audit(messages, r.selected()))
+	must(r.t, audit(bySeq(r.inKafka()), r.selected()))
 }
 
 // startBroker starts one that is soon back after kill -9, when it has to outwait its own last session.
