@@ -172,3 +172,9 @@ func must(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+// entry is a record that a test writes itself. A nil value deletes its key.
+type entry struct {
+	key   string
+	value []byte
+}

@@ -12,6 +12,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
 // Config is a sink of type kafka. docs/kafka.md describes each key.
@@ -77,19 +79,12 @@ type FallbackConfig struct {
 }
 
 const (
-	ddlTopic  = "topic"
-	ddlInline = "inline"
-	ddlNone   = "none"
-
 	oversizeBlock = "block"
 	oversizeMiss  = "miss"
 	oversizeOmit  = "omit-columns"
 
 	exactlyOnce = "exactly-once"
 	atLeastOnce = "at-least-once"
-
-	cleanupPolicy   = "cleanup.policy"
-	maxMessageBytes = "max.message.bytes"
 
 	largestRecord = 1000 * sinks.MiB // the client's requests end at 1 GiB
 )
@@ -101,7 +96,7 @@ func NewConfig() *Config {
 		Encoding:      sinks.DefaultEncoding(),
 		Topic:         "{name}.{database}.{table}",
 		TopicNaming:   "millrace",
-		DDL:           ddlTopic,
+		DDL:           layout.DDLToTopic,
 		DDLTopic:      "{name}.ddl",
 		Partitioner:   "java",
 		Outbox:        defaultOutbox(),
@@ -122,7 +117,7 @@ func (c *Config) Validate() error {
 	for _, broker := range c.seeds() {
 		faults.Check("brokers", checkBroker(broker))
 	}
-	faults.OneOf("ddl", c.DDL, ddlTopic, ddlInline, ddlNone)
+	faults.OneOf("ddl", c.DDL, layout.DDLToTopic, layout.DDLInline, layout.DDLNone)
 	faults.OneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
 	faults.Require("on_oversize", c.OnOversize != oversizeOmit || setting.Fold(c.Format) != "avro", "Avro cannot leave a column out: use block or miss")
 	faults.OneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
@@ -134,9 +129,9 @@ func (c *Config) Validate() error {
 		"%v is not between 1KiB and %v", c.MaxRecordSize, largestRecord)
 	faults.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a time such as 5s", c.SendTimeout)
 	faults.Require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
-	if text, set := c.TopicConfig[maxMessageBytes]; set {
+	if text, set := c.TopicConfig[broker.MaxMessageBytes]; set {
 		limit, err := strconv.ParseInt(text, 10, 32)
-		faults.Require("topic_config", err == nil && limit >= int64(sinks.KiB), "%s must be a number of bytes from 1024, not %.40q", maxMessageBytes, text)
+		faults.Require("topic_config", err == nil && limit >= int64(sinks.KiB), "%s must be a number of bytes from 1024, not %.40q", broker.MaxMessageBytes, text)
 	}
 	if c.StateTopic != "" {
 		faults.Check("state_topic", routing.CheckName(c.StateTopic))
@@ -168,5 +163,3 @@ func checkBroker(address string) error {
 	}
 	return nil
 }
-
-func compacts(policy string) bool { return strings.Contains(policy, "compact") }

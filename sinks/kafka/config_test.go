@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
 func validConfig() *Config {
@@ -15,7 +17,7 @@ func validConfig() *Config {
 
 func TestValidate(t *testing.T) {
 	must(t, validConfig().Validate())
-	compact := map[string]string{cleanupPolicy: "compact"}
+	compact := map[string]string{broker.CleanupPolicy: "compact"}
 	for _, c := range []struct {
 		key  string
 		edit func(*Config)
@@ -25,7 +27,7 @@ func TestValidate(t *testing.T) {
 		{"brokers", func(c *Config) { c.Brokers = []string{"one:99999"} }},
 		{"topic", func(c *Config) { c.Topic = "{db}.{table}" }},
 		{"ddl", func(c *Config) { c.DDL = "both" }},
-		{"ddl", func(c *Config) { c.DDL, c.TopicConfig = ddlInline, compact }},
+		{"ddl", func(c *Config) { c.DDL, c.TopicConfig = layout.DDLInline, compact }},
 		{"partitions", func(c *Config) { c.Partitions = -1 }},
 		{"replication_factor", func(c *Config) { c.ReplicationFactor = 1 << 15 }},
 		{"max_record_size", func(c *Config) { c.MaxRecordSize = sinks.GiB }},
@@ -34,7 +36,7 @@ func TestValidate(t *testing.T) {
 		{"tombstones", func(c *Config) { c.Topic, c.Tombstones = "all", true }},
 		{"tombstones", func(c *Config) { c.Topic, c.Tombstones, c.KeyInclude = "{table}", true, []string{"table"} }},
 		{"topic_config", func(c *Config) { c.Topic, c.TopicConfig = "{database}", compact }},
-		{"topic_config", func(c *Config) { c.TopicConfig = map[string]string{maxMessageBytes: "8MB"} }},
+		{"topic_config", func(c *Config) { c.TopicConfig = map[string]string{broker.MaxMessageBytes: "8MB"} }},
 		{"topic", func(c *Config) { c.Topic = "{route}" }},
 		{"ddl_topic", func(c *Config) { c.DDLTopic = "my ddl" }},
 		{"ddl", func(c *Config) { c.DDLTopic, c.TopicConfig = "ddl.{database}", compact }},

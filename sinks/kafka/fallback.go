@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
 // fallback stands between Send and the writer. Either batches go straight through
@@ -43,7 +44,7 @@ type fallback struct {
 
 func newFallback(ctx context.Context, s *sink, w *writer) *fallback {
 	f := &fallback{sink: s, writer: w, ctx: ctx, changed: make(chan struct{})}
-	settings := s.Settings
+	settings := s.config.Settings
 	settings.CanMissEvent = false // a refusal brings its own verdict
 	f.retry = sinks.NewAbstractSender(settings, s.env, func(ctx context.Context, batch *change.Batch) error {
 		return f.observe(f.write(ctx, batch))
@@ -58,7 +59,7 @@ func (f *fallback) open() error {
 	if f.ctx.Err() != nil {
 		return sinks.ErrStopped
 	}
-	queue, err := segment.OpenQueue(f.fallbackDir(), "state topic "+f.stateTopic, int64(f.Fallback.MaxSize))
+	queue, err := segment.OpenQueue(f.fallbackDir(), "state topic "+f.state.Name, int64(f.config.Fallback.MaxSize))
 	if err != nil {
 		return fmt.Errorf("opening the fallback: %w", err)
 	}
@@ -66,7 +67,7 @@ func (f *fallback) open() error {
 	return nil
 }
 
-func (f *fallback) enabled() bool { return f.Fallback.MaxSize > 0 }
+func (f *fallback) enabled() bool { return f.config.Fallback.MaxSize > 0 }
 
 func (f *fallback) update(edit func()) {
 	f.mu.Lock()
@@ -232,7 +233,7 @@ func weight(batch *change.Batch) int {
 	const line = 200
 	size := line
 	for i := range batch.Records {
-		size += line + recordSize(&batch.Records[i])
+		size += line + layout.RecordSize(&batch.Records[i])
 	}
 	return size
 }

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
-
-// markerPatience is long enough for the marker of a commit that has returned.
-func (s *sink) markerPatience() time.Duration { return min(time.Second, s.SendTimeout/2) }
 
 // Inspect implements sinks.Inspector. It fences nobody, creates nothing and takes
 // no lock. If Kafka fails to answer, Fallback is filled in all the same.
@@ -22,23 +19,26 @@ func (s *KafkaSender) Inspect(ctx context.Context) (progress sinks.Progress, err
 	case !errors.Is(err, segment.ErrNoDump):
 		return progress, fmt.Errorf("reading the fallback: %w", err)
 	}
-	err = s.sink.once(ctx, func(l *link) error {
-		log, err := l.openStateLog(false)
+	err = s.sink.brokers.Once(ctx, func(l *broker.Link) error {
+		log, state, err := s.sink.state.Read(l)
 		if err != nil || log == nil {
 			return err
 		}
-		if err := log.catchUp(l.markerPatience()); err != nil {
+		if err := log.AddLateRequests(); err != nil {
 			return err
 		}
-		if err := log.addLateRequests(); err != nil {
-			return err
-		}
-		s.mailbox.adopt(log.requests, log.next)
-		state, err := log.decode()
-		if err == nil {
-			progress.Checkpoint, progress.Offsets = state.checkpoint, byTopic(state.offsets, state.offsets)
-		}
-		return err
+		s.mailbox.Adopt(log)
+		progress.Checkpoint, progress.Offsets = state.Checkpoint(), state.Offsets()
+		return nil
 	})
 	return progress, err
 }
+
+// Post implements sinks.Mailbox. It makes one attempt, and creates the state topic
+// if the stream has never run.
+func (s *KafkaSender) Post(ctx context.Context, id string, body []byte) error {
+	return s.mailbox.Post(ctx, id, body)
+}
+
+// Requests implements sinks.Mailbox. After Start they are about a second old.
+func (s *KafkaSender) Requests() map[string][]byte { return s.mailbox.Requests() }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 	// seqGap is more than twice what a stream's Seq rises by while its local copy trails.
 	seqGap = 1 << 34
 
+	localVersion      = 1
 	definitionsPrefix = "kafka-definitions-"
 )
 
@@ -66,7 +68,7 @@ type localCopy struct {
 func (s *sink) localPath() string { return filepath.Join(s.env.StateDir, "kafka-checkpoint.json") }
 
 func (s *sink) fallbackDir() string {
-	return cmp.Or(s.Fallback.Dir, filepath.Join(s.env.StateDir, "fallback"))
+	return cmp.Or(s.config.Fallback.Dir, filepath.Join(s.env.StateDir, "fallback"))
 }
 
 func (l *localCopy) load() error {
@@ -78,7 +80,7 @@ func (l *localCopy) load() error {
 	}
 	var stored storedLocal
 	if err == nil {
-		err = decodeVersioned("file", data, &stored)
+		err = versioned.Decode("file", localVersion, data, &stored)
 	}
 	if err == nil && stored.Checkpoint != nil && stored.Definitions != "" {
 		if data, err = os.ReadFile(filepath.Join(l.env.StateDir, filepath.Base(stored.Definitions))); err == nil {
@@ -232,7 +234,7 @@ func (l *localCopy) save() error {
 		return sinks.ErrStopped
 	}
 	stored := l.snapshot()
-	stored.Version = stateVersion
+	stored.Version = localVersion
 	var definitions *change.Definitions
 	if stored.Checkpoint != nil {
 		bare := *stored.Checkpoint

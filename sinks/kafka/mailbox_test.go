@@ -51,7 +51,7 @@ func TestRequestIsSeenBehindAnOpenTransaction(t *testing.T) {
 	crashed := r.client(kgo.TransactionalID("millrace.s.kafka"))
 	defer crashed.Close()
 	must(t, crashed.BeginTransaction())
-	must(t, crashed.ProduceSync(t.Context(), &kgo.Record{Topic: stateTopic, Key: []byte(checkpointKey), Value: []byte("torn")}).FirstErr())
+	must(t, crashed.ProduceSync(t.Context(), &kgo.Record{Topic: stateTopic, Key: []byte("checkpoint"), Value: []byte("torn")}).FirstErr())
 
 	visitor := r.newProcess()
 	must(t, visitor.Post(t.Context(), "a", []byte("body")))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
 
 // overlap follows how the batches to come relate to what Kafka holds. Mostly they
@@ -34,7 +35,7 @@ func same(a, b *change.Checkpoint) bool {
 func (w *writer) reconcile(held *change.Checkpoint) error {
 	// With no fence, a write of an earlier client can land late and leave an older
 	// checkpoint on top. The records are all there, and the next commit mends it.
-	stray := w.connected && !w.transactional() && held != nil
+	stray := w.connected && w.txn.TransactionalID == "" && held != nil
 	known := w.local.checkpoint()
 	switch {
 	case known != nil && (held == nil || held.Seq < known.Seq) && !stray:
@@ -47,7 +48,7 @@ func (w *writer) reconcile(held *change.Checkpoint) error {
 		w.ahead = held
 	case !stray:
 		return sinks.Fatal(fmt.Errorf("state topic %s is at %s, but the stream went on from %s without Kafka, so what lies between would be lost. %s",
-			w.stateTopic, describe(held), describe(w.from), w.wayOut()))
+			w.state.Name, describe(held), describe(w.from), w.wayOut()))
 	}
 	w.connected = true
 	return nil
@@ -56,16 +57,16 @@ func (w *writer) reconcile(held *change.Checkpoint) error {
 // checkNotOvertaken fails if the fallback holds part of a snapshot and another
 // process has gone on without it. Nothing tells which of those rows Kafka has, and
 // sent now they would undo newer changes.
-func (w *writer) checkNotOvertaken(log *stateLog, other claim) error {
+func (w *writer) checkNotOvertaken(log *statetopic.Log, other statetopic.Claim) error {
 	if w.inDoubt == nil || bytes.Equal(snapshotOf(w.from), snapshotOf(w.inDoubt)) {
 		return nil
 	}
-	state, err := log.decode()
-	if err != nil || same(state.checkpoint, w.from) {
+	state, err := log.Decode()
+	if err != nil || same(state.Checkpoint(), w.from) {
 		return err
 	}
 	return sinks.Fatal(fmt.Errorf("the fallback holds part of a snapshot, and a process on host %q has since taken the stream to %s without it. %s",
-		other.Host, describe(state.checkpoint), w.wayOut()))
+		other.Host, describe(state.Checkpoint()), w.wayOut()))
 }
 
 // checkSeqRises fails if another process has used the numbers of records that Kafka
@@ -96,7 +97,7 @@ func snapshotOf(c *change.Checkpoint) []byte {
 func (w *writer) trim(batch *change.Batch) (rest *change.Batch, indexes []int) {
 	held, next := w.ahead, batch.Checkpoint
 	switch {
-	case same(next, w.session.state.checkpoint):
+	case same(next, w.session.State().Checkpoint()):
 		return nil, nil
 	case held == nil:
 		return batch, nil
@@ -129,7 +130,7 @@ func (o *overlap) advance(sent, held *change.Checkpoint) {
 
 func (w *writer) stateLost(held *change.Checkpoint) error {
 	return sinks.Fatal(fmt.Errorf("state topic %s is at %s, but it had reached %s: Kafka has lost data, or this is another cluster. %s",
-		w.stateTopic, describe(held), describe(w.local.checkpoint()), w.wayOut()))
+		w.state.Name, describe(held), describe(w.local.checkpoint()), w.wayOut()))
 }
 
 func (s *sink) wayOut() string {

@@ -22,6 +22,5 @@ func (s *KafkaSender) Offsets() map[string]map[int32]int64 {
 	if s.writer.session == nil {
 		return nil
 	}
-	offsets := s.writer.session.state.offsets
-	return byTopic(offsets, offsets)
+	return s.writer.session.State().Offsets()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
 // Reader reads what a sink has written. It writes nothing, joins no group and
@@ -49,33 +50,33 @@ func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
 
 // Topic finds the topic of a table.
 func (r *Reader) Topic(ctx context.Context, table change.TableName) (found TableTopic, err error) {
-	if r.sink.outboxTables.Has(table) {
+	if r.sink.layout.OutboxTables.Has(table) {
 		return found, nil
 	}
-	route := r.sink.topicOf(table)
-	err = r.sink.once(ctx, func(l *link) error {
-		located, err := l.locate(route)
+	route := r.sink.layout.TopicOf(table)
+	err = r.sink.brokers.Once(ctx, func(l *broker.Link) error {
+		located, err := r.sink.topics.Locate(l, route)
 		if err != nil {
 			return err
 		}
-		found.Name, found.Exists = located[route].name, !located[route].missing()
+		found.Name, found.Exists = located[route].Name, !located[route].Missing()
 		if !found.Exists {
 			return nil
 		}
-		described, err := l.await(found.Name)
+		described, err := l.Await(found.Name)
 		if err != nil {
 			return err
 		}
 		topic := described[found.Name]
 		// Compaction alone moves a partition's start too. A policy that we may not read counts as delete.
-		if !strings.Contains(cmp.Or(topic.config[cleanupPolicy], "delete"), "delete") {
+		if !strings.Contains(cmp.Or(topic.Config[broker.CleanupPolicy], "delete"), "delete") {
 			return nil
 		}
-		starts := l.offsetsAt(logStart, topic)
-		for number := range topic.leaders {
-			start, known := starts[partition{topic.name, int32(number)}]
+		starts := l.OffsetsAt(broker.LogStart, topic)
+		for number := range topic.Leaders {
+			start, known := starts[broker.Partition{Topic: topic.Name, Number: int32(number)}]
 			if !known {
-				if start, err = (&partitionLog{l, topic, int32(number)}).offsetAt(logStart); err != nil {
+				if start, err = l.Log(topic, int32(number)).OffsetAt(broker.LogStart); err != nil {
 					return err
 				}
 			}
@@ -101,20 +102,20 @@ func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, v
 		}
 		return visit(&message)
 	}
-	err := r.sink.once(ctx, func(l *link) error {
-		described, err := l.describe(topic)
-		if err != nil || described[topic].missing() {
+	err := r.sink.brokers.Once(ctx, func(l *broker.Link) error {
+		described, err := l.Describe(topic)
+		if err != nil || described[topic].Missing() {
 			return err
 		}
-		if described, err = l.await(topic); err != nil {
+		if described, err = l.Await(topic); err != nil {
 			return err
 		}
-		for number := range int32(len(described[topic].leaders)) {
-			log := partitionLog{l, described[topic], number}
-			if next[number], err = log.scan(next[number], kgo.ReadCommitted(), l.markerPatience(), pass); err != nil {
+		for number := range int32(len(described[topic].Leaders)) {
+			log := l.Log(described[topic], number)
+			if next[number], err = log.Scan(next[number], kgo.ReadCommitted(), r.sink.brokers.MarkerPatience(), pass); err != nil {
 				return err
 			}
-			l.progress(0)
+			l.Progress(0)
 		}
 		return nil
 	}, kgo.BrokerMaxReadBytes(1<<30))
@@ -128,17 +129,10 @@ func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, v
 // A message with one of them is the sink's own. A running stream adds ids, so ask
 // after reading the messages.
 func (r *Reader) Producers(ctx context.Context) (ids map[int64]bool, err error) {
-	err = r.sink.once(ctx, func(l *link) error {
-		log, err := l.openStateLog(false)
-		if err != nil || log == nil {
-			return err
-		}
-		if err := log.catchUp(l.markerPatience()); err != nil {
-			return err
-		}
-		state, err := log.decode()
+	err = r.sink.brokers.Once(ctx, func(l *broker.Link) error {
+		_, state, err := r.sink.state.Read(l)
 		if err == nil {
-			ids = state.producers
+			ids = state.Producers()
 		}
 		return err
 	})

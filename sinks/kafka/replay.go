@@ -9,15 +9,17 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
 )
 
 // Replayer sends stored records to a sink's topics, beside the stream if that is
 // running. It fences nobody and neither reads nor moves the checkpoint, so records
 // that are replayed twice arrive twice. It is for one goroutine.
 type Replayer struct {
-	sink     *sink
-	producer *producer
-	tables   map[change.TableName]func(key []byte) change.Route
+	sink      *sink
+	publisher *txn.Publisher
+	tables    map[change.TableName]func(key []byte) change.Route
 }
 
 // NewReplayer returns a Replayer that has not connected yet. Of env it uses
@@ -40,31 +42,21 @@ func (r *Replayer) Send(ctx context.Context, records []change.Record) error {
 		return err
 	}
 	err = r.try(ctx, routed)
-	if errors.Is(err, errTopicChanged) { // found before anything was written
+	if errors.Is(err, txn.ErrTopicChanged) { // found before anything was written
 		err = r.try(ctx, routed)
 	}
 	return err
 }
 
 func (r *Replayer) try(ctx context.Context, records []change.Record) error {
-	if r.producer == nil {
-		p, err := r.sink.newProducer()
+	if r.publisher == nil {
+		publisher, err := r.sink.txn.NewPublisher()
 		if err != nil {
 			return err
 		}
-		r.producer = p
+		r.publisher = publisher
 	}
-	p := r.producer
-	err := p.watch(ctx, func() error {
-		if err := p.resolve(records); err != nil {
-			return err
-		}
-		if err := p.screen(records); err != nil {
-			return err
-		}
-		_, err := p.produce(records, "")
-		return err
-	})
+	err := r.publisher.Publish(ctx, records)
 	if err != nil {
 		r.Close()
 	}
@@ -78,7 +70,7 @@ func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 		case record.Op == change.Begin || record.Op == change.Commit:
 		case record.Route.Topic != "" && record.Route.Topic != format.AmongRows:
 			routed = append(routed, record)
-		case !r.sink.passes[record.Op]:
+		case !r.sink.layout.Operations[record.Op]:
 		case record.Op == change.DDL:
 			for _, record.Route = range r.ddlRoutes(&record) {
 				routed = append(routed, record)
@@ -97,16 +89,16 @@ func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 
 // ddlRoutes knows only a statement's first table, because a dump names no other.
 func (r *Replayer) ddlRoutes(record *change.Record) []change.Route {
-	s := r.sink
+	s := r.sink.layout
 	if record.Route.Topic == format.AmongRows {
-		if s.outboxTables.Has(record.Table) {
+		if s.OutboxTables.Has(record.Table) {
 			return nil
 		}
-		return []change.Route{s.router.AmongRows(record.Table)}
+		return []change.Route{s.Router.AmongRows(record.Table)}
 	}
-	routes := s.ddlRoutes(record.Table)
-	if len(routes) == 0 && s.DDL == ddlInline && record.Table.Name == "" {
-		s.env.Log.Warn("a statement about a database is not replayed: ddl is inline, and the dump does not name its tables",
+	routes := s.DDLRoutes(record.Table)
+	if len(routes) == 0 && s.DDL == layout.DDLInline && record.Table.Name == "" {
+		r.sink.env.Log.Warn("a statement about a database is not replayed: ddl is inline, and the dump does not name its tables",
 			"database", record.Table.Database)
 	}
 	return routes
@@ -116,18 +108,18 @@ func (r *Replayer) placer(table change.TableName) (place func(key []byte) change
 	if place = r.tables[table]; place != nil {
 		return place, nil
 	}
-	if r.sink.outboxTables.Has(table) {
+	if r.sink.layout.OutboxTables.Has(table) {
 		return nil, routing.ErrNeedsRow
 	}
-	place, err = r.sink.router.ByRecordKey(table)
+	place, err = r.sink.layout.Router.ByRecordKey(table)
 	r.tables[table] = place
 	return place, err
 }
 
 // Close lets go of the connections.
 func (r *Replayer) Close() {
-	if r.producer != nil {
-		r.producer.close()
-		r.producer = nil
+	if r.publisher != nil {
+		r.publisher.Close()
+		r.publisher = nil
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
 func encoderFor(t *testing.T, edit func(*Config)) change.Encoder {
@@ -57,7 +58,7 @@ func byNote() Partitioning { return Partitioning{PartitionColumns: []string{" NO
 
 func TestTopicsAreNamedAsByOtherTools(t *testing.T) {
 	canal := func(c *Config) {
-		c.Topic, c.TopicNaming, c.DDL, c.Partitioner = "example.all", "canal", ddlInline, "canal"
+		c.Topic, c.TopicNaming, c.DDL, c.Partitioner = "example.all", "canal", layout.DDLInline, "canal"
 		c.Routes = []Route{{Tables: patterns("shop.orders"), Topic: "{database}.{table}"}, {Tables: patterns("shop.*"), Topic: "{database}"}}
 	}
 	debezium := func(c *Config) {
@@ -235,7 +236,7 @@ func TestDebeziumsTruncateStaysWithItsRows(t *testing.T) {
 	for partitioner := range partitioners {
 		for _, partitioning := range []Partitioning{{Partition: 3}, {PartitionBy: "table"}, {PartitionBy: "database", PartitionCount: 7}, {PartitionBy: "key"}} {
 			edit := func(c *Config) {
-				c.Format, c.Debezium.Truncates, c.DDL, c.Partitioner = "debezium-json", true, ddlNone, partitioner
+				c.Format, c.Debezium.Truncates, c.DDL, c.Partitioner = "debezium-json", true, layout.DDLNone, partitioner
 				c.Routes = []Route{{Tables: patterns("shop.*"), Topic: "shop", Partitioning: partitioning}}
 			}
 			want := change.Route{Topic: "shop"}
@@ -284,11 +285,11 @@ func TestReplayOfAFileDumpPlacesRecordsAsTheStreamDoes(t *testing.T) {
 		"array keys": func(c *Config) { c.Maxwell.KeyFormat = "array" },
 		"routes":     func(c *Config) { c.Routes, c.Tombstones = merged, true },
 		"rewrites":   func(c *Config) { c.TopicRewrites = []TopicRewrite{{From: `s\.(.*)`, To: "cdc.{1}"}} },
-		"no DDL":     func(c *Config) { c.DDL, c.PartitionCount = ddlNone, 2 },
+		"no DDL":     func(c *Config) { c.DDL, c.PartitionCount = layout.DDLNone, 2 },
 		"operations": func(c *Config) { c.Operations = []string{"update", "snapshot"} },
-		"inline":     func(c *Config) { c.DDL, c.Routes = ddlInline, merged },
+		"inline":     func(c *Config) { c.DDL, c.Routes = layout.DDLInline, merged },
 		"canal": func(c *Config) {
-			c.DDL, c.Partitioner, c.PartitionBy, c.TopicNaming = ddlInline, "canal", "table", "canal"
+			c.DDL, c.Partitioner, c.PartitionBy, c.TopicNaming = layout.DDLInline, "canal", "table", "canal"
 		},
 		"maxwell": func(c *Config) { c.DDLTopic, c.Partitioner = "ddl.{database}", "maxwell" },
 	}

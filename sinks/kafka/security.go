@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
 // SASL says how to log in to the brokers. The zero value means not at all. Each
@@ -31,14 +32,6 @@ type SASL struct {
 	Extensions       map[string]string `yaml:"extensions"`
 }
 
-const (
-	saslPlain    = "plain"
-	saslScram256 = "scram-sha-256"
-	saslScram512 = "scram-sha-512"
-	saslOAuth    = "oauthbearer"
-	saslAWS      = "aws-msk-iam"
-)
-
 // validateSecurity reports the faults of tls and sasl. None repeats a value.
 func (c *Config) validateSecurity() error {
 	faults, s := newFaults(), &c.SASL
@@ -54,11 +47,11 @@ func (c *Config) validateSecurity() error {
 	case "":
 		faults.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: it is one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
 		return faults.Err()
-	case saslPlain, saslScram256, saslScram512:
+	case broker.Plain, broker.Scram256, broker.Scram512:
 		used = []string{"username", "password", "password_file"}
 		faults.Require("sasl.username", s.Username != "", "is missing")
 		secret("password", s.Password, s.PasswordFile)
-	case saslOAuth:
+	case broker.OAuth:
 		if s.TokenURL == "" {
 			used = []string{"token", "token_file", "extensions"}
 			secret("token", s.Token, s.TokenFile)
@@ -73,7 +66,7 @@ func (c *Config) validateSecurity() error {
 		}
 		faults.Require("sasl.client_id", s.ClientID != "", "is missing")
 		secret("client_secret", s.ClientSecret, s.ClientSecretFile)
-	case saslAWS:
+	case broker.AWS:
 	default:
 		faults.Require("sasl.mechanism", false, "is not one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
 		return faults.Err()

@@ -10,5 +10,5 @@ var _ sinks.Selective = (*KafkaSender)(nil)
 // Passes implements sinks.Selective. An outbox table's updates and deletions are never sent.
 func (s *KafkaSender) Passes(table change.TableName, op change.Op) bool {
 	isEvent := op == change.Insert || op == change.Read
-	return s.sink.passes[op] && (isEvent || !s.sink.outboxTables.Has(table))
+	return s.sink.layout.Operations[op] && (isEvent || !s.sink.layout.OutboxTables.Has(table))
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
 
 // KafkaSender is the sinks.Sender of a Config.
@@ -25,8 +27,8 @@ type KafkaSender struct {
 	local    *localCopy
 	writer   *writer
 	fallback *fallback
-	mailbox  *mailbox
-	limits   *limits // nil unless columns may be omitted
+	mailbox  *statetopic.Mailbox
+	limits   layout.Limit // nil unless columns may be omitted
 	stop     func() error
 }
 
@@ -43,11 +45,11 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 		return nil, err
 	}
 	running, cancel := context.WithCancel(context.Background())
-	s := &KafkaSender{sink: sink, local: &localCopy{sink: sink}, mailbox: &mailbox{sink: sink, running: running}}
+	s := &KafkaSender{sink: sink, local: &localCopy{sink: sink}, mailbox: sink.state.NewMailbox(running, sink.brokers)}
 	s.writer = newWriter(sink, s.local, s.mailbox)
 	s.fallback = newFallback(running, sink, s.writer)
 	if c.OnOversize == oversizeOmit {
-		s.limits = &limits{sink: sink, ctx: running, topics: map[string]knownLimit{}}
+		s.limits = sink.topics.NewLimits(running, sink.brokers).Of
 	}
 	s.AbstractSender = sinks.NewAbstractSender(c.Settings, sink.env, s.fallback.send)
 	s.SetDivert(s.fallback.divert)
@@ -55,14 +57,16 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 		err := s.AbstractSender.Stop()
 		cancel()
 		s.writer.close()
-		s.mailbox.wait()
+		s.mailbox.Wait()
 		return errors.Join(err, s.fallback.close(), s.local.close())
 	})
 	return s, nil
 }
 
 // NewEncoder implements sinks.Sender.
-func (s *KafkaSender) NewEncoder() change.Encoder { return newEncoder(s.sink, s.limits) }
+func (s *KafkaSender) NewEncoder() change.Encoder {
+	return s.sink.layout.NewEncoder(s.sink.config.NewEncoder(s.sink.env), s.limits, s.sink.env.Log)
+}
 
 // Flush waits until the fallback is empty.
 func (s *KafkaSender) Flush(ctx context.Context) error { return s.fallback.flush(ctx) }

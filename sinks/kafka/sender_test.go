@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/sinktest"
 )
 
@@ -136,7 +137,7 @@ func TestLostRecordsStopTheStream(t *testing.T) {
 }
 
 func TestUnusableStateTopicIsNoFreshStart(t *testing.T) {
-	compact := map[string]string{cleanupPolicy: "compact"}
+	compact := map[string]string{broker.CleanupPolicy: "compact"}
 	after := func(entries ...entry) func(*rig) {
 		return func(r *rig) {
 			r.startElsewhere().upTo(1).send().stop()
@@ -145,20 +146,20 @@ func TestUnusableStateTopicIsNoFreshStart(t *testing.T) {
 	}
 	for says, prepare := range map[string]func(*rig){
 		"set it to compact": func(r *rig) {
-			must(r.t, r.CreateTopic(stateTopic, 1, map[string]string{cleanupPolicy: "compact,delete"}))
+			must(r.t, r.CreateTopic(stateTopic, 1, map[string]string{broker.CleanupPolicy: "compact,delete"}))
 		},
 		"it must have one": func(r *rig) { must(r.t, r.CreateTopic(stateTopic, 2, compact)) },
 		"did not write it": func(r *rig) {
 			must(r.t, r.CreateTopic(stateTopic, 1, compact))
 			r.put(stateTopic, entry{"customer-7", []byte("{}")})
 		},
-		"checkpoint is unreadable": after(entry{checkpointKey, []byte("{")}),
-		"has been deleted":         after(entry{checkpointKey, nil}),
-		"newer Millrace":           after(entry{checkpointKey, []byte(`{"version":2}`)}),
-		"claim has version 2":      after(entry{claimKey, []byte(`{"version":2}`)}),
-		"claim has no id":          after(entry{claimKey, []byte(`{"version":1}`)}),
-		"definitions are not":      after(entry{keyOfDefinition("shop", 1), []byte(`"stray"`)}),
-		"state_topic of its own":   after(entry{claimKey, []byte(`{"version":1,"id":"x","stream":"other","sink":"kafka"}`)}),
+		"checkpoint is unreadable": after(entry{"checkpoint", []byte("{")}),
+		"has been deleted":         after(entry{"checkpoint", nil}),
+		"newer Millrace":           after(entry{"checkpoint", []byte(`{"version":2}`)}),
+		"claim has version 2":      after(entry{"claim", []byte(`{"version":2}`)}),
+		"claim has no id":          after(entry{"claim", []byte(`{"version":1}`)}),
+		"definitions are not":      after(entry{"definition/000000000001/shop", []byte(`"stray"`)}),
+		"state_topic of its own":   after(entry{"claim", []byte(`{"version":1,"id":"x","stream":"other","sink":"kafka"}`)}),
 		"Kafka has lost data": func(r *rig) {
 			r.start().upTo(1).send().stop()
 			must(r.t, r.DeleteTopic(stateTopic))

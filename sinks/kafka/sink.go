@@ -8,17 +8,24 @@ import (
 
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
 )
 
-// sink is a valid Config joined with its stream, and the names that follow from
-// the two. It never changes.
+// sink is a valid Config joined with its stream, as the options of the packages
+// that do the work. It never changes.
 type sink struct {
-	Config
-	env sinks.Env
+	config Config
+	env    sinks.Env
 
-	*layout
-	stateTopic      string
-	transactionalID string
+	layout  *layout.Layout
+	brokers broker.Options
+	topics  *topics.Policy
+	state   statetopic.Topic
+	txn     *txn.Options
 }
 
 func newSink(c *Config, env sinks.Env) (*sink, error) {
@@ -30,20 +37,36 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	// The underscore keeps the state out of a subscription to {name}\..*
 	identity := "millrace." + routing.Escape(env.Stream) + "." + routing.Escape(c.Name)
-	s := &sink{Config: *c, env: env, stateTopic: cmp.Or(c.StateTopic, "_"+identity), transactionalID: cmp.Or(c.TransactionalID, identity)}
-	if len(s.stateTopic) > routing.MaxName {
-		s.stateTopic = routing.Alternative(s.stateTopic)
+	stateTopic := cmp.Or(c.StateTopic, "_"+identity)
+	if len(stateTopic) > routing.MaxName {
+		stateTopic = routing.Alternative(stateTopic)
 	}
-	var err error
-	if s.layout, err = c.newLayout(env.Stream, s.stateTopic); err != nil {
+	l, err := c.newLayout(env.Stream, stateTopic)
+	if err != nil {
 		return nil, err
 	}
-	s.env.Topic = s.topicOf
-	holdsState := func(topic string) bool { return routing.Collide(topic, s.stateTopic) }
-	if holdsState(s.ddlTopic) || slices.ContainsFunc(s.fixedTopics, holdsState) {
-		return nil, &sinks.KeyError{Key: "state_topic", Err: fmt.Errorf("%s would hold messages too: give the state a topic of its own", s.stateTopic)}
+	holdsState := func(topic string) bool { return routing.Collide(topic, stateTopic) }
+	if holdsState(l.DDLTopic) || slices.ContainsFunc(l.FixedTopics, holdsState) {
+		return nil, &sinks.KeyError{Key: "state_topic", Err: fmt.Errorf("%s would hold messages too: give the state a topic of its own", stateTopic)}
+	}
+	env.Topic = l.TopicOf
+
+	s := &sink{config: *c, env: env, layout: l}
+	s.brokers = broker.Options{
+		Seeds: c.seeds(), TLS: c.TLS, SASL: broker.SASL(c.SASL),
+		SendTimeout: c.SendTimeout, MaxRecordSize: int(c.MaxRecordSize), Log: env.Log,
+	}
+	s.topics = &topics.Policy{
+		Layout: l, Create: c.CreateTopics, Partitions: c.Partitions, Replicas: c.ReplicationFactor,
+		Config: c.TopicConfig, MaxRecordSize: c.MaxRecordSize,
+	}
+	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor, StateDir: env.StateDir}
+	s.txn = &txn.Options{
+		Brokers: s.brokers, Topics: s.topics, State: s.state, Compression: c.Compression,
+		MissRefused: c.CanMissEvent, MissOversize: c.OnOversize == oversizeMiss, AcceptLostTopics: c.AcceptLostTopics,
+	}
+	if c.Delivery == exactlyOnce {
+		s.txn.TransactionalID = cmp.Or(c.TransactionalID, identity)
 	}
 	return s, nil
 }
-
-func (s *sink) transactional() bool { return s.Delivery == exactlyOnce }

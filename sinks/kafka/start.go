@@ -25,13 +25,13 @@ func (s *KafkaSender) Start(ctx context.Context) (*change.Checkpoint, error) {
 	if err := s.fallback.open(); err != nil {
 		return nil, err
 	}
-	s.mailbox.start()
+	s.mailbox.Start()
 	if tail := s.fallback.queue.Tail(); tail != nil {
 		return s.startFromFallback(ctx, tail)
 	}
 
 	local := s.local.snapshot()
-	mayGoOn := local.Checkpoint != nil && !local.Copying && (s.fallback.enabled() || s.sink.CanMissEvent)
+	mayGoOn := local.Checkpoint != nil && !local.Copying && (s.fallback.enabled() || s.sink.config.CanMissEvent)
 	trying, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	var held *change.Checkpoint

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,6 +16,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
 func TestTopicsThatKafkaTakesForOneStayApart(t *testing.T) {
@@ -37,7 +38,7 @@ func TestPartitions(t *testing.T) {
 
 	_, err := r.admin().UpdatePartitions(t.Context(), 7, ordersTopic, "s.shop.log")
 	must(t, err)
-	p.writer.session.topics[ordersTopic].checked = time.Now().Add(-2 * topicMaxAge)
+	p.writer.drop()
 	if p.upTo(100).insert(keyless, "").send(); p.Counts().Failures > 0 {
 		t.Error("new partitions made an attempt fail")
 	}
@@ -66,10 +67,10 @@ func TestDDL(t *testing.T) {
 		mode, topic string
 		want        map[string]string // the partitions of each topic's messages
 	}{
-		{ddlTopic, "all", map[string]string{"s.ddl": "00", "all": ""}},
-		{ddlNone, "all", map[string]string{"s.ddl": "", "all": ""}},
-		{ddlInline, "all", map[string]string{"s.ddl": "", "all": "0011"}},
-		{ddlInline, NewConfig().Topic, map[string]string{ordersTopic: "01", "s.shop.items": "01", "s.shop.": ""}},
+		{layout.DDLToTopic, "all", map[string]string{"s.ddl": "00", "all": ""}},
+		{layout.DDLNone, "all", map[string]string{"s.ddl": "", "all": ""}},
+		{layout.DDLInline, "all", map[string]string{"s.ddl": "", "all": "0011"}},
+		{layout.DDLInline, NewConfig().Topic, map[string]string{ordersTopic: "01", "s.shop.items": "01", "s.shop.": ""}},
 	} {
 		r := newRig(t)
 		r.config.DDL, r.config.Topic, r.config.Partitions = c.mode, c.topic, 2
@@ -89,7 +90,7 @@ func TestDDL(t *testing.T) {
 func TestCompactedSharedTopicNeedsKeyInclude(t *testing.T) {
 	r := newRig(t)
 	r.config.Topic = "all"
-	must(t, r.CreateTopic("all", 1, map[string]string{cleanupPolicy: "compact"}))
+	must(t, r.CreateTopic("all", 1, map[string]string{broker.CleanupPolicy: "compact"}))
 	p := r.start()
 	expectError(t, p.upTo(1).trySend(t.Context()), "all is compacted", "key_include")
 	p.stop()
@@ -102,7 +103,7 @@ func TestMissingTopicBlocksUntilCreated(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.config.CreateTopics = false
-	must(t, r.CreateTopic(stateTopic, 1, map[string]string{cleanupPolicy: "compact"}))
+	must(t, r.CreateTopic(stateTopic, 1, map[string]string{broker.CleanupPolicy: "compact"}))
 	cause, wait := r.start().upTo(1).blocked()
 	expectError(t, cause, ordersTopic, "create_topics")
 	must(t, r.CreateTopic(ordersTopic, 1, nil))
@@ -132,7 +133,7 @@ func oversize(t *testing.T, policy string) (*rig, *process) {
 	t.Parallel()
 	r := newRig(t)
 	r.config.OnOversize, r.config.CanMissEvent = policy, policy != oversizeMiss // which has no say
-	must(t, r.CreateTopic(ordersTopic, 1, map[string]string{maxMessageBytes: "4000"}))
+	must(t, r.CreateTopic(ordersTopic, 1, map[string]string{broker.MaxMessageBytes: "4000"}))
 	return r, r.start().upTo(1).insert(orders, strings.Repeat("secret", 1000)).upTo(3)
 }
 
@@ -143,7 +144,7 @@ func TestOversizeBlocksUntilTheLimitIsRaised(t *testing.T) {
 	if strings.Contains(cause.Error(), "secret") {
 		t.Error("the error shows the row")
 	}
-	r.setConfig(ordersTopic, maxMessageBytes, "8000")
+	r.setConfig(ordersTopic, broker.MaxMessageBytes, "8000")
 	wait()
 	r.expectUpTo(3)
 }
@@ -203,7 +204,7 @@ func TestEveryFormatNamesOmittedColumns(t *testing.T) {
 		r.config.Format, r.config.OnOversize, r.config.MaxRecordSize = format, oversizeOmit, 2*sinks.KiB
 		record := r.newProcess().insert(orders, strings.Repeat("x", 4000)).buffer.Records[0]
 		text := fmt.Sprintf("%s %s", record.Value, record.Headers)
-		if _, after, _ := strings.Cut(text, "omitted"); recordSize(&record) > 2048 || !strings.Contains(after, "note") {
+		if _, after, _ := strings.Cut(text, "omitted"); layout.RecordSize(&record) > 2048 || !strings.Contains(after, "note") {
 			t.Errorf("%s: got %.1000q", format, text)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
 
 // NewClient returns a client that reaches the sink's brokers as the sink does,
@@ -20,11 +22,11 @@ func (c *Config) NewClient(stream string, options ...kgo.Opt) (*kgo.Client, erro
 	if err != nil {
 		return nil, err
 	}
-	l, err := s.open(options...)
+	l, err := s.brokers.Dial(options...)
 	if err != nil {
 		return nil, err
 	}
-	return l.client, nil
+	return l.Client(), nil
 }
 
 // PrepareStateTopic makes one attempt to find the state topic, or to create it if
@@ -34,10 +36,10 @@ func (c *Config) PrepareStateTopic(ctx context.Context, env sinks.Env) (string, 
 	if err != nil {
 		return "", err
 	}
-	return s.stateTopic, s.once(ctx, func(l *link) error {
-		log, err := l.openStateLog(s.CreateTopics)
+	return s.state.Name, s.brokers.Once(ctx, func(l *broker.Link) error {
+		log, err := s.state.Open(l, s.state.Create)
 		if err == nil && log == nil {
-			return s.noStateTopic()
+			return s.state.Missing()
 		}
 		return err
 	})
@@ -88,7 +90,7 @@ func (s *workerSender) Start(ctx context.Context) (held *change.Checkpoint, err 
 	if err := s.fallback.open(); err != nil {
 		return nil, err
 	}
-	s.mailbox.start()
+	s.mailbox.Start()
 	err = s.Retry(ctx, "connecting to Kafka", func(ctx context.Context) error {
 		return s.config.whileOwner(ctx, func(ctx context.Context) (err error) {
 			held, err = s.writer.connect(ctx)
@@ -107,11 +109,11 @@ func (s *workerSender) attribute(ctx context.Context, err error) error {
 	if !errors.Is(err, ErrReplaced) {
 		return err
 	}
-	var last claim
-	lookErr := s.sink.once(ctx, func(l *link) error {
-		log, err := l.openStateLog(false)
+	var last statetopic.Claim
+	lookErr := s.sink.brokers.Once(ctx, func(l *broker.Link) error {
+		log, err := s.sink.state.Open(l, false)
 		if log != nil {
-			last, err = log.lastClaim()
+			last, err = log.LastClaim()
 		}
 		return err
 	})

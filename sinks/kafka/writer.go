@@ -5,12 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
 )
 
 // ErrReplaced says that another process has claimed the stream.
@@ -25,13 +26,13 @@ var ErrReplaced = errors.New("another process has taken over the stream")
 type writer struct {
 	*sink
 	local   *localCopy
-	mailbox *mailbox
+	mailbox *statetopic.Mailbox
 
 	mu      sync.Mutex // held for a whole attempt
-	session *session
+	session *txn.Session
 	closed  bool
 
-	claim   claim
+	claim   statetopic.Claim
 	claimed bool
 	// cautious is set once the process has gone on without reaching Kafka. By the
 	// time that it does, the stream may be another's.
@@ -41,10 +42,8 @@ type writer struct {
 	overlap
 }
 
-func newWriter(s *sink, local *localCopy, mailbox *mailbox) *writer {
-	host, _ := os.Hostname() // only for messages
-	ours := claim{Version: stateVersion, ID: rand.Text(), Stream: s.env.Stream, Sink: s.Name, Host: host}
-	return &writer{sink: s, local: local, mailbox: mailbox, claim: ours}
+func newWriter(s *sink, local *localCopy, mailbox *statetopic.Mailbox) *writer {
+	return &writer{sink: s, local: local, mailbox: mailbox, claim: statetopic.NewClaim(rand.Text(), s.env.Stream, s.config.Name)}
 }
 
 // connect makes sure of a session and returns Kafka's checkpoint.
@@ -54,7 +53,7 @@ func (w *writer) connect(ctx context.Context) (*change.Checkpoint, error) {
 	if err := w.ensureSession(ctx); err != nil {
 		return nil, err
 	}
-	return w.session.state.checkpoint, nil
+	return w.session.State().Checkpoint(), nil
 }
 
 // resume says that batches will continue from a checkpoint that Kafka has not
@@ -90,66 +89,64 @@ func (w *writer) ensureSession(ctx context.Context) error {
 	if w.closed {
 		return sinks.ErrStopped
 	}
-	if w.session != nil && w.session.ctx.Err() == nil {
+	if w.session != nil && w.session.Alive() {
 		return nil
 	}
 	w.drop()
-	c, err := w.newSession(w.claim.ID)
+	c, err := w.txn.NewSession(w.claim)
 	if err != nil {
 		return err
 	}
-	if err = c.watch(ctx, func() error { return w.establish(c) }); err == nil {
-		err = w.reconcile(c.state.checkpoint)
+	if err = c.Do(ctx, func() error { return w.establish(c) }); err == nil {
+		err = w.reconcile(c.State().Checkpoint())
 	}
 	if err != nil {
-		c.close()
+		c.Close()
 		return err
 	}
 	w.session = c
-	w.mailbox.adopt(c.log.requests, c.log.next)
-	w.local.confirm(w.claim.ID, c.state.checkpoint)
+	w.mailbox.Adopt(c.Log())
+	w.local.confirm(w.claim.ID, c.State().Checkpoint())
 	return nil
 }
 
 // establish looks at the claims before it fences. Being fenced proves nothing, as
 // a transaction that timed out looks the same; and to fence in return without
 // looking would stop a rightful successor.
-func (w *writer) establish(c *session) error {
-	last, err := c.survey()
+func (w *writer) establish(c *txn.Session) error {
+	last, err := c.Survey()
 	switch {
 	case err != nil:
 		return err
 	case last.ID == w.claim.ID:
-	case last.ID == "" && len(c.log.values) > 0:
-		_, err := c.log.decode()
-		return err
 	case last.ID == "" && w.local.checkpoint() != nil:
 		return w.stateLost(nil)
 	case last.ID != "" && (last.Stream != w.claim.Stream || last.Sink != w.claim.Sink):
 		return sinks.Fatal(fmt.Errorf("state topic %s belongs to sink %q of stream %q: give this sink a state_topic of its own",
-			w.stateTopic, last.Sink, last.Stream))
+			w.state.Name, last.Sink, last.Stream))
 	case w.claimed || w.cautious && !w.local.knows(last.ID):
 		return w.replaced(last)
 	default:
 		if !w.local.knows(last.ID) {
-			if err := w.checkNotOvertaken(c.log, last); err != nil {
+			if err := w.checkNotOvertaken(c.Log(), last); err != nil {
 				return err
 			}
 		}
 		w.local.intend(w.claim.ID)
-		_, hasCheckpoint := c.log.values[checkpointKey]
-		w.claim.Resumes = last.Resumes || hasCheckpoint
-		if err := c.stake(w.claim); err != nil {
+		if err := c.Claim(last); err != nil {
 			return err
 		}
 	}
 	w.claimed = true
-	return c.takeOver()
+	if last, err = c.Fence(); err == nil && last.ID != w.claim.ID {
+		return w.replaced(last)
+	}
+	return err
 }
 
-func (s *sink) replaced(by claim) error {
+func (s *sink) replaced(by statetopic.Claim) error {
 	return sinks.Fatal(fmt.Errorf("%w: a process on host %q has claimed it in state topic %s. If that one has ended, start this one again",
-		ErrReplaced, by.Host, s.stateTopic))
+		ErrReplaced, by.Host, s.state.Name))
 }
 
 // send is one attempt to bring Kafka to the batch's checkpoint.
@@ -158,7 +155,7 @@ func (w *writer) send(ctx context.Context, batch *change.Batch) error {
 	defer w.mu.Unlock()
 	suspect := w.suspect
 	err := w.try(ctx, batch)
-	if errors.Is(err, errTopicChanged) || err != nil && w.suspect != suspect {
+	if errors.Is(err, txn.ErrTopicChanged) || err != nil && w.suspect != suspect {
 		err = w.try(ctx, batch) // Kafka has not failed: we have learned something
 	}
 	return err
@@ -179,8 +176,8 @@ func (w *writer) try(ctx context.Context, batch *change.Batch) error {
 		}
 		w.suspect = ""
 	}
-	w.advance(batch.Checkpoint, w.session.state.checkpoint)
-	w.local.follow(w.session.state.checkpoint)
+	w.advance(batch.Checkpoint, w.session.State().Checkpoint())
+	w.local.follow(w.session.State().Checkpoint())
 	return nil
 }
 
@@ -192,20 +189,18 @@ func (w *writer) commit(ctx context.Context, batch *change.Batch) error {
 	}
 	w.local.noteLeap(batch.Checkpoint.Seq)
 	c, untouched := w.session, false
-	err := c.watch(ctx, func() error {
-		if err := c.resolve(batch.Records); err != nil {
-			return err
-		}
-		if err := c.screen(batch.Records); err != nil {
-			untouched = true
+	err := c.Do(ctx, func() error {
+		if err := c.Prepare(batch.Records); err != nil {
+			_, untouched = errors.AsType[*sinks.RefusedError](err)
 			return err
 		}
 		w.inDoubt = batch.Checkpoint
-		i, err := c.commit(batch, w.suspect)
-		if topic := refusedTopic(err); topic != "" && topic != w.stateTopic {
-			if w.suspect = topic; i >= 0 {
-				return w.refusedByBroker(batch.Records, i, err)
-			}
+		err := c.Commit(batch, w.suspect)
+		if topic := txn.RefusedTopic(err); topic != "" && topic != w.state.Name {
+			w.suspect = topic
+		}
+		if replaced, ok := errors.AsType[*txn.ReplacedError](err); ok {
+			return w.replaced(replaced.By)
 		}
 		return err
 	})
@@ -217,7 +212,7 @@ func (w *writer) commit(ctx context.Context, batch *change.Batch) error {
 
 func (w *writer) drop() {
 	if w.session != nil {
-		w.session.close()
+		w.session.Close()
 		w.session = nil
 	}
 }

@@ -1,0 +1,129 @@
+// Package broker is the Kafka sink's way to the brokers: a client that is logged in
+// and watched, and the requests about topics and partitions that the sink makes.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Options say how to reach the brokers.
+type Options struct {
+	Seeds []string
+	TLS   sinks.TLS
+	SASL  SASL
+	// SendTimeout is how long work may go without progress.
+	SendTimeout time.Duration
+	// MaxRecordSize is the size of the largest record that a client is to write.
+	MaxRecordSize int
+	Log           *slog.Logger
+}
+
+// Link is a Kafka client under a watchdog. The client has no dependable way to
+// give up on a request that a broker holds, so the watchdog kills the client as a
+// whole. A Link that has failed is closed and replaced, never used again.
+type Link struct {
+	options Options
+	login   []kgo.Opt
+	client  *kgo.Client
+	ctx     context.Context
+	kill    context.CancelCauseFunc
+
+	mu       sync.Mutex
+	watchdog *time.Timer // nil between two calls of Do
+	stepped  time.Time   // when Progress was last called
+	unsent   int         // how many more bytes written count as progress
+	trouble  error       // what the client last ran into and retried
+}
+
+// Dial returns a Link that has not connected yet.
+func (o Options) Dial(options ...kgo.Opt) (*Link, error) {
+	l := &Link{options: o, login: o.SASL.login()}
+	l.ctx, l.kill = context.WithCancelCause(context.Background())
+	var err error
+	if l.client, err = l.NewClient(options...); err != nil {
+		l.kill(err)
+		return nil, err
+	}
+	return l, nil
+}
+
+// Client returns the link's client, whose requests take Context.
+func (l *Link) Client() *kgo.Client { return l.client }
+
+// Context ends with the link.
+func (l *Link) Context() context.Context { return l.ctx }
+
+// Options returns what the link was dialled with.
+func (l *Link) Options() Options { return l.options }
+
+// NewClient returns one more client, which ends with the link.
+func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
+	seeds := slices.Clone(l.options.Seeds) // shuffled, so that one frozen broker cannot fail every attempt
+	rand.Shuffle(len(seeds), func(i, j int) { seeds[i], seeds[j] = seeds[j], seeds[i] })
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
+		kgo.SeedBrokers(seeds...),
+		kgo.ClientID("millrace"),
+		kgo.WithContext(l.ctx),
+		kgo.Dialer(l.dial),
+		kgo.WithLogger(troubleLog{l}),
+		kgo.DisableClientMetrics(),
+		kgo.RequestTimeoutOverhead(l.options.LongestWait()),
+		kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.RetryBackoffFn(backoff),
+		kgo.RetryTimeoutFn(func(key int16) time.Duration {
+			// Before Kafka 4, a repeated EndTxn can end the next transaction. A description only saves time.
+			if key == kmsg.EndTxn.Int16() || key == kmsg.DescribeTransactions.Int16() {
+				return time.Nanosecond
+			}
+			return l.options.LongestWait()
+		}),
+		kgo.BrokerMaxWriteBytes(int32(l.options.MaxRecordSize + 12<<20)),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0),
+	}, l.login, options)...)
+	return client, sinks.Fatal(err)
+}
+
+// LongestWait bounds a request or transaction that is slow but gets on. Brokers
+// refuse a transaction timeout above 15 minutes unless told otherwise.
+func (o Options) LongestWait() time.Duration {
+	return min(max(time.Minute, 4*min(o.SendTimeout, time.Hour)), 15*time.Minute)
+}
+
+// MarkerPatience is long enough for the marker of a commit that has returned.
+func (o Options) MarkerPatience() time.Duration { return min(time.Second, o.SendTimeout/2) }
+
+func backoff(tries int) time.Duration {
+	wait := 10 * time.Millisecond << min(tries, 5)
+	return wait/2 + rand.N(wait/2)
+}
+
+// Close ends the link and fails every record that is under way.
+func (l *Link) Close() {
+	l.kill(kgo.ErrClientClosed)
+	l.client.Close()
+}
+
+func (l *Link) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: l.options.SendTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	encrypted, err := l.options.encrypt(ctx, conn, address)
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return meteredConn{encrypted, l}, nil
+}

@@ -1,0 +1,124 @@
+// Package layout gives each record its topic and partition, as a sink's
+// configuration says. It does not talk to Kafka.
+package layout
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
+	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+)
+
+// The values of Layout.DDL.
+const (
+	DDLToTopic = "topic"
+	DDLInline  = "inline"
+	DDLNone    = "none"
+)
+
+// Layout says where records go. It never changes.
+type Layout struct {
+	Router routing.Router
+	// Operations are those that are sent at all.
+	Operations setting.Operations
+	Tombstones bool
+
+	DDL         string
+	DDLTemplate *routing.Template
+	DDLTopic    string // "" unless all DDL has one topic
+
+	HasOutbox    bool
+	OutboxTables routing.Tables
+	Outbox       outbox.Options
+	// FixedTopics are those of rows and events that the configuration spells out.
+	FixedTopics []string
+}
+
+// TopicOf returns the topic of a table's rows, or of DDL for the zero name.
+func (l *Layout) TopicOf(table change.TableName) string {
+	if table == (change.TableName{}) {
+		return l.DDLTemplate.Topic(table)
+	}
+	return l.Router.Topic(table)
+}
+
+// OnlyDDL reports whether topic holds DDL messages and no rows.
+func (l *Layout) OnlyDDL(topic string) bool {
+	return topic == l.DDLTopic && !slices.Contains(l.FixedTopics, topic)
+}
+
+// MayBeRenamed reports whether topic gives way to an existing one that it
+// collides with. A name that the user spelled out does not.
+func (l *Layout) MayBeRenamed(topic string) bool {
+	return topic != l.DDLTopic && !slices.Contains(l.FixedTopics, topic)
+}
+
+// DDLRoutes returns where a statement goes that names target and changes tables.
+func (l *Layout) DDLRoutes(target change.TableName, tables ...change.TableName) []change.Route {
+	switch {
+	case l.DDL == DDLNone:
+		return nil
+	case l.DDL == DDLToTopic:
+		return []change.Route{{Topic: l.DDLTemplate.Topic(target), Hash: l.Router.DDLHash(target)}}
+	case len(tables) == 0 || target.Name == "" && l.Router.Partitioner != routing.Java:
+		tables = []change.TableName{target}
+	}
+	var routes []change.Route
+	seen := map[string]bool{}
+	for _, table := range tables {
+		if route, ok := l.Router.InlineDDL(table); ok && !seen[route.Topic] && !l.OutboxTables.Has(table) {
+			seen[route.Topic], routes = true, append(routes, route)
+		}
+	}
+	return routes
+}
+
+// Templates lists all that name topics of messages.
+func (l *Layout) Templates() []*routing.Template {
+	templates := []*routing.Template{l.Router.Default.Topic}
+	for _, rule := range l.Router.Rules {
+		if rule.Topic != nil {
+			templates = append(templates, rule.Topic)
+		}
+	}
+	if l.DDL == DDLToTopic {
+		templates = append(templates, l.DDLTemplate)
+	}
+	if l.HasOutbox {
+		templates = append(templates, l.Outbox.Topic)
+	}
+	return templates
+}
+
+// PrefixOf returns what all names of a template begin with.
+func PrefixOf(t *routing.Template) string {
+	a := t.EventTopic(change.TableName{Database: "a", Name: "a"}, "a")
+	b := t.EventTopic(change.TableName{Database: "b", Name: "b"}, "b")
+	for !strings.HasPrefix(b, a) {
+		a = a[:len(a)-1]
+	}
+	return a
+}
+
+// TopicsOf lists, in order, the topics with fixed names and those of the tables.
+func (l *Layout) TopicsOf(tables []change.TableName) []string {
+	topics := map[string]bool{}
+	for _, template := range l.Templates() {
+		topics[template.Fixed()] = true
+	}
+	for _, table := range tables {
+		if l.OutboxTables.Has(table) {
+			continue
+		}
+		topics[l.TopicOf(table)] = true
+		if l.DDL == DDLToTopic {
+			topics[l.DDLTemplate.Topic(table)] = true
+		}
+	}
+	delete(topics, "")
+	return slices.Sorted(maps.Keys(topics))
+}

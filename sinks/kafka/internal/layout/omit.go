@@ -1,0 +1,75 @@
+package layout
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// alwaysFits is a size that no topic worth asking about refuses.
+const alwaysFits = 512
+
+// encodeToFit encodes e, and again with fewer columns, largest first, until its
+// records fit. Key columns stay, and if the rest is not enough, the sender refuses
+// what remains.
+func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer) error {
+	records, bytes := len(out.Records), len(out.Bytes)
+	if err := c.format.Encode(e, out); err != nil {
+		return err
+	}
+	size := largest(out.Records[records:])
+	if size <= alwaysFits {
+		return nil
+	}
+	limit, err := c.limit(e, topic)
+	if err != nil || size <= limit {
+		return err
+	}
+	smaller := *e
+	smaller.Before, smaller.After, smaller.Omitted = slices.Clone(e.Before), slices.Clone(e.After), nil
+	for _, column := range columnsBySize(e) {
+		for _, image := range [][]change.Value{smaller.Before, smaller.After} {
+			if image != nil {
+				image[column] = change.Value{State: change.Absent}
+			}
+		}
+		smaller.Omitted = append(smaller.Omitted, e.Table.Columns[column].Name)
+		out.Records, out.Bytes = out.Records[:records], out.Bytes[:bytes]
+		if err := c.format.Encode(&smaller, out); err != nil {
+			return err
+		}
+		if largest(out.Records[records:]) <= limit {
+			c.log.Warn("omitted columns from a record that was too large", "table", e.Table.String(),
+				"position", e.Tx.Position.String(), "size", size, "limit", limit, "columns", smaller.Omitted)
+			break
+		}
+	}
+	return nil
+}
+
+func largest(records []change.Record) int {
+	size := 0
+	for i := range records {
+		size = max(size, RecordSize(&records[i]))
+	}
+	return size
+}
+
+// columnsBySize lists the columns that are worth omitting, largest first.
+func columnsBySize(e *change.Event) []int {
+	sizes := make([]int, len(e.Table.Columns))
+	for _, image := range [][]change.Value{e.Before, e.After} {
+		for column, value := range image {
+			sizes[column] += len(value.Data)
+		}
+	}
+	var columns []int
+	for column, size := range sizes {
+		if size > 0 && !slices.Contains(e.Table.Key, column) {
+			columns = append(columns, column)
+		}
+	}
+	slices.SortStableFunc(columns, func(a, b int) int { return cmp.Compare(sizes[b], sizes[a]) })
+	return columns
+}

@@ -1,0 +1,190 @@
+// Package preflight tests a Kafka cluster for `millrace check`, and writes the
+// commands with which an administrator prepares one.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
+)
+
+// Sink is what the checks need to know of a sink.
+type Sink struct {
+	Brokers broker.Options
+	Topics  *topics.Policy
+	State   statetopic.Topic
+	// TransactionalID is empty for at-least-once delivery.
+	TransactionalID  string
+	AcceptLostTopics []string
+	// Rewrites says that topic names pass through regular expressions, which may change their prefix.
+	Rewrites bool
+}
+
+// checker is one run of the checks. Its client has no transactional id and never
+// produces, so it cannot fence or change anything.
+type checker struct {
+	sink    *Sink
+	link    *broker.Link
+	found   *sinks.Findings
+	brokers []kmsg.MetadataResponseBroker
+}
+
+// Check tests the brokers, and the topics of the tables.
+func (s *Sink) Check(ctx context.Context, tables []change.TableName, found *sinks.Findings) {
+	err := s.Brokers.Once(ctx, func(l *broker.Link) error {
+		c := &checker{sink: s, link: l, found: found}
+		if err := c.checkBrokers(); err != nil {
+			return err
+		}
+		if err := c.checkTransactions(); err != nil {
+			return err
+		}
+		routes := append([]string{s.State.Name}, s.Topics.Layout.TopicsOf(tables)...)
+		if err := c.checkTopics(routes); err != nil || len(found.At(sinks.LevelError)) > 0 {
+			return err
+		}
+		return c.checkDelivered()
+	})
+	if err != nil {
+		found.Fail("brokers", err.Error(), s.connectionFix(err)...)
+	}
+}
+
+func (s *Sink) connectionFix(err error) []string {
+	switch advice := s.Brokers.TLS.Advice(err); {
+	case advice != "" && strings.Contains(err.Error(), advice):
+		return nil
+	case advice != "":
+		return []string{advice}
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return []string{"look at the name and the secret under sasl"}
+	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
+		return []string{"set sasl.mechanism to one that this listener has"}
+	}
+	return []string{"look at brokers, and at whether tls and sasl are what that listener wants"}
+}
+
+func (c *checker) checkBrokers() error {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{}
+	response, err := request.RequestWith(c.link.Context(), c.link.Client())
+	if err != nil {
+		return err
+	}
+	if c.brokers = response.Brokers; len(c.brokers) == 0 {
+		return errors.New("the cluster names no broker")
+	}
+	exposed := false
+	for _, node := range c.brokers {
+		c.link.Progress(0)
+		address := net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port)))
+		if _, err := c.link.Client().Broker(int(node.NodeID)).Request(c.link.Context(), request); err != nil {
+			c.found.Fail("brokers", fmt.Sprintf("broker %d calls itself %s, and does not answer there: %v", node.NodeID, address, err),
+				"set its advertised.listeners to an address that this machine can reach")
+		}
+		exposed = exposed || node.Host != "localhost" && !net.ParseIP(node.Host).IsLoopback()
+	}
+	if exposed && !c.sink.Brokers.TLS.Verifies() {
+		c.found.Warn("tls", "whoever is on the network between here and the brokers can read all changes", "tls: {mode: verify}")
+	}
+	c.found.Pass("brokers", fmt.Sprintf("%d of %[1]d answering", len(c.brokers)))
+	return c.link.Context().Err()
+}
+
+// checkTransactions goes to any broker, because the search for a coordinator would
+// Create Kafka's transaction log. It asks in the name of a producer that does not
+// exist: the broker tests the ACL first, and then refuses.
+func (c *checker) checkTransactions() error {
+	if c.sink.TransactionalID == "" {
+		return nil
+	}
+	const without = "or set delivery: at-least-once"
+	anyBroker := c.link.Client().Broker(int(c.brokers[0].NodeID))
+	hello := kmsg.NewPtrApiVersionsRequest()
+	hello.ClientSoftwareName, hello.ClientSoftwareVersion = "millrace", "check" // a broker insists on both
+	versions, err := hello.RequestWith(c.link.Context(), anyBroker)
+	if err == nil {
+		err = kerr.ErrorForCode(versions.ErrorCode)
+	}
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(versions.ApiKeys, func(key kmsg.ApiVersionsResponseApiKey) bool { return key.ApiKey == kmsg.EndTxn.Int16() }) {
+		c.found.Fail("transactions", "these brokers have no transactions", "delivery: at-least-once")
+		return nil
+	}
+	probe := &kmsg.AddOffsetsToTxnRequest{TransactionalID: c.sink.TransactionalID, ProducerID: math.MaxInt64, Group: c.sink.TransactionalID}
+	answer, err := probe.RequestWith(c.link.Context(), anyBroker)
+	if err != nil {
+		return err
+	}
+	if answer.ErrorCode == kerr.TransactionalIDAuthorizationFailed.Code {
+		c.found.Fail("acls", "the sink may not use transactional id "+c.sink.TransactionalID, c.sink.allow("--transactional-id", c.sink.TransactionalID, kmsg.ACLOperationWrite))
+	}
+	const replicas, timeout = "transaction.state.log.replication.factor", "transaction.max.timeout.ms"
+	settings := c.brokerNumbers(replicas, timeout)
+	if settings[replicas] > len(c.brokers) {
+		if log, err := c.link.Describe("__transaction_state"); err == nil && log["__transaction_state"].Missing() {
+			c.found.Fail("transactions", fmt.Sprintf("%s is %d, which is more than there are brokers", replicas, settings[replicas]),
+				fmt.Sprintf("on the brokers: %s=%d and transaction.state.log.min.isr=1", replicas, len(c.brokers)), without)
+		}
+	}
+	if limit, needed := settings[timeout], int(c.sink.Brokers.LongestWait().Milliseconds()); 0 < limit && limit < needed {
+		c.found.Fail("transactions", fmt.Sprintf("%s is %d", timeout, limit), fmt.Sprintf("on the brokers: %s=%d", timeout, needed), without)
+	}
+	c.found.Pass("transactions", "the brokers have them")
+	c.link.Progress(0)
+	return nil
+}
+
+// brokerNumbers returns nothing if the sink may not read a broker's settings.
+func (c *checker) brokerNumbers(names ...string) map[string]int {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.Resources = []kmsg.DescribeConfigsRequestResource{
+		{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(c.brokers[0].NodeID)), ConfigNames: names},
+	}
+	numbers := map[string]int{}
+	if response, err := request.RequestWith(c.link.Context(), c.link.Client()); err == nil && len(response.Resources) == 1 {
+		for _, setting := range response.Resources[0].Configs {
+			if setting.Value != nil {
+				numbers[setting.Name], _ = strconv.Atoi(*setting.Value)
+			}
+		}
+	}
+	return numbers
+}
+
+// checkDelivered finds topics that have lost what the checkpoint says they took.
+func (c *checker) checkDelivered() error {
+	log, state, err := c.sink.State.Read(c.link)
+	if log == nil {
+		return err
+	}
+	if err != nil {
+		c.found.Fail("checkpoint", err.Error())
+		return nil
+	}
+	losses, err := txn.FindLosses(c.link, state)
+	for _, topic := range slices.Sorted(maps.Keys(losses)) {
+		if !slices.Contains(c.sink.AcceptLostTopics, topic) {
+			c.found.Fail("checkpoint", fmt.Sprintf("topic %s has lost records that were delivered: %s", topic, losses[topic]), "accept_lost_topics: ["+topic+"]")
+		}
+	}
+	return err
+}

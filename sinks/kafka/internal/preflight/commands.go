@@ -1,0 +1,145 @@
+package preflight
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/internal/shell"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+)
+
+// TopicCommands returns the shell commands that create the sink's topics, but for
+// those that outbox events name.
+func (s *Sink) TopicCommands(tables func() ([]change.TableName, error)) ([]string, error) {
+	var names []change.TableName
+	if slices.ContainsFunc(s.Topics.Layout.Templates(), func(t *routing.Template) bool { return t.Fixed() == "" }) {
+		var err error
+		if names, err = tables(); err != nil {
+			return nil, err
+		}
+	}
+	commands := []string{s.createCommand(s.State.Spec())}
+	for _, topic := range s.Topics.Layout.TopicsOf(names) {
+		commands = append(commands, s.createCommand(s.Topics.Spec(topic)))
+	}
+	return commands, nil
+}
+
+// ACLCommands returns the shell commands that allow the sink all that it does.
+// Where topics share a prefix, they cover tables that are yet to be created.
+func (s *Sink) ACLCommands(tables func() ([]change.TableName, error)) ([]string, error) {
+	commands := []string{s.allow("--topic", s.State.Name, s.operations(s.State.Name)...)}
+	if s.TransactionalID != "" {
+		commands = append(commands, s.allow("--transactional-id", s.TransactionalID, kmsg.ACLOperationWrite))
+	}
+	var prefixes []string
+	var names []change.TableName
+	for _, template := range s.Topics.Layout.Templates() {
+		var err error
+		switch prefix := layout.PrefixOf(template); {
+		case template.Fixed() != "":
+		case prefix != "" && !s.Rewrites:
+			prefixes = append(prefixes, prefix)
+		case names == nil:
+			if names, err = tables(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	slices.Sort(prefixes)
+	for _, prefix := range slices.Compact(prefixes) {
+		commands = append(commands, s.allow("--topic", prefix, s.operations("")...)+" --resource-pattern-type prefixed")
+	}
+	for _, topic := range s.Topics.Layout.TopicsOf(names) {
+		if !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(topic, prefix) }) {
+			commands = append(commands, s.allow("--topic", topic, s.operations(topic)...))
+		}
+	}
+	return commands, nil
+}
+
+// operations lists what the sink does to a topic. Write implies Describe.
+func (s *Sink) operations(topic string) []kmsg.ACLOperation {
+	operations := []kmsg.ACLOperation{kmsg.ACLOperationWrite, kmsg.ACLOperationDescribeConfigs}
+	if topic == s.State.Name {
+		operations = append(operations, kmsg.ACLOperationRead)
+	}
+	if s.Topics.Create {
+		operations = append(operations, kmsg.ACLOperationCreate)
+	}
+	return operations
+}
+
+var aclNames = map[kmsg.ACLOperation]string{
+	kmsg.ACLOperationRead: "Read", kmsg.ACLOperationWrite: "Write", kmsg.ACLOperationCreate: "Create", kmsg.ACLOperationDescribeConfigs: "DescribeConfigs",
+}
+
+func (s *Sink) allow(flag, name string, operations ...kmsg.ACLOperation) string {
+	words := []string{"--add", "--allow-principal", "User:" + s.principal()}
+	for _, operation := range operations {
+		words = append(words, "--operation", aclNames[operation])
+	}
+	return s.command("kafka-acls.sh", append(words, flag, name)...)
+}
+
+// principal is the name that brokers give the sink, unless they map it to another.
+func (s *Sink) principal() string {
+	switch {
+	case s.Brokers.SASL.Username != "":
+		return s.Brokers.SASL.Username
+	case s.Brokers.SASL.ClientID != "":
+		return s.Brokers.SASL.ClientID
+	case s.Brokers.SASL.Mechanism != "":
+		return "PRINCIPAL"
+	}
+	text, _ := os.ReadFile(s.Brokers.TLS.CertFile) // with none, the sink is anonymous
+	if block, _ := pem.Decode(text); block != nil {
+		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
+			return certificate.Subject.String()
+		}
+	}
+	return "ANONYMOUS"
+}
+
+func (s *Sink) createCommand(spec broker.TopicSpec) string {
+	words := []string{"--create", "--if-not-exists", "--topic", spec.Name}
+	if spec.Partitions > 0 {
+		words = append(words, "--partitions", strconv.Itoa(spec.Partitions))
+	}
+	if spec.Replicas > 0 {
+		words = append(words, "--replication-factor", strconv.Itoa(spec.Replicas))
+	}
+	config := maps.Clone(spec.Preferred)
+	maps.Copy(config, spec.Required)
+	for _, name := range slices.Sorted(maps.Keys(config)) {
+		words = append(words, "--config", name+"="+config[name])
+	}
+	return s.command("kafka-topics.sh", words...)
+}
+
+func (s *Sink) alterCommand(topic, setting string) string {
+	return s.command("kafka-configs.sh", "--alter", "--topic", topic, "--add-config", setting)
+}
+
+// command writes a call of one of Kafka's tools, for an administrator to run.
+func (s *Sink) command(tool string, arguments ...string) string {
+	words := []string{tool, "--bootstrap-server", s.Brokers.Seeds[0]}
+	if s.Brokers.TLS.Enabled() || s.Brokers.SASL.Mechanism != "" {
+		words = append(words, "--command-config", "admin.properties")
+	}
+	words = append(words, arguments...)
+	for i, word := range words {
+		words[i] = shell.Quote(word)
+	}
+	return strings.Join(words, " ")
+}

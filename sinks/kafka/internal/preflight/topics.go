@@ -1,0 +1,169 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+)
+
+func (c *checker) checkTopics(routes []string) error {
+	located, err := c.sink.Topics.Locate(c.link, routes...)
+	if err != nil {
+		return err
+	}
+	var present []*broker.Topic
+	var missing []broker.TopicSpec
+	for routes := range slices.Chunk(routes, broker.TopicsPerRequest) {
+		var topics []*broker.Topic
+		for _, route := range routes {
+			topics = append(topics, located[route])
+		}
+		if topics, err = c.checkACLs(topics); err != nil {
+			return err
+		}
+		for _, t := range topics {
+			switch {
+			case t.Missing() && t.Name == c.sink.State.Name:
+				missing = append(missing, c.sink.State.Spec())
+			case t.Missing():
+				missing = append(missing, c.sink.Topics.Spec(t.Name))
+			case t.Err != nil:
+				c.found.Fail("topics", fmt.Sprintf("topic %s: %v", t.Name, t.Err))
+			default:
+				present = append(present, t)
+			}
+		}
+		c.link.Progress(0)
+	}
+	if err := c.link.Configure(present...); err != nil {
+		return err
+	}
+	for _, t := range present {
+		c.checkTopic(t)
+	}
+	if err := c.checkMissing(missing); err != nil {
+		return err
+	}
+	c.found.Pass("acls", "the sink may do all that it needs to")
+	if len(present)+len(missing) == len(routes) {
+		c.found.Pass("topics", fmt.Sprintf("%d there, %d to be created", len(present), len(missing)))
+	}
+	return nil
+}
+
+// checkACLs returns the topics that the sink may look at.
+func (c *checker) checkACLs(topics []*broker.Topic) ([]*broker.Topic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.IncludeTopicAuthorizedOperations = true
+	for _, t := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &t.Name})
+	}
+	response, err := request.RequestWith(c.link.Context(), c.link.Client().Broker(int(c.brokers[0].NodeID)))
+	if err != nil {
+		return nil, err
+	}
+	allowed := map[string]int32{} // a bit for each operation
+	for _, answer := range response.Topics {
+		if answer.Topic != nil && answer.AuthorizedOperations > 0 {
+			allowed[*answer.Topic] = answer.AuthorizedOperations
+		}
+	}
+	var names, fix []string
+	topics = slices.DeleteFunc(topics, func(t *broker.Topic) bool {
+		hidden := errors.Is(t.Err, kerr.TopicAuthorizationFailed)
+		bits, told := allowed[t.Name]
+		lacking := slices.DeleteFunc(c.sink.operations(t.Name), func(operation kmsg.ACLOperation) bool {
+			// Create can come from the cluster's ACLs too, so checkMissing tries it.
+			return !hidden && (!told || bits&(1<<operation) != 0 || operation == kmsg.ACLOperationCreate)
+		})
+		if len(lacking) > 0 {
+			names, fix = append(names, t.Name), append(fix, c.sink.allow("--topic", t.Name, lacking...))
+		}
+		return hidden
+	})
+	if names != nil {
+		c.found.Fail("acls", "the sink may not do all that it needs to on "+listTopics(names), fix...)
+	}
+	return topics, nil
+}
+
+func (c *checker) checkTopic(t *broker.Topic) {
+	policy, known := t.Config[broker.CleanupPolicy]
+	switch {
+	case slices.Contains(t.Leaders, -1):
+		c.found.Fail("topics", "a partition of topic "+t.Name+" has no leader", "bring back the brokers that hold it")
+	case t.Name == c.sink.State.Name && len(t.Leaders) != 1:
+		c.found.Fail("topics", fmt.Sprintf("state topic %s has %d partitions, and must have one", t.Name, len(t.Leaders)),
+			c.sink.command("kafka-topics.sh", "--delete", "--topic", t.Name), c.sink.createCommand(c.sink.State.Spec()))
+	case !known:
+	case t.Name == c.sink.State.Name:
+		if policy != "compact" {
+			c.found.Fail("topics", fmt.Sprintf("state topic %s has %s=%s, so Kafka would delete checkpoints", t.Name, broker.CleanupPolicy, policy),
+				c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=compact"))
+		}
+	case broker.Compacts(policy) && (c.sink.Topics.Layout.OnlyDDL(t.Name) || c.sink.Topics.Layout.DDL == layout.DDLInline):
+		c.found.Fail("topics", "topic "+t.Name+" is compacted, and DDL messages have no key", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
+	}
+}
+
+func (c *checker) checkMissing(specs []broker.TopicSpec) error {
+	var names, commands []string
+	for _, spec := range specs {
+		names, commands = append(names, spec.Name), append(commands, c.sink.createCommand(spec))
+	}
+	if !c.sink.Topics.Create && specs != nil {
+		c.found.Fail("topics", "create_topics is off, and the cluster lacks "+listTopics(names), commands...)
+		return nil
+	}
+	var denied, fix []string
+	refused := map[string][]string{} // by reason
+	for specs := range slices.Chunk(specs, broker.TopicsPerRequest) {
+		request := kmsg.NewPtrCreateTopicsRequest()
+		request.ValidateOnly = true
+		for _, spec := range specs {
+			spec.Preferred = nil // which a stream does without
+			request.Topics = append(request.Topics, spec.Request())
+		}
+		response, err := request.RequestWith(c.link.Context(), c.link.Client())
+		if err != nil {
+			return err
+		}
+		for _, answer := range response.Topics {
+			switch err := kerr.ErrorForCode(answer.ErrorCode); {
+			case err == nil, errors.Is(err, kerr.TopicAlreadyExists):
+			case errors.Is(err, kerr.InvalidTopicException) && c.sink.Topics.Layout.MayBeRenamed(answer.Topic):
+			case errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+				denied, fix = append(denied, answer.Topic), append(fix, c.sink.allow("--topic", answer.Topic, kmsg.ACLOperationCreate))
+			case answer.ErrorMessage != nil:
+				refused[*answer.ErrorMessage] = append(refused[*answer.ErrorMessage], answer.Topic)
+			default:
+				refused[err.Error()] = append(refused[err.Error()], answer.Topic)
+			}
+		}
+		c.link.Progress(0)
+	}
+	if denied != nil {
+		c.found.Fail("acls", "the sink may not create "+listTopics(denied), fix...)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(refused)) {
+		c.found.Fail("topics", "the cluster would not create "+listTopics(refused[reason])+": "+reason,
+			"change replication_factor, partitions or topic_config to suit it")
+	}
+	return nil
+}
+
+func listTopics(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

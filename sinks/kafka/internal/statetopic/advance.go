@@ -1,0 +1,100 @@
+package statetopic
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+)
+
+// idleOffsets is how many partitions that a commit did not write may ride along in
+// its checkpoint record. Beyond that they get keys of their own, so the size of a
+// commit follows what it wrote and not how many partitions there are.
+const idleOffsets = 64
+
+// Reach notes the offset that the commit under way has brought p to.
+func (s *State) Reach(p broker.Partition, offset int64) {
+	s.offsets[p], s.recent[p] = offset, s.generation+1
+}
+
+// Remember notes a topic that the commit under way writes to.
+func (s *State) Remember(name string, topic Identity) error {
+	value, err := json.Marshal(topic)
+	s.topics[name], s.changed = topic, append(s.changed, Entry{topicKey + name, value})
+	return err
+}
+
+// WroteAs notes a producer id of the sink, which the next commit stores.
+func (s *State) WroteAs(id int64) {
+	if id >= 0 && !s.producers[id] {
+		s.producers[id] = true
+		s.changed = append(s.changed, Entry{producerKey + strconv.FormatInt(id, 10), []byte("true")})
+	}
+}
+
+// Forget drops all that is known of a topic with the next commit.
+func (s *State) Forget(topic string) {
+	for p := range s.offsets {
+		if p.Topic == topic {
+			delete(s.offsets, p)
+			delete(s.recent, p)
+			s.garbage = append(s.garbage, keyOfOffset(p))
+		}
+	}
+	delete(s.topics, topic)
+	s.garbage = append(s.garbage, topicKey+topic)
+}
+
+// Advance moves s to the next checkpoint and returns the records that do the same
+// to the topic. If they are not all written, s is useless and must be read again.
+func (s *State) Advance(next *change.Checkpoint) ([]Entry, error) {
+	var entries []Entry
+	for _, key := range s.garbage {
+		entries = append(entries, Entry{key, nil})
+	}
+	entries = append(entries, s.changed...)
+	s.garbage, s.changed = nil, nil
+	s.generation++
+
+	old := s.Definitions()
+	for name, text := range next.Definitions.Since(old) {
+		value, err := json.Marshal(text)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, Entry{keyOfDefinition(name, s.generation), value})
+		s.checksum += checksum(name, text) - checksum(name, old.Get(name))
+		s.supersede(name, text, s.generation)
+	}
+	s.checkpoint = next
+	entries = s.retireOffsets(entries)
+
+	bare := *next
+	bare.Definitions = nil
+	value, err := json.Marshal(storedCheckpoint{version, s.generation, &bare, s.checksum, byTopic(s.recent, s.offsets)})
+	if err != nil {
+		return nil, fmt.Errorf("encoding the checkpoint: %w", err)
+	}
+	return append(entries, Entry{checkpointKey, value}), nil
+}
+
+func (s *State) retireOffsets(entries []Entry) []Entry {
+	idle := 0
+	for _, generation := range s.recent {
+		if generation < s.generation {
+			idle++
+		}
+	}
+	if idle <= idleOffsets {
+		return entries
+	}
+	for p, generation := range s.recent {
+		if generation < s.generation {
+			entries = append(entries, Entry{keyOfOffset(p), strconv.AppendInt(nil, s.offsets[p], 10)})
+			delete(s.recent, p)
+		}
+	}
+	return entries
+}

@@ -1,0 +1,53 @@
+package statetopic
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
+)
+
+// Claim says which process runs the stream. The last one in the topic counts.
+type Claim struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	Stream  string `json:"stream"`
+	Sink    string `json:"sink"`
+	Host    string `json:"host"`
+	// Resumes says that there was a checkpoint, so there must be one ever after.
+	Resumes bool `json:"resumes,omitempty"`
+}
+
+// NewClaim returns the claim of this process on a stream's sink.
+func NewClaim(id, stream, sink string) Claim {
+	host, _ := os.Hostname() // only for messages
+	return Claim{Version: version, ID: id, Stream: stream, Sink: sink, Host: host}
+}
+
+func decodeClaim(data []byte) (Claim, error) {
+	var c Claim
+	err := versioned.Decode("claim", version, data, &c)
+	if err == nil && c.ID == "" {
+		err = errors.New("the claim has no id")
+	}
+	return c, err
+}
+
+var errNoClaim = errors.New("it has records but no claim, so Millrace did not write it")
+
+// Claim writes ours over last. That comes before fencing and outside any transaction,
+// so that a predecessor which finds itself fenced also finds out why.
+func (s *Log) Claim(ours, last Claim) error {
+	_, hasCheckpoint := s.values[checkpointKey]
+	ours.Resumes = last.Resumes || hasCheckpoint
+	value, err := json.Marshal(ours)
+	if err == nil {
+		err = s.write(claimKey, value)
+	}
+	if err != nil {
+		return fmt.Errorf("claiming the stream in state topic %s: %w", s.topic.Name, err)
+	}
+	return nil
+}

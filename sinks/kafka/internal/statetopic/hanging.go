@@ -1,0 +1,48 @@
+package statetopic
+
+import (
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
+)
+
+// Attempt is a commit that the state topic has not seen the end of.
+type Attempt struct {
+	Producer int64
+	// Offsets are those that its checkpoint has brought partitions to.
+	Offsets map[string]map[int32]int64
+}
+
+// Hanging reports whether a transaction is open that fencing should have ended, and
+// returns the checkpoints in it.
+func (s *Log) Hanging() (attempts []Attempt, hangs bool, err error) {
+	if err := s.CatchUp(0); err != nil {
+		return nil, false, err
+	}
+	var open []*kgo.Record
+	_, err = s.partition.Scan(s.next, kgo.ReadUncommitted(), 0, func(r *kgo.Record) error {
+		if r.Attrs.IsTransactional() {
+			open = append(open, r)
+		}
+		return nil
+	})
+	if err != nil || len(open) == 0 {
+		return nil, false, err
+	}
+	// A marker that was only late has come by now.
+	if stable, err := s.partition.OffsetAt(broker.LastStable); err != nil || stable > open[0].Offset {
+		return nil, false, err
+	}
+	for _, r := range open {
+		if string(r.Key) != checkpointKey {
+			continue
+		}
+		var stored storedCheckpoint
+		if err := versioned.Decode("checkpoint", version, r.Value, &stored); err != nil {
+			return nil, false, s.damaged(err)
+		}
+		attempts = append(attempts, Attempt{r.ProducerID, stored.Offsets})
+	}
+	return attempts, true, nil
+}

@@ -1,0 +1,230 @@
+// Package statetopic reads and encodes the state topic, in which a Kafka sink keeps
+// its claim, its checkpoint, the schema history and the requests that wait.
+package statetopic
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
+)
+
+// The keys of the state topic. Values are JSON. Other keys are ignored.
+const (
+	claimKey      = "claim"       // a claim
+	checkpointKey = "checkpoint"  // a storedCheckpoint
+	definitionKey = "definition/" // GENERATION/NAME: the text, or "" once removed
+	topicKey      = "topic/"      // NAME: a Identity
+	offsetKey     = "offset/"     // NAME/PARTITION: an offset that has left the checkpoint
+	producerKey   = "producer/"   // ID: true, for each producer id that the sink has written with
+	requestKey    = "request/"    // ID: what was posted to the mailbox
+
+	version = 1
+)
+
+type storedCheckpoint struct {
+	Version int `json:"version"`
+	// Generation counts commits.
+	Generation uint64             `json:"generation"`
+	Checkpoint *change.Checkpoint `json:"checkpoint"` // less its definitions
+	// Definitions is the sum of their checksums.
+	Definitions uint32 `json:"definitions"`
+	// Offsets holds the partitions that were written lately.
+	Offsets map[string]map[int32]int64 `json:"offsets,omitempty"`
+}
+
+// Identity tells a topic from an earlier one of its name.
+type Identity struct {
+	ID         []byte `json:"id"`
+	Partitions uint32 `json:"partitions"`
+}
+
+// State is the content of the state topic, and the means to go on with it.
+//
+// A definition's key holds the generation that wrote it, and counts only once a
+// checkpoint of that generation follows. What it replaces is deleted by a later
+// commit. So the topic is consistent wherever it is cut off, which at-least-once
+// delivery needs, having no transaction to make a commit whole.
+type State struct {
+	checkpoint *change.Checkpoint
+	generation uint64
+	checksum   uint32
+	written    map[string]uint64 // the generation of each definition
+	garbage    []string          // keys to delete, in this order
+
+	topics  map[string]Identity
+	offsets map[broker.Partition]int64
+	recent  map[broker.Partition]uint64 // those in the checkpoint record, and the generation of their last change
+	changed []Entry                     // topics and producers to write
+
+	producers map[int64]bool
+}
+
+// Entry is a record of the state topic. A nil value deletes its key.
+type Entry struct {
+	Key   string
+	Value []byte
+}
+
+func newState() *State {
+	return &State{
+		written: map[string]uint64{}, topics: map[string]Identity{}, producers: map[int64]bool{},
+		offsets: map[broker.Partition]int64{}, recent: map[broker.Partition]uint64{},
+	}
+}
+
+// Checkpoint is nil if none has been stored.
+func (s *State) Checkpoint() *change.Checkpoint { return s.checkpoint }
+
+// Topics returns those that have been written to. The map must not be changed.
+func (s *State) Topics() map[string]Identity { return s.topics }
+
+// Producers returns the producer ids that the sink has written with. The map must not be changed.
+func (s *State) Producers() map[int64]bool { return s.producers }
+
+// Offset returns the offset after the last record that the checkpoint passes.
+func (s *State) Offset(p broker.Partition) int64 { return s.offsets[p] }
+
+// Offsets returns a copy of them all, by topic and partition.
+func (s *State) Offsets() map[string]map[int32]int64 { return byTopic(s.offsets, s.offsets) }
+
+// decodeState reads the last value of each key.
+func decodeState(values map[string][]byte) (*State, error) {
+	s := newState()
+	if len(values) == 0 {
+		return s, nil
+	}
+	if values[claimKey] == nil {
+		return nil, errNoClaim
+	}
+	owner, err := decodeClaim(values[claimKey])
+	if err != nil {
+		return nil, err
+	}
+	var stored storedCheckpoint
+	if data, present := values[checkpointKey]; present || owner.Resumes {
+		if data == nil {
+			return nil, errors.New("the checkpoint has been deleted")
+		}
+		if err := versioned.Decode("checkpoint", version, data, &stored); err != nil {
+			return nil, err
+		}
+		if stored.Checkpoint == nil {
+			return nil, errors.New("the checkpoint is empty")
+		}
+	}
+	s.checkpoint, s.generation = stored.Checkpoint, stored.Generation
+
+	texts := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(values)) { // so, definitions by generation
+		if values[key] != nil && !s.decodeEntry(key, values[key], texts) {
+			return nil, fmt.Errorf("the record %.300q is unreadable", key)
+		}
+	}
+	for name, text := range texts {
+		s.checksum += checksum(name, text)
+	}
+	if s.checksum != stored.Definitions {
+		return nil, errors.New("the table definitions are not those that the checkpoint was stored with")
+	}
+	if s.checkpoint != nil {
+		s.checkpoint.Definitions = s.checkpoint.Definitions.With(texts)
+	}
+	for topic, offsets := range stored.Offsets {
+		for number, offset := range offsets {
+			p := broker.Partition{Topic: topic, Number: number}
+			s.offsets[p], s.recent[p] = offset, s.generation
+		}
+	}
+	return s, nil
+}
+
+func (s *State) decodeEntry(key string, value []byte, texts map[string]string) (ok bool) {
+	kind, rest, _ := strings.Cut(key, "/")
+	switch kind + "/" {
+	case definitionKey:
+		var text string
+		digits, name, _ := strings.Cut(rest, "/")
+		generation, err := strconv.ParseUint(digits, 10, 64)
+		if err != nil || json.Unmarshal(value, &text) != nil {
+			return false
+		}
+		if generation > s.generation { // its commit never finished
+			s.garbage = append(s.garbage, key)
+		} else {
+			texts[name] = text
+			s.supersede(name, text, generation)
+		}
+	case topicKey:
+		var topic Identity
+		if json.Unmarshal(value, &topic) != nil {
+			return false
+		}
+		s.topics[rest] = topic
+	case producerKey:
+		id, err := strconv.ParseInt(rest, 10, 64)
+		s.producers[id] = true
+		return err == nil
+	case offsetKey:
+		topic, digits, _ := strings.Cut(rest, "/")
+		number, numberErr := strconv.ParseInt(digits, 10, 32)
+		offset, offsetErr := strconv.ParseInt(string(value), 10, 64)
+		s.offsets[broker.Partition{Topic: topic, Number: int32(number)}] = offset
+		return numberErr == nil && offsetErr == nil
+	}
+	return true
+}
+
+// supersede notes that a generation has written a definition.
+func (s *State) supersede(name, text string, generation uint64) {
+	if old, exists := s.written[name]; exists {
+		s.garbage = append(s.garbage, keyOfDefinition(name, old))
+	}
+	s.written[name] = generation
+	if text == "" { // the removal goes too, once there is nothing left for it to hide
+		s.garbage = append(s.garbage, keyOfDefinition(name, generation))
+		delete(s.written, name)
+	}
+}
+
+func keyOfDefinition(name string, generation uint64) string {
+	return fmt.Sprintf("%s%012d/%s", definitionKey, generation, name)
+}
+
+func keyOfOffset(p broker.Partition) string {
+	return fmt.Sprintf("%s%s/%d", offsetKey, p.Topic, p.Number)
+}
+
+func checksum(name, text string) uint32 {
+	if text == "" {
+		return 0
+	}
+	return crc32.ChecksumIEEE([]byte(name + "\x00" + text))
+}
+
+// Definitions returns the checkpoint's.
+func (s *State) Definitions() *change.Definitions {
+	if s.checkpoint == nil {
+		return nil
+	}
+	return s.checkpoint.Definitions
+}
+
+func byTopic[V any](partitions map[broker.Partition]V, offsets map[broker.Partition]int64) map[string]map[int32]int64 {
+	topics := map[string]map[int32]int64{}
+	for p := range partitions {
+		if topics[p.Topic] == nil {
+			topics[p.Topic] = map[int32]int64{}
+		}
+		topics[p.Topic][p.Number] = offsets[p]
+	}
+	return topics
+}

@@ -1,0 +1,95 @@
+package statetopic
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+)
+
+const (
+	recordLimit = 8 << 20
+	// markerRetention must exceed the time that reading the whole topic takes.
+	markerRetention = 10 * time.Minute
+)
+
+// Topic is a sink's state topic.
+type Topic struct {
+	Name string
+	// Create allows creating it, with so many replicas. Zero leaves those to the broker.
+	Create   bool
+	Replicas int
+	// StateDir is named in errors.
+	StateDir string
+}
+
+// Open returns nil if the topic does not exist and is not to be created.
+func (t Topic) Open(l *broker.Link, create bool) (*Log, error) {
+	topics, err := l.Describe(t.Name)
+	if err != nil {
+		return nil, err
+	}
+	if topics[t.Name].Missing() {
+		if !create {
+			return nil, nil
+		}
+		if failures, err := l.Create(t.Spec()); err != nil || len(failures) > 0 {
+			return nil, errors.Join(err, failures[t.Name])
+		}
+	}
+	if topics, err = l.Await(t.Name); err != nil {
+		return nil, err
+	}
+	l.Progress(0)
+	topic := topics[t.Name]
+	switch policy, known := topic.Config[broker.CleanupPolicy]; {
+	case !known:
+		return nil, fmt.Errorf("cannot tell whether state topic %s is compacted: allow DescribeConfigs on it", topic.Name)
+	case policy != "compact":
+		return nil, sinks.Fatal(fmt.Errorf("state topic %s has %s=%s, so Kafka would delete checkpoints: set it to compact alone",
+			topic.Name, broker.CleanupPolicy, policy))
+	case len(topic.Leaders) != 1:
+		return nil, sinks.Fatal(fmt.Errorf("state topic %s has %d partitions: it must have one", topic.Name, len(topic.Leaders)))
+	}
+	return &Log{topic: t, link: l, described: topic, partition: l.Log(topic, 0), values: map[string][]byte{}, requests: requests{}, writers: map[int64]bool{}}, nil
+}
+
+// Missing is the error for a topic that does not exist and may not be created.
+func (t Topic) Missing() error {
+	return fmt.Errorf("state topic %s does not exist and create_topics is off: create it with one partition and %s=compact",
+		t.Name, broker.CleanupPolicy)
+}
+
+// Spec returns the topic as it is created.
+func (t Topic) Spec() broker.TopicSpec {
+	return broker.TopicSpec{
+		Name: t.Name, Partitions: 1, Replicas: t.Replicas,
+		Required: map[string]string{broker.CleanupPolicy: "compact"},
+		Preferred: map[string]string{
+			"unclean.leader.election.enable": "false",
+			// Every start reads the topic, and the open segment is never compacted.
+			"segment.bytes": strconv.Itoa(16 << 20),
+			// Compaction keeps each commit's marker, 80 bytes, for this long. The default
+			// of a day would be over a gigabyte for a busy stream.
+			"delete.retention.ms":  strconv.FormatInt(markerRetention.Milliseconds(), 10),
+			broker.MaxMessageBytes: strconv.Itoa(recordLimit),
+		},
+	}
+}
+
+// Read returns the committed state without disturbing a process that runs the
+// stream. The Log is nil, and the State empty, if the topic does not exist.
+func (t Topic) Read(l *broker.Link) (*Log, *State, error) {
+	log, err := t.Open(l, false)
+	if err != nil || log == nil {
+		return nil, newState(), err
+	}
+	if err := log.CatchUp(l.Options().MarkerPatience()); err != nil {
+		return nil, nil, err
+	}
+	state, err := log.Decode()
+	return log, state, err
+}

@@ -1,0 +1,85 @@
+package topics
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+)
+
+// Limits tells encoders how large a record each topic takes. They run ahead of
+// the sender, so it asks Kafka itself.
+type Limits struct {
+	policy  *Policy
+	brokers broker.Options
+	ctx     context.Context
+
+	mu     sync.Mutex
+	topics map[string]knownLimit
+	quiet  time.Time // Kafka has failed to answer, and is left alone until then
+}
+
+type knownLimit struct {
+	size    int
+	expires time.Time
+}
+
+// NewLimits returns Limits that ask Kafka until ctx ends.
+func (p *Policy) NewLimits(ctx context.Context, brokers broker.Options) *Limits {
+	return &Limits{policy: p, brokers: brokers, ctx: ctx, topics: map[string]knownLimit{}}
+}
+
+// Of returns the largest record that fits the topic of a route. While Kafka is
+// away that is the last answer, or what the topic would be created with. It fails
+// only if the pipeline ends while e waits for the answer.
+func (l *Limits) Of(e *change.Event, route string) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	known, asked := l.topics[route]
+	if !asked {
+		known.size = int(l.policy.MaxRecordSize)
+		if limit, err := strconv.Atoi(l.policy.Config[broker.MaxMessageBytes]); err == nil {
+			known.size = min(known.size, limit-layout.Framing)
+		}
+	}
+	now := time.Now()
+	if now.Before(known.expires) || now.Before(l.quiet) {
+		return known.size, nil
+	}
+	var topic *broker.Topic
+	var unanswered error
+	err := e.Wait("Kafka", func(ctx context.Context, _ func(error)) error {
+		topic, unanswered = l.ask(ctx, route)
+		return ctx.Err()
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case unanswered != nil:
+		l.quiet = time.Now().Add(MaxAge)
+	case topic.Missing(): // it is about to be created, perhaps with less than we ask for
+		known.expires = now.Add(time.Second)
+	default:
+		known = knownLimit{min(int(l.policy.MaxRecordSize), l.policy.MessageLimit(topic)-layout.Framing), now.Add(MaxAge)}
+	}
+	l.topics[route] = known
+	return known.size, nil
+}
+
+func (l *Limits) ask(ctx context.Context, route string) (topic *broker.Topic, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
+	err = l.brokers.Once(ctx, func(link *broker.Link) error {
+		located, err := l.policy.Locate(link, route)
+		if topic = located[route]; err != nil || topic.Missing() {
+			return err
+		}
+		return link.Configure(topic)
+	})
+	return topic, err
+}

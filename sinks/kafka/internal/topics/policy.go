@@ -1,0 +1,107 @@
+// Package topics finds and creates the topics that a sink's records go to.
+package topics
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+)
+
+// MaxAge is how long a change to a topic, such as more partitions, can go unnoticed.
+const MaxAge = time.Minute
+
+// DefaultLimit is max.message.bytes on a broker that nobody has tuned.
+const DefaultLimit = 1048588
+
+// Policy is what a sink's configuration says about its topics. It never changes.
+type Policy struct {
+	Layout *layout.Layout
+	// Create allows making those that are missing, with the next three settings.
+	Create               bool
+	Partitions, Replicas int
+	Config               map[string]string
+	MaxRecordSize        sinks.Size
+}
+
+// Spec returns a topic as it is created.
+func (p *Policy) Spec(name string) broker.TopicSpec {
+	spec := broker.TopicSpec{
+		Name: name, Partitions: p.Partitions, Replicas: p.Replicas, Required: p.Config,
+		Preferred: map[string]string{broker.MaxMessageBytes: strconv.Itoa(int(p.MaxRecordSize) + layout.Framing)},
+	}
+	if p.Layout.OnlyDDL(name) { // statements have one order and no key
+		spec.Partitions, spec.Required = 1, maps.Clone(p.Config)
+		delete(spec.Required, broker.CleanupPolicy)
+	}
+	return spec
+}
+
+// MessageLimit returns a topic's max.message.bytes. Where that cannot be read, it
+// takes the word of topic_config.
+func (p *Policy) MessageLimit(t *broker.Topic) int {
+	limit, err := strconv.Atoi(cmp.Or(t.Config[broker.MaxMessageBytes], p.Config[broker.MaxMessageBytes]))
+	if err != nil {
+		return DefaultLimit
+	}
+	return limit
+}
+
+// Locate finds the topic of each route: the one of that name, or the one that
+// stands in for it since the name collided with another topic's.
+func (p *Policy) Locate(l *broker.Link, routes ...string) (map[string]*broker.Topic, error) {
+	names := slices.Clone(routes)
+	for _, route := range routes {
+		if p.Layout.MayBeRenamed(route) {
+			names = append(names, routing.Alternative(route))
+		}
+	}
+	described, err := l.Describe(names...)
+	if err != nil {
+		return nil, err
+	}
+	topics := make(map[string]*broker.Topic, len(routes))
+	for _, route := range routes {
+		topics[route] = described[route]
+		if other := described[routing.Alternative(route)]; p.Layout.MayBeRenamed(route) && other.Err == nil {
+			topics[route] = other
+		}
+	}
+	return topics, nil
+}
+
+// CreateFor creates the topics of routes and adds them to names.
+func (p *Policy) CreateFor(l *broker.Link, routes []string, names map[string]string) error {
+	slices.Sort(routes)
+	var specs []broker.TopicSpec
+	for _, route := range routes {
+		names[route], specs = route, append(specs, p.Spec(route))
+	}
+	failures, err := l.Create(specs...)
+	if err != nil {
+		return err
+	}
+	specs = nil
+	for route, failure := range failures {
+		// Our names are valid, so this one differs from another only in dots and underscores.
+		if !errors.Is(failure, kerr.InvalidTopicException) || !p.Layout.MayBeRenamed(route) {
+			return failure
+		}
+		names[route] = routing.Alternative(route)
+		specs = append(specs, p.Spec(names[route]))
+		l.Options().Log.Warn("Kafka takes a topic's name for that of another: using a longer one", "wanted", route, "topic", names[route])
+	}
+	if failures, err = l.Create(specs...); err != nil {
+		return err
+	}
+	return errors.Join(slices.Collect(maps.Values(failures))...)
+}

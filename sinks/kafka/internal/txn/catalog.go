@@ -1,0 +1,148 @@
+package txn
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
+)
+
+// ErrTopicChanged asks for a new client, because a client keeps what it first
+// learned about a topic.
+var ErrTopicChanged = errors.New("a topic has changed")
+
+// shape is what the cluster says about a topic that is written to.
+type shape struct {
+	name       string
+	id         [16]byte
+	partitions uint32
+	limit      int // max.message.bytes
+	compacted  bool
+}
+
+// catalog knows the topic of each route, and hands records to the producer by it.
+type catalog struct {
+	options  *Options
+	producer *producer
+	topics   map[string]*topic // by route
+	// distinct holds the tables whose keys are known to be fit for compaction.
+	distinct map[change.TableName]bool
+	// wasWritten reports whether a topic is known to hold records of ours, and
+	// so must not be created anew.
+	wasWritten func(topic string) bool
+}
+
+func newCatalog(o *Options, p *producer, wasWritten func(topic string) bool) *catalog {
+	return &catalog{options: o, producer: p, topics: map[string]*topic{}, distinct: map[change.TableName]bool{}, wasWritten: wasWritten}
+}
+
+func (c *catalog) shape(t *broker.Topic) shape {
+	return shape{t.Name, t.ID, uint32(len(t.Leaders)), c.options.Topics.MessageLimit(t), broker.Compacts(t.Config[broker.CleanupPolicy])}
+}
+
+func (c *catalog) prepare(records []change.Record) error {
+	if err := c.resolve(records); err != nil {
+		return err
+	}
+	return c.screen(records)
+}
+
+// resolve makes sure that c.topics knows the route of each record, as far as its
+// topic exists or may be created.
+func (c *catalog) resolve(records []change.Record) error {
+	var due map[string]bool
+	now, last := time.Now(), ""
+	for i := range records {
+		if route := records[i].Route.Topic; route != last {
+			last = route
+			if t := c.topics[route]; t == nil || now.Sub(t.checked) > topics.MaxAge {
+				if due == nil {
+					due = map[string]bool{}
+				}
+				due[route] = true
+			}
+		}
+	}
+	for routes := range slices.Chunk(slices.Collect(maps.Keys(due)), broker.TopicsPerRequest) {
+		if err := c.learn(routes); err != nil {
+			return err
+		}
+		c.producer.link.Progress(0)
+	}
+	return nil
+}
+
+func (c *catalog) learn(routes []string) error {
+	located, err := c.options.Topics.Locate(c.producer.link, routes...)
+	if err != nil {
+		return err
+	}
+	names := map[string]string{} // by route
+	var missing []string
+	for route, t := range located {
+		switch {
+		case !t.Missing():
+			names[route] = t.Name
+		case c.topics[route] != nil || c.wasWritten(route) || c.wasWritten(routing.Alternative(route)):
+			return fmt.Errorf("%w: %s is gone", ErrTopicChanged, route)
+		case c.options.Topics.Create:
+			missing = append(missing, route)
+		}
+	}
+	if err := c.options.Topics.CreateFor(c.producer.link, missing, names); err != nil {
+		return err
+	}
+	described, err := c.producer.link.Await(slices.Collect(maps.Values(names))...)
+	if err != nil {
+		return err
+	}
+	for route, name := range names {
+		shape := c.shape(described[name])
+		if old := c.topics[route]; old != nil && old.shape != shape {
+			return fmt.Errorf("%w: %s", ErrTopicChanged, name)
+		}
+		c.topics[route] = c.producer.register(shape)
+	}
+	return nil
+}
+
+// produce writes records whose topics are resolved. Those of the topic suspect go
+// one by one, so that if Kafka refuses one, the error names it.
+func (c *catalog) produce(records []change.Record, suspect string) error {
+	var t *topic
+	var route string
+	for i := range records {
+		r := &records[i]
+		if t == nil || r.Route.Topic != route {
+			route, t = r.Route.Topic, c.topics[r.Route.Topic]
+		}
+		alone := t.name == suspect
+		if alone {
+			if err := c.producer.flush(); err != nil {
+				return err
+			}
+		}
+		first := r.Route.Hash % t.partitions
+		last := first
+		if r.Route.Broadcast {
+			first, last = 0, t.partitions-1
+		}
+		for number := first; number <= last; number++ {
+			if err := c.producer.add(t, number, r); err != nil {
+				return err
+			}
+		}
+		if alone {
+			if err := c.producer.flush(); err != nil {
+				return c.options.refusedByBroker(records, i, err)
+			}
+		}
+	}
+	return c.producer.flush()
+}

@@ -1,0 +1,118 @@
+package txn
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+)
+
+// Prepare finds or creates the topics of the records, and returns a *sinks.RefusedError
+// for those that Kafka is sure to refuse. After that error the Session is still usable.
+func (c *Session) Prepare(records []change.Record) error { return c.catalog.prepare(records) }
+
+// Commit writes prepared records and then the checkpoint with the offsets that they
+// reached. Records of the topic suspect go one by one, so that if a broker refuses
+// one, the error is a *sinks.RefusedError that names it.
+func (c *Session) Commit(batch *change.Batch, suspect string) error {
+	if err := c.begin(batch.Records); err != nil {
+		return err
+	}
+	if err := c.catalog.produce(batch.Records, suspect); err != nil {
+		return err
+	}
+	if err := c.writeState(batch.Checkpoint); err != nil {
+		return err
+	}
+	if c.options.transactional() {
+		if err := c.producer.commit(); err != nil {
+			return fmt.Errorf("committing: %w", err)
+		}
+		c.stateEnd++ // the marker
+	}
+	c.committed = time.Now()
+	return nil
+}
+
+func (c *Session) begin(records []change.Record) error {
+	if !c.options.transactional() {
+		if time.Since(c.committed) > unfencedPause {
+			return c.checkOwner()
+		}
+		return nil
+	}
+	if err := c.settleBeforeWriting(records); err != nil {
+		return err
+	}
+	if len(records) < slowToPrepare {
+		c.awaitMarkers()
+	}
+	if err := c.producer.begin(); err != nil {
+		return fmt.Errorf("beginning a transaction: %w", err)
+	}
+	return nil
+}
+
+// checkOwner fails if there is a later claim than ours.
+func (c *Session) checkOwner() error {
+	last, err := c.log.LastClaim()
+	if err == nil && last.ID != c.ours.ID {
+		return &ReplacedError{last}
+	}
+	return err
+}
+
+func (c *Session) writeState(checkpoint *change.Checkpoint) error {
+	// With no fence, only this look keeps a replaced process from mixing its
+	// definitions with its successor's.
+	if !c.options.transactional() && checkpoint.Definitions != c.state.Definitions() {
+		if err := c.checkOwner(); err != nil {
+			return err
+		}
+	}
+	entries, err := c.state.Advance(checkpoint)
+	if err != nil {
+		return sinks.Fatal(err)
+	}
+	for _, e := range entries {
+		record := change.Record{Key: []byte(e.Key), Value: e.Value}
+		if size := layout.RecordSize(&record) + layout.Framing; size > c.stateTopic.limit {
+			return fmt.Errorf("%.300q does not fit state topic %s: raise its %s to at least %d", e.Key, c.stateTopic.name, broker.MaxMessageBytes, size)
+		}
+		if err := c.producer.add(c.stateTopic, 0, &record); err != nil {
+			return err
+		}
+	}
+	if err := c.producer.flush(); err != nil {
+		return err
+	}
+	if c.interleaved {
+		c.interleaved = false
+		if err := c.checkOwner(); err != nil {
+			return err
+		}
+	}
+	c.log.SkipTo(c.stateEnd)
+	return nil
+}
+
+// track notes the offsets that Kafka gave to the records of one partition.
+func (c *Session) track(a acknowledgement) error {
+	if a.topic == c.stateTopic {
+		c.interleaved = c.interleaved || a.last+1 != c.stateEnd+int64(a.records)
+		c.stateEnd = a.last + 1
+		return nil
+	}
+	p := broker.Partition{Topic: a.topic.name, Number: a.partition}
+	if reached := c.state.Offset(p); 0 <= a.first && a.first < reached && !c.acceptsLoss(p.Topic) {
+		return lost(p.Topic, fmt.Sprintf("partition %d ended at offset %d, before the checkpoint's %d", p.Number, a.first, reached))
+	}
+	if a.last >= 0 { // a broker may not recall the offset of a record that it got twice
+		c.state.Reach(p, a.last+1)
+	}
+	c.state.WroteAs(a.producer)
+	return c.noteShape(a.topic.shape)
+}

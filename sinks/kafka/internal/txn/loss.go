@@ -1,0 +1,100 @@
+package txn
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
+)
+
+// secondLook is the wait before a loss is believed. One broker's view of the
+// cluster can trail the truth for a moment.
+const secondLook = 500 * time.Millisecond
+
+// checkNothingLost fails if Kafka no longer has what the checkpoint says it took.
+// A partition whose leader is away is checked when it is next written.
+func (c *Session) checkNothingLost() error {
+	losses, err := FindLosses(c.link, c.state)
+	if err == nil && len(losses) > 0 {
+		select {
+		case <-time.After(min(secondLook, c.options.Brokers.SendTimeout/2)):
+		case <-c.link.Context().Done():
+		}
+		losses, err = FindLosses(c.link, c.state)
+	}
+	if err != nil {
+		return err
+	}
+	for _, topic := range slices.Sorted(maps.Keys(losses)) {
+		if !c.acceptsLoss(topic) {
+			return lost(topic, losses[topic])
+		}
+		c.options.Brokers.Log.Warn("going on without records that a topic has lost, as accept_lost_topics says", "topic", topic, "loss", losses[topic])
+		c.state.Forget(topic)
+	}
+	return nil
+}
+
+// FindLosses says, by topic, what has happened to it.
+func FindLosses(l *broker.Link, state *statetopic.State) (map[string]string, error) {
+	topics, err := l.Describe(slices.Collect(maps.Keys(state.Topics()))...)
+	if err != nil {
+		return nil, err
+	}
+	l.Progress(0)
+	losses := map[string]string{}
+	var present []*broker.Topic
+	for name, t := range topics {
+		switch {
+		case t.Missing():
+			losses[name] = "it has been deleted"
+		case t.Err != nil:
+		case recreated(state.Topics()[name].ID, t.ID) || len(t.Leaders) < int(state.Topics()[name].Partitions):
+			losses[name] = "it has been deleted and created again"
+		default:
+			present = append(present, t)
+		}
+	}
+	for p, end := range l.OffsetsAt(broker.HighWatermark, present...) {
+		if reached := state.Offset(p); end < reached {
+			losses[p.Topic] = fmt.Sprintf("partition %d ends at offset %d, before the checkpoint's %d", p.Number, end, reached)
+		}
+	}
+	l.Progress(0)
+	return losses, l.Context().Err()
+}
+
+func recreated(old []byte, id [16]byte) bool {
+	var none [16]byte
+	return id != none && !bytes.Equal(old, none[:]) && !bytes.Equal(old, id[:])
+}
+
+// noteShape stores the identity of a topic that has been written to.
+func (c *Session) noteShape(t shape) error {
+	old, known := c.state.Topics()[t.name]
+	switch {
+	case !known:
+	case recreated(old.ID, t.id):
+		return fmt.Errorf("%w: %s has been created again", ErrTopicChanged, t.name)
+	case old.Partitions == t.partitions:
+		return nil
+	default:
+		c.options.Brokers.Log.Warn("a topic's partition count has changed: keys move, so a key's next change may be read before its last",
+			"topic", t.name, "from", old.Partitions, "to", t.partitions)
+	}
+	return c.state.Remember(t.name, statetopic.Identity{ID: bytes.Clone(t.id[:]), Partitions: t.partitions})
+}
+
+func (c *Session) acceptsLoss(topic string) bool {
+	return slices.Contains(c.options.AcceptLostTopics, topic)
+}
+
+func lost(topic, how string) error {
+	return sinks.Fatal(fmt.Errorf("topic %s has lost records that were delivered: %s. To go on without them, list it under accept_lost_topics",
+		topic, how))
+}

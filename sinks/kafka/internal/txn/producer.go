@@ -1,0 +1,210 @@
+package txn
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
+)
+
+// A window is what is handed to the client at once. It bounds the client's copies
+// of a batch, and makes one request to each broker.
+const (
+	windowBytes   = 4 << 20
+	windowRecords = 16384
+)
+
+// producer writes records through one link. It stops at the first failure, so
+// no record overtakes one that failed.
+type producer struct {
+	link *broker.Link
+	// batchLimits holds an int32 for each topic. The client reads it.
+	batchLimits sync.Map
+	// acknowledged is told of each partition of a window once Kafka has it.
+	acknowledged func(acknowledgement) error
+
+	window  []kgo.Record // reused
+	used    []*topic     // those with records in the window
+	bytes   int
+	promise func(*kgo.Record, error)
+	pending sync.WaitGroup
+	failure *produceError // the window's first; promises run one at a time
+}
+
+// produceError is Kafka's answer to a run of records of one topic.
+type produceError struct {
+	topic string
+	err   error
+}
+
+func (e *produceError) Error() string { return fmt.Sprintf("writing to topic %s: %v", e.topic, e.err) }
+func (e *produceError) Unwrap() error { return e.err }
+
+// acknowledgement says where a window's records for one partition have landed.
+type acknowledgement struct {
+	topic       *topic
+	partition   int32
+	records     int
+	first, last int64 // offsets
+	producer    int64
+}
+
+// topic is a topic that a producer writes to.
+type topic struct {
+	shape
+	checked time.Time // zero if it must be looked at before its next use
+
+	// These tell of the producer's window.
+	used  bool
+	spans []span // by partition
+}
+
+// span holds the places of a partition's first and last record, counted from 1.
+type span struct{ first, last, records int }
+
+func (o *Options) newProducer(acknowledged func(acknowledgement) error, options ...kgo.Opt) (*producer, error) {
+	p := &producer{acknowledged: acknowledged}
+	p.promise = func(r *kgo.Record, err error) {
+		if err != nil && p.failure == nil {
+			p.failure = &produceError{r.Topic, err}
+		}
+		p.pending.Done()
+	}
+	var err error
+	p.link, err = o.Brokers.Dial(append(options,
+		kgo.ManualFlushing(),
+		kgo.MaxBufferedRecords(windowRecords),
+		kgo.ProducerBatchMaxBytesFn(p.batchLimit),
+		broker.Compression(o.Compression),
+		kgo.StopProducerOnDataLossDetected(),
+		kgo.UnknownTopicRetries(20),
+	)...)
+	return p, err
+}
+
+func (p *producer) register(s shape) *topic {
+	p.batchLimits.Store(s.name, int32(min(s.limit, max(p.link.Options().MaxRecordSize, windowBytes)+layout.Framing)))
+	return &topic{shape: s, checked: time.Now(), spans: make([]span, s.partitions)}
+}
+
+func (p *producer) begin() error { return p.link.Client().BeginTransaction() }
+
+func (p *producer) commit() error {
+	return p.link.Client().EndTransaction(p.link.Context(), kgo.TryCommit)
+}
+
+func (p *producer) batchLimit(topic string) int32 {
+	if limit, known := p.batchLimits.Load(topic); known {
+		return limit.(int32)
+	}
+	return topics.DefaultLimit
+}
+
+func (p *producer) add(t *topic, partition uint32, r *change.Record) error {
+	size := layout.RecordSize(r)
+	if len(p.window) == windowRecords || p.bytes+size > windowBytes {
+		if err := p.flush(); err != nil {
+			return err
+		}
+	}
+	p.bytes += size
+	if len(p.window) < cap(p.window) {
+		p.window = p.window[:len(p.window)+1]
+	} else {
+		p.window = append(p.window, kgo.Record{})
+	}
+	out := &p.window[len(p.window)-1]
+	out.Topic, out.Partition, out.Key, out.Value = t.name, int32(partition), r.Key, r.Value
+	if r.Timestamp != 0 {
+		out.Timestamp = time.UnixMilli(r.Timestamp)
+	}
+	for _, header := range r.Headers {
+		out.Headers = append(out.Headers, kgo.RecordHeader(header))
+	}
+	if !t.used {
+		t.used, p.used = true, append(p.used, t)
+	}
+	span := &t.spans[partition]
+	span.first, span.last = cmp.Or(span.first, len(p.window)), len(p.window)
+	span.records++
+	return nil
+}
+
+// flush sends the window and waits for Kafka's answers. Whatever it returns, the
+// client has let go of the records' bytes, which are borrowed.
+func (p *producer) flush() error {
+	if len(p.window) == 0 {
+		return nil
+	}
+	defer p.reset()
+	p.link.Progress(p.bytes)
+	p.pending.Add(len(p.window))
+	now := time.Now().Truncate(time.Millisecond)
+	for i := range p.window {
+		if p.window[i].Timestamp.IsZero() {
+			p.window[i].Timestamp = now
+		}
+		p.link.Client().Produce(p.link.Context(), &p.window[i], p.promise)
+	}
+	if err := p.link.Client().Flush(p.link.Context()); err != nil {
+		p.link.Close() // fails every record that is still under way
+		p.pending.Wait()
+		return err
+	}
+	// Flush says nothing of records that failed, and neither would a commit.
+	if p.pending.Wait(); p.failure != nil {
+		return p.failure
+	}
+	p.link.Progress(0)
+	p.awaitKnown()
+	return p.acknowledge()
+}
+
+func (p *producer) acknowledge() error {
+	for _, t := range p.used {
+		for number, span := range t.spans {
+			if span.records == 0 {
+				continue
+			}
+			first, last := &p.window[span.first-1], &p.window[span.last-1]
+			if err := p.acknowledged(acknowledgement{t, int32(number), span.records, first.Offset, last.Offset, last.ProducerID}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// awaitKnown waits until the client lists the window's topics. It sends a new topic's
+// first records a moment before that, and a commit in between would not reset
+// their sequence numbers, so that the next transaction is refused.
+func (p *producer) awaitKnown() {
+	for _, t := range p.used {
+		for p.link.Context().Err() == nil {
+			if leader, _, err := p.link.Client().PartitionLeader(t.name, 0); leader >= 0 || err != nil {
+				break
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func (p *producer) reset() {
+	for i := range p.window {
+		headers := p.window[i].Headers
+		clear(headers)
+		p.window[i] = kgo.Record{Headers: headers[:0]}
+	}
+	for _, t := range p.used {
+		t.used = false
+		clear(t.spans)
+	}
+	p.window, p.used, p.bytes, p.failure = p.window[:0], p.used[:0], 0, nil
+}

@@ -1,0 +1,178 @@
+// Package txn commits a batch to Kafka together with its checkpoint. A Session
+// surveys the state topic, claims the stream, fences earlier clients and commits.
+// It decides nothing about recovery, and is thrown away after a failure.
+//
+// Only the producer knows how records reach a broker, and the session learns no
+// more from it than the offsets that they were given.
+package txn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
+)
+
+// unfencedPause is how long a process that cannot be fenced may have been idle or
+// frozen before it looks for a successor ahead of its next write.
+const unfencedPause = time.Second
+
+// Options describe a sink.
+type Options struct {
+	Brokers     broker.Options
+	Topics      *topics.Policy
+	State       statetopic.Topic
+	Compression string
+	// TransactionalID is empty for at-least-once delivery.
+	TransactionalID string
+	// MissRefused and MissOversize say whether a refused record may be given up on.
+	MissRefused, MissOversize bool
+	// AcceptLostTopics lists topics that were deleted or recreated on purpose.
+	AcceptLostTopics []string
+}
+
+func (o *Options) transactional() bool { return o.TransactionalID != "" }
+
+// ReplacedError says that a Session without transactions has found a later claim.
+type ReplacedError struct{ By statetopic.Claim }
+
+func (e *ReplacedError) Error() string {
+	return "a process on host " + e.By.Host + " has claimed the stream"
+}
+
+// Session is one client's run of commits. It knows the state topic's content for
+// as long as every commit succeeds. Its methods must run inside Do.
+type Session struct {
+	options  *Options
+	link     *broker.Link
+	catalog  *catalog
+	producer *producer
+
+	ours  statetopic.Claim
+	log   *statetopic.Log
+	state *statetopic.State
+	// stateTopic is the state topic as a destination, and stateEnd is where our next record should land in it.
+	stateTopic *topic
+	stateEnd   int64
+	// interleaved is set when another writer may have been at the state topic.
+	interleaved bool
+
+	committed time.Time
+	// undescribed is set once the coordinator has declined to describe our transaction.
+	undescribed bool
+	// settled holds the partitions on which no earlier transaction hangs, and
+	// allSettled the topics that have no others.
+	settled    map[broker.Partition]bool
+	allSettled map[string]bool
+}
+
+// NewSession returns a Session for the process with this claim. It has not connected yet.
+func (o *Options) NewSession(ours statetopic.Claim) (_ *Session, err error) {
+	c := &Session{options: o, ours: ours, settled: map[broker.Partition]bool{}, allSettled: map[string]bool{}}
+	var options []kgo.Opt
+	if o.transactional() {
+		options = append(options, kgo.TransactionalID(o.TransactionalID), kgo.TransactionTimeout(o.Brokers.LongestWait()),
+			kgo.ConcurrentTransactionsBackoff(3*time.Millisecond))
+	}
+	if c.producer, err = o.newProducer(c.track, options...); err != nil {
+		return nil, err
+	}
+	c.link = c.producer.link
+	c.catalog = newCatalog(o, c.producer, func(topic string) bool {
+		_, known := c.state.Topics()[topic]
+		return known
+	})
+	return c, nil
+}
+
+// Do runs work under the link's watchdog.
+func (c *Session) Do(ctx context.Context, work func() error) error { return c.link.Do(ctx, work) }
+
+// Alive is false once the watchdog has killed the session.
+func (c *Session) Alive() bool { return c.link.Context().Err() == nil }
+
+// Close ends the session. A transaction that is open stays so until the next one fences.
+func (c *Session) Close() { c.link.Close() }
+
+// Log returns the reader of the state topic, as of Survey.
+func (c *Session) Log() *statetopic.Log { return c.log }
+
+// State returns the committed state, as of Fence and each Commit.
+func (c *Session) State() *statetopic.State { return c.state }
+
+// Survey reads the state topic as far as it can without disturbing anyone, and
+// returns the claim in force.
+func (c *Session) Survey() (last statetopic.Claim, err error) {
+	if c.log, err = c.options.State.Open(c.link, c.options.State.Create); err != nil {
+		return last, err
+	}
+	if c.log == nil {
+		return last, c.options.State.Missing()
+	}
+	c.stateTopic = c.producer.register(c.catalog.shape(c.log.Described()))
+	if err := c.log.CatchUp(0); err != nil {
+		return last, err
+	}
+	return c.log.LastClaim()
+}
+
+// Claim writes our claim over last, which Survey has returned.
+func (c *Session) Claim(last statetopic.Claim) error { return c.log.Claim(c.ours, last) }
+
+// Fence fences every earlier client, which settles any commit that was under way,
+// and returns the claim in force then. If that is ours it reads the rest of the state.
+func (c *Session) Fence() (last statetopic.Claim, err error) {
+	if err := c.fence(); err != nil {
+		return last, err
+	}
+	if err := c.settleState(); err != nil {
+		return last, err
+	}
+	if err := c.log.CatchUp(2 * c.options.Brokers.LongestWait()); err != nil {
+		return last, err
+	}
+	c.stateEnd = c.log.Next()
+	if last, err = c.log.LastClaim(); err != nil || last.ID != c.ours.ID {
+		return last, err
+	}
+	if c.state, err = c.log.Decode(); err != nil {
+		return last, err
+	}
+	c.log.SkipTo(c.stateEnd)
+	if err := c.checkNothingLost(); err != nil {
+		return last, err
+	}
+	return last, c.settleTopics(slices.Collect(maps.Keys(c.state.Topics())))
+}
+
+func (c *Session) fence() error {
+	if !c.options.transactional() {
+		return nil
+	}
+	for tries := 0; ; tries++ {
+		id, _, err := c.link.Client().ProducerID(c.link.Context())
+		switch {
+		case err == nil && id < 0:
+			return sinks.Fatal(errors.New("these brokers have no transactions: set delivery: at-least-once"))
+		case err == nil:
+			c.link.Progress(0)
+			return nil
+		case !kerr.IsRetriable(err):
+			return fmt.Errorf("taking transactional id %s: %w", c.options.TransactionalID, err)
+		}
+		err = fmt.Errorf("no transaction coordinator is ready (under three brokers, lower transaction.state.log.replication.factor): %w", err)
+		if err := c.link.Pause(tries, err); err != nil {
+			return err
+		}
+	}
+}
