@@ -49,6 +49,12 @@ func (s *stream) newCopier(server *source.Server) (*snapshot.Copier, error) {
 	}, progress)
 }
 
+// Passes implements pipeline.SelectiveSink.
+func (s *sink) Passes(table change.TableName, op change.Op) bool {
+	selective, ok := s.Sender.(sinks.Selective)
+	return !ok || selective.Passes(table, op)
+}
+
 // mailboxes lists where requests can wait. New ones go to the first.
 func (s *stream) mailboxes() (mailboxes []sinks.Mailbox) {
 	for _, sink := range s.sinks {

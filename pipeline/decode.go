@@ -200,6 +200,11 @@ func (d *decoder) encodeRow(r *run, s *step, op change.Op) error {
 	if p.masks != nil {
 		d.masks.apply(p, e.Before, e.After)
 	}
+	if op == change.Delete && s.rescue != 0 {
+		if err := d.rescue(r, s); err != nil {
+			return err
+		}
+	}
 	return d.encode(r, s, op)
 }
 
@@ -234,52 +239,4 @@ func (d *decoder) keepCurrent(p *projection) change.Op {
 		return change.Insert
 	}
 	return 0
-}
-
-// decodeChunk encodes the rows of a chunk that the stream has not sent itself,
-// and deletions for the expected rows that are not there.
-func (d *decoder) decodeChunk(r *run, s *step) (err error) {
-	table := s.binding.stored
-	e := &d.event
-	e.Table = s.binding.table
-	expected := r.raw[s.end:]
-	var found map[string]bool
-	if len(expected) > 0 {
-		found = map[string]bool{}
-	}
-	for rows := r.raw[:s.end]; len(rows) > 0; e.Seq += seqsPerEvent {
-		if e.After, rows, err = d.selected.Next(table.Columns, rows); err != nil {
-			return err
-		}
-		if s.changed != nil || found != nil {
-			d.key, _ = appendKey(d.key[:0], table.Key, e.After, nil)
-			if found != nil {
-				found[string(d.key)] = true
-			}
-			if _, changed := s.changed[string(d.key)]; changed {
-				continue
-			}
-		}
-		if err := d.encodeRow(r, s, change.Read); err != nil {
-			return err
-		}
-	}
-	for e.After = nil; len(expected) > 0; e.Seq += seqsPerEvent {
-		if e.Before, expected, err = d.selected.Next(table.Columns, expected); err != nil {
-			return err
-		}
-		d.key, _ = appendKey(d.key[:0], table.Key, e.Before, nil)
-		if _, changed := s.changed[string(d.key)]; changed || found[string(d.key)] {
-			continue
-		}
-		for i := range e.Before {
-			if !slices.Contains(table.Key, i) {
-				e.Before[i] = change.Value{}
-			}
-		}
-		if err := d.encodeRow(r, s, change.Delete); err != nil {
-			return err
-		}
-	}
-	return nil
 }

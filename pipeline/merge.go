@@ -20,7 +20,8 @@ import (
 //  4. has the rows merged once the stream has passed that end, less the noted keys.
 //
 // A row that is left is then exactly as the stream's own changes have left it,
-// and one that is dropped has been sent whole by the stream.
+// and one that is dropped has been sent whole by the stream. Both are judged for
+// each destination, because a SelectiveSink takes only some of the changes.
 //
 // All methods but Copy are called by the parser, between two transactions or
 // in one, and must not wait.
@@ -32,7 +33,8 @@ type Copier interface {
 	// Busy keeps a run from ending at Config.Until.
 	Busy() bool
 	// Withheld chooses destinations that get no changes of a table with no key,
-	// because its copy, which is yet to come, will include them.
+	// because its copy, which is yet to come, will include them. Those that take no
+	// snapshot of the table get the changes all the same.
 	Withheld(change.TableName) DestinationSet
 	// TableMoved reports DDL. A name is zero where there is no captured table, and
 	// the two are equal for a table that was emptied or replaced.
@@ -135,7 +137,7 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 		}
 		forwarded := p.at
 		forwarded.GTIDs = p.at.GTIDs.Clone()
-		w = &Window{Selection: Selection{projection}, Forwarded: &forwarded, room: p.limits.run * 8}
+		w = &Window{Selection: Selection{projection}, Forwarded: &forwarded, room: p.limits.notes()}
 		p.windows = append(p.windows, w)
 		return nil
 	})
@@ -143,8 +145,9 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 }
 
 // Merge waits until the stream has passed the chunk's End, and then puts the chunk
-// into it. For a table with no key, the window must have seen no change at all;
-// later chunks of the same SELECT have no End and follow at once.
+// into it. For a table with no key, the window must have seen no change that a
+// destination takes beside the snapshot; later chunks of the same SELECT have no End
+// and follow at once.
 func (m *Merger) Merge(ctx context.Context, w *Window, chunk Chunk) error {
 	return m.call(ctx, chunk.End, func() error {
 		if chunk.End != nil {
@@ -164,6 +167,8 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 			return err
 		}
 	}
+	takers := audienceOf(p.Destinations, w.Table().TableName)
+	movers := p.movers(w.projection, takers.reads&^takers.updates) // before Accept leaves the table
 	destinations := chunk.Accept()
 	if destinations == 0 {
 		return ErrStale
@@ -171,11 +176,18 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	r := p.run
 	r.txs = append(r.txs, change.Transaction{Position: p.at.Position, End: p.at.Position.Offset, Time: time.Now()})
 	r.raw = append(append(r.raw, chunk.Rows...), chunk.Expected...)
-	r.cost = w.Cost(len(r.raw), chunk.Count+chunk.Wanted)
+	edits, size := &chunkEdits{changed: w.changed}, len(r.raw)
+	for _, m := range movers {
+		if destinations&m.only != 0 {
+			size += edits.addMoved(m, p.limits.notes())
+		}
+	}
+	rows := chunk.Count + len(edits.moved) + chunk.Wanted
+	r.cost = w.Cost(size, rows)
 	p.addStep(step{
 		kind: chunkStep, skip: ^destinations, binding: &binding{projection: w.projection},
-		end: len(chunk.Rows), changed: w.changed,
-	}, uint64(chunk.Count+chunk.Wanted))
+		end: len(chunk.Rows), edits: edits,
+	}, uint64(rows))
 	return p.seal(nil)
 }
 

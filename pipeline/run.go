@@ -49,6 +49,8 @@ type step struct {
 	tx   int // in run.txs
 	seq  uint64
 	skip DestinationSet
+	// rescue has those of skip that get a deleted row as an insert. See withhold.
+	rescue DestinationSet
 
 	statement *change.Statement
 
@@ -58,7 +60,7 @@ type step struct {
 	lastRow    int    // the index of the transaction's last row, or -1
 	origin     change.Origin
 
-	changed map[string]bool // the keys to drop from a chunk
+	edits *chunkEdits
 }
 
 type stepKind uint8

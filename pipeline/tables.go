@@ -14,10 +14,11 @@ import (
 
 // tables pins rows events to the definitions of their moment.
 type tables struct {
-	tracker *schema.Tracker
-	server  schema.Server
-	filter  Filter
-	log     *slog.Logger
+	tracker      *schema.Tracker
+	server       schema.Server
+	filter       Filter
+	log          *slog.Logger
+	destinations []Destination
 
 	// settled are the definitions before the open transaction, while that has
 	// DDL. A restart reads that DDL again, so a checkpoint must not show it yet.
@@ -41,8 +42,9 @@ type mapping struct {
 type binding struct {
 	// projection is nil for a table that is not captured.
 	*projection
-	layout  *binlog.Layout
-	tableID uint64
+	layout   *binlog.Layout
+	tableID  uint64
+	audience audience
 }
 
 func (b *binding) explain(err error) error { return fmt.Errorf("table %s: %w", b.table.TableName, err) }
@@ -53,7 +55,7 @@ const maxMapped = 1 << 14
 func newTables(config *Config) *tables {
 	return &tables{
 		tracker: schema.NewTracker(config.Server.schema(), config.From.Definitions),
-		server:  config.Server.schema(), filter: config.Filter, log: config.Log,
+		server:  config.Server.schema(), filter: config.Filter, log: config.Log, destinations: config.Destinations,
 		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{},
 	}
 }
@@ -262,7 +264,7 @@ func (t *tables) layOut(m *binlog.TableMap, tracked *schema.Table) (*binding, er
 	if known, _ := t.tracker.Table(m.Name); known != definition {
 		t.tracker.Set(m.Name, definition)
 	}
-	return &binding{projection: p, layout: layout}, nil
+	return &binding{projection: p, layout: layout, audience: audienceOf(t.destinations, m.Name)}, nil
 }
 
 func withLoggedLabels(definition *schema.Table, m *binlog.TableMap) *schema.Table {

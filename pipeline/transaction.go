@@ -209,10 +209,8 @@ func (p *parser) addRows(e entry, r io.Reader, last bool) error {
 	if last {
 		s.lastRow = int(e.rows) - 1
 	}
-	if p.Copier != nil && len(e.binding.table.Key) == 0 {
-		s.skip = p.Copier.Withheld(e.binding.table.TableName)
-	}
-	if len(p.windows) > 0 {
+	if p.Copier != nil {
+		p.withhold(&s)
 		if err := p.notice(e.binding, p.run.raw[start:]); err != nil {
 			return e.binding.explain(err)
 		}

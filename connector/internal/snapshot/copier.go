@@ -72,6 +72,9 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 		if err != nil {
 			return nil, err
 		}
+		if len(state.Jobs) > 0 && state.Jobs[0].Owes {
+			c.repeat(&state.Jobs[0])
+		}
 		c.states, c.apart = append(c.states, state), c.apart || !bytes.Equal(stored, progress[0])
 	}
 	c.backlog.Store(len(c.letters()) > 0)
@@ -154,6 +157,7 @@ func signal(ch chan struct{}) {
 func (c *Copier) Progress(destination int) json.RawMessage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.noteOwed()
 	if c.stored == nil {
 		for _, state := range c.states {
 			c.stored = append(c.stored, state.Marshal())
@@ -263,6 +267,7 @@ func (c *Copier) advance(t *task, members pipeline.DestinationSet, rows int, las
 	return func() pipeline.DestinationSet {
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		c.repeatIfLost()
 		if t.epoch != c.epoch {
 			return 0
 		}

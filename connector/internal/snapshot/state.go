@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -58,8 +59,11 @@ type Job struct {
 	// Rows counts the table's rows so far, and Estimate is the server's guess at all.
 	Rows     uint64 `json:"rows,omitempty"`
 	Estimate uint64 `json:"estimate,omitempty"`
+	// Owes says that rows whose key changed were yet to be sent. See pipeline.MovedRows.
+	Owes bool `json:"owes,omitempty"`
 
-	has func(change.TableName) bool
+	moved *pipeline.MovedRows
+	has   func(change.TableName) bool
 	// reading says that the one SELECT of a table with no key is under way.
 	reading bool
 }
@@ -176,6 +180,7 @@ func (j *Job) seek(tables []change.TableName, pastCurrent bool) bool {
 
 func (j *Job) begin(table change.TableName) {
 	j.Table, j.After, j.KeyShape, j.Rows, j.Estimate, j.reading = table, nil, "", 0, 0, false
+	j.Owes, j.moved = false, nil
 }
 
 func compareNames(a, b change.TableName) int {

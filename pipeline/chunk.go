@@ -1,0 +1,102 @@
+package pipeline
+
+import (
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// chunkEdits says how the stream's own changes alter a chunk for each destination.
+type chunkEdits struct {
+	changed map[string]keyNote
+	moved   []movedRow
+}
+
+// movedRow is a row that a chunk carries for one destination. See MovedRows.
+type movedRow struct {
+	only  DestinationSet
+	image []change.Value
+}
+
+// addMoved makes the chunk carry a destination's owed rows, and leave out all of its moved ones.
+func (c *chunkEdits) addMoved(m mover, room int) (size int) {
+	for _, image := range m.take(room) {
+		c.moved, size = append(c.moved, movedRow{m.only, image}), size+imageSize(image)
+	}
+	if c.changed == nil && len(m.sent) > 0 {
+		c.changed = map[string]keyNote{}
+	}
+	for key := range m.sent {
+		note := c.changed[key]
+		note.whole |= m.only
+		c.changed[key] = note
+	}
+	return size
+}
+
+// decodeChunk encodes a chunk's rows for the destinations that the stream has not
+// sent them to, and deletions for the expected rows that are not there.
+func (d *decoder) decodeChunk(r *run, s *step) (err error) {
+	table, others := s.binding.stored, s.skip
+	e := &d.event
+	e.Table = s.binding.table
+	expected := r.raw[s.end:]
+	var found map[string]bool
+	if len(expected) > 0 {
+		found = map[string]bool{}
+	}
+	for rows := r.raw[:s.end]; len(rows) > 0; e.Seq += seqsPerEvent {
+		if e.After, rows, err = d.selected.Next(table.Columns, rows); err != nil {
+			return err
+		}
+		if s.edits.changed != nil || found != nil {
+			d.key, _ = appendKey(d.key[:0], table.Key, e.After, nil)
+			if found != nil {
+				found[string(d.key)] = true
+			}
+			note := s.edits.changed[string(d.key)]
+			s.skip = others | note.sparedRow()
+			if note.image != nil {
+				e.After = note.image
+			}
+		}
+		if err := d.encodeCopied(r, s, change.Read); err != nil {
+			return err
+		}
+	}
+	for _, row := range s.edits.moved {
+		s.skip, e.After = ^row.only, row.image
+		if err := d.encodeCopied(r, s, change.Read); err != nil {
+			return err
+		}
+		e.Seq += seqsPerEvent
+	}
+	for e.After = nil; len(expected) > 0; e.Seq += seqsPerEvent {
+		if e.Before, expected, err = d.selected.Next(table.Columns, expected); err != nil {
+			return err
+		}
+		d.key, _ = appendKey(d.key[:0], table.Key, e.Before, nil)
+		note, changed := s.edits.changed[string(d.key)]
+		if found[string(d.key)] || changed && !note.gone {
+			continue
+		}
+		for i := range e.Before {
+			if !slices.Contains(table.Key, i) {
+				e.Before[i] = change.Value{}
+			}
+		}
+		s.skip = others | note.removed
+		if err := d.encodeCopied(r, s, change.Delete); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// encodeCopied does not even examine a row that no destination gets.
+func (d *decoder) encodeCopied(r *run, s *step, op change.Op) error {
+	if ^s.skip == 0 {
+		return nil
+	}
+	return d.encodeRow(r, s, op)
+}
