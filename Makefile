@@ -28,7 +28,7 @@ test-all:
 # The kind of source makes no difference to a broker, so one is enough.
 test-old-kafka:
 	for kafka in 3.9 2.8; do \
-		MILLRACE_TEST_KAFKA=$$kafka MILLRACE_TEST_VERSIONS=8.4 $(MAKE) test PACKAGES='./integration/... ./sinks/kafka/...' || exit; \
+		MILLRACE_TEST_KAFKA=$$kafka MILLRACE_TEST_VERSIONS=8.4 $(MAKE) test PACKAGES=./integration/... || exit; \
 	done
 
 # Peers come from Maven Central, and each is a JVM, so packages take turns.

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/millrace-cdc/millrace/integration/harness"
@@ -186,4 +188,47 @@ func TestAdviceForAReplayThatFailedHalfWay(t *testing.T) {
 	r.raiseRecordLimit()
 	r.command("dump", "replay", r.DumpDir, "--from", from[1])
 	r.audit()
+}
+
+func TestAdviceForARowThatAFormatCannotEncode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t)).toFile().withBadRows()
+	r.CatchUp()
+	r.mark()
+	r.commitBad()
+	r.mark()
+	bad := r.Config["sinks"].([]harness.Keys)[1]
+	bad["debezium"] = harness.Keys{"bigint_unsigned_mode": r.advised(`set debezium\.bigint_unsigned_mode to (\w+)`)}
+	r.CatchUp()
+
+	messages := slices.DeleteFunc(r.inDump(r.DumpDir), func(m message) bool { return m.Source.Table == "wide" })
+	must(t, audit(messages, r.selected()))
+	inAvro := r.cat(bad["dir"].(string))
+	for _, row := range r.selected() {
+		if times := strings.Count(inAvro, row.Note); times != 1 {
+			t.Errorf("the sink in Avro has %v %d times", row, times)
+		}
+	}
+}
+
+func TestAdviceForTwoSinksWithOneFallback(t *testing.T) {
+	t.Parallel()
+	first := newRig(t, anyShared(t))
+	kafka, dir := first.toKafkaByLink(), filepath.Join(t.TempDir(), "fallback")
+	first.sink["fallback"] = harness.Keys{"dir": dir}
+	process := first.run()
+	kafka.cut()
+	first.awaitInDump(process, dir, first.mark())
+	process.Kill()
+	kafka.mend()
+
+	second := newRig(t, first.server).toKafka(first.kafka)
+	second.sink["fallback"] = harness.Keys{"dir": dir}
+	second.refuses("holds the fallback of the sink", "of its own")
+	delete(second.sink, "fallback")
+	second.CatchUp()
+	second.mark()
+	second.finish()
+	mentions(t, first.cat(dir), noteOf("accounts", -1))
+	first.finish()
 }
