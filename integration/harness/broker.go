@@ -21,6 +21,9 @@ type KafkaOptions struct {
 	Brokers int
 	// Proxied sends all clients through a [Proxy] in front of each broker.
 	Proxied bool
+	// Detour gives each broker a second listener, behind a [Proxy]. A client that starts
+	// at [Broker.Detour] stays on that way, and all others reach the same brokers directly.
+	Detour bool
 	// Properties are lines for server.properties, and override ours.
 	Properties []string
 	// FullSpeed gives the JVM its optimizing compiler, and the heap and collector
@@ -47,6 +50,8 @@ type Broker struct {
 	*Process
 	// Proxy is nil unless the cluster is Proxied.
 	Proxy *Proxy
+	// Detour is nil unless the cluster has one.
+	Detour *Proxy
 
 	jvm
 	id                                   int
@@ -63,8 +68,10 @@ func StartKafka(t testing.TB, options KafkaOptions) *PrivateKafka {
 	t.Cleanup(func() {
 		for _, b := range cluster.Brokers {
 			b.Kill()
-			if b.Proxy != nil {
-				b.Proxy.close()
+			for _, proxy := range []*Proxy{b.Proxy, b.Detour} {
+				if proxy != nil {
+					proxy.close()
+				}
 			}
 			must(t, os.RemoveAll(b.dir))
 		}
@@ -148,6 +155,15 @@ func newBroker(id int, options KafkaOptions) (b *Broker, err error) {
 			return nil, err
 		}
 	}
+	if options.Detour {
+		port, err := reservePort()
+		if err != nil {
+			return nil, err
+		}
+		if b.Detour, err = startProxy(loopback(port)); err != nil {
+			return nil, err
+		}
+	}
 	if options.Proxied {
 		b.Proxy, err = startProxy(loopback(b.clientPort))
 	}
@@ -211,6 +227,11 @@ func (b *Broker) listeners(extra []listener) []string {
 	bound := fmt.Sprintf("CLIENT://%s,PEER://%s", loopback(b.clientPort), loopback(b.peerPort))
 	advertised := fmt.Sprintf("CLIENT://%s,PEER://%s", b.advertised(), loopback(b.peerPort))
 	protocols := "CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT"
+	if b.Detour != nil {
+		bound += ",DETOUR://" + b.Detour.target
+		advertised += ",DETOUR://" + b.Detour.Addr
+		protocols += ",DETOUR:PLAINTEXT"
+	}
 	for _, l := range extra {
 		bound += "," + l.name + "://" + l.addr
 		advertised += "," + l.name + "://" + l.addr

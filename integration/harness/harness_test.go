@@ -166,6 +166,34 @@ func TestProxyLimitIsSharedByItsConnections(t *testing.T) {
 	}
 }
 
+func TestProxyDelaysEachDirection(t *testing.T) {
+	const roundTrip = 100 * time.Millisecond
+	listener, err := net.Listen("tcp", loopback(0))
+	must(t, err)
+	defer listener.Close()
+	proxy := StartProxy(t, listener.Addr().String())
+	proxy.Delay(roundTrip)
+	client, err := net.Dial("tcp", proxy.Addr)
+	must(t, err)
+	server, err := listener.Accept()
+	must(t, err)
+	defer server.Close()
+
+	for _, ends := range [][2]net.Conn{{client, server}, {server, client}} {
+		began := time.Now()
+		_, err = ends[0].Write([]byte("far"))
+		must(t, err)
+		got, err := io.ReadAll(io.LimitReader(ends[1], 3))
+		if took := time.Since(began); err != nil || string(got) != "far" || took < roundTrip/2 {
+			t.Errorf("read %q, %v after %v", got, err, took)
+		}
+	}
+	client.Close()
+	if _, err := server.Read(make([]byte, 1)); err == nil {
+		t.Error("the connection's end did not pass")
+	}
+}
+
 // throttles counts the answers in which a broker tells a client to wait.
 type throttles struct{ atomic.Int32 }
 

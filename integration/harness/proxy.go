@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -81,6 +82,13 @@ func (p *Proxy) Limit(bytesPerSecond int) {
 	p.replies.rate.Store(int64(bytesPerSecond))
 }
 
+// Delay makes the proxy a long link for the connections that are opened from now on:
+// each byte takes half of the round trip in either direction.
+func (p *Proxy) Delay(roundTrip time.Duration) {
+	p.requests.delay.Store(int64(roundTrip / 2))
+	p.replies.delay.Store(int64(roundTrip / 2))
+}
+
 // Refuse sets whether new connections are reset at once.
 func (p *Proxy) Refuse(refuse bool) {
 	p.mu.Lock()
@@ -133,8 +141,9 @@ func (p *Proxy) serve(client net.Conn) {
 
 // A wire is one direction of all connections.
 type wire struct {
-	rate atomic.Int64 // bytes a second, or zero for no limit
-	busy sync.Mutex   // held while a piece travels
+	rate  atomic.Int64 // bytes a second, or zero for no limit
+	delay atomic.Int64 // a time.Duration
+	busy  sync.Mutex   // held while a piece travels
 }
 
 // carry writes data at the wire's rate, in pieces of 20 ms, so that connections take turns.
@@ -155,8 +164,13 @@ func (w *wire) carry(to net.Conn, data []byte) error {
 	return nil
 }
 
-func (w *wire) forward(to, from net.Conn, drop *atomic.Bool) {
-	buffer := make([]byte, 64<<10)
+func (w *wire) forward(to net.Conn, from io.Reader, drop *atomic.Bool) {
+	if delay := time.Duration(w.delay.Load()); delay > 0 {
+		line := newDelayLine(from, delay)
+		defer line.close()
+		from = line
+	}
+	buffer := make([]byte, pieceSize)
 	for {
 		n, err := from.Read(buffer)
 		if err == nil && !drop.Load() {

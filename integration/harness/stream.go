@@ -3,6 +3,7 @@ package harness
 import (
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -19,6 +20,8 @@ type Stream struct {
 	Dir, StateDir, DumpDir string
 	// Config is the whole file, and Source and Pipeline are sections of it.
 	Config, Source, Pipeline Keys
+	// Binary, if set, is what Start and CatchUp run instead of this checkout's millrace.
+	Binary string
 
 	t     testing.TB
 	sinks []Keys
@@ -65,7 +68,11 @@ func (s *Stream) ToFile() Keys { return s.AddSink(Keys{"type": "file", "dir": s.
 // CatchUp first, so that a checkpoint lies before the test's changes.
 func (s *Stream) Start(flags ...string) *Process {
 	s.t.Helper()
-	s.last = Start(s.t, s.Dir, append([]string{"run", "-c", s.writeConfig()}, flags...)...)
+	binary := s.Binary
+	if binary == "" {
+		binary = Binary(s.t)
+	}
+	s.last = startMillrace(s.t, exec.Command(binary, append([]string{"run", "-c", s.writeConfig()}, flags...)...), s.Dir)
 	return s.last
 }
 
