@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/millrace-cdc/millrace/connector/internal/check"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -100,11 +99,7 @@ func (s *stream) checkHistory(ctx context.Context, address source.Address, held 
 		return
 	}
 	defer src.Close()
-	if err := s.filter.checkColumnRules(src); err != nil {
-		for fault := range strings.SplitSeq(err.Error(), "\n") {
-			found.Fail("column rules", fault)
-		}
-	}
+	s.checkRules(src, held, found)
 	for _, sink := range held {
 		if sink.checkpoint == nil {
 			continue

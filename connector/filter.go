@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
 )
 
 // filter is the pipeline.Filter of a SourceConfig.
@@ -47,6 +49,9 @@ func newFilter(config SourceConfig) (*filter, error) {
 
 func (f *filter) Table(name change.TableName) bool { return f.captures(name) }
 
+// HasColumnRules spares a stream without any the record of renames.
+func (f *filter) HasColumnRules() bool { return len(f.include)+len(f.exclude)+len(f.masks) > 0 }
+
 func (f *filter) Column(table change.TableName, column string, inKey bool) bool {
 	included := len(f.include) == 0 || inKey || firstMatch(f.include, table, column) != nil
 	return included && firstMatch(f.exclude, table, column) == nil
@@ -70,11 +75,50 @@ func firstMatch(rules []columnRule, table change.TableName, column string) *colu
 
 // checkColumnRules fails for each rule that matches no column on the server. A
 // slip of the pen in one would otherwise let out what was meant to stay private.
-func (f *filter) checkColumnRules(src *source.Source) error {
+// A rule also counts if it matches a name that one of the checkpoints knows, because
+// it follows renames. The checkpoints may be nil.
+func (f *filter) checkColumnRules(src *source.Source, checkpoints []*change.Checkpoint) error {
 	if src.Server == nil {
 		return nil
 	}
-	return f.checkAgainst(src.Server.Columns)
+	return f.checkAgainst(func(visit func(change.TableName, string)) error {
+		for _, checkpoint := range checkpoints {
+			if checkpoint != nil {
+				pipeline.NewCatalog(src.Describe(), checkpoint.Definitions).Columns(visit)
+			}
+		}
+		return src.Server.Columns(visit)
+	})
+}
+
+// heldCheckpoints returns each sink's checkpoint, or nil where it has none.
+func (s *stream) heldCheckpoints() (checkpoints []*change.Checkpoint) {
+	for _, sink := range s.sinks {
+		checkpoints = append(checkpoints, sink.held)
+	}
+	return checkpoints
+}
+
+// checkRules reports what column rules would stop a start, or a table's next row.
+func (s *stream) checkRules(src *source.Source, held []checkedSink, found *sinks.Findings) {
+	var checkpoints []*change.Checkpoint
+	var problems []string
+	for _, sink := range held {
+		if sink.checkpoint == nil {
+			continue
+		}
+		checkpoints = append(checkpoints, sink.checkpoint)
+		for _, doubt := range pipeline.NewCatalog(src.Describe(), sink.checkpoint.Definitions).Doubts(s.filter) {
+			problems = append(problems, doubt.Error())
+		}
+	}
+	if err := s.filter.checkColumnRules(src, checkpoints); err != nil {
+		problems = append(problems, strings.Split(err.Error(), "\n")...)
+	}
+	slices.Sort(problems)
+	for _, problem := range slices.Compact(problems) {
+		found.Fail("column rules", problem)
+	}
 }
 
 func (f *filter) checkAgainst(eachColumn func(visit func(change.TableName, string)) error) error {

@@ -65,6 +65,7 @@ func (s *stream) planMove(ctx context.Context, move Move) (_ *MovePlan, err erro
 	}
 	var movable []SinkProgress
 	for i, sink := range s.sinks {
+		mover.reference = cmp.Or(mover.reference, progress[i].Fallback, progress[i].Checkpoint)
 		if _, prints := sink.Sender.(*stdoutSender); !prints && (len(move.Sinks) == 0 || slices.Contains(move.Sinks, sink.Name())) {
 			movable = append(movable, progress[i])
 		}
@@ -117,6 +118,8 @@ type mover struct {
 	start source.Start
 	// located is start, found once for all sinks.
 	located *change.Checkpoint
+	// reference is any sink's checkpoint, whose renames a sink with none takes over.
+	reference *change.Checkpoint
 	// skip is what next gives up.
 	skip skip
 }
@@ -138,6 +141,9 @@ func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) 
 	}
 	if len(m.Reread) > 0 && err == nil {
 		err = m.reread(ctx, &step)
+	}
+	if err == nil {
+		err = m.carryRules(ctx, &step)
 	}
 	return step, err
 }

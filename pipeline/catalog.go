@@ -78,7 +78,7 @@ func (c *Catalog) Selection(name change.TableName, filter Filter) (Selection, er
 	if err != nil {
 		return Selection{}, err
 	}
-	p := project(name, definition, filter)
+	p := project(name, definition, filter, c.tracker.Lineage(name))
 	return Selection{p}, p.fault
 }
 

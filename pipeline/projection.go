@@ -27,7 +27,8 @@ type projection struct {
 	fault error
 }
 
-func project(name change.TableName, definition *schema.Table, filter Filter) *projection {
+func project(name change.TableName, definition *schema.Table, own Filter, lineage *schema.Lineage) *projection {
+	filter := inheriting{own, lineage}
 	table := &change.Table{TableName: name, KeyIsPrimary: definition.KeyIsPrimary}
 	p := &projection{definition: definition, stored: table, table: table, rowEnd: -1}
 	var shown []int
@@ -58,6 +59,9 @@ func project(name change.TableName, definition *schema.Table, filter Filter) *pr
 		table.Key = append(table.Key, place)
 	}
 	p.mask(filter)
+	if p.fault == nil {
+		p.fault = filter.checkDoubts(table)
+	}
 	return p
 }
 

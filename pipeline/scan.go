@@ -21,6 +21,8 @@ type Scan struct {
 	// After, if set, is where the stream stands. The scan leaves out what that has
 	// passed, and carries its definitions and XA transactions on to the new start.
 	After *change.Checkpoint
+	// Filter, if set, has the column rules that are to follow renames in After's definitions.
+	Filter Filter
 	// Starts is asked about each transaction in turn until it picks the stream's first.
 	Starts func(*change.Transaction) bool
 	// SkipOne replaces Starts: the stream starts right after the first transaction.
@@ -59,7 +61,7 @@ func (scan Scan) Run() (ScanResult, error) {
 	defer s.walker.payload.Close()
 	if scan.After != nil {
 		s.at.Prepared = scan.After.Prepared
-		s.tracker = schema.NewTracker(scan.Server.schema(), scan.After.Definitions)
+		s.tracker = schema.NewTracker(scan.Server.schema(), scan.After.Definitions).Follow(rulesOf(scan.Filter))
 	}
 	reader := eventReader{source: scan.Source}
 	for b := new(block); s.result.Start == nil || s.Catalog != nil; b.reset() {

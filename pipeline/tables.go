@@ -54,7 +54,7 @@ const maxMapped = 1 << 14
 
 func newTables(config *Config) *tables {
 	return &tables{
-		tracker: schema.NewTracker(config.Server.schema(), config.From.Definitions),
+		tracker: schema.NewTracker(config.Server.schema(), config.From.Definitions).Follow(rulesOf(config.Filter)),
 		server:  config.Server.schema(), filter: config.Filter, log: config.Log, destinations: config.Destinations,
 		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{},
 	}
@@ -75,7 +75,7 @@ func (t *tables) undoTransaction() bool {
 	if !t.unsettled {
 		return false
 	}
-	t.tracker = schema.NewTracker(t.server, t.settled)
+	t.tracker = schema.NewTracker(t.server, t.settled).Follow(rulesOf(t.filter))
 	clear(t.mapped)
 	clear(t.projections)
 	t.endTransaction()
@@ -109,6 +109,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 	// as another collation, which reorders the key.
 	for _, c := range effect.Changes {
 		delete(t.projections, c.OldName)
+		delete(t.projections, c.NewName)
 	}
 	return effect
 }
@@ -164,14 +165,14 @@ func (t *tables) describe(name change.TableName, definition *schema.Table) *chan
 	if definition == nil {
 		return nil
 	}
-	return project(name, definition, t.filter).table
+	return project(name, definition, t.filter, t.tracker.Lineage(name)).table
 }
 
 // project keeps a *change.Table the same until DDL or row metadata touches the table.
 func (t *tables) project(name change.TableName, definition *schema.Table) *projection {
 	p := t.projections[name]
 	if p == nil || p.definition != definition {
-		p = project(name, definition, t.filter)
+		p = project(name, definition, t.filter, t.tracker.Lineage(name))
 		t.projections[name] = p
 	}
 	return p
@@ -236,7 +237,9 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 			"only if the server's table is today as it was here, %s", err, rereadAdvice(m.Name))
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
-	bound, err := t.layOut(m, loggedDefinition(columns, key, t.server.MariaDB))
+	definition = loggedDefinition(columns, key, t.server.MariaDB)
+	t.tracker.Replacing(m.Name, definition)
+	bound, err := t.layOut(m, definition)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", m.Name, err)
 	}

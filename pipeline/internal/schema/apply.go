@@ -133,6 +133,7 @@ func (a *application) createTable(s Statement, name change.TableName) {
 		return
 	}
 	next := a.created(s, name)
+	a.inheritAtCreation(s.ddl, name)
 	a.put(name, next)
 	a.record(name, old, name, next)
 }
@@ -200,18 +201,30 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 		}
 	}
 	a.Target = a.server.fold(cmp.Or(d.RenameTo, name))
-	a.put(name, nil)
-	a.put(a.Target, next)
+	if next.table == nil {
+		a.put(name, next) // its columns are unknown under any name
+	}
+	a.inherit(transfer{from: name, to: a.Target, renames: renamesOf(d)})
+	if a.Target == name {
+		a.store(name, next)
+	} else {
+		a.put(name, nil)
+		a.put(a.Target, next)
+	}
 	a.record(name, old, a.Target, next)
 	if detached := a.server.fold(d.Detached); detached.Name != "" {
+		a.inherit(transfer{from: a.Target, to: detached})
 		a.put(detached, next)
 		a.record(detached, nil, detached, next)
 	}
 	if d.Attached.Name != "" {
+		a.inherit(transfer{from: a.server.fold(d.Attached), to: a.Target, copies: true})
 		a.dropTable(a.server.fold(d.Attached))
 	}
-	if d.Exchanged.Name != "" {
-		a.replaceRows(a.server.fold(d.Exchanged))
+	if exchanged := a.server.fold(d.Exchanged); exchanged.Name != "" {
+		a.inherit(transfer{from: a.Target, to: exchanged, copies: true})
+		a.inherit(transfer{from: exchanged, to: a.Target, copies: true})
+		a.replaceRows(exchanged)
 	}
 }
 
@@ -221,11 +234,14 @@ func (a *application) renameTable(from, to change.TableName, ifExists bool) {
 	if e == nil && ifExists {
 		return
 	}
+	a.inherit(transfer{from: from, to: to})
 	a.put(from, nil)
-	a.put(to, e)
-	if e != nil {
-		a.record(from, e, to, e)
+	if e == nil {
+		a.store(to, nil) // its lineage stays, as row metadata may yet show it to be a table
+		return
 	}
+	a.put(to, e)
+	a.record(from, e, to, e)
 }
 
 func (a *application) dropTable(name change.TableName) {

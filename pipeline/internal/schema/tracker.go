@@ -54,6 +54,7 @@ var ErrNoTable = errors.New("no table is known")
 // given to Forget or ForgetDatabase. It is for one goroutine.
 type Tracker struct {
 	server Server
+	rules  Rules // nil unless lineages are kept
 	stored *change.Definitions
 	// entries overlays stored with what has been decoded or changed; nil is an absent name.
 	entries map[change.TableName]*entry
@@ -79,7 +80,7 @@ func (e *entry) err(name change.TableName) error {
 
 // NewTracker returns a Tracker that goes on from stored, which may be nil.
 func NewTracker(server Server, stored *change.Definitions) *Tracker {
-	return &Tracker{server, stored, map[change.TableName]*entry{}, map[change.TableName]struct{}{}}
+	return &Tracker{server: server, stored: stored, entries: map[change.TableName]*entry{}, changed: map[change.TableName]struct{}{}}
 }
 
 // Table returns a table's definition: the same pointer until that changes.
@@ -197,7 +198,15 @@ func (t *Tracker) get(name change.TableName) *entry {
 	return e
 }
 
+// put replaces an entry by one that need not have the same columns.
 func (t *Tracker) put(name change.TableName, e *entry) {
+	if t.rules != nil && name.Name != "" {
+		t.replace(t.server.fold(name), t.get(name), e)
+	}
+	t.store(name, e)
+}
+
+func (t *Tracker) store(name change.TableName, e *entry) {
 	name = t.server.fold(name)
 	t.entries[name], t.changed[name] = e, struct{}{}
 }

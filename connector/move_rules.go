@@ -1,0 +1,50 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// carryRules keeps column rules on renamed columns across a move, which takes its
+// definitions from the server or from DDL that it skips.
+func (m *mover) carryRules(ctx context.Context, step *moveStep) error {
+	from := cmp.Or(step.from, m.reference)
+	if from == nil {
+		return nil
+	}
+	reread, err := change.ParsePatterns(m.Reread...)
+	if err != nil {
+		return err
+	}
+	catalog := pipeline.NewCatalog(m.source.Describe(), from.Definitions)
+	released := catalog.DismissDoubts(m.filter, func(name change.TableName) bool { return reread.Match(name.String()) })
+	if len(released) > 0 {
+		step.notes = append(step.notes, "WARNING: sends "+strings.Join(released, ", ")+
+			" UNMASKED, although it may hold the values of a masked or excluded column")
+	}
+	earlier := *from
+	earlier.Definitions = catalog.Definitions()
+	if m.To != "" && m.filter.HasColumnRules() {
+		switch followed, err := m.source.FollowRenames(ctx, &earlier, step.to, m.filter); {
+		case err == nil:
+			earlier.Definitions = followed
+		case source.IsLost(err) || ctx.Err() != nil:
+			return err
+		default:
+			step.notes = append(step.notes, "WARNING: the skipped binlog cannot be read, so column rules cannot follow renames in it; "+
+				"make sure that they cover today's names")
+		}
+	}
+	catalog = pipeline.NewCatalog(m.source.Describe(), step.to.Definitions)
+	catalog.Adopt(earlier.Definitions, m.filter)
+	for _, doubt := range catalog.Doubts(m.filter) {
+		step.notes = append(step.notes, "the stream will stop, because "+doubt.Error())
+	}
+	step.to.Definitions = catalog.Definitions()
+	return nil
+}

@@ -1,0 +1,138 @@
+package integration_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+)
+
+const renamedColumns = "(id INT PRIMARY KEY, card VARCHAR(20), note VARCHAR(20))"
+
+// expectProtected fails unless the messages have each of the public texts and no private one.
+func expectProtected(t *testing.T, messages [][]byte, public ...string) {
+	t.Helper()
+	all := bytes.Join(messages, []byte("\n"))
+	if bytes.Contains(all, []byte("private")) {
+		t.Errorf("a protected value was sent:\n%s", all)
+	}
+	for _, text := range public {
+		if !bytes.Contains(all, []byte(text)) {
+			t.Errorf("%s was not sent:\n%s", text, all)
+		}
+	}
+}
+
+func TestColumnRulesFollowRenames(t *testing.T) {
+	// Each starts from a table T, and ends with the table to write to. AWAY is not captured.
+	histories := [][2]string{
+		{"ALTER TABLE T CHANGE card pan VARCHAR(30); ALTER TABLE T CHANGE PAN number VARCHAR(30)", "T"},
+		{"RENAME TABLE T TO T_2", "T_2"},
+		{"ALTER TABLE T CHANGE card pan VARCHAR(20), RENAME TO T_2", "T_2"},
+		{"RENAME TABLE T TO AWAY.T; ALTER TABLE AWAY.T CHANGE card pan TEXT; RENAME TABLE AWAY.T TO T_2", "T_2"},
+		{"CREATE TABLE T_2 " + renamedColumns + "; RENAME TABLE T TO T_3, T_2 TO T, T_3 TO T_2", "T_2"},
+		{"CREATE TABLE _T_gho LIKE T; ALTER TABLE _T_gho CHANGE card pan TEXT; INSERT INTO _T_gho VALUES (0, 'private', ''); " +
+			"RENAME TABLE T TO _T_del, _T_gho TO T; DROP TABLE _T_del", "T"},
+		{"CREATE TABLE _T_new " + renamedColumns + "; ALTER TABLE _T_new CHANGE card pan TEXT; " +
+			"INSERT INTO _T_new VALUES (0, 'private', ''); RENAME TABLE T TO _T_old, _T_new TO T", "T"},
+	}
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		kafka, database, away := harness.SharedKafka(t), server.NewDatabase(t), server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		var cards, notes []string
+		for i := range histories {
+			sql.Exec(fmt.Sprintf("CREATE TABLE t%d %s", i, renamedColumns))
+			cards, notes = append(cards, fmt.Sprintf("%s.t%d.card", database, i)), append(notes, fmt.Sprintf("%s.t%d.note", database, i))
+		}
+		var streams []*harness.Stream
+		for key, rule := range map[string]any{"mask_columns": []harness.Keys{{"columns": cards}}, "exclude_columns": cards, "include_columns": notes} {
+			stream := harness.NewStream(t, server, database+".*")
+			stream.Source[key] = rule
+			stream.ToKafka(kafka)["topic"] = stream.Name
+			stream.CatchUp()
+			streams = append(streams, stream)
+		}
+		named := func(i int, text string) string {
+			return strings.NewReplacer("AWAY.T", fmt.Sprintf("%s.t%d", away, i), "TABLE T", fmt.Sprintf("TABLE t%d", i), "TABLE", "TABLE",
+				"CREATE", "CREATE", "ALTER", "ALTER", "TEXT", "TEXT", "INSERT INTO", "INSERT INTO", "TO", "TO", "INT", "INT",
+				"T", fmt.Sprintf("t%d", i)).Replace(text)
+		}
+		write := func(id int) (public []string) {
+			for i, history := range histories {
+				public = append(public, fmt.Sprintf("public-%d-%d", i, id))
+				sql.Exec(fmt.Sprintf("INSERT INTO %s VALUES (%d, 'private', '%s')", named(i, history[1]), id, public[i]))
+			}
+			return public
+		}
+		for i, history := range histories {
+			sql.Exec(named(i, history[0]))
+		}
+		public := write(1)
+		for _, stream := range streams {
+			stream.CatchUp()
+		}
+		public = append(public, write(2)...)
+		for _, stream := range streams {
+			if err := os.RemoveAll(stream.StateDir); err != nil {
+				t.Fatal(err)
+			}
+			mustRun(t, stream, "position", "set", "snapshot", "--reread", database+".*", "--yes")
+			stream.CatchUp()
+			expectProtected(t, stream.Produced(kafka), public...)
+		}
+	})
+}
+
+// maskedCards returns a stream that has started with a mask on the column card of any table t.
+func maskedCards(t *testing.T, server *harness.MySQL) (*harness.Stream, *harness.Conn, string) {
+	database := server.NewDatabase(t)
+	sql := server.Connect(t, database)
+	sql.Exec("CREATE TABLE t " + renamedColumns)
+	stream := harness.NewStream(t, server, database+".t")
+	stream.Source["mask_columns"] = []harness.Keys{{"columns": database + ".t.card"}}
+	stream.ToFile()
+	stream.CatchUp()
+	return stream, sql, database
+}
+
+func TestColumnRulesFollowRenamesThatAMoveSkips(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		stream, sql, _ := maskedCards(t, server)
+		sql.Exec("ALTER TABLE t CHANGE card note VARCHAR(20), CHANGE note card VARCHAR(20), ADD city TEXT")
+		mustRun(t, stream, "position", "set", "latest", "--yes")
+		sql.Exec("INSERT INTO t (id, note, city) VALUES (1, 'private', 'Oslo')")
+		stream.CatchUp()
+		expectProtected(t, stream.Dumped(), "Oslo")
+
+		delete(stream.Source, "mask_columns")
+		sql.Exec("INSERT INTO t (id, note) VALUES (2, 'released')")
+		stream.CatchUp()
+		expectProtected(t, stream.Dumped(), "released")
+	})
+}
+
+func TestARenameThatCannotBeProvedStopsTheStream(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		stream, sql, database := maskedCards(t, server)
+		sql.Exec(`CREATE TABLE other (id INT PRIMARY KEY, pan TEXT, city TEXT); RENAME TABLE t TO retired, other TO t;
+			INSERT INTO t VALUES (1, 'private', 'Oslo')`)
+		expectStop := func(column string) {
+			t.Helper()
+			for _, command := range [][]string{{"run", "--until", "caught-up"}, {"check"}} {
+				result := stream.Run(command...)
+				if result.Code == 0 || !strings.Contains(result.Stderr+result.Stdout, column+" may hold") {
+					t.Fatalf("%s: exit code %d: %s%s", command, result.Code, result.Stdout, result.Stderr)
+				}
+			}
+		}
+		expectStop("t.pan")
+		stream.Source["exclude_columns"] = database + ".t.pan"
+		expectStop("t.city")
+		mustRun(t, stream, "position", "set", "--reread", database+".t", "--yes")
+		stream.CatchUp()
+		expectProtected(t, stream.Dumped(), "Oslo")
+	})
+}

@@ -1,0 +1,249 @@
+package schema
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
+)
+
+// This file keeps each Lineage up to date. Where DDL shows that a column has a new
+// name, the new name inherits the old. Where one definition replaces another and
+// nothing shows which column became which, the candidates are put in doubt.
+
+// Rules are a stream's table filter and column rules.
+type Rules interface {
+	Table(change.TableName) bool
+	Judge(ColumnName) Treatment
+}
+
+// Treatment is what the rules say of one name.
+type Treatment struct {
+	Excluded bool
+	// Unlisted says that there is an include list, and that it lacks the name.
+	Unlisted bool
+	// Mask is nil, or a comparable value that identifies the mask.
+	Mask any
+}
+
+func (t Treatment) conceals() bool { return t.Excluded || t.Mask != nil }
+func (t Treatment) protects() bool { return t.conceals() || t.Unlisted }
+
+// protectors returns those of a column's names that keep its values from being sent as they are.
+func protectors(rules Rules, names []ColumnName) (found []ColumnName) {
+	listed := false
+	for _, name := range names {
+		treatment := rules.Judge(name)
+		listed = listed || !treatment.Unlisted
+		if treatment.conceals() {
+			found = append(found, name)
+		}
+	}
+	if found == nil && !listed {
+		return names[:1]
+	}
+	return found
+}
+
+// Follow makes the Tracker record the renames that matter to rules, which may be nil.
+func (t *Tracker) Follow(rules Rules) *Tracker {
+	t.rules = rules
+	return t
+}
+
+// workTable matches the names that gh-ost and pt-online-schema-change give their copies of a table.
+var workTable = regexp.MustCompile(`^_+(.+?)(?:_\d{14})?_(gho|new|del|old)$`)
+
+// renamesOf returns the new name of each column that a statement renames, by its old one.
+func renamesOf(d *ddl.Statement) map[string]string {
+	renames := map[string]string{}
+	for _, edit := range d.Edits {
+		if edit.Action == ddl.RenameColumn {
+			renames[edit.Name] = edit.To
+		}
+	}
+	for _, column := range d.Columns {
+		if column.Replaces != "" {
+			renames[column.Replaces] = column.Name
+		}
+	}
+	return renames
+}
+
+// transfer is a table's columns going to other names.
+type transfer struct {
+	from, to change.TableName
+	renames  map[string]string
+	// copies says that the destination is another table, which only inherits what conceals.
+	copies bool
+}
+
+// inherit must run while the Tracker has the source's old definition.
+func (t *Tracker) inherit(move transfer) {
+	if t.rules == nil || move.from == move.to && len(move.renames) == 0 {
+		return
+	}
+	source, target := t.Lineage(move.from), t.Lineage(move.to)
+	known, _ := t.Table(move.from)
+	var columns, keys []string
+	if known != nil {
+		columns = known.columnNames()
+		for _, i := range known.Key {
+			keys = append(keys, known.Columns[i].Name)
+		}
+	} else {
+		columns = slices.Concat(source.Former, slices.Sorted(maps.Keys(move.renames)),
+			slices.Sorted(maps.Keys(source.Origins)), slices.Sorted(maps.Keys(source.Doubts)))
+		if move.from != move.to {
+			target.Tables = union(target.Tables, append(source.Tables, move.from))
+			target.Former = union(target.Former, source.Former)
+		}
+	}
+	// An include list that names no column of the source was not written with it in mind.
+	chosen := !move.copies && !workTable.MatchString(move.from.Name) && slices.ContainsFunc(columns, func(column string) bool {
+		return slices.ContainsFunc(source.Names(move.from, column), func(name ColumnName) bool { return !t.rules.Judge(name).Unlisted })
+	})
+	for _, column := range columns {
+		next := ColumnName{move.to, column}
+		for old, renamed := range move.renames {
+			if sameName(old, column) {
+				next.Column = renamed
+			}
+		}
+		names, renamed := source.Names(move.from, column), next.Column != column
+		if next == names[0] {
+			continue
+		}
+		own := t.rules.Judge(next)
+		for _, name := range names {
+			treatment := t.rules.Judge(name)
+			conceals := treatment.conceals() && (renamed || treatment != own)
+			if conceals || !move.copies && own.Unlisted && !treatment.Unlisted {
+				addTo(target.Origins, next.Column, name)
+			}
+		}
+		addTo(target.Doubts, next.Column, source.Doubts[strings.ToLower(column)]...)
+		// Only the operator knows whether the include list means a column that takes one of its names.
+		if (renamed || chosen) && !slices.Contains(keys, column) && protectors(t.rules, target.Names(move.to, next.Column)) == nil {
+			addTo(target.Doubts, next.Column, protectors(t.rules, names)...)
+		}
+	}
+	t.SetLineage(move.to, target)
+}
+
+func union[T comparable](a, b []T) []T {
+	for _, item := range b {
+		if !slices.Contains(a, item) {
+			a = append(a, item)
+		}
+	}
+	return a
+}
+
+// inheritAtCreation covers a table that is made LIKE another, or as an online schema change's copy.
+func (t *Tracker) inheritAtCreation(d *ddl.Statement, name change.TableName) {
+	model := t.server.fold(d.Like)
+	if parts := workTable.FindStringSubmatch(name.Name); model.Name == "" && parts != nil {
+		model = change.TableName{Database: name.Database, Name: parts[1]}
+	}
+	if model.Name != "" {
+		t.inherit(transfer{from: model, to: name, copies: true})
+	}
+}
+
+// Replacing notes that a name is about to get a definition which no DDL derives from its last.
+func (t *Tracker) Replacing(name change.TableName, next *Table) {
+	if t.rules != nil {
+		t.replace(name, t.get(name), &entry{table: next})
+	}
+}
+
+// replace notes that next takes the place of old. Either may be nil or unknown.
+func (t *Tracker) replace(name change.TableName, old, next *entry) {
+	if next == nil && (!t.rules.Table(name) || workTable.MatchString(name.Name)) {
+		t.SetLineage(name, &Lineage{})
+		return
+	}
+	l := t.Lineage(name)
+	protected := func(column string) bool { return protectors(t.rules, l.Names(name, column)) != nil }
+	if old != nil && old.table != nil && slices.ContainsFunc(old.table.columnNames(), protected) {
+		l.Former = old.table.columnNames()
+	}
+	if next != nil && next.table != nil {
+		t.doubtSuccessors(name, l, next.table.columnNames())
+		l.Former = nil
+	}
+	t.SetLineage(name, l)
+}
+
+// doubtSuccessors puts a table's new columns in doubt if a protected one has vanished without a trace.
+func (t *Tracker) doubtSuccessors(table change.TableName, l *Lineage, columns []string) {
+	added := without(columns, l.Former)
+	for _, column := range without(l.Former, columns) {
+		names := l.Names(table, column)
+		traced := slices.ContainsFunc(added, func(successor string) bool {
+			return slices.ContainsFunc(l.Origins[strings.ToLower(successor)], func(origin ColumnName) bool {
+				return slices.ContainsFunc(names, func(name ColumnName) bool { return sameName(name.Column, origin.Column) })
+			})
+		})
+		for _, successor := range added {
+			if !traced && protectors(t.rules, l.Names(table, successor)) == nil {
+				addTo(l.Doubts, successor, protectors(t.rules, names)...)
+			}
+		}
+	}
+}
+
+func without(columns, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(columns), func(column string) bool {
+		return slices.ContainsFunc(others, func(other string) bool { return sameName(column, other) })
+	})
+}
+
+// Adopt takes over the lineages of definitions that the Tracker's own replace, after
+// DDL that it has not seen.
+func (t *Tracker) Adopt(earlier *change.Definitions) {
+	was, texts := NewTracker(t.server, earlier), map[string]string{}
+	for name := range t.Lineages() {
+		texts[t.lineageKey(name)] = ""
+	}
+	for name := range was.Lineages() {
+		texts[t.lineageKey(name)] = earlier.Get(t.lineageKey(name))
+	}
+	t.stored = t.Definitions().With(texts)
+	if t.rules == nil {
+		return
+	}
+	// The protected columns of the tables that are gone, which may have been renamed.
+	gone := map[string][]ColumnName{}
+	var added []change.TableName
+	for key := range t.stored.Since(earlier) {
+		name := parseKey(key)
+		if name.Name == "" {
+			continue
+		}
+		old, next := was.get(name), t.get(name)
+		if old == nil {
+			added = append(added, name)
+		} else if next == nil && old.table != nil {
+			l := t.Lineage(name)
+			for _, column := range old.table.columnNames() {
+				addTo(gone, column, protectors(t.rules, l.Names(name, column))...)
+			}
+		}
+		t.replace(name, old, next)
+	}
+	for _, name := range added {
+		l := t.Lineage(name)
+		for _, column := range cmp.Or(t.get(name).table, &Table{}).columnNames() {
+			if suspects := gone[strings.ToLower(column)]; suspects != nil && protectors(t.rules, l.Names(name, column)) == nil {
+				addTo(l.Doubts, column, suspects...)
+			}
+		}
+		t.SetLineage(name, l)
+	}
+}

@@ -1,0 +1,151 @@
+package schema
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// ColumnName is a column's full name, which is what column rules match.
+type ColumnName struct {
+	change.TableName
+	Column string `json:"column"`
+}
+
+func (n ColumnName) String() string { return n.TableName.String() + "." + n.Column }
+
+// Lineage is what renames have brought to one table name. Column rules match the
+// names in it as well as a column's own.
+//
+// It holds names and no rules, so editing or removing a rule takes effect on the
+// renamed columns too. It belongs to the name and not to the table, as a rule does:
+// it outlives a table that is replaced, and holds at any position of the binlog.
+// Its maps have column names in lower case as keys.
+type Lineage struct {
+	Version int `json:"version"`
+	// Origins are the earlier names of each column that a rule matched.
+	Origins map[string][]ColumnName `json:"origins,omitempty"`
+	// Tables are the names from which a table with unknown columns was renamed.
+	Tables []change.TableName `json:"tables,omitempty"`
+	// Former are the columns that the name last had, while it has no known definition.
+	Former []string `json:"former,omitempty"`
+	// Doubts are the protected columns whose values each column may hold.
+	Doubts map[string][]ColumnName `json:"doubts,omitempty"`
+
+	// Err is set if the stored text cannot be read.
+	Err error `json:"-"`
+}
+
+const (
+	lineageVersion = 1
+	// lineagePrefix and hex make a key one word, in which parseKey finds no table.
+	lineagePrefix = "lineage_"
+)
+
+func (t *Tracker) lineageKey(name change.TableName) string {
+	return lineagePrefix + hex.EncodeToString([]byte(keyOf(t.server.fold(name))))
+}
+
+// Lineage returns a copy of a table name's lineage, which may be empty.
+func (t *Tracker) Lineage(name change.TableName) *Lineage {
+	l := &Lineage{Origins: map[string][]ColumnName{}, Doubts: map[string][]ColumnName{}}
+	text := t.stored.Get(t.lineageKey(name))
+	if text == "" {
+		return l
+	}
+	switch err := json.Unmarshal([]byte(text), l); {
+	case l.Version > lineageVersion:
+		l.Err = fmt.Errorf("the earlier column names of %s are stored in version %d and this Millrace reads up to %d: "+
+			"run the newer Millrace that wrote them", name, l.Version, lineageVersion)
+	case err != nil || l.Version < 1 || l.Origins == nil || l.Doubts == nil:
+		l.Err = fmt.Errorf("the stored earlier column names of %s are damaged; "+
+			"write column rules for today's names, then run `millrace position set --reread '%[1]s'`", name)
+	}
+	if l.Err != nil {
+		return &Lineage{Origins: map[string][]ColumnName{}, Doubts: map[string][]ColumnName{}, Err: l.Err}
+	}
+	return l
+}
+
+// SetLineage stores a lineage, unless it stands for one that could not be read.
+func (t *Tracker) SetLineage(name change.TableName, l *Lineage) {
+	var text []byte
+	if len(l.Origins)+len(l.Tables)+len(l.Former)+len(l.Doubts) > 0 {
+		l.Version = lineageVersion
+		text, _ = json.Marshal(l) // plain data cannot fail
+	}
+	if key := t.lineageKey(name); l.Err == nil && t.stored.Get(key) != string(text) {
+		t.stored = t.stored.With(map[string]string{key: string(text)})
+	}
+}
+
+// Lineages yields the table names that have a lineage. The Tracker may change meanwhile.
+func (t *Tracker) Lineages() iter.Seq[change.TableName] {
+	return func(yield func(change.TableName) bool) {
+		for key := range t.stored.Since(nil) {
+			digits, found := strings.CutPrefix(key, lineagePrefix)
+			name, err := hex.DecodeString(digits)
+			if found && err == nil && !yield(parseKey(string(name))) {
+				return
+			}
+		}
+	}
+}
+
+// Names returns the names by which rules match a column, its own first.
+func (l *Lineage) Names(table change.TableName, column string) []ColumnName {
+	names := append([]ColumnName{{table, column}}, l.Origins[strings.ToLower(column)]...)
+	for _, earlier := range l.Tables {
+		names = append(names, ColumnName{earlier, column})
+	}
+	return names
+}
+
+// Doubt returns the protected columns whose values a column may hold, if rules would send it as it is.
+func (l *Lineage) Doubt(table change.TableName, column string, rules Rules) []ColumnName {
+	doubts := l.Doubts[strings.ToLower(column)]
+	if len(doubts) == 0 || protectors(rules, l.Names(table, column)) != nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(doubts), func(name ColumnName) bool { return !rules.Judge(name).protects() })
+}
+
+// EachColumnName visits the names of all known columns, and their earlier names.
+func (t *Tracker) EachColumnName(visit func(ColumnName)) {
+	for table := range t.Names() {
+		l := t.Lineage(table)
+		columns := l.Former
+		if known := t.get(table).table; known != nil {
+			columns = known.columnNames()
+		}
+		for _, column := range columns {
+			for _, name := range append(l.Names(table, column), l.Doubts[strings.ToLower(column)]...) {
+				visit(name)
+			}
+		}
+	}
+}
+
+func (t *Table) columnNames() (names []string) {
+	for i, column := range t.Columns {
+		if !t.isInternal(i) {
+			names = append(names, column.Name)
+		}
+	}
+	return names
+}
+
+// addTo adds to a column's list the names that it lacks.
+func addTo(lists map[string][]ColumnName, column string, names ...ColumnName) {
+	key := strings.ToLower(column)
+	for _, name := range names {
+		if !slices.Contains(lists[key], name) {
+			lists[key] = append(lists[key], name)
+		}
+	}
+}

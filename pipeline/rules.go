@@ -1,0 +1,116 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// ErrMaybeRenamed means that a column would be sent as it is, and may hold the
+// values of one that column rules mask or leave out.
+var ErrMaybeRenamed = errors.New("a protected column may have been renamed")
+
+// rules is a Filter as the schema history asks it about one name at a time.
+type rules struct{ Filter }
+
+// rulesOf returns nil for a Filter whose method HasColumnRules says that it has none.
+func rulesOf(filter Filter) schema.Rules {
+	if f, tells := filter.(interface{ HasColumnRules() bool }); filter == nil || tells && !f.HasColumnRules() {
+		return nil
+	}
+	return rules{filter}
+}
+
+func (r rules) Judge(name schema.ColumnName) schema.Treatment {
+	t := schema.Treatment{Excluded: !r.Column(name.TableName, name.Column, true)}
+	t.Unlisted = !t.Excluded && !r.Column(name.TableName, name.Column, false)
+	if mask := r.Mask(name.TableName, name.Column); mask != nil {
+		t.Mask = mask
+	}
+	return t
+}
+
+// inheriting is a Filter of one table that also matches the earlier names of its columns.
+type inheriting struct {
+	Filter
+	lineage *schema.Lineage
+}
+
+// Column lets any name exclude the column, and any name put it on the include list.
+func (f inheriting) Column(table change.TableName, column string, inKey bool) (shown bool) {
+	for _, name := range f.lineage.Names(table, column) {
+		if !f.Filter.Column(name.TableName, name.Column, true) {
+			return false
+		}
+		shown = shown || f.Filter.Column(name.TableName, name.Column, inKey)
+	}
+	return shown
+}
+
+// Mask prefers the column's own name, unless that has a hash and an earlier name hides more.
+func (f inheriting) Mask(table change.TableName, column string) (chosen *Mask) {
+	for _, name := range f.lineage.Names(table, column) {
+		mask := f.Filter.Mask(name.TableName, name.Column)
+		if mask != nil && (chosen == nil || chosen.HashKey != nil && mask.HashKey == nil) {
+			chosen = mask
+		}
+	}
+	return chosen
+}
+
+// checkDoubts fails if one of a table's columns may be a protected one under a new name.
+func (f inheriting) checkDoubts(table *change.Table) error {
+	for _, column := range table.Columns {
+		if doubts := f.lineage.Doubt(table.TableName, column.Name, rules{f.Filter}); len(doubts) > 0 {
+			return fmt.Errorf("%w: %s.%s may hold the values of %s; add it to source.mask_columns or source.exclude_columns, "+
+				"or send it as it is after `millrace position set --reread '%[2]s'`", ErrMaybeRenamed, table.TableName, column.Name, doubts[0])
+		}
+	}
+	return f.lineage.Err
+}
+
+// Columns visits the known columns, under their earlier names too.
+func (c *Catalog) Columns(visit func(table change.TableName, column string)) {
+	c.tracker.EachColumnName(func(name schema.ColumnName) { visit(name.TableName, name.Column) })
+}
+
+// Doubts returns an ErrMaybeRenamed for each captured table that has one.
+func (c *Catalog) Doubts(filter Filter) (errs []error) {
+	for name := range c.tracker.Lineages() {
+		if _, err := c.Selection(name, filter); filter.Table(name) && errors.Is(err, ErrMaybeRenamed) {
+			errs = append(errs, err)
+		}
+	}
+	return errs
+}
+
+// DismissDoubts lets the chosen tables' columns be sent as the rules have them, and
+// returns the columns that this releases.
+func (c *Catalog) DismissDoubts(filter Filter, chosen func(change.TableName) bool) (released []string) {
+	for name := range c.tracker.Lineages() {
+		if !chosen(name) {
+			continue
+		}
+		lineage := c.tracker.Lineage(name)
+		for _, column := range slices.Sorted(maps.Keys(lineage.Doubts)) {
+			if len(lineage.Doubt(name, column, rules{filter})) > 0 {
+				released = append(released, name.String()+"."+column)
+				delete(lineage.Doubts, column)
+			}
+		}
+		lineage.Err = nil
+		c.tracker.SetLineage(name, lineage)
+	}
+	return released
+}
+
+// Adopt makes column rules follow from earlier definitions to the catalog's. Where
+// the two differ in a way that may hide a rename, the table gets an ErrMaybeRenamed.
+func (c *Catalog) Adopt(earlier *change.Definitions, filter Filter) {
+	c.tracker.Follow(rulesOf(filter)).Adopt(earlier)
+	c.tracker.Follow(nil)
+}
