@@ -69,9 +69,11 @@ func (b *boundaries) at(tx int) (*change.Checkpoint, []json.RawMessage) {
 	for _, gtid := range b.passed[b.before[base].passed:b.before[tx].passed] {
 		checkpoint.GTIDs.Add(gtid)
 	}
-	checkpoint.Seq++ // as in handOn
 	return &checkpoint, b.before[tx].progress
 }
+
+// seq returns the Seq at which a transaction begins.
+func (b *boundaries) seq(tx int) uint64 { return b.before[tx].checkpoint.Seq }
 
 // overhead is the memory that grows with no captured row, and that a run's cost therefore misses.
 func (b *boundaries) overhead() int {
@@ -86,26 +88,6 @@ func (b *boundaries) footprint() int {
 func (b *boundaries) emptied() boundaries {
 	clear(b.before)
 	return boundaries{before: b.before[:0], passed: b.passed[:0]}
-}
-
-// endBefore makes a decoded run end right before one of its transactions, and
-// reports whether it could: the run must hold that transaction's beginning.
-func (r *run) endBefore(tx int) bool {
-	if tx >= len(r.boundaries.before) {
-		return false
-	}
-	r.checkpoint, r.progress = r.boundaries.at(tx)
-	r.dropFrom(tx)
-	if tx == 0 { // the decoder drops only the records of the transaction that it fails on
-		for i := range r.out {
-			r.out[i].Reset()
-		}
-	}
-	if r.ack.File != "" && r.ack.Compare(r.checkpoint.Position) > 0 {
-		r.ack = r.checkpoint.Position
-	}
-	r.whole, r.stored = true, nil
-	return true
 }
 
 // dropFrom removes the steps of a transaction and of those after it.

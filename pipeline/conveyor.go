@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +12,7 @@ import (
 
 // conveyor carries runs from the parser to the store, past the decoders. Each
 // run goes into both channels; the store takes them in order and waits for each
-// to be decoded, which restores the order without sorting anything.
+// part to be decoded, which restores the order without sorting anything.
 type conveyor struct {
 	undecoded chan *run
 	ordered   chan *run
@@ -19,10 +20,17 @@ type conveyor struct {
 	// hungry has a sender while the store has nothing to do.
 	hungry chan struct{}
 
-	room    *budget
-	spare   spares[run]
-	sinks   int
-	largest int64 // of runs worth keeping for reuse
+	room *budget
+	// yield is the memory that a unit of cost has lately been encoded to.
+	yield    ratio
+	partSize int
+	// piece is the end of the run that was put last, if that is inside a transaction.
+	piece pieceEnd
+
+	spareRuns  spares[run]
+	spareParts spares[part]
+	sinks      int
+	largest    int64 // of runs and parts worth keeping for reuse
 	// idle is the footprint of the spares. Their number is no bound: a stalled sink
 	// leaves many small ones behind, and reuse makes each of them large.
 	idle atomic.Int64
@@ -32,15 +40,23 @@ type conveyor struct {
 
 func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
 	const slots = 1024
+	room := newBudget(limits.runs, &stats.Parse.Blocked)
+	room.own, room.pool = limits.own, limits.pool
 	return &conveyor{
 		undecoded: make(chan *run, workers), ordered: make(chan *run, slots), hungry: make(chan struct{}),
-		room: newBudget(limits.runs, &stats.Parse.Blocked), spare: make(spares[run], slots),
+		room: room, partSize: limits.part, spareRuns: make(spares[run], slots), spareParts: make(spares[part], slots),
 		sinks: sinks, largest: limits.batch / 2,
 	}
 }
 
+// ratio is a number that one goroutine measures and others plan with.
+type ratio struct{ bits atomic.Uint64 }
+
+func (r *ratio) Load() float64   { return math.Float64frombits(r.bits.Load()) }
+func (r *ratio) Store(f float64) { r.bits.Store(math.Float64bits(f)) }
+
 func (c *conveyor) newRun() *run {
-	if r := c.spare.get(); r != nil {
+	if r := c.spareRuns.get(); r != nil {
 		c.idle.Add(-r.footprint())
 		return r
 	}
@@ -49,26 +65,49 @@ func (c *conveyor) newRun() *run {
 		boundaries: boundaries{
 			before: slices.Grow([]boundary(nil), c.latest.txs), passed: slices.Grow([]change.GTID(nil), c.latest.txs),
 		},
-		raw: slices.Grow([]byte(nil), c.latest.raw), out: make([]change.Buffer, c.sinks), decoded: make(chan struct{}, 1),
+		raw: slices.Grow([]byte(nil), c.latest.raw),
 	}
 }
 
+func (c *conveyor) newPart(r *run) *part {
+	p := c.spareParts.get()
+	if p == nil {
+		p = &part{out: make([]change.Buffer, c.sinks), settled: make([]int, c.sinks), decoded: make(chan struct{}, 1)}
+	}
+	c.idle.Add(-p.footprint())
+	p.run = r
+	return p
+}
+
+// unparsed stands for the first part of the run that the parser has yet to put.
+var unparsed = new(part)
+
 // put waits for room and hands r on. It fails only when ctx has ended.
+//
+// The room includes a guess at the run's parts, or runs that await decoding would
+// take all of it and the decoders could work only one at a time.
 func (c *conveyor) put(ctx context.Context, r *run) error {
-	if err := c.room.wait(ctx); err != nil {
+	r.charged, r.credit = r.footprint(), min(int64(1.25*c.yield.Load()*float64(r.cost)), c.largest)
+	if err := c.room.take(ctx, r.charged+r.credit, unparsed, c.room.blocked); err != nil {
 		return err
 	}
-	c.recharge(r)
+	r.first = c.newPart(r)
+	r.first.firstSeq = r.firstSeq()
+	r.piece, c.piece = c.piece, pieceEnd{}
+	if !r.whole {
+		c.piece = pieceEnd{r.checkpoint, r.progress}
+	}
 	if r.charged <= c.largest {
 		c.latest.steps, c.latest.txs, c.latest.raw = len(r.steps), len(r.txs), len(r.raw)
 	}
+	// A run with DDL is decoded alone, so that encoders meet a table's definitions in order.
+	// So is a table's first chunk, because the next ones are sized by what it comes to.
+	alone := r.hasDDL || r.isChunk() && r.steps[0].binding.chunkYield.Load() == 0
 	select {
 	case c.ordered <- r:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// A run with DDL is decoded alone, so that encoders meet a table's definitions in order.
-	alone := r.hasDDL
 	if alone {
 		c.decoding.Wait()
 	}
@@ -80,29 +119,47 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 	return nil
 }
 
-func (c *conveyor) recharge(r *run) {
-	size := r.footprint()
-	c.room.charge(size - r.charged)
-	r.charged = size
+// take returns the next run in order.
+func (c *conveyor) take() (r *run, open bool) {
+	if len(c.ordered) == 0 {
+		c.room.favour(unparsed)
+		defer c.room.favour(nil)
+	}
+	r, open = <-c.ordered
+	return r, open
 }
 
-func (c *conveyor) recycle(r *run) {
-	size := r.charged
-	if size <= c.largest && c.idle.Load() <= c.room.limit {
-		for i := range r.out {
-			r.out[i].Reset()
-		}
-		clear(r.steps)
-		*r = run{
-			steps: r.steps[:0], txs: r.txs[:0], boundaries: r.boundaries.emptied(), raw: r.raw[:0],
-			out: r.out, decoded: r.decoded,
-		}
-		kept := r.footprint()
-		if c.spare.put(r) {
-			c.idle.Add(kept)
-		}
+// decoded refunds what a run no longer needs once its last part is made.
+func (c *conveyor) decoded(r *run) {
+	unused := r.credit
+	if r.charged > c.largest {
+		r.raw = nil
+		unused, r.charged = unused+r.charged-r.footprint(), r.footprint()
 	}
+	c.room.refund(unused)
+}
+
+// recycle takes back a part that has been sent, and with the last one its run.
+func (c *conveyor) recycle(p *part) {
+	size := p.weight()
+	if r := p.run; p.next == nil {
+		clear(r.steps)
+		*r = run{steps: r.steps[:0], txs: r.txs[:0], boundaries: r.boundaries.emptied(), raw: r.raw[:0]}
+		keep(c, c.spareRuns, r, r.footprint())
+	}
+	for i := range p.out {
+		p.out[i].Reset()
+	}
+	clear(p.settled)
+	*p = part{out: p.out, settled: p.settled, decoded: p.decoded}
+	keep(c, c.spareParts, p, p.footprint())
 	c.room.refund(size)
+}
+
+func keep[T any](c *conveyor, spare spares[T], thing *T, size int64) {
+	if size <= c.largest && c.idle.Load() <= c.room.own && spare.put(thing) {
+		c.idle.Add(size)
+	}
 }
 
 func (c *conveyor) close() {

@@ -4,23 +4,23 @@ import "testing"
 
 // While a sink stalls, a position that moves makes an empty run every second.
 func TestSpareRunsAreBoundedInBytes(t *testing.T) {
-	limits := newLimits(1 << 20)
+	limits := newLimits(1<<20, nil)
 	c := newConveyor(limits, 1, 1, new(Stats))
+	recycle := func(r *run) { c.recycle(c.newPart(r)) }
 	var stalled []*run
 	for range 1000 {
 		stalled = append(stalled, c.newRun())
 	}
 	for _, r := range stalled {
-		c.recycle(r)
+		recycle(r)
 	}
 	for range 2000 {
 		r := c.newRun()
 		r.raw = append(r.raw, make([]byte, 16<<10)...)
-		c.recharge(r)
-		c.recycle(r)
+		recycle(r)
 	}
 	var kept int64
-	for r := c.spare.get(); r != nil; r = c.spare.get() {
+	for r := c.spareRuns.get(); r != nil; r = c.spareRuns.get() {
 		kept += r.footprint()
 	}
 	if kept == 0 || kept > limits.runs+c.largest {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -19,6 +19,13 @@ type decoder struct {
 	server  string
 	stats   *Stats
 	end     *ending
+	runs    *conveyor
+
+	// part takes the records, and wanted is what it is expected to take for each destination.
+	part   *part
+	wanted []extent
+	// blocked is the time that the current run has waited for room.
+	blocked atomic.Int64
 
 	rows     binlog.Decoder
 	selected resultset.Decoder
@@ -34,9 +41,7 @@ type outlet struct {
 	sink    Sink
 	encoder change.Encoder
 	waiter  change.Waiter
-	yield   yield
-	// settled is the number of the run's records that precede the current transaction.
-	settled int
+	usage
 }
 
 func (o *outlet) explain(err error) error {
@@ -46,8 +51,11 @@ func (o *outlet) explain(err error) error {
 	return err
 }
 
-func newDecoder(config *Config, end *ending) *decoder {
-	d := &decoder{server: config.Server.Identity, stats: config.Stats, end: end}
+func newDecoder(config *Config, end *ending, runs *conveyor) *decoder {
+	d := &decoder{
+		server: config.Server.Identity, stats: config.Stats, end: end, runs: runs,
+		wanted: make([]extent, len(config.Destinations)),
+	}
 	for i, destination := range config.Destinations {
 		d.outlets = append(d.outlets, outlet{
 			sink: destination.Sink, encoder: destination.Sink.NewEncoder(),
@@ -57,63 +65,44 @@ func newDecoder(config *Config, end *ending) *decoder {
 	return d
 }
 
-func (d *decoder) run(runs *conveyor) {
-	for r := range runs.undecoded {
+func (d *decoder) run() {
+	for r := range d.runs.undecoded {
 		start := time.Now()
-		d.reserve(r)
-		if err := d.decode(r); err != nil {
+		err := d.decode(r)
+		last := d.part
+		if err != nil {
 			d.fail(r, err)
+		} else {
+			last.err = r.err
 		}
-		d.learn(r)
-		runs.recharge(r)
-		addSince(&d.stats.Decode.Busy, start)
-		r.decoded <- struct{}{}
-		runs.decoding.Done()
-	}
-}
-
-// yield is what an encoder has lately made of one unit of a run's cost.
-type yield struct{ bytes, records float64 }
-
-// reserve sizes a run's buffers in one step. Growing them by append would leave
-// each outgrown array behind, held by its records and counted nowhere.
-func (d *decoder) reserve(r *run) {
-	const margin = 1.125
-	for i := range d.outlets {
-		out, yield := &r.out[i], d.outlets[i].yield
-		if bytes := yield.bytes * float64(r.cost); float64(cap(out.Bytes)) < bytes {
-			out.Bytes = make([]byte, 0, int(min(bytes*margin, maxReserve)))
-		}
-		if records := yield.records * float64(r.cost); float64(cap(out.Records)) < records {
-			out.Records = make([]change.Record, 0, int(min(records*margin, maxReserve/rowCost)))
-		}
-	}
-}
-
-// maxReserve limits what a wrong guess can cost.
-const maxReserve = 4 << 20
-
-func (d *decoder) learn(r *run) {
-	for i := range d.outlets {
-		if out, cost := &r.out[i], float64(r.cost); cost > 0 {
-			d.outlets[i].yield = yield{float64(len(out.Bytes)) / cost, float64(len(out.Records)) / cost}
-		}
+		d.closeRun(r)
+		blocked := d.blocked.Swap(0)
+		d.stats.Decode.Blocked.Add(blocked)
+		addSince(&d.stats.Decode.Busy, start.Add(time.Duration(blocked)))
+		last.decoded <- struct{}{}
+		d.runs.decoding.Done()
 	}
 }
 
 func (d *decoder) decode(r *run) error {
+	if err := d.openRun(r); err != nil {
+		return err
+	}
 	for i := range r.steps {
 		s := &r.steps[i]
-		if i == 0 || s.kind == beginStep {
-			for j := range d.outlets {
-				d.outlets[j].settled = len(r.out[j].Records)
-			}
-		}
 		if err := d.decodeStep(r, s); err != nil {
-			r.failed = s.tx
 			return d.explain(r, s, err)
 		}
 	}
+	if r.err == nil {
+		return nil
+	}
+	if d.part.continues && r.failed > d.part.tx { // the store must be able to end before the failure
+		if err := d.cut(&step{kind: beginStep, tx: r.failed}, r.boundaries.seq(r.failed)); err != nil {
+			return err
+		}
+	}
+	d.part.settle(r.failed)
 	return nil
 }
 
@@ -121,6 +110,9 @@ func (d *decoder) decodeStep(r *run, s *step) error {
 	d.event = change.Event{Tx: &r.txs[s.tx], Seq: s.seq, Origin: s.origin}
 	switch s.kind {
 	case beginStep:
+		if err := d.beforeTransaction(s); err != nil {
+			return err
+		}
 		return d.encode(r, s, change.Begin)
 	case rowsStep:
 		return d.decodeRows(r, s)
@@ -136,7 +128,7 @@ func (d *decoder) decodeStep(r *run, s *step) error {
 
 func (d *decoder) explain(r *run, s *step, err error) error {
 	switch {
-	case d.end.interrupted(err):
+	case d.end.interrupted(err) || errors.Is(err, errInterrupted):
 		return errInterrupted
 	case s.kind == chunkStep:
 		return fmt.Errorf("copy %w; %w", s.binding.explain(err), ErrChunk)
@@ -146,15 +138,18 @@ func (d *decoder) explain(r *run, s *step, err error) error {
 	return &TransactionError{Server: d.server, Position: tx.Position, GTID: tx.GTID, Err: err}
 }
 
-// fail takes back what was encoded of the failed transaction, for all destinations.
+// fail ends the stream at the current transaction.
 func (d *decoder) fail(r *run, err error) {
-	r.err = err
-	for i := range d.outlets {
-		r.out[i].Records = slices.Delete(r.out[i].Records, d.outlets[i].settled, len(r.out[i].Records))
-	}
+	d.part.err = err
 	if !errors.Is(err, errInterrupted) {
 		d.end.fail(r.firstSeq(), err)
 	}
+}
+
+// forgetRows lets go of what points into a large run, and of scratch that it has stretched.
+func (d *decoder) forgetRows() {
+	d.rows, d.selected, d.masks, d.event = binlog.Decoder{}, resultset.Decoder{}, masker{}, change.Event{}
+	d.before, d.after = nil, nil
 }
 
 func (d *decoder) decodeRows(r *run, s *step) error {
@@ -200,6 +195,9 @@ func (d *decoder) encodeRow(r *run, s *step, op change.Op) error {
 	if p.masks != nil {
 		d.masks.apply(p, e.Before, e.After)
 	}
+	if err := d.beforeRow(s); err != nil {
+		return err
+	}
 	if op == change.Delete && s.rescue != 0 {
 		if err := d.rescue(r, s); err != nil {
 			return err
@@ -218,7 +216,7 @@ func (d *decoder) encode(r *run, s *step, op change.Op) error {
 		}
 		o := &d.outlets[i]
 		e.Waiter = o.waiter
-		if err := o.encoder.Encode(e, &r.out[i]); err != nil {
+		if err := o.encoder.Encode(e, &d.part.out[i]); err != nil {
 			return o.explain(err)
 		}
 	}

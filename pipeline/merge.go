@@ -183,7 +183,7 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 		}
 	}
 	rows := chunk.Count + len(edits.moved) + chunk.Wanted
-	r.cost = w.Cost(size, rows)
+	r.cost = w.projection.cost(size, rows)
 	p.addStep(step{
 		kind: chunkStep, skip: ^destinations, binding: &binding{projection: w.projection},
 		end: len(chunk.Rows), edits: edits,

@@ -100,6 +100,8 @@ type Config struct {
 	Workers int
 	// Buffer bounds the raw and encoded bytes in all stages together.
 	Buffer int64
+	// Pool, if set, bounds those of several streams together.
+	Pool *Pool
 	// SpillDir takes transactions that are too large for Buffer.
 	SpillDir string
 
@@ -122,11 +124,12 @@ func Run(ctx context.Context, config Config) error {
 	if config.Workers == 0 {
 		config.Workers = runtime.GOMAXPROCS(0)
 	}
-	limits := newLimits(config.Buffer)
+	limits := newLimits(config.Buffer, config.Pool)
 	end := newEnding(ctx, config.Overdue)
 	defer end.close()
 	ring := newRing(limits, config.Stats)
 	runs := newConveyor(limits, config.Workers, len(config.Destinations), config.Stats)
+	defer runs.room.close()
 
 	var stages sync.WaitGroup
 	var lost, sourceErr, copyErr error
@@ -160,7 +163,7 @@ func Run(ctx context.Context, config Config) error {
 		})
 	}
 	for range config.Workers {
-		stages.Go(func() { newDecoder(&config, end).run(runs) })
+		stages.Go(func() { newDecoder(&config, end, runs).run() })
 	}
 	store := newStore(&config, limits, runs, end)
 	sendErr := store.run(end.work)
@@ -192,20 +195,26 @@ func together(errs *multierror.Error) error {
 	return errs.ErrorOrNil()
 }
 
-// limits divides Config.Buffer. Each stage has a share of its own: with one
-// pool, the receiver would fill it and leave the decoders no room to work.
+// limits divides Config.Buffer. Each stage has a share of its own: undivided,
+// the receiver would fill it and leave the decoders no room to work.
+//
+// In a Pool, only runs borrow. All else keeps within the stream's share.
 type limits struct {
 	ring        int64 // raw events that await the parser
 	transaction int   // an open transaction's rows, before they go to disk
 	runs        int64 // runs from the parser to the end of Send
 	batch       int64 // half of that, so the next batch is encoded during a Send
+	own         int64 // as much of runs as needs no loan from pool
 	block, run  int   // the units of work before and after the parser
+	part        int   // the unit of work after the decoders
+	pool        *Pool
 }
 
-func newLimits(buffer int64) limits {
-	unit := int(min(max(buffer/256, 1<<10), 256<<10))
+func newLimits(buffer int64, pool *Pool) limits {
+	share := pool.Share(buffer)
+	unit := int(min(max(min(buffer/256, share/32), 1<<10), 256<<10))
 	return limits{
-		ring: buffer / 8, transaction: int(buffer / 8), runs: buffer * 3 / 4, batch: buffer * 3 / 8,
-		block: unit, run: unit,
+		ring: share / 8, transaction: int(share / 8), runs: buffer * 3 / 4, batch: buffer * 3 / 8, own: share * 3 / 4,
+		block: unit, run: unit, part: 8 * unit, pool: pool,
 	}
 }

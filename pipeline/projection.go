@@ -25,6 +25,8 @@ type projection struct {
 	doubts []schema.Label
 	// fault is why rows cannot be delivered under the column filter, if they cannot.
 	fault error
+	// chunkYield is the memory that a unit of cost was encoded to in the last chunk, or 0 before the first.
+	chunkYield ratio
 }
 
 func project(name change.TableName, definition *schema.Table, own Filter, lineage *schema.Lineage) *projection {

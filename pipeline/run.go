@@ -8,8 +8,8 @@ import (
 )
 
 // run is the unit of work after the parser: some whole transactions, or one
-// piece of a large one. The parser fills it, one decoder encodes it, and the
-// store sends and recycles it.
+// piece of a large one. The parser fills it, one decoder encodes it into
+// parts, and the store sends those and recycles it.
 type run struct {
 	steps []step
 	txs   []change.Transaction
@@ -34,12 +34,20 @@ type run struct {
 	// stored, if set, is closed once the run is durable.
 	stored chan struct{}
 
-	out []change.Buffer // one for each destination
-	// err ends the stream at txs[failed]. Then out has the records before that transaction.
-	err     error
-	failed  int
-	decoded chan struct{}
-	charged int64
+	// piece is the end of the run before, if that ended inside this one's transaction.
+	piece pieceEnd
+	// err is the parser's, and ends the stream at txs[failed], which has no steps.
+	err    error
+	failed int
+
+	first *part
+	// The budget is charged for the run itself, and with a credit for parts to come.
+	charged, credit int64
+}
+
+type pieceEnd struct {
+	checkpoint *change.Checkpoint
+	progress   []json.RawMessage
 }
 
 // step is a Begin, a Commit, a DDL statement, the rows of one binlog event, or a
@@ -81,16 +89,13 @@ func (r *run) firstSeq() uint64 {
 	return r.checkpoint.Seq - 1
 }
 
+func (r *run) isChunk() bool { return len(r.steps) > 0 && r.steps[0].kind == chunkStep }
+
 // full reports whether the run has reached a size.
 func (r *run) full(size int) bool { return r.cost+r.boundaries.overhead() >= size }
 
-// footprint is the memory that the run holds.
+// footprint is the memory that the run holds, without its parts.
 func (r *run) footprint() int64 {
 	size := cap(r.raw) + cap(r.steps)*int(unsafe.Sizeof(step{})) + cap(r.txs)*int(unsafe.Sizeof(change.Transaction{}))
-	size += r.boundaries.footprint()
-	for i := range r.out {
-		// Twice, for the copy in the batch.
-		size += cap(r.out[i].Bytes) + 2*cap(r.out[i].Records)*int(unsafe.Sizeof(change.Record{}))
-	}
-	return int64(size)
+	return int64(size + r.boundaries.footprint())
 }

@@ -26,8 +26,13 @@ func (s Selection) Columns() string {
 	return strings.Join(list, ", ")
 }
 
-// Cost weighs rows against Config.Buffer, by about what they grow to when encoded.
-func (s Selection) Cost(bytes, rows int) int { return s.projection.cost(bytes, rows) }
+// Cost weighs rows against Config.Buffer. Going by the table's last chunk, they
+// are encoded to at most four times their cost. No batch can end inside a chunk, so
+// it is the Copier that bounds a chunk's records, by this.
+func (s Selection) Cost(bytes, rows int) int {
+	const yieldAllowed = 4
+	return int(float64(s.projection.cost(bytes, rows)) * max(s.projection.chunkYield.Load()/yieldAllowed, 1))
+}
 
 // Each calls visit with a Read event for each of rows, which are the payloads of
 // the result's row packets, one after another.

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// store is stage 4. It joins runs into batches and sends each batch to all
+// store is stage 4. It joins the parts of runs into batches and sends each batch to all
 // destinations at once, so that no two differ by more than one batch.
 type store struct {
 	*Config
@@ -26,11 +26,13 @@ type store struct {
 	// abandoned says that a Send was cancelled.
 	abandoned atomic.Bool
 
-	pending  []*run
+	pending  []*part
 	size     int64
 	owed     int // runs that are sure to come without delay
 	batches  []change.Batch
 	patience *time.Timer
+	// reserved is what the pending transaction has of the Pool's reserve.
+	reserved int64
 }
 
 func newStore(config *Config, limits limits, runs *conveyor, end *ending) *store {
@@ -44,6 +46,7 @@ func newStore(config *Config, limits limits, runs *conveyor, end *ending) *store
 // of sinks, less those of Sends that it cancelled.
 func (s *store) run(ctx context.Context) error {
 	err := s.deliver(ctx)
+	s.keepReserve(0)
 	s.complete = err == nil
 	if errors.Is(err, errInterrupted) {
 		return nil
@@ -60,53 +63,83 @@ func (s *store) deliver(ctx context.Context) error {
 			}
 			continue
 		}
-		if err := s.await(ctx, r); err != nil {
-			return err
-		}
-		if r.err != nil {
-			return s.sendBefore(ctx, r)
-		}
-		s.pending, s.size = append(s.pending, r), s.size+r.charged
-		for s.size >= s.limit {
-			count := s.wholeRuns()
-			if count == 0 { // one transaction is larger than a batch
-				count = len(s.pending)
+		for p := r.first; p != nil; {
+			if err := s.await(ctx, p); err != nil {
+				return err
 			}
-			if err := s.send(ctx, count); err != nil {
+			if p.err != nil {
+				return s.sendBefore(ctx, p)
+			}
+			s.pending, s.size, p = append(s.pending, p), s.size+p.weight(), p.next
+			if err := s.sendFull(ctx); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// decodePatience is how long the pending runs wait for the next one to be encoded.
-const decodePatience = time.Second
-
-// await returns once r is decoded. If its encoder is kept waiting, the transactions
-// before r go out meanwhile.
-func (s *store) await(ctx context.Context, r *run) error {
-	s.patience.Reset(decodePatience)
-	defer s.patience.Stop()
-	select {
-	case <-r.decoded:
-		return nil
-	case <-s.patience.C:
+// sendFull sends batches while the pending parts fill one, or fill the stream's share
+// of a Pool that has no more to lend.
+func (s *store) sendFull(ctx context.Context) error {
+	for s.size >= s.limit || s.size >= s.runs.room.own/2 && s.Pool.exhausted() {
+		count := s.wholeParts()
+		if count == 0 {
+			if s.pending[len(s.pending)-1].checkpoint == nil {
+				return nil // a chunk goes out whole
+			}
+			if s.size < s.limit && s.reserved == 0 {
+				s.reserved = s.Pool.takeReserve(ctx, s.limit)
+			}
+			if s.size < s.limit && s.reserved > 0 {
+				return nil // the transaction may yet fit a batch
+			}
+			count = len(s.pending)
+		}
+		if err := s.send(ctx, count); err != nil {
+			return err
+		}
 	}
-	if err := s.send(ctx, s.wholeRuns()); err != nil {
-		return err
-	}
-	<-r.decoded
 	return nil
 }
 
-// sendBefore delivers all that precedes the transaction on which a run failed, and
-// no more of that transaction. A large one began in the first of the pending pieces,
-// unless some of it has been sent.
-func (s *store) sendBefore(ctx context.Context, failed *run) error {
-	count := s.wholeRuns()
-	interrupted := errors.Is(failed.err, errInterrupted) // send recycles the run
+// keepReserve returns all but so many bytes of the Pool's reserve.
+func (s *store) keepReserve(bytes int64) {
+	if s.reserved > bytes {
+		s.Pool.returnReserve(s.reserved - bytes)
+		s.reserved = bytes
+	}
+}
+
+// decodePatience is how long the pending parts wait for the next one to be encoded.
+const decodePatience = time.Second
+
+// await returns once p is decoded. If its encoder is kept waiting, the transactions
+// before p go out meanwhile.
+func (s *store) await(ctx context.Context, p *part) error {
+	s.runs.room.favour(p)
+	defer s.runs.room.favour(nil)
+	s.patience.Reset(decodePatience)
+	defer s.patience.Stop()
+	select {
+	case <-p.decoded:
+		return nil
+	case <-s.patience.C:
+	}
+	if err := s.send(ctx, s.wholeParts()); err != nil {
+		return err
+	}
+	<-p.decoded
+	return nil
+}
+
+// sendBefore delivers all that precedes the transaction on which a part failed, and
+// no more of that transaction. A large one began in the first of the pending parts
+// that are not whole, unless some of it has been sent.
+func (s *store) sendBefore(ctx context.Context, failed *part) error {
+	count := s.wholeParts()
+	interrupted := errors.Is(failed.err, errInterrupted) // send recycles the part
 	s.pending = append(s.pending, failed)
-	if s.pending[count].endBefore(failed.failed) {
+	if s.pending[count].endBeforeLast() {
 		count++
 	}
 	if err := s.send(ctx, count); err != nil || !interrupted {
@@ -136,12 +169,11 @@ func (s *store) next() (r *run, open bool) {
 		return nil, true
 	}
 	s.owed = max(s.owed-1, 0)
-	r, open = <-s.runs.ordered
-	return r, open
+	return s.runs.take()
 }
 
-// wholeRuns counts the pending runs up to the last transaction boundary.
-func (s *store) wholeRuns() int {
+// wholeParts counts the pending parts up to the last transaction boundary.
+func (s *store) wholeParts() int {
 	count := len(s.pending)
 	for count > 0 && !s.pending[count-1].whole {
 		count--
@@ -149,16 +181,18 @@ func (s *store) wholeRuns() int {
 	return count
 }
 
-// send delivers the first count pending runs as one batch.
+// send delivers the first count pending parts as one batch.
 func (s *store) send(ctx context.Context, count int) error {
 	if count == 0 {
 		return nil
 	}
 	defer addSince(&s.Stats.Store.Busy, time.Now())
-	runs := s.pending[:count]
+	s.keepReserve(s.size)
+	defer s.keepReserve(0)
+	parts := s.pending[:count]
 	var sends multierror.Group
 	for i := range s.Destinations {
-		sends.Go(func() error { return s.judge(ctx, s.sendTo(ctx, i, runs)) })
+		sends.Go(func() error { return s.judge(ctx, s.sendTo(ctx, i, parts)) })
 	}
 	if err := together(sends.Wait()); err != nil {
 		return err
@@ -166,18 +200,18 @@ func (s *store) send(ctx context.Context, count int) error {
 	if s.abandoned.Load() {
 		return errInterrupted
 	}
-	for _, r := range slices.Backward(runs) {
-		if r.ack.File != "" { // an ack covers all before it
-			s.Source.Ack(r.ack)
+	for _, p := range slices.Backward(parts) {
+		if p.ack.File != "" { // an ack covers all before it
+			s.Source.Ack(p.ack)
 			break
 		}
 	}
-	for _, r := range runs {
-		if r.stored != nil {
-			close(r.stored)
+	for _, p := range parts {
+		if p.stored != nil {
+			close(p.stored)
 		}
-		s.size -= r.charged
-		s.runs.recycle(r)
+		s.size -= p.weight()
+		s.runs.recycle(p)
 	}
 	s.pending = slices.Delete(s.pending, 0, count)
 	return nil
@@ -197,23 +231,23 @@ func (s *store) judge(ctx context.Context, err error) error {
 	return err
 }
 
-func (s *store) sendTo(ctx context.Context, destination int, runs []*run) error {
-	batch, last := &s.batches[destination], runs[len(runs)-1]
+func (s *store) sendTo(ctx context.Context, destination int, parts []*part) error {
+	batch, last := &s.batches[destination], parts[len(parts)-1]
 	defer func() {
 		clear(batch.Records)
 		batch.Records = batch.Records[:0]
 	}()
-	for _, r := range runs {
-		batch.Records = append(batch.Records, r.out[destination].Records...)
+	for _, p := range parts {
+		batch.Records = append(batch.Records, p.out[destination].Records...)
 	}
 	checkpoint := *last.checkpoint
-	checkpoint.FirstSeq = runs[0].firstSeq()
+	checkpoint.FirstSeq = parts[0].firstSeq
 	if s.Copier != nil {
 		checkpoint.Snapshot = last.progress[destination]
 	}
 	batch.Checkpoint = &checkpoint
-	if last.held != nil && last.held[destination] != nil {
-		if held := last.held[destination]; !checkpoint.Reached(held) {
+	if last.run.held != nil && last.run.held[destination] != nil {
+		if held := last.run.held[destination]; !checkpoint.Reached(held) {
 			if !slices.ContainsFunc(batch.Records, isChange) && bytes.Equal(checkpoint.Snapshot, held.Snapshot) {
 				return nil
 			}

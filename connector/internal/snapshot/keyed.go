@@ -82,9 +82,10 @@ func (w *worker) copyKeyed(t *task) error {
 			continue
 		}
 		if err = s.err; err == nil {
-			w.size.set(min(overrun*s.rows, s.rows*w.ChunkCost/max(s.window.Cost(len(s.Rows), s.Count), 1)))
 			s.Accept = w.advance(t, members, s.Count, s.upTo == nil, func(job *Job) { job.After, job.KeyShape = s.upTo, keyset.shape })
 			err = w.merge(s.reading)
+			// Only now is the cost of a table's first chunk known.
+			w.size.set(min(overrun*s.rows, s.rows*w.ChunkCost/max(s.window.Cost(len(s.Rows), s.Count), 1)))
 		}
 		if errors.Is(err, errTooLarge) || errors.Is(err, pipeline.ErrStale) {
 			w.size.shrink(s.rows)
