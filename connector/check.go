@@ -99,7 +99,7 @@ func (s *stream) checkHistory(ctx context.Context, address source.Address, held 
 		return
 	}
 	defer src.Close()
-	s.checkRules(src, held, found)
+	s.checkRules(ctx, src, held, found)
 	for _, sink := range held {
 		if sink.checkpoint == nil {
 			continue

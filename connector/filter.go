@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -77,11 +78,11 @@ func firstMatch(rules []columnRule, table change.TableName, column string) *colu
 // slip of the pen in one would otherwise let out what was meant to stay private.
 // A rule also counts if it matches a name that one of the checkpoints knows, because
 // it follows renames. The checkpoints may be nil.
-func (f *filter) checkColumnRules(src *source.Source, checkpoints []*change.Checkpoint) error {
+func (f *filter) checkColumnRules(ctx context.Context, src *source.Source, checkpoints []*change.Checkpoint) error {
 	if src.Server == nil {
 		return nil
 	}
-	return f.checkAgainst(func(visit func(change.TableName, string)) error {
+	err := f.checkAgainst(func(visit func(change.TableName, string)) error {
 		for _, checkpoint := range checkpoints {
 			if checkpoint != nil {
 				pipeline.NewCatalog(src.Describe(), checkpoint.Definitions).Columns(visit)
@@ -89,6 +90,10 @@ func (f *filter) checkColumnRules(src *source.Source, checkpoints []*change.Chec
 		}
 		return src.Server.Columns(visit)
 	})
+	if err != nil {
+		return err
+	}
+	return f.checkPendingRenames(ctx, src, checkpoints)
 }
 
 // heldCheckpoints returns each sink's checkpoint, or nil where it has none.
@@ -100,7 +105,7 @@ func (s *stream) heldCheckpoints() (checkpoints []*change.Checkpoint) {
 }
 
 // checkRules reports what column rules would stop a start, or a table's next row.
-func (s *stream) checkRules(src *source.Source, held []checkedSink, found *sinks.Findings) {
+func (s *stream) checkRules(ctx context.Context, src *source.Source, held []checkedSink, found *sinks.Findings) {
 	var checkpoints []*change.Checkpoint
 	var problems []string
 	for _, sink := range held {
@@ -112,7 +117,7 @@ func (s *stream) checkRules(src *source.Source, held []checkedSink, found *sinks
 			problems = append(problems, doubt.Error())
 		}
 	}
-	if err := s.filter.checkColumnRules(src, checkpoints); err != nil {
+	if err := s.filter.checkColumnRules(ctx, src, checkpoints); err != nil {
 		problems = append(problems, strings.Split(err.Error(), "\n")...)
 	}
 	slices.Sort(problems)

@@ -95,7 +95,7 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 	}
 	defer src.Close()
 	if !f.checkedRules {
-		if err := f.filter.checkColumnRules(src, f.heldCheckpoints()); err != nil {
+		if err := f.filter.checkColumnRules(ctx, src, f.heldCheckpoints()); err != nil {
 			return err
 		}
 		f.checkedRules = true

@@ -27,17 +27,17 @@ func expectProtected(t *testing.T, messages [][]byte, public ...string) {
 }
 
 func TestColumnRulesFollowRenames(t *testing.T) {
-	// Each starts from a table T, and ends with the table to write to. AWAY is not captured.
+	// Each starts from a table @, and ends with the table to write to. AWAY is not captured.
 	histories := [][2]string{
-		{"ALTER TABLE T CHANGE card pan VARCHAR(30); ALTER TABLE T CHANGE PAN number VARCHAR(30)", "T"},
-		{"RENAME TABLE T TO T_2", "T_2"},
-		{"ALTER TABLE T CHANGE card pan VARCHAR(20), RENAME TO T_2", "T_2"},
-		{"RENAME TABLE T TO AWAY.T; ALTER TABLE AWAY.T CHANGE card pan TEXT; RENAME TABLE AWAY.T TO T_2", "T_2"},
-		{"CREATE TABLE T_2 " + renamedColumns + "; RENAME TABLE T TO T_3, T_2 TO T, T_3 TO T_2", "T_2"},
-		{"CREATE TABLE _T_gho LIKE T; ALTER TABLE _T_gho CHANGE card pan TEXT; INSERT INTO _T_gho VALUES (0, 'private', ''); " +
-			"RENAME TABLE T TO _T_del, _T_gho TO T; DROP TABLE _T_del", "T"},
-		{"CREATE TABLE _T_new " + renamedColumns + "; ALTER TABLE _T_new CHANGE card pan TEXT; " +
-			"INSERT INTO _T_new VALUES (0, 'private', ''); RENAME TABLE T TO _T_old, _T_new TO T", "T"},
+		{"ALTER TABLE @ CHANGE card pan VARCHAR(30); ALTER TABLE @ CHANGE PAN number VARCHAR(30)", "@"},
+		{"RENAME TABLE @ TO @_2", "@_2"},
+		{"ALTER TABLE @ CHANGE card pan VARCHAR(20), RENAME TO @_2", "@_2"},
+		{"RENAME TABLE @ TO AWAY.@; ALTER TABLE AWAY.@ CHANGE card pan TEXT; RENAME TABLE AWAY.@ TO @_2", "@_2"},
+		{"CREATE TABLE @_2 " + renamedColumns + "; RENAME TABLE @ TO @_3, @_2 TO @, @_3 TO @_2", "@_2"},
+		{"CREATE TABLE _@_gho LIKE @; ALTER TABLE _@_gho CHANGE card pan TEXT; INSERT INTO _@_gho VALUES (0, 'private', ''); " +
+			"RENAME TABLE @ TO _@_del, _@_gho TO @; DROP TABLE _@_del", "@"},
+		{"CREATE TABLE _@_new " + renamedColumns + "; ALTER TABLE _@_new CHANGE card pan TEXT; " +
+			"INSERT INTO _@_new VALUES (0, 'private', ''); RENAME TABLE @ TO _@_old, _@_new TO @", "@"},
 	}
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		kafka, database, away := harness.SharedKafka(t), server.NewDatabase(t), server.NewDatabase(t)
@@ -51,14 +51,12 @@ func TestColumnRulesFollowRenames(t *testing.T) {
 		for key, rule := range map[string]any{"mask_columns": []harness.Keys{{"columns": cards}}, "exclude_columns": cards, "include_columns": notes} {
 			stream := harness.NewStream(t, server, database+".*")
 			stream.Source[key] = rule
-			stream.ToKafka(kafka)["topic"] = stream.Name
+			stream.ToKafka(kafka)
 			stream.CatchUp()
 			streams = append(streams, stream)
 		}
 		named := func(i int, text string) string {
-			return strings.NewReplacer("AWAY.T", fmt.Sprintf("%s.t%d", away, i), "TABLE T", fmt.Sprintf("TABLE t%d", i), "TABLE", "TABLE",
-				"CREATE", "CREATE", "ALTER", "ALTER", "TEXT", "TEXT", "INSERT INTO", "INSERT INTO", "TO", "TO", "INT", "INT",
-				"T", fmt.Sprintf("t%d", i)).Replace(text)
+			return strings.NewReplacer("AWAY", away, "@", fmt.Sprint("t", i)).Replace(text)
 		}
 		write := func(id int) (public []string) {
 			for i, history := range histories {
@@ -134,5 +132,20 @@ func TestARenameThatCannotBeProvedStopsTheStream(t *testing.T) {
 		mustRun(t, stream, "position", "set", "--reread", database+".t", "--yes")
 		stream.CatchUp()
 		expectProtected(t, stream.Dumped(), "Oslo")
+	})
+}
+
+func TestARuleForANewNameIsRefusedUntilTheRenameIsRead(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		stream, sql, database := maskedCards(t, server)
+		sql.Exec("INSERT INTO t VALUES (1, 'private', 'Oslo'); ALTER TABLE t CHANGE card pan TEXT; INSERT INTO t VALUES (2, 'private', 'Bergen')")
+		stream.Source["mask_columns"] = []harness.Keys{{"columns": database + ".t.pan"}}
+		if result := stream.Run("run", "--until", "caught-up"); result.Code != 2 || !strings.Contains(result.Stderr, "t.card") {
+			t.Fatalf("exit code %d: %s", result.Code, result.Stderr)
+		}
+		stream.Source["mask_columns"] = []harness.Keys{{"columns": []string{database + ".t.pan", database + ".t.card"}}}
+		stream.CatchUp()
+		stream.CatchUp()
+		expectProtected(t, stream.Dumped(), "Oslo", "Bergen")
 	})
 }

@@ -114,3 +114,28 @@ func (c *Catalog) Adopt(earlier *change.Definitions, filter Filter) {
 	c.tracker.Follow(rulesOf(filter)).Adopt(earlier)
 	c.tracker.Follow(nil)
 }
+
+// Renamed visits each known column that has recorded earlier names which no column
+// has any more. Names have the form database.table.column.
+func (c *Catalog) Renamed(visit func(name string, earlier []string)) {
+	exists := func(name schema.ColumnName) bool {
+		table, _ := c.tracker.Table(name.TableName)
+		return table != nil && slices.ContainsFunc(table.Columns, func(column change.Column) bool { return column.Name == name.Column })
+	}
+	for name := range c.tracker.Lineages() {
+		table, err := c.tracker.Table(name)
+		if err != nil {
+			continue
+		}
+		lineage := c.tracker.Lineage(name)
+		for _, column := range table.Columns {
+			var earlier []string
+			for _, gone := range slices.DeleteFunc(lineage.Names(name, column.Name), exists) {
+				earlier = append(earlier, gone.String())
+			}
+			if earlier != nil {
+				visit(name.String()+"."+column.Name, earlier)
+			}
+		}
+	}
+}

@@ -2,6 +2,8 @@ package snapshot
 
 import (
 	"bytes"
+	"encoding/json"
+	"log/slog"
 	"os"
 	"strings"
 	"testing"
@@ -36,6 +38,17 @@ func TestStoredStateOpensWhole(t *testing.T) {
 		if _, err := ParseState([]byte(stored)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", stored, err, want)
 		}
+	}
+}
+
+func TestATableStartsAgainIfMovedRowsWereOwed(t *testing.T) {
+	progress := []json.RawMessage{fixture(t, "state-v1-owes.json")}
+	copier, err := NewCopier(Options{Log: slog.New(slog.DiscardHandler)}, progress)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if job := copier.states[0].Jobs[0]; job.Table.Name != "m" || job.After != nil || job.Owes {
+		t.Errorf("the job is %+v", job)
 	}
 }
 
