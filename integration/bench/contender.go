@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/integration/harness"
 	"github.com/millrace-cdc/millrace/integration/peers"
@@ -17,12 +18,18 @@ type contender struct {
 	// cold marks a JVM that must be started anew for each run. The first half of
 	// the rows warms it up and is not measured.
 	cold bool
+	// peer marks Debezium, Canal and Maxwell, and released the binary of -release.
+	peer, released bool
+	// binary marks a format whose messages are only counted.
+	binary bool
 }
 
 // A job is a part of the binlog to deliver, or a snapshot of the rows that it wrote.
 type job struct {
 	part
 	snapshot bool
+	// released runs the binary of -release, and distant reaches the broker by the detour.
+	released, distant bool
 }
 
 // A process is a contender at work. It ends with its stage's test.
@@ -39,6 +46,10 @@ var (
 	millraceDebezium  = millrace("Millrace, debezium-json", nil, harness.Keys{"format": "debezium-json", "debezium": harness.Keys{"context_headers": false}})
 	millraceCanal     = millrace("Millrace, canal-json", nil, harness.Keys{"format": "canal-json"})
 	millraceMaxwell   = millrace("Millrace, maxwell", nil, harness.Keys{"format": "maxwell"})
+	millraceDistant   = millraceJSON.distant()
+
+	release        = millraceJSON.release()
+	releaseDistant = millraceDistant.release()
 
 	// The harness's worker leaves schemas out, and stores offsets more often than Connect would.
 	debeziumDefaults = debezium("Debezium, defaults", "defaults", peers.Properties{
@@ -55,12 +66,12 @@ var (
 		"poll.interval.ms": "5", "extended.headers.enabled": "false", "producer.override.linger.ms": "0",
 	})
 
-	canal = contender{name: "Canal", cold: true, start: func(s *stage, j job) process {
+	canal = contender{name: "Canal", cold: true, peer: true, start: func(s *stage, j job) process {
 		feed := s.feed(j)
 		feed.Properties = map[string]string{"canal.mq.canalBatchSize": "2048", "kafka.batch.size": "524288", "kafka.compression.type": "lz4"}
 		return process{peers.StartCanal(s.t, feed).PID(), func() {}}
 	}}
-	maxwell = contender{name: "Maxwell", cold: true, start: func(s *stage, j job) process {
+	maxwell = contender{name: "Maxwell", cold: true, peer: true, start: func(s *stage, j job) process {
 		// Maxwell takes the producer's settings from a file only.
 		feed, file := s.feed(j), filepath.Join(s.t.TempDir(), "maxwell.properties")
 		must(s.t, os.WriteFile(file, []byte("kafka.batch.size=524288\nkafka.compression.type=lz4\nkafka.linger.ms=50\n"), 0o600))
@@ -75,9 +86,39 @@ func millrace(name string, pipeline, sink harness.Keys) contender {
 	return contender{name: name, start: func(s *stage, j job) process {
 		stream := s.stream(j)
 		maps.Copy(stream.Pipeline, pipeline)
-		maps.Copy(s.addKafkaSink(stream), sink)
+		keys := s.addKafkaSink(stream)
+		maps.Copy(keys, sink)
+		if j.distant {
+			keys["brokers"] = []string{s.kafka.Brokers[0].Detour.Addr}
+		}
+		if keys["format"] == "avro" {
+			keys["avro"] = harness.Keys{"registry_url": harness.StartRegistry(s.t).URL}
+		}
+		if j.released {
+			stream.Binary = s.release
+		}
 		return s.watched(stream.Start())
 	}}
+}
+
+// release returns a Millrace contender with the binary of -release.
+func (c contender) release() contender {
+	c.released = true
+	return c.variant(strings.Replace(c.name, "Millrace", "Release", 1), func(j *job) { j.released = true })
+}
+
+// distant returns a Millrace contender whose broker is a roundTrip away.
+func (c contender) distant() contender {
+	return c.variant(fmt.Sprintf("%s, %d ms away", c.name, roundTrip.Milliseconds()), func(j *job) { j.distant = true })
+}
+
+func (c contender) variant(name string, edit func(*job)) contender {
+	start := c.start
+	c.name, c.start = name, func(s *stage, j job) process {
+		edit(&j)
+		return start(s, j)
+	}
+	return c
 }
 
 // stream returns a stream at its defaults, with no sink yet.
@@ -119,7 +160,7 @@ func startWorker(s *stage, lasting bool) *worker {
 
 // debezium runs on the named worker, or with no name on a new one.
 func debezium(name, workerName string, tuning peers.Properties) contender {
-	return contender{name: name, start: func(s *stage, j job) process {
+	return contender{name: name, peer: true, start: func(s *stage, j job) process {
 		w := s.workers[workerName]
 		if w == nil {
 			if w = startWorker(s, workerName != ""); workerName != "" {

@@ -47,7 +47,7 @@ func (d dumpFolder) each(visit func(*kgo.Record)) {
 
 func (s *stage) dumpToFiles() {
 	const name = "Millrace, to the file dump"
-	s.try(name, func(s *stage) {
+	s.repeat(name, 3, func(s *stage) {
 		dump := dumpFolder{s, filepath.Join(s.t.TempDir(), "dump")}
 		s.record(name, s.deliver(contender{start: func(s *stage, j job) process {
 			stream := s.stream(j)
@@ -61,7 +61,7 @@ func (s *stage) dumpToFiles() {
 // the next process from its launch until Kafka has every row.
 func (s *stage) drainFallback() {
 	const name = "Millrace, draining the fallback"
-	s.try(name, func(s *stage) {
+	s.repeat(name, 3, func(s *stage) {
 		stream, fallback := s.stream(job{part: s.Whole}), dumpFolder{s, filepath.Join(s.t.TempDir(), "fallback")}
 		proxy := harness.StartProxy(s.t, s.kafka.Addrs[0])
 		sink := s.addKafkaSink(stream)
@@ -84,7 +84,7 @@ func (s *stage) drainFallback() {
 		readings := s.follow(p, messages, s.read(p.pid), s.Whole.Rows)
 		result := figuresBetween(readings[0], readings[len(readings)-1], s.Whole.Rows)
 		result[memory] = peakMiB(s.t, p.pid)
-		s.verify(messages, s.Whole.tally, false)
+		s.verify(messages, s.Whole.tally, millraceJSON)
 		s.record(name, result)
 	})
 }

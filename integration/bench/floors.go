@@ -23,16 +23,17 @@ const (
 
 // floors measures the two things that no connector can leave out.
 func (s *stage) floors(runs int) {
+	if !s.contenders.MatchString(floorReading) && !s.contenders.MatchString(floorProducing) {
+		return
+	}
 	var ready readyMade
 	s.try("making records", func(s *stage) {
 		messages := s.newMessages()
 		s.deliver(millraceJSON, job{part: s.Whole}, messages)
 		messages.each(ready.add)
 	})
-	for range s.capped(runs) {
-		s.try(floorReading, func(s *stage) { s.measureHere(floorReading, s.discardBinlog) })
-		s.try(floorProducing, func(s *stage) { s.measureHere(floorProducing, func() { s.produce(&ready) }) })
-	}
+	s.repeat(floorReading, runs, func(s *stage) { s.measureHere(floorReading, s.discardBinlog) })
+	s.repeat(floorProducing, runs, func(s *stage) { s.measureHere(floorProducing, func() { s.produce(&ready) }) })
 }
 
 // measureHere records work that this process does for all of the dataset's rows.

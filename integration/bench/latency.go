@@ -21,6 +21,9 @@ const (
 // latency measures windows of one-row transactions at a steady pace: from the server's
 // answer to the commit, to the moment at which a read_committed consumer has the row.
 func (s *stage) latency(c contender, perSecond, windows int) {
+	if windows = s.runsOf(c, windows); windows == 0 {
+		return
+	}
 	s.try(c.name, func(s *stage) {
 		from := s.committed(s.topics...)
 		before := s.conn.Value("SELECT MAX(id) FROM information_schema.processlist")
@@ -34,7 +37,7 @@ func (s *stage) latency(c contender, perSecond, windows int) {
 		}
 
 		count := max(writers, int(float64(perSecond)*latencyWindow.Seconds()*min(s.scale, 1)))
-		for window := range warmWindows + s.capped(windows) {
+		for window := range warmWindows + windows {
 			first := int(number(s.t, s.conn.Value("SELECT IFNULL(MAX(id) + 1, 0) FROM "+s.table(0))))
 			began := s.read(p.pid)
 			var committed []time.Time

@@ -26,7 +26,7 @@ func writeReport(dir string) error {
 	}
 	all := collate(samples)
 	return cmp.Or(
-		os.WriteFile(filepath.Join(dir, tablesFile), []byte(tables(all)), 0o600),
+		os.WriteFile(filepath.Join(dir, tablesFile), []byte(summary(all)+tables(all)), 0o600),
 		os.WriteFile(filepath.Join(dir, chartFile), []byte(chart(all)), 0o600),
 	)
 }
@@ -43,7 +43,11 @@ var (
 		{brokerCPU, "Kafka's CPU", false}, {sourceCPU, "MySQL's CPU", false},
 	}
 	latencyColumns = []column{{p50, "p50 ms", true}, {p99, "p99 ms", true}, {rate, "Transactions a second", false}}
-	startColumns   = []column{{firstMessage, "Seconds to the first message", true}}
+	shareColumns   = []column{
+		{serialShare, "Largest serial stage, %", true}, {receiveShare, "Receive", false}, {parseShare, "Parse", false},
+		{decodeShare, "Decode", false}, {sendShare, "Send", false}, {runtimeShare, "Runtime", false},
+	}
+	startColumns = []column{{firstMessage, "Seconds to the first message", true}}
 )
 
 // tables returns Markdown: medians, each with the least and greatest of its runs.
@@ -58,10 +62,10 @@ func tables(all []series) string {
 	for _, name := range names {
 		rows := slices.DeleteFunc(slices.Clone(all), func(s series) bool { return s.table != name })
 		columns := throughputColumns
-		if rows[0].values(p99) != nil {
-			columns = latencyColumns
-		} else if rows[0].values(firstMessage) != nil {
-			columns = startColumns
+		for _, other := range [][]column{latencyColumns, shareColumns, startColumns} {
+			if rows[0].values(other[0].figure) != nil {
+				columns = other
+			}
 		}
 		fmt.Fprintf(&text, "## %s\n\n| | Runs |", name)
 		for _, c := range columns {

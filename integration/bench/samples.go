@@ -29,6 +29,13 @@ const (
 	firstMessage figure = "first_message_seconds"
 	p50          figure = "p50_ms"
 	p99          figure = "p99_ms"
+	// These are shares of a CPU profile, in percent. Only decode and the runtime's work spread over cores.
+	receiveShare figure = "receive_percent"
+	parseShare   figure = "parse_percent"
+	decodeShare  figure = "decode_percent"
+	sendShare    figure = "send_percent"
+	runtimeShare figure = "runtime_percent"
+	serialShare  figure = "largest_serial_percent"
 	// otherCores is how busy the machine was with anything but the run.
 	otherCores figure = "other_cores"
 	load       figure = "load_average"

@@ -16,17 +16,22 @@ import (
 // patience turns a contender that has stalled into a failure.
 const patience = 2 * time.Minute
 
+// roundTrip is how far away the broker is for the contenders that take the detour.
+const roundTrip = 40 * time.Millisecond
+
 // bench is what outlives a section: the broker and the peers' JVMs stay warm.
 type bench struct {
 	options
 	root    *testing.T
 	kafka   *harness.PrivateKafka
 	workers map[string]*worker
+	warm    bool // the broker
 }
 
 func (b *bench) startKafka() {
 	if b.kafka == nil {
-		b.kafka = harness.StartKafka(b.root, harness.KafkaOptions{FullSpeed: true})
+		b.kafka = harness.StartKafka(b.root, harness.KafkaOptions{FullSpeed: true, Detour: true})
+		b.kafka.Brokers[0].Detour.Delay(roundTrip)
 		b.workers = map[string]*worker{}
 	}
 }

@@ -25,20 +25,58 @@ type entry struct {
 
 // race lets the entries take turns, so that a slow minute of the machine's is nobody's alone.
 func (s *stage) race(entries ...entry) {
-	for round := range s.capped(slices.MaxFunc(entries, func(a, b entry) int { return cmp.Compare(a.runs, b.runs) }).runs) {
+	rounds := 0
+	for _, e := range entries {
+		rounds = max(rounds, s.runsOf(e.contender, e.runs))
+	}
+	for round := range rounds {
 		for _, e := range entries {
-			if round < e.runs {
+			if round < s.runsOf(e.contender, e.runs) {
 				s.try(e.name, func(s *stage) { s.record(e.name, s.deliver(e.contender, e.job, s.newMessages())) })
 			}
 		}
 	}
 }
 
-func (s *stage) capped(runs int) int { return min(runs, cmp.Or(s.runs, runs)) }
+// runsOf applies the flags to a section's usual number of runs. It is 0 for a contender that is left out.
+func (s *stage) runsOf(c contender, usual int) int {
+	switch {
+	case !s.contenders.MatchString(c.name) || c.released && s.release == "":
+		return 0
+	case c.peer:
+		return cmp.Or(s.peerRuns, s.runs, usual)
+	}
+	return cmp.Or(s.runs, usual)
+}
+
+// repeat calls measure for each run of a measurement that is no race.
+func (s *stage) repeat(name string, usual int, measure func(*stage)) {
+	for range s.runsOf(contender{name: name}, usual) {
+		s.try(name, measure)
+	}
+}
+
+// warmBroker has a new broker compile its code, on the first workload that has rows.
+func (s *stage) warmBroker() {
+	const runs = 4
+	if s.warm || s.Whole.Rows == 0 {
+		return
+	}
+	s.warm = true
+	for range runs {
+		s.try("warming up the broker", func(s *stage) {
+			stream := s.stream(job{part: s.Whole})
+			s.addKafkaSink(stream)
+			stream.CatchUp()
+		})
+	}
+}
 
 // warmUp is a run that does not count, for the sake of the JVMs and the caches.
 func (s *stage) warmUp(c contender, j job) {
-	s.try("warming up "+c.name, func(s *stage) { s.t.Log(s.deliver(c, j, s.newMessages())) })
+	if s.runsOf(c, 1) > 0 {
+		s.try("warming up "+c.name, func(s *stage) { s.t.Log(s.deliver(c, j, s.newMessages())) })
+	}
 }
 
 // deliver measures one run: from the contender's request for the rows to the
@@ -53,7 +91,7 @@ func (s *stage) deliver(c contender, j job, to destination) figures {
 	readings := s.follow(p, to, s.awaitRequest(p, j, to, before), least)
 	peak := peakMiB(s.t, p.pid)
 
-	rowsBefore := s.verify(to, j.tally, c.cold)
+	rowsBefore := s.verify(to, j.tally, c)
 	from, last, rows := readings[0], readings[len(readings)-1], j.Rows
 	if c.cold {
 		warm := slices.IndexFunc(readings, func(r reading) bool { return rowsBefore[r.progress] >= j.Rows/2 })
@@ -107,15 +145,19 @@ func (s *stage) follow(p process, to destination, began reading, least int) []re
 	}
 }
 
-// verify fails unless the destination holds just what was written. If asked, it
-// returns how many rows came before each message, and before the end.
-func (s *stage) verify(to destination, written tally, index bool) (rowsBefore []int) {
+// verify fails unless the destination holds just what was written. For a cold contender
+// it returns how many rows came before each message, and before the end.
+func (s *stage) verify(to destination, written tally, c contender) (rowsBefore []int) {
 	var delivered tally
+	count := tallyOf
+	if c.binary {
+		count, written.IDs = func([]byte) tally { return tally{Rows: 1} }, 0
+	}
 	to.each(func(record *kgo.Record) {
-		if index {
+		if c.cold {
 			rowsBefore = append(rowsBefore, delivered.Rows)
 		}
-		delivered = delivered.plus(tallyOf(record.Value))
+		delivered = delivered.plus(count(record.Value))
 	})
 	if !delivered.matches(written) {
 		s.t.Fatalf("delivered %+v of %+v", delivered, written)
