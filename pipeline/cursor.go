@@ -76,7 +76,7 @@ type cursorReader struct {
 
 func (r *cursorReader) step(e *event) error {
 	w := &r.walker
-	w.advance(e.Header)
+	w.advance(&e.Header)
 	visit := r.visit
 	if e.Type == binlog.PayloadEvent {
 		visit = r.visitPayload
@@ -89,7 +89,7 @@ func (r *cursorReader) step(e *event) error {
 
 func (r *cursorReader) visit(header binlog.Header, body []byte) error {
 	w := &r.walker
-	if err := w.visit(header, body); err != nil || !w.open && !r.ended {
+	if err := w.visit(&header, body); err != nil || !w.open && !r.ended {
 		return err
 	}
 	// MariaDB sends annotations only to those who ask, so an event may end where none is seen to begin.
@@ -126,13 +126,13 @@ func (r *cursorReader) tableMap(body []byte) error {
 	return err
 }
 
-func (r *cursorReader) rows(header binlog.Header, body []byte) error {
+func (r *cursorReader) rows(header *binlog.Header, body []byte) error {
 	inPart := r.counted == r.Events && r.Rows > 0
 	if !r.passed() && !inPart || r.walker.tx.Position.Compare(r.Position) > 0 {
 		r.undelivered = true
 		return nil
 	}
-	table, count, err := r.count(header, body)
+	table, count, err := r.count(*header, body)
 	if err != nil {
 		return err
 	}

@@ -184,10 +184,8 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	}
 	rows := chunk.Count + len(edits.moved) + chunk.Wanted
 	r.cost = w.projection.cost(size, rows)
-	p.addStep(step{
-		kind: chunkStep, skip: ^destinations, binding: &binding{projection: w.projection},
-		end: len(chunk.Rows), edits: edits,
-	}, uint64(rows))
+	s := p.newStep(chunkStep, uint64(rows))
+	s.skip, s.binding, s.end, s.edits = ^destinations, &binding{projection: w.projection}, len(chunk.Rows), edits
 	return p.seal(nil)
 }
 

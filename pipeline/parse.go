@@ -270,7 +270,7 @@ func (p *parser) tableMap(body []byte) error {
 	return p.tables.mapTable(p.walker.format, body)
 }
 
-func (p *parser) rows(header binlog.Header, body []byte) error {
+func (p *parser) rows(header *binlog.Header, body []byte) error {
 	if p.delivered {
 		return nil
 	}
@@ -288,11 +288,11 @@ func (p *parser) rows(header binlog.Header, body []byte) error {
 	if err != nil {
 		return bound.explain(err)
 	}
-	err = p.buffer.add(bound, rows, count, p.origin(header))
+	err = p.buffer.add(bound, &rows, count, p.origin(header))
 	p.inflated = trimmed(p.inflated, p.limits.transaction)
 	return err
 }
 
-func (p *parser) origin(header binlog.Header) change.Origin {
+func (p *parser) origin(header *binlog.Header) change.Origin {
 	return change.Origin{Offset: p.walker.eventStart, Size: header.Size, Seconds: header.Seconds}
 }

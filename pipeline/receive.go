@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
@@ -51,11 +52,12 @@ func receive(ctx context.Context, source Source, ring *ring) error {
 		if b == nil {
 			b = &block{data: make([]byte, 0, ring.blockSize+ring.blockSize/4)}
 		}
-		reader.read(b)
+		reader.next(b)
 		start := time.Now()
 		for b.err == nil && len(b.data) < ring.blockSize && source.Buffered() {
-			reader.read(b)
+			reader.next(b)
 		}
+		reader.verify(b)
 		addSince(&ring.stats.Receive.Busy, start)
 		if len(b.events) > 0 {
 			ring.stats.Bytes.Add(uint64(len(b.data)))
@@ -101,49 +103,64 @@ type eventReader struct {
 	checksums bool // of the current file
 }
 
-// read adds the next event to b, or sets b.err.
+// read fills an empty block with the next event, or sets b.err.
 func (r *eventReader) read(b *block) {
+	r.next(b)
+	r.verify(b)
+}
+
+// next adds an event to b whose body is still the whole event, or sets b.err.
+func (r *eventReader) next(b *block) {
 	data, wantsAck, err := r.source.Next(b.data)
-	switch {
-	case errors.Is(err, io.EOF):
-		b.err = io.EOF
-		return
-	case err != nil:
+	if err != nil {
 		b.err = &sourceError{err}
+		if errors.Is(err, io.EOF) {
+			b.err = io.EOF
+		}
 		return
 	}
-	raw := data[len(b.data):]
+	n := len(b.events)
+	b.events = append(b.events, event{})
+	e := &b.events[n]
+	e.body, e.wantsAck = data[len(b.data):], wantsAck
+	if b.err = e.Parse(e.body); b.err != nil {
+		b.events = slices.Delete(b.events, n, n+1)
+		return
+	}
 	b.data = data
-	e := event{wantsAck: wantsAck}
-	if e.Header, b.err = binlog.ParseHeader(raw); b.err != nil {
-		return
-	}
-	if e.body, b.err = r.verify(e.Header, raw); b.err == nil {
-		b.events = append(b.events, e)
+}
+
+// verify checks b's events and trims them to their bodies. It ends b before one that is damaged.
+func (r *eventReader) verify(b *block) {
+	intact := r.checksums && binlog.VerifyChecksums(b.data)
+	for i := range b.events {
+		if err := r.trim(&b.events[i], intact); err != nil {
+			b.events, b.err = slices.Delete(b.events, i, len(b.events)), err
+			return
+		}
 	}
 }
 
-func (r *eventReader) verify(header binlog.Header, raw []byte) (body []byte, err error) {
+// trim verifies an event's checksum too, unless that is known to be intact.
+func (r *eventReader) trim(e *event, intact bool) error {
 	checked := r.checksums
 	switch {
-	case header.Type == binlog.FormatEvent:
-		format, err := binlog.ParseFormat(raw)
+	case e.Type == binlog.FormatEvent:
+		format, err := binlog.ParseFormat(e.body)
 		r.checksums = format.Checksums
-		return raw, err
-	case header.Type == binlog.RotateEvent && header.Seconds == 0:
+		return err
+	case e.Type == binlog.RotateEvent && e.Seconds == 0:
 		// Made up for the replica, between two files that may differ in this.
-		checked = binlog.VerifyChecksum(raw) == nil
-	case checked:
-		if err := binlog.VerifyChecksum(raw); err != nil {
-			return nil, err
+		checked = binlog.VerifyChecksum(e.body) == nil
+	case checked && !intact:
+		if err := binlog.VerifyChecksum(e.body); err != nil {
+			return err
 		}
 	}
-	body = raw[binlog.HeaderSize:]
+	end := len(e.body)
 	if checked {
-		if len(body) < binlog.ChecksumSize {
-			return nil, errors.New("the event is too short to hold its checksum")
-		}
-		body = body[:len(body)-binlog.ChecksumSize]
+		end -= binlog.ChecksumSize
 	}
-	return body, nil
+	e.body = e.body[binlog.HeaderSize:end]
+	return nil
 }

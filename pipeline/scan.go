@@ -115,9 +115,9 @@ func (s *scanner) tableMap(body []byte) error {
 	return nil
 }
 
-func (s *scanner) begin()                           { s.pending, s.mapped = nil, nil }
-func (s *scanner) rows(binlog.Header, []byte) error { return nil }
-func (s *scanner) obstacle(error) error             { return nil }
+func (s *scanner) begin()                            { s.pending, s.mapped = nil, nil }
+func (s *scanner) rows(*binlog.Header, []byte) error { return nil }
+func (s *scanner) obstacle(error) error              { return nil }
 
 func (s *scanner) previous(set change.GTIDSet) {
 	if s.result.Start == nil {

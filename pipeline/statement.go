@@ -65,6 +65,6 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 		})
 	}
 	if len(statement.Changes) > 0 {
-		p.buffer.statements = append(p.buffer.statements, bufferedStatement{statement, p.origin(header)})
+		p.buffer.statements = append(p.buffer.statements, bufferedStatement{statement, p.origin(&header)})
 	}
 }

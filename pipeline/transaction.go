@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -163,26 +162,24 @@ func (p *parser) emit(buffer *txBuffer) error {
 	p.emitting = true
 	p.run.txs = append(p.run.txs, p.walker.tx)
 	p.run.boundaries.add(&p.at, p.progress)
-	p.addStep(step{kind: beginStep}, 0)
+	p.newStep(beginStep, 0)
 	for _, statement := range buffer.statements {
-		p.addStep(step{kind: statementStep, statement: statement.Statement, origin: statement.origin}, 1)
+		s := p.newStep(statementStep, 1)
+		s.statement, s.origin = statement.Statement, statement.origin
 		p.run.cost, p.run.hasDDL = p.run.cost+len(statement.SQL)+rowCost, true
 	}
-	var rows uint64
-	err := buffer.replay(func(e entry, r io.Reader) error {
-		if large && rows > 0 && p.run.cost >= p.limits.run {
+	err := buffer.replay(func(e *entry) error {
+		if large && e.origin.InTx > 0 && p.run.cost >= p.limits.run {
 			if err := p.sealPiece(buffer); err != nil {
 				return err
 			}
 		}
-		e.origin.InTx = rows
-		rows += uint64(e.rows)
-		return p.addRows(e, r, rows == buffer.rows)
+		return p.addRows(buffer, e)
 	})
 	if err != nil {
 		return err
 	}
-	p.addStep(step{kind: commitStep}, 0)
+	p.newStep(commitStep, 0)
 	p.emitting = false
 	return nil
 }
@@ -196,26 +193,23 @@ func (p *parser) sealPiece(buffer *txBuffer) error {
 	return p.intake.Err()
 }
 
-func (p *parser) addRows(e entry, r io.Reader, last bool) error {
+func (p *parser) addRows(buffer *txBuffer, e *entry) error {
 	start := len(p.run.raw)
 	p.run.raw = slices.Grow(p.run.raw, int(e.size))[:start+int(e.size)]
-	if _, err := io.ReadFull(r, p.run.raw[start:]); err != nil {
-		return readBackError(err)
+	if err := buffer.read(p.run.raw[start:]); err != nil {
+		return err
 	}
-	s := step{
-		kind: rowsStep, binding: e.binding, start: start, end: len(p.run.raw), origin: e.origin, lastRow: -1,
-		row: e.row,
-	}
-	if last {
+	s := p.newStep(rowsStep, uint64(e.rows))
+	s.binding, s.start, s.end, s.origin, s.row, s.lastRow = e.binding, start, len(p.run.raw), e.origin, e.row, -1
+	if e.origin.InTx+uint64(e.rows) == buffer.rows {
 		s.lastRow = int(e.rows) - 1
 	}
 	if p.Copier != nil {
-		p.withhold(&s)
+		p.withhold(s)
 		if err := p.notice(e.binding, p.run.raw[start:]); err != nil {
 			return e.binding.explain(err)
 		}
 	}
-	p.addStep(s, uint64(e.rows))
 	p.run.cost += e.binding.cost(int(e.size), int(e.rows))
 	return nil
 }
@@ -223,8 +217,12 @@ func (p *parser) addRows(e entry, r io.Reader, last bool) error {
 // seqsPerEvent lets an event become two messages, as a change of key does.
 const seqsPerEvent = 2
 
-func (p *parser) addStep(s step, events uint64) {
-	s.tx, s.seq = len(p.run.txs)-1, p.at.Seq
-	p.run.steps = append(p.run.steps, s)
+// newStep adds a step of the run's last transaction, to be filled in where it stands.
+func (p *parser) newStep(kind stepKind, events uint64) *step {
+	r := p.run
+	r.steps = append(r.steps, step{})
+	s := &r.steps[len(r.steps)-1]
+	s.kind, s.tx, s.seq = kind, len(r.txs)-1, p.at.Seq
 	p.at.Seq += events * seqsPerEvent
+	return s
 }

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -38,10 +37,12 @@ type txBuffer struct {
 	savepoint int64
 
 	// The state of replay, kept here so that it allocates nothing.
-	tables register[change.TableName]
-	counts []change.TableRows
-	reader bytes.Reader
-	header [entrySize]byte
+	tables   register[change.TableName]
+	counts   []change.TableRows
+	entry    entry
+	cursor   int64 // of read
+	fromFile *bufio.Reader
+	header   [entrySize]byte
 }
 
 type bufferedStatement struct {
@@ -64,7 +65,7 @@ func (b *txBuffer) size() int64 { return b.spilled + int64(len(b.memory)) }
 
 func (b *txBuffer) empty() bool { return b.rows == 0 && len(b.statements) == 0 }
 
-func (b *txBuffer) add(bound *binding, rows binlog.Rows, count int, origin change.Origin) error {
+func (b *txBuffer) add(bound *binding, rows *binlog.Rows, count int, origin change.Origin) error {
 	le := binary.LittleEndian
 	start := len(b.memory)
 	b.memory = rows.AppendPlain(append(b.memory, make([]byte, entrySize)...))
@@ -159,33 +160,42 @@ func readBackError(err error) error {
 	return errors.New("read a large transaction back from disk: " + err.Error())
 }
 
-// replay calls visit for each entry in order, which must read its rows from r.
-func (b *txBuffer) replay(visit func(e entry, r io.Reader) error) error {
-	b.reader.Reset(b.memory)
-	var r io.Reader = &b.reader
+// replay calls visit for each entry in order, which must take the entry's rows with read.
+func (b *txBuffer) replay(visit func(*entry) error) error {
 	if b.spilled > 0 {
-		r = io.MultiReader(bufio.NewReaderSize(io.NewSectionReader(b.file, 0, b.spilled), 64<<10), r)
+		b.fromFile = bufio.NewReaderSize(io.NewSectionReader(b.file, 0, b.spilled), 64<<10)
 	}
-	le := binary.LittleEndian
-	for left := b.size(); left > 0; {
-		header := b.header[:]
-		if _, err := io.ReadFull(r, header); err != nil {
-			return readBackError(err)
+	le, header, e := binary.LittleEndian, b.header[:], &b.entry
+	*e, b.cursor = entry{}, 0
+	for b.cursor < b.size() {
+		if err := b.read(header); err != nil {
+			return err
 		}
-		if left -= entrySize; le.Uint32(header) == savepointTag {
+		if le.Uint32(header) == savepointTag {
 			continue
 		}
-		e := entry{binding: b.bindings.items[le.Uint32(header[0:])], rows: le.Uint32(header[4:]), size: le.Uint32(header[8:])}
-		e.origin = change.Origin{
-			Size: le.Uint32(header[12:]), Seconds: le.Uint32(header[16:]), Offset: le.Uint64(header[20:]), TableID: e.binding.tableID,
-		}
+		e.binding, e.rows, e.size = b.bindings.items[le.Uint32(header[0:])], le.Uint32(header[4:]), le.Uint32(header[8:])
+		e.origin.Size, e.origin.Seconds, e.origin.Offset = le.Uint32(header[12:]), le.Uint32(header[16:]), le.Uint64(header[20:])
+		e.origin.TableID = e.binding.tableID
 		count := b.counter(e.binding.table.TableName)
 		e.row = *count
-		if err := visit(e, r); err != nil {
+		if err := visit(e); err != nil {
 			return err
 		}
 		*count += uint64(e.rows)
-		left -= int64(e.size)
+		e.origin.InTx += uint64(e.rows)
+	}
+	return nil
+}
+
+// read fills dst with what follows in a replay. An entry is all in the file or all in memory.
+func (b *txBuffer) read(dst []byte) error {
+	at := b.cursor
+	b.cursor += int64(len(dst))
+	if at >= b.spilled {
+		copy(dst, b.memory[at-b.spilled:])
+	} else if _, err := io.ReadFull(b.fromFile, dst); err != nil {
+		return readBackError(err)
 	}
 	return nil
 }
@@ -204,6 +214,7 @@ func (b *txBuffer) replayed() []change.TableRows { return slices.Clone(b.counts)
 func (b *txBuffer) reset() {
 	if b.file != nil {
 		_ = b.file.Close() // nothing in it is wanted any more
+		b.fromFile = nil
 	}
 	b.memory, b.file, b.spilled, b.rows, b.cost = trimmed(b.memory, 2*b.limit), nil, 0, 0, 0
 	b.statements, b.savepoint, b.counts = nil, 0, b.counts[:0]

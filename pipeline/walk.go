@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,6 +32,7 @@ type walker struct {
 
 	gtids   binlog.GTIDParser
 	payload binlog.PayloadReader
+	inner   binlog.Header // of the payload's current event, kept here so that it is not allocated
 }
 
 // A visitor is told what a walker finds. Between begin and end, walker.tx
@@ -38,7 +40,7 @@ type walker struct {
 type visitor interface {
 	begin()
 	tableMap(body []byte) error
-	rows(header binlog.Header, body []byte) error
+	rows(header *binlog.Header, body []byte) error
 	statement(header binlog.Header, statement *schema.Statement, database []byte) error
 	// obstacle returns its argument, unless the transaction does not matter.
 	obstacle(error) error
@@ -64,8 +66,8 @@ const (
 )
 
 func (w *walker) step(e *event) error {
-	w.advance(e.Header)
-	if err := w.visit(e.Header, e.body); err != nil {
+	w.advance(&e.Header)
+	if err := w.visit(&e.Header, e.body); err != nil {
 		return w.locate(w.eventStart, err)
 	}
 	if !w.open {
@@ -94,7 +96,7 @@ func (w *walker) explain(err error) error {
 
 // advance counts offsets in 64 bits. A header has only the low 32, and none at
 // all in some events of MariaDB 11.4.
-func (w *walker) advance(header binlog.Header) {
+func (w *walker) advance(header *binlog.Header) {
 	w.eventStart = w.position.Offset
 	switch {
 	case header.Type == binlog.HeartbeatEvent || header.Type == binlog.HeartbeatV2Event:
@@ -118,7 +120,7 @@ func (w *walker) skipTo(offset uint64) {
 	w.position.Offset = max(w.position.Offset, offset)
 }
 
-func (w *walker) visit(header binlog.Header, body []byte) error {
+func (w *walker) visit(header *binlog.Header, body []byte) error {
 	switch kind := header.Type; {
 	case kind == binlog.TableMapEvent && w.explicit:
 		return w.visitor.tableMap(body)
@@ -155,7 +157,7 @@ func (w *walker) visit(header binlog.Header, body []byte) error {
 }
 
 // control handles the events that belong to no transaction.
-func (w *walker) control(header binlog.Header, body []byte) (err error) {
+func (w *walker) control(header *binlog.Header, body []byte) (err error) {
 	switch header.Type {
 	case binlog.RotateEvent:
 		next, err := binlog.ParseRotate(body)
@@ -174,7 +176,7 @@ func (w *walker) control(header binlog.Header, body []byte) (err error) {
 		w.visitor.previous(set)
 		return err
 	case binlog.HeartbeatEvent, binlog.HeartbeatV2Event:
-		file, offset, err := binlog.ParseHeartbeat(header, body)
+		file, offset, err := binlog.ParseHeartbeat(*header, body)
 		if string(file) == w.position.File && !w.open {
 			w.skipTo(offset)
 		}
@@ -196,38 +198,40 @@ const skipAdvice = "give up this transaction with `millrace position set next`"
 
 // obstacle reports an event that no stream may pass. It counts as a statement,
 // so that there is a transaction to skip.
-func (w *walker) obstacle(header binlog.Header, cause error) error {
-	if !w.open {
-		w.begin(header, binlog.Group{})
-	}
+func (w *walker) obstacle(header *binlog.Header, cause error) error {
+	w.beginIfClosed(header)
 	if err := w.visitor.obstacle(cause); err != nil || w.explicit {
 		return err
 	}
 	return w.end(committed, "")
 }
 
-func (w *walker) group(header binlog.Header, body []byte) error {
+func (w *walker) group(header *binlog.Header, body []byte) error {
 	if w.open {
 		return fmt.Errorf("a transaction begins inside the one at %s, so the binlog is damaged", w.tx.Position)
 	}
-	group, err := w.gtids.Parse(header, body)
+	group, err := w.gtids.Parse(*header, body)
 	if err != nil {
 		return err
 	}
-	w.begin(header, group)
+	w.begin(header, &group)
 	w.explicit = header.Type == binlog.MariaGTIDEvent && !group.Standalone
 	return nil
 }
 
-func (w *walker) begin(header binlog.Header, group binlog.Group) {
-	w.open = true
-	w.tx = change.Transaction{
-		Position: change.Position{File: w.position.File, Offset: w.eventStart},
-		GTID:     group.GTID, ServerID: header.ServerID, Thread: group.Thread, Time: time.Unix(int64(header.Seconds), 0),
+// beginIfClosed is for an event that no GTID event need precede, as a statement before MySQL 5.7.
+func (w *walker) beginIfClosed(header *binlog.Header) {
+	if !w.open {
+		w.begin(header, &binlog.Group{})
 	}
-	if group.Micros != 0 {
-		w.tx.Time = time.UnixMicro(group.Micros)
-	}
+}
+
+func (w *walker) begin(header *binlog.Header, group *binlog.Group) {
+	w.open, w.tx = true, change.Transaction{}
+	tx := &w.tx
+	tx.Position = change.Position{File: w.position.File, Offset: w.eventStart}
+	tx.GTID, tx.ServerID, tx.Thread = group.GTID, header.ServerID, group.Thread
+	tx.Time = time.UnixMicro(cmp.Or(group.Micros, int64(header.Seconds)*1e6))
 	w.visitor.begin()
 }
 
@@ -243,26 +247,25 @@ func (w *walker) end(how outcome, xid string) error {
 	return nil
 }
 
-func (w *walker) query(header binlog.Header, body []byte) error {
+func (w *walker) query(header *binlog.Header, body []byte) error {
+	if thread, begins := binlog.ParseBegin(body); begins && header.Type == binlog.QueryEvent {
+		w.beginIfClosed(header)
+		w.tx.Thread, w.explicit = thread, true
+		return nil
+	}
 	query, err := binlog.ParseQuery(header.Type, body)
 	if err != nil {
 		return err
 	}
-	if !w.open { // before MySQL 5.7, no event precedes the statement
-		w.begin(header, binlog.Group{})
-	}
+	w.beginIfClosed(header)
 	w.tx.Thread = query.Thread
-	switch string(query.SQL) { // the everyday ones, which must cost nothing
-	case "BEGIN":
-		w.explicit = true
-		return nil
-	case "COMMIT":
+	if string(query.SQL) == "COMMIT" { // an everyday one, which must cost nothing
 		return w.end(committed, "")
 	}
 	return w.statement(header, query)
 }
 
-func (w *walker) statement(header binlog.Header, query binlog.Query) error {
+func (w *walker) statement(header *binlog.Header, query binlog.Query) error {
 	if query.ExplicitTimestampDefaults == nil && w.format.FlagsTimestampDefaults() {
 		query.ExplicitTimestampDefaults = new(false)
 	}
@@ -286,7 +289,7 @@ func (w *walker) statement(header binlog.Header, query binlog.Query) error {
 	}
 	w.explicit = w.explicit || statement.StartsTransaction
 	if query.Alter.TakesEffect() {
-		if err := w.visitor.statement(header, &statement, query.Database); err != nil {
+		if err := w.visitor.statement(*header, &statement, query.Database); err != nil {
 			return err
 		}
 	}
@@ -311,7 +314,8 @@ func (w *walker) compressed(body []byte) error {
 		case header.Type == binlog.PayloadEvent || header.Type == binlog.RotateEvent || header.Type == binlog.FormatEvent:
 			return fmt.Errorf("a compressed transaction holds a %s event, so the binlog is damaged", header.Type)
 		}
-		if err := w.visit(header, body); err != nil {
+		w.inner = header
+		if err := w.visit(&w.inner, body); err != nil {
 			return err
 		}
 	}

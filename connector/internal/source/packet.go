@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,9 +21,14 @@ const (
 // where go-mysql would copy each twice. It may take over from go-mysql whenever
 // no answer is under way.
 //
+// It keeps its own buffer because a small transaction is five packets, and bufio's
+// calls for each cost more than the copy.
+//
 // Sequence numbers are ignored: a semi-sync source restarts them at will.
 type packetReader struct {
-	*bufio.Reader
+	wire    io.Reader
+	buffer  []byte
+	unread  []byte // in buffer
 	address Address
 }
 
@@ -32,7 +36,7 @@ type packetReader struct {
 func (c *Conn) wire() net.Conn { return c.client.Conn.Conn }
 
 func (c *Conn) packetReader(size int) *packetReader {
-	return &packetReader{bufio.NewReaderSize(c.wire(), size), c.address}
+	return &packetReader{wire: c.wire(), buffer: make([]byte, size), address: c.address}
 }
 
 // command sends a packet that has room for its header in front.
@@ -46,29 +50,47 @@ func (c *Conn) command(packet []byte) error {
 
 // next reads a packet's header, and returns its size and up to peek of its first bytes.
 func (r *packetReader) next(peek int) (size int, start []byte, err error) {
-	header, err := r.Peek(packetHeaderSize)
+	if err := r.need(packetHeaderSize); err != nil {
+		return 0, nil, err
+	}
+	size, r.unread = int(binary.LittleEndian.Uint32(r.unread)&maxPacket), r.unread[packetHeaderSize:]
+	peek = min(size, peek)
+	if err := r.need(peek); err != nil {
+		return 0, nil, err
+	}
+	return size, r.unread[:peek], nil
+}
+
+// need makes sure of some unread bytes, no more than the buffer holds.
+func (r *packetReader) need(size int) error {
+	if len(r.unread) >= size {
+		return nil
+	}
+	return r.refill(size)
+}
+
+func (r *packetReader) refill(size int) error {
+	kept := copy(r.buffer, r.unread)
+	n, err := io.ReadAtLeast(r.wire, r.buffer[kept:], size-kept)
+	r.unread = r.buffer[:kept+n]
 	if err != nil {
-		return 0, nil, r.lost(err)
+		return r.lost(err)
 	}
-	size = int(binary.LittleEndian.Uint32(header) & maxPacket)
-	_, _ = r.Discard(packetHeaderSize) // it has been peeked
-	if start, err = r.Peek(min(size, peek)); err != nil {
-		return 0, nil, r.lost(err)
-	}
-	return size, start, nil
+	return nil
 }
 
 // appendPayload appends the packet that next began, less its first skip bytes,
 // which must have been peeked. 16 MiB or more go on in further packets.
 func (r *packetReader) appendPayload(dst []byte, size, skip int) (_ []byte, err error) {
-	_, _ = r.Discard(skip)
+	r.unread = r.unread[skip:]
 	for start, part := len(dst), size-skip; ; part = size {
 		if len(dst)-start+part > maxPayload {
 			return nil, errors.New("the server sends over 1 GiB in one piece")
 		}
-		dst = slices.Grow(dst, part)[:len(dst)+part]
-		if _, err := io.ReadFull(r, dst[len(dst)-part:]); err != nil {
-			return nil, r.lost(err)
+		if part <= len(r.unread) {
+			dst, r.unread = append(dst, r.unread[:part]...), r.unread[part:]
+		} else if dst, err = r.appendFromWire(dst, part); err != nil {
+			return nil, err
 		}
 		if size < maxPacket {
 			return dst, nil
@@ -79,13 +101,28 @@ func (r *packetReader) appendPayload(dst []byte, size, skip int) (_ []byte, err 
 	}
 }
 
+// appendFromWire appends more bytes than are unread. If the buffer can hold what is missing,
+// that comes through it, so that the same read also fetches the packets that follow.
+func (r *packetReader) appendFromWire(dst []byte, size int) ([]byte, error) {
+	missing := size - len(r.unread)
+	dst, r.unread = append(slices.Grow(dst, size), r.unread...), nil
+	if missing > len(r.buffer) {
+		if _, err := io.ReadFull(r.wire, dst[len(dst):][:missing]); err != nil {
+			return nil, r.lost(err)
+		}
+		return dst[:len(dst)+missing], nil
+	}
+	if err := r.refill(missing); err != nil {
+		return nil, err
+	}
+	dst, r.unread = append(dst, r.unread[:missing]...), r.unread[missing:]
+	return dst, nil
+}
+
 // hasPacket reports whether a whole packet can be read without waiting.
 func (r *packetReader) hasPacket() bool {
-	if r.Buffered() < packetHeaderSize {
-		return false
-	}
-	header, _ := r.Peek(packetHeaderSize)
-	return r.Buffered() >= packetHeaderSize+int(binary.LittleEndian.Uint32(header)&maxPacket)
+	return len(r.unread) >= packetHeaderSize &&
+		len(r.unread)-packetHeaderSize >= int(binary.LittleEndian.Uint32(r.unread)&maxPacket)
 }
 
 // lost also keeps a closed connection from looking like the end of the data.

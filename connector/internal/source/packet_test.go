@@ -1,12 +1,13 @@
 package source
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"testing"
+	"testing/iotest"
 )
 
 // frame cuts a payload into packets as the protocol prescribes.
@@ -21,7 +22,7 @@ func frame(dst, payload []byte) []byte {
 }
 
 func dumpOf(wire []byte, request dumpRequest) *dump {
-	return &dump{packets: &packetReader{Reader: bufio.NewReader(bytes.NewReader(wire))}, request: request}
+	return &dump{packets: &packetReader{wire: bytes.NewReader(wire), buffer: make([]byte, 4096)}, request: request}
 }
 
 func TestEventsAtThePacketLimit(t *testing.T) {
@@ -37,6 +38,30 @@ func TestEventsAtThePacketLimit(t *testing.T) {
 		}
 		if _, _, err := d.Next(nil); !IsLost(err) || errors.Is(err, io.EOF) {
 			t.Errorf("a closed connection gives %v", err)
+		}
+	}
+}
+
+func TestEventsAreTheSameHoweverTheyArrive(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var wire []byte
+	var events [][]byte
+	for i := range 2000 {
+		event := bytes.Repeat([]byte{byte(i)}, eventHeaderSize+random.IntN(1<<random.IntN(10)))
+		events, wire = append(events, event), frame(wire, append([]byte{0, semiSyncMagic, 0}, event...))
+	}
+	for _, arrival := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
+		packets := &packetReader{wire: arrival(bytes.NewReader(wire)), buffer: make([]byte, 128)}
+		d := &dump{packets: packets, request: dumpRequest{serverID: 1, semiSync: true}}
+		for i, want := range events {
+			from := packets.wire
+			if d.Buffered() {
+				packets.wire = iotest.ErrReader(errors.New("a buffered event needed a read"))
+			}
+			if got, _, err := d.Next(nil); err != nil || !bytes.Equal(got, want) {
+				t.Fatalf("event %d: got %d bytes (%v), want %d", i, len(got), err, len(want))
+			}
+			packets.wire = from
 		}
 	}
 }

@@ -45,34 +45,39 @@ type Header struct {
 }
 
 // ParseHeader reads the header of a whole event.
-func ParseHeader(event []byte) (Header, error) {
-	if len(event) < HeaderSize {
-		return Header{}, fmt.Errorf("damaged event: %d bytes are too few for a header", len(event))
-	}
-	h := readHeader(event)
-	if uint64(h.Size) != uint64(len(event)) {
-		return Header{}, fmt.Errorf("damaged event: it has %d bytes and its header says %d", len(event), h.Size)
+func ParseHeader(event []byte) (h Header, err error) {
+	if err := h.Parse(event); err != nil {
+		return Header{}, err
 	}
 	return h, nil
 }
 
-func readHeader(b []byte) Header {
-	_ = b[HeaderSize-1]
-	return Header{
-		Seconds:  binary.LittleEndian.Uint32(b),
-		Type:     EventType(b[4]),
-		ServerID: binary.LittleEndian.Uint32(b[5:]),
-		Size:     binary.LittleEndian.Uint32(b[9:]),
-		End:      binary.LittleEndian.Uint32(b[13:]),
-		Flags:    binary.LittleEndian.Uint16(b[17:]),
+// Parse is ParseHeader in place. Copying a new Header costs more than reading it.
+func (h *Header) Parse(event []byte) error {
+	if len(event) < HeaderSize {
+		return fmt.Errorf("damaged event: %d bytes are too few for a header", len(event))
 	}
+	h.read(event)
+	if uint64(h.Size) != uint64(len(event)) {
+		return fmt.Errorf("damaged event: it has %d bytes and its header says %d", len(event), h.Size)
+	}
+	return nil
+}
+
+const sizeOffset = 9 // in a header
+
+func (h *Header) read(b []byte) {
+	le := binary.LittleEndian
+	_ = b[HeaderSize-1]
+	h.Seconds, h.Type, h.ServerID = le.Uint32(b), EventType(b[4]), le.Uint32(b[5:])
+	h.Size, h.End, h.Flags = le.Uint32(b[sizeOffset:]), le.Uint32(b[13:]), le.Uint16(b[17:])
 }
 
 // Ignorable reports whether a reader that does not know the event may skip it.
-func (h Header) Ignorable() bool { return h.Flags&flagIgnorable != 0 }
+func (h *Header) Ignorable() bool { return h.Flags&flagIgnorable != 0 }
 
 // Artificial reports whether the server made the event up for this connection.
-func (h Header) Artificial() bool { return h.Flags&flagArtificial != 0 }
+func (h *Header) Artificial() bool { return h.Flags&flagArtificial != 0 }
 
 // VerifyChecksum checks the CRC32 that ends a whole event.
 func VerifyChecksum(event []byte) error {

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strconv"
@@ -38,8 +39,13 @@ const (
 // A GTIDParser reads GTID events. It keeps the text of the sources that it has
 // seen, so as not to allocate. The zero value is ready.
 type GTIDParser struct {
-	sources map[string]string // by MySQL's UUID and tag, or MariaDB's domain, as logged
+	sources map[string]gtidSource // by logged
+	// latest spares the map for a run of transactions from one source.
+	latest gtidSource
 }
+
+// gtidSource is MySQL's UUID and tag, or MariaDB's domain.
+type gtidSource struct{ logged, text string }
 
 // Parse reads a GTIDEvent, AnonymousGTIDEvent, TaggedGTIDEvent or MariaGTIDEvent.
 func (p *GTIDParser) Parse(h Header, body []byte) (Group, error) {
@@ -63,15 +69,18 @@ func (p *GTIDParser) Parse(h Header, body []byte) (Group, error) {
 
 func (p *GTIDParser) readPlain(c *cursor, anonymous bool) (g Group) {
 	const logicalClockSize, originalFollows = 17, 1 << 55
-	c.take(1) // flags
-	uuid, number := c.take(uuidSize), c.uint(8)
+	fixed := c.take(1 + uuidSize + 8) // flags come first
+	if c.failed {
+		return g
+	}
+	uuid, number := fixed[1:][:uuidSize], binary.LittleEndian.Uint64(fixed[1+uuidSize:])
 	if c.more() { // from 5.7
 		c.take(logicalClockSize)
 	}
 	if c.more() { // from 8.0
-		micros := c.uint(7)
+		micros := readMicros(c)
 		if micros&originalFollows != 0 {
-			micros = c.uint(7)
+			micros = readMicros(c)
 		}
 		g.Micros = int64(micros)
 	}
@@ -79,6 +88,15 @@ func (p *GTIDParser) readPlain(c *cursor, anonymous bool) (g Group) {
 		g.GTID = p.mysqlGTID(c, uuid, number)
 	}
 	return g
+}
+
+// readMicros reads a time of seven bytes.
+func readMicros(c *cursor) uint64 {
+	b := c.take(7)
+	if len(b) < 7 {
+		return 0
+	}
+	return uint64(binary.LittleEndian.Uint32(b)) | uint64(binary.LittleEndian.Uint32(b[3:]))<<24
 }
 
 // readTagged reads a message of numbered fields, in rising order.
@@ -135,11 +153,10 @@ func (p *GTIDParser) mysqlGTID(c *cursor, source []byte, number uint64) change.G
 		c.fail()
 		return change.GTID{}
 	}
-	text, known := p.sources[string(source)]
-	if !known {
-		text = p.remember(source, string(appendSource(nil, source[:uuidSize], source[uuidSize:])))
+	if string(source) != p.latest.logged {
+		p.use(source, func() string { return string(appendSource(nil, source[:uuidSize], source[uuidSize:])) })
 	}
-	return change.GTID{Source: text, Number: number}
+	return change.GTID{Source: p.latest.text, Number: number}
 }
 
 func appendSource(dst, uuid, tag []byte) []byte {
@@ -150,12 +167,17 @@ func appendSource(dst, uuid, tag []byte) []byte {
 	return dst
 }
 
-func (p *GTIDParser) remember(source []byte, text string) string {
-	if p.sources == nil || len(p.sources) >= maxSources {
-		p.sources = map[string]string{}
+// use makes a source the latest. It calls format only for one that it has not seen.
+func (p *GTIDParser) use(logged []byte, format func() string) {
+	source, known := p.sources[string(logged)]
+	if !known {
+		if p.sources == nil || len(p.sources) >= maxSources {
+			p.sources = map[string]gtidSource{}
+		}
+		source = gtidSource{string(logged), format()}
+		p.sources[source.logged] = source
 	}
-	p.sources[string(source)] = text
-	return text
+	p.latest = source
 }
 
 func (p *GTIDParser) readMaria(c *cursor, server uint32) (g Group) {
@@ -164,11 +186,10 @@ func (p *GTIDParser) readMaria(c *cursor, server uint32) (g Group) {
 		hasEngineCount, hasThread                        = 1, 16 // among the extra flags
 	)
 	number, domain, flags := c.uint(8), c.take(4), c.uint(1)
-	source, known := p.sources[string(domain)]
-	if !known {
-		source = p.remember(domain, strconv.FormatUint(littleEndian(domain), 10))
+	if string(domain) != p.latest.logged {
+		p.use(domain, func() string { return strconv.FormatUint(littleEndian(domain), 10) })
 	}
-	g.GTID = change.GTID{Source: source, Server: server, Number: number}
+	g.GTID = change.GTID{Source: p.latest.text, Server: server, Number: number}
 	g.Standalone, g.CompletesXA = flags&standalone != 0, flags&completesXA != 0
 	if flags&hasCommitID != 0 {
 		c.take(8)

@@ -81,7 +81,8 @@ func (r *PayloadReader) Next() (Header, []byte, error) {
 	if _, err := io.ReadFull(r.events, r.header[:]); err != nil {
 		return Header{}, nil, r.fail()
 	}
-	h := readHeader(r.header[:])
+	var h Header
+	h.read(r.header[:])
 	if h.Size < HeaderSize || uint64(h.Size) > min(r.left, maxEventSize) || h.Type == PayloadEvent {
 		return Header{}, nil, r.fail()
 	}

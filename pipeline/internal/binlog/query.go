@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 )
 
@@ -79,6 +80,17 @@ func ParseQuery(t EventType, body []byte) (Query, error) {
 		}
 	}
 	return q, nil
+}
+
+// ParseBegin recognises the QueryEvent of a plain BEGIN, which opens most transactions, and
+// returns its Query.Thread. Unlike ParseQuery it passes over the session's settings unread.
+func ParseBegin(body []byte) (thread uint32, ok bool) {
+	const fixedSize, databaseSizeOffset, statusSizeOffset, ending = 13, 8, 11, "\x00BEGIN"
+	if len(body) < fixedSize {
+		return 0, false
+	}
+	at := fixedSize + int(binary.LittleEndian.Uint16(body[statusSizeOffset:])) + int(body[databaseSizeOffset])
+	return binary.LittleEndian.Uint32(body), at <= len(body) && string(body[at:]) == ending
 }
 
 // Status variables that matter here, or whose size varies.

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"encoding/binary"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -82,7 +83,7 @@ const magicSize = 4
 
 func splitEvents(file []byte) (events [][]byte) {
 	for rest := file[magicSize:]; len(rest) > 0; {
-		size := readHeader(rest).Size
+		size := binary.LittleEndian.Uint32(rest[sizeOffset:])
 		events, rest = append(events, rest[:size]), rest[size:]
 	}
 	return events

@@ -100,25 +100,32 @@ func (f *field) locate(data []byte, at int) (start, end int) {
 // skipImage passes over one image and reports whether it is whole.
 func (w *walk) skipImage(shape *imageShape) bool {
 	data, fields := w.rest, w.layout.fields
-	at, nth := shape.nullsSize, 0
+	at, nth, nulls := shape.nullsSize, 0, byte(0)
 	if at > len(data) {
 		return false
 	}
-	for i := range fields {
-		if shape.columns != nil && !shape.columns.has(i) {
+	for i, columns := 0, shape.columns; i < len(fields); i++ {
+		if columns != nil && !columns.has(i) {
 			continue
 		}
-		if !bitmap(data).has(nth) {
-			if f := &fields[i]; f.prefix == 0 {
-				at += f.size
-			} else {
-				_, at = f.locate(data, at)
-			}
-			if at > len(data) {
-				return false
-			}
+		if nth&7 == 0 {
+			nulls = data[nth>>3]
 		}
-		nth++
+		switch f := &fields[i]; {
+		case nulls&1 != 0:
+		case f.prefix == 0:
+			at += f.size
+		case at >= len(data):
+			return false
+		case f.prefix == 1:
+			at += 1 + int(data[at])
+		default:
+			_, at = f.locate(data, at)
+		}
+		nth, nulls = nth+1, nulls>>1
+	}
+	if at > len(data) {
+		return false
 	}
 	w.rest = data[at:]
 	return true
