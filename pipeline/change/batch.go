@@ -49,6 +49,8 @@ type Route struct {
 type Buffer struct {
 	Records []Record
 	Bytes   []byte
+	// Pack, if set, holds the records before Records. Encoders leave it alone.
+	Pack Pack
 }
 
 // Add appends a record for e. The result is valid until the next Add.
@@ -61,6 +63,9 @@ func (b *Buffer) Add(e *Event, key, value []byte) *Record {
 func (b *Buffer) Reset() {
 	clear(b.Records)
 	b.Records, b.Bytes = b.Records[:0], b.Bytes[:0]
+	if b.Pack != nil {
+		b.Pack.Reset()
+	}
 }
 
 // Batch is what a sender makes durable in one step: records in commit order,
@@ -69,4 +74,6 @@ func (b *Buffer) Reset() {
 type Batch struct {
 	Records    []Record
 	Checkpoint *Checkpoint
+	// Packs hold further records, in order. Only a sender with a [Packer] gets any.
+	Packs []PlacedPack
 }

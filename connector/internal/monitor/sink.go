@@ -75,10 +75,11 @@ func (k *Sink) Sending(batch *change.Batch) {
 		k.refresh(now)
 		k.sendBegan, k.failuresBefore = now, k.counts().Failures
 		// The time of a snapshot row says nothing of how far the binlog has been read.
-		if len(batch.Records) == 0 || batch.Records[0].Op == change.Read || batch.Records[0].Tx == nil {
+		op, tx := batch.First()
+		if op == change.Read || tx == nil {
 			return
 		}
-		oldest := k.stream.onOurClock(batch.Records[0].Tx.Time)
+		oldest := k.stream.onOurClock(tx.Time)
 		k.dated = true
 		k.durable.advance(oldest, now)
 		if !k.diverted {
@@ -93,6 +94,7 @@ func (k *Sink) Sent(batch *change.Batch) {
 		k.busy, k.sendBegan, k.dated = k.busyAt(now), time.Time{}, true
 		k.batches++
 		k.tally.add(batch.Records)
+		k.tally.addPacks(batch.Packs)
 		k.reach(batch.Checkpoint, now)
 	})
 }

@@ -32,32 +32,40 @@ func (c *tableCount) rows() uint64 { return c.inserts + c.updates + c.deletes + 
 
 // add allocates only for a table that it has not seen.
 func (t *tally) add(records []change.Record) {
-	var name *change.TableName
-	var count *tableCount
+	var run change.Tally // rows come in runs of one table
 	for i := range records {
 		r := &records[i]
 		if r.Op == change.Begin || r.Op == change.Commit || r.Op == change.DDL {
 			continue
 		}
-		if name == nil || *name != r.Table { // rows come in runs of one table
-			name, count = &r.Table, t.countOf(r.Table)
+		if run.Table != r.Table {
+			t.merge(run)
+			run = change.Tally{Table: r.Table}
 		}
-		count.bytes += uint64(len(r.Key) + len(r.Value))
-		if r.Value == nil { // a tombstone, after the delete that was counted
-			continue
-		}
-		t.rows++
-		switch r.Op {
-		case change.Insert:
-			count.inserts++
-		case change.Update:
-			count.updates++
-		case change.Delete:
-			count.deletes++
-		default:
-			count.copied++
+		run.Count(r)
+	}
+	t.merge(run)
+}
+
+func (t *tally) addPacks(packs []change.PlacedPack) {
+	for _, placed := range packs {
+		for _, counted := range placed.Pack.Tallies() {
+			t.merge(counted)
 		}
 	}
+}
+
+func (t *tally) merge(counted change.Tally) {
+	if counted == (change.Tally{}) {
+		return
+	}
+	count := t.countOf(counted.Table)
+	count.inserts += counted.Inserts
+	count.updates += counted.Updates
+	count.deletes += counted.Deletes
+	count.copied += counted.Reads
+	count.bytes += counted.Bytes
+	t.rows += counted.Inserts + counted.Updates + counted.Deletes + counted.Reads
 }
 
 func (t *tally) countOf(name change.TableName) *tableCount {
