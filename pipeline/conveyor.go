@@ -22,8 +22,10 @@ type conveyor struct {
 
 	room *budget
 	// yield is the memory that a unit of cost has lately been encoded to.
-	yield    ratio
-	partSize int
+	yield          ratio
+	unit, partSize int
+	// packing says that records of the last run were packed.
+	packing atomic.Bool
 	// piece is the end of the run that was put last, if that is inside a transaction.
 	piece pieceEnd
 
@@ -44,7 +46,8 @@ func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
 	room.own, room.pool = limits.own, limits.pool
 	return &conveyor{
 		undecoded: make(chan *run, workers), ordered: make(chan *run, slots), hungry: make(chan struct{}),
-		room: room, partSize: limits.part, spareRuns: make(spares[run], slots), spareParts: make(spares[part], slots),
+		room: room, unit: limits.run, partSize: limits.part,
+		spareRuns: make(spares[run], slots), spareParts: make(spares[part], slots),
 		sinks: sinks, largest: limits.batch / 2,
 	}
 }
@@ -152,6 +155,7 @@ func (c *conveyor) recycle(p *part) {
 	}
 	clear(p.settled)
 	*p = part{out: p.out, settled: p.settled, decoded: p.decoded}
+	p.weighPacks()
 	keep(c, c.spareParts, p, p.footprint())
 	c.room.refund(size)
 }

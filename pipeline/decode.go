@@ -40,6 +40,7 @@ type decoder struct {
 type outlet struct {
 	sink    Sink
 	encoder change.Encoder
+	packer  change.Packer // nil for most sinks
 	waiter  change.Waiter
 	usage
 }
@@ -58,7 +59,7 @@ func newDecoder(config *Config, end *ending, runs *conveyor) *decoder {
 	}
 	for i, destination := range config.Destinations {
 		d.outlets = append(d.outlets, outlet{
-			sink: destination.Sink, encoder: destination.Sink.NewEncoder(),
+			sink: destination.Sink, encoder: destination.Sink.NewEncoder(), packer: newPacker(destination.Sink),
 			waiter: &waiter{ctx: end.waits, list: &config.Stats.waiting, destination: i},
 		})
 	}

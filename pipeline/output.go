@@ -9,15 +9,22 @@ import (
 // must call beforeRow for each, with decoder.event at that row.
 
 // extent is an amount of one destination's output.
-type extent struct{ bytes, records float64 }
+type extent struct{ bytes, records, packed float64 }
 
 func extentOf(out *change.Buffer) extent {
-	return extent{float64(len(out.Bytes)), float64(len(out.Records))}
+	var packed int
+	if out.Pack != nil {
+		packed, _ = out.Pack.Size()
+	}
+	return extent{float64(len(out.Bytes)), float64(len(out.Records)), float64(packed)}
 }
 
-func (x extent) plus(y extent) extent   { return extent{x.bytes + y.bytes, x.records + y.records} }
-func (x extent) times(f float64) extent { return extent{x.bytes * f, x.records * f} }
-func (x extent) size() float64          { return x.bytes + x.records*float64(recordSize) }
+func (x extent) plus(y extent) extent {
+	return extent{x.bytes + y.bytes, x.records + y.records, x.packed + y.packed}
+}
+
+func (x extent) times(f float64) extent { return extent{x.bytes * f, x.records * f, x.packed * f} }
+func (x extent) size() float64          { return x.bytes + x.records*float64(recordSize) + x.packed }
 
 // usage follows what one outlet's encoder makes.
 type usage struct {
@@ -87,6 +94,7 @@ func (d *decoder) beforeTransaction(s *step) error {
 func (d *decoder) beforeRow(s *step) error {
 	e := &d.event
 	d.noteOutgrown()
+	d.pack()
 	// A part ends inside a transaction only if that has much of it.
 	full := max(d.runs.partSize, d.part.settledSize+d.runs.partSize/2)
 	if d.part.filled() >= full && (s.kind == chunkStep || e.Origin.InTx > 0) {
@@ -224,6 +232,7 @@ func (d *decoder) cut(s *step, seq uint64) error {
 func (d *decoder) closePart() {
 	p := d.part
 	d.noteOutgrown()
+	d.seal()
 	for i := range d.outlets {
 		d.wanted[i] = extentOf(&p.out[i])
 		d.outlets[i].made = d.outlets[i].made.plus(d.wanted[i])
@@ -239,13 +248,14 @@ func (d *decoder) closeRun(r *run) {
 	p.checkpoint, p.progress, p.whole, p.ack, p.stored = r.checkpoint, r.progress, r.whole, r.ack, r.stored
 	d.closePart()
 	if r.cost > 0 {
-		var yield float64
+		var yield, packed float64
 		for i := range d.outlets {
 			o := &d.outlets[i]
 			o.yield = o.made.times(1 / float64(r.cost))
-			yield += o.yield.size()
+			yield, packed = yield+o.yield.size(), packed+o.yield.packed
 		}
 		d.runs.yield.Store(yield)
+		d.runs.packing.Store(packed > 0)
 		if r.isChunk() {
 			r.steps[0].binding.chunkYield.Store(max(yield, 1))
 		}

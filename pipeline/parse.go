@@ -213,6 +213,7 @@ func (p *parser) handOn(partial *change.Partial) error {
 	r.checkpoint, r.whole, r.held, r.progress = &checkpoint, partial == nil, p.held, p.progress
 	p.forgetReached(&checkpoint)
 	p.run, p.dirty, p.afterPiece = p.runs.newRun(), false, !r.whole
+	p.limits.run = p.runs.runSize()
 	return p.runs.put(p.work, r)
 }
 

@@ -20,7 +20,9 @@ type part struct {
 	out []change.Buffer // one for each destination
 	// outgrown counts arrays that out has left behind, and that its records keep alive.
 	outgrown int
-	charged  int64
+	// packsFilled and packsHeld are the sizes of out's packs.
+	packsFilled, packsHeld int
+	charged                int64
 
 	firstSeq uint64
 	// continues says that the part begins inside a transaction or a chunk.
@@ -56,12 +58,12 @@ func (p *part) filled() (size int) {
 	for i := range p.out {
 		size += len(p.out[i].Bytes) + len(p.out[i].Records)*recordSize
 	}
-	return size
+	return size + p.packsFilled
 }
 
 // footprint is the memory that the part holds.
 func (p *part) footprint() int64 {
-	size := p.outgrown
+	size := p.outgrown + p.packsHeld
 	for i := range p.out {
 		size += cap(p.out[i].Bytes) + cap(p.out[i].Records)*recordSize
 	}
@@ -80,7 +82,7 @@ func (p *part) weight() int64 {
 func (p *part) settle(tx int) {
 	p.tx, p.settledSize = tx, p.filled()
 	for i := range p.out {
-		p.settled[i] = len(p.out[i].Records)
+		p.settled[i] = p.out[i].Len()
 	}
 }
 
@@ -93,7 +95,7 @@ func (p *part) endBeforeLast() bool {
 	p.checkpoint, p.progress = p.run.boundaries.at(p.tx)
 	p.checkpoint.Seq++ // as in handOn
 	for i := range p.out {
-		p.out[i].Records = slices.Delete(p.out[i].Records, p.settled[i], len(p.out[i].Records))
+		p.out[i].Truncate(p.settled[i])
 	}
 	if p.ack.File != "" && p.ack.Compare(p.checkpoint.Position) > 0 {
 		p.ack = p.checkpoint.Position

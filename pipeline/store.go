@@ -235,10 +235,11 @@ func (s *store) sendTo(ctx context.Context, destination int, parts []*part) erro
 	batch, last := &s.batches[destination], parts[len(parts)-1]
 	defer func() {
 		clear(batch.Records)
-		batch.Records = batch.Records[:0]
+		clear(batch.Packs)
+		batch.Records, batch.Packs = batch.Records[:0], batch.Packs[:0]
 	}()
 	for _, p := range parts {
-		batch.Records = append(batch.Records, p.out[destination].Records...)
+		batch.Append(&p.out[destination])
 	}
 	checkpoint := *last.checkpoint
 	checkpoint.FirstSeq = parts[0].firstSeq
@@ -248,7 +249,7 @@ func (s *store) sendTo(ctx context.Context, destination int, parts []*part) erro
 	batch.Checkpoint = &checkpoint
 	if last.run.held != nil && last.run.held[destination] != nil {
 		if held := last.run.held[destination]; !checkpoint.Reached(held) {
-			if !slices.ContainsFunc(batch.Records, isChange) && bytes.Equal(checkpoint.Snapshot, held.Snapshot) {
+			if len(batch.Packs) == 0 && !slices.ContainsFunc(batch.Records, isChange) && bytes.Equal(checkpoint.Snapshot, held.Snapshot) {
 				return nil
 			}
 			batch.Checkpoint = checkpoint.Including(held)

@@ -6,8 +6,8 @@ import "slices"
 // processor's cache. Each decode worker has its own. Only the built-in Kafka sender
 // has one: no other sender ever meets a Pack.
 type Packer interface {
-	// Pack follows each event. It moves all of out.Records into out.Pack, or none.
-	Pack(out *Buffer)
+	// Pack runs between events. It moves all of out.Records into out.Pack, or none.
+	Pack(out *Buffer) (moved bool)
 	// Seal completes out.Pack. Until then only its Len and Size may be called, and
 	// the Packer must be given no other Buffer.
 	Seal(out *Buffer)
@@ -17,8 +17,8 @@ type Packer interface {
 type Pack interface {
 	// Len is the number of records.
 	Len() int
-	// Size is what the Pack counts for in the pipeline's budget.
-	Size() int
+	// Size returns the memory that the records count for, and that which the Pack holds.
+	Size() (filled, held int)
 	// First returns the Op and Tx of the first record.
 	First() (Op, *Transaction)
 	// Tallies counts the records by table. A table may have several entries.
