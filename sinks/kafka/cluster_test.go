@@ -1,12 +1,14 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -15,7 +17,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// cluster is an in-process Kafka whose connections can be made to fail.
+// simulated runs a test on a clock that moves only while everything waits, so no
+// stall of the machine can pass for an outage.
+func simulated(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // a broker refuses records from its future
+		test(t)
+	})
+}
+
+// cluster is an in-process Kafka, on a network in memory whose connections can be made to fail.
 type cluster struct {
 	*kfake.Cluster
 	t testing.TB
@@ -25,21 +37,60 @@ type cluster struct {
 	// onCommit, if set, runs once in place of the reply to a commit that has been
 	// applied. The connection is then cut.
 	onCommit atomic.Pointer[func()]
-	// readDelay slows each read of a request.
-	readDelay atomic.Int64
+	// bytesPerSecond, if set, limits each connection in each direction.
+	bytesPerSecond atomic.Int64
+	network        kfake.VirtualNetwork
+	relays         sync.WaitGroup
 }
 
 func newCluster(t testing.TB, options ...kfake.Opt) *cluster {
 	c := &cluster{t: t}
-	c.Cluster = kfake.MustCluster(append(options, kfake.NumBrokers(1), kfake.ListenFn(func(network, address string) (net.Listener, error) {
-		listener, err := net.Listen(network, address)
+	c.Cluster = kfake.MustCluster(append(options, kfake.Ports(9092), kfake.ListenFn(func(network, address string) (net.Listener, error) {
+		listener, err := c.network.Listen(network, address)
 		return faultyListener{listener, c}, err
 	}))...)
 	t.Cleanup(func() {
 		c.thaw()
 		c.Close()
+		c.relays.Wait()
 	})
 	return c
+}
+
+// DialContext connects to the broker. As with TCP, megabytes can be written that the
+// other side has not read yet, and they are still delivered after a Close.
+func (c *cluster) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	server, err := c.network.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	client, near := net.Pipe()
+	c.relay(near, server)
+	c.relay(server, near)
+	return client, nil
+}
+
+func (c *cluster) relay(from, to net.Conn) {
+	buffered := make(chan []byte, 128)
+	c.relays.Go(func() {
+		defer close(buffered)
+		for chunk := make([]byte, 32<<10); ; {
+			n, err := from.Read(chunk)
+			if err != nil {
+				return
+			}
+			buffered <- bytes.Clone(chunk[:n])
+		}
+	})
+	c.relays.Go(func() {
+		defer to.Close()
+		for chunk := range buffered {
+			if rate := c.bytesPerSecond.Load(); rate > 0 {
+				time.Sleep(time.Duration(len(chunk)) * time.Second / time.Duration(rate))
+			}
+			_, _ = to.Write(chunk) // a failure shows in the other direction
+		}
+	})
 }
 
 // freeze is SIGSTOP: connections stay open, and what was sent is handled on thaw.
@@ -81,12 +132,6 @@ type faultyConn struct {
 }
 
 func (c *faultyConn) Read(p []byte) (int, error) {
-	if delay := c.cluster.readDelay.Load(); delay > 0 && len(p) > 64<<10 {
-		// Or the kernel may take in megabytes, and the client sees no progress while they are read.
-		_ = c.Conn.(*net.TCPConn).SetReadBuffer(256 << 10)
-		p = p[:64<<10]
-		time.Sleep(time.Duration(delay))
-	}
 	n, err := c.Conn.Read(p)
 	if c.sized && n >= 2 {
 		c.committing.Store(kmsg.Key(binary.BigEndian.Uint16(p)) == kmsg.EndTxn)
@@ -113,7 +158,7 @@ func (c *faultyConn) Write(p []byte) (int, error) {
 
 func (c *cluster) client(options ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.ListenAddrs()...), kgo.DisableClientMetrics())...)
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.ListenAddrs()...), kgo.Dialer(c.DialContext), kgo.DisableClientMetrics())...)
 	must(c.t, err)
 	return client
 }

@@ -68,6 +68,9 @@ type Config struct {
 	// SendTimeout is how long an attempt may go without progress.
 	SendTimeout time.Duration  `yaml:"send_timeout"`
 	Fallback    FallbackConfig `yaml:"fallback"`
+
+	// network makes connections. Nil stands for TCP.
+	network broker.Network
 }
 
 // FallbackConfig says where batches wait while Kafka is away.

@@ -2,91 +2,80 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/millrace-cdc/millrace/sinks"
-	"github.com/millrace-cdc/millrace/sinks/internal/segment"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
 
-// drainBytes is how much of the queue goes into one commit. Being many times a
-// batch of a source that keeps up is what lets draining outrun it.
-const drainBytes = 8 << 20
+// queueing reports whether batches go through the fallback.
+func queueing(core *delivery.Core) bool {
+	return core.Mode() == delivery.Spooling || core.Mode() == delivery.Draining
+}
 
-// drain empties the queue into Kafka, and then makes the way direct again.
-func (f *fallback) drain() {
-	for done := false; !done; {
-		err := f.retry.Retry(f.ctx, "draining the fallback", func(ctx context.Context) (err error) {
-			done, err = f.drainOnce(ctx)
-			return f.observe(err)
-		})
-		if f.ctx.Err() != nil {
-			return
+// run is the drainer. It empties the queue into Kafka whenever that is in use. With
+// a queue that is filled at the start it connects first, which Start waits for.
+func (f *fallback) run(queue *spool.Queue, filled bool) {
+	var err error
+	if filled {
+		err = f.retry.Retry(f.running, "connecting to Kafka", f.writer.connect)
+	}
+	for err == nil {
+		if f.ledger.await(f.running, queueing) != nil {
+			return // whoever stopped the sender reports why
 		}
-		if err != nil {
-			f.update(func() { f.failure = err })
-			if f.env.Fail != nil {
-				f.env.Fail(err)
+		err = f.retry.Retry(f.running, "draining the fallback", func(ctx context.Context) error {
+			err := f.drainOnce(ctx, queue)
+			if err != nil {
+				f.pace.Release()
 			}
-			return
-		}
+			return f.ledger.attempted(err)
+		})
+	}
+	if f.running.Err() != nil {
+		return
+	}
+	f.ledger.stop(err)
+	f.pace.Release()
+	if f.sink.env.Fail != nil {
+		f.sink.env.Fail(err)
 	}
 }
 
-func (f *fallback) drainOnce(ctx context.Context) (done bool, err error) {
-	if _, err := f.writer.connect(ctx); err != nil {
-		f.writer.goOnUnconnected()
-		return false, err
+func (f *fallback) drainOnce(ctx context.Context, queue *spool.Queue) error {
+	if err := f.writer.connect(ctx); err != nil {
+		return err
 	}
-	f.update(func() { f.outage = nil })
-	size := drainBytes
-	if f.writer.overlapping() {
-		size = 1 // batch by batch, to meet Kafka's checkpoint if it is one of theirs
+	size, base := 1, queue.Base()
+	if decide(f.ledger, func(core *delivery.Core) bool { return core.MayMerge(base) }) {
+		size = spool.DrainBytes
 	}
-	batch, err := f.queue.Next(size)
-	switch {
-	case errors.Is(err, segment.ErrDamaged):
-		return false, sinks.Fatal(fmt.Errorf("reading the fallback: %w", err))
-	case err != nil:
-		return false, fmt.Errorf("reading the fallback: %w", err)
-	case batch == nil:
-		return f.finish(), nil
-	}
-	earned := weight(batch) / 2
-	last := same(batch.Checkpoint, f.queue.Tail())
-	if err := f.retry.Send(ctx, batch); err != nil {
-		return false, err
-	}
-	if err := f.queue.Drained(); err != nil {
-		return false, fmt.Errorf("freeing the fallback: %w", err)
-	}
-	f.update(func() {
-		if !f.paced || last {
-			f.credit = 0
-		}
-		if f.paced = true; !last {
-			f.credit = min(f.credit+earned, drainBytes)
-		}
-	})
-	return false, nil
-}
-
-// observe lets appends run free while the drainer is held up.
-func (f *fallback) observe(err error) error {
+	batch, err := queue.Next(size)
 	if err != nil {
-		f.update(func() { f.paced, f.outage = false, err })
+		return f.sink.unreadableFallback(fmt.Errorf("reading the fallback: %w", err))
 	}
-	return err
+	if batch == nil {
+		f.finish(queue)
+		return nil
+	}
+	weight, last := spool.Weight(batch), batch.Checkpoint.Seq == queue.Tail().Seq
+	if err := f.retry.Send(ctx, batch); err != nil {
+		return err
+	}
+	if err := queue.Drained(); err != nil {
+		return fmt.Errorf("freeing the fallback: %w", err)
+	}
+	f.pace.Drained(weight, last)
+	return nil
 }
 
 // finish makes the way direct, unless a batch has just joined the queue.
-func (f *fallback) finish() bool {
+func (f *fallback) finish(queue *spool.Queue) {
 	f.appending.Lock()
 	defer f.appending.Unlock()
-	if f.queue.Tail() != nil {
-		return false
+	if queue.Tail() == nil {
+		f.ledger.update((*delivery.Core).Emptied)
+		f.pace.Release()
+		f.sink.env.Log.Info("the fallback is empty: sending to Kafka directly")
 	}
-	f.update(func() { f.queueing, f.paced, f.outage = false, false, nil })
-	f.env.Log.Info("the fallback is empty: sending to Kafka directly")
-	return true
 }

@@ -36,17 +36,18 @@ func (r *rig) silence(number int32) {
 }
 
 func TestPartitionThatCannotBeSettledHoldsUpOnlyItsOwnBatches(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, kfake.SeedTopics(2, ordersTopic))
-	r.config.Fallback.MaxSize = 0
-	r.silence(1)
-	p := r.start().upTo(1)
-	p.buffer.Records[0].Route.Hash = 0
-	p.send().upTo(2)
-	p.buffer.Records[0].Route.Hash = 1
-	err := p.writer.send(t.Context(), &change.Batch{Records: p.buffer.Records, Checkpoint: &change.Checkpoint{Position: position(3), Seq: 100}})
-	expectError(t, err, ordersTopic)
-	if written := r.PartitionInfos(ordersTopic)[1].HighWatermark; written != 0 {
-		t.Errorf("the partition that was not settled has %d records", written)
-	}
+	simulated(t, func(t *testing.T) {
+		r := newRig(t, kfake.SeedTopics(2, ordersTopic))
+		r.config.Fallback.MaxSize = 0
+		r.silence(1)
+		p := r.start().upTo(1)
+		p.buffer.Records[0].Route.Hash = 0
+		p.send().upTo(2)
+		p.buffer.Records[0].Route.Hash = 1
+		err := p.writer.send(t.Context(), &change.Batch{Records: p.buffer.Records, Checkpoint: &change.Checkpoint{Position: position(3), Seq: 100}})
+		expectError(t, err, ordersTopic)
+		if written := r.PartitionInfos(ordersTopic)[1].HighWatermark; written != 0 {
+			t.Errorf("the partition that was not settled has %d records", written)
+		}
+	})
 }

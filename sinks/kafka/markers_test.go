@@ -16,24 +16,26 @@ func TestCommitsDoNotDependOnTheCoordinatorsDescription(t *testing.T) {
 		"connection lost": nil,
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.ControlKey(kmsg.DescribeTransactions.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-				if r.KeepControl(); answer == nil {
-					return nil, errors.New("dropped"), true
+			simulated(t, func(t *testing.T) {
+				r := newRig(t)
+				r.ControlKey(kmsg.DescribeTransactions.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+					if r.KeepControl(); answer == nil {
+						return nil, errors.New("dropped"), true
+					}
+					response, state := request.ResponseKind().(*kmsg.DescribeTransactionsResponse), *answer
+					state.TransactionalID = request.(*kmsg.DescribeTransactionsRequest).TransactionalIDs[0]
+					response.TransactionStates = append(response.TransactionStates, state)
+					return response, nil, true
+				})
+				p := r.start()
+				for n := 1; n <= 10; n++ {
+					p.upTo(n).send()
 				}
-				response, state := request.ResponseKind().(*kmsg.DescribeTransactionsResponse), *answer
-				state.TransactionalID = request.(*kmsg.DescribeTransactionsRequest).TransactionalIDs[0]
-				response.TransactionStates = append(response.TransactionStates, state)
-				return response, nil, true
+				if failures := p.Counts().Failures; failures > 0 {
+					t.Errorf("%d attempts failed", failures)
+				}
+				r.expectUpTo(10)
 			})
-			p := r.start()
-			for n := 1; n <= 10; n++ {
-				p.upTo(n).send()
-			}
-			if failures := p.Counts().Failures; failures > 0 {
-				t.Errorf("%d attempts failed", failures)
-			}
-			r.expectUpTo(10)
 		})
 	}
 }

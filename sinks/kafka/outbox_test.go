@@ -115,44 +115,47 @@ func TestOutboxEventsAllocateNothing(t *testing.T) {
 }
 
 func TestOutboxEventsSurviveTheFallback(t *testing.T) {
-	r := newOutageRig(t)
-	r.config.Partitions = 5
-	withOutbox(func(o *OutboxConfig) {
-		o.Headers, o.TimestampColumn = append(o.Headers, "aggregatetype : kind"), "created"
-	})(r.config)
-	p := r.start().send()
-	r.freeze()
-	event := outboxEvent("order.paid", `{"a": 1}`)
-	p.encode(&event)
-	p.encode(&change.Event{Op: change.Update, Table: outboxTable, Before: event.After, After: event.After})
-	p.encode(&change.Event{Op: change.Delete, Table: outboxTable, Before: event.After})
-	if p.send().FallbackSize() == 0 {
-		t.Fatal("the fallback was not used")
-	}
-	r.thaw()
-	p.flush()
+	simulated(t, func(t *testing.T) {
+		r := newOutageRig(t)
+		r.config.Partitions = 5
+		withOutbox(func(o *OutboxConfig) {
+			o.Headers, o.TimestampColumn = append(o.Headers, "aggregatetype : kind"), "created"
+		})(r.config)
+		p := r.start().send()
+		r.freeze()
+		event := outboxEvent("order.paid", `{"a": 1}`)
+		p.encode(&event)
+		p.encode(&change.Event{Op: change.Update, Table: outboxTable, Before: event.After, After: event.After})
+		p.encode(&change.Event{Op: change.Delete, Table: outboxTable, Before: event.After})
+		if p.send().FallbackSize() == 0 {
+			t.Fatal("the fallback was not used")
+		}
+		r.thaw()
+		p.flush()
 
-	got := r.read("outbox.event.order.paid")
-	headers := []kgo.RecordHeader{{Key: "id", Value: []byte("AAEC")}, {Key: "kind", Value: []byte("order.paid")}}
-	if len(got) != 1 || string(got[0].Key) != "7" || string(got[0].Value) != `{"a": 1}` || !reflect.DeepEqual(got[0].Headers, headers) ||
-		!got[0].Timestamp.Equal(created) || int(got[0].Partition) != kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(got[0], 5) {
-		t.Errorf("got %+v", got)
-	}
+		got := r.read("outbox.event.order.paid")
+		headers := []kgo.RecordHeader{{Key: "id", Value: []byte("AAEC")}, {Key: "kind", Value: []byte("order.paid")}}
+		if len(got) != 1 || string(got[0].Key) != "7" || string(got[0].Value) != `{"a": 1}` || !reflect.DeepEqual(got[0].Headers, headers) ||
+			!got[0].Timestamp.Equal(created) || int(got[0].Partition) != kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(got[0], 5) {
+			t.Errorf("got %+v", got)
+		}
+	})
 }
 
 func TestOutboxEventsAreReplayedAsTheyWereMissed(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	dated := withOutbox(func(o *OutboxConfig) { o.TimestampColumn = "created" })
-	dated(r.config)
-	undated := outboxEvent("order", "2")
-	undated.After[4] = change.Value{State: change.Null}
-	replayer, err := r.config.NewReplayer(r.env)
-	must(t, err)
-	defer replayer.Close()
-	must(t, replayer.Send(t.Context(), encodeWith(t, dated, outboxEvent("order", "1"))))
-	must(t, replayer.Send(t.Context(), encodeWith(t, dated, undated)))
-	if got := r.read("outbox.event.order"); len(got) != 2 || !got[0].Timestamp.Equal(created) || !got[1].Timestamp.After(created) {
-		t.Errorf("got %+v", got)
-	}
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		dated := withOutbox(func(o *OutboxConfig) { o.TimestampColumn = "created" })
+		dated(r.config)
+		undated := outboxEvent("order", "2")
+		undated.After[4] = change.Value{State: change.Null}
+		replayer, err := r.config.NewReplayer(r.env)
+		must(t, err)
+		defer replayer.Close()
+		must(t, replayer.Send(t.Context(), encodeWith(t, dated, outboxEvent("order", "1"))))
+		must(t, replayer.Send(t.Context(), encodeWith(t, dated, undated)))
+		if got := r.read("outbox.event.order"); len(got) != 2 || !got[0].Timestamp.Equal(created) || !got[1].Timestamp.After(created) {
+			t.Errorf("got %+v", got)
+		}
+	})
 }

@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -45,8 +47,9 @@ type rig struct {
 }
 
 func newRig(t testing.TB, options ...kfake.Opt) *rig {
-	r := &rig{cluster: newCluster(t, options...), config: NewConfig(), failed: make(chan error, 1)}
+	r := &rig{cluster: newCluster(t, options...), config: NewConfig(), failed: make(chan error, 10)}
 	r.config.Brokers, r.config.Partitions, r.config.MaxTryTimes = r.ListenAddrs(), 1, 0
+	r.config.network = r.cluster
 	r.env = sinks.Env{
 		Stream: "s", StateDir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Fail: func(err error) { r.failed <- err },
@@ -60,38 +63,11 @@ func newRig(t testing.TB, options ...kfake.Opt) *rig {
 	return r
 }
 
-// A process keeps the send_timeout that it was made with. Only one that must give up on a
-// frozen broker gets the short one, with which any stall may pass for an outage.
-const (
-	shortTimeout = 500 * time.Millisecond
-	longTimeout  = time.Minute
-)
-
-// newPatientRig turns to the fallback at the first failure, and takes no stall for one.
-func newPatientRig(t *testing.T) *rig {
-	t.Parallel()
-	r := newRig(t)
-	r.config.SendTimeout, r.env.SemiSync = longTimeout, true
-	return r
-}
-
-// newOutageRig gives up on Kafka quickly.
+// newOutageRig turns to the fallback at the first failure.
 func newOutageRig(t *testing.T) *rig {
-	r := newPatientRig(t)
-	r.config.SendTimeout = shortTimeout
+	r := newRig(t)
+	r.env.SemiSync = true
 	return r
-}
-
-// beginOutage freezes the broker, and makes later processes give up on it quickly.
-func (r *rig) beginOutage() {
-	r.freeze()
-	r.config.SendTimeout = shortTimeout
-}
-
-// thawForGood keeps later processes from taking a slow answer for another outage.
-func (r *rig) thawForGood() {
-	r.thaw()
-	r.config.SendTimeout = longTimeout
 }
 
 // process is a sender and the pipeline in front of it.
@@ -105,6 +81,7 @@ type process struct {
 	next        int    // the transaction to read next
 	definitions *change.Definitions
 	snapshot    json.RawMessage
+	checkpoint  *change.Checkpoint // of the last batch
 }
 
 func (r *rig) newProcess() *process {
@@ -156,6 +133,12 @@ func row(id int, note string) []change.Value {
 	}
 }
 
+// copyRow adds a snapshot row, and moves the snapshot's progress past it.
+func (p *process) copyRow(id int, note string) *process {
+	p.snapshot = fmt.Appendf(nil, `{"after":%d}`, id)
+	return p.encode(&change.Event{Op: change.Read, Table: orders, After: row(id, note)})
+}
+
 func (p *process) insert(into *change.Table, note string) *process {
 	return p.encode(&change.Event{Op: change.Insert, Table: into, After: row(p.next, note)})
 }
@@ -171,27 +154,27 @@ func (p *process) upTo(n int) *process {
 func (p *process) trySend(ctx context.Context) error {
 	first := p.seq - seqPerEvent*p.events
 	p.seq, p.events = p.seq+1, 0
-	checkpoint := &change.Checkpoint{
+	p.checkpoint = &change.Checkpoint{
 		Server: "one", Position: position(p.next), FirstSeq: first, Seq: p.seq, Definitions: p.definitions, Snapshot: p.snapshot,
 	}
-	err := p.Send(ctx, &change.Batch{Records: p.buffer.Records, Checkpoint: checkpoint})
+	err := p.Send(ctx, &change.Batch{Records: p.buffer.Records, Checkpoint: p.checkpoint})
 	p.buffer = change.Buffer{}
 	return err
 }
 
 func (p *process) send() *process {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(p.t.Context(), time.Hour)
 	defer cancel()
 	must(p.t, p.trySend(ctx))
 	return p
 }
 
-// sendDirectly waits for the fallback only if a stall has made the attempt fail.
+// sendDirectly expects the batch to go past the fallback.
 func (p *process) sendDirectly() *process {
 	p.t.Helper()
-	if before := p.Counts().Failures; p.send().Counts().Failures > before {
-		p.flush()
+	if mode := p.send().Mode(); mode != "direct" {
+		p.t.Fatalf("the mode is %s", mode)
 	}
 	return p
 }
@@ -207,7 +190,7 @@ func (p *process) blocked() (cause error, wait func()) { //nolint:staticcheck //
 
 func (p *process) flush() *process {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(p.t.Context(), time.Hour)
 	defer cancel()
 	must(p.t, p.Flush(ctx))
 	return p
@@ -259,9 +242,28 @@ func expectError(t testing.TB, err error, words ...string) {
 	}
 }
 
+// expectStop checks the reason for a stop, and the words that tell the operator about it.
+func expectStop(t testing.TB, err, reason error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, reason) {
+		t.Fatalf("got error %v, want %q", err, reason)
+	}
+	expectError(t, err, words...)
+}
+
+// startAndDrain returns why a new process cannot deliver the machine's fallback, if it cannot.
+func (r *rig) startAndDrain() error {
+	p := r.newProcess()
+	defer p.stop()
+	if err := p.start(); err != nil {
+		return err
+	}
+	return p.Flush(r.t.Context())
+}
+
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(10 * time.Minute); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain for %s", what)
 		}

@@ -251,24 +251,25 @@ func TestDebeziumsTruncateStaysWithItsRows(t *testing.T) {
 }
 
 func TestReplayOfAFileDumpFollowsRoutes(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	r.config.Partitions, r.config.Operations = 4, []string{"insert"}
-	r.config.Routes = []Route{
-		{Tables: patterns("shop.orders"), Topic: "merged", Partitioning: Partitioning{Partition: 3}},
-		{Tables: patterns("shop.items"), Key: []string{"note"}},
-	}
-	replayer, err := r.config.NewReplayer(r.env)
-	must(t, err)
-	defer replayer.Close()
-	must(t, replayer.Send(t.Context(), []change.Record{
-		{Op: change.Insert, Table: orders.TableName, Key: []byte("1"), Value: []byte("kept")},
-		{Op: change.Delete, Table: orders.TableName, Key: []byte("1"), Value: []byte("filtered")},
-	}))
-	if got := r.read("merged"); len(got) != 1 || got[0].Partition != 3 {
-		t.Errorf("got %+v", got)
-	}
-	expectError(t, replayer.Send(t.Context(), []change.Record{{Op: change.Insert, Table: table("shop", "items").TableName}}), "shop.items", "columns")
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		r.config.Partitions, r.config.Operations = 4, []string{"insert"}
+		r.config.Routes = []Route{
+			{Tables: patterns("shop.orders"), Topic: "merged", Partitioning: Partitioning{Partition: 3}},
+			{Tables: patterns("shop.items"), Key: []string{"note"}},
+		}
+		replayer, err := r.config.NewReplayer(r.env)
+		must(t, err)
+		defer replayer.Close()
+		must(t, replayer.Send(t.Context(), []change.Record{
+			{Op: change.Insert, Table: orders.TableName, Key: []byte("1"), Value: []byte("kept")},
+			{Op: change.Delete, Table: orders.TableName, Key: []byte("1"), Value: []byte("filtered")},
+		}))
+		if got := r.read("merged"); len(got) != 1 || got[0].Partition != 3 {
+			t.Errorf("got %+v", got)
+		}
+		expectError(t, replayer.Send(t.Context(), []change.Record{{Op: change.Insert, Table: table("shop", "items").TableName}}), "shop.items", "columns")
+	})
 }
 
 func TestReplayOfAFileDumpPlacesRecordsAsTheStreamDoes(t *testing.T) {

@@ -1,20 +1,22 @@
 // Package kafka delivers changes to Kafka topics: each batch, and a checkpoint
-// with the offsets that it reached, in one transaction. While Kafka is away,
+// with the offsets that it reached, in one transaction. While Kafka is unavailable,
 // batches wait in a fallback on disk.
 //
-// From the top down: KafkaSender retries; the fallback chooses between disk and
-// Kafka; the writer outlives failures and repeats nothing; a session commits with
-// one client; its producer writes records; and a link watches over the client.
+// Every decision about recovery is made by internal/delivery, and this package
+// carries it out. From the top down: KafkaSender retries; the fallback takes a batch
+// to disk or to the writer; the writer commits it through a session of internal/txn.
+// The ledger shares the core between them.
 package kafka
 
 import (
-	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"sync"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
@@ -24,11 +26,11 @@ type KafkaSender struct {
 	*sinks.AbstractSender
 
 	sink     *sink
-	local    *localCopy
+	ledger   *ledger
 	writer   *writer
 	fallback *fallback
 	mailbox  *statetopic.Mailbox
-	limits   layout.Limit // nil unless columns may be omitted
+	limit    layout.Limit // nil unless columns may be omitted
 	stop     func() error
 }
 
@@ -45,11 +47,11 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 		return nil, err
 	}
 	running, cancel := context.WithCancel(context.Background())
-	s := &KafkaSender{sink: sink, local: &localCopy{sink: sink}, mailbox: sink.state.NewMailbox(running, sink.brokers)}
-	s.writer = newWriter(sink, s.local, s.mailbox)
+	s := &KafkaSender{sink: sink, ledger: newLedger(env.StateDir, sink.env.Log), mailbox: sink.state.NewMailbox(running, sink.brokers)}
+	s.writer = &writer{sink: sink, ledger: s.ledger, mailbox: s.mailbox, claim: statetopic.NewClaim(rand.Text(), env.Stream, c.Name)}
 	s.fallback = newFallback(running, sink, s.writer)
 	if c.OnOversize == oversizeOmit {
-		s.limits = sink.topics.NewLimits(running, sink.brokers).Of
+		s.limit = sink.topics.NewLimits(running, sink.brokers).Of
 	}
 	s.AbstractSender = sinks.NewAbstractSender(c.Settings, sink.env, s.fallback.send)
 	s.SetDivert(s.fallback.divert)
@@ -58,37 +60,33 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 		cancel()
 		s.writer.close()
 		s.mailbox.Wait()
-		return errors.Join(err, s.fallback.close(), s.local.close())
+		return errors.Join(err, s.fallback.close(), s.ledger.close())
 	})
 	return s, nil
 }
 
 // NewEncoder implements sinks.Sender.
 func (s *KafkaSender) NewEncoder() change.Encoder {
-	return s.sink.layout.NewEncoder(s.sink.config.NewEncoder(s.sink.env), s.limits, s.sink.env.Log)
+	return s.sink.layout.NewEncoder(s.sink.config.NewEncoder(s.sink.env), s.limit, s.sink.env.Log)
+}
+
+// Send implements sinks.Sender.
+func (s *KafkaSender) Send(ctx context.Context, batch *change.Batch) error {
+	return s.halt(ctx, s.AbstractSender.Send(ctx, batch))
+}
+
+// halt enters the mode Stopped for an error that has ended a retry loop.
+func (s *KafkaSender) halt(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() == nil {
+		s.ledger.stop(err)
+	}
+	return err
 }
 
 // Flush waits until the fallback is empty.
-func (s *KafkaSender) Flush(ctx context.Context) error { return s.fallback.flush(ctx) }
+func (s *KafkaSender) Flush(ctx context.Context) error {
+	return s.ledger.await(ctx, func(core *delivery.Core) bool { return !queueing(core) && core.Mode() != delivery.Stopped })
+}
 
 // Stop implements sinks.Sender. It does not wait for Kafka.
 func (s *KafkaSender) Stop() error { return s.stop() }
-
-// Err returns why changes are not reaching Kafka, or nil if they are. Changes
-// that go to the fallback are not.
-func (s *KafkaSender) Err() error {
-	_, err := s.fallback.status()
-	return cmp.Or(s.AbstractSender.Err(), err)
-}
-
-// Counts includes the draining of the fallback.
-func (s *KafkaSender) Counts() sinks.Counts {
-	sending, draining := s.AbstractSender.Counts(), s.fallback.retry.Counts()
-	return sinks.Counts{Failures: sending.Failures + draining.Failures, Missed: sending.Missed + draining.Missed}
-}
-
-// FallbackSize returns the bytes that the fallback takes on disk.
-func (s *KafkaSender) FallbackSize() int64 {
-	size, _ := s.fallback.status()
-	return size
-}

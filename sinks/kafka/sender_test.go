@@ -1,11 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -42,56 +42,60 @@ func TestConformance(t *testing.T) {
 func TestLostCommitReplyRepeatsNothing(t *testing.T) {
 	for name, versions := range map[string]*kversion.Versions{"Kafka 3.7": kversion.V3_7_0(), "newest": nil} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, kfake.MaxVersions(versions))
-			p := r.start().upTo(2).send()
-			r.loseCommitReply(func() {})
-			if p.upTo(5).send().upTo(6).send(); p.Counts().Failures != 1 {
-				t.Errorf("%d attempts failed, want 1", p.Counts().Failures)
-			}
-			r.expectUpTo(6)
+			simulated(t, func(t *testing.T) {
+				r := newRig(t, kfake.MaxVersions(versions))
+				p := r.start().upTo(2).send()
+				r.loseCommitReply(func() {})
+				if p.upTo(5).send().upTo(6).send(); p.Counts().Failures != 1 {
+					t.Errorf("%d attempts failed, want 1", p.Counts().Failures)
+				}
+				r.expectUpTo(6)
+			})
 		})
 	}
 }
 
 func TestFencingErrorWithoutSuccessorIsRetried(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	p := r.start().upTo(2).send()
-	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.ProducerFenced})
-	if p.upTo(4).send(); fault.Hits() != 1 {
-		t.Error("the commit did not fail")
-	}
-	r.expectUpTo(4)
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		p := r.start().upTo(2).send()
+		fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.ProducerFenced})
+		if p.upTo(4).send(); fault.Hits() != 1 {
+			t.Error("the commit did not fail")
+		}
+		r.expectUpTo(4)
+	})
 }
 
 func TestReplacedProcessStopsAndLeavesItsSuccessorAlone(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	old := r.start().upTo(2).send()
-	successor := r.startElsewhere().upTo(3).send()
-	if err := old.upTo(4).trySend(t.Context()); !errors.Is(err, ErrReplaced) {
-		t.Fatalf("the old process got %v", err)
-	}
-	if successor.upTo(5).send(); successor.Counts().Failures > 0 {
-		t.Error("the successor was fenced")
-	}
-	r.expectUpTo(5)
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		old := r.start().upTo(2).send()
+		successor := r.startElsewhere().upTo(3).send()
+		if err := old.upTo(4).trySend(t.Context()); !errors.Is(err, ErrReplaced) {
+			t.Fatalf("the old process got %v", err)
+		}
+		if successor.upTo(5).send(); successor.Counts().Failures > 0 {
+			t.Error("the successor was fenced")
+		}
+		r.expectUpTo(5)
+	})
 }
 
 func TestReplacedProcessStopsWithoutTransactions(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	r.config.Delivery = atLeastOnce
-	old := r.start().upTo(2).send()
-	successor := r.startElsewhere().upTo(3).send()
-	if err := old.upTo(4).trySend(t.Context()); !errors.Is(err, ErrReplaced) {
-		t.Fatalf("the old process got %v", err)
-	}
-	successor.upTo(5).send().stop()
-	if next := r.startElsewhere().next; next != 6 {
-		t.Errorf("the stream resumes at %d, want 6", next)
-	}
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		r.config.Delivery = atLeastOnce
+		old := r.start().upTo(2).send()
+		successor := r.startElsewhere().upTo(3).send()
+		if err := old.upTo(4).trySend(t.Context()); !errors.Is(err, ErrReplaced) {
+			t.Fatalf("the old process got %v", err)
+		}
+		successor.upTo(5).send().stop()
+		if next := r.startElsewhere().next; next != 6 {
+			t.Errorf("the stream resumes at %d, want 6", next)
+		}
+	})
 }
 
 func TestLostRecordsStopTheStream(t *testing.T) {
@@ -112,27 +116,29 @@ func TestLostRecordsStopTheStream(t *testing.T) {
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, kfake.MaxVersions(c.versions))
-			r.start().upTo(2).send().stop()
-			c.lose(r)
-			p := r.newProcess()
-			expectError(t, p.start(), ordersTopic, c.says, "accept_lost_topics")
-			p.stop()
+			simulated(t, func(t *testing.T) {
+				r := newRig(t, kfake.MaxVersions(c.versions))
+				r.start().upTo(2).send().stop()
+				c.lose(r)
+				p := r.newProcess()
+				expectStop(t, p.start(), ErrRecordsLost, ordersTopic, c.says, "accept_lost_topics")
+				p.stop()
 
-			r.config.AcceptLostTopics = []string{ordersTopic}
-			r.start().upTo(3).send().stop()
-			r.config.AcceptLostTopics = nil
-			r.start().upTo(4).send()
+				r.config.AcceptLostTopics = []string{ordersTopic}
+				r.start().upTo(3).send().stop()
+				r.config.AcceptLostTopics = nil
+				r.start().upTo(4).send()
+			})
 		})
 	}
 	t.Run("while running", func(t *testing.T) {
-		t.Parallel()
-		r := newRig(t)
-		r.config.SendTimeout, r.config.Fallback.MaxSize = time.Second, 0 // a stalled attempt is made again, not diverted
-		p := r.start().upTo(2).send()
-		recreate(r)
-		expectError(t, p.upTo(3).trySend(t.Context()), ordersTopic, "lost records")
+		simulated(t, func(t *testing.T) {
+			r := newRig(t)
+			r.config.Fallback.MaxSize = 0
+			p := r.start().upTo(2).send()
+			recreate(r)
+			expectStop(t, p.upTo(3).trySend(t.Context()), ErrRecordsLost, ordersTopic)
+		})
 	})
 }
 
@@ -166,89 +172,98 @@ func TestUnusableStateTopicIsNoFreshStart(t *testing.T) {
 		},
 	} {
 		t.Run(says, func(t *testing.T) {
-			r := newRig(t)
-			prepare(r)
-			expectError(t, r.newProcess().start(), stateTopic, says)
+			simulated(t, func(t *testing.T) {
+				r := newRig(t)
+				prepare(r)
+				reason := map[string]error{"newer Millrace": ErrNewerState, "claim has version 2": ErrNewerState, "Kafka has lost data": ErrStateLost}[says]
+				expectStop(t, r.newProcess().start(), cmp.Or(reason, ErrStateUnusable), stateTopic, says)
+			})
 		})
 	}
 }
 
 func TestInspectCreatesNothingAndTellsOffsets(t *testing.T) {
-	r := newRig(t)
-	_, err := r.newProcess().Inspect(t.Context())
-	if must(t, err); r.TopicInfo(stateTopic) != nil {
-		t.Error("Inspect created the state topic")
-	}
-	r.config.Partitions = 3
-	p := r.start().upTo(20).send().upTo(30).send()
-	progress, err := r.newProcess().Inspect(t.Context())
-	must(t, err)
-	want := map[int32]int64{}
-	for _, record := range r.read(ordersTopic) {
-		want[record.Partition] = record.Offset + 1
-	}
-	if got := progress.Offsets[ordersTopic]; fmt.Sprint(got) != fmt.Sprint(want) {
-		t.Errorf("offsets are %v, want %v", got, want)
-	}
-	if p.upTo(31).send(); p.Counts().Failures > 0 {
-		t.Error("Inspect fenced the stream")
-	}
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		_, err := r.newProcess().Inspect(t.Context())
+		if must(t, err); r.TopicInfo(stateTopic) != nil {
+			t.Error("Inspect created the state topic")
+		}
+		r.config.Partitions = 3
+		p := r.start().upTo(20).send().upTo(30).send()
+		progress, err := r.newProcess().Inspect(t.Context())
+		must(t, err)
+		want := map[int32]int64{}
+		for _, record := range r.read(ordersTopic) {
+			want[record.Partition] = record.Offset + 1
+		}
+		if got := progress.Offsets[ordersTopic]; fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("offsets are %v, want %v", got, want)
+		}
+		if p.upTo(31).send(); p.Counts().Failures > 0 {
+			t.Error("Inspect fenced the stream")
+		}
+	})
 }
 
 func TestCommitsStaySmall(t *testing.T) {
-	r := newRig(t)
-	r.config.Partitions = 500
-	p := r.start()
-	texts := map[string]string{}
-	for i := range 10_000 {
-		texts[fmt.Sprint("table", i)] = strings.Repeat("column ", 100)
-	}
-	p.definitions = p.definitions.With(texts)
-	p.upTo(20_000).send().upTo(20_001).send()
-	before := len(r.read(stateTopic))
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		r.config.Partitions = 500
+		p := r.start()
+		texts := map[string]string{}
+		for i := range 10_000 {
+			texts[fmt.Sprint("table", i)] = strings.Repeat("column ", 100)
+		}
+		p.definitions = p.definitions.With(texts)
+		p.upTo(20_000).send().upTo(20_001).send()
+		before := len(r.read(stateTopic))
 
-	p.definitions = p.definitions.With(map[string]string{"table7": "altered"})
-	p.upTo(20_002).send().stop()
-	written := r.read(stateTopic)[before:]
-	if len(written) != 2 || len(written[1].Value) > 400 {
-		t.Errorf("a commit wrote %d state records and a checkpoint of %d bytes", len(written), len(written[len(written)-1].Value))
-	}
-	r.Compact()
-	next := r.startElsewhere()
-	for name := range next.definitions.Since(p.definitions) {
-		t.Fatalf("the definition of %s did not survive", name)
-	}
-	progress, err := next.Inspect(t.Context())
-	if must(t, err); len(progress.Offsets[ordersTopic]) != 500 {
-		t.Errorf("%d partitions have offsets", len(progress.Offsets[ordersTopic]))
-	}
+		p.definitions = p.definitions.With(map[string]string{"table7": "altered"})
+		p.upTo(20_002).send().stop()
+		written := r.read(stateTopic)[before:]
+		if len(written) != 2 || len(written[1].Value) > 400 {
+			t.Errorf("a commit wrote %d state records and a checkpoint of %d bytes", len(written), len(written[len(written)-1].Value))
+		}
+		r.Compact()
+		next := r.startElsewhere()
+		for name := range next.definitions.Since(p.definitions) {
+			t.Fatalf("the definition of %s did not survive", name)
+		}
+		progress, err := next.Inspect(t.Context())
+		if must(t, err); len(progress.Offsets[ordersTopic]) != 500 {
+			t.Errorf("%d partitions have offsets", len(progress.Offsets[ordersTopic]))
+		}
+	})
 }
 
 func TestSlowProgressIsNoTimeout(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	r.config.SendTimeout, r.config.Compression = 4*time.Second, "none"
-	p := r.start().upTo(1).send()
-	r.readDelay.Store(int64(12 * time.Millisecond)) // over 5 s for the record
-	if p.insert(orders, strings.Repeat("x", 30<<20)).send(); p.Counts().Failures > 0 {
-		t.Error("an attempt timed out while its bytes were being written")
-	}
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		r.config.Compression = "none"
+		p := r.start().upTo(1).send()
+		r.bytesPerSecond.Store(2 << 20) // three times send_timeout for the record
+		if p.insert(orders, strings.Repeat("x", 30<<20)).send(); p.Counts().Failures > 0 {
+			t.Error("an attempt timed out while its bytes were being written")
+		}
+	})
 }
 
 func TestTimeoutNamesWhatTheClientRetried(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	r.config.SendTimeout, r.config.Fallback.MaxSize = shortTimeout, 0
-	p := r.start().upTo(1).send()
-	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: ordersTopic, Err: kerr.NotEnoughReplicas, Count: -1})
-	_, wait := p.upTo(2).blocked()
-	var cause error
-	eventually(t, "an attempt that gets as far as the broker's answer", func() bool {
-		cause = p.AbstractSender.Err()
-		return strings.Contains(cause.Error(), "NOT_ENOUGH_REPLICAS")
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		r.config.Fallback.MaxSize = 0
+		p := r.start().upTo(1).send()
+		fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: ordersTopic, Err: kerr.NotEnoughReplicas, Count: -1})
+		_, wait := p.upTo(2).blocked()
+		var cause error
+		eventually(t, "an attempt that gets as far as the broker's answer", func() bool {
+			cause = p.AbstractSender.Err()
+			return strings.Contains(cause.Error(), "NOT_ENOUGH_REPLICAS")
+		})
+		expectError(t, cause, "send_timeout", "NOT_ENOUGH_REPLICAS")
+		fault.Remove()
+		wait()
+		r.expectUpTo(2)
 	})
-	expectError(t, cause, "send_timeout", "NOT_ENOUGH_REPLICAS")
-	fault.Remove()
-	wait()
-	r.expectUpTo(2)
 }

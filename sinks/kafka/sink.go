@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
 
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
@@ -53,14 +55,14 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 
 	s := &sink{config: *c, env: env, layout: l}
 	s.brokers = broker.Options{
-		Seeds: c.seeds(), TLS: c.TLS, SASL: broker.SASL(c.SASL),
+		Seeds: c.seeds(), TLS: c.TLS, SASL: broker.SASL(c.SASL), Network: c.network,
 		SendTimeout: c.SendTimeout, MaxRecordSize: int(c.MaxRecordSize), Log: env.Log,
 	}
 	s.topics = &topics.Policy{
 		Layout: l, Create: c.CreateTopics, Partitions: c.Partitions, Replicas: c.ReplicationFactor,
 		Config: c.TopicConfig, MaxRecordSize: c.MaxRecordSize,
 	}
-	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor, StateDir: env.StateDir}
+	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor}
 	s.txn = &txn.Options{
 		Brokers: s.brokers, Topics: s.topics, State: s.state, Compression: c.Compression,
 		MissRefused: c.CanMissEvent, MissOversize: c.OnOversize == oversizeMiss, AcceptLostTopics: c.AcceptLostTopics,
@@ -69,4 +71,12 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 		s.txn.TransactionalID = cmp.Or(c.TransactionalID, identity)
 	}
 	return s, nil
+}
+
+func (s *sink) spools() bool { return s.config.Fallback.MaxSize > 0 }
+
+func (s *sink) localPath() string { return filepath.Join(s.env.StateDir, spool.CheckpointName) }
+
+func (s *sink) fallbackDir() string {
+	return cmp.Or(s.config.Fallback.Dir, filepath.Join(s.env.StateDir, "fallback"))
 }

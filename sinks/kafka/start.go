@@ -1,87 +1,100 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
 
-// firstContact is how long a start with a filled fallback waits for Kafka's word.
+// firstContact is how long a start with a filled fallback waits for Kafka's answer.
 const firstContact = time.Second
 
-var errNotYetReached = errors.New("the fallback holds changes, and Kafka has not answered yet")
-
 // Start claims the stream and returns Kafka's checkpoint, or the fallback's if that
-// holds anything. If Kafka is away, the local copy serves; with none, Start waits.
+// holds anything. If Kafka is unavailable, the local checkpoint serves; with none,
+// Start waits.
 //
 // A checkpoint that Kafka has not confirmed comes with its Seq raised, because
-// Kafka may hold messages beyond it.
+// Kafka may have messages beyond it.
 func (s *KafkaSender) Start(ctx context.Context) (*change.Checkpoint, error) {
-	if err := s.local.load(); err != nil {
-		return nil, err
+	local, err := s.ledger.load()
+	if err != nil {
+		return nil, s.sink.unreadableLocal(err)
 	}
-	if err := s.fallback.open(); err != nil {
+	return s.start(ctx, local, s.sink.spools() || s.sink.config.CanMissEvent, s.writer.connect)
+}
+
+func (s *KafkaSender) start(ctx context.Context, local delivery.Local, offline bool, connect func(context.Context) error) (*change.Checkpoint, error) {
+	queue, err := s.fallback.open(delivery.Options{
+		Claim: s.writer.claim.ID, StartsOffline: offline, Spools: s.sink.spools(), Unfenced: s.sink.config.Delivery == atLeastOnce,
+	}, local)
+	if err != nil {
 		return nil, err
 	}
 	s.mailbox.Start()
-	if tail := s.fallback.queue.Tail(); tail != nil {
-		return s.startFromFallback(ctx, tail)
+	if tail := queue.Tail(); tail != nil {
+		s.sink.env.Log.Info("the fallback holds changes: new ones queue behind them",
+			"dir", s.sink.fallbackDir(), "position", tail.Position.String())
+		err = s.awaitDrainer(ctx)
+	} else {
+		err = s.connectOrGoOn(ctx, connect)
 	}
+	if err != nil {
+		return nil, s.halt(ctx, err)
+	}
+	return s.resume(queue)
+}
 
-	local := s.local.snapshot()
-	mayGoOn := local.Checkpoint != nil && !local.Copying && (s.fallback.enabled() || s.sink.config.CanMissEvent)
+func mayResume(core *delivery.Core) bool { return core.Resume().Action != delivery.Wait }
+
+// awaitDrainer gives the drainer a moment to connect.
+func (s *KafkaSender) awaitDrainer(ctx context.Context) error {
+	moment, cancel := context.WithTimeout(ctx, firstContact)
+	defer cancel()
+	_ = s.ledger.await(moment, (*delivery.Core).Connected) // the next call reports what matters
+	return cmp.Or(s.ledger.await(ctx, mayResume), ctx.Err())
+}
+
+// connectOrGoOn tries to connect, but only once if the stream can start without Kafka.
+func (s *KafkaSender) connectOrGoOn(ctx context.Context, connect func(context.Context) error) error {
 	trying, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	var held *change.Checkpoint
 	var cause error
 	err := s.Retry(trying, "connecting to Kafka", func(ctx context.Context) error {
-		if held, cause = s.writer.connect(ctx); cause != nil && mayGoOn {
+		cause = connect(ctx)
+		if cause != nil && decide(s.ledger, mayResume) {
 			giveUp()
 		}
 		return cause
 	})
-	if mayGoOn && errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		return s.startFromLocalCopy(local.Checkpoint, cause)
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		s.sink.env.Log.Warn("Kafka is away: starting from the local copy of its checkpoint", "error", cause)
+		return nil
 	}
-	return held, err
+	return err
 }
 
-func (s *KafkaSender) startFromLocalCopy(local *change.Checkpoint, cause error) (*change.Checkpoint, error) {
-	raised, err := s.local.raise(local, 0)
-	if err != nil {
-		return nil, err
+func (s *KafkaSender) resume(queue *spool.Queue) (*change.Checkpoint, error) {
+	for {
+		var step delivery.Step
+		s.ledger.update(func(core *delivery.Core) {
+			step = core.Resume()
+			if step.Action == delivery.Start {
+				core.Resumed()
+			}
+		})
+		if step.Action != delivery.Discard {
+			return step.From, nil
+		}
+		s.sink.env.Log.Info("Kafka's checkpoint has passed all that the fallback holds: emptying it", "dir", s.sink.fallbackDir())
+		if err := queue.Clear(); err != nil {
+			return nil, fmt.Errorf("emptying the fallback: %w", err)
+		}
+		s.ledger.update((*delivery.Core).Emptied)
 	}
-	s.sink.env.Log.Warn("Kafka is away: starting from the local copy of its checkpoint", "position", local.Position.String(), "error", cause)
-	s.writer.resume(local, nil)
-	s.writer.goOnUnconnected()
-	if s.fallback.enabled() {
-		s.fallback.resume(local, cause)
-	}
-	return raised, nil
-}
-
-func (s *KafkaSender) startFromFallback(ctx context.Context, tail *change.Checkpoint) (*change.Checkpoint, error) {
-	f := s.fallback
-	s.sink.env.Log.Info("the fallback holds changes: new ones queue behind them", "dir", f.fallbackDir(), "position", tail.Position.String())
-	s.writer.resume(f.queue.Base(), tail)
-	f.resume(tail, errNotYetReached)
-
-	waiting, cancel := context.WithTimeout(ctx, firstContact)
-	defer cancel()
-	err := f.await(waiting, func() bool { return f.outage == nil })
-	if err != nil && (ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded)) {
-		return nil, err
-	}
-	held := s.local.checkpoint()
-	switch {
-	case err == nil && (held == nil || held.Seq <= tail.Seq && tail.Reached(held)):
-		return tail, nil
-	case err == nil && held.Seq > tail.Seq && held.Reached(tail): // the binlog at tail may be long gone
-		return held, nil
-	case held != nil:
-		return s.local.raise(tail, held.Seq)
-	}
-	return s.local.raise(tail, 0)
 }

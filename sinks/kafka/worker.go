@@ -83,20 +83,12 @@ type workerSender struct {
 
 // Start reads the local copy, which may be days behind, for one purpose: to tell a
 // state topic that has been lost from a new one.
-func (s *workerSender) Start(ctx context.Context) (held *change.Checkpoint, err error) {
-	if err := s.local.load(); err != nil {
+func (s *workerSender) Start(ctx context.Context) (*change.Checkpoint, error) {
+	local, err := s.ledger.load()
+	if err != nil {
 		s.sink.env.Log.Warn("ignoring the local copy of the checkpoint", "error", err)
 	}
-	if err := s.fallback.open(); err != nil {
-		return nil, err
-	}
-	s.mailbox.Start()
-	err = s.Retry(ctx, "connecting to Kafka", func(ctx context.Context) error {
-		return s.config.whileOwner(ctx, func(ctx context.Context) (err error) {
-			held, err = s.writer.connect(ctx)
-			return err
-		})
-	})
+	held, err := s.start(ctx, local, false, func(ctx context.Context) error { return s.config.whileOwner(ctx, s.writer.connect) })
 	return held, s.attribute(ctx, err)
 }
 

@@ -35,48 +35,51 @@ func onlyCheckpoint(n int) *change.Batch {
 }
 
 func TestWorkerIsReplacedOnlyByAnOutsider(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	first, _ := r.startWorker(t.TempDir())
-	second, _ := r.startWorker(t.TempDir())
-	if err := first.Send(t.Context(), onlyCheckpoint(1)); err == nil || errors.Is(err, ErrReplaced) {
-		t.Errorf("after another worker's claim: %v", err)
-	}
-	must(t, second.Send(t.Context(), onlyCheckpoint(1)))
-	r.start()
-	if err := second.Send(t.Context(), onlyCheckpoint(2)); !errors.Is(err, ErrReplaced) {
-		t.Errorf("after an outsider's claim: %v", err)
-	}
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		first, _ := r.startWorker(t.TempDir())
+		second, _ := r.startWorker(t.TempDir())
+		if err := first.Send(t.Context(), onlyCheckpoint(1)); err == nil || errors.Is(err, ErrReplaced) {
+			t.Errorf("after another worker's claim: %v", err)
+		}
+		must(t, second.Send(t.Context(), onlyCheckpoint(1)))
+		r.start()
+		if err := second.Send(t.Context(), onlyCheckpoint(2)); !errors.Is(err, ErrReplaced) {
+			t.Errorf("after an outsider's claim: %v", err)
+		}
+	})
 }
 
 func TestWorkerThatIsNoOwnerLeavesTheOwnerAlone(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	owner, _ := r.startWorker(t.TempDir())
-	ctx, cancel := context.WithCancel(t.Context())
-	evicted := r.newWorker(t.TempDir(), func(context.Context, func(context.Context) error) error {
-		cancel()
-		return kerr.UnknownMemberID
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		owner, _ := r.startWorker(t.TempDir())
+		ctx, cancel := context.WithCancel(t.Context())
+		evicted := r.newWorker(t.TempDir(), func(context.Context, func(context.Context) error) error {
+			cancel()
+			return kerr.UnknownMemberID
+		})
+		if _, err := evicted.Start(ctx); err == nil {
+			t.Error("the evicted worker started")
+		}
+		if must(t, owner.Send(t.Context(), onlyCheckpoint(1))); owner.Counts().Failures > 0 {
+			t.Error("the owner was fenced")
+		}
 	})
-	if _, err := evicted.Start(ctx); err == nil {
-		t.Error("the evicted worker started")
-	}
-	if must(t, owner.Send(t.Context(), onlyCheckpoint(1))); owner.Counts().Failures > 0 {
-		t.Error("the owner was fenced")
-	}
 }
 
 func TestWorkerNeverStartsFromItsLocalCopy(t *testing.T) {
-	t.Parallel()
-	r, dir := newRig(t), t.TempDir()
-	r.config.CanMissEvent = true // which outside a cluster allows such a start
-	for n, dir := range []string{dir, t.TempDir()} {
-		w, _ := r.startWorker(dir)
-		must(t, w.Send(t.Context(), onlyCheckpoint(n+1)))
-		must(t, w.Stop())
-	}
-	fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.UnknownServerError})
-	if _, held := r.startWorker(dir); held.Position != position(2) || fault.Hits() != 1 {
-		t.Errorf("after %d failures it resumes at %v", fault.Hits(), held.Position)
-	}
+	simulated(t, func(t *testing.T) {
+		r, dir := newRig(t), t.TempDir()
+		r.config.CanMissEvent = true // which outside a cluster allows such a start
+		for n, dir := range []string{dir, t.TempDir()} {
+			w, _ := r.startWorker(dir)
+			must(t, w.Send(t.Context(), onlyCheckpoint(n+1)))
+			must(t, w.Stop())
+		}
+		fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.UnknownServerError})
+		if _, held := r.startWorker(dir); held.Position != position(2) || fault.Hits() != 1 {
+			t.Errorf("after %d failures it resumes at %v", fault.Hits(), held.Position)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -178,7 +179,8 @@ func (q *Queue) append(s *store, base *change.Checkpoint, batch *change.Batch) e
 		for i := range batch.Records {
 			p.add("", item{record: &batch.Records[i]})
 		}
-		if len(batch.Records)+len(end.Definitions) > 0 {
+		// Snapshot rows are judged by the progress that their batch continues.
+		if len(batch.Records)+len(end.Definitions) > 0 || before != nil && !bytes.Equal(before.Snapshot, batch.Checkpoint.Snapshot) {
 			p.add("", item{})
 		}
 	})

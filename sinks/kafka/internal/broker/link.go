@@ -3,7 +3,9 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -17,11 +19,21 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
+// ErrRejected marks an answer that no retry can change.
+var ErrRejected = errors.New("the cluster rejects the configuration")
+
+// Network makes connections, as a *net.Dialer does.
+type Network interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
 // Options say how to reach the brokers.
 type Options struct {
 	Seeds []string
 	TLS   sinks.TLS
 	SASL  SASL
+	// Network defaults to TCP.
+	Network Network
 	// SendTimeout is how long work may go without progress.
 	SendTimeout time.Duration
 	// MaxRecordSize is the size of the largest record that a client is to write.
@@ -116,7 +128,7 @@ func (l *Link) Close() {
 }
 
 func (l *Link) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: l.options.SendTimeout}).DialContext(ctx, network, address)
+	conn, err := cmp.Or[Network](l.options.Network, &net.Dialer{Timeout: l.options.SendTimeout}).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}

@@ -102,8 +102,8 @@ func (s *Log) damaged(err error) error {
 	case errors.Is(err, versioned.ErrNewer):
 		return sinks.Fatal(fmt.Errorf("state topic %s: %w", s.topic.Name, err))
 	}
-	return sinks.Fatal(fmt.Errorf("state topic %s cannot be used: %w. To start over, delete that topic and %s, and set source.start",
-		s.topic.Name, err, s.topic.StateDir))
+	return sinks.Fatal(fmt.Errorf("state topic %s %w: %w. To rebuild it, delete it and run `millrace position restore` on the machine that ran the stream last",
+		s.topic.Name, ErrUnusable, err))
 }
 
 // write adds a record outside any transaction.

@@ -16,14 +16,15 @@ const (
 	markerRetention = 10 * time.Minute
 )
 
+// ErrUnusable says that the state topic is damaged or wrongly set up.
+var ErrUnusable = errors.New("cannot be used")
+
 // Topic is a sink's state topic.
 type Topic struct {
 	Name string
 	// Create allows creating it, with so many replicas. Zero leaves those to the broker.
 	Create   bool
 	Replicas int
-	// StateDir is named in errors.
-	StateDir string
 }
 
 // Open returns nil if the topic does not exist and is not to be created.
@@ -49,10 +50,10 @@ func (t Topic) Open(l *broker.Link, create bool) (*Log, error) {
 	case !known:
 		return nil, fmt.Errorf("cannot tell whether state topic %s is compacted: allow DescribeConfigs on it", topic.Name)
 	case policy != "compact":
-		return nil, sinks.Fatal(fmt.Errorf("state topic %s has %s=%s, so Kafka would delete checkpoints: set it to compact alone",
-			topic.Name, broker.CleanupPolicy, policy))
+		return nil, sinks.Fatal(fmt.Errorf("state topic %s %w: it has %s=%s, so Kafka would delete checkpoints: set it to compact alone",
+			topic.Name, ErrUnusable, broker.CleanupPolicy, policy))
 	case len(topic.Leaders) != 1:
-		return nil, sinks.Fatal(fmt.Errorf("state topic %s has %d partitions: it must have one", topic.Name, len(topic.Leaders)))
+		return nil, sinks.Fatal(fmt.Errorf("state topic %s %w: it has %d partitions, and it must have one", topic.Name, ErrUnusable, len(topic.Leaders)))
 	}
 	return &Log{topic: t, link: l, described: topic, partition: l.Log(topic, 0), values: map[string][]byte{}, requests: requests{}, writers: map[int64]bool{}}, nil
 }

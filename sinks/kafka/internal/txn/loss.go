@@ -2,6 +2,7 @@ package txn
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,9 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
+
+// ErrRecordsLost says that a topic no longer has records that a checkpoint passes.
+var ErrRecordsLost = errors.New("has lost records that were delivered")
 
 // secondLook is the wait before a loss is believed. One broker's view of the
 // cluster can trail the truth for a moment.
@@ -95,6 +99,6 @@ func (c *Session) acceptsLoss(topic string) bool {
 }
 
 func lost(topic, how string) error {
-	return sinks.Fatal(fmt.Errorf("topic %s has lost records that were delivered: %s. To go on without them, list it under accept_lost_topics",
-		topic, how))
+	return sinks.Fatal(fmt.Errorf("topic %s %w: %s. To go on without them, list it under accept_lost_topics",
+		topic, ErrRecordsLost, how))
 }

@@ -8,7 +8,6 @@ package txn
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -78,7 +77,7 @@ type Session struct {
 
 // NewSession returns a Session for the process with this claim. It has not connected yet.
 func (o *Options) NewSession(ours statetopic.Claim) (_ *Session, err error) {
-	c := &Session{options: o, ours: ours, settled: map[broker.Partition]bool{}, allSettled: map[string]bool{}}
+	c := &Session{options: o, ours: ours, state: new(statetopic.State), settled: map[broker.Partition]bool{}, allSettled: map[string]bool{}}
 	var options []kgo.Opt
 	if o.transactional() {
 		options = append(options, kgo.TransactionalID(o.TransactionalID), kgo.TransactionTimeout(o.Brokers.LongestWait()),
@@ -163,7 +162,7 @@ func (c *Session) fence() error {
 		id, _, err := c.link.Client().ProducerID(c.link.Context())
 		switch {
 		case err == nil && id < 0:
-			return sinks.Fatal(errors.New("these brokers have no transactions: set delivery: at-least-once"))
+			return sinks.Fatal(fmt.Errorf("%w: these brokers have no transactions: set delivery: at-least-once", broker.ErrRejected))
 		case err == nil:
 			c.link.Progress(0)
 			return nil

@@ -1,0 +1,32 @@
+package delivery
+
+import (
+	"errors"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// The reasons to stop. None discards anything.
+var (
+	ErrReplaced      = errors.New("another process has taken over the stream")
+	ErrStateLost     = errors.New("the state topic has lost a checkpoint that it had committed")
+	ErrKafkaBehind   = errors.New("the stream went on without Kafka from a later position than Kafka's checkpoint")
+	ErrStaleSnapshot = errors.New("a snapshot has come to different places in Kafka and on this machine")
+	ErrSeqUsed       = errors.New("seq would step back")
+)
+
+// StopError is the error of every decision that enters the mode Stopped.
+type StopError struct {
+	Reason error
+	// Held is Kafka's checkpoint, and Expected the one that this machine counted
+	// on. Either may be nil.
+	Held, Expected *change.Checkpoint
+}
+
+func (e *StopError) Error() string { return e.Reason.Error() }
+func (e *StopError) Unwrap() error { return e.Reason }
+
+func (c *Core) stop(reason error, held, expected *change.Checkpoint) error {
+	c.Stop()
+	return &StopError{reason, held, expected}
+}

@@ -1,0 +1,48 @@
+package kafka
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Mode names the way that batches take: starting, direct, spooling, draining or stopped.
+func (s *KafkaSender) Mode() string { return string(s.ledger.mode()) }
+
+// Err returns why changes are not reaching Kafka, or nil if they are. Changes
+// that go to the fallback are not.
+func (s *KafkaSender) Err() error {
+	if err := cmp.Or(s.AbstractSender.Err(), s.ledger.trouble()); !errors.Is(err, sinks.ErrStopped) {
+		return err
+	}
+	return nil
+}
+
+// Counts includes the draining of the fallback.
+func (s *KafkaSender) Counts() sinks.Counts {
+	sending, draining := s.AbstractSender.Counts(), s.fallback.retry.Counts()
+	return sinks.Counts{Failures: sending.Failures + draining.Failures, Missed: sending.Missed + draining.Missed}
+}
+
+// FallbackSize returns the bytes that the fallback takes on disk.
+func (s *KafkaSender) FallbackSize() int64 {
+	if queue := s.fallback.queue.Load(); queue != nil {
+		return queue.Size()
+	}
+	return 0
+}
+
+// Backlog reports whether changes wait in the fallback, and the checkpoint that
+// they continue, which is nil if Kafka has none.
+func (s *KafkaSender) Backlog() (after *change.Checkpoint, waiting bool) {
+	if queue := s.fallback.queue.Load(); queue != nil {
+		return queue.Base(), queue.Tail() != nil
+	}
+	return nil, false
+}
+
+// Offsets returns what Inspect would, from memory, or nil while the sender is not
+// connected. It waits for an attempt under way.
+func (s *KafkaSender) Offsets() map[string]map[int32]int64 { return s.writer.offsets() }
