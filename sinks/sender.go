@@ -86,6 +86,8 @@ type Env struct {
 	Stopping <-chan struct{}
 	// Fail stops the stream from outside Send, for work in the background.
 	Fail func(error)
+	// Tables, if set, asks the source which captured tables exist now.
+	Tables func(context.Context) ([]change.TableName, error)
 	// Topic tells a format the topic of a table's rows, or of DDL for the zero
 	// name. A sink that has topics sets it for its encoders. If it is nil, Avro's
 	// subjects follow "{name}.{database}.{table}" and "{name}.ddl", and the Route of

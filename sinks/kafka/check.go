@@ -50,6 +50,7 @@ func (s *sink) checkRoutes(tables []*change.Table, found *sinks.Findings) (names
 		}
 	}
 	if tables != nil {
+		names = append([]change.TableName{}, names...) // not nil: there are known to be none
 		for i, route := range s.config.Routes {
 			found.CheckPatterns(fmt.Sprintf("routes[%d].tables", i), route.Tables, names)
 		}

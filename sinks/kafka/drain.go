@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -48,7 +49,7 @@ func (f *fallback) drainOnce(ctx context.Context, queue *spool.Queue) error {
 	}
 	size, base := 1, queue.Base()
 	if decide(f.ledger, func(core *delivery.Core) bool { return core.MayMerge(base) }) {
-		size = spool.DrainBytes
+		size = int(min(cmp.Or(f.sink.txn.Pace.CommitLimit(), spool.DrainBytes), spool.DrainBytes))
 	}
 	batch, err := queue.Next(size)
 	if err != nil {

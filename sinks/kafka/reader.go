@@ -115,7 +115,7 @@ func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, v
 			if next[number], err = log.Scan(next[number], kgo.ReadCommitted(), r.sink.brokers.MarkerPatience(), pass); err != nil {
 				return err
 			}
-			l.Progress(0)
+			l.Progress()
 		}
 		return nil
 	}, kgo.BrokerMaxReadBytes(1<<30))

@@ -75,6 +75,10 @@ func (s *KafkaSender) Send(ctx context.Context, batch *change.Batch) error {
 	return s.halt(ctx, s.AbstractSender.Send(ctx, batch))
 }
 
+// BatchLimit keeps commits to what a thin link or a quota carries in about
+// send_timeout: see pipeline.Limited.
+func (s *KafkaSender) BatchLimit() int64 { return s.sink.txn.Pace.CommitLimit() }
+
 // halt enters the mode Stopped for an error that has ended a retry loop.
 func (s *KafkaSender) halt(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() == nil {

@@ -56,7 +56,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	s := &sink{config: *c, env: env, layout: l}
 	s.brokers = broker.Options{
 		Seeds: c.seeds(), TLS: c.TLS, SASL: broker.SASL(c.SASL), Network: c.network,
-		SendTimeout: c.SendTimeout, MaxRecordSize: int(c.MaxRecordSize), Log: env.Log,
+		SendTimeout: c.SendTimeout, MaxRecordSize: int(c.MaxRecordSize), Log: env.Log, Throttle: new(broker.Throttle),
 	}
 	s.topics = &topics.Policy{
 		Layout: l, Create: c.CreateTopics, Partitions: c.Partitions, Replicas: c.ReplicationFactor,
@@ -64,7 +64,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor}
 	s.txn = &txn.Options{
-		Brokers: s.brokers, Topics: s.topics, State: s.state, Compression: c.Compression,
+		Brokers: s.brokers, Topics: s.topics, State: s.state, Compression: c.Compression, Pace: txn.NewPace(s.brokers),
 		MissRefused: c.CanMissEvent, MissOversize: c.OnOversize == oversizeMiss, AcceptLostTopics: c.AcceptLostTopics,
 	}
 	if c.Delivery == exactlyOnce {

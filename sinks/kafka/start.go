@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
@@ -67,7 +68,8 @@ func (s *KafkaSender) connectOrGoOn(ctx context.Context, connect func(context.Co
 	var cause error
 	err := s.Retry(trying, "connecting to Kafka", func(ctx context.Context) error {
 		cause = connect(ctx)
-		if cause != nil && decide(s.ledger, mayResume) {
+		_, refused := errors.AsType[*sinks.RefusedError](cause)
+		if cause != nil && !refused && decide(s.ledger, mayResume) {
 			giveUp()
 		}
 		return cause

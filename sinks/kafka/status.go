@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -46,3 +47,6 @@ func (s *KafkaSender) Backlog() (after *change.Checkpoint, waiting bool) {
 // Offsets returns what Inspect would, from memory, or nil while the sender is not
 // connected. It waits for an attempt under way.
 func (s *KafkaSender) Offsets() map[string]map[int32]int64 { return s.writer.offsets() }
+
+// Throttled returns the time for which brokers have paused the sender because of a quota.
+func (s *KafkaSender) Throttled() time.Duration { return s.sink.brokers.Throttle.Total() }

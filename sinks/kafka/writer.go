@@ -1,8 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -56,7 +60,21 @@ func (w *writer) ensureSession(ctx context.Context) error {
 		return nil
 	}
 	w.drop()
-	session, err := w.sink.txn.NewSession(w.claim)
+	err := w.open(ctx, nil)
+	loss, lost := errors.AsType[*txn.LossError](err)
+	if !lost || w.sink.env.Tables == nil {
+		return err
+	}
+	// The topic of a table that has been dropped may be deleted.
+	tables, err := w.sink.env.Tables(ctx)
+	if err != nil {
+		return fmt.Errorf("a topic is gone, and the source must say whether its table is too: %w", err)
+	}
+	return w.open(ctx, w.sink.layout.Unused(slices.Collect(maps.Keys(loss.Topics)), tables))
+}
+
+func (w *writer) open(ctx context.Context, unused []string) error {
+	session, err := w.sink.txn.NewSession(w.claim, unused)
 	if err != nil {
 		return err
 	}
@@ -70,17 +88,18 @@ func (w *writer) ensureSession(ctx context.Context) error {
 }
 
 func (w *writer) establish(session *txn.Session) error {
-	last, err := session.Survey()
-	if err != nil {
-		return err
+	last, missing := session.Survey()
+	if missing != nil && !errors.Is(missing, statetopic.ErrMissing) {
+		return missing
 	}
 	if last.ID != "" && (last.Stream != w.claim.Stream || last.Sink != w.claim.Sink) {
 		return w.sink.notOurs(last)
 	}
 	var step delivery.Step
+	var err error
 	w.ledger.update(func(core *delivery.Core) { step, err = core.Admit(last.ID) })
-	if err != nil {
-		return w.sink.explain(err, last)
+	if err != nil || missing != nil { // a topic that has been lost is not just missing
+		return cmp.Or(w.sink.explain(err, last), missing)
 	}
 	if step.Save {
 		w.ledger.saveOrWarn()

@@ -144,7 +144,7 @@ func (l *Link) Create(specs ...TopicSpec) (map[string]error, error) {
 		if err != nil {
 			return nil, fmt.Errorf("creating topic %s: %w", specs[0].Name, err)
 		}
-		l.Progress(0)
+		l.Progress()
 		var plainer []TopicSpec
 		for _, answer := range response.Topics {
 			err := kerr.ErrorForCode(answer.ErrorCode)
@@ -157,10 +157,8 @@ func (l *Link) Create(specs ...TopicSpec) (map[string]error, error) {
 				spec := specs[i]
 				spec.Preferred = nil
 				plainer = append(plainer, spec)
-			case answer.ErrorMessage != nil:
-				failures[answer.Topic] = fmt.Errorf("creating topic %s: %w (%s)", answer.Topic, err, *answer.ErrorMessage)
 			default:
-				failures[answer.Topic] = fmt.Errorf("creating topic %s: %w", answer.Topic, err)
+				failures[answer.Topic] = creationError(&answer)
 			}
 		}
 		more, err := l.Create(plainer...)

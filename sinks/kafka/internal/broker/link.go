@@ -5,12 +5,12 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,9 +18,6 @@ import (
 
 	"github.com/millrace-cdc/millrace/sinks"
 )
-
-// ErrRejected marks an answer that no retry can change.
-var ErrRejected = errors.New("the cluster rejects the configuration")
 
 // Network makes connections, as a *net.Dialer does.
 type Network interface {
@@ -39,6 +36,7 @@ type Options struct {
 	// MaxRecordSize is the size of the largest record that a client is to write.
 	MaxRecordSize int
 	Log           *slog.Logger
+	Throttle      *Throttle
 }
 
 // Link is a Kafka client under a watchdog. The client has no dependable way to
@@ -51,11 +49,14 @@ type Link struct {
 	ctx     context.Context
 	kill    context.CancelCauseFunc
 
-	mu       sync.Mutex
-	watchdog *time.Timer // nil between two calls of Do
-	stepped  time.Time   // when Progress was last called
-	unsent   int         // how many more bytes written count as progress
-	trouble  error       // what the client last ran into and retried
+	fetching atomic.Bool
+
+	mu        sync.Mutex
+	watchdog  *time.Timer   // nil between two calls of Do
+	stepped   time.Time     // when Progress was last called
+	allowance time.Duration // how long the step since then may take
+	excused   time.Time     // the step's time counts from here, if that is later
+	trouble   error         // what the client last ran into and retried
 }
 
 // Dial returns a Link that has not connected yet.
@@ -89,6 +90,7 @@ func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.WithContext(l.ctx),
 		kgo.Dialer(l.dial),
 		kgo.WithLogger(troubleLog{l}),
+		kgo.WithHooks(throttleHook{l}),
 		kgo.DisableClientMetrics(),
 		kgo.RequestTimeoutOverhead(l.options.LongestWait()),
 		kgo.MetadataMinAge(50 * time.Millisecond),
@@ -107,10 +109,9 @@ func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return client, sinks.Fatal(err)
 }
 
-// LongestWait bounds a request or transaction that is slow but gets on. Brokers
-// refuse a transaction timeout above 15 minutes unless told otherwise.
+// LongestWait is the timeout of a request, and of a transaction on a link that is not slow.
 func (o Options) LongestWait() time.Duration {
-	return min(max(time.Minute, 4*min(o.SendTimeout, time.Hour)), 15*time.Minute)
+	return min(max(time.Minute, 4*min(o.SendTimeout, time.Hour)), MaxWait)
 }
 
 // MarkerPatience is long enough for the marker of a commit that has returned.

@@ -78,7 +78,7 @@ func (p *PartitionLog) Scan(offset int64, isolation kgo.IsolationLevel, patience
 		}
 		if next > offset {
 			offset, tries, moved = next, 0, time.Now()
-			p.link.Progress(0)
+			p.link.Progress()
 		} else if time.Since(moved) >= patience {
 			break
 		} else if err := p.link.Pause(tries, fmt.Errorf("a transaction is open on topic %s; "+
@@ -101,7 +101,7 @@ func (p *PartitionLog) Fetch(offset int64, isolation kgo.IsolationLevel) (*kmsg.
 	if isolation == kgo.ReadCommitted() {
 		request.IsolationLevel = readCommitted
 	}
-	response, err := request.RequestWith(p.link.ctx, p.link.client.Broker(int(p.topic.Leaders[p.number])))
+	response, err := p.link.fetch(p.topic.Leaders[p.number], request)
 	if err != nil {
 		return nil, err
 	}
@@ -121,4 +121,16 @@ func (p *PartitionLog) findLeader(tries int, cause error) error {
 		p.topic.Leaders = topics[p.topic.Name].Leaders
 	}
 	return err
+}
+
+// fetch asks again while the answer is empty because of a quota. The client waits out each pause.
+func (l *Link) fetch(leader int32, request *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
+	l.fetching.Store(true)
+	defer l.fetching.Store(false)
+	for {
+		response, err := request.RequestWith(l.ctx, l.client.Broker(int(leader)))
+		if err != nil || len(response.Topics) > 0 || response.ThrottleMillis == 0 {
+			return response, err
+		}
+	}
 }

@@ -11,16 +11,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// MaxWait bounds a step that is slow but gets on. Brokers refuse a transaction
+// timeout above it unless told otherwise.
+const MaxWait = 15 * time.Minute
+
 var errSilent = errors.New("no progress")
 
-// Do runs work, and kills the link if ctx ends or if send_timeout passes
-// without a call of Progress. Work uses the link's context.
+// Do runs work, and kills the link if ctx ends or if send_timeout passes without a
+// call of Progress. Time for which a broker throttles the client does not count.
+// Work uses the link's context.
 func (l *Link) Do(ctx context.Context, work func() error) error {
 	defer context.AfterFunc(ctx, func() { l.kill(ctx.Err()) })()
-	watchdog := time.AfterFunc(l.options.SendTimeout, func() { l.kill(errSilent) })
+	watchdog := time.AfterFunc(MaxWait, func() { l.kill(errSilent) })
 	l.mu.Lock()
-	l.watchdog, l.stepped, l.unsent, l.trouble = watchdog, time.Now(), 0, nil
+	l.watchdog, l.trouble = watchdog, nil
 	l.mu.Unlock()
+	l.Progress()
 
 	err := work()
 
@@ -31,14 +37,17 @@ func (l *Link) Do(ctx context.Context, work func() error) error {
 	cause := context.Cause(l.ctx)
 	switch {
 	case !errors.Is(err, context.Canceled) && !errors.Is(err, kgo.ErrClientClosed) || cause == nil:
-		return err
+		return classify(err)
 	case errors.Is(cause, errSilent) && l.trouble != nil:
-		return fmt.Errorf("%w with Kafka at %v for %v (send_timeout): %w", cause, l.options.Seeds, l.options.SendTimeout, l.trouble)
+		return classify(fmt.Errorf("%w with Kafka at %v for %v (send_timeout): %w", cause, l.options.Seeds, l.allowance, l.trouble))
 	case errors.Is(cause, errSilent):
-		return fmt.Errorf("%w with Kafka at %v for %v (send_timeout)", cause, l.options.Seeds, l.options.SendTimeout)
+		return fmt.Errorf("%w with Kafka at %v for %v (send_timeout)", cause, l.options.Seeds, l.allowance)
 	}
 	return cause
 }
+
+// TimedOut reports whether the watchdog has killed the link for lack of progress.
+func (l *Link) TimedOut() bool { return errors.Is(context.Cause(l.ctx), errSilent) }
 
 // Once runs work under Do, with a link of its own.
 func (o Options) Once(ctx context.Context, work func(*Link) error, options ...kgo.Opt) error {
@@ -50,23 +59,32 @@ func (o Options) Once(ctx context.Context, work func(*Link) error, options ...kg
 	return l.Do(ctx, func() error { return work(l) })
 }
 
-// Progress says that a step is done, and that the next has so many bytes to
-// write. Counting only those keeps a client that sends the same records over and
-// over from looking as if it got on.
-func (l *Link) Progress(unsent int) {
+// Progress says that a step is done. Bytes that are written are no progress: buffers
+// take megabytes that may never arrive, and a client may send the same ones for ever.
+func (l *Link) Progress() { l.Allow(l.options.SendTimeout) }
+
+// Allow is Progress before a step that may take longer than send_timeout.
+func (l *Link) Allow(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stepped, l.unsent = time.Now(), unsent
-	if l.watchdog != nil {
-		l.watchdog.Reset(l.options.SendTimeout)
+	l.stepped, l.allowance = time.Now(), d
+	l.arm()
+}
+
+// excuse makes the current step's time count from then, at the earliest.
+func (l *Link) excuse(until time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if until.After(l.excused) {
+		l.excused = until
+		l.arm()
 	}
 }
 
-func (l *Link) wrote(n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.unsent -= n; l.unsent > 0 && l.watchdog != nil {
-		l.watchdog.Reset(l.options.SendTimeout)
+func (l *Link) arm() {
+	if l.watchdog != nil {
+		limit := min(max(l.excused.Sub(l.stepped), 0)+l.allowance, max(MaxWait, l.options.SendTimeout))
+		l.watchdog.Reset(limit - time.Since(l.stepped))
 	}
 }
 
@@ -89,24 +107,19 @@ func (l *Link) note(trouble error) {
 	}
 }
 
-// meteredConn reports the progress of large writes, so that a large record on a
-// slow network is not taken for a broker that does not answer.
+// meteredConn counts the arrival of fetched records as progress, so that a thin link
+// is not taken for a broker that does not answer.
 type meteredConn struct {
 	net.Conn
 	link *Link
 }
 
-func (c meteredConn) Write(p []byte) (int, error) {
-	const step = 256 << 10
-	written := 0
-	for ; len(p)-written > step; c.link.wrote(step) {
-		n, err := c.Conn.Write(p[written : written+step])
-		if written += n; err != nil {
-			return written, err
-		}
+func (c meteredConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if 0 < n && n < len(p) && c.link.fetching.Load() {
+		c.link.excuse(time.Now())
 	}
-	n, err := c.Conn.Write(p[written:])
-	return written + n, err
+	return n, err
 }
 
 // troubleLog keeps the errors that the client retries without telling, so that a

@@ -122,3 +122,19 @@ func (l *Layout) TopicsOf(tables []change.TableName) []string {
 	delete(topics, "")
 	return slices.Sorted(maps.Keys(topics))
 }
+
+// Unused returns those of the topics to which nothing goes while these tables are captured.
+func (l *Layout) Unused(topics []string, tables []change.TableName) []string {
+	used := map[string]bool{}
+	databases := make([]change.TableName, len(tables))
+	for i, table := range tables {
+		databases[i].Database = table.Database
+	}
+	for _, topic := range l.TopicsOf(slices.Concat(tables, databases)) {
+		used[topic], used[routing.Alternative(topic)] = true, true
+	}
+	hasEvents := slices.ContainsFunc(tables, l.OutboxTables.Has) // whose rows name their topics
+	return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool {
+		return used[topic] || hasEvents && strings.HasPrefix(topic, PrefixOf(l.Outbox.Topic))
+	})
+}

@@ -59,7 +59,7 @@ func (s *Sink) Check(ctx context.Context, tables []change.TableName, found *sink
 		if err := c.checkTopics(routes); err != nil || len(found.At(sinks.LevelError)) > 0 {
 			return err
 		}
-		return c.checkDelivered()
+		return c.checkDelivered(tables)
 	})
 	if err != nil {
 		found.Fail("brokers", err.Error(), s.connectionFix(err)...)
@@ -92,7 +92,7 @@ func (c *checker) checkBrokers() error {
 	}
 	exposed := false
 	for _, node := range c.brokers {
-		c.link.Progress(0)
+		c.link.Progress()
 		address := net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port)))
 		if _, err := c.link.Client().Broker(int(node.NodeID)).Request(c.link.Context(), request); err != nil {
 			c.found.Fail("brokers", fmt.Sprintf("broker %d calls itself %s, and does not answer there: %v", node.NodeID, address, err),
@@ -149,7 +149,7 @@ func (c *checker) checkTransactions() error {
 		c.found.Fail("transactions", fmt.Sprintf("%s is %d", timeout, limit), fmt.Sprintf("on the brokers: %s=%d", timeout, needed), without)
 	}
 	c.found.Pass("transactions", "the brokers have them")
-	c.link.Progress(0)
+	c.link.Progress()
 	return nil
 }
 
@@ -171,7 +171,8 @@ func (c *checker) brokerNumbers(names ...string) map[string]int {
 }
 
 // checkDelivered finds topics that have lost what the checkpoint says they took.
-func (c *checker) checkDelivered() error {
+// Tables is nil if they are not known.
+func (c *checker) checkDelivered(tables []change.TableName) error {
 	log, state, err := c.sink.State.Read(c.link)
 	if log == nil {
 		return err
@@ -181,6 +182,11 @@ func (c *checker) checkDelivered() error {
 		return nil
 	}
 	losses, err := txn.FindLosses(c.link, state)
+	if tables != nil {
+		for _, topic := range c.sink.Topics.Layout.Unused(slices.Collect(maps.Keys(losses)), tables) {
+			delete(losses, topic)
+		}
+	}
 	for _, topic := range slices.Sorted(maps.Keys(losses)) {
 		if !slices.Contains(c.sink.AcceptLostTopics, topic) {
 			c.found.Fail("checkpoint", fmt.Sprintf("topic %s has lost records that were delivered: %s", topic, losses[topic]), "accept_lost_topics: ["+topic+"]")

@@ -41,7 +41,7 @@ func (c *checker) checkTopics(routes []string) error {
 				present = append(present, t)
 			}
 		}
-		c.link.Progress(0)
+		c.link.Progress()
 	}
 	if err := c.link.Configure(present...); err != nil {
 		return err
@@ -148,7 +148,7 @@ func (c *checker) checkMissing(specs []broker.TopicSpec) error {
 				refused[err.Error()] = append(refused[err.Error()], answer.Topic)
 			}
 		}
-		c.link.Progress(0)
+		c.link.Progress()
 	}
 	if denied != nil {
 		c.found.Fail("acls", "the sink may not create "+listTopics(denied), fix...)

@@ -113,9 +113,14 @@ func (s *Log) write(key string, value []byte) error {
 		return err
 	}
 	defer client.Close()
-	if err := client.ProduceSync(s.link.Context(), &kgo.Record{Topic: s.topic.Name, Key: []byte(key), Value: value}).FirstErr(); err != nil {
-		return err
+	// The client may never report on a record that is under way when its context ends.
+	ctx, written := s.link.Context(), make(chan error, 1)
+	client.Produce(ctx, &kgo.Record{Topic: s.topic.Name, Key: []byte(key), Value: value}, func(_ *kgo.Record, err error) { written <- err })
+	select {
+	case err = <-written:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	s.link.Progress(0)
-	return nil
+	s.link.Progress()
+	return err
 }

@@ -19,6 +19,9 @@ const (
 // ErrUnusable says that the state topic is damaged or wrongly set up.
 var ErrUnusable = errors.New("cannot be used")
 
+// ErrMissing says that the state topic has to be created by an administrator.
+var ErrMissing = errors.New("does not exist and create_topics is off")
+
 // Topic is a sink's state topic.
 type Topic struct {
 	Name string
@@ -44,7 +47,7 @@ func (t Topic) Open(l *broker.Link, create bool) (*Log, error) {
 	if topics, err = l.Await(t.Name); err != nil {
 		return nil, err
 	}
-	l.Progress(0)
+	l.Progress()
 	topic := topics[t.Name]
 	switch policy, known := topic.Config[broker.CleanupPolicy]; {
 	case !known:
@@ -60,8 +63,8 @@ func (t Topic) Open(l *broker.Link, create bool) (*Log, error) {
 
 // Missing is the error for a topic that does not exist and may not be created.
 func (t Topic) Missing() error {
-	return fmt.Errorf("state topic %s does not exist and create_topics is off: create it with one partition and %s=compact",
-		t.Name, broker.CleanupPolicy)
+	return broker.Hold(fmt.Errorf("state topic %s %w: create it with one partition and %s=compact",
+		t.Name, ErrMissing, broker.CleanupPolicy))
 }
 
 // Spec returns the topic as it is created.

@@ -73,7 +73,7 @@ func (c *catalog) resolve(records []change.Record) error {
 		if err := c.learn(routes); err != nil {
 			return err
 		}
-		c.producer.link.Progress(0)
+		c.producer.link.Progress()
 	}
 	return nil
 }

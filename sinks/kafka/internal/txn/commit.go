@@ -17,7 +17,10 @@ func (c *Session) Prepare(records []change.Record) error { return c.catalog.prep
 // Commit writes prepared records and then the checkpoint with the offsets that they
 // reached. Records of the topic suspect go one by one, so that if a broker refuses
 // one, the error is a *sinks.RefusedError that names it.
-func (c *Session) Commit(batch *change.Batch, suspect string) error {
+func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
+	began := time.Now()
+	c.producer.sent = 0
+	defer func() { c.options.Pace.ended(c.producer.sent, time.Since(began), err) }()
 	if err := c.begin(batch.Records); err != nil {
 		return err
 	}
@@ -80,7 +83,7 @@ func (c *Session) writeState(checkpoint *change.Checkpoint) error {
 	for _, e := range entries {
 		record := change.Record{Key: []byte(e.Key), Value: e.Value}
 		if size := layout.RecordSize(&record) + layout.Framing; size > c.stateTopic.limit {
-			return fmt.Errorf("%.300q does not fit state topic %s: raise its %s to at least %d", e.Key, c.stateTopic.name, broker.MaxMessageBytes, size)
+			return broker.Hold(fmt.Errorf("%.300q does not fit state topic %s: raise its %s to at least %d", e.Key, c.stateTopic.name, broker.MaxMessageBytes, size))
 		}
 		if err := c.producer.add(c.stateTopic, 0, &record); err != nil {
 			return err

@@ -65,7 +65,7 @@ func (c *Session) rowsWereAborted(open statetopic.Attempt) (bool, error) {
 			if err != nil {
 				return false, err
 			}
-			c.link.Progress(0)
+			c.link.Progress()
 			if end > reached { // there may be a marker
 				return wasAborted(log, name, reached-1, open.Producer)
 			}
@@ -131,7 +131,7 @@ func (c *Session) settleTopics(names []string) error {
 		if err := c.settleRows(names); err != nil {
 			return err
 		}
-		c.link.Progress(0)
+		c.link.Progress()
 	}
 	return c.link.Context().Err()
 }

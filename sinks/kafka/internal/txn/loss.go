@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace-cdc/millrace/sinks"
@@ -34,12 +35,20 @@ func (c *Session) checkNothingLost() error {
 	if err != nil {
 		return err
 	}
-	for _, topic := range slices.Sorted(maps.Keys(losses)) {
-		if !c.acceptsLoss(topic) {
-			return lost(topic, losses[topic])
+	for topic, loss := range losses {
+		switch {
+		case c.acceptsLoss(topic):
+			c.options.Brokers.Log.Warn("going on without records that a topic has lost, as accept_lost_topics says", "topic", topic, "loss", loss)
+		case slices.Contains(c.unused, topic):
+			c.options.Brokers.Log.Info("forgetting a topic that no captured table uses any more", "topic", topic, "loss", loss)
+		default:
+			continue
 		}
-		c.options.Brokers.Log.Warn("going on without records that a topic has lost, as accept_lost_topics says", "topic", topic, "loss", losses[topic])
 		c.state.Forget(topic)
+		delete(losses, topic)
+	}
+	if len(losses) > 0 {
+		return sinks.Fatal(&LossError{losses})
 	}
 	return nil
 }
@@ -50,7 +59,7 @@ func FindLosses(l *broker.Link, state *statetopic.State) (map[string]string, err
 	if err != nil {
 		return nil, err
 	}
-	l.Progress(0)
+	l.Progress()
 	losses := map[string]string{}
 	var present []*broker.Topic
 	for name, t := range topics {
@@ -69,7 +78,7 @@ func FindLosses(l *broker.Link, state *statetopic.State) (map[string]string, err
 			losses[p.Topic] = fmt.Sprintf("partition %d ends at offset %d, before the checkpoint's %d", p.Number, end, reached)
 		}
 	}
-	l.Progress(0)
+	l.Progress()
 	return losses, l.Context().Err()
 }
 
@@ -98,7 +107,21 @@ func (c *Session) acceptsLoss(topic string) bool {
 	return slices.Contains(c.options.AcceptLostTopics, topic)
 }
 
-func lost(topic, how string) error {
-	return sinks.Fatal(fmt.Errorf("topic %s %w: %s. To go on without them, list it under accept_lost_topics",
-		topic, ErrRecordsLost, how))
+// LossError is ErrRecordsLost with the topics.
+type LossError struct {
+	// Topics says what has happened to each.
+	Topics map[string]string
 }
+
+func (e *LossError) Error() string {
+	names := slices.Sorted(maps.Keys(e.Topics))
+	text := fmt.Sprintf("topic %s %v: %s", names[0], ErrRecordsLost, e.Topics[names[0]])
+	if len(names) > 1 {
+		return fmt.Sprintf("%s. So have %s. To go on without those records, list the topics under accept_lost_topics", text, strings.Join(names[1:], ", "))
+	}
+	return text + ". To go on without them, list it under accept_lost_topics"
+}
+
+func (e *LossError) Unwrap() error { return ErrRecordsLost }
+
+func lost(topic, how string) error { return sinks.Fatal(&LossError{map[string]string{topic: how}}) }

@@ -83,7 +83,7 @@ func (c *Session) writeMarkers(partitions []broker.Partition, commit bool) error
 	if err != nil {
 		return fmt.Errorf("ending an open transaction on topic %s: %w", partitions[0].Topic, err)
 	}
-	c.link.Progress(0)
+	c.link.Progress()
 	return nil
 }
 

@@ -14,17 +14,14 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
 )
 
-// A window is what is handed to the client at once. It bounds the client's copies
-// of a batch, and makes one request to each broker.
-const (
-	windowBytes   = 4 << 20
-	windowRecords = 16384
-)
+// windowRecords bounds a window of small records.
+const windowRecords = 16384
 
 // producer writes records through one link. It stops at the first failure, so
 // no record overtakes one that failed.
 type producer struct {
 	link *broker.Link
+	pace *Pace
 	// batchLimits holds an int32 for each topic. The client reads it.
 	batchLimits sync.Map
 	// acknowledged is told of each partition of a window once Kafka has it.
@@ -33,6 +30,7 @@ type producer struct {
 	window  []kgo.Record // reused
 	used    []*topic     // those with records in the window
 	bytes   int
+	sent    int // bytes of all windows since the caller cleared it
 	promise func(*kgo.Record, error)
 	pending sync.WaitGroup
 	failure *produceError // the window's first; promises run one at a time
@@ -70,7 +68,7 @@ type topic struct {
 type span struct{ first, last, records int }
 
 func (o *Options) newProducer(acknowledged func(acknowledgement) error, options ...kgo.Opt) (*producer, error) {
-	p := &producer{acknowledged: acknowledged}
+	p := &producer{pace: o.Pace, acknowledged: acknowledged}
 	p.promise = func(r *kgo.Record, err error) {
 		if err != nil && p.failure == nil {
 			p.failure = &produceError{r.Topic, err}
@@ -80,6 +78,7 @@ func (o *Options) newProducer(acknowledged func(acknowledgement) error, options 
 	var err error
 	p.link, err = o.Brokers.Dial(append(options,
 		kgo.ManualFlushing(),
+		kgo.RequestTimeoutOverhead(broker.MaxWait), // the watchdog gives up sooner
 		kgo.MaxBufferedRecords(windowRecords),
 		kgo.ProducerBatchMaxBytesFn(p.batchLimit),
 		broker.Compression(o.Compression),
@@ -90,7 +89,7 @@ func (o *Options) newProducer(acknowledged func(acknowledgement) error, options 
 }
 
 func (p *producer) register(s shape) *topic {
-	p.batchLimits.Store(s.name, int32(min(s.limit, max(p.link.Options().MaxRecordSize, windowBytes)+layout.Framing)))
+	p.batchLimits.Store(s.name, int32(min(s.limit, max(p.link.Options().MaxRecordSize, maxWindow)+layout.Framing)))
 	return &topic{shape: s, checked: time.Now(), spans: make([]span, s.partitions)}
 }
 
@@ -109,7 +108,7 @@ func (p *producer) batchLimit(topic string) int32 {
 
 func (p *producer) add(t *topic, partition uint32, r *change.Record) error {
 	size := layout.RecordSize(r)
-	if len(p.window) == windowRecords || p.bytes+size > windowBytes {
+	if len(p.window) == windowRecords || p.bytes+size > p.pace.window {
 		if err := p.flush(); err != nil {
 			return err
 		}
@@ -144,9 +143,16 @@ func (p *producer) flush() error {
 		return nil
 	}
 	defer p.reset()
-	p.link.Progress(p.bytes)
+	defer func() {
+		if p.link.TimedOut() {
+			p.pace.timedOut(p.bytes)
+		}
+	}()
+	p.link.Allow(p.pace.allowance(p.bytes))
+	p.sent += p.bytes
 	p.pending.Add(len(p.window))
-	now := time.Now().Truncate(time.Millisecond)
+	began := time.Now()
+	now := began.Truncate(time.Millisecond)
 	for i := range p.window {
 		if p.window[i].Timestamp.IsZero() {
 			p.window[i].Timestamp = now
@@ -159,10 +165,12 @@ func (p *producer) flush() error {
 		return err
 	}
 	// Flush says nothing of records that failed, and neither would a commit.
-	if p.pending.Wait(); p.failure != nil {
+	p.pending.Wait()
+	if p.failure != nil {
 		return p.failure
 	}
-	p.link.Progress(0)
+	p.link.Progress()
+	p.pace.acknowledged(p.bytes, time.Since(began))
 	p.awaitKnown()
 	return p.acknowledge()
 }

@@ -56,7 +56,7 @@ func (c *catalog) checkCompaction(t *topic, table change.TableName) error {
 		return nil
 	}
 	if err := c.options.Topics.Layout.Router.CheckKeys(table); err != nil && !c.options.Topics.Layout.OutboxTables.Has(table) {
-		return sinks.Fatal(fmt.Errorf("%w: topic %s is compacted: %w", broker.ErrRejected, t.name, err))
+		return broker.Reject(fmt.Errorf("topic %s is compacted: %w", t.name, err))
 	}
 	c.distinct[table] = true
 	return nil

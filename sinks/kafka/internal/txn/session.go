@@ -8,6 +8,7 @@ package txn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
@@ -32,6 +32,7 @@ type Options struct {
 	Topics      *topics.Policy
 	State       statetopic.Topic
 	Compression string
+	Pace        *Pace
 	// TransactionalID is empty for at-least-once delivery.
 	TransactionalID string
 	// MissRefused and MissOversize say whether a refused record may be given up on.
@@ -57,9 +58,10 @@ type Session struct {
 	catalog  *catalog
 	producer *producer
 
-	ours  statetopic.Claim
-	log   *statetopic.Log
-	state *statetopic.State
+	ours   statetopic.Claim
+	unused []string
+	log    *statetopic.Log
+	state  *statetopic.State
 	// stateTopic is the state topic as a destination, and stateEnd is where our next record should land in it.
 	stateTopic *topic
 	stateEnd   int64
@@ -76,11 +78,12 @@ type Session struct {
 }
 
 // NewSession returns a Session for the process with this claim. It has not connected yet.
-func (o *Options) NewSession(ours statetopic.Claim) (_ *Session, err error) {
-	c := &Session{options: o, ours: ours, state: new(statetopic.State), settled: map[broker.Partition]bool{}, allSettled: map[string]bool{}}
+// The unused topics are forgotten if they have lost records.
+func (o *Options) NewSession(ours statetopic.Claim, unused []string) (_ *Session, err error) {
+	c := &Session{options: o, ours: ours, unused: unused, state: new(statetopic.State), settled: map[broker.Partition]bool{}, allSettled: map[string]bool{}}
 	var options []kgo.Opt
 	if o.transactional() {
-		options = append(options, kgo.TransactionalID(o.TransactionalID), kgo.TransactionTimeout(o.Brokers.LongestWait()),
+		options = append(options, kgo.TransactionalID(o.TransactionalID), kgo.TransactionTimeout(o.Pace.transactionTimeout),
 			kgo.ConcurrentTransactionsBackoff(3*time.Millisecond))
 	}
 	if c.producer, err = o.newProducer(c.track, options...); err != nil {
@@ -162,10 +165,16 @@ func (c *Session) fence() error {
 		id, _, err := c.link.Client().ProducerID(c.link.Context())
 		switch {
 		case err == nil && id < 0:
-			return sinks.Fatal(fmt.Errorf("%w: these brokers have no transactions: set delivery: at-least-once", broker.ErrRejected))
+			return broker.Reject(errors.New("these brokers have no transactions: set delivery: at-least-once"))
 		case err == nil:
-			c.link.Progress(0)
+			c.link.Progress()
 			return nil
+		case errors.Is(err, kerr.InvalidTransactionTimeout):
+			err = fmt.Errorf("the brokers' transaction.max.timeout.ms is under %d: raise it: %w", c.options.Pace.transactionTimeout.Milliseconds(), err)
+			if c.options.Pace.timeoutRefused() {
+				return err
+			}
+			return broker.Reject(err)
 		case !kerr.IsRetriable(err):
 			return fmt.Errorf("taking transactional id %s: %w", c.options.TransactionalID, err)
 		}
