@@ -3,6 +3,7 @@ package statetopic
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strconv"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -13,6 +14,10 @@ import (
 // its checkpoint record. Beyond that they get keys of their own, so the size of a
 // commit follows what it wrote and not how many partitions there are.
 const idleOffsets = 64
+
+// keptRemovals is how many records may say that a table is gone, unless there are more
+// tables than that. Then all definitions are written again, so that those records can go.
+const keptRemovals = 1000
 
 // Reach notes the offset that the commit under way has brought p to.
 func (s *State) Reach(p broker.Partition, offset int64) {
@@ -40,11 +45,11 @@ func (s *State) Forget(topic string) {
 		if p.Topic == topic {
 			delete(s.offsets, p)
 			delete(s.recent, p)
-			s.garbage = append(s.garbage, keyOfOffset(p))
+			s.changed = append(s.changed, Entry{keyOfOffset(p), []byte("0")})
 		}
 	}
 	delete(s.topics, topic)
-	s.garbage = append(s.garbage, topicKey+topic)
+	s.changed = append(s.changed, Entry{topicKey + topic, []byte(`{"partitions":0}`)})
 }
 
 // Advance moves s to the next checkpoint and returns the records that do the same
@@ -58,26 +63,63 @@ func (s *State) Advance(next *change.Checkpoint) ([]Entry, error) {
 	s.garbage, s.changed = nil, nil
 	s.generation++
 
-	old := s.Definitions()
-	for name, text := range next.Definitions.Since(old) {
+	for name, text := range s.changeDefinitions(next.Definitions) {
 		value, err := json.Marshal(text)
 		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, Entry{keyOfDefinition(name, s.generation), value})
-		s.checksum += checksum(name, text) - checksum(name, old.Get(name))
-		s.supersede(name, text, s.generation)
+		s.supersede(name, s.generation)
 	}
 	s.checkpoint = next
 	entries = s.retireOffsets(entries)
 
 	bare := *next
 	bare.Definitions = nil
-	value, err := json.Marshal(storedCheckpoint{version, s.generation, &bare, s.checksum, byTopic(s.recent, s.offsets)})
+	value, err := json.Marshal(storedCheckpoint{version, s.generation, &bare, s.since, s.checksum, byTopic(s.recent, s.offsets)})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the checkpoint: %w", err)
 	}
 	return append(entries, Entry{checkpointKey, value}), nil
+}
+
+// changeDefinitions returns the texts that the commit must write.
+func (s *State) changeDefinitions(next *change.Definitions) map[string]string {
+	old := s.Definitions()
+	if next == old && len(s.doubtful) == 0 {
+		return nil
+	}
+	texts := maps.Collect(next.Since(old))
+	for name, text := range texts {
+		s.checksum += checksum(name, text) - checksum(name, old.Get(name))
+	}
+	for name := range s.doubtful {
+		texts[name] = next.Get(name)
+	}
+	clear(s.doubtful)
+	for name, text := range texts {
+		if _, exists := s.written[name]; exists && old.Get(name) == "" {
+			s.removals--
+		}
+		if text == "" {
+			s.removals++
+		}
+	}
+	if s.removals <= max(keptRemovals, len(s.written)/2) {
+		return texts
+	}
+	for name, generation := range s.written {
+		s.garbage = append(s.garbage, keyOfDefinition(name, generation))
+	}
+	clear(s.written)
+	s.since, s.removals = s.generation, 0
+	for _, text := range texts {
+		if text == "" {
+			s.removals++
+		}
+	}
+	maps.Insert(texts, next.Since(nil))
+	return texts
 }
 
 func (s *State) retireOffsets(entries []Entry) []Entry {

@@ -23,8 +23,11 @@ type Log struct {
 
 	values   map[string][]byte // the last committed value of each key
 	requests requests          // kept apart: anybody may write them, also before the first claim
-	writers  map[int64]bool    // the producer ids of the records that were read
-	next     int64             // the offset that values have reached
+	// checkpointAt is the offset of the checkpoint, and later counts the records read after it.
+	checkpointAt, later int64
+	aborted             []string       // keys of definitions
+	writers             map[int64]bool // the producer ids of the records that were read
+	next                int64          // the offset that values have reached
 }
 
 // Described returns what the cluster says about the topic.
@@ -43,9 +46,29 @@ func (s *Log) SkipTo(offset int64) {
 // for as long as patience, and then leaves off before them.
 func (s *Log) CatchUp(patience time.Duration) (err error) {
 	s.next, err = s.partition.Scan(s.next, kgo.ReadCommitted(), patience, func(r *kgo.Record) error {
+		s.later++
+		if string(r.Key) == checkpointKey {
+			s.checkpointAt, s.later = r.Offset, 0
+		}
 		if !s.requests.take(r) {
 			s.values[string(r.Key)] = bytes.Clone(r.Value)
 			s.writers[r.ProducerID] = true
+		}
+		return nil
+	})
+	return err
+}
+
+// FindAborted looks for definitions in commits that were aborted after the checkpoint,
+// which the next commit must overwrite.
+func (s *Log) FindAborted() error {
+	const checkpointAndMarker = 2
+	if s.next-s.checkpointAt-s.later <= checkpointAndMarker {
+		return nil
+	}
+	_, err := s.partition.Scan(s.checkpointAt, kgo.ReadUncommitted(), 0, func(r *kgo.Record) error {
+		if bytes.HasPrefix(r.Key, []byte(definitionKey)) {
+			s.aborted = append(s.aborted, string(r.Key))
 		}
 		return nil
 	})
@@ -88,6 +111,11 @@ func (s *Log) Decode() (*State, error) {
 	decoded, err := decodeState(s.values)
 	if err != nil {
 		return nil, s.damaged(err)
+	}
+	for _, key := range s.aborted {
+		if generation, name, _ := parseDefinitionKey(key); generation == decoded.generation+1 {
+			decoded.doubtful[name] = true
+		}
 	}
 	for id := range s.writers { // the first release stored none
 		decoded.WroteAs(id)

@@ -22,8 +22,8 @@ const (
 	claimKey      = "claim"       // a claim
 	checkpointKey = "checkpoint"  // a storedCheckpoint
 	definitionKey = "definition/" // GENERATION/NAME: the text, or "" once removed
-	topicKey      = "topic/"      // NAME: a Identity
-	offsetKey     = "offset/"     // NAME/PARTITION: an offset that has left the checkpoint
+	topicKey      = "topic/"      // NAME: an Identity, with no partitions once forgotten
+	offsetKey     = "offset/"     // NAME/PARTITION: an offset that has left the checkpoint, or 0
 	producerKey   = "producer/"   // ID: true, for each producer id that the sink has written with
 	requestKey    = "request/"    // ID: what was posted to the mailbox
 
@@ -35,6 +35,8 @@ type storedCheckpoint struct {
 	// Generation counts commits.
 	Generation uint64             `json:"generation"`
 	Checkpoint *change.Checkpoint `json:"checkpoint"` // less its definitions
+	// Since is the generation that last wrote all definitions. Earlier ones do not count.
+	Since uint64 `json:"since,omitempty"`
 	// Definitions is the sum of their checksums.
 	Definitions uint32 `json:"definitions"`
 	// Offsets holds the partitions that were written lately.
@@ -53,12 +55,20 @@ type Identity struct {
 // checkpoint of that generation follows. What it replaces is deleted by a later
 // commit. So the topic is consistent wherever it is cut off, which at-least-once
 // delivery needs, having no transaction to make a commit whole.
+//
+// Tombstones only free space. A replica that was down for longer than
+// delete.retention.ms never sees them, nor the marker of an aborted commit, and may
+// become the leader. So what is no longer true is overwritten, or excluded by Since.
 type State struct {
 	checkpoint *change.Checkpoint
 	generation uint64
+	since      uint64
 	checksum   uint32
-	written    map[string]uint64 // the generation of each definition
-	garbage    []string          // keys to delete, in this order
+	written    map[string]uint64 // the generation of each definition, or of its removal
+	removals   int               // among those
+	// doubtful holds the names that a failed commit may have written under the next generation.
+	doubtful map[string]bool
+	garbage  []string // keys to delete, in this order
 
 	topics  map[string]Identity
 	offsets map[broker.Partition]int64
@@ -76,7 +86,7 @@ type Entry struct {
 
 func newState() *State {
 	return &State{
-		written: map[string]uint64{}, topics: map[string]Identity{}, producers: map[int64]bool{},
+		written: map[string]uint64{}, doubtful: map[string]bool{}, topics: map[string]Identity{}, producers: map[int64]bool{},
 		offsets: map[broker.Partition]int64{}, recent: map[broker.Partition]uint64{},
 	}
 }
@@ -121,7 +131,7 @@ func decodeState(values map[string][]byte) (*State, error) {
 			return nil, errors.New("the checkpoint is empty")
 		}
 	}
-	s.checkpoint, s.generation = stored.Checkpoint, stored.Generation
+	s.checkpoint, s.generation, s.since = stored.Checkpoint, stored.Generation, stored.Since
 
 	texts := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(values)) { // so, definitions by generation
@@ -131,9 +141,13 @@ func decodeState(values map[string][]byte) (*State, error) {
 	}
 	for name, text := range texts {
 		s.checksum += checksum(name, text)
+		if text == "" {
+			s.removals++
+		}
 	}
-	if s.checksum != stored.Definitions {
-		return nil, errors.New("the table definitions are not those that the checkpoint was stored with")
+	if s.checksum != stored.Definitions { // so there is a checkpoint
+		return nil, fmt.Errorf("the table definitions are not those that the checkpoint at %s was stored with. "+
+			"If a replica that was long down now leads the topic, make another one the leader", s.checkpoint.Position)
 	}
 	if s.checkpoint != nil {
 		s.checkpoint.Definitions = s.checkpoint.Definitions.With(texts)
@@ -152,23 +166,27 @@ func (s *State) decodeEntry(key string, value []byte, texts map[string]string) (
 	switch kind + "/" {
 	case definitionKey:
 		var text string
-		digits, name, _ := strings.Cut(rest, "/")
-		generation, err := strconv.ParseUint(digits, 10, 64)
-		if err != nil || json.Unmarshal(value, &text) != nil {
+		generation, name, ok := parseDefinitionKey(key)
+		if !ok || json.Unmarshal(value, &text) != nil {
 			return false
 		}
-		if generation > s.generation { // its commit never finished
+		switch {
+		case generation == s.generation+1:
+			s.doubtful[name] = true
+		case generation < s.since || generation > s.generation || s.checkpoint == nil:
 			s.garbage = append(s.garbage, key)
-		} else {
+		default:
 			texts[name] = text
-			s.supersede(name, text, generation)
+			s.supersede(name, generation)
 		}
 	case topicKey:
 		var topic Identity
 		if json.Unmarshal(value, &topic) != nil {
 			return false
 		}
-		s.topics[rest] = topic
+		if topic.Partitions > 0 {
+			s.topics[rest] = topic
+		}
 	case producerKey:
 		id, err := strconv.ParseInt(rest, 10, 64)
 		s.producers[id] = true
@@ -177,22 +195,27 @@ func (s *State) decodeEntry(key string, value []byte, texts map[string]string) (
 		topic, digits, _ := strings.Cut(rest, "/")
 		number, numberErr := strconv.ParseInt(digits, 10, 32)
 		offset, offsetErr := strconv.ParseInt(string(value), 10, 64)
-		s.offsets[broker.Partition{Topic: topic, Number: int32(number)}] = offset
+		if offset > 0 {
+			s.offsets[broker.Partition{Topic: topic, Number: int32(number)}] = offset
+		}
 		return numberErr == nil && offsetErr == nil
 	}
 	return true
 }
 
 // supersede notes that a generation has written a definition.
-func (s *State) supersede(name, text string, generation uint64) {
+func (s *State) supersede(name string, generation uint64) {
 	if old, exists := s.written[name]; exists {
 		s.garbage = append(s.garbage, keyOfDefinition(name, old))
 	}
 	s.written[name] = generation
-	if text == "" { // the removal goes too, once there is nothing left for it to hide
-		s.garbage = append(s.garbage, keyOfDefinition(name, generation))
-		delete(s.written, name)
-	}
+}
+
+func parseDefinitionKey(key string) (generation uint64, name string, ok bool) {
+	rest, isDefinition := strings.CutPrefix(key, definitionKey)
+	digits, name, _ := strings.Cut(rest, "/")
+	generation, err := strconv.ParseUint(digits, 10, 64)
+	return generation, name, isDefinition && err == nil
 }
 
 func keyOfDefinition(name string, generation uint64) string {

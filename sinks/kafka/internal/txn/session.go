@@ -147,6 +147,9 @@ func (c *Session) Fence() (last statetopic.Claim, err error) {
 	if last, err = c.log.LastClaim(); err != nil || last.ID != c.ours.ID {
 		return last, err
 	}
+	if err := c.log.FindAborted(); err != nil {
+		return last, err
+	}
 	if c.state, err = c.log.Decode(); err != nil {
 		return last, err
 	}
