@@ -122,7 +122,7 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 	config := pipeline.Config{
 		Source: binlog, Server: src.Describe(), From: from, Filter: f.filter, Until: f.until,
 		Workers: f.config.Pipeline.Workers, Buffer: int64(f.config.Pipeline.Buffer), SpillDir: filepath.Join(f.dir, "spill"),
-		Log: f.log, Stats: &f.stats, Overdue: f.reportOverdue,
+		Pool: f.pool, Log: f.log, Stats: &f.stats, Overdue: f.reportOverdue,
 	}
 	for _, sink := range f.sinks {
 		config.Destinations = append(config.Destinations, pipeline.Destination{Sink: sink, Held: sink.held})

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-multierror"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
 )
 
 // Reasons for which a stream cannot go on from its checkpoint. Both need a person's decision.
@@ -38,6 +39,9 @@ type RunOptions struct {
 	// OnSnapshot, if set, replaces the log lines about a snapshot's progress. It is
 	// called several times a second, and with nil when the snapshot ends.
 	OnSnapshot func(*SnapshotProgress)
+
+	// pool is shared by the streams of [Streams.Run], and may be nil.
+	pool *pipeline.Pool
 }
 
 // Run streams changes from each sink's checkpoint, and waits out outages of
@@ -48,6 +52,7 @@ func Run(ctx context.Context, config Config, options RunOptions) (err error) {
 	if err != nil {
 		return err
 	}
+	s.pool = options.pool
 	ended, err := s.observe()
 	if err != nil {
 		return together(err, s.stop())

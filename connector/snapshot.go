@@ -34,18 +34,23 @@ func (p SnapshotProgress) TimeLeft() time.Duration {
 	return time.Duration(float64(p.Estimate-p.Rows)/p.RowsPerSecond) * time.Second
 }
 
-// chunksPerBuffer sizes chunks so that several fit a batch once they are encoded.
-const chunksPerBuffer = 48
+const (
+	// chunksPerBuffer sizes chunks so that several fit a batch once they are encoded.
+	chunksPerBuffer = 48
+	// chunksPerShare makes one fit the share of a stream that can borrow no more.
+	chunksPerShare = 8
+)
 
 func (s *stream) newCopier(server *source.Server) (*snapshot.Copier, error) {
 	var progress []json.RawMessage
 	for _, sink := range s.sinks {
 		progress = append(progress, sink.held.Snapshot)
 	}
+	buffer := int64(s.config.Pipeline.Buffer)
 	return snapshot.NewCopier(snapshot.Options{
 		Server: server, Scope: s.filter.scope, Mailboxes: s.mailboxes(), Log: s.log,
 		Readers: s.config.Snapshot.Readers, MaxRowsPerSecond: s.config.Snapshot.MaxRowsPerSecond,
-		ChunkCost: int(min(s.config.Pipeline.Buffer/chunksPerBuffer, 2*sinks.MiB)),
+		ChunkCost: int(min(buffer/chunksPerBuffer, s.pool.Share(buffer)/chunksPerShare, int64(2*sinks.MiB))),
 	}, progress)
 }
 

@@ -39,6 +39,7 @@ type stream struct {
 	copier   atomic.Pointer[snapshot.Copier]
 	lock     *flock.Flock
 	stats    pipeline.Stats
+	pool     *pipeline.Pool
 	observer observer
 
 	// failures receives the first error that a sender meets outside Send.

@@ -87,6 +87,9 @@ func configFiles(path string) (files []string, err error) {
 // Run runs each stream as [Run] does. One that fails is logged and stays in the
 // status while the others go on, and its error is returned when all have ended.
 //
+// Their buffers share one budget: a quarter of the runtime's memory limit, if it has
+// one. See [runtime/debug.SetMemoryLimit].
+//
 // In a cluster, a stream that fails is started again, and Run returns only when
 // ctx ends, after handing its streams over.
 func (s *Streams) Run(ctx context.Context, options RunOptions) error {
@@ -106,6 +109,7 @@ func (s *Streams) Run(ctx context.Context, options RunOptions) error {
 			defer server.Close()
 		}
 	}
+	s.sharePool(&options)
 	if s.Cluster != "" {
 		return s.runCluster(ctx, options)
 	}

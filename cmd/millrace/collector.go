@@ -4,6 +4,8 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 const (
@@ -14,6 +16,18 @@ const (
 	// its way there the buffers grow, and gcPercent would collect twenty times in vain.
 	firstGCPercent = 1000
 )
+
+// followContainerLimit sets the runtime's memory limit to nine tenths of the control
+// group's, unless GOMEMLIMIT has set it. Streams that run together share a part of that.
+func followContainerLimit() {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	// An error means that there is no limit, or none that can be read.
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		debug.SetMemoryLimit(int64(limit / 10 * 9))
+	}
+}
 
 // tuneCollector gives way to GOGC.
 func tuneCollector() {

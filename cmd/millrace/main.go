@@ -20,6 +20,7 @@ const (
 
 func main() {
 	tuneCollector()
+	followContainerLimit()
 	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
