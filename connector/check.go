@@ -52,6 +52,7 @@ func (s *stream) check(ctx context.Context) (all sinks.Findings) {
 		add("sink "+sink.Name(), destinations[i])
 	}
 	var state sinks.Findings
+	s.checkOrphans(ctx, &state)
 	state.CheckFolder("state_dir", s.dir, 0)
 	add("state", state)
 	return all

@@ -20,12 +20,16 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
 
-// Reasons for which a stream cannot go on from its checkpoint. Both need a person's decision.
+// Reasons for which a stream cannot go on from its checkpoint. Each needs a person's decision.
 var (
 	// ErrPurged means that the source has removed changes that were not delivered.
 	ErrPurged = source.ErrPurged
 	// ErrDiverged means that the source's history is not the one that was delivered.
 	ErrDiverged = source.ErrDiverged
+	// ErrBinlogGap means that a directory of binlog files lacks changes that were not delivered.
+	ErrBinlogGap = source.ErrBinlogGap
+	// ErrUnloggedReplica means that the source applies changes which its binlog lacks.
+	ErrUnloggedReplica = source.ErrUnloggedReplica
 )
 
 // RunOptions say how a stream runs, as a Config says what it does.
@@ -117,7 +121,7 @@ func (s *stream) logStop(options RunOptions) {
 }
 
 func (s *stream) run(ctx context.Context, options RunOptions) error {
-	if err := s.start(ctx); err != nil {
+	if err := s.startWhole(ctx); err != nil {
 		return err
 	}
 	reporting, stopReporting := context.WithCancel(ctx)

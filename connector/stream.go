@@ -52,6 +52,7 @@ type stream struct {
 // lost the source.
 type sink struct {
 	sinks.Sender
+	started  bool
 	held     *change.Checkpoint
 	observer *observer
 }
@@ -158,6 +159,13 @@ func (s *stream) env(sinkName string) sinks.Env {
 
 // start takes the stream over: its state folder, and then each destination.
 func (s *stream) start(ctx context.Context) error {
+	if err := s.lockDir(); err != nil {
+		return err
+	}
+	return s.startSinks(ctx)
+}
+
+func (s *stream) lockDir() error {
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
 		return fmt.Errorf("state_dir: %w", err)
 	}
@@ -167,11 +175,16 @@ func (s *stream) start(ctx context.Context) error {
 	} else if !locked {
 		return fmt.Errorf("another process is using %s; stop it first, or if this is meant to be a second stream, give it another name", s.dir)
 	}
+	return nil
+}
+
+func (s *stream) startSinks(ctx context.Context) error {
 	starts, ctx := errgroup.WithContext(ctx)
 	errs := make([]error, len(s.sinks))
 	for i, sink := range s.sinks {
 		starts.Go(func() (err error) {
 			if sink.held, err = sink.Start(ctx); err == nil {
+				sink.started = true
 				s.observer.started(sink, sink.held)
 			} else if !errors.Is(err, context.Canceled) {
 				errs[i] = sink.explain(err)

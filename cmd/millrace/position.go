@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,7 +41,7 @@ It is safe to ask while the stream runs.`,
 	}
 	stream.register(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.AddCommand(positionSetCommand())
+	cmd.AddCommand(positionSetCommand(), positionCarryCommand(), positionDropCommand())
 	return cmd
 }
 
@@ -82,19 +83,7 @@ It prints what would be skipped or repeated, and changes nothing without --yes.`
 			if err != nil {
 				return err
 			}
-			out := cmd.OutOrStdout()
-			if _, err := fmt.Fprintln(out, printableLines(plan.String())); err != nil {
-				return err // a plan that nobody has seen is not carried out
-			}
-			if !yes {
-				fmt.Fprintln(out, "\nNothing was changed. Add --yes to do this.")
-				return nil
-			}
-			if err := plan.Apply(cmd.Context()); err != nil {
-				return err
-			}
-			fmt.Fprintln(out, "\nDone.")
-			return nil
+			return showAndApply(cmd, plan, yes)
 		},
 	}
 	flags := cmd.Flags()
@@ -103,4 +92,26 @@ It prints what would be skipped or repeated, and changes nothing without --yes.`
 	flags.StringArrayVar(&move.Reread, "reread", nil, "read the definitions of the tables that match `PATTERN` from the server again")
 	flags.BoolVar(&yes, "yes", false, "carry the plan out")
 	return cmd
+}
+
+// A plan is a change that a person sees before it is made.
+type plan interface {
+	fmt.Stringer
+	Apply(context.Context) error
+}
+
+func showAndApply(cmd *cobra.Command, plan plan, yes bool) error {
+	out := cmd.OutOrStdout()
+	if _, err := fmt.Fprintln(out, printableLines(plan.String())); err != nil {
+		return err // a plan that nobody has seen is not carried out
+	}
+	if !yes {
+		fmt.Fprintln(out, "\nNothing was changed. Add --yes to do this.")
+		return nil
+	}
+	if err := plan.Apply(cmd.Context()); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "\nDone.")
+	return nil
 }

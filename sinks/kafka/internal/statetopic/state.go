@@ -127,7 +127,7 @@ func decodeState(values map[string][]byte) (*State, error) {
 		if err := versioned.Decode("checkpoint", version, data, &stored); err != nil {
 			return nil, err
 		}
-		if stored.Checkpoint == nil {
+		if stored.Checkpoint == nil && string(data) != erased {
 			return nil, errors.New("the checkpoint is empty")
 		}
 	}

@@ -1,0 +1,143 @@
+package statetopic
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+)
+
+// This file moves a stopped sink's state between topics. It needs no transaction, because
+// a topic's other records count only beside a checkpoint. So the checkpoint is the last
+// record that a copy writes, and the first that an erasure replaces.
+
+// erased stands for a checkpoint that was given up on purpose, which a tombstone would not
+// say. The first release refuses it.
+const erased = `{"version":1,"erased":true}`
+
+// entriesPerWrite keeps each write short enough for the watchdog.
+const entriesPerWrite = 200
+
+// ErrMoving says that a process is still committing to a state topic.
+var ErrMoving = errors.New("the stream is still running with the former sink: stop it and try again")
+
+// ReadSettled reads the whole topic, which must have no transaction that stays open, and
+// returns it with the claim in force. The Log is nil if the topic does not exist.
+func (t Topic) ReadSettled(l *broker.Link, create bool) (*Log, Claim, error) {
+	log, err := t.Open(l, create)
+	if err != nil || log == nil {
+		return nil, Claim{}, err
+	}
+	last, err := log.LastClaim()
+	if err != nil {
+		return nil, Claim{}, err
+	}
+	return log, last, log.settle()
+}
+
+func (s *Log) settle() error {
+	end, err := s.partition.OffsetAt(broker.HighWatermark)
+	if err == nil {
+		err = s.CatchUp(2 * s.link.Options().LongestWait())
+	}
+	if err == nil && s.next < end {
+		err = fmt.Errorf("state topic %s has an open transaction: %w", s.topic.Name, ErrMoving)
+	}
+	return err
+}
+
+// HasCheckpoint reports whether what has been read includes one.
+func (s *Log) HasCheckpoint() bool {
+	return s.values[checkpointKey] != nil && string(s.values[checkpointKey]) != erased
+}
+
+// CopyTo replaces the state in another topic with this one's, under a claim. Requests that
+// wait there stay. If this topic gets a new checkpoint meanwhile, the copy is erased.
+func (s *Log) CopyTo(target *Log, claim Claim) error {
+	state, err := s.Decode()
+	if err != nil {
+		return err
+	}
+	if err := target.Erase(claim); err != nil {
+		return err
+	}
+	entries := slices.Clone(state.changed) // the producer ids that only the records' headers have
+	for _, key := range s.otherKeys() {
+		entries = append(entries, Entry{key, s.values[key]})
+	}
+	for id, body := range s.requests {
+		entries = append(entries, Entry{requestKey + id, body})
+	}
+	checkpoint := s.values[checkpointKey]
+	if err := target.writeAll(entries, []Entry{{checkpointKey, checkpoint}}); err != nil {
+		return err
+	}
+	if err := target.settle(); err != nil {
+		return err
+	}
+	if err := s.settle(); err != nil {
+		return err
+	}
+	if !bytes.Equal(checkpoint, s.values[checkpointKey]) {
+		return errors.Join(ErrMoving, target.Erase(claim))
+	}
+	return target.Claim(claim, Claim{})
+}
+
+// Erase leaves only a claim and the requests, as before a first start.
+func (s *Log) Erase(claim Claim) error {
+	if err := s.Claim(claim, Claim{}); err != nil {
+		return err
+	}
+	var first, rest []Entry
+	if s.HasCheckpoint() {
+		first = []Entry{{checkpointKey, []byte(erased)}}
+	}
+	for _, key := range s.otherKeys() {
+		rest = append(rest, Entry{Key: key})
+	}
+	return s.writeAll(first, rest)
+}
+
+// DropRequests removes the requests that have been read.
+func (s *Log) DropRequests() error {
+	var entries []Entry
+	for id := range s.requests {
+		entries = append(entries, Entry{Key: requestKey + id})
+	}
+	return s.writeAll(entries)
+}
+
+// otherKeys lists those with a value, but for the claim and the checkpoint.
+func (s *Log) otherKeys() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.values)), func(key string) bool {
+		return key == claimKey || key == checkpointKey || s.values[key] == nil
+	})
+}
+
+// writeAll adds records outside any transaction. Each group is stored before the next is sent.
+func (s *Log) writeAll(groups ...[]Entry) error {
+	client, err := s.link.NewClient(kgo.DisableIdempotentWrite(), kgo.ProducerBatchMaxBytes(recordLimit))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for _, group := range groups {
+		for entries := range slices.Chunk(group, entriesPerWrite) {
+			records := make([]*kgo.Record, len(entries))
+			for i, e := range entries {
+				records[i] = &kgo.Record{Topic: s.topic.Name, Key: []byte(e.Key), Value: e.Value}
+			}
+			if err := client.ProduceSync(s.link.Context(), records...).FirstErr(); err != nil {
+				return fmt.Errorf("writing to state topic %s: %w", s.topic.Name, err)
+			}
+			s.link.Progress()
+		}
+	}
+	return nil
+}
