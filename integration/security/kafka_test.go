@@ -116,6 +116,18 @@ func TestSecuredKafka(t *testing.T) {
 		})
 	}
 
+	t.Run("a sink is renamed on a new machine, under the printed ACLs", func(t *testing.T) {
+		s, sink := newStream(t, plain)
+		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
+		expectRows(t, s, 1)
+		sink["name"], s.Config["state_dir"] = "primary", t.TempDir()
+		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
+		expect(t, check(t, s, 1), sinks.LevelError, "sinks", "millrace position carry kafka primary")
+		run(t, s, 1, "run")
+		run(t, s, 0, "position", "carry", "kafka", "primary", "--yes")
+		expectRows(t, s, 1) // a fresh start would take the snapshot again
+	})
+
 	t.Run("topics are not listed for tables that cannot be seen", func(t *testing.T) {
 		s, _ := newStream(t, plain)
 		s.Source["tables"] = database + ".absent"
