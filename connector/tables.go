@@ -11,7 +11,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-var errNoTables = errors.New("a file:// source has no tables to read")
+var (
+	errNoTables    = errors.New("a file:// source has no tables to read")
+	errSeesNoTable = errors.New("the user sees no table that the stream captures: look at source.tables, and at `millrace check --print grants`")
+)
 
 // chooseTables returns the captured tables that match patterns, or all if there are none.
 func (s *stream) chooseTables(tables []change.TableName, patterns []string) ([]change.TableName, error) {
@@ -55,7 +58,7 @@ func (s *stream) capturedOn(ctx context.Context, dial func(context.Context) (*so
 		return nil, err
 	}
 	if tables, err = s.chooseTables(tables, nil); len(tables) == 0 {
-		return nil, errors.New("the user sees no table that the stream captures: look at source.tables, and at `millrace check --print grants`")
+		return nil, errSeesNoTable
 	}
 	slices.SortFunc(tables, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
 	return tables, err

@@ -67,7 +67,7 @@ func (s *store) deliver(ctx context.Context) error {
 			return s.sendBefore(ctx, r)
 		}
 		s.pending, s.size = append(s.pending, r), s.size+r.charged
-		for s.size >= s.limit {
+		for s.size >= s.limit || s.wholeRuns() > 0 && s.atLimit() {
 			count := s.wholeRuns()
 			if count == 0 { // one transaction is larger than a batch
 				count = len(s.pending)

@@ -86,6 +86,9 @@ type Env struct {
 	Stopping <-chan struct{}
 	// Fail stops the stream from outside Send, for work in the background.
 	Fail func(error)
+	// ColumnRules differs whenever the rules that mask or exclude columns do. A
+	// sender stores only a short digest of it, because it may hold a secret.
+	ColumnRules string
 	// Tables, if set, asks the source which captured tables exist now.
 	Tables func(context.Context) ([]change.TableName, error)
 	// Topic tells a format the topic of a table's rows, or of DDL for the zero

@@ -19,6 +19,9 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 	} else if s.sink.env.SemiSync {
 		found.Warn("semi-sync", "with no fallback, commits on the source wait whenever Kafka is away", "fallback.max_size: 4GiB")
 	}
+	if warning, fix := s.sink.outdatedFallback(); warning != "" {
+		found.Warn("fallback", warning, fix)
+	}
 	return found
 }
 

@@ -54,7 +54,7 @@ func (f *fallback) open(options delivery.Options, local delivery.Local) (*spool.
 	if f.running.Err() != nil {
 		return nil, sinks.ErrStopped
 	}
-	queue, err := spool.OpenQueue(f.sink.fallbackDir(), "state topic "+f.sink.state.Name, int64(f.sink.config.Fallback.MaxSize))
+	queue, err := spool.OpenQueue(f.sink.fallbackDir(), "state topic "+f.sink.state.Name, f.sink.label(), int64(f.sink.config.Fallback.MaxSize))
 	if err != nil {
 		return nil, f.sink.unreadableFallback(err)
 	}

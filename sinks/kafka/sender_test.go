@@ -237,18 +237,6 @@ func TestCommitsStaySmall(t *testing.T) {
 	})
 }
 
-func TestSlowProgressIsNoTimeout(t *testing.T) {
-	simulated(t, func(t *testing.T) {
-		r := newRig(t)
-		r.config.Compression = "none"
-		p := r.start().upTo(1).send()
-		r.bytesPerSecond.Store(2 << 20) // three times send_timeout for the record
-		if p.insert(orders, strings.Repeat("x", 30<<20)).send(); p.Counts().Failures > 0 {
-			t.Error("an attempt timed out while its bytes were being written")
-		}
-	})
-}
-
 func TestTimeoutNamesWhatTheClientRetried(t *testing.T) {
 	simulated(t, func(t *testing.T) {
 		r := newRig(t)

@@ -31,6 +31,9 @@ func (s *KafkaSender) Start(ctx context.Context) (*change.Checkpoint, error) {
 }
 
 func (s *KafkaSender) start(ctx context.Context, local delivery.Local, offline bool, connect func(context.Context) error) (*change.Checkpoint, error) {
+	if warning, fix := s.sink.outdatedFallback(); warning != "" {
+		s.sink.env.Log.Warn(warning, "fix", fix)
+	}
 	queue, err := s.fallback.open(delivery.Options{
 		Claim: s.writer.claim.ID, StartsOffline: offline, Spools: s.sink.spools(), Unfenced: s.sink.config.Delivery == atLeastOnce,
 	}, local)

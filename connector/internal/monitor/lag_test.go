@@ -15,11 +15,13 @@ import (
 // fakeSender has a fallback, which holds what follows backlog.
 type fakeSender struct {
 	backlog *change.Checkpoint
+	mode    string
 	err     error
 	counts  sinks.Counts
 }
 
 func (f *fakeSender) Name() string                        { return "out" }
+func (f *fakeSender) Mode() string                        { return f.mode }
 func (f *fakeSender) Err() error                          { return f.err }
 func (f *fakeSender) Counts() sinks.Counts                { return f.counts }
 func (f *fakeSender) FallbackSize() int64                 { return 0 }
@@ -137,7 +139,7 @@ func TestLag(t *testing.T) {
 		r.wait(100)
 		before, first := r.end, r.commit(0)
 		r.sink.Sending(first)
-		r.sender.backlog, r.sender.err = before, errors.New("away")
+		r.sender.backlog, r.sender.err, r.sender.mode = before, errors.New("away"), "spooling"
 		r.sink.Sent(first)
 		r.wait(30)
 		second := r.commit(0)
@@ -148,9 +150,9 @@ func TestLag(t *testing.T) {
 		if status.Ready || status.Sinks[0].Fallback.Age != 40 || *status.Source.Headroom != 3600 {
 			r.Errorf("ready %v, age %v, headroom %v", status.Ready, status.Sinks[0].Fallback.Age, *status.Source.Headroom)
 		}
-		r.sender.backlog, r.sender.err = second.Checkpoint, nil
+		r.sender.backlog, r.sender.err, r.sender.mode = second.Checkpoint, nil, "draining"
 		r.expect(10, draining)
-		r.sender.backlog = nil
+		r.sender.backlog, r.sender.mode = nil, "direct"
 		if status := r.expect(0, delivering); !status.Ready || status.LastError.Message != "sink out: away" {
 			r.Errorf("ready %v, last error %v", status.Ready, status.LastError)
 		}

@@ -19,8 +19,12 @@ type (
 		Counts() sinks.Counts
 	}
 	diverter interface {
+		Mode() string
 		FallbackSize() int64
 		Backlog() (after *change.Checkpoint, waiting bool)
+	}
+	throttled interface {
+		Throttled() time.Duration
 	}
 	producer interface {
 		Offsets() map[string]map[int32]int64
@@ -155,25 +159,33 @@ func (k *Sink) counts() sinks.Counts {
 	return sinks.Counts{}
 }
 
+// mode is empty for a sender that has only one way to its destination.
+func (k *Sink) mode() string {
+	if sender, ok := k.Sender.(diverter); ok {
+		return sender.Mode()
+	}
+	return ""
+}
+
 func (k *Sink) state(now time.Time) (State, error) {
 	var err error
 	if sender, ok := k.Sender.(retrier); ok {
 		err = sender.Err()
 	}
-	sending := !k.sendBegan.IsZero()
+	mode, sending := k.mode(), !k.sendBegan.IsZero()
 	overdue := sending && now.Sub(k.sendBegan) > sendPatience
 	switch {
 	case !k.stream.ended.IsZero():
 		return stopped, nil
-	case err != nil && k.diverted && !overdue:
+	case mode == "spooling" && !overdue:
 		return diverting, err
 	case err != nil:
 		return stuck, err
 	case !k.started:
 		return starting, nil
-	case k.diverted:
+	case mode == "draining":
 		return draining, nil
-	case overdue:
+	case overdue && mode == "": // a sender with a mode fails an attempt that makes no progress
 		return stuck, fmt.Errorf("one batch has taken more than %s", sendPatience)
 	case sending && k.counts().Failures > k.failuresBefore:
 		return retrying, nil
@@ -186,12 +198,15 @@ func (k *Sink) status(now time.Time) SinkStatus {
 	state, err := k.state(now)
 	counts := k.counts()
 	status := SinkStatus{
-		Name: k.Sender.Name(), State: state, Ready: state == delivering || state == retrying || state == draining,
+		Name: k.Sender.Name(), State: state, Mode: k.mode(), Ready: state == delivering || state == retrying || state == draining,
 		Lag: k.lag(&k.delivered, k.diverted, now), RowRate: k.tally.rate.perSecond, Topics: k.topics,
 		Batches: k.batches, BusySeconds: k.busyAt(now).Seconds(), Retries: counts.Failures, Missed: counts.Missed,
 	}
 	if err != nil {
 		status.Error = err.Error()
+	}
+	if sender, ok := k.Sender.(throttled); ok {
+		status.ThrottledSeconds = sender.Throttled().Seconds()
 	}
 	if c := k.delivered.checkpoint; c != nil {
 		status.Position, status.GTIDs = c.Position.String(), c.GTIDs.String()

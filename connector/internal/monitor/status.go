@@ -84,23 +84,26 @@ type StageStatus struct {
 
 // SinkStatus describes one sink.
 type SinkStatus struct {
-	Name  string  `json:"name"`
-	State State   `json:"state"`
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Mode is the Kafka sink's own word for the way that batches take.
+	Mode  string  `json:"mode,omitempty"`
 	Ready bool    `json:"ready"`
 	Error string  `json:"error,omitempty"`
 	Lag   float64 `json:"lag_seconds"`
 	// Position and GTIDs are what the destination itself holds.
-	Position    string          `json:"position,omitempty"`
-	GTIDs       string          `json:"gtids,omitempty"`
-	Batches     uint64          `json:"batches"`
-	BusySeconds float64         `json:"busy_seconds"`
-	Retries     uint64          `json:"retries"`
-	Missed      uint64          `json:"missed"`
-	RowRate     float64         `json:"rows_per_second"`
-	Fallback    *FallbackStatus `json:"fallback,omitempty"`
-	Wait        *WaitStatus     `json:"wait,omitempty"`
-	Topics      []TopicStatus   `json:"topics,omitempty"`
-	Tables      []TableStatus   `json:"tables"`
+	Position         string          `json:"position,omitempty"`
+	GTIDs            string          `json:"gtids,omitempty"`
+	Batches          uint64          `json:"batches"`
+	BusySeconds      float64         `json:"busy_seconds"`
+	ThrottledSeconds float64         `json:"throttled_seconds"`
+	Retries          uint64          `json:"retries"`
+	Missed           uint64          `json:"missed"`
+	RowRate          float64         `json:"rows_per_second"`
+	Fallback         *FallbackStatus `json:"fallback,omitempty"`
+	Wait             *WaitStatus     `json:"wait,omitempty"`
+	Topics           []TopicStatus   `json:"topics,omitempty"`
+	Tables           []TableStatus   `json:"tables"`
 }
 
 // WaitStatus describes what a sink's encoder is waiting for, which holds up all sinks.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -37,6 +38,7 @@ type Queue struct {
 	writeMu sync.Mutex
 	store   *store // nil until there is a dump
 	closed  bool
+	label   string
 
 	viewMu sync.Mutex // never held during I/O; changing view takes writeMu too
 	view   queueView
@@ -138,6 +140,14 @@ func (q *Queue) Tail() *change.Checkpoint { return q.look().tail }
 // Size returns the bytes that the segments take, partly drained ones included.
 func (q *Queue) Size() int64 { return q.look().size }
 
+// Label marks the records that are appended from now on. Summarize lists the labels
+// of all that the queue has held since it was last empty.
+func (q *Queue) Label(label string) {
+	q.writeMu.Lock()
+	defer q.writeMu.Unlock()
+	q.label = label
+}
+
 // Append makes a batch durable. If the queue is empty, base becomes its Base.
 // A batch without records is never refused with ErrFull. After any other error,
 // appending the same batch again leaves it in the queue once.
@@ -175,6 +185,9 @@ func (q *Queue) append(s *store, base *change.Checkpoint, batch *change.Batch) e
 	if s.Checkpoint == nil {
 		s.Base, s.First, s.Owner = base, s.Next, q.owner
 	}
+	if q.label != "" && len(batch.Records) > 0 && !slices.Contains(s.Labels, q.label) {
+		s.Labels = append(s.Labels, q.label)
+	}
 	err = s.append(req, func(p *plan) {
 		for i := range batch.Records {
 			p.add("", item{record: &batch.Records[i]})
@@ -210,7 +223,7 @@ func (q *Queue) clear() error {
 		if s.First < s.Next {
 			s.Next++ // so that a batch in doubt, which goes with the rest, is not taken to be there
 		}
-		s.Checkpoint, s.Base, s.First, s.Owner = nil, nil, s.Next, ""
+		s.Checkpoint, s.Base, s.First, s.Owner, s.Labels = nil, nil, s.Next, "", nil
 		return s.commit(s.sorted()...)
 	})
 }

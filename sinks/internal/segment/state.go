@@ -63,6 +63,8 @@ type head struct {
 	// Base is the checkpoint that a queue continues, and Owner says whose that is.
 	Base  *change.Checkpoint `json:"base,omitempty"`
 	Owner string             `json:"owner,omitempty"`
+	// Labels lists what was passed to Queue.Label when the batches were appended.
+	Labels []string `json:"labels,omitempty"`
 	// The lines that count have numbers from First up to, and without, Next.
 	First uint64 `json:"first"`
 	Next  uint64 `json:"next"`

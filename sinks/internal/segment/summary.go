@@ -12,7 +12,9 @@ type Summary struct {
 	// Checkpoint is nil for a dump without a batch and for an empty queue.
 	Checkpoint *change.Checkpoint
 	// Base is the checkpoint that a queue continues.
-	Base     *change.Checkpoint
+	Base *change.Checkpoint
+	// Labels are those of a queue's records.
+	Labels   []string
 	Channels []Channel
 }
 
@@ -46,7 +48,7 @@ func Summarize(dir string) (Summary, error) {
 		}
 		channels[seg.Database] = c
 	}
-	summary := Summary{Checkpoint: s.Checkpoint, Base: s.Base}
+	summary := Summary{Checkpoint: s.Checkpoint, Base: s.Base, Labels: s.Labels}
 	for _, database := range slices.Sorted(maps.Keys(channels)) {
 		summary.Channels = append(summary.Channels, channels[database])
 	}

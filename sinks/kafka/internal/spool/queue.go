@@ -18,11 +18,13 @@ type Queue struct {
 }
 
 // OpenQueue opens the queue even if maxSize is 0, as it may hold batches from before.
-func OpenQueue(dir, owner string, maxSize int64) (*Queue, error) {
+// The records that are appended get the label.
+func OpenQueue(dir, owner, label string, maxSize int64) (*Queue, error) {
 	queue, err := segment.OpenQueue(dir, owner, maxSize)
 	if err != nil {
 		return nil, fmt.Errorf("opening the fallback: %w", err)
 	}
+	queue.Label(label)
 	return &Queue{batches: queue, enabled: maxSize > 0}, nil
 }
 

@@ -1,0 +1,29 @@
+package pipeline
+
+// Limited is a Sink whose destination may be too slow for batches of the full size.
+type Limited interface {
+	// BatchLimit returns the bytes of records after which a batch should end, or 0 for
+	// no limit. It must not wait. No transaction is split for it.
+	BatchLimit() int64
+}
+
+// atLimit reports whether the pending runs are all that some sink wants in a batch.
+func (s *store) atLimit() bool {
+	for i, destination := range s.Destinations {
+		limited, ok := destination.Sink.(Limited)
+		if !ok {
+			continue
+		}
+		if limit := limited.BatchLimit(); limit > 0 && s.pendingBytes(i) >= limit {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *store) pendingBytes(destination int) (bytes int64) {
+	for _, r := range s.pending {
+		bytes += int64(len(r.out[destination].Bytes))
+	}
+	return bytes
+}

@@ -1,0 +1,46 @@
+package kafka
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/segment"
+)
+
+// label tells under which settings records were encoded. The fallback stores
+// finished messages, so a later change of those settings does not reach them.
+func (s *sink) label() string {
+	encoding := s.config.Encoding
+	encoding.Avro = sinks.AvroOptions{}  // which says only how to reach the registry
+	options, _ := json.Marshal(encoding) // plain data cannot fail
+	return digest(options) + " " + digest([]byte(s.env.ColumnRules))
+}
+
+func digest(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:4])
+}
+
+// outdatedFallback returns a warning if the fallback holds records of other settings than today's.
+func (s *sink) outdatedFallback() (warning, fix string) {
+	summary, _ := segment.Summarize(s.fallbackDir()) // whoever opens it reports an error
+	format, rules, _ := strings.Cut(s.label(), " ")
+	var changed []string
+	if slices.ContainsFunc(summary.Labels, func(label string) bool { return !strings.HasSuffix(label, rules) }) {
+		changed = append(changed, "other masks or column lists")
+	}
+	if slices.ContainsFunc(summary.Labels, func(label string) bool { return !strings.HasPrefix(label, format) }) {
+		changed = append(changed, "another format or other format options")
+	}
+	if changed == nil {
+		return "", ""
+	}
+	return "the fallback holds rows that were encoded under " + strings.Join(changed, " and ") + ", and they are sent as they are",
+		fmt.Sprintf("to have them encoded again, stop the stream and move %s away, provided that the source still has its binlog from %s",
+			s.fallbackDir(), describe(summary.Base))
+}
