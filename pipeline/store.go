@@ -78,9 +78,14 @@ func (s *store) deliver(ctx context.Context) error {
 	}
 }
 
-// sendFull sends batches while the pending parts fill one, or fill the stream's share
-// of a Pool that has no more to lend.
+// sendFull sends batches while the pending parts fill one, reach a sink's limit, or
+// fill the stream's share of a Pool that has no more to lend.
 func (s *store) sendFull(ctx context.Context) error {
+	if s.atLimit() {
+		if err := s.send(ctx, s.wholeParts()); err != nil {
+			return err
+		}
+	}
 	for s.size >= s.limit || s.size >= s.runs.room.own/2 && s.Pool.exhausted() {
 		count := s.wholeParts()
 		if count == 0 {
