@@ -50,7 +50,7 @@ func (m *MovedRows) use(p *projection) {
 func (m *MovedRows) follow(c *rowChange, room int) bool {
 	image, owed := m.owed[string(c.oldKey)]
 	_, sent := m.sent[string(c.oldKey)]
-	if m.lost || !owed && !sent && !(c.moves() && c.whole) {
+	if m.lost || !owed && !sent && (!c.moves() || !c.whole) {
 		return false
 	}
 	delete(m.owed, string(c.oldKey))
