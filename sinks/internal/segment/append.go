@@ -164,6 +164,16 @@ func (w *channelWriter) write(d disk, dir string, req *request, p *plan, r *run)
 func (w *channelWriter) writeLines(f file, req *request, p *plan, r *run) (err error) {
 	seg, start := r.segment, r.segment.Length
 	w.lines, w.index, w.tx = w.lines[:0], w.index[:0], nil
+	put := func(text []byte) error {
+		if req.room > 0 && seg.Length-start+int64(len(text)+len(w.index)) > req.room {
+			return ErrFull
+		}
+		if _, err := f.WriteAt(text, seg.Length); err != nil {
+			return err
+		}
+		seg.Length += int64(len(text))
+		return nil
+	}
 	for i := r.first; ; i = p.items[i].next {
 		seg.Last = p.first + uint64(i)
 		if offset := seg.Length + int64(len(w.lines)); offset-seg.Indexed >= indexEvery {
@@ -172,40 +182,46 @@ func (w *channelWriter) writeLines(f file, req *request, p *plan, r *run) (err e
 				return err
 			}
 		}
-		w.encode(req, seg, p.items[i])
-		if len(w.lines) < flushAt && i != r.last {
+		long := w.encode(req, seg, p.items[i])
+		if len(w.lines) < flushAt && i != r.last && long == nil {
 			continue
 		}
-		if req.room > 0 && seg.Length-start+int64(len(w.lines)+len(w.index)) > req.room {
-			return ErrFull
-		}
-		if _, err := f.WriteAt(w.lines, seg.Length); err != nil {
+		if err := put(w.lines); err != nil {
 			return err
 		}
-		seg.Length += int64(len(w.lines))
+		if long != nil {
+			if err := w.writeLine(put, w.lines, seg.Last, req.sink, long); err != nil {
+				return err
+			}
+		}
 		if w.lines = w.lines[:0]; i == r.last {
 			return nil
 		}
 	}
 }
 
-func (w *channelWriter) encode(req *request, seg *segment, it item) {
+// encode appends an item's line, or returns its record if that is too long to copy.
+func (w *channelWriter) encode(req *request, seg *segment, it item) (long *change.Record) {
 	r := it.record
 	if r == nil {
 		w.lines = seal(append(appendLineStart(w.lines, seg.Last), req.trailer...), len(w.lines))
-		return
+		return nil
 	}
 	if r.Tx != nil && r.Tx != w.tx {
 		seg.include(Point{r.Tx.Position, r.Tx.Time.UTC()})
 	}
 	if it.marker != 0 {
 		w.lines = w.appendLine(w.lines, seg.Last, req.sink, &change.Record{Op: it.marker, Tx: r.Tx})
-		return
+		return nil
 	}
 	if !isMarker(r) {
 		seg.Records++
 	}
+	if len(r.Value) > flushAt {
+		return r
+	}
 	w.lines = w.appendLine(w.lines, seg.Last, req.sink, r)
+	return nil
 }
 
 func (s *segment) include(p Point) {

@@ -2,6 +2,8 @@ package segment
 
 import (
 	"encoding/base64"
+	"hash/crc32"
+	"slices"
 	"strconv"
 	"time"
 
@@ -24,6 +26,47 @@ func appendLineStart(dst []byte, n uint64) []byte {
 
 func (e *encoder) appendLine(dst []byte, n uint64, sink string, r *change.Record) []byte {
 	start := len(dst)
+	dst = e.appendUpToValue(dst, n, sink, r)
+	if embeddable(r.Value) {
+		dst = append(append(dst, valueLabel...), r.Value...)
+	} else {
+		dst = appendBase64(dst, valueBase64Label, r.Value)
+	}
+	return seal(dst, start)
+}
+
+const (
+	valueLabel       = `,"value":`
+	valueBase64Label = `,"value_base64":`
+)
+
+// writeLine gives put the same line in pieces, without a copy of its value. It
+// overwrites scratch.
+func (e *encoder) writeLine(put func([]byte) error, scratch []byte, n uint64, sink string, r *change.Record) (err error) {
+	var checksum uint32
+	add := func(piece []byte) {
+		if err == nil {
+			checksum, err = crc32.Update(checksum, castagnoli, piece), put(piece)
+		}
+	}
+	scratch = e.appendUpToValue(scratch[:0], n, sink, r)
+	if embeddable(r.Value) {
+		add(append(scratch, valueLabel...))
+		add(r.Value)
+	} else {
+		add(append(scratch, valueBase64Label+`"`...))
+		const unpadded = flushAt / 4 * 3
+		for piece := range slices.Chunk(r.Value, unpadded) {
+			scratch = base64.StdEncoding.AppendEncode(scratch[:0], piece)
+			add(scratch)
+		}
+		add([]byte{'"'})
+	}
+	add(appendSeal(scratch[:0], checksum))
+	return err
+}
+
+func (e *encoder) appendUpToValue(dst []byte, n uint64, sink string, r *change.Record) []byte {
 	dst = appendName(append(appendLineStart(dst, n), `,"op":`...), string([]byte{byte(r.Op)}))
 	dst = appendText(dst, `,"db":`, r.Table.Database)
 	dst = appendText(dst, `,"table":`, r.Table.Name)
@@ -48,12 +91,7 @@ func (e *encoder) appendLine(dst []byte, n uint64, sink string, r *change.Record
 	} else {
 		dst = appendBase64(dst, `,"key_base64":`, r.Key)
 	}
-	if embeddable(r.Value) {
-		dst = append(append(dst, `,"value":`...), r.Value...)
-	} else {
-		dst = appendBase64(dst, `,"value_base64":`, r.Value)
-	}
-	return seal(dst, start)
+	return dst
 }
 
 func appendTransaction(dst []byte, tx *change.Transaction) []byte {
