@@ -100,12 +100,13 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 	if !r.whole {
 		c.piece = pieceEnd{r.checkpoint, r.progress}
 	}
-	if r.charged <= c.largest {
+	if r.charged <= c.largest && !r.borrowed {
 		c.latest.steps, c.latest.txs, c.latest.raw = len(r.steps), len(r.txs), len(r.raw)
 	}
 	// A run with DDL is decoded alone, so that encoders meet a table's definitions in order.
 	// So is a table's first chunk, because the next ones are sized by what it comes to.
-	alone := r.hasDDL || r.isChunk() && r.steps[0].binding.chunkYield.Load() == 0
+	// A borrowed run must be decoded before its Merge returns.
+	alone := r.hasDDL || r.borrowed || r.isChunk() && r.steps[0].binding.chunkYield.Load() == 0
 	select {
 	case c.ordered <- r:
 	case <-ctx.Done():
@@ -135,7 +136,7 @@ func (c *conveyor) take() (r *run, open bool) {
 // decoded refunds what a run no longer needs once its last part is made.
 func (c *conveyor) decoded(r *run) {
 	unused := r.credit
-	if r.charged > c.largest {
+	if r.charged > c.largest || r.borrowed {
 		r.raw = nil
 		unused, r.charged = unused+r.charged-r.footprint(), r.footprint()
 	}

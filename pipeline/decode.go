@@ -147,12 +147,6 @@ func (d *decoder) fail(r *run, err error) {
 	}
 }
 
-// forgetRows lets go of what points into a large run, and of scratch that it has stretched.
-func (d *decoder) forgetRows() {
-	d.rows, d.selected, d.masks, d.event = binlog.Decoder{}, resultset.Decoder{}, masker{}, change.Event{}
-	d.before, d.after = nil, nil
-}
-
 func (d *decoder) decodeRows(r *run, s *step) error {
 	rows, err := binlog.ParsePlainRows(r.raw[s.start:s.end])
 	if err != nil {

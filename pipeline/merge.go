@@ -175,7 +175,12 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	}
 	r := p.run
 	r.txs = append(r.txs, change.Transaction{Position: p.at.Position, End: p.at.Position.Offset, Time: time.Now()})
-	r.raw = append(append(r.raw, chunk.Rows...), chunk.Expected...)
+	r.borrowed = len(chunk.Rows) > hugeRun && len(chunk.Expected) == 0
+	if r.borrowed {
+		r.raw = chunk.Rows
+	} else {
+		r.raw = append(append(r.raw, chunk.Rows...), chunk.Expected...)
+	}
 	edits, size := &chunkEdits{changed: w.changed}, len(r.raw)
 	for _, m := range movers {
 		if destinations&m.only != 0 {

@@ -1,7 +1,11 @@
 package pipeline
 
 import (
+	"runtime/debug"
+
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
 )
 
 // This file has a decoder's dealings with memory: it charges the budget before it
@@ -169,6 +173,24 @@ func escapesOf(kind change.Type, data []byte) (added int) {
 	return added
 }
 
+// forgetRows lets go of what points into a large run, and of scratch that it has
+// stretched. Each worker would otherwise keep its largest row.
+func (d *decoder) forgetRows(size int) {
+	if size > d.runs.partSize {
+		d.rows, d.selected, d.masks, d.event = binlog.Decoder{}, resultset.Decoder{}, masker{}, change.Event{}
+		d.before, d.after = nil, nil
+	}
+	if size > hugeRun {
+		for i := range d.outlets {
+			d.outlets[i].encoder = d.outlets[i].sink.NewEncoder()
+		}
+		debug.FreeOSMemory() // before a sink makes copies of its own
+	}
+}
+
+// hugeRun is a size that only a single row brings a run to.
+const hugeRun = 8 << 20
+
 // noteOutgrown counts the arrays that encoders have outgrown by themselves.
 func (d *decoder) noteOutgrown() {
 	for i := range d.outlets {
@@ -189,9 +211,7 @@ func (d *decoder) grow(destination, bytes, records int) error {
 	if err := d.claim(p.footprint() + int64(more)); err != nil {
 		return err
 	}
-	if bytes > cap(out.Bytes) {
-		out.Bytes = append(make([]byte, 0, bytes), out.Bytes...)
-	}
+	out.Reserve(bytes - len(out.Bytes))
 	if records > cap(out.Records) {
 		out.Records = append(make([]change.Record, 0, records), out.Records...)
 	}
@@ -260,9 +280,8 @@ func (d *decoder) closeRun(r *run) {
 			r.steps[0].binding.chunkYield.Store(max(yield, 1))
 		}
 	}
-	if len(r.raw) > d.runs.partSize {
-		d.forgetRows()
-	}
+	size := len(r.raw)
 	d.runs.decoded(r)
+	d.forgetRows(size)
 	d.part = nil
 }

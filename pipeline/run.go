@@ -14,6 +14,8 @@ type run struct {
 	steps []step
 	txs   []change.Transaction
 	raw   []byte
+	// borrowed says that raw is the Copier's, until the run is decoded.
+	borrowed bool
 	// cost estimates what raw will grow to, which depends on rows and columns too.
 	cost   int
 	hasDDL bool

@@ -67,17 +67,25 @@ func (b *txBuffer) empty() bool { return b.rows == 0 && len(b.statements) == 0 }
 
 func (b *txBuffer) add(bound *binding, rows *binlog.Rows, count int, origin change.Origin) error {
 	le := binary.LittleEndian
+	var large []byte // goes to the file from where it is
+	if len(rows.Images()) > b.limit {
+		large, rows = rows.Images(), rows.WithoutImages()
+	}
 	start := len(b.memory)
 	b.memory = rows.AppendPlain(append(b.memory, make([]byte, entrySize)...))
 	header := b.memory[start:]
+	size := len(header) - entrySize + len(large)
 	le.PutUint32(header[0:], uint32(b.bindings.index(bound)))
 	le.PutUint32(header[4:], uint32(count))
-	le.PutUint32(header[8:], uint32(len(header)-entrySize))
+	le.PutUint32(header[8:], uint32(size))
 	le.PutUint32(header[12:], origin.Size)
 	le.PutUint32(header[16:], origin.Seconds)
 	le.PutUint64(header[20:], origin.Offset)
 	b.rows += uint64(count)
-	b.cost += bound.cost(len(header)-entrySize, count)
+	b.cost += bound.cost(size, count)
+	if large != nil {
+		return b.spill(large...)
+	}
 	return b.spillIfFull()
 }
 
@@ -88,7 +96,8 @@ func (b *txBuffer) spillIfFull() error {
 	return nil
 }
 
-func (b *txBuffer) spill() (err error) {
+// spill moves what is in memory to the file, followed by more.
+func (b *txBuffer) spill(more ...byte) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("keep a large transaction on disk: %w; make room in state_dir", err)
@@ -106,10 +115,12 @@ func (b *txBuffer) spill() (err error) {
 			return err
 		}
 	}
-	if _, err := b.file.WriteAt(b.memory, b.spilled); err != nil {
-		return err
+	for _, data := range [...][]byte{b.memory, more} {
+		if _, err := b.file.WriteAt(data, b.spilled); err != nil {
+			return err
+		}
+		b.spilled += int64(len(data))
 	}
-	b.spilled += int64(len(b.memory))
 	b.memory = trimmed(b.memory, 2*b.limit)
 	return nil
 }
