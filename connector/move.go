@@ -101,6 +101,9 @@ func (s *stream) planMove(ctx context.Context, move Move) (_ *MovePlan, err erro
 		if sink.Fallback != nil {
 			step.notes = append(step.notes, "first delivers what its fallback holds")
 		}
+		if checkpoints[i] == nil {
+			step.notes = append(step.notes, s.orphanWarnings(ctx)...)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("sink %s: %w", sink.Name, err)
 		}

@@ -268,3 +268,14 @@ func (s *stream) checkOrphans(ctx context.Context, found *sinks.Findings) {
 		}
 	}
 }
+
+// orphanWarnings is for a move that gives a sink its first checkpoint, after which no run
+// takes it for a renamed one.
+func (s *stream) orphanWarnings(ctx context.Context) (warnings []string) {
+	var found sinks.Findings
+	s.checkOrphans(ctx, &found)
+	for _, finding := range found {
+		warnings = append(warnings, "WARNING: "+finding.Message)
+	}
+	return warnings
+}

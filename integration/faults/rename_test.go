@@ -224,6 +224,7 @@ func TestRenamedSinkStartsAfreshOnRequest(t *testing.T) {
 	r.CatchUp()
 	lost := r.mark()
 	r.sink["name"] = "primary"
+	mentions(t, r.command("position", "set", "latest"), "WARNING", orphanError)
 	mentions(t, r.drops(), "SKIPS")
 	r.wipeState()
 	r.CatchUp()
