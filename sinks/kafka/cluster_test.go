@@ -17,9 +17,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// simulated runs a test on a clock that moves only while everything waits, so no
-// stall of the machine can pass for an outage.
+// simulated runs a test once with each producer, which newRig takes from the subtest's name.
 func simulated(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	for _, producer := range []string{pipelinedProducer, standardProducer} {
+		t.Run(producer, func(t *testing.T) { simulatedOnce(t, test) })
+	}
+}
+
+// simulatedOnce runs a test on a clock that moves only while everything waits, so no
+// stall of the machine can pass for an outage.
+func simulatedOnce(t *testing.T, test func(*testing.T)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // a broker refuses records from its future
@@ -39,8 +47,10 @@ type cluster struct {
 	onCommit atomic.Pointer[func()]
 	// bytesPerSecond, if set, limits each connection in each direction.
 	bytesPerSecond atomic.Int64
-	network        kfake.VirtualNetwork
-	relays         sync.WaitGroup
+	// delay is the nanoseconds that bytes take in each direction.
+	delay   atomic.Int64
+	network kfake.VirtualNetwork
+	relays  sync.WaitGroup
 }
 
 func newCluster(t testing.TB, options ...kfake.Opt) *cluster {
@@ -71,7 +81,11 @@ func (c *cluster) DialContext(ctx context.Context, network, address string) (net
 }
 
 func (c *cluster) relay(from, to net.Conn) {
-	buffered := make(chan []byte, 128)
+	type piece struct {
+		bytes []byte
+		due   time.Time
+	}
+	buffered := make(chan piece, 128)
 	c.relays.Go(func() {
 		defer close(buffered)
 		for chunk := make([]byte, 32<<10); ; {
@@ -79,12 +93,14 @@ func (c *cluster) relay(from, to net.Conn) {
 			if err != nil {
 				return
 			}
-			buffered <- bytes.Clone(chunk[:n])
+			buffered <- piece{bytes.Clone(chunk[:n]), time.Now().Add(time.Duration(c.delay.Load()))}
 		}
 	})
 	c.relays.Go(func() {
 		defer to.Close()
-		for chunk := range buffered {
+		for next := range buffered {
+			chunk := next.bytes
+			time.Sleep(time.Until(next.due))
 			if rate := c.bytesPerSecond.Load(); rate > 0 {
 				time.Sleep(time.Duration(len(chunk)) * time.Second / time.Duration(rate))
 			}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -57,6 +58,8 @@ type Config struct {
 	MaxRecordSize sinks.Size `yaml:"max_record_size"`
 	OnOversize    string     `yaml:"on_oversize" enum:"block,miss,omit-columns"`
 	Compression   string     `yaml:"compression" enum:"none,snappy,lz4,zstd,gzip"`
+	// Producer is "standard" to leave all writing to franz-go's producer. Empty means "pipelined".
+	Producer string `yaml:"producer" enum:"pipelined,standard"`
 
 	Delivery string `yaml:"delivery" enum:"exactly-once,at-least-once"`
 	// StateTopic and TransactionalID default to names made of the stream's and the sink's.
@@ -86,6 +89,9 @@ const (
 	oversizeMiss  = "miss"
 	oversizeOmit  = "omit-columns"
 
+	pipelinedProducer = "pipelined"
+	standardProducer  = "standard"
+
 	exactlyOnce = "exactly-once"
 	atLeastOnce = "at-least-once"
 
@@ -107,6 +113,7 @@ func NewConfig() *Config {
 		MaxRecordSize: 64 * sinks.MiB,
 		OnOversize:    oversizeBlock,
 		Compression:   "snappy",
+		Producer:      pipelinedProducer,
 		Delivery:      exactlyOnce,
 		SendTimeout:   5 * time.Second,
 		Fallback:      FallbackConfig{MaxSize: 4 * sinks.GiB},
@@ -123,6 +130,7 @@ func (c *Config) Validate() error {
 	faults.OneOf("ddl", c.DDL, layout.DDLToTopic, layout.DDLInline, layout.DDLNone)
 	faults.OneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
 	faults.Require("on_oversize", c.OnOversize != oversizeOmit || setting.Fold(c.Format) != "avro", "Avro cannot leave a column out: use block or miss")
+	faults.OneOf("producer", cmp.Or(c.Producer, pipelinedProducer), pipelinedProducer, standardProducer)
 	faults.OneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
 	faults.OneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
 	faults.Require("partitions", 0 <= c.Partitions && c.Partitions <= math.MaxInt32, "%d is no number of partitions", c.Partitions)

@@ -65,14 +65,26 @@ func (f *fallback) open(options delivery.Options, local delivery.Local) (*spool.
 	return queue, nil
 }
 
-// send is the sender's single attempt.
+// send is the sender's single attempt. A batch that fails is unpacked, because the
+// retry loop may divert it or miss some of its records.
 func (f *fallback) send(ctx context.Context, batch *change.Batch) error {
+	err := f.attempt(ctx, batch)
+	if err != nil {
+		batch.Unpack()
+	}
+	return err
+}
+
+func (f *fallback) attempt(ctx context.Context, batch *change.Batch) error {
 	for {
 		paced, err := f.pace.Wait(ctx)
 		if err := cmp.Or(f.ledger.stopped(), err); err != nil {
 			return err
 		}
 		spooled, err := f.route(batch)
+		if fast := f.sink.txn.Fast; fast != nil {
+			fast.SetSpooling(spooled)
+		}
 		switch {
 		case !spooled && err == nil:
 			return f.writer.send(ctx, batch)
@@ -122,6 +134,7 @@ func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (
 }
 
 func (f *fallback) append(step delivery.Step, batch *change.Batch) error {
+	batch.Unpack()
 	if err := f.queue.Load().Append(step.From, batch); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,6 +51,9 @@ func newRig(t testing.TB, options ...kfake.Opt) *rig {
 	r := &rig{cluster: newCluster(t, options...), config: NewConfig(), failed: make(chan error, 10)}
 	r.config.Brokers, r.config.Partitions, r.config.MaxTryTimes = r.ListenAddrs(), 1, 0
 	r.config.network = r.cluster
+	if strings.HasSuffix(t.Name(), "/"+standardProducer) {
+		r.config.Producer = standardProducer
+	}
 	r.env = sinks.Env{
 		Stream: "s", StateDir: t.TempDir(), Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Fail: func(err error) { r.failed <- err },
@@ -76,6 +80,8 @@ type process struct {
 	t           testing.TB
 	encoder     change.Encoder
 	buffer      change.Buffer
+	perBuffer   int
+	packed      int // the number of records that have been
 	seq         uint64
 	events      uint64 // in buffer
 	next        int    // the transaction to read next
@@ -157,9 +163,31 @@ func (p *process) trySend(ctx context.Context) error {
 	p.checkpoint = &change.Checkpoint{
 		Server: "one", Position: position(p.next), FirstSeq: first, Seq: p.seq, Definitions: p.definitions, Snapshot: p.snapshot,
 	}
-	err := p.Send(ctx, &change.Batch{Records: p.buffer.Records, Checkpoint: p.checkpoint})
+	err := p.Send(ctx, p.batch())
 	p.buffer = change.Buffer{}
 	return err
+}
+
+// batch returns the records so far, packed as far as a worker would if they were
+// large. It makes a Buffer of every perBuffer records.
+func (p *process) batch() *change.Batch {
+	batch := &change.Batch{Checkpoint: p.checkpoint}
+	packer, large := NewPacker(p.KafkaSender), make([]byte, 1<<16)
+	for records := range slices.Chunk(p.buffer.Records, cmp.Or(p.perBuffer, 100)) {
+		var out change.Buffer
+		for _, record := range records {
+			out.Records, out.Bytes = append(out.Records, record), large
+			if packer != nil {
+				packer.Pack(&out)
+			}
+		}
+		if packer != nil {
+			packer.Seal(&out)
+		}
+		p.packed += out.Len() - len(out.Records)
+		batch.Append(&out)
+	}
+	return batch
 }
 
 func (p *process) send() *process {

@@ -70,7 +70,10 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	if c.Delivery == exactlyOnce {
 		s.txn.TransactionalID = cmp.Or(c.TransactionalID, identity)
 	}
-	return s, nil
+	if c.Delivery == exactlyOnce && c.Producer != standardProducer {
+		s.txn.Fast, err = s.txn.NewFastPath()
+	}
+	return s, err
 }
 
 func (s *sink) spools() bool { return s.config.Fallback.MaxSize > 0 }

@@ -46,6 +46,10 @@ func (w *writer) send(ctx context.Context, batch *change.Batch) error {
 	defer w.mu.Unlock()
 	suspect := w.suspect
 	err := w.try(ctx, batch)
+	if errors.Is(err, txn.ErrUseStandard) {
+		suspect = w.suspect
+		err = w.try(ctx, batch)
+	}
 	if errors.Is(err, txn.ErrTopicChanged) || err != nil && w.suspect != suspect {
 		err = w.try(ctx, batch) // Kafka has not failed: we have learned something
 	}
@@ -149,7 +153,7 @@ func (w *writer) try(ctx context.Context, batch *change.Batch) error {
 func (w *writer) commit(ctx context.Context, batch *change.Batch) error {
 	usable := false
 	err := w.session.Do(ctx, func() error {
-		if err := w.session.Prepare(batch.Records); err != nil {
+		if err := w.session.Prepare(batch); err != nil {
 			_, usable = errors.AsType[*sinks.RefusedError](err)
 			return err
 		}

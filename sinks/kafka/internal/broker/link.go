@@ -49,7 +49,8 @@ type Link struct {
 	ctx     context.Context
 	kill    context.CancelCauseFunc
 
-	fetching atomic.Bool
+	fetching  atomic.Bool
+	roundTrip atomic.Int64
 
 	mu        sync.Mutex
 	watchdog  *time.Timer   // nil between two calls of Do
@@ -90,7 +91,7 @@ func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.WithContext(l.ctx),
 		kgo.Dialer(l.dial),
 		kgo.WithLogger(troubleLog{l}),
-		kgo.WithHooks(throttleHook{l}),
+		kgo.WithHooks(throttleHook{l}, distanceHook{l}),
 		kgo.DisableClientMetrics(),
 		kgo.RequestTimeoutOverhead(l.options.LongestWait()),
 		kgo.MetadataMinAge(50 * time.Millisecond),

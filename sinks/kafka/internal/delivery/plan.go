@@ -55,6 +55,7 @@ func (c *Core) confirm(held *change.Checkpoint) {
 // none, and is identified by the snapshot's progress instead: it may be committed
 // only on top of the progress that it continues, and only while it is current.
 func trim(batch *change.Batch, from, held *change.Checkpoint) (Step, error) {
+	batch.Unpack()
 	next := batch.Checkpoint
 	step := Step{Action: Commit, Batch: &change.Batch{Checkpoint: next}}
 	copies := false

@@ -29,7 +29,8 @@ type shape struct {
 // catalog knows the topic of each route, and hands records to the producer by it.
 type catalog struct {
 	options  *Options
-	producer *producer
+	link     *broker.Link
+	producer producer
 	topics   map[string]*topic // by route
 	// distinct holds the tables whose keys are known to be fit for compaction.
 	distinct map[change.TableName]bool
@@ -38,8 +39,8 @@ type catalog struct {
 	wasWritten func(topic string) bool
 }
 
-func newCatalog(o *Options, p *producer, wasWritten func(topic string) bool) *catalog {
-	return &catalog{options: o, producer: p, topics: map[string]*topic{}, distinct: map[change.TableName]bool{}, wasWritten: wasWritten}
+func newCatalog(o *Options, p *standardProducer, wasWritten func(topic string) bool) *catalog {
+	return &catalog{options: o, link: p.link, producer: p, topics: map[string]*topic{}, distinct: map[change.TableName]bool{}, wasWritten: wasWritten}
 }
 
 func (c *catalog) shape(t *broker.Topic) shape {
@@ -73,13 +74,13 @@ func (c *catalog) resolve(records []change.Record) error {
 		if err := c.learn(routes); err != nil {
 			return err
 		}
-		c.producer.link.Progress()
+		c.link.Progress()
 	}
 	return nil
 }
 
 func (c *catalog) learn(routes []string) error {
-	located, err := c.options.Topics.Locate(c.producer.link, routes...)
+	located, err := c.options.Topics.Locate(c.link, routes...)
 	if err != nil {
 		return err
 	}
@@ -95,10 +96,10 @@ func (c *catalog) learn(routes []string) error {
 			missing = append(missing, route)
 		}
 	}
-	if err := c.options.Topics.CreateFor(c.producer.link, missing, names); err != nil {
+	if err := c.options.Topics.CreateFor(c.link, missing, names); err != nil {
 		return err
 	}
-	described, err := c.producer.link.Await(slices.Collect(maps.Values(names))...)
+	described, err := c.link.Await(slices.Collect(maps.Values(names))...)
 	if err != nil {
 		return err
 	}
@@ -107,7 +108,7 @@ func (c *catalog) learn(routes []string) error {
 		if old := c.topics[route]; old != nil && old.shape != shape {
 			return fmt.Errorf("%w: %s", ErrTopicChanged, name)
 		}
-		c.topics[route] = c.producer.register(shape)
+		c.topics[route] = c.producer.register(route, shape, described[name].Leaders)
 	}
 	return nil
 }
@@ -115,6 +116,13 @@ func (c *catalog) learn(routes []string) error {
 // produce writes records whose topics are resolved. Those of the topic suspect go
 // one by one, so that if Kafka refuses one, the error names it.
 func (c *catalog) produce(records []change.Record, suspect string) error {
+	if err := c.add(records, suspect); err != nil {
+		return err
+	}
+	return c.producer.flush()
+}
+
+func (c *catalog) add(records []change.Record, suspect string) error {
 	var t *topic
 	var route string
 	for i := range records {
@@ -144,5 +152,5 @@ func (c *catalog) produce(records []change.Record, suspect string) error {
 			}
 		}
 	}
-	return c.producer.flush()
+	return nil
 }

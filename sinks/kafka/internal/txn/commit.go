@@ -12,19 +12,33 @@ import (
 
 // Prepare finds or creates the topics of the records, and returns a *sinks.RefusedError
 // for those that Kafka is sure to refuse. After that error the Session is still usable.
-func (c *Session) Prepare(records []change.Record) error { return c.catalog.prepare(records) }
+// It unpacks a batch whose packs cannot be sent as they are.
+func (c *Session) Prepare(batch *change.Batch) error {
+	c.samples = c.samples[:0]
+	if len(batch.Packs) > 0 {
+		if usable, err := c.preparePacks(batch); usable {
+			return err
+		}
+		batch.Unpack()
+		c.samples = c.samples[:0]
+	}
+	return c.catalog.prepare(batch.Records)
+}
 
 // Commit writes prepared records and then the checkpoint with the offsets that they
 // reached. Records of the topic suspect go one by one, so that if a broker refuses
 // one, the error is a *sinks.RefusedError that names it.
 func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 	began := time.Now()
-	c.producer.sent = 0
-	defer func() { c.options.Pace.ended(c.producer.sent, time.Since(began), err) }()
+	c.options.Pace.sent = 0
+	defer func() {
+		c.options.Pace.ended(c.options.Pace.sent, time.Since(began), err)
+		c.noteOutcome(err)
+	}()
 	if err := c.begin(batch.Records); err != nil {
 		return err
 	}
-	if err := c.catalog.produce(batch.Records, suspect); err != nil {
+	if err := c.produce(batch, suspect); err != nil {
 		return err
 	}
 	if err := c.writeState(batch.Checkpoint); err != nil {
@@ -47,10 +61,12 @@ func (c *Session) begin(records []change.Record) error {
 		}
 		return nil
 	}
-	if err := c.settleBeforeWriting(records); err != nil {
-		return err
+	for _, records := range [...][]change.Record{c.samples, records} {
+		if err := c.settleBeforeWriting(records); err != nil {
+			return err
+		}
 	}
-	if len(records) < slowToPrepare {
+	if c.mustAwaitMarkers(len(records)) {
 		c.awaitMarkers()
 	}
 	if err := c.producer.begin(); err != nil {

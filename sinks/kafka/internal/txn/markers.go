@@ -20,7 +20,18 @@ const (
 	markerPoll    = 500 * time.Microsecond
 	// slowToPrepare records take as long to compress as markers take to be written.
 	slowToPrepare = 4000
+	// So does a round trip to a broker that is this far away.
+	farAway = 5 * time.Millisecond
 )
+
+// mustAwaitMarkers reports whether records, so many of which are still to be
+// compressed, could reach their leaders before the last transaction's markers.
+func (c *Session) mustAwaitMarkers(records int) bool {
+	if c.fast != nil && c.fast.transactor.AwaitsMarkers() {
+		return false
+	}
+	return records < slowToPrepare && c.link.RoundTrip() < farAway
+}
 
 // awaitMarkers spares a transaction the brokers' backoff. A commit returns before
 // its markers are written, and Kafka 4 holds records that come meanwhile for
@@ -51,7 +62,7 @@ func (c *Session) writeMarkers(partitions []broker.Partition, commit bool) error
 	}
 	c.options.Brokers.Log.Info("a transaction is open: ending it if it is this stream's",
 		"topic", partitions[0].Topic, "partitions", len(partitions), "commit", commit)
-	id, epoch, err := c.link.Client().ProducerID(c.link.Context())
+	id, epoch, err := c.producer.identity()
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ const (
 type Pace struct {
 	sendTimeout time.Duration
 	window      int
+	sent        int          // bytes of the commit under way
 	commit      atomic.Int64 // 0 for no limit
 	// transactionTimeout lies between the other two.
 	transactionTimeout, shortest, longest time.Duration
@@ -39,8 +40,11 @@ func NewPace(o broker.Options) *Pace {
 // CommitLimit returns the bytes of records that one commit should have at most, or 0 for any number.
 func (p *Pace) CommitLimit() int64 { return p.commit.Load() }
 
-// allowance is the time for so many bytes, which exceed the window only as one large record.
-func (p *Pace) allowance(bytes int) time.Duration {
+// Window returns the bytes of records that should await an acknowledgement at most.
+func (p *Pace) Window() int { return p.window }
+
+// Allowance is the time for so many bytes, which exceed the window only as one large record.
+func (p *Pace) Allowance(bytes int) time.Duration {
 	windows := max(float64(bytes)/float64(p.window), 1)
 	return max(time.Duration(min(windows*float64(p.sendTimeout), float64(broker.MaxWait))), p.sendTimeout)
 }

@@ -17,9 +17,22 @@ import (
 // windowRecords bounds a window of small records.
 const windowRecords = 16384
 
-// producer writes records through one link. It stops at the first failure, so
-// no record overtakes one that failed.
-type producer struct {
+// A producer writes records through one link, and must not be used after a failure.
+type producer interface {
+	// register makes the topic of a route known. The state topic has no route.
+	register(route string, s shape, leaders []int32) *topic
+	// identity returns the producer id and epoch of the next transaction.
+	identity() (int64, int16, error)
+	begin() error
+	// add borrows r until the next flush, which it may make itself.
+	add(t *topic, partition uint32, r *change.Record) error
+	flush() error
+	commit() error
+}
+
+// standardProducer is franz-go's. It stops at the first failure, so no record
+// overtakes one that failed.
+type standardProducer struct {
 	link *broker.Link
 	pace *Pace
 	// batchLimits holds an int32 for each topic. The client reads it.
@@ -30,7 +43,6 @@ type producer struct {
 	window  []kgo.Record // reused
 	used    []*topic     // those with records in the window
 	bytes   int
-	sent    int // bytes of all windows since the caller cleared it
 	promise func(*kgo.Record, error)
 	pending sync.WaitGroup
 	failure *produceError // the window's first; promises run one at a time
@@ -59,7 +71,7 @@ type topic struct {
 	shape
 	checked time.Time // zero if it must be looked at before its next use
 
-	// These tell of the producer's window.
+	// These tell of the standard producer's window.
 	used  bool
 	spans []span // by partition
 }
@@ -67,8 +79,8 @@ type topic struct {
 // span holds the places of a partition's first and last record, counted from 1.
 type span struct{ first, last, records int }
 
-func (o *Options) newProducer(acknowledged func(acknowledgement) error, options ...kgo.Opt) (*producer, error) {
-	p := &producer{pace: o.Pace, acknowledged: acknowledged}
+func (o *Options) newProducer(acknowledged func(acknowledgement) error, options ...kgo.Opt) (*standardProducer, error) {
+	p := &standardProducer{pace: o.Pace, acknowledged: acknowledged}
 	p.promise = func(r *kgo.Record, err error) {
 		if err != nil && p.failure == nil {
 			p.failure = &produceError{r.Topic, err}
@@ -88,25 +100,29 @@ func (o *Options) newProducer(acknowledged func(acknowledgement) error, options 
 	return p, err
 }
 
-func (p *producer) register(s shape) *topic {
+func (p *standardProducer) register(_ string, s shape, _ []int32) *topic {
 	p.batchLimits.Store(s.name, int32(min(s.limit, max(p.link.Options().MaxRecordSize, maxWindow)+layout.Framing)))
 	return &topic{shape: s, checked: time.Now(), spans: make([]span, s.partitions)}
 }
 
-func (p *producer) begin() error { return p.link.Client().BeginTransaction() }
+func (p *standardProducer) identity() (int64, int16, error) {
+	return p.link.Client().ProducerID(p.link.Context())
+}
 
-func (p *producer) commit() error {
+func (p *standardProducer) begin() error { return p.link.Client().BeginTransaction() }
+
+func (p *standardProducer) commit() error {
 	return p.link.Client().EndTransaction(p.link.Context(), kgo.TryCommit)
 }
 
-func (p *producer) batchLimit(topic string) int32 {
+func (p *standardProducer) batchLimit(topic string) int32 {
 	if limit, known := p.batchLimits.Load(topic); known {
 		return limit.(int32)
 	}
 	return topics.DefaultLimit
 }
 
-func (p *producer) add(t *topic, partition uint32, r *change.Record) error {
+func (p *standardProducer) add(t *topic, partition uint32, r *change.Record) error {
 	size := layout.RecordSize(r)
 	if len(p.window) == windowRecords || p.bytes+size > p.pace.window {
 		if err := p.flush(); err != nil {
@@ -138,7 +154,7 @@ func (p *producer) add(t *topic, partition uint32, r *change.Record) error {
 
 // flush sends the window and waits for Kafka's answers. Whatever it returns, the
 // client has let go of the records' bytes, which are borrowed.
-func (p *producer) flush() error {
+func (p *standardProducer) flush() error {
 	if len(p.window) == 0 {
 		return nil
 	}
@@ -148,8 +164,8 @@ func (p *producer) flush() error {
 			p.pace.timedOut(p.bytes)
 		}
 	}()
-	p.link.Allow(p.pace.allowance(p.bytes))
-	p.sent += p.bytes
+	p.link.Allow(p.pace.Allowance(p.bytes))
+	p.pace.sent += p.bytes
 	p.pending.Add(len(p.window))
 	began := time.Now()
 	now := began.Truncate(time.Millisecond)
@@ -175,7 +191,7 @@ func (p *producer) flush() error {
 	return p.acknowledge()
 }
 
-func (p *producer) acknowledge() error {
+func (p *standardProducer) acknowledge() error {
 	for _, t := range p.used {
 		for number, span := range t.spans {
 			if span.records == 0 {
@@ -193,7 +209,7 @@ func (p *producer) acknowledge() error {
 // awaitKnown waits until the client lists the window's topics. It sends a new topic's
 // first records a moment before that, and a commit in between would not reset
 // their sequence numbers, so that the next transaction is refused.
-func (p *producer) awaitKnown() {
+func (p *standardProducer) awaitKnown() {
 	for _, t := range p.used {
 		for p.link.Context().Err() == nil {
 			if leader, _, err := p.link.Client().PartitionLeader(t.name, 0); leader >= 0 || err != nil {
@@ -204,7 +220,7 @@ func (p *producer) awaitKnown() {
 	}
 }
 
-func (p *producer) reset() {
+func (p *standardProducer) reset() {
 	for i := range p.window {
 		headers := p.window[i].Headers
 		clear(headers)

@@ -21,7 +21,7 @@ func (o *Options) NewPublisher() (*Publisher, error) {
 // Publish makes one attempt. After an error some records may have arrived, and the
 // Publisher must be closed.
 func (p *Publisher) Publish(ctx context.Context, records []change.Record) error {
-	return p.catalog.producer.link.Do(ctx, func() error {
+	return p.catalog.link.Do(ctx, func() error {
 		if err := p.catalog.prepare(records); err != nil {
 			return err
 		}
@@ -30,4 +30,4 @@ func (p *Publisher) Publish(ctx context.Context, records []change.Record) error 
 }
 
 // Close lets go of the connections.
-func (p *Publisher) Close() { p.catalog.producer.link.Close() }
+func (p *Publisher) Close() { p.catalog.link.Close() }

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
@@ -33,6 +34,8 @@ type Options struct {
 	State       statetopic.Topic
 	Compression string
 	Pace        *Pace
+	// Fast is nil if only franz-go's producer is to be used.
+	Fast *FastPath
 	// TransactionalID is empty for at-least-once delivery.
 	TransactionalID string
 	// MissRefused and MissOversize say whether a refused record may be given up on.
@@ -56,7 +59,12 @@ type Session struct {
 	options  *Options
 	link     *broker.Link
 	catalog  *catalog
-	producer *producer
+	producer producer
+	// fast is the producer if that is the pipelined one, and retired is set when it is due to be so again.
+	fast    *pipelinedProducer
+	retired bool
+	// samples stand for the records in the packs of the prepared batch.
+	samples []change.Record
 
 	ours   statetopic.Claim
 	unused []string
@@ -79,18 +87,19 @@ type Session struct {
 
 // NewSession returns a Session for the process with this claim. It has not connected yet.
 // The unused topics are forgotten if they have lost records.
-func (o *Options) NewSession(ours statetopic.Claim, unused []string) (_ *Session, err error) {
+func (o *Options) NewSession(ours statetopic.Claim, unused []string) (*Session, error) {
 	c := &Session{options: o, ours: ours, unused: unused, state: new(statetopic.State), settled: map[broker.Partition]bool{}, allSettled: map[string]bool{}}
 	var options []kgo.Opt
 	if o.transactional() {
 		options = append(options, kgo.TransactionalID(o.TransactionalID), kgo.TransactionTimeout(o.Pace.transactionTimeout),
 			kgo.ConcurrentTransactionsBackoff(3*time.Millisecond))
 	}
-	if c.producer, err = o.newProducer(c.track, options...); err != nil {
+	standard, err := o.newProducer(c.track, options...)
+	if err != nil {
 		return nil, err
 	}
-	c.link = c.producer.link
-	c.catalog = newCatalog(o, c.producer, func(topic string) bool {
+	c.link, c.producer = standard.link, standard
+	c.catalog = newCatalog(o, standard, func(topic string) bool {
 		_, known := c.state.Topics()[topic]
 		return known
 	})
@@ -100,11 +109,16 @@ func (o *Options) NewSession(ours statetopic.Claim, unused []string) (_ *Session
 // Do runs work under the link's watchdog.
 func (c *Session) Do(ctx context.Context, work func() error) error { return c.link.Do(ctx, work) }
 
-// Alive is false once the watchdog has killed the session.
-func (c *Session) Alive() bool { return c.link.Context().Err() == nil }
+// Alive is false once the watchdog has killed the session, or the other producer is to take over.
+func (c *Session) Alive() bool { return c.link.Context().Err() == nil && !c.retired }
 
 // Close ends the session. A transaction that is open stays so until the next one fences.
-func (c *Session) Close() { c.link.Close() }
+func (c *Session) Close() {
+	if c.fast != nil {
+		c.fast.path.topics.Clear()
+	}
+	c.link.Close()
+}
 
 // Log returns the reader of the state topic, as of Survey.
 func (c *Session) Log() *statetopic.Log { return c.log }
@@ -121,7 +135,6 @@ func (c *Session) Survey() (last statetopic.Claim, err error) {
 	if c.log == nil {
 		return last, c.options.State.Missing()
 	}
-	c.stateTopic = c.producer.register(c.catalog.shape(c.log.Described()))
 	if err := c.log.CatchUp(0); err != nil {
 		return last, err
 	}
@@ -134,9 +147,10 @@ func (c *Session) Claim(last statetopic.Claim) error { return c.log.Claim(c.ours
 // Fence fences every earlier client, which settles any commit that was under way,
 // and returns the claim in force then. If that is ours it reads the rest of the state.
 func (c *Session) Fence() (last statetopic.Claim, err error) {
-	if err := c.fence(); err != nil {
+	if err := c.fenceAndChoose(); err != nil {
 		return last, err
 	}
+	c.stateTopic = c.producer.register("", c.catalog.shape(c.log.Described()), c.log.Described().Leaders)
 	if err := c.settleState(); err != nil {
 		return last, err
 	}

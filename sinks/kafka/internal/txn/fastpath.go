@@ -1,0 +1,203 @@
+package txn
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn/pipelined"
+)
+
+// ErrUseStandard says that the pipelined producer has met an answer that it leaves to
+// franz-go's. The next Session has that one, and may try at once.
+var ErrUseStandard = errors.New("the standard producer takes over")
+
+// standardTurn is how long franz-go's producer goes on after the pipelined one has failed.
+const standardTurn = time.Minute
+
+// FastPath chooses the producer of each of a sink's sessions, and tells the decode
+// workers for which topics they may pack records. It outlives sessions.
+//
+// A session keeps one producer, since each has its own count of epochs and sequence
+// numbers. After the pipelined one has failed a commit, sessions have franz-go's until
+// one has committed standardTurn later. That session then ends, as after a failure.
+type FastPath struct {
+	codec   pipelined.Codec
+	options *Options
+
+	failed time.Time // zero unless it is the turn of franz-go's producer
+
+	// topics has a *pipelined.Topic for each route that a live pipelined session knows.
+	topics   sync.Map
+	spooling atomic.Bool
+}
+
+// NewFastPath is for Options that are transactional.
+func (o *Options) NewFastPath() (*FastPath, error) {
+	codec, err := pipelined.NewCodec(o.Compression)
+	return &FastPath{codec: codec, options: o}, err
+}
+
+// NewPacker returns a Packer for one decode worker.
+func (f *FastPath) NewPacker() change.Packer {
+	return pipelined.NewPacker(f.codec, int(f.options.Topics.MaxRecordSize), f.packable)
+}
+
+// SetSpooling says whether batches go to the fallback, which needs single records.
+func (f *FastPath) SetSpooling(spooling bool) { f.spooling.Store(spooling) }
+
+func (f *FastPath) packable(route string) *pipelined.Topic {
+	// Commits can be kept small only if they are made of small parts.
+	if f.spooling.Load() || f.options.Pace.CommitLimit() != 0 {
+		return nil
+	}
+	known, _ := f.topics.Load(route)
+	topic, _ := known.(*pipelined.Topic)
+	return topic
+}
+
+// fenceAndChoose fences, and meanwhile learns whether the brokers suit the pipelined producer.
+func (c *Session) fenceAndChoose() error {
+	f := c.options.Fast
+	if f == nil || !f.failed.IsZero() {
+		return c.fence()
+	}
+	var transactor *pipelined.Transactor
+	var unsuited error
+	var asking sync.WaitGroup
+	asking.Go(func() { transactor, unsuited = pipelined.NewTransactor(c.link, c.options.TransactionalID) })
+	err := c.fence()
+	asking.Wait()
+	switch {
+	case err != nil:
+		return err
+	case errors.Is(unsuited, pipelined.ErrUnknownBrokers):
+		c.options.Brokers.Log.Info("using the standard producer", "reason", unsuited)
+		return nil
+	case unsuited != nil:
+		return unsuited
+	}
+	id, epoch, err := c.producer.identity()
+	transactor.Adopt(id, epoch)
+	c.fast = &pipelinedProducer{
+		Producer: pipelined.NewProducer(c.link, f.codec, c.options.Pace, transactor), transactor: transactor,
+		path: f, link: c.link, acknowledged: c.track, topics: map[string]*topic{},
+	}
+	c.producer, c.catalog.producer = c.fast, c.fast
+	return err
+}
+
+// noteOutcome follows each commit.
+func (c *Session) noteOutcome(err error) {
+	switch f := c.options.Fast; {
+	case f == nil:
+	case c.fast != nil && err != nil:
+		f.failed = time.Now()
+	case c.fast == nil && err == nil && !f.failed.IsZero() && time.Since(f.failed) >= standardTurn:
+		f.failed, c.retired = time.Time{}, true
+	}
+}
+
+// preparePacks is Prepare for a batch with packs. It reports false if they cannot be
+// sent as they are, or if a record is refused, which must be named by its place.
+func (c *Session) preparePacks(batch *change.Batch) (usable bool, err error) {
+	if c.fast == nil {
+		return false, nil
+	}
+	for _, placed := range batch.Packs {
+		c.samples = append(c.samples, placed.Pack.(*pipelined.Pack).Samples()...)
+	}
+	if err = c.catalog.prepare(c.samples); err == nil {
+		err = c.catalog.prepare(batch.Records)
+	}
+	if _, refused := errors.AsType[*sinks.RefusedError](err); refused {
+		return false, nil
+	}
+	for _, placed := range batch.Packs {
+		if err == nil && !placed.Pack.(*pipelined.Pack).Fits(c.catalog.packedAs) {
+			return false, nil
+		}
+	}
+	return true, err
+}
+
+func (c *catalog) packedAs(route string) *pipelined.Topic { return c.topics[route].shape.packed() }
+
+func (s shape) packed() *pipelined.Topic {
+	return &pipelined.Topic{Name: s.name, ID: s.id, Partitions: s.partitions, Limit: s.limit, Compacted: s.compacted}
+}
+
+// produce writes a prepared batch.
+func (c *Session) produce(batch *change.Batch, suspect string) error {
+	next := 0
+	for _, placed := range batch.Packs {
+		if err := c.catalog.add(batch.Records[next:placed.Index], ""); err != nil {
+			return err
+		}
+		c.fast.AddPack(placed.Pack.(*pipelined.Pack))
+		next = placed.Index
+	}
+	return c.catalog.produce(batch.Records[next:], suspect)
+}
+
+// pipelinedProducer is the producer of package pipelined.
+type pipelinedProducer struct {
+	*pipelined.Producer
+	transactor   *pipelined.Transactor
+	path         *FastPath
+	link         *broker.Link
+	acknowledged func(acknowledgement) error
+	topics       map[string]*topic // by name
+}
+
+func (p *pipelinedProducer) register(route string, s shape, leaders []int32) *topic {
+	t := p.topics[s.name]
+	if t == nil { // the session knows the state topic by this address
+		t = &topic{shape: s}
+	}
+	t.checked, p.topics[s.name] = time.Now(), t
+	p.Register(*s.packed(), leaders)
+	if route != "" {
+		p.path.topics.Store(route, s.packed())
+	}
+	return t
+}
+
+func (p *pipelinedProducer) identity() (int64, int16, error) {
+	id, epoch := p.transactor.Identity()
+	return id, epoch, nil
+}
+
+func (p *pipelinedProducer) begin() error  { return nil }
+func (p *pipelinedProducer) commit() error { return p.Commit() }
+
+func (p *pipelinedProducer) add(t *topic, partition uint32, r *change.Record) error {
+	p.Add(t.name, partition, r)
+	return nil
+}
+
+func (p *pipelinedProducer) flush() error {
+	options, bytes, began := p.path.options, p.Queued(), time.Now()
+	options.Pace.sent += bytes
+	id, _ := p.transactor.Identity()
+	err := p.Flush(options.State.Name, func(w pipelined.Written) error {
+		return p.acknowledged(acknowledgement{p.topics[w.Topic], w.Partition, w.Records, w.First, w.Last, id})
+	})
+	refused, answered := errors.AsType[*pipelined.WriteError](err)
+	switch {
+	case p.link.TimedOut():
+		options.Pace.timedOut(bytes)
+	case answered:
+		options.Brokers.Log.Info("repeating a commit with the standard producer", "error", err)
+		return fmt.Errorf("%w; %w", &produceError{refused.Topic, refused.Err}, ErrUseStandard)
+	case err == nil:
+		p.link.Progress()
+		options.Pace.acknowledged(bytes, time.Since(began))
+	}
+	return err
+}

@@ -1,0 +1,224 @@
+package pipelined
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+)
+
+// Places in the header of a record batch, format 2.
+const (
+	lengthEnd  = 12 // the length counts what follows it
+	crcStart   = 17
+	crcEnd     = 21 // the checksum covers what follows it
+	headerSize = 61
+
+	magic         = 2
+	transactional = 0x10
+)
+
+const (
+	// snappyBlock is the Java client's block size.
+	snappyBlock = 32 << 10
+	// largestBatch bounds a batch of several records before compression. So does the
+	// topic's limit, because a broker may store a batch uncompressed.
+	largestBatch = 1 << 20
+	// recordFraming is at least what a record's lengths and deltas add to layout.RecordSize.
+	recordFraming = 32
+)
+
+var (
+	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
+	snappyHeader = xerial.Encode(nil, nil)
+	decompressor = kgo.DefaultDecompressor()
+)
+
+// Codec is a kind of compression. It is safe for concurrent use.
+type Codec struct {
+	kind kgo.CompressionCodecType
+	// whole compresses a batch in one step. It is nil for snappy, which goes block
+	// by block, and for no compression.
+	whole kgo.Compressor
+}
+
+// NewCodec takes a value of the setting compression.
+func NewCodec(name string) (c Codec, err error) {
+	switch name {
+	case "snappy":
+		c.kind = kgo.CodecSnappy
+	case "lz4":
+		c.kind = kgo.CodecLz4
+		c.whole, err = kgo.DefaultCompressor(kgo.Lz4Compression())
+	case "gzip":
+		c.kind = kgo.CodecGzip
+		c.whole, err = kgo.DefaultCompressor(kgo.GzipCompression())
+	case "zstd":
+		c.kind = kgo.CodecZstd
+		c.whole, err = kgo.DefaultCompressor(kgo.ZstdCompression())
+	}
+	return c, err
+}
+
+// batch is a record batch of one partition, complete but for its header.
+type batch struct {
+	data    []byte
+	codec   kgo.CompressionCodecType
+	records int32
+	size    int // before compression
+	// first and latest are timestamps, or zero if all records take the time of sending.
+	first, latest int64
+}
+
+// stamp writes the header.
+func (b *batch) stamp(producer int64, epoch int16, sequence int32, now int64) {
+	header := kmsg.RecordBatch{
+		Length: int32(len(b.data) - lengthEnd), PartitionLeaderEpoch: -1, Magic: magic,
+		Attributes: int16(b.codec) | transactional, FirstTimestamp: b.first, MaxTimestamp: b.latest,
+		ProducerID: producer, ProducerEpoch: epoch, FirstSequence: sequence,
+		NumRecords: b.records, LastOffsetDelta: b.records - 1,
+	}
+	if b.first == 0 {
+		header.FirstTimestamp, header.MaxTimestamp = now, now
+	}
+	header.AppendTo(b.data[:0])
+	binary.BigEndian.PutUint32(b.data[crcStart:], crc32.Checksum(b.data[crcEnd:], castagnoli))
+}
+
+// builder makes one batch after another, in memory that it reuses.
+type builder struct {
+	codec Codec
+	batch batch
+	stage []byte // records that are not yet in batch.data
+}
+
+// takes reports whether r may join the batch under way, given the topic's limit.
+func (b *builder) takes(r *change.Record, limit int) bool {
+	size := headerSize + b.batch.size + layout.RecordSize(r) + recordFraming
+	// Data that does not shrink grows a little.
+	size += size/512 + layout.Framing
+	return b.batch.records == 0 || size <= min(limit, largestBatch) && (r.Timestamp == 0) == (b.batch.first == 0)
+}
+
+func (b *builder) add(r *change.Record) {
+	if b.batch.records == 0 {
+		b.begin(r.Timestamp)
+	}
+	delay, index := r.Timestamp-b.batch.first, b.batch.records
+	b.batch.latest = max(b.batch.latest, r.Timestamp)
+	b.batch.records++
+
+	size := 1 + kbin.VarlongLen(delay) + kbin.VarintLen(index) + sizeOf(r.Key) + sizeOf(r.Value) + kbin.VarintLen(int32(len(r.Headers)))
+	for _, h := range r.Headers {
+		size += kbin.VarintLen(int32(len(h.Key))) + len(h.Key) + sizeOf(h.Value)
+	}
+	b.batch.size += kbin.VarintLen(int32(size)) + size
+	if len(b.stage)+size+binary.MaxVarintLen32 > snappyBlock {
+		b.drain()
+	}
+
+	s := append(kbin.AppendVarint(b.stage, int32(size)), 0) // a record has no attributes
+	s = kbin.AppendVarint(kbin.AppendVarlong(s, delay), index)
+	s = kbin.AppendVarintBytes(s, r.Key)
+	if len(r.Value) < snappyBlock || b.codec.whole != nil {
+		s = kbin.AppendVarintBytes(s, r.Value)
+	} else { // spare a large value the copy
+		b.write(kbin.AppendVarint(s, int32(len(r.Value))))
+		b.write(r.Value)
+		s = s[:0]
+	}
+	s = kbin.AppendVarint(s, int32(len(r.Headers)))
+	for _, h := range r.Headers {
+		s = kbin.AppendVarintBytes(kbin.AppendVarintString(s, h.Key), h.Value)
+	}
+	b.stage = s
+}
+
+// sizeOf is the size of bytes with their length. That of nil, -1, is as long as 0.
+func sizeOf(field []byte) int { return kbin.VarintLen(int32(len(field))) + len(field) }
+
+func (b *builder) begin(timestamp int64) {
+	data := append(b.batch.data[:0], make([]byte, headerSize)...)
+	if b.codec.kind == kgo.CodecSnappy {
+		data = append(data, snappyHeader...)
+	}
+	b.batch = batch{data: data, codec: b.codec.kind, first: timestamp, latest: timestamp}
+}
+
+// drain moves the stage into the batch, unless the codec needs all records at once.
+func (b *builder) drain() {
+	if b.codec.whole == nil {
+		b.write(b.stage)
+		b.stage = b.stage[:0]
+	}
+}
+
+func (b *builder) write(records []byte) {
+	if b.codec.kind != kgo.CodecSnappy {
+		b.batch.data = append(b.batch.data, records...)
+		return
+	}
+	// With less room the encoder works in memory of its own.
+	b.batch.data = xerial.Encode(slices.Grow(b.batch.data, len(records)+len(records)/512+64), records)
+}
+
+// finish returns the batch under way, which is valid until the next add.
+func (b *builder) finish() batch {
+	if b.codec.whole == nil {
+		b.drain()
+	} else {
+		b.compressWhole()
+	}
+	done := b.batch
+	b.batch.records, b.batch.size, b.stage = 0, 0, b.stage[:0]
+	return done
+}
+
+// compressWhole leaves the records as they are if that is smaller.
+func (b *builder) compressWhole() {
+	data := slices.Grow(b.batch.data, len(b.stage)+len(b.stage)/64+64)
+	compressed, kind := b.codec.whole.Compress(bytes.NewBuffer(data[headerSize:headerSize]), b.stage)
+	if kind != b.codec.kind || len(compressed) >= len(b.stage) {
+		compressed, b.batch.codec = b.stage, kgo.CodecNone
+	}
+	b.batch.data = append(data, compressed...)
+}
+
+// reader takes a batch apart again. It panics if that fails, since this process built the batch.
+type reader struct {
+	rest  []byte
+	first int64
+}
+
+func newReader(b *batch) reader {
+	records, err := b.data[headerSize:], error(nil)
+	if b.codec == kgo.CodecNone {
+		records = bytes.Clone(records)
+	} else if records, err = decompressor.Decompress(records, b.codec); err != nil {
+		panic(fmt.Errorf("a record batch is damaged in memory: %w", err))
+	}
+	return reader{records, b.first}
+}
+
+// next returns what Kafka would store of the next record.
+func (r *reader) next() change.Record {
+	var stored kmsg.Record
+	if err := stored.ReadFrom(r.rest); err != nil {
+		panic(fmt.Errorf("a record batch is damaged in memory: %w", err))
+	}
+	r.rest = r.rest[kbin.VarintLen(stored.Length)+int(stored.Length):]
+	record := change.Record{Key: stored.Key, Value: stored.Value, Timestamp: r.first + stored.TimestampDelta64}
+	for _, h := range stored.Headers {
+		record.Headers = append(record.Headers, change.Header{Key: h.Key, Value: h.Value})
+	}
+	return record
+}
