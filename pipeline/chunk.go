@@ -36,7 +36,7 @@ func (c *chunkEdits) addMoved(m mover, room int) (size int) {
 
 // decodeChunk encodes a chunk's rows for the destinations that the stream has not
 // sent them to, and deletions for the expected rows that are not there.
-func (d *decoder) decodeChunk(r *run, s *step) (err error) {
+func (d *decoder) decodeChunk(r *run, s *step) error {
 	table, others := s.binding.stored, s.skip
 	e := &d.event
 	e.Table = s.binding.table
@@ -45,7 +45,11 @@ func (d *decoder) decodeChunk(r *run, s *step) (err error) {
 	if len(expected) > 0 {
 		found = map[string]bool{}
 	}
-	for rows := r.raw[:s.end]; len(rows) > 0; e.Seq += seqsPerEvent {
+	rows, err := d.encodeChunkDirect(r, s)
+	if err != nil {
+		return err
+	}
+	for ; len(rows) > 0; e.Seq += seqsPerEvent {
 		if e.After, rows, err = d.selected.Next(table.Columns, rows); err != nil {
 			return err
 		}

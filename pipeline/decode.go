@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
@@ -15,7 +16,8 @@ import (
 
 // decoder is one worker of stage 3. It allocates nothing per row.
 type decoder struct {
-	outlets []outlet // one for each destination
+	outlets []outlet         // one for each destination
+	direct  []direct.Encoder // parallel to outlets, or nil
 	server  string
 	stats   *Stats
 	end     *ending
@@ -27,11 +29,12 @@ type decoder struct {
 	// blocked is the time that the current run has waited for room.
 	blocked atomic.Int64
 
-	rows     binlog.Decoder
-	selected resultset.Decoder
-	masks    masker
-	event    change.Event
-	key      []byte
+	rows        binlog.Decoder
+	selected    resultset.Decoder
+	selectedRow resultset.Row
+	masks       masker
+	event       change.Event
+	key         []byte
 	// Scratch for the images of system-versioned tables.
 	before, after []change.Value
 }
@@ -43,6 +46,8 @@ type outlet struct {
 	packer  change.Packer // nil for most sinks
 	waiter  change.Waiter
 	usage
+	// rowStart is the length of its buffer before the row that encodeDirect is at.
+	rowStart struct{ bytes, records int }
 }
 
 func (o *outlet) explain(err error) error {
@@ -63,6 +68,7 @@ func newDecoder(config *Config, end *ending, runs *conveyor) *decoder {
 			waiter: &waiter{ctx: end.waits, list: &config.Stats.waiting, destination: i},
 		})
 	}
+	d.direct = directEncoders(d.outlets)
 	return d
 }
 
@@ -155,7 +161,10 @@ func (d *decoder) decodeRows(r *run, s *step) error {
 	d.rows.Reset(s.binding.layout, rows)
 	e := &d.event
 	e.Table, e.Row = s.binding.table, s.row
-	for {
+	if err := d.encodeRowsDirect(r, s, rows.Op); err != nil {
+		return s.binding.explain(err)
+	}
+	for ; ; d.nextRow() {
 		e.Before, e.After, err = d.rows.Next()
 		if err != nil {
 			if errors.Is(err, io.EOF) {
@@ -173,11 +182,15 @@ func (d *decoder) decodeRows(r *run, s *step) error {
 				return s.binding.explain(err)
 			}
 		}
-		e.Seq += seqsPerEvent
-		e.Row++
-		e.Origin.Index++
-		e.Origin.InTx++
 	}
+}
+
+func (d *decoder) nextRow() {
+	e := &d.event
+	e.Seq += seqsPerEvent
+	e.Row++
+	e.Origin.Index++
+	e.Origin.InTx++
 }
 
 func (d *decoder) encodeRow(r *run, s *step, op change.Op) error {
@@ -206,7 +219,7 @@ func (d *decoder) encode(r *run, s *step, op change.Op) error {
 	e := &d.event
 	e.Op = op
 	for i := range d.outlets {
-		if s.skip.Has(i) || r.held != nil && s.kind != chunkStep && r.held[i] != nil && r.held[i].Holds(&change.Record{Op: op, Table: e.TableName(), Tx: e.Tx, Row: e.Row}) {
+		if !d.lacks(r, s, i) {
 			continue
 		}
 		o := &d.outlets[i]
@@ -216,6 +229,18 @@ func (d *decoder) encode(r *run, s *step, op change.Op) error {
 		}
 	}
 	return nil
+}
+
+// lacks reports whether a destination is to get the current event.
+func (d *decoder) lacks(r *run, s *step, destination int) bool {
+	if s.skip.Has(destination) {
+		return false
+	}
+	if r.held == nil || s.kind == chunkStep || r.held[destination] == nil {
+		return true
+	}
+	e := &d.event
+	return !r.held[destination].Holds(&change.Record{Op: e.Op, Table: e.TableName(), Tx: e.Tx, Row: e.Row})
 }
 
 // keepCurrent removes the history rows of a system-versioned table from the

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/avro"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/debezium"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
@@ -57,7 +58,7 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 func (e *Encoding) newAvro(env Env) change.Encoder {
 	registry := e.Avro.registry()
 	registry.Log, registry.Stopping = cmp.Or(env.Log, slog.Default()), env.Stopping
-	rows := e.newDebezium(env, avro.Converter(registry, env.topicOf))
+	rows := debezium.NewEncoder(e.debeziumOptionsIn(env), avro.Converter(registry, env.topicOf))
 	encoder := &avroEncoder{Speller: rows.(format.Speller), rows: rows}
 	registry.Wait = func(service string, call change.Call) error { return encoder.event.Wait(service, call) }
 	return encoder

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
-	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/debezium"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
@@ -79,13 +78,13 @@ func (e *Encoding) validateDebezium(faults *setting.Faults) {
 }
 
 func (e *Encoding) newDebeziumJSON(env Env) change.Encoder {
-	return e.newDebezium(env, connect.JSON(e.Debezium.KeySchema, e.Debezium.ValueSchema))
+	return debezium.NewJSONEncoder(e.debeziumOptionsIn(env), e.Debezium.KeySchema, e.Debezium.ValueSchema)
 }
 
-func (e *Encoding) newDebezium(env Env, converter connect.Converter) change.Encoder {
+func (e *Encoding) debeziumOptionsIn(env Env) debezium.Options {
 	options := e.debeziumOptions()
 	options.Prefix, options.Topic = cmp.Or(strings.TrimSpace(e.Debezium.TopicPrefix), env.Stream), env.Topic
-	return debezium.NewEncoder(options, converter)
+	return options
 }
 
 func (e *Encoding) debeziumOptions() debezium.Options {

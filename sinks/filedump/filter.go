@@ -1,6 +1,7 @@
 package filedump
 
 import (
+	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
@@ -64,6 +65,11 @@ func (c *encoder) Encode(e *change.Event, out *change.Buffer) error {
 		return nil
 	}
 	return c.format.Encode(e, out)
+}
+
+// EncodeDirect implements direct.Encoder, for a format that does.
+func (c *encoder) EncodeDirect(e *change.Event, row direct.Row, out *change.Buffer) bool {
+	return !c.touchesTable(e) || !c.operations[e.Op] || c.format.(direct.Encoder).EncodeDirect(e, row, out)
 }
 
 // touchesTable passes a statement if any of its tables passes, by either name.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
@@ -52,7 +53,8 @@ func newSender(config Config, chain *filter, env sinks.Env) *FileDumpSender {
 
 // NewEncoder returns the format's encoder behind the filter chain.
 func (s *FileDumpSender) NewEncoder() change.Encoder {
-	return &encoder{s.config.NewEncoder(s.env), &s.filter.operations, remember(s.filter.passesTable)}
+	format := s.config.NewEncoder(s.env)
+	return direct.Wrapping(format, &encoder{format, &s.filter.operations, remember(s.filter.passesTable)})
 }
 
 // Start locks the folder and cuts off whatever follows the dump's checkpoint.

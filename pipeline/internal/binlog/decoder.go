@@ -22,6 +22,8 @@ type Decoder struct {
 	// documents holds the stored JSON of a partial update's before image.
 	documents [][]byte
 	patcher   jsonb.Patcher
+
+	written writtenRow
 }
 
 // Reset starts on the rows of an event. Any fault comes back from Next.
@@ -38,6 +40,7 @@ func (d *Decoder) Reset(l *Layout, r Rows) {
 func (d *Decoder) release() {
 	clear(d.values)
 	clear(d.documents)
+	d.written.release()
 	d.walk, d.values, d.documents, d.text = walk{}, d.values[:0], d.documents[:0], recycle(d.text)
 }
 

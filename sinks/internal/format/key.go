@@ -1,6 +1,10 @@
 package format
 
-import "github.com/millrace-cdc/millrace/pipeline/change"
+import (
+	"github.com/millrace-cdc/millrace/internal/direct"
+	"github.com/millrace-cdc/millrace/internal/jsontext"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
 
 // Key makes the records of one table's rows, keyed by a JSON object.
 type Key struct {
@@ -43,10 +47,25 @@ func (k *Key) Add(out *change.Buffer, e *change.Event, row *Row, start int) {
 			dst = k.fields[i].AppendValue(append(dst, k.fields[i].Label...), v)
 		}
 	}
-	out.Bytes = CloseObject(dst, start)
-	key := Tail(out, start)
+	out.Bytes = jsontext.CloseObject(dst, start)
+	k.add(out, e, row.Op, Tail(out, start), value)
+}
+
+// AddMarked is Add for a row whose key a direct.Row has marked in t.
+func (k *Key) AddMarked(out *change.Buffer, e *change.Event, t *direct.Template, start int) {
+	value := Tail(out, start)
+	if len(k.Columns) == 0 {
+		out.Add(e, nil, value)
+		return
+	}
+	start = len(out.Bytes)
+	out.Bytes = jsontext.CloseObject(t.AppendKey(append(out.Bytes, k.names...)), start)
+	k.add(out, e, e.Op, Tail(out, start), value)
+}
+
+func (k *Key) add(out *change.Buffer, e *change.Event, op change.Op, key, value []byte) {
 	out.Add(e, key, value)
-	if k.tombstones && row.Op == change.Delete {
+	if k.tombstones && op == change.Delete {
 		out.Add(e, key, nil)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 )
 
 // AppendInteger appends the Num of an integer column.
@@ -11,7 +13,7 @@ func AppendInteger(dst []byte, num uint64, unsigned bool) []byte {
 	if !unsigned && int64(num) < 0 {
 		dst, num = append(dst, '-'), -num
 	}
-	return strconv.AppendUint(dst, num, 10)
+	return jsontext.AppendUint(dst, num)
 }
 
 // AppendFloat appends the shortest JSON number that reads back as f at the given

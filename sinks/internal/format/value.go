@@ -1,11 +1,11 @@
 package format
 
 import (
-	"encoding/base64"
 	"encoding/binary"
 	"math"
 	"strconv"
 
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -61,7 +61,7 @@ func (f *Field) AppendValue(dst []byte, v *change.Value) []byte {
 	case change.Double:
 		return AppendFloat(dst, v.Float(), 64)
 	case change.Binary, change.VarBinary, change.Blob:
-		return AppendBase64(dst, v.Data)
+		return jsontext.AppendBase64(dst, v.Data)
 	case change.Geometry:
 		return appendGeometry(dst, v.Data)
 	case change.Vector:
@@ -70,17 +70,12 @@ func (f *Field) AppendValue(dst []byte, v *change.Value) []byte {
 	return AppendText(dst, v.Data)
 }
 
-// AppendBase64 appends data as a JSON string.
-func AppendBase64(dst, data []byte) []byte {
-	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
-}
-
 func appendGeometry(dst, stored []byte) []byte {
 	// Adding a NOT NULL column leaves its existing rows with no bytes at all.
 	var srid [4]byte
 	wkb := stored[copy(srid[:], stored):]
 	dst = strconv.AppendUint(append(dst, `{"srid":`...), uint64(binary.LittleEndian.Uint32(srid[:])), 10)
-	return append(AppendBase64(append(dst, `,"wkb":`...), wkb), '}')
+	return append(jsontext.AppendBase64(append(dst, `,"wkb":`...), wkb), '}')
 }
 
 // AppendVector appends a stored VECTOR as a list in square brackets.

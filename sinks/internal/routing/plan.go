@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
 )
@@ -27,6 +28,8 @@ type Plan struct {
 	movers  []int // partitioning columns of which the format knows nothing
 	merged  []change.Value
 	derived [2]change.Event
+	// byRecord says that a record's key decides its route, so that no column need be decoded.
+	byRecord bool
 }
 
 // Plan fails if the table lacks a column that its rules name.
@@ -67,6 +70,7 @@ func (r *Router) Plan(table *change.Table) (*Plan, error) {
 		columns = p.Table.Key
 	}
 	p.hash = r.newHash(&s, by, p.Table, columns)
+	p.byRecord = r.Partitioner == Java && by != ByColumns && len(p.named) == 0
 	return p, nil
 }
 
@@ -119,6 +123,19 @@ func (p *Plan) Encode(e *change.Event, out *change.Buffer, format change.Encoder
 		return err
 	}
 	return p.encode(arrives, out, format)
+}
+
+// EncodeDirect is Encode for a row that is not decoded. It declines if the rules read columns.
+func (p *Plan) EncodeDirect(e *change.Event, row direct.Row, out *change.Buffer, format direct.Encoder) bool {
+	first := len(out.Records)
+	if !p.byRecord || !format.EncodeDirect(e, row, out) {
+		return false
+	}
+	for i := first; i < len(out.Records); i++ {
+		r := &out.Records[i]
+		r.Route = change.Route{Topic: p.Topic, Hash: p.hash(r.Key, nil)}
+	}
+	return true
 }
 
 func (p *Plan) moves(e *change.Event) bool {

@@ -3,7 +3,8 @@ package jsonb
 import (
 	"encoding/binary"
 	"math"
-	"strconv"
+
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 )
 
 // Style is the way in which one version of the server prints documents.
@@ -64,17 +65,17 @@ func (p *printer) value(dst []byte, v value, depth int) []byte {
 			return append(dst, literals[v.data[0]]...)
 		}
 	case int16Type:
-		return strconv.AppendInt(dst, int64(int16(binary.LittleEndian.Uint16(v.data))), 10)
+		return jsontext.AppendInt(dst, int64(int16(binary.LittleEndian.Uint16(v.data))))
 	case uint16Type:
-		return strconv.AppendUint(dst, uint64(binary.LittleEndian.Uint16(v.data)), 10)
+		return jsontext.AppendUint(dst, uint64(binary.LittleEndian.Uint16(v.data)))
 	case int32Type:
-		return strconv.AppendInt(dst, int64(int32(binary.LittleEndian.Uint32(v.data))), 10)
+		return jsontext.AppendInt(dst, int64(int32(binary.LittleEndian.Uint32(v.data))))
 	case uint32Type:
-		return strconv.AppendUint(dst, uint64(binary.LittleEndian.Uint32(v.data)), 10)
+		return jsontext.AppendUint(dst, uint64(binary.LittleEndian.Uint32(v.data)))
 	case int64Type:
-		return strconv.AppendInt(dst, int64(binary.LittleEndian.Uint64(v.data)), 10)
+		return jsontext.AppendInt(dst, int64(binary.LittleEndian.Uint64(v.data)))
 	case uint64Type:
-		return strconv.AppendUint(dst, binary.LittleEndian.Uint64(v.data), 10)
+		return jsontext.AppendUint(dst, binary.LittleEndian.Uint64(v.data))
 	case doubleType:
 		if f := math.Float64frombits(binary.LittleEndian.Uint64(v.data)); !math.IsNaN(f) && !math.IsInf(f, 0) {
 			return appendDouble(dst, f, p.style)

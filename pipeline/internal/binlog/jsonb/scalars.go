@@ -7,36 +7,13 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
 )
 
-// escapes holds the letter that follows the backslash, for bytes that need one.
-var escapes = func() [256]byte {
-	table := [256]byte{'"': '"', '\\': '\\', '\b': 'b', '\f': 'f', '\n': 'n', '\r': 'r', '\t': 't'}
-	for char := range ' ' {
-		if table[char] == 0 {
-			table[char] = 'u'
-		}
-	}
-	return table
-}()
-
 func appendQuoted(dst, text []byte) []byte {
-	const hexDigits = "0123456789abcdef"
-	dst = append(dst, '"')
-	start := 0
-	for i, char := range text {
-		escape := escapes[char]
-		if escape == 0 {
-			continue
-		}
-		dst = append(append(dst, text[start:i]...), '\\', escape)
-		if escape == 'u' {
-			dst = append(dst, '0', '0', hexDigits[char>>4], hexDigits[char&15])
-		}
-		start = i + 1
-	}
-	return append(append(dst, text[start:]...), '"')
+	dst, _ = jsontext.AppendEscaped(append(dst, '"'), text)
+	return append(dst, '"')
 }
 
 // appendDouble writes the shortest digits that read back the same. The server

@@ -25,12 +25,14 @@ func AppendDate(dst, stored []byte) ([]byte, bool) {
 	return appendDate(dst, n>>9, n>>5&15, n&31)
 }
 
+// dateTimeZero is the stored form of 0000-00-00 00:00:00.
+const dateTimeZero = 1 << 39
+
 // AppendDateTime appends a DATETIME of five bytes and a fraction.
 func AppendDateTime(dst, stored []byte, scale int) ([]byte, bool) {
-	const zero = 1 << 39
 	n := uint64(stored[0])<<32 | uint64(binary.BigEndian.Uint32(stored[1:]))
-	dst, ok := unpack(n^zero, readFraction(stored[5:])).append(dst, scale)
-	return dst, ok && n >= zero
+	dst, ok := unpack(n^dateTimeZero, readFraction(stored[5:])).append(dst, scale)
+	return dst, ok && n >= dateTimeZero
 }
 
 // AppendTimestamp appends, in UTC, a TIMESTAMP of four bytes and a fraction.
@@ -82,6 +84,8 @@ func unpack(fields uint64, micros uint32) dateTime {
 	return dateTime{months / 13, months % 13, clock >> 17 & 31, clock >> 12 & 31, clock >> 6 & 63, clock & 63, micros}
 }
 
+const daysBeforeEpoch, daysIn4Years = 719468, 1461
+
 // fromUnix takes unsigned seconds, as MariaDB does from 11.5. Zero stands for
 // the zero date. The calendar arithmetic is Neri and Schneider's, in which years
 // begin in March.
@@ -89,7 +93,7 @@ func fromUnix(seconds, micros uint32) dateTime {
 	if seconds == 0 && micros == 0 {
 		return dateTime{}
 	}
-	const daysBeforeEpoch, daysIn400Years, daysIn4Years, january = 719468, 146097, 1461, 306
+	const daysIn400Years, january = 146097, 306
 	days, clock := seconds/86400, seconds%86400
 	quarterDays := 4*(days+daysBeforeEpoch) + 3
 	century, inCentury := quarterDays/daysIn400Years, quarterDays%daysIn400Years|3

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
@@ -108,7 +109,7 @@ func (t *transcoder) value(s *shape) {
 			t.out = append(t.out, s.labels[i]...)
 			t.value(field)
 		}
-		t.out = format.CloseObject(t.out, start)
+		t.out = jsontext.CloseObject(t.out, start)
 	case "array":
 		t.array(s.parts[0])
 	}

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
@@ -132,7 +133,7 @@ func appendImage(dst []byte, row wireMessage, image protowire.Number) []byte {
 			dst = format.AppendText(dst, column.get(columnValue))
 		}
 	}
-	return format.CloseObject(dst, 0)
+	return jsontext.CloseObject(dst, 0)
 }
 
 // wireMessage is a protobuf message. It ends where it is damaged.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
@@ -54,7 +55,7 @@ func (t *table) appendData(dst []byte, data []change.Value) []byte {
 			dst = appendValue(append(dst, field.Label...), field, v, t.style)
 		}
 	}
-	return format.CloseObject(dst, start)
+	return jsontext.CloseObject(dst, start)
 }
 
 // appendOld appends the earlier values of the columns that are known to have changed.
@@ -66,7 +67,7 @@ func (t *table) appendOld(dst []byte, row *format.Row) []byte {
 			dst = appendValue(append(dst, field.Label...), field, old, t.style)
 		}
 	}
-	return format.CloseObject(dst, start)
+	return jsontext.CloseObject(dst, start)
 }
 
 func (t *table) appendMySQLTypes(dst []byte, data []change.Value) []byte {
@@ -85,7 +86,7 @@ func (t *table) renderMySQLTypes(dst []byte, data []change.Value) []byte {
 			dst = format.AppendString(append(dst, t.fields[i].Label...), t.columns[i].Declared)
 		}
 	}
-	return format.CloseObject(dst, start)
+	return jsontext.CloseObject(dst, start)
 }
 
 func (t *table) appendSQLTypes(dst []byte, data []change.Value) []byte {
@@ -104,5 +105,5 @@ func (t *table) renderSQLTypes(dst []byte, data []change.Value) []byte {
 			dst = strconv.AppendInt(append(dst, field.Label...), int64(sqlType(field, v)), 10)
 		}
 	}
-	return format.CloseObject(dst, start)
+	return jsontext.CloseObject(dst, start)
 }

@@ -39,7 +39,7 @@ func FuzzString(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var got string
-		written := appendString(nil, []byte(text))
+		written := AppendString(nil, []byte(text))
 		if err := json.Unmarshal(written, &got); err != nil || utf8.ValidString(text) && got != text {
 			t.Errorf("%q is %s: %v", text, written, err)
 		}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
@@ -33,15 +34,33 @@ func JSON(keySchema, valueSchema bool) Converter {
 	}
 }
 
+// JSONHead returns what precedes a payload that fits its schema. A brace follows the payload.
+func JSONHead(part Part, schema *Schema) (string, error) {
+	head := append(part.appendSchema([]byte(`{"schema":`), schema, nil, false), `,"payload":`...)
+	return string(head), checkFieldNames(schema)
+}
+
+// Label is format.Label as Jackson spells it.
+func Label(name string) string { return string(AppendString([]byte{','}, []byte(name))) + ":" }
+
+// A FieldWriter appends one field's value as JSON, and reports whether that fits the field's schema.
+type FieldWriter func(dst []byte, v *Value) (_ []byte, fits bool)
+
+// NewFieldWriter returns the writer of a field whose values are never absent.
+func NewFieldWriter(schema *Schema) FieldWriter {
+	root := newNode(schema)
+	return func(dst []byte, v *Value) ([]byte, bool) { return root.append(dst, v), ValuePart.fits(schema, v) }
+}
+
 // node is what writing JSON needs of a Schema.
 type node struct {
 	kind     Type
-	label    string // as format.Label has it
+	label    string
 	children []node
 }
 
 func newNode(s *Schema) node {
-	n := node{kind: s.Type, label: string(appendString([]byte{','}, []byte(s.Field))) + ":"}
+	n := node{kind: s.Type, label: Label(s.Field)}
 	for i := range s.Fields {
 		n.children = append(n.children, newNode(&s.Fields[i]))
 	}
@@ -63,7 +82,7 @@ func (n *node) append(dst []byte, v *Value) []byte {
 				dst = child.append(append(dst, child.label...), member)
 			}
 		}
-		return format.CloseObject(dst, start)
+		return jsontext.CloseObject(dst, start)
 	case Array:
 		dst = append(dst, '[')
 		for i := range v.Members {
@@ -71,7 +90,7 @@ func (n *node) append(dst []byte, v *Value) []byte {
 		}
 		return append(dst, ']')
 	case String:
-		return appendString(dst, v.Data)
+		return AppendString(dst, v.Data)
 	case Boolean:
 		return strconv.AppendBool(dst, v.Num != 0)
 	case Float32:
@@ -81,10 +100,10 @@ func (n *node) append(dst []byte, v *Value) []byte {
 	case Floats:
 		return format.AppendVector(dst, v.Data, appendVectorItem)
 	case Bytes:
-		return format.AppendBase64(dst, v.Data)
+		return jsontext.AppendBase64(dst, v.Data)
 	case Decimal:
 		var room Unscaled
-		return format.AppendBase64(dst, room.Of(v.Data))
+		return jsontext.AppendShortBase64(dst, room.Of(v.Data))
 	}
 	return format.AppendInteger(dst, v.Num, n.kind == Uint64)
 }

@@ -120,14 +120,14 @@ func appendMember(dst []byte, label, text string) []byte {
 	if text == "" {
 		return dst
 	}
-	return appendString(append(dst, label...), []byte(text))
+	return AppendString(append(dst, label...), []byte(text))
 }
 
 // AppendParameters appends parameters as a JSON object.
 func AppendParameters(dst []byte, parameters []Parameter) []byte {
 	dst = append(dst, '{')
 	for i, p := range parameters {
-		dst = appendString(append(appendString(separate(dst, i), []byte(p.Name)), ':'), []byte(p.Value))
+		dst = AppendString(append(AppendString(separate(dst, i), []byte(p.Name)), ':'), []byte(p.Value))
 	}
 	return append(dst, '}')
 }

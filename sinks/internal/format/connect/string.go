@@ -3,6 +3,8 @@ package connect
 import (
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 )
 
 // escapes holds the letter that follows a backslash, or 0 for a byte that stands
@@ -19,10 +21,15 @@ var escapes = func() (table [256]byte) {
 	return table
 }()
 
-// appendString appends UTF-8 as Jackson writes a JSON string: with capitals in
+// AppendString appends UTF-8 as Jackson writes a JSON string: with capitals in
 // hexadecimal escapes, and with an escaped surrogate pair for an emoji.
-func appendString(dst, text []byte) []byte {
+func AppendString(dst, text []byte) []byte {
 	dst = append(dst, '"')
+	plain, traits := jsontext.AppendEscaped(dst, text)
+	if !traits.DifferInJackson(text) {
+		return append(plain, '"')
+	}
+	dst = plain[:len(dst)]
 	done := 0
 	for i := 0; i < len(text); {
 		letter := escapes[text[i]]

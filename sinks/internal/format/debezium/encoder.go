@@ -27,6 +27,10 @@ type encoder struct {
 
 // NewEncoder returns an encoder for one goroutine.
 func NewEncoder(options Options, converter connect.Converter) change.Encoder {
+	return newEncoder(options, converter)
+}
+
+func newEncoder(options Options, converter connect.Converter) *encoder {
 	enc := &encoder{Options: options, converter: converter, source: newSource(&options), headers: newHeaders(&options)}
 	enc.tables = format.NewCache(enc.newTable)
 	return enc

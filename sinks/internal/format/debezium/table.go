@@ -46,9 +46,10 @@ type table struct {
 	err        error
 }
 
-func (enc *encoder) newTable(definition *change.Table) *table {
+// describeTable returns a table without its writers, and the schema of its rows.
+func (enc *encoder) describeTable(definition *change.Table) (*table, connect.Schema) {
 	t := &table{database: connect.Text(definition.Database), name: connect.Text(definition.Name)}
-	prefix := strings.Map(topicRune, enc.Prefix+"."+definition.String()) + "."
+	prefix := enc.schemaPrefix(definition)
 	row := connect.Schema{Type: connect.Struct, Optional: true, Name: prefix + "Value"}
 	t.keySchema = connect.Schema{Type: connect.Struct, Name: prefix + "Key"}
 	if enc.KeyDatabase {
@@ -69,7 +70,11 @@ func (enc *encoder) newTable(definition *change.Table) *table {
 	for _, i := range definition.Key {
 		t.keySchema.Fields = append(t.keySchema.Fields, row.Fields[i])
 	}
+	return t, row
+}
 
+func (enc *encoder) newTable(definition *change.Table) *table {
+	t, row := enc.describeTable(definition)
 	writer := func(part connect.Part, schema connect.Schema) connect.Writer {
 		write, err := enc.converter(definition.TableName, part, &schema)
 		t.err = errors.Join(t.err, err)
@@ -77,7 +82,7 @@ func (enc *encoder) newTable(definition *change.Table) *table {
 	}
 	t.writeKey = writer(connect.KeyPart, t.keySchema)
 	if enc.Flatten == nil {
-		t.writeValue = writer(connect.ValuePart, enc.envelopeSchema(prefix+"Envelope", row))
+		t.writeValue = writer(connect.ValuePart, enc.envelopeSchema(definition, row))
 		return t
 	}
 	t.writeValue = writer(connect.ValuePart, enc.Flatten.schema(row))
@@ -85,6 +90,10 @@ func (enc *encoder) newTable(definition *change.Table) *table {
 		t.writeNoRow = writer(connect.ValuePart, row)
 	}
 	return t
+}
+
+func (o *Options) schemaPrefix(definition *change.Table) string {
+	return strings.Map(topicRune, o.Prefix+"."+definition.String()) + "."
 }
 
 // topicRune returns what stands for r in Debezium's topics, after which it names its schemas.
@@ -95,11 +104,11 @@ func topicRune(r rune) rune {
 	return '_'
 }
 
-func (o *Options) envelopeSchema(name string, row connect.Schema) connect.Schema {
+func (o *Options) envelopeSchema(definition *change.Table, row connect.Schema) connect.Schema {
 	fields := envelopeFields
 	fields[envelopeBefore], fields[envelopeAfter], fields[envelopeSource] = row, row, o.sourceSchema()
 	fields[envelopeBefore].Field, fields[envelopeAfter].Field = "before", "after"
-	return connect.Schema{Type: connect.Struct, Name: name, Version: 2, Fields: fields[:]}
+	return connect.Schema{Type: connect.Struct, Name: o.schemaPrefix(definition) + "Envelope", Version: 2, Fields: fields[:]}
 }
 
 // image converts a row's image, which may be nil.

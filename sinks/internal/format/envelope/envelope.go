@@ -3,8 +3,8 @@
 package envelope
 
 import (
-	"strconv"
-
+	"github.com/millrace-cdc/millrace/internal/direct"
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
@@ -16,18 +16,21 @@ type encoder struct {
 
 // table is what all of one table's messages share.
 type table struct {
-	fields []format.Field
-	key    format.Key
-	names  []byte // see appendNames
+	fields   []format.Field
+	key      format.Key
+	names    []byte           // see appendNames
+	template *direct.Template // nil if EncodeDirect declines the table
 }
 
 // NewEncoder returns an encoder for one goroutine.
 func NewEncoder(options format.Options) change.Encoder {
 	return &encoder{tables: format.NewCache(func(t *change.Table) *table {
+		fields := format.Fields(t, options)
 		return &table{
-			fields: format.Fields(t, options),
-			key:    format.NewKey(t, t.Key, options),
-			names:  appendNames(nil, t.TableName),
+			fields:   fields,
+			template: newTemplate(fields, t.Key),
+			key:      format.NewKey(t, t.Key, options),
+			names:    appendNames(nil, t.TableName),
 		}
 	})}
 }
@@ -52,14 +55,18 @@ func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 }
 
 func (enc *encoder) appendRow(dst []byte, e *change.Event, t *table, row *format.Row) []byte {
-	dst = append(append(dst, `{"op":"`...), byte(row.Op))
-	dst = t.appendImage(append(dst, `","before":`...), row.Before)
-	dst = t.appendImage(append(dst, `,"after":`...), row.After)
+	dst = t.appendImage(appendOp(dst, row.Op), row.Before)
+	dst = t.appendImage(append(dst, direct.Between...), row.After)
 	dst = enc.source.append(append(dst, t.names...), e.Tx, row.Seq)
 	if len(e.Omitted) > 0 {
 		dst = format.AppendStrings(append(dst, `,"omitted":`...), e.Omitted)
 	}
 	return append(dst, '}')
+}
+
+// appendOp begins a row's message, up to its before image.
+func appendOp(dst []byte, op change.Op) []byte {
+	return append(append(append(dst, `{"op":"`...), byte(op)), `","before":`...)
 }
 
 func (enc *encoder) appendDDL(dst []byte, e *change.Event) []byte {
@@ -78,7 +85,7 @@ func (t *table) appendImage(dst []byte, image []change.Value) []byte {
 			dst = field.AppendValue(append(dst, field.Label...), v)
 		}
 	}
-	return format.CloseObject(dst, start)
+	return jsontext.CloseObject(dst, start)
 }
 
 // appendNames opens the source member, which source.append completes.
@@ -101,14 +108,14 @@ func (s *source) append(dst []byte, tx *change.Transaction, seq uint64) []byte {
 	if s.tx != *tx || s.beforeSeq == nil {
 		s.render(tx)
 	}
-	return append(strconv.AppendUint(append(dst, s.beforeSeq...), seq, 10), s.afterSeq...)
+	return append(jsontext.AppendUint(append(dst, s.beforeSeq...), seq), s.afterSeq...)
 }
 
 func (s *source) render(tx *change.Transaction) {
 	s.tx = *tx
-	text := strconv.AppendUint(append(s.beforeSeq[:0], `,"server_id":`...), uint64(tx.ServerID), 10)
+	text := jsontext.AppendUint(append(s.beforeSeq[:0], `,"server_id":`...), uint64(tx.ServerID))
 	text = format.AppendString(append(text, `,"file":`...), tx.Position.File)
-	text = strconv.AppendUint(append(text, `,"pos":`...), tx.Position.Offset, 10)
+	text = jsontext.AppendUint(append(text, `,"pos":`...), tx.Position.Offset)
 	if tx.GTID.IsZero() {
 		text = append(text, `,"gtid":null`...)
 	} else {
@@ -116,6 +123,6 @@ func (s *source) render(tx *change.Transaction) {
 		text = format.AppendText(append(text, `,"gtid":`...), s.gtid)
 	}
 	s.beforeSeq = append(text, `,"seq":`...)
-	text = strconv.AppendInt(append(s.afterSeq[:0], `,"ts_ms":`...), max(tx.Time.UnixMilli(), 0), 10)
+	text = jsontext.AppendInt(append(s.afterSeq[:0], `,"ts_ms":`...), max(tx.Time.UnixMilli(), 0))
 	s.afterSeq = append(text, '}')
 }

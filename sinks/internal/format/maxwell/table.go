@@ -3,6 +3,7 @@ package maxwell
 import (
 	"strings"
 
+	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
@@ -79,7 +80,7 @@ func (t *table) appendData(dst []byte, row *format.Row, nulls bool) []byte {
 	for i := range t.columns {
 		dst = t.columns[i].appendMember(dst, row.Value(i), nulls)
 	}
-	return format.CloseObject(dst, start)
+	return jsontext.CloseObject(dst, start)
 }
 
 // appendOld appends the member with the earlier values of the columns that are
@@ -96,7 +97,7 @@ func (t *table) appendOld(dst []byte, row *format.Row, nulls bool) []byte {
 	if !changed {
 		return dst[:without]
 	}
-	return format.CloseObject(dst, start)
+	return jsontext.CloseObject(dst, start)
 }
 
 func (t *table) appendPrimaryKey(dst []byte, row *format.Row) []byte {

@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
+	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 )
 
 // Limit returns the largest RecordSize that fits the topic of a route.
@@ -17,9 +19,15 @@ type Limit func(e *change.Event, route string) (int, error)
 type encoder struct {
 	layout *Layout
 	format change.Encoder
+	direct direct.Encoder // format, if that has a direct way
 	limit  Limit
 	log    *slog.Logger
-	tables format.Cache[encoderFunc]
+	tables format.Cache[tableEncoder]
+}
+
+type tableEncoder struct {
+	encode encoderFunc
+	plan   *routing.Plan // nil for an outbox, and if encode only fails
 }
 
 // encoderFunc is a function that is a change.Encoder.
@@ -31,14 +39,15 @@ func (f encoderFunc) Encode(e *change.Event, out *change.Buffer) error { return 
 // it omits columns from rows that exceed it, and logs that.
 func (l *Layout) NewEncoder(messages change.Encoder, limit Limit, log *slog.Logger) change.Encoder {
 	c := &encoder{layout: l, format: messages, limit: limit, log: log}
-	c.tables = format.NewCache(func(table *change.Table) *encoderFunc {
-		encode, err := c.forTable(table)
+	c.direct, _ = messages.(direct.Encoder)
+	c.tables = format.NewCache(func(table *change.Table) *tableEncoder {
+		t, err := c.forTable(table)
 		if err != nil {
-			encode = func(*change.Event, *change.Buffer) error { return err }
+			t.encode = func(*change.Event, *change.Buffer) error { return err }
 		}
-		return &encode
+		return &t
 	})
-	return c
+	return direct.Wrapping(messages, c)
 }
 
 // Encode implements change.Encoder.
@@ -49,31 +58,48 @@ func (c *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	case e.Op == change.DDL:
 		return c.encodeDDL(e, out)
 	}
-	return c.tables.Get(e.Table).Encode(e, out)
+	return c.tables.Get(e.Table).encode(e, out)
 }
 
-func (c *encoder) forTable(table *change.Table) (encoderFunc, error) {
+// EncodeDirect implements direct.Encoder. It declines a row that may have to lose columns.
+func (c *encoder) EncodeDirect(e *change.Event, row direct.Row, out *change.Buffer) bool {
+	if !c.layout.Operations[e.Op] {
+		return true
+	}
+	plan, records, bytes := c.tables.Get(e.Table).plan, len(out.Records), len(out.Bytes)
+	if plan == nil || !plan.EncodeDirect(e, row, out, c.direct) {
+		return false
+	}
+	if c.limit != nil && !c.fit(e, plan.Topic, out.Records[records:]) {
+		out.Records, out.Bytes = slices.Delete(out.Records, records, len(out.Records)), out.Bytes[:bytes]
+		return false
+	}
+	return true
+}
+
+func (c *encoder) forTable(table *change.Table) (tableEncoder, error) {
 	if c.layout.OutboxTables.Has(table.TableName) {
 		events, err := outbox.NewEncoder(&c.layout.Outbox, table, c.format)
 		if err != nil {
-			return nil, err
+			return tableEncoder{}, err
 		}
-		return events.Encode, nil
+		return tableEncoder{encode: events.Encode}, nil
 	}
 	if c.layout.Tombstones {
 		if err := c.layout.Router.CheckKeys(table.TableName); err != nil {
-			return nil, fmt.Errorf("tombstones for table %s: %w", table, err)
+			return tableEncoder{}, fmt.Errorf("tombstones for table %s: %w", table, err)
 		}
 	}
 	plan, err := c.layout.Router.Plan(table)
 	if err != nil {
-		return nil, err
+		return tableEncoder{}, err
 	}
 	rows := c.format
 	if c.limit != nil {
 		rows = encoderFunc(func(e *change.Event, out *change.Buffer) error { return c.encodeToFit(e, plan.Topic, out) })
 	}
-	return func(e *change.Event, out *change.Buffer) error { return plan.Encode(e, out, rows) }, nil
+	encode := func(e *change.Event, out *change.Buffer) error { return plan.Encode(e, out, rows) }
+	return tableEncoder{encode, plan}, nil
 }
 
 func (c *encoder) encodeDDL(e *change.Event, out *change.Buffer) (err error) {

@@ -48,6 +48,16 @@ func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer)
 	return nil
 }
 
+// fit reports whether the records are known to fit their topic.
+func (c *encoder) fit(e *change.Event, topic string, records []change.Record) bool {
+	size := largest(records)
+	if size <= alwaysFits {
+		return true
+	}
+	limit, err := c.limit(e, topic)
+	return err == nil && size <= limit
+}
+
 func largest(records []change.Record) int {
 	size := 0
 	for i := range records {

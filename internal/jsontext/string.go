@@ -1,0 +1,118 @@
+package jsontext
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
+
+// Traits says what a text holds that its writer may have to look at again.
+type Traits uint8
+
+// Traits of a text.
+const (
+	NonASCII Traits = 1 << iota
+	// Control stands for a character that was written as \u00xx.
+	Control
+)
+
+// DifferInJackson reports whether Jackson would escape a text with these traits
+// otherwise: it has capitals in \u00XX, and surrogate pairs beyond U+FFFF.
+func (t Traits) DifferInJackson(text []byte) bool {
+	return t != 0 && (t&Control != 0 || hasAstral(text))
+}
+
+const highBits = 0x80 * ones
+
+// AppendEscaped appends the inside of a JSON string. It escapes only what JSON
+// demands: quotes, backslashes and control characters.
+func AppendEscaped(dst, text []byte) ([]byte, Traits) {
+	var traits Traits
+	var seen uint64
+	dst = Reserve(dst, len(text)+8)
+	for rest := text; len(rest) > 0; {
+		var word uint64
+		size := min(len(rest), 8)
+		switch {
+		case len(rest) >= 8:
+			word = binary.LittleEndian.Uint64(rest)
+		case len(text) >= 8:
+			word = binary.LittleEndian.Uint64(text[len(text)-8:])>>(8*(8-size)&63) | padding(size)
+		default:
+			word = shortWord(rest) | padding(size)
+		}
+		// Copy first and take back what was too much: that is cheaper than
+		// finding the end of the plain bytes and then copying them.
+		dst = binary.LittleEndian.AppendUint64(dst, word)
+		seen |= word
+		marks := markSpecial(word)
+		if marks == 0 {
+			dst, rest = dst[:len(dst)-8+size], rest[size:]
+			continue
+		}
+		plain := bits.TrailingZeros64(marks) / 8
+		if escapes[rest[plain]] == 'u' {
+			traits |= Control
+		}
+		dst, rest = AppendByte(dst[:len(dst)-8+plain], rest[plain]), rest[plain+1:]
+	}
+	if seen&highBits != 0 {
+		traits |= NonASCII
+	}
+	return dst, traits
+}
+
+// shortWord loads one to seven bytes.
+func shortWord(text []byte) uint64 {
+	n := len(text)
+	if n >= 4 {
+		return uint64(binary.LittleEndian.Uint32(text)) | uint64(binary.LittleEndian.Uint32(text[n-4:]))<<(8*(n-4)&63)
+	}
+	return uint64(text[0]) | uint64(text[n/2])<<(8*(n/2)&63) | uint64(text[n-1])<<(8*(n-1)&63)
+}
+
+// padding fills a word of fewer than eight bytes with some that need no escape.
+func padding(size int) uint64 { return uint64(' '*ones) << (8 * size & 63) }
+
+// markSpecial sets the high bit of the lowest byte of word that needs an escape,
+// and is zero if none does. Borrows may mark higher bytes too.
+func markSpecial(word uint64) uint64 {
+	// Flipping bit 1 moves the quote to 0x20, next to the control characters.
+	controlOrQuote := (word ^ 0x02*ones) - 0x21*ones
+	backslash := (word ^ '\\'*ones) - ones
+	return (controlOrQuote | backslash) &^ word & highBits
+}
+
+// escapes holds the letter that follows the backslash, or 0 for a plain byte.
+var escapes = func() [256]byte {
+	letters := [256]byte{'"': '"', '\\': '\\', '\b': 'b', '\f': 'f', '\n': 'n', '\r': 'r', '\t': 't'}
+	for b := range ' ' {
+		if letters[b] == 0 {
+			letters[b] = 'u'
+		}
+	}
+	return letters
+}()
+
+// AppendByte appends one byte of a string, escaped if JSON demands it.
+func AppendByte(dst []byte, b byte) []byte {
+	const hex = "0123456789abcdef"
+	switch letter := escapes[b]; letter {
+	case 0:
+		return append(dst, b)
+	case 'u':
+		return append(dst, '\\', 'u', '0', '0', hex[b>>4], hex[b&0xF])
+	default:
+		return append(dst, '\\', letter)
+	}
+}
+
+// hasAstral reports whether text has a byte from 0xF0, with which the characters beyond U+FFFF begin.
+func hasAstral(text []byte) bool {
+	var found uint64
+	for ; len(text) >= 8; text = text[8:] {
+		word := binary.LittleEndian.Uint64(text)
+		found |= word & (word << 1) & (word << 2) & (word << 3)
+	}
+	return found&highBits != 0 || slices.ContainsFunc(text, func(b byte) bool { return b >= 0xF0 })
+}
