@@ -21,7 +21,7 @@ const (
 	outage
 	takeover
 	failover
-	// otherSink lifts the stream's seq at a start, as another sink's jump does.
+	// otherSink lifts the stream's seq, as another sink's jump does.
 	otherSink
 	// lateWrite leaves an older checkpoint on top where there are no transactions.
 	lateWrite
@@ -67,8 +67,12 @@ func (m *machine) work() *change.Batch {
 func (w *world) fail(m *machine) {
 	m.core.Failed()
 	m.session, m.connecting, m.committing, m.asked = false, Step{}, Step{}, true
-	m.failed = m.in(Direct)
+	m.failed = m.failed || m.in(Direct)
 	m.offline = m.offline || m.view.tail != nil
+	usable := m.view.tail != nil || m.core.options.StartsOffline && m.file.Checkpoint != nil && !m.file.Copying
+	if m.in(Starting) && usable && w.firstSeq < lastJump && m.core.Resume().Action == Wait {
+		w.violate("invariant 6: a start waits for Kafka although the disk says enough")
+	}
 }
 
 // done follows a batch that Kafka has.
@@ -105,6 +109,7 @@ var commitMoves = []move{
 			m.done()
 		default:
 			m.committing = step
+			w.checkNeeded(m, step)
 		}
 	}},
 	{"saves before the commit", 0, mustSave, func(_ *world, m *machine) {
@@ -171,7 +176,7 @@ var connectMoves = []move{
 		if w.kafka.wiped && m.file.Checkpoint != nil && w.point(m.file.Checkpoint).seq > w.point(w.kafka.checkpoint).seq {
 			w.violate("invariant 1: the stream goes on although the machine knows that Kafka has lost its checkpoint")
 		}
-		m.session, m.connecting, m.asked, m.staked = true, Step{}, true, true
+		m.session, m.connecting, m.asked, m.staked, m.failed = true, Step{}, true, true, false
 		if m.saving == nil {
 			m.save()
 		}
@@ -205,6 +210,9 @@ func (w *world) start(m *machine) {
 func (w *world) resume(m *machine) {
 	step := m.core.Resume()
 	if step.Action == Discard {
+		if !w.point(m.core.local.Checkpoint).rows.containsAll(w.point(m.view.tail).rows) {
+			w.violate("invariant 3: the fallback is discarded with changes that Kafka lacks")
+		}
 		m.queue, m.view = queue{}, queue{}
 		m.core.Emptied()
 		step = m.core.Resume()
@@ -216,6 +224,9 @@ func (w *world) resume(m *machine) {
 		}
 	}
 	m.core.Resumed()
+	if m.session && m.view.tail == nil && m.core.Mode() != Direct {
+		w.violate("mode: a start with Kafka and an empty fallback is not direct")
+	}
 	m.sent, m.at = step.From, w.point(step.From)
 	m.at.firstSeq = 0
 	if step.From == nil {
@@ -234,10 +245,6 @@ func mayResume(_ *world, m *machine) bool {
 var startMoves = []move{
 	{"starts", 0, func(w *world, m *machine) bool { return !m.running && m.stopped == nil && w.index(m) == w.home }, (*world).start},
 	{"resumes", 0, mayResume, (*world).resume},
-	{"resumes with another sink's seq", otherSink, mayResume, func(w *world, m *machine) {
-		w.resume(m)
-		m.at.seq += 2 * SeqJump
-	}},
 	{"is restarted after it was replaced", 0, func(w *world, m *machine) bool {
 		// While the other runs, that is a second takeover, which is free if it brings a fallback.
 		return errors.Is(m.stopped, ErrReplaced) && (!w.retried && m.queue.tail != nil || w.index(m) == w.home)
@@ -277,7 +284,7 @@ func (w *world) spoolStep(m *machine) Step {
 	if step.Action != Send {
 		return step
 	}
-	if m.failed && !m.busy() && !m.session && m.core.options.Spools {
+	if m.failed && !m.busy() && m.core.options.Spools {
 		return m.core.Divert(m.sending.Checkpoint)
 	}
 	return Step{}
@@ -303,7 +310,7 @@ var sendMoves = []move{
 	}},
 	{"spools and is told that it failed", failedSave, maySpool, func(w *world, m *machine) {
 		w.append(m)
-		m.stale = true
+		m.stale, m.failed = true, true
 	}},
 	{"cannot clear what that left", failedSave, func(w *world, m *machine) bool { return m.in(Direct) && m.stale && !w.sloppy },
 		func(w *world, _ *machine) { w.sloppy = true }},
@@ -351,7 +358,7 @@ var drainMoves = []move{
 }
 
 func readMoves() (reads []move) {
-	for _, steps := range []string{"c", "s", "cc", "cs", "sc"} {
+	for _, steps := range []string{"c", "s", "cc", "cs", "sc", "ccs"} {
 		next := func(w *world, m *machine) *change.Batch { return w.batch(cut{m.at, steps, w.end}) }
 		reads = append(reads, move{"reads " + steps, 0, func(w *world, m *machine) bool {
 			// What a displaced process would read, it could have read before.
@@ -401,6 +408,8 @@ var outsideMoves = []move{
 	}},
 	{"fails over to the other server", failover, func(_ *world, m *machine) bool { return m.in(Direct, Spooling, Draining) && m.sending == nil },
 		func(_ *world, m *machine) { m.at.server = 1 - m.at.server }},
+	{"takes on another sink's seq", otherSink, func(_ *world, m *machine) bool { return m.in(Direct, Spooling, Draining) && m.sending == nil },
+		func(_ *world, m *machine) { m.at.seq += 2 * SeqJump }},
 	{"sees a late write land", lateWrite, func(w *world, m *machine) bool {
 		return m.failed && !m.session && m.sending.Checkpoint != w.kafka.checkpoint && w.kafka.previous != nil
 	},

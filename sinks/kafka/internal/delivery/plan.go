@@ -28,6 +28,10 @@ func (c *Core) Plan(batch *change.Batch) (Step, error) {
 		}
 	}
 	if step.Action == Skip {
+		// No later batch may come to show that skipped rows are not in Kafka.
+		if next.Seq == seqOf(c.tail) && !sameProgress(next, held) {
+			return Step{}, c.stop(ErrStaleSnapshot, held, c.from)
+		}
 		c.from = next
 		return step, nil
 	}
@@ -76,7 +80,7 @@ func trim(batch *change.Batch, from, held *change.Checkpoint) (Step, error) {
 		return Step{Action: Skip}, nil
 	case !sameProgress(from, held), copies && behind:
 		return Step{}, ErrStaleSnapshot
-	case !empty && cmp.Or(next.FirstSeq, next.Seq-1) < held.Seq:
+	case cmp.Or(next.FirstSeq, next.Seq-1) < held.Seq:
 		// Records cannot be given new numbers, and a consumer that takes seq for
 		// a row's version would keep the older row.
 		return Step{}, ErrSeqUsed
@@ -92,7 +96,7 @@ func isCopy(r *change.Record) bool { return r.Op == change.Read || r.Tx.End == r
 
 // same looks at more than Seq, in which the checkpoints of two machines can meet.
 func same(a, b *change.Checkpoint) bool {
-	return a == b || covers(a, b) && covers(b, a) && sameProgress(a, b)
+	return covers(a, b) && covers(b, a) && sameProgress(a, b)
 }
 
 // covers reports whether a has every change and every Seq that b has.

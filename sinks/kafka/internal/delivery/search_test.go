@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"runtime/debug"
@@ -32,6 +33,10 @@ type scenario struct {
 	fresh bool
 	// saves adds the periodic save. Without it the local checkpoint trails as far as it can.
 	saves bool
+	// faults defaults to maxFaults.
+	faults int
+	// large leaves the scenario out of a short run.
+	large bool
 	// interleaved lets everything happen inside an attempt at Kafka, and inside a save.
 	interleaved bool
 	firstSeq    uint64
@@ -43,19 +48,74 @@ var single, mixed = []string{"c", "s"}, []string{"c", "s", "cc", "cs", "sc"}
 
 // scenarios are ordered by size.
 var scenarios = []scenario{
-	{name: "the last seq", transactions: "A", kinds: crash | outage, cuts: single, spools: true, firstSeq: 1<<53 - SeqJump},
-	{name: "no transactions", transactions: "A A", kinds: lostReply | outage | lateWrite, cuts: single, spools: true, unfenced: true},
-	{name: "lost state", transactions: "A A", kinds: crash | lostFile | outage | lostState, cuts: single, spools: true, saves: true},
-	{name: "another sink", transactions: "A A", kinds: crash | failedSave | outage | otherSink, cuts: single, spools: true, saves: true},
-	{name: "saves", stages: "Aa", kinds: everyday &^ takeover, cuts: single, spools: true, saves: true, interleaved: true},
-	{name: "first start", transactions: "A", kinds: everyday, cuts: single, spools: true, fresh: true, plainRival: true},
-	{name: "no fallback", transactions: "A", stages: "A", kinds: everyday, cuts: single},
-	{name: "misses", transactions: "A", stages: "A", kinds: everyday, cuts: single, misses: true},
-	{name: "failover", transactions: "A B A", gtids: true, kinds: crash | outage | failover, cuts: mixed, spools: true},
-	{name: "progress", transactions: ". A", stages: "-A", kinds: crash | lostReply | outage, cuts: mixed, spools: true},
-	{name: "claims", transactions: "A", kinds: everyday, cuts: single, spools: true, interleaved: true},
-	{name: "repair", transactions: "A", stages: "a", kinds: everyday, cuts: mixed, spools: true, plainRival: true},
-	{name: "everything", transactions: "AA", stages: "A", gtids: true, kinds: everyday, cuts: single, spools: true, plainRival: true},
+	{
+		name: "the last seq", transactions: "A",
+		kinds: crash | outage, cuts: single, spools: true, firstSeq: 1<<53 - SeqJump,
+	},
+	{
+		name: "no transactions", transactions: "A A",
+		kinds: lostReply | outage | lateWrite, cuts: single, spools: true, unfenced: true,
+	},
+	{
+		name: "lost state", transactions: "A",
+		kinds: crash | lostFile | outage | lostState, cuts: single, spools: true, saves: true, faults: 4,
+	},
+	{
+		name: "another sink", transactions: "A A",
+		kinds: crash | failedSave | outage | otherSink, cuts: single, spools: true, saves: true,
+	},
+	{
+		name: "saves", stages: "Aa",
+		kinds: everyday &^ takeover, cuts: single, spools: true, saves: true, interleaved: true,
+	},
+	{
+		name: "no fallback", transactions: "A", stages: "A",
+		kinds: everyday, cuts: single,
+	},
+	{
+		name: "trailing", transactions: "A A .",
+		kinds: crash | outage, cuts: mixed, spools: true,
+	},
+	{
+		name: "claims", transactions: "A",
+		kinds: everyday, cuts: single, spools: true, interleaved: true,
+	},
+	{
+		name: "failover", transactions: "A B A", gtids: true,
+		kinds: crash | outage | failover, cuts: mixed, spools: true,
+	},
+	{
+		name: "rival's seq", transactions: ". A .",
+		kinds: takeover | otherSink, faults: 2, cuts: []string{"c", "cc"}, spools: true, plainRival: true,
+	},
+	{
+		name: "equal seq", transactions: ". .", stages: "Aa",
+		kinds: takeover, faults: 1, cuts: []string{"c", "s", "ccs"}, spools: true, plainRival: true,
+	},
+	{
+		name: "stale copies", transactions: "A", stages: "A",
+		kinds: crash | outage | takeover, cuts: []string{"c", "s", "sc"}, spools: true, plainRival: true,
+	},
+	{
+		name: "misses", transactions: "A", stages: "A",
+		kinds: everyday, cuts: single, misses: true, large: true,
+	},
+	{
+		name: "first start", transactions: "A",
+		kinds: everyday, cuts: single, spools: true, fresh: true, plainRival: true, large: true,
+	},
+	{
+		name: "progress", transactions: ". A", stages: "-A",
+		kinds: crash | lostReply | outage, cuts: mixed, spools: true, large: true,
+	},
+	{
+		name: "repair", transactions: "A", stages: "a",
+		kinds: everyday, cuts: mixed, spools: true, plainRival: true, large: true,
+	},
+	{
+		name: "everything", transactions: "AA", stages: "A", gtids: true,
+		kinds: everyday, cuts: single, spools: true, plainRival: true, large: true,
+	},
 }
 
 // begin returns the first world, in which so many faults may happen.
@@ -220,17 +280,17 @@ func TestSearch(t *testing.T) {
 		t.Fatalf("Core has %d fields: add the new ones to key.core, or the search takes different worlds for one", fields)
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
-	// The smaller searches cost little, and find most errors at once.
-	for faults := 1; faults <= maxFaults; faults++ {
-		for _, scenario := range scenarios {
-			t.Run(fmt.Sprintf("%s/%d faults", scenario.name, faults), func(t *testing.T) {
-				first := scenario.begin(faults)
-				s := &search{first: first, seen: map[uint64]int32{}, key: key{source: first.source}}
-				if history := s.run(); history != "" {
-					t.Fatalf("the shortest history that breaks an invariant:\n%s", history)
-				}
-				t.Logf("%d worlds", len(s.nodes))
-			})
+	for _, scenario := range scenarios {
+		if scenario.large && testing.Short() {
+			continue
 		}
+		t.Run(scenario.name, func(t *testing.T) {
+			first := scenario.begin(cmp.Or(scenario.faults, maxFaults))
+			s := &search{first: first, seen: map[uint64]int32{}, key: key{source: first.source}}
+			if history := s.run(); history != "" {
+				t.Fatalf("the shortest history that breaks an invariant:\n%s", history)
+			}
+			t.Logf("%d worlds", len(s.nodes))
+		})
 	}
 }

@@ -101,7 +101,7 @@ func (w *world) store(m *machine, batch *change.Batch) {
 	}
 	for i := range batch.Records {
 		r := w.record(&batch.Records[i])
-		if !w.unfenced && r.seq <= k.seq {
+		if !w.unfenced && (r.seq <= k.seq || r.seq < w.point(k.checkpoint).seq) {
 			w.violate("invariant 2: a record's seq does not rise")
 		}
 		k.seq = r.seq
@@ -182,6 +182,18 @@ func (w *world) check(before *world) {
 	}
 }
 
+// checkNeeded judges a commit that has been planned. Guards that spare work have to earn their place too.
+func (w *world) checkNeeded(m *machine, step Step) {
+	local := &m.core.local
+	if step.Save && w.kinds&failedSave == 0 && m.file.Copying == local.Copying && m.file.SeqFloor == local.SeqFloor {
+		w.violate("waste: a commit waits for a save that tells the disk nothing")
+	}
+	held, next := w.point(local.Checkpoint), w.point(m.work().Checkpoint)
+	if len(step.Batch.Records) == 0 && held.progress == next.progress && held.rows != next.rows && held.rows.containsAll(next.rows) {
+		w.violate("waste: a commit tells Kafka nothing")
+	}
+}
+
 // stop ends a process for a reason, which something must have justified.
 func (w *world) stop(m *machine, reason error) {
 	justified := w.rivals || w.sloppy || w.kafka.wiped
@@ -202,7 +214,12 @@ func (w *world) checkEnd() {
 	if w.kafka.wiped {
 		return
 	}
-	if end := w.point(w.kafka.checkpoint); !(end.rows | w.missed).containsAll(w.captured()) || end.progress < len(w.stages) && !w.misses {
+	// A rival's higher seq can keep the last uncaptured transactions out of the checkpoint.
+	end, all := w.point(w.kafka.checkpoint), below(len(w.rows))
+	if w.rivals {
+		all = w.captured()
+	}
+	if !(end.rows | w.missed).containsAll(all) || end.progress < len(w.stages) && !w.misses {
 		w.violate("invariant 6: the stream stands still at %s", w.describe(w.kafka.checkpoint))
 	}
 }
