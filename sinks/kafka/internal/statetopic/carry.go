@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
@@ -19,9 +17,6 @@ import (
 // erased stands for a checkpoint that was given up on purpose, which a tombstone would not
 // say. The first release refuses it.
 const erased = `{"version":1,"erased":true}`
-
-// entriesPerWrite keeps each write short enough for the watchdog.
-const entriesPerWrite = 200
 
 // ErrMoving says that a process is still committing to a state topic.
 var ErrMoving = errors.New("the stream is still running with the former sink: stop it and try again")
@@ -74,7 +69,7 @@ func (s *Log) CopyTo(target *Log, claim Claim) error {
 		entries = append(entries, Entry{requestKey + id, body})
 	}
 	checkpoint := s.values[checkpointKey]
-	if err := target.writeAll(entries, []Entry{{checkpointKey, checkpoint}}); err != nil {
+	if err := target.write(entries, []Entry{{checkpointKey, checkpoint}}); err != nil {
 		return err
 	}
 	if err := target.settle(); err != nil {
@@ -101,7 +96,7 @@ func (s *Log) Erase(claim Claim) error {
 	for _, key := range s.otherKeys() {
 		rest = append(rest, Entry{Key: key})
 	}
-	return s.writeAll(first, rest)
+	return s.write(first, rest)
 }
 
 // DropRequests removes the requests that have been read.
@@ -110,7 +105,7 @@ func (s *Log) DropRequests() error {
 	for id := range s.requests {
 		entries = append(entries, Entry{Key: requestKey + id})
 	}
-	return s.writeAll(entries)
+	return s.write(entries)
 }
 
 // otherKeys lists those with a value, but for the claim and the checkpoint.
@@ -118,26 +113,4 @@ func (s *Log) otherKeys() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.values)), func(key string) bool {
 		return key == claimKey || key == checkpointKey || s.values[key] == nil
 	})
-}
-
-// writeAll adds records outside any transaction. Each group is stored before the next is sent.
-func (s *Log) writeAll(groups ...[]Entry) error {
-	client, err := s.link.NewClient(kgo.DisableIdempotentWrite(), kgo.ProducerBatchMaxBytes(recordLimit))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	for _, group := range groups {
-		for entries := range slices.Chunk(group, entriesPerWrite) {
-			records := make([]*kgo.Record, len(entries))
-			for i, e := range entries {
-				records[i] = &kgo.Record{Topic: s.topic.Name, Key: []byte(e.Key), Value: e.Value}
-			}
-			if err := client.ProduceSync(s.link.Context(), records...).FirstErr(); err != nil {
-				return fmt.Errorf("writing to state topic %s: %w", s.topic.Name, err)
-			}
-			s.link.Progress()
-		}
-	}
-	return nil
 }

@@ -44,10 +44,10 @@ func (s *Log) Claim(ours, last Claim) error {
 	ours.Resumes = last.Resumes || hasCheckpoint
 	value, err := json.Marshal(ours)
 	if err == nil {
-		err = s.write(claimKey, value)
+		err = s.write([]Entry{{claimKey, value}})
 	}
 	if err != nil {
-		return fmt.Errorf("claiming the stream in state topic %s: %w", s.topic.Name, err)
+		return fmt.Errorf("claiming the stream: %w", err)
 	}
 	return nil
 }

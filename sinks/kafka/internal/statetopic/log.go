@@ -133,22 +133,3 @@ func (s *Log) damaged(err error) error {
 	return sinks.Fatal(fmt.Errorf("state topic %s %w: %w. To rebuild it, delete it and run `millrace position restore` on the machine that ran the stream last",
 		s.topic.Name, ErrUnusable, err))
 }
-
-// write adds a record outside any transaction.
-func (s *Log) write(key string, value []byte) error {
-	client, err := s.link.NewClient(kgo.DisableIdempotentWrite(), kgo.ProducerBatchMaxBytes(recordLimit))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	// The client may never report on a record that is under way when its context ends.
-	ctx, written := s.link.Context(), make(chan error, 1)
-	client.Produce(ctx, &kgo.Record{Topic: s.topic.Name, Key: []byte(key), Value: value}, func(_ *kgo.Record, err error) { written <- err })
-	select {
-	case err = <-written:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	s.link.Progress()
-	return err
-}

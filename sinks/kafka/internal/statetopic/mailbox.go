@@ -3,7 +3,6 @@ package statetopic
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"maps"
 	"strings"
 	"sync"
@@ -66,10 +65,7 @@ func (m *Mailbox) Post(ctx context.Context, id string, body []byte) error {
 		case log == nil:
 			return m.topic.Missing()
 		}
-		if err := log.write(requestKey+id, body); err != nil {
-			return fmt.Errorf("writing a request to state topic %s: %w", m.topic.Name, err)
-		}
-		return nil
+		return log.write([]Entry{{requestKey + id, body}})
 	})
 }
 
