@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -24,7 +26,7 @@ func (c *SourceConfig) columnRules() string {
 
 // existingTables returns Env.Tables, which binlog files cannot answer.
 func (s *stream) existingTables() func(context.Context) ([]change.TableName, error) {
-	if s.addresses[0].Dir != "" {
+	if slices.ContainsFunc(s.addresses, func(address source.Address) bool { return address.Dir != "" }) {
 		return nil
 	}
 	return func(ctx context.Context) ([]change.TableName, error) {

@@ -147,6 +147,7 @@ func (s *stream) env(sinkName string) sinks.Env {
 	return sinks.Env{
 		Stream: s.config.Name, StateDir: filepath.Join(s.dir, "sinks", sinkName),
 		Log: s.log.With("sender", sinkName), SemiSync: s.config.Source.SemiSync, Stopping: s.stopping,
+		ColumnRules: s.config.Source.columnRules(), Tables: s.existingTables(),
 		KeepMissed: func(ctx context.Context, missed *change.Batch) error { return s.missed.Keep(ctx, sinkName, missed) },
 		Fail: func(err error) {
 			select {

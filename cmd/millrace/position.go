@@ -41,7 +41,7 @@ It is safe to ask while the stream runs.`,
 	}
 	stream.register(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.AddCommand(positionSetCommand(), positionCarryCommand(), positionDropCommand())
+	cmd.AddCommand(positionSetCommand(), positionCarryCommand(), positionDropCommand(), positionRestoreCommand())
 	return cmd
 }
 

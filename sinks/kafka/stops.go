@@ -89,7 +89,7 @@ func (s *sink) unreadableLocal(err error) error {
 	if errors.Is(err, ErrNewerState) {
 		return fmt.Errorf("%s: %w", s.localPath(), err)
 	}
-	return fmt.Errorf("%w: %s: %w. It only copies Kafka's checkpoint: remove it if `millrace position` shows that one",
+	return fmt.Errorf("%w: %s: %w. It only copies Kafka's checkpoint, so it is safe to remove if `millrace position` shows that one",
 		ErrLocalDamaged, s.localPath(), err)
 }
 

@@ -24,7 +24,8 @@ func damaged(path string, line int, cause error) error {
 	if line > 0 {
 		path = fmt.Sprintf("%s line %d", path, line)
 	}
-	return fmt.Errorf("%w: %s: %w; restore the folder from a copy, or move it away: a dump then begins anew, and what a fallback held is read from the binlog again", ErrDamaged, path, cause)
+	return fmt.Errorf("%w: %s: %w; restore the directory from a copy. "+
+		"A dump that is moved away skips changes, unless `millrace position set --sink` says where the new one begins", ErrDamaged, path, cause)
 }
 
 // A line ends in the CRC-32C of all that precedes its seal.

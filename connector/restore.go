@@ -1,0 +1,87 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// restorer is a sender that can rebuild its lost state from the files of this machine.
+type restorer interface {
+	Restorable(context.Context) (*change.Checkpoint, error)
+	Restore(context.Context, *change.Checkpoint) error
+}
+
+// RestorePlan is how the state topics that have been lost would be rebuilt. Nothing
+// has changed until Apply.
+type RestorePlan struct {
+	config      Config
+	checkpoints map[string]*change.Checkpoint // by sink
+}
+
+// PlanRestore finds the Kafka sinks whose state topic has no checkpoint, and what this
+// machine knows of each. It is an error if there is none.
+func PlanRestore(ctx context.Context, config Config) (*RestorePlan, error) {
+	plan := &RestorePlan{config: config, checkpoints: map[string]*change.Checkpoint{}}
+	err := withStream(config, func(s *stream) error {
+		var unknown error // such as a sink that is new
+		for _, sink := range s.sinks {
+			sender, ok := sink.Sender.(restorer)
+			if !ok {
+				continue
+			}
+			if checkpoint, err := sender.Restorable(ctx); checkpoint != nil {
+				plan.checkpoints[sink.Name()] = checkpoint
+			} else {
+				unknown = together(unknown, sink.explain(err))
+			}
+		}
+		if len(plan.checkpoints) == 0 {
+			return cmp.Or(unknown, errors.New("no Kafka sink of the stream has lost its checkpoint"))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return plan, nil
+}
+
+// String tells a person what would be repeated.
+func (p *RestorePlan) String() string {
+	var text strings.Builder
+	for _, sink := range slices.Sorted(maps.Keys(p.checkpoints)) {
+		fmt.Fprintf(&text, "sink %s\n  from  no checkpoint\n  to    %s\n", sink, describe(p.checkpoints[sink]))
+		text.WriteString("  skips nothing\n  REPEATS what was delivered after that: about a second's changes if the stream was killed,\n" +
+			"  and all that it has delivered since on another machine\n")
+	}
+	return text.String()
+}
+
+// Apply stores the checkpoints, and then delivers what the fallbacks hold.
+func (p *RestorePlan) Apply(ctx context.Context) (err error) {
+	s, err := newStream(p.config, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { err = together(err, s.stop()) }()
+	s.sinks = slices.DeleteFunc(s.sinks, func(sink *sink) bool { return p.checkpoints[sink.Name()] == nil })
+	if err := s.lockDir(); err != nil {
+		return err
+	}
+	for _, sink := range s.sinks {
+		if err := sink.Sender.(restorer).Restore(ctx, p.checkpoints[sink.Name()]); err != nil {
+			return sink.explain(err)
+		}
+	}
+	if err := s.startSinks(ctx); err != nil {
+		return err
+	}
+	return s.flush(ctx)
+}
