@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build dist test test-all test-old-kafka test-peers chaos bench lint stack stack-down
+.PHONY: build dist test test-all test-old-kafka test-standard-producer test-peers chaos bench lint stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
@@ -23,12 +23,17 @@ test:
 
 test-all:
 	MILLRACE_TEST_VERSIONS=all $(MAKE) test
-	$(MAKE) test-old-kafka
+	$(MAKE) test-old-kafka test-standard-producer
 
 # The kind of source makes no difference to a broker, so one is enough.
 test-old-kafka:
 	for kafka in 3.9 2.8; do \
 		MILLRACE_TEST_KAFKA=$$kafka MILLRACE_TEST_VERSIONS=8.4 $(MAKE) test PACKAGES=./integration/... || exit; \
+	done
+
+test-standard-producer:
+	for kafka in 4.4 3.9 2.8; do \
+		MILLRACE_TEST_PRODUCER=standard MILLRACE_TEST_KAFKA=$$kafka MILLRACE_TEST_VERSIONS=8.4 $(MAKE) test PACKAGES=./integration/... || exit; \
 	done
 
 # Peers come from Maven Central, and each is a JVM, so packages take turns.

@@ -22,6 +22,7 @@ const (
 	envRunning  = "MILLRACE_TEST_RUNNING"
 	envVersions = "MILLRACE_TEST_VERSIONS"
 	envKafka    = "MILLRACE_TEST_KAFKA"
+	envProducer = "MILLRACE_TEST_PRODUCER"
 	envRequire  = "MILLRACE_TEST_REQUIRE"
 	envBackend  = "MILLRACE_TEST_BACKEND"
 	envBinary   = "MILLRACE_TEST_BINARY"

@@ -50,6 +50,9 @@ func NewStream(t testing.TB, source *MySQL, tables ...string) *Stream {
 
 // AddSink adds a sink and returns its keys.
 func (s *Stream) AddSink(keys Keys) Keys {
+	if producer := os.Getenv(envProducer); producer != "" && keys["type"] == "kafka" && keys["producer"] == nil {
+		keys["producer"] = producer
+	}
 	s.sinks = append(s.sinks, keys)
 	s.Config["sinks"] = s.sinks
 	return keys
