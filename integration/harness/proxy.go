@@ -89,6 +89,9 @@ func (p *Proxy) Delay(roundTrip time.Duration) {
 	p.replies.delay.Store(int64(roundTrip / 2))
 }
 
+// Requests counts the pieces that clients have sent. One that awaits each answer sends a short request in one piece.
+func (p *Proxy) Requests() int { return int(p.requests.pieces.Load()) }
+
 // Refuse sets whether new connections are reset at once.
 func (p *Proxy) Refuse(refuse bool) {
 	p.mu.Lock()
@@ -141,9 +144,10 @@ func (p *Proxy) serve(client net.Conn) {
 
 // A wire is one direction of all connections.
 type wire struct {
-	rate  atomic.Int64 // bytes a second, or zero for no limit
-	delay atomic.Int64 // a time.Duration
-	busy  sync.Mutex   // held while a piece travels
+	rate   atomic.Int64 // bytes a second, or zero for no limit
+	delay  atomic.Int64 // a time.Duration
+	pieces atomic.Int64
+	busy   sync.Mutex // held while a piece travels
 }
 
 // carry writes data at the wire's rate, in pieces of 20 ms, so that connections take turns.
@@ -174,6 +178,7 @@ func (w *wire) forward(to net.Conn, from io.Reader, drop *atomic.Bool) {
 	for {
 		n, err := from.Read(buffer)
 		if err == nil && !drop.Load() {
+			w.pieces.Add(1)
 			err = w.carry(to, buffer[:n])
 		}
 		if err != nil {

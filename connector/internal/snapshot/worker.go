@@ -17,10 +17,13 @@ type worker struct {
 	*Copier
 	ctx    context.Context
 	merger *pipeline.Merger
-	// conns has a slot for each reader and one for planning. Empty slots hold nil.
-	conns   chan *source.Conn
+	// slots allows a connection for each reader and one for planning. Those that are open wait in idle.
+	slots   chan struct{}
+	idle    chan *source.Conn
 	buffers chan []byte
 	limiter limiter
+	// caughtUp says that the last task has just ended with a chunk, whose End the stream has passed.
+	caughtUp bool
 
 	// These describe the table under way, across tries.
 	table    *change.Table
@@ -37,14 +40,10 @@ const (
 )
 
 func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker {
-	w := &worker{
+	return &worker{
 		Copier: c, ctx: ctx, merger: merger, limiter: limiter{rate: c.MaxRowsPerSecond},
-		conns: make(chan *source.Conn, c.Readers+1), buffers: make(chan []byte, c.Readers+2),
+		slots: make(chan struct{}, c.Readers+1), idle: make(chan *source.Conn, c.Readers+1), buffers: make(chan []byte, c.Readers+2),
 	}
-	for range cap(w.conns) {
-		w.conns <- nil
-	}
-	return w
 }
 
 func (w *worker) run() error {
@@ -53,6 +52,7 @@ func (w *worker) run() error {
 		t := w.nextTask()
 		if t == nil {
 			w.hangUp()
+			w.caughtUp = false
 			select {
 			case <-w.changed:
 			case <-w.ctx.Done():
@@ -85,12 +85,16 @@ func (w *worker) run() error {
 	return w.ctx.Err()
 }
 
-func (w *worker) do(t *task) error {
-	// Catching up first makes the stream's definition the server's.
-	end, err := w.binlogEnd()
-	if err != nil {
-		return err
+func (w *worker) do(t *task) (err error) {
+	// Catching up first makes the stream's definition the server's. That only saves a
+	// try: DDL that the stream has yet to see spoils the chunk before it is merged.
+	var end *change.Checkpoint
+	if !w.caughtUp {
+		if end, err = w.binlogEnd(); err != nil {
+			return err
+		}
 	}
+	w.caughtUp = false
 	window, err := w.merger.Open(w.ctx, t.Table, end)
 	if err != nil {
 		return err
@@ -102,7 +106,18 @@ func (w *worker) do(t *task) error {
 	if table := window.Table(); table != w.table {
 		w.table, w.size = table, newChunkSize(w.Options)
 	}
-	err = w.with(func(conn *source.Conn) (err error) {
+	err = w.copyTable(t, window.Selection)
+	w.caughtUp = err == nil && len(w.table.Key) > 0 // a table with no key takes its End first
+	return err
+}
+
+func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
+	if t.Keys == nil && len(w.table.Key) > 0 {
+		if tried, err := w.copyIfSmall(t, selection); tried || err != nil {
+			return err
+		}
+	}
+	err := w.with(func(conn *source.Conn) (err error) {
 		if w.keyset, err = ReadKeyset(w.Server, conn, w.table); err == nil && t.Estimate == 0 && t.Keys == nil {
 			t.Estimate, err = estimate(conn, t.Table)
 		}
@@ -131,26 +146,27 @@ func (w *worker) binlogEnd() (end *change.Checkpoint, err error) {
 // with lends a connection. After an error it may be in the middle of a result,
 // so it is not used again.
 func (w *worker) with(work func(*source.Conn) error) (err error) {
-	conn := <-w.conns
-	defer func() { w.conns <- conn }()
-	if conn == nil {
+	w.slots <- struct{}{}
+	defer func() { <-w.slots }()
+	var conn *source.Conn
+	select {
+	case conn = <-w.idle:
+	default:
 		if conn, err = Dial(w.ctx, w.Server); err != nil {
 			return err
 		}
 	}
 	if err = conn.Patient(func() error { return work(conn) }); err != nil {
 		conn.Close()
-		conn = nil
+		return err
 	}
-	return err
+	w.idle <- conn
+	return nil
 }
 
 func (w *worker) hangUp() {
-	for range cap(w.conns) {
-		if conn := <-w.conns; conn != nil {
-			conn.Close()
-		}
-		w.conns <- nil
+	for len(w.idle) > 0 {
+		(<-w.idle).Close()
 	}
 }
 

@@ -32,6 +32,8 @@ type Conn struct {
 	address Address
 	unwatch func() bool
 	rows    *Rows
+	// visible has what the server has said to be committed, as GTIDs on MySQL and as a position on MariaDB.
+	visible change.Checkpoint
 }
 
 // socket renews its deadline at each read, so only silence times out.

@@ -141,6 +141,7 @@ func (s *Server) BinlogEnd(conn *Conn) (*change.Checkpoint, error) {
 	}
 	if s.info.GTIDs && !s.info.MariaDB {
 		end.GTIDs, err = change.ParseGTIDSet(row[len(row)-1])
+		conn.visible.GTIDs = end.GTIDs.Clone() // gtid_executed, unlike the position, has only what shows
 	}
 	return end, err
 }

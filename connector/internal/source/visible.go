@@ -17,16 +17,22 @@ func (s *Server) CanTellVisible(passed *change.Checkpoint) bool {
 }
 
 // Visible reports whether SELECT sees all that a checkpoint has passed. It may
-// wait for up to a second.
+// wait for up to a second. It does not ask what an earlier answer on conn has settled.
 func (s *Server) Visible(conn *Conn, passed *change.Checkpoint) (bool, error) {
 	if !s.info.MariaDB {
+		if conn.visible.GTIDs.ContainsAll(passed.GTIDs) {
+			return true, nil
+		}
 		row, err := conn.QueryRow(fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)", passed.GTIDs), 1)
 		return err == nil && row[0] == "0", err
+	}
+	if committed := conn.visible.Position; committed.File != "" && committed.Compare(passed.Position) >= 0 {
+		return true, nil
 	}
 	rows, err := conn.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
 	if err != nil || len(rows) != 2 {
 		return false, errors.Join(err, errors.New("cannot read Binlog_snapshot_position"))
 	}
-	committed, err := change.ParsePosition(rows[0][1] + ":" + rows[1][1])
-	return committed.Compare(passed.Position) >= 0, err
+	conn.visible.Position, err = change.ParsePosition(rows[0][1] + ":" + rows[1][1])
+	return conn.visible.Position.Compare(passed.Position) >= 0, err
 }
