@@ -41,11 +41,13 @@ type parser struct {
 
 	// delivered marks an open transaction that lies before From.
 	delivered bool
-	buffer    *txBuffer
-	prepared  map[string]*txBuffer
-	calls     chan call
-	waiting   []call
-	windows   []*Window
+	// commitFollows says that the current event is rows, and that the next of its block is their commit.
+	commitFollows bool
+	buffer        *txBuffer
+	prepared      map[string]*txBuffer
+	calls         chan call
+	waiting       []call
+	windows       []*Window
 
 	// emitting says that run holds part of a transaction, which at does not pass.
 	emitting bool
@@ -158,6 +160,7 @@ func (p *parser) parseBlock(b *block) error {
 	defer func() { addSince(&p.Stats.Parse.Busy, start.Add(time.Duration(p.Stats.Parse.Blocked.Load()-blocked))) }()
 	for i := range b.events {
 		e := &b.events[i]
+		p.commitFollows = i+1 < len(b.events) && b.events[i+1].Type == binlog.XIDEvent && e.Type.IsRows()
 		if err := p.walker.step(e); err != nil {
 			return err
 		}
@@ -289,7 +292,11 @@ func (p *parser) rows(header *binlog.Header, body []byte) error {
 	if err != nil {
 		return bound.explain(err)
 	}
-	err = p.buffer.add(bound, &rows, count, p.origin(header))
+	if p.commitFollows {
+		p.buffer.borrow(bound, &rows, count, p.origin(header))
+	} else {
+		err = p.buffer.add(bound, &rows, count, p.origin(header))
+	}
 	p.inflated = trimmed(p.inflated, p.limits.transaction)
 	return err
 }

@@ -193,10 +193,9 @@ func (p *parser) sealPiece(buffer *txBuffer) error {
 	return p.intake.Err()
 }
 
-func (p *parser) addRows(buffer *txBuffer, e *entry) error {
+func (p *parser) addRows(buffer *txBuffer, e *entry) (err error) {
 	start := len(p.run.raw)
-	p.run.raw = slices.Grow(p.run.raw, int(e.size))[:start+int(e.size)]
-	if err := buffer.read(p.run.raw[start:]); err != nil {
+	if p.run.raw, err = buffer.appendRows(p.run.raw, e); err != nil {
 		return err
 	}
 	s := p.newStep(rowsStep, uint64(e.rows))

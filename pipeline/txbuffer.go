@@ -35,6 +35,9 @@ type txBuffer struct {
 	rows       uint64
 	// savepoint is where the latest savepoint's entry ends, or 0.
 	savepoint int64
+	// last, if it has a binding, follows the other entries. Its rows are still in their event.
+	last     entry
+	lastRows binlog.Rows
 
 	// The state of replay, kept here so that it allocates nothing.
 	tables   register[change.TableName]
@@ -125,6 +128,17 @@ func (b *txBuffer) spill(more ...byte) (err error) {
 	return nil
 }
 
+// borrow is add without the copy, for rows that their commit follows at once. For most
+// transactions those are all the rows. They must stay valid until the replay.
+func (b *txBuffer) borrow(bound *binding, rows *binlog.Rows, count int, origin change.Origin) {
+	size := rows.PlainSize()
+	b.last.binding, b.last.rows, b.last.size, b.last.origin = bound, uint32(count), uint32(size), origin
+	b.last.origin.TableID, b.last.origin.InTx = bound.tableID, b.rows
+	b.lastRows = *rows
+	b.rows += uint64(count)
+	b.cost += bound.cost(size, count)
+}
+
 // trimmed empties a buffer, and lets it go if something huge has stretched it.
 func trimmed(buffer []byte, limit int) []byte {
 	if cap(buffer) > limit {
@@ -171,7 +185,7 @@ func readBackError(err error) error {
 	return errors.New("read a large transaction back from disk: " + err.Error())
 }
 
-// replay calls visit for each entry in order, which must take the entry's rows with read.
+// replay calls visit for each entry in order, which must take the entry's rows with appendRows.
 func (b *txBuffer) replay(visit func(*entry) error) error {
 	if b.spilled > 0 {
 		b.fromFile = bufio.NewReaderSize(io.NewSectionReader(b.file, 0, b.spilled), 64<<10)
@@ -196,7 +210,24 @@ func (b *txBuffer) replay(visit func(*entry) error) error {
 		*count += uint64(e.rows)
 		e.origin.InTx += uint64(e.rows)
 	}
-	return nil
+	if b.last.binding == nil {
+		return nil
+	}
+	if len(b.counts) > 0 {
+		b.last.row = *b.counter(b.last.binding.table.TableName)
+	}
+	return visit(&b.last)
+}
+
+// appendRows appends the rows of the entry that replay is at.
+func (b *txBuffer) appendRows(dst []byte, e *entry) ([]byte, error) {
+	start := len(dst)
+	dst = slices.Grow(dst, int(e.size))
+	if e == &b.last {
+		return b.lastRows.AppendPlain(dst), nil
+	}
+	dst = dst[:start+int(e.size)]
+	return dst, b.read(dst[start:])
 }
 
 // read fills dst with what follows in a replay. An entry is all in the file or all in memory.
@@ -229,6 +260,7 @@ func (b *txBuffer) reset() {
 	}
 	b.memory, b.file, b.spilled, b.rows, b.cost = trimmed(b.memory, 2*b.limit), nil, 0, 0, 0
 	b.statements, b.savepoint, b.counts = nil, 0, b.counts[:0]
+	b.last, b.lastRows = entry{}, binlog.Rows{}
 	b.bindings.reset()
 	b.tables.reset()
 }
@@ -259,6 +291,9 @@ func (r *register[T]) index(item T) int {
 }
 
 func (r *register[T]) reset() {
+	if len(r.items) == 0 {
+		return
+	}
 	clear(r.items)
 	r.items, r.rest = r.items[:0], nil
 }

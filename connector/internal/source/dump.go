@@ -118,6 +118,17 @@ func (s *Server) dumpCommand(r dumpRequest) ([]byte, error) {
 
 // Next implements pipeline.Source.
 func (d *dump) Next(dst []byte) (_ []byte, wantsAck bool, err error) {
+	const eventStart = packetHeaderSize + 1
+	packet := d.packets.buffered()
+	if d.searching || d.request.semiSync || len(packet) < eventStart+eventHeaderSize || packet[packetHeaderSize] != mysql.OK_HEADER {
+		return d.read(dst)
+	}
+	d.packets.discard(len(packet))
+	return append(dst, packet[eventStart:]...), false, nil
+}
+
+// read is Next for any packet in any state of the stream.
+func (d *dump) read(dst []byte) (_ []byte, wantsAck bool, err error) {
 	prefixSize := 1
 	if d.request.semiSync {
 		prefixSize = 3
@@ -173,7 +184,7 @@ func (d *dump) ending(size int) error {
 }
 
 // Buffered implements pipeline.Source.
-func (d *dump) Buffered() bool { return d.packets.hasPacket() }
+func (d *dump) Buffered() bool { return d.packets.buffered() != nil }
 
 // Ack implements pipeline.Source. If it fails, Next finds the connection closed.
 func (d *dump) Ack(at change.Position) {

@@ -82,7 +82,7 @@ func (r *packetReader) refill(size int) error {
 // appendPayload appends the packet that next began, less its first skip bytes,
 // which must have been peeked. 16 MiB or more go on in further packets.
 func (r *packetReader) appendPayload(dst []byte, size, skip int) (_ []byte, err error) {
-	r.unread = r.unread[skip:]
+	r.discard(skip)
 	for start, part := len(dst), size-skip; ; part = size {
 		if len(dst)-start+part > maxPayload {
 			return nil, errors.New("the server sends over 1 GiB in one piece")
@@ -119,11 +119,19 @@ func (r *packetReader) appendFromWire(dst []byte, size int) ([]byte, error) {
 	return dst, nil
 }
 
-// hasPacket reports whether a whole packet can be read without waiting.
-func (r *packetReader) hasPacket() bool {
-	return len(r.unread) >= packetHeaderSize &&
-		len(r.unread)-packetHeaderSize >= int(binary.LittleEndian.Uint32(r.unread)&maxPacket)
+// buffered returns the next packet, with its header, if all of it can be read without waiting.
+// The buffer is too small for one that goes on in another.
+func (r *packetReader) buffered() []byte {
+	if len(r.unread) < packetHeaderSize {
+		return nil
+	}
+	if end := packetHeaderSize + int(binary.LittleEndian.Uint32(r.unread)&maxPacket); end <= len(r.unread) {
+		return r.unread[:end]
+	}
+	return nil
 }
+
+func (r *packetReader) discard(size int) { r.unread = r.unread[size:] }
 
 // lost also keeps a closed connection from looking like the end of the data.
 func (r *packetReader) lost(err error) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"testing"
@@ -69,10 +70,18 @@ func TestEventsAreTheSameHoweverTheyArrive(t *testing.T) {
 func FuzzPackets(f *testing.F) {
 	f.Add(frame(nil, append([]byte{0, semiSyncMagic, 1}, make([]byte, eventHeaderSize)...)), true)
 	f.Add(frame(nil, []byte("\xff\xd4\x04#HY000purged")), false)
+	plain := frame(nil, make([]byte, 1+eventHeaderSize))
+	for _, last := range [][]byte{plain, plain[:9], frame(nil, []byte{0, 1}), frame(nil, bytes.Repeat([]byte{0xff}, 30))} {
+		f.Add(append(bytes.Repeat(plain, 200), last...), false)
+	}
 	f.Fuzz(func(t *testing.T, wire []byte, semiSync bool) {
-		d := dumpOf(wire, dumpRequest{semiSync: semiSync})
+		d, general := dumpOf(wire, dumpRequest{semiSync: semiSync}), dumpOf(wire, dumpRequest{semiSync: semiSync})
 		for read := 0; ; {
-			event, _, err := d.Next(nil)
+			event, wantsAck, err := d.Next(nil)
+			want, ack, wantErr := general.read(nil)
+			if !bytes.Equal(event, want) || wantsAck != ack || fmt.Sprint(err) != fmt.Sprint(wantErr) {
+				t.Fatalf("Next gives %x, %v, %v and read %x, %v, %v", event, wantsAck, err, want, ack, wantErr)
+			}
 			if err != nil {
 				return
 			}

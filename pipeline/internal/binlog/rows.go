@@ -103,7 +103,7 @@ const (
 )
 
 // AppendPlain appends r in an uncompressed form that ParsePlainRows reads.
-func (r Rows) AppendPlain(dst []byte) []byte {
+func (r *Rows) AppendPlain(dst []byte) []byte {
 	var flags byte
 	if r.StatementEnd {
 		flags |= plainStatementEnd
@@ -114,6 +114,9 @@ func (r Rows) AppendPlain(dst []byte) []byte {
 	dst = append(dst, byte(r.Op), flags, byte(r.width), byte(r.width>>8))
 	return append(append(dst, r.columns...), r.images...)
 }
+
+// PlainSize is the number of bytes that AppendPlain appends.
+func (r *Rows) PlainSize() int { return 4 + len(r.columns) + len(r.images) }
 
 // ParsePlainRows reads exactly what one call of AppendPlain appended.
 func ParsePlainRows(plain []byte) (Rows, error) {
