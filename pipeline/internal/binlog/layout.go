@@ -15,6 +15,7 @@ import (
 type Layout struct {
 	table       change.TableName
 	fields      []field
+	strides     []stride
 	wanted      int
 	jsonColumns int
 	jsonStyle   jsonb.Style
@@ -112,6 +113,7 @@ func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, err
 		}
 		l.fields[i] = f
 	}
+	l.strides = stridesOf(l.fields)
 	for output, i := range wanted {
 		if i < 0 || i >= len(columns) || output > 0 && i <= wanted[output-1] {
 			return nil, fmt.Errorf("the wanted columns of %s are out of order or not among its %d", m.Name, len(columns))

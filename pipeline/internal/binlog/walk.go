@@ -99,6 +99,17 @@ func (f *field) locate(data []byte, at int) (start, end int) {
 
 // skipImage passes over one image and reports whether it is whole.
 func (w *walk) skipImage(shape *imageShape) bool {
+	if shape.columns == nil {
+		if size := w.layout.fullImageSize(w.rest); size > 0 {
+			w.rest = w.rest[size:]
+			return true
+		}
+	}
+	return w.skipColumns(shape)
+}
+
+// skipColumns is skipImage for any image.
+func (w *walk) skipColumns(shape *imageShape) bool {
 	data, fields := w.rest, w.layout.fields
 	at, nth, nulls := shape.nullsSize, 0, byte(0)
 	if at > len(data) {
