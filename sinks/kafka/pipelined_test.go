@@ -244,6 +244,20 @@ func TestRoundTripsOfACommit(t *testing.T) {
 	})
 }
 
+func TestRoundTripsOfAStart(t *testing.T) {
+	simulatedOnce(t, func(t *testing.T) {
+		const roundTrip, most = 40 * time.Millisecond, 18
+		r := newRig(t)
+		r.start().upTo(1).send().stop()
+		r.delay.Store(int64(roundTrip / 2))
+		began := time.Now()
+		r.start()
+		if trips := time.Since(began) / roundTrip; trips > most {
+			t.Errorf("a start took %d round trips, want at most %d", trips, most)
+		}
+	})
+}
+
 func TestSenderThatWrapsKafkasGetsSingleRecords(t *testing.T) {
 	simulatedOnce(t, func(t *testing.T) {
 		sender := newRig(t).newProcess().KafkaSender

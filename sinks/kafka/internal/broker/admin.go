@@ -87,6 +87,21 @@ func (l *Link) Await(names ...string) (map[string]*Topic, error) {
 	}
 }
 
+// Complete is Await for topics of which some have just been described.
+func (l *Link) Complete(described map[string]*Topic, names ...string) (map[string]*Topic, error) {
+	topics := make(map[string]*Topic, len(names))
+	for _, name := range names {
+		if described[name] == nil || described[name].Err != nil {
+			return l.Await(names...)
+		}
+		topics[name] = described[name]
+	}
+	if err := l.Configure(slices.Collect(maps.Values(topics))...); !kerr.IsRetriable(err) {
+		return topics, err
+	}
+	return l.Await(names...)
+}
+
 // Configure reads the settings that decide which records the topics take.
 func (l *Link) Configure(topics ...*Topic) error {
 	for topics := range slices.Chunk(topics, TopicsPerRequest) {

@@ -20,10 +20,16 @@ type PartitionLog struct {
 	link   *Link
 	topic  *Topic
 	number int32
+	end    int64
 }
 
+// End returns the high watermark as of the last Scan.
+func (p *PartitionLog) End() int64 { return p.end }
+
 // Log returns a reader of one of a topic's partitions.
-func (l *Link) Log(topic *Topic, number int32) *PartitionLog { return &PartitionLog{l, topic, number} }
+func (l *Link) Log(topic *Topic, number int32) *PartitionLog {
+	return &PartitionLog{link: l, topic: topic, number: number}
+}
 
 // OffsetAt waits until the partition has a leader.
 func (p *PartitionLog) OffsetAt(end Bound) (int64, error) {
@@ -45,6 +51,7 @@ func (p *PartitionLog) Scan(offset int64, isolation kgo.IsolationLevel, patience
 	if err != nil {
 		return 0, err
 	}
+	p.end = end
 	for tries, moved := 0, time.Now(); offset < end; tries++ {
 		answer, err := p.Fetch(offset, isolation)
 		switch {

@@ -44,10 +44,19 @@ func (s *Log) Claim(ours, last Claim) error {
 	ours.Resumes = last.Resumes || hasCheckpoint
 	value, err := json.Marshal(ours)
 	if err == nil {
-		err = s.write([]Entry{{claimKey, value}})
+		err = s.writeOne(claimKey, value)
 	}
 	if err != nil {
 		return fmt.Errorf("claiming the stream: %w", err)
 	}
 	return nil
+}
+
+// writeOne is write in one round trip, if nothing goes wrong.
+func (s *Log) writeOne(key string, value []byte) error {
+	if err := s.partition.Append([]byte(key), value); err == nil || s.link.Context().Err() != nil {
+		s.link.Progress()
+		return err
+	}
+	return s.write([]Entry{{key, value}})
 }

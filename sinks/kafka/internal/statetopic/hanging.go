@@ -15,11 +15,8 @@ type Attempt struct {
 }
 
 // Hanging reports whether a transaction is open that fencing should have ended, and
-// returns the checkpoints in it.
+// returns the checkpoints in it. It follows CatchUp.
 func (s *Log) Hanging() (attempts []Attempt, hangs bool, err error) {
-	if err := s.CatchUp(0); err != nil {
-		return nil, false, err
-	}
 	var open []*kgo.Record
 	_, err = s.partition.Scan(s.next, kgo.ReadUncommitted(), 0, func(r *kgo.Record) error {
 		if r.Attrs.IsTransactional() {

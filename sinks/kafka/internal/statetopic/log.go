@@ -59,6 +59,17 @@ func (s *Log) CatchUp(patience time.Duration) (err error) {
 	return err
 }
 
+// AtEnd reports whether CatchUp, which has just returned, met no open transaction.
+func (s *Log) AtEnd() bool { return s.next >= s.partition.End() }
+
+// ClaimAsRead is LastClaim as of CatchUp, which has just returned.
+func (s *Log) ClaimAsRead() (Claim, error) {
+	if s.AtEnd() {
+		return s.claim()
+	}
+	return s.LastClaim()
+}
+
 // FindAborted looks for definitions in commits that were aborted after the checkpoint,
 // which the next commit must overwrite.
 func (s *Log) FindAborted() error {
@@ -96,9 +107,16 @@ func (s *Log) LastClaim() (Claim, error) {
 		}
 		return nil
 	})
-	switch {
-	case err != nil || len(s.values) == 0:
+	if err != nil {
 		return Claim{}, err
+	}
+	return s.claim()
+}
+
+func (s *Log) claim() (Claim, error) {
+	switch {
+	case len(s.values) == 0:
+		return Claim{}, nil
 	case s.values[claimKey] == nil:
 		return Claim{}, s.damaged(errNoClaim)
 	}

@@ -44,7 +44,7 @@ func (t Topic) Open(l *broker.Link, create bool) (*Log, error) {
 			return nil, errors.Join(err, failures[t.Name])
 		}
 	}
-	if topics, err = l.Await(t.Name); err != nil {
+	if topics, err = l.Complete(topics, t.Name); err != nil {
 		return nil, err
 	}
 	l.Progress()

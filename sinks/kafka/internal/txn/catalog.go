@@ -85,11 +85,12 @@ func (c *catalog) learn(routes []string) error {
 		return err
 	}
 	names := map[string]string{} // by route
+	described := map[string]*broker.Topic{}
 	var missing []string
 	for route, t := range located {
 		switch {
 		case !t.Missing():
-			names[route] = t.Name
+			names[route], described[t.Name] = t.Name, t
 		case c.topics[route] != nil || c.wasWritten(route) || c.wasWritten(routing.Alternative(route)):
 			return fmt.Errorf("%w: %s is gone", ErrTopicChanged, route)
 		case c.options.Topics.Create:
@@ -99,7 +100,7 @@ func (c *catalog) learn(routes []string) error {
 	if err := c.options.Topics.CreateFor(c.link, missing, names); err != nil {
 		return err
 	}
-	described, err := c.link.Await(slices.Collect(maps.Values(names))...)
+	described, err = c.link.Complete(described, slices.Collect(maps.Values(names))...)
 	if err != nil {
 		return err
 	}

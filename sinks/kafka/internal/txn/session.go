@@ -138,7 +138,7 @@ func (c *Session) Survey() (last statetopic.Claim, err error) {
 	if err := c.log.CatchUp(0); err != nil {
 		return last, err
 	}
-	return c.log.LastClaim()
+	return c.log.ClaimAsRead()
 }
 
 // Claim writes our claim over last, which Survey has returned.
@@ -151,14 +151,11 @@ func (c *Session) Fence() (last statetopic.Claim, err error) {
 		return last, err
 	}
 	c.stateTopic = c.producer.register("", c.catalog.shape(c.log.Described()), c.log.Described().Leaders)
-	if err := c.settleState(); err != nil {
-		return last, err
-	}
-	if err := c.log.CatchUp(2 * c.options.Brokers.LongestWait()); err != nil {
+	if err := c.readSettledState(); err != nil {
 		return last, err
 	}
 	c.stateEnd = c.log.Next()
-	if last, err = c.log.LastClaim(); err != nil || last.ID != c.ours.ID {
+	if last, err = c.log.ClaimAsRead(); err != nil || last.ID != c.ours.ID {
 		return last, err
 	}
 	if err := c.log.FindAborted(); err != nil {
@@ -172,6 +169,17 @@ func (c *Session) Fence() (last statetopic.Claim, err error) {
 		return last, err
 	}
 	return last, c.settleTopics(slices.Collect(maps.Keys(c.state.Topics())))
+}
+
+// readSettledState reads the state topic to its end, once no transaction is open there.
+func (c *Session) readSettledState() error {
+	if err := c.log.CatchUp(0); err != nil || c.log.AtEnd() {
+		return err
+	}
+	if err := c.settleState(); err != nil {
+		return err
+	}
+	return c.log.CatchUp(2 * c.options.Brokers.LongestWait())
 }
 
 func (c *Session) fence() error {
