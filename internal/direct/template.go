@@ -76,14 +76,15 @@ func NewTemplate(labels []string, key []int) *Template {
 	return t
 }
 
-// AppendLabel appends what precedes the column's value. A store of fixed size needs no call.
+// AppendLabel appends what precedes the column's value. Stores of 16 bytes need no call.
 func (c *Column) AppendLabel(dst []byte) []byte {
 	at := len(dst)
 	if len(c.label) > labelStore || cap(dst)-at < labelStore {
 		return append(dst, c.label...)
 	}
-	label := [labelStore]byte(c.label[:labelStore])
-	*(*[labelStore]byte)(dst[at : at+labelStore]) = label
+	to, from := (*[labelStore]byte)(dst[at:at+labelStore]), (*[labelStore]byte)(c.label[:labelStore])
+	*(*[16]byte)(to[:16]) = [16]byte(from[:16])
+	*(*[16]byte)(to[16:]) = [16]byte(from[16:])
 	return dst[:at+len(c.label)]
 }
 

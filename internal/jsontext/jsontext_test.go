@@ -53,9 +53,13 @@ func checkText(t *testing.T, text []byte) {
 		}
 		want = append(want, quoted[1:len(quoted)-1]...)
 	}
-	got, traits := AppendEscaped([]byte("x"), text)
-	if !bytes.Equal(got, want) || traits != wantTraits {
-		t.Fatalf("%q is written as %q with traits %b", text, got, traits)
+	var got []byte
+	var traits Traits
+	for _, room := range []int{0, len(text) + 8} {
+		got, traits = AppendEscaped(append(make([]byte, 0, 1+room), 'x'), text)
+		if !bytes.Equal(got, want) || traits != wantTraits {
+			t.Fatalf("%q is written as %q with traits %b", text, got, traits)
+		}
 	}
 	astral := slices.ContainsFunc(text, func(b byte) bool { return b >= 0xF0 })
 	if traits.DifferInJackson(text) != (astral || traits&Control != 0) {

@@ -27,19 +27,49 @@ const highBits = 0x80 * ones
 // AppendEscaped appends the inside of a JSON string. It escapes only what JSON
 // demands: quotes, backslashes and control characters.
 func AppendEscaped(dst, text []byte) ([]byte, Traits) {
+	at, size := len(dst), len(text)
+	if cap(dst)-at < size+8 {
+		return appendWithEscapes(dst, text, 0)
+	}
+	// Most text has nothing to escape, and is copied in whole words.
+	out := dst[at : at+size+8]
+	var seen, marks uint64
+	switch {
+	case size >= 8:
+		for i := 0; i < size-8; i += 8 {
+			word := binary.LittleEndian.Uint64(text[i : i+8])
+			if markSpecial(word) != 0 {
+				return appendWithEscapes(dst[:at+i], text[i:], seen)
+			}
+			binary.LittleEndian.PutUint64(out[i:i+8], word)
+			seen |= word
+		}
+		word := binary.LittleEndian.Uint64(text[size-8:]) // overlaps the one before
+		binary.LittleEndian.PutUint64(out[size-8:], word)
+		seen, marks = seen|word, markSpecial(word)
+	case size > 0:
+		seen = shortWord(text)
+		binary.LittleEndian.PutUint64(out, seen)
+		marks = markSpecial(seen | padding(size))
+	}
+	if marks != 0 {
+		done := (size - 1) &^ 7
+		return appendWithEscapes(dst[:at+done], text[done:], seen)
+	}
+	return dst[:at+size], traitsOf(seen)
+}
+
+// appendWithEscapes is AppendEscaped for any text. Seen is the OR of the words that were written before.
+func appendWithEscapes(dst, text []byte, seen uint64) ([]byte, Traits) {
 	var traits Traits
-	var seen uint64
 	dst = Reserve(dst, len(text)+8)
-	for rest := text; len(rest) > 0; {
+	for len(text) > 0 {
 		var word uint64
-		size := min(len(rest), 8)
-		switch {
-		case len(rest) >= 8:
-			word = binary.LittleEndian.Uint64(rest)
-		case len(text) >= 8:
-			word = binary.LittleEndian.Uint64(text[len(text)-8:])>>(8*(8-size)&63) | padding(size)
-		default:
-			word = shortWord(rest) | padding(size)
+		size := min(len(text), 8)
+		if size == 8 {
+			word = binary.LittleEndian.Uint64(text)
+		} else {
+			word = shortWord(text) | padding(size)
 		}
 		// Copy first and take back what was too much: that is cheaper than
 		// finding the end of the plain bytes and then copying them.
@@ -47,19 +77,23 @@ func AppendEscaped(dst, text []byte) ([]byte, Traits) {
 		seen |= word
 		marks := markSpecial(word)
 		if marks == 0 {
-			dst, rest = dst[:len(dst)-8+size], rest[size:]
+			dst, text = dst[:len(dst)-8+size], text[size:]
 			continue
 		}
 		plain := bits.TrailingZeros64(marks) / 8
-		if escapes[rest[plain]] == 'u' {
+		if escapes[text[plain]] == 'u' {
 			traits |= Control
 		}
-		dst, rest = AppendByte(dst[:len(dst)-8+plain], rest[plain]), rest[plain+1:]
+		dst, text = AppendByte(dst[:len(dst)-8+plain], text[plain]), text[plain+1:]
 	}
+	return dst, traits | traitsOf(seen)
+}
+
+func traitsOf(seen uint64) Traits {
 	if seen&highBits != 0 {
-		traits |= NonASCII
+		return NonASCII
 	}
-	return dst, traits
+	return 0
 }
 
 // shortWord loads one to seven bytes.

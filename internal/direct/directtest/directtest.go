@@ -57,7 +57,8 @@ func Check(t testing.TB, encoder change.Encoder, e *change.Event, row direct.Row
 ) (taken bool) {
 	t.Helper()
 	const earlier = "an earlier record"
-	got, want := change.Buffer{Bytes: []byte(earlier)}, change.Buffer{}
+	room := 1 << (e.Row % 16) // so that the buffer has to grow in different places, or not at all
+	got, want := change.Buffer{Bytes: append(make([]byte, 0, room), earlier...)}, change.Buffer{}
 	taken = encoder.(direct.Encoder).EncodeDirect(e, row, &got)
 	if string(got.Bytes[:len(earlier)]) != earlier || !taken && (len(got.Records) > 0 || len(got.Bytes) > len(earlier)) {
 		t.Fatalf("the direct way left %q", got.Bytes)

@@ -85,8 +85,12 @@ func (d *Decoder) appendImage(dst, data []byte, p *plan, t *direct.Template) (_,
 		s := &p.steps[i]
 		var stored []byte
 		if !bitmap(data).has(i) {
-			start, end := at, at+s.field.size
-			if s.field.prefix != 0 {
+			start, end := at, at+int(s.size)
+			switch {
+			case s.prefix == 0:
+			case s.prefix == 1 && at < len(data):
+				start, end = at+1, at+1+int(data[at])
+			default:
 				start, end = s.field.locate(data, at)
 			}
 			if end > len(data) {
@@ -94,21 +98,27 @@ func (d *Decoder) appendImage(dst, data []byte, p *plan, t *direct.Template) (_,
 			}
 			stored, at = data[start:end], end
 		}
-		if s.column == nil {
+		column, member := s.column, len(dst)
+		if column == nil {
 			continue
 		}
-		member := len(dst)
-		dst = s.column.AppendLabel(dst)
-		if stored == nil {
-			dst, ok = append(dst, "null"...), !s.column.Required
-		} else {
+		dst = column.AppendLabel(dst)
+		switch {
+		case stored == nil:
+			dst, ok = append(dst, "null"...), !column.Required
+		case s.action == writeSigned: // integers are too quick to be worth a call
+			unused := (64 - 8*uint(len(stored))) & 63
+			dst, ok = jsontext.AppendInt(dst, int64(littleEndian(stored)<<unused)>>unused), true
+		case s.action == writeUnsigned:
+			dst, ok = jsontext.AppendUint(dst, littleEndian(stored)), true
+		default:
 			dst, ok = d.appendValue(dst, stored, s, t)
 		}
 		if !ok {
 			return nil, nil, false
 		}
-		if s.column.InKey() {
-			t.MarkKey(s.column, member, len(dst))
+		if s.inKey {
+			t.MarkKey(column, member, len(dst))
 			d.written.key = append(d.written.key, stored)
 		}
 	}
@@ -120,11 +130,6 @@ func (d *Decoder) appendValue(dst, stored []byte, s *planStep, t *direct.Templat
 	var ok, ascii bool
 	out, f := dst, s.field
 	switch s.action {
-	case writeSigned:
-		unused := (64 - 8*uint(len(stored))) & 63
-		return jsontext.AppendInt(dst, int64(littleEndian(stored)<<unused)>>unused), true
-	case writeUnsigned:
-		return jsontext.AppendUint(dst, littleEndian(stored)), true
 	case writeChar:
 		if len(stored) > 0 && stored[len(stored)-1] == ' ' {
 			break
@@ -144,9 +149,9 @@ func (d *Decoder) appendValue(dst, stored []byte, s *planStep, t *direct.Templat
 		ok = ok && (!t.Jackson || !traits.DifferInJackson(out[len(dst):]))
 		out = append(out, '"')
 	case writeDecimal:
-		out, ok = closeString(scalar.AppendDecimal(append(dst, '"'), stored, f.length, f.scale))
+		out, ok = closeString(s.decimal.Append(append(dst, '"'), stored))
 	case writeUnscaled:
-		if n, ok := scalar.Unscaled(stored, f.length, f.scale); ok {
+		if n, ok := s.decimal.Unscaled(stored); ok {
 			return appendUnscaled(dst, n), true
 		}
 	case writeDate:

@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"github.com/millrace-cdc/millrace/internal/direct"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
 )
 
 // A plan joins a Layout with a format's template: for each column of a row image,
@@ -12,9 +13,13 @@ type plan struct {
 }
 
 type planStep struct {
-	action action
-	field  *field
-	column *direct.Column // nil if the column is not wanted
+	action  action
+	inKey   bool
+	prefix  uint8 // this and size repeat field, to spare a look at it
+	size    int32
+	decimal scalar.SmallDecimal
+	field   *field
+	column  *direct.Column // nil if the column is not wanted
 }
 
 // An action writes a column's ordinary values. It leaves any other to viaValue.
@@ -71,13 +76,20 @@ func (l *Layout) planFor(t *direct.Template) *plan {
 	p := &plan{layout: l, steps: make([]planStep, len(l.fields))}
 	for i := range l.fields {
 		f, s := &l.fields[i], &p.steps[i]
-		s.field = f
+		s.field, s.prefix, s.size = f, f.prefix, int32(f.size)
 		if f.conversion == skip {
 			continue
 		}
 		s.column = &t.Columns[f.output]
+		s.inKey = s.column.InKey()
 		if !f.compressed && (f.charset == nil || f.charset.IsUTF8(allASCII)) {
 			s.action = actions[pairing{f.conversion, s.column.Form}]
+		}
+		if f.conversion == asDecimal {
+			var small bool
+			if s.decimal, small = scalar.NewSmallDecimal(f.length, f.scale); !small {
+				s.action = viaValue
+			}
 		}
 	}
 	t.Plan = p

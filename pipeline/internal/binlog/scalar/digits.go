@@ -18,6 +18,8 @@ var pairs = func() (table [128]uint16) {
 	return table
 }()
 
+func pair(n uint32) uint64 { return uint64(pairs[n&127]) }
+
 // putPair writes n, which is below 100, as two digits.
 func putPair(dst []byte, n uint32) { binary.LittleEndian.PutUint16(dst, pairs[n&127]) }
 
@@ -41,6 +43,9 @@ func extend(dst []byte, n int) (whole, added []byte) {
 
 // BigEndian reads a number of up to eight bytes.
 func BigEndian(b []byte) (n uint64) {
+	if size := len(b); size >= 4 && size <= 8 { // two loads, which may overlap
+		return uint64(binary.BigEndian.Uint32(b))<<(8*(size-4)&63) | uint64(binary.BigEndian.Uint32(b[size-4:]))
+	}
 	for _, digit := range b {
 		n = n<<8 | uint64(digit)
 	}

@@ -1,32 +1,67 @@
 package scalar
 
-import "encoding/binary"
+import (
+	"encoding/binary"
 
-// The functions here read a stored form as a number, for formats that have no use
-// for its text. They decline what is invalid and what is rare.
+	"github.com/millrace-cdc/millrace/internal/jsontext"
+)
 
-// Unscaled returns the digits of a DECIMAL of up to 18, without the point.
-func Unscaled(stored []byte, precision, scale int) (n int64, ok bool) {
-	if precision > 2*groupDigits {
-		return 0, false
+// The functions here read a stored form as a number, which is quicker than reading
+// it digit by digit. They decline what is invalid and what is rare.
+
+// A SmallDecimal reads a DECIMAL type whose values fit a word and whose fraction
+// has up to eight digits. That is nearly every one in use.
+type SmallDecimal struct {
+	fractionBits, lowBits uint8 // of the fraction and of the group before the point
+	scale                 uint8
+	highLimit, lowLimit   uint32
+}
+
+// NewSmallDecimal reports whether a type is small.
+func NewSmallDecimal(precision, scale int) (_ SmallDecimal, ok bool) {
+	whole := precision - scale
+	if scale >= groupDigits || DecimalSize(precision, scale) > 8 {
+		return SmallDecimal{}, false
 	}
-	groups := decimalGroups{rest: stored, sign: 0x80}
-	if stored[0]&0x80 == 0 {
-		groups.invert = 0xff
+	low := min(whole, groupDigits)
+	return SmallDecimal{
+		fractionBits: uint8(8 * groupSizes[scale]), lowBits: uint8(8 * groupSizes[low]), scale: uint8(scale),
+		highLimit: powersOfTen[whole-low], lowLimit: powersOfTen[low],
+	}, true
+}
+
+func (d *SmallDecimal) split(stored []byte) (whole uint64, fraction uint32, negative, ok bool) {
+	sign := uint64(1) << ((8*len(stored) - 1) & 63)
+	n := BigEndian(stored)
+	if negative = n&sign == 0; negative {
+		n = ^n
 	}
-	for left := precision - scale; left > 0; {
-		digits := (left-1)%groupDigits + 1
-		left -= digits
-		n = n*int64(powersOfTen[digits]) + int64(groups.next(digits))
+	n &= sign - 1
+	fraction, n = uint32(n&(1<<(d.fractionBits&63)-1)), n>>(d.fractionBits&63)
+	high, low := n>>(d.lowBits&63), n&(1<<(d.lowBits&63)-1)
+	ok = high < uint64(d.highLimit) && low < uint64(d.lowLimit) && fraction < powersOfTen[d.scale]
+	return high*1e9 + low, fraction, negative, ok
+}
+
+// Append is AppendDecimal.
+func (d *SmallDecimal) Append(dst, stored []byte) ([]byte, bool) {
+	whole, fraction, negative, ok := d.split(stored)
+	if negative {
+		dst = append(dst, '-')
 	}
-	for left := scale; left > 0; left -= groupDigits {
-		digits := min(left, groupDigits)
-		n = n*int64(powersOfTen[digits]) + int64(groups.next(digits))
+	if dst = jsontext.AppendUint(dst, whole); d.scale > 0 && ok {
+		dst = jsontext.AppendPadded(append(dst, '.'), fraction, int(d.scale))
 	}
-	if groups.invert != 0 {
+	return dst, ok
+}
+
+// Unscaled returns the digits without the point.
+func (d *SmallDecimal) Unscaled(stored []byte) (n int64, ok bool) {
+	whole, fraction, negative, ok := d.split(stored)
+	if n = int64(whole)*int64(powersOfTen[d.scale]) + int64(fraction); negative {
 		n = -n
 	}
-	return n, !groups.invalid
+	return n, ok
 }
 
 // DateDays returns the days from 1970 to a DATE that the calendar has.
@@ -38,7 +73,8 @@ func DateDays(stored []byte) (days int64, ok bool) {
 // DateTimeMicros returns the microseconds from 1970 to a DATETIME that the calendar has.
 func DateTimeMicros(stored []byte, scale int) (micros int64, ok bool) {
 	n := uint64(stored[0])<<32 | uint64(binary.BigEndian.Uint32(stored[1:]))
-	t := unpack(n^dateTimeZero, readFraction(stored[5:]))
+	var t dateTime
+	t.unpack(n^dateTimeZero, readFraction(stored[5:]))
 	days, ok := daysSinceEpoch(t.year, t.month, t.day)
 	seconds := days*86400 + int64(t.hour*3600+t.minute*60+t.second)
 	hasHiddenDigit := scale%2 == 1 && t.micros%powersOfTen[MaxScale-scale] != 0
@@ -49,7 +85,7 @@ func DateTimeMicros(stored []byte, scale int) (micros int64, ok bool) {
 // monthDays leaves out 29 February, which is rare enough to be declined.
 var monthDays = [16]uint32{1: 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}
 
-// daysSinceEpoch is the inverse of the arithmetic in fromUnix.
+// daysSinceEpoch is the inverse of the arithmetic in setUnix.
 func daysSinceEpoch(year, month, day uint32) (days int64, ok bool) {
 	ok = year >= 1 && year <= 9999 && day >= 1 && day <= monthDays[month&15]
 	if month <= 2 {

@@ -15,11 +15,14 @@ func OldDateTimeSize(scale int) int { return [...]int{8, 6, 6, 7, 7, 7, 8}[scale
 
 // AppendOldTimestamp appends, in UTC, an old TIMESTAMP of four bytes and a fraction.
 func AppendOldTimestamp(dst, stored []byte, scale int) ([]byte, bool) {
+	var t dateTime
 	if scale == 0 {
-		return fromUnix(binary.LittleEndian.Uint32(stored), 0).append(dst, 0)
+		t.setUnix(binary.LittleEndian.Uint32(stored), 0)
+		return t.append(dst, 0)
 	}
 	micros := uint32(BigEndian(stored[4:])) * powersOfTen[MaxScale-scale]
-	return fromUnix(binary.BigEndian.Uint32(stored), micros).append(dst, scale)
+	t.setUnix(binary.BigEndian.Uint32(stored), micros)
+	return t.append(dst, scale)
 }
 
 // AppendOldDateTime appends an old DATETIME.

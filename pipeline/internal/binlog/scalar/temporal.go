@@ -31,13 +31,17 @@ const dateTimeZero = 1 << 39
 // AppendDateTime appends a DATETIME of five bytes and a fraction.
 func AppendDateTime(dst, stored []byte, scale int) ([]byte, bool) {
 	n := uint64(stored[0])<<32 | uint64(binary.BigEndian.Uint32(stored[1:]))
-	dst, ok := unpack(n^dateTimeZero, readFraction(stored[5:])).append(dst, scale)
+	var t dateTime
+	t.unpack(n^dateTimeZero, readFraction(stored[5:]))
+	dst, ok := t.append(dst, scale)
 	return dst, ok && n >= dateTimeZero
 }
 
 // AppendTimestamp appends, in UTC, a TIMESTAMP of four bytes and a fraction.
 func AppendTimestamp(dst, stored []byte, scale int) ([]byte, bool) {
-	return fromUnix(binary.BigEndian.Uint32(stored), readFraction(stored[4:])).append(dst, scale)
+	var t dateTime
+	t.setUnix(binary.BigEndian.Uint32(stored), readFraction(stored[4:]))
+	return t.append(dst, scale)
 }
 
 // AppendTime appends a TIME of three bytes and a fraction. Together they are one
@@ -59,13 +63,16 @@ const (
 
 // AppendPackedDate appends the date of a packed value.
 func AppendPackedDate(dst []byte, packed int64) ([]byte, bool) {
-	t := unpack(uint64(packed)>>packedShift, 0)
+	var t dateTime
+	t.unpack(uint64(packed)>>packedShift, 0)
 	return appendDate(dst, t.year, t.month, t.day)
 }
 
 // AppendPackedDateTime appends a packed DATETIME with all six decimals.
 func AppendPackedDateTime(dst []byte, packed int64) ([]byte, bool) {
-	return unpack(uint64(packed)>>packedShift, uint32(packed&packedMask)).append(dst, MaxScale)
+	var t dateTime
+	t.unpack(uint64(packed)>>packedShift, uint32(packed&packedMask))
+	return t.append(dst, MaxScale)
 }
 
 // AppendPackedTime appends a packed TIME with all six decimals.
@@ -75,23 +82,26 @@ func AppendPackedTime(dst []byte, packed int64) ([]byte, bool) {
 	return appendDuration(dst, clock>>12, clock>>6&63, clock&63, uint32(n&packedMask), MaxScale)
 }
 
+// dateTime is filled in place: as a value it has too many fields for registers.
 type dateTime struct {
 	year, month, day, hour, minute, second, micros uint32
 }
 
-func unpack(fields uint64, micros uint32) dateTime {
+func (t *dateTime) unpack(fields uint64, micros uint32) {
 	months, clock := uint32(fields>>22), uint32(fields)
-	return dateTime{months / 13, months % 13, clock >> 17 & 31, clock >> 12 & 31, clock >> 6 & 63, clock & 63, micros}
+	t.year, t.month, t.day = months/13, months%13, clock>>17&31
+	t.hour, t.minute, t.second, t.micros = clock>>12&31, clock>>6&63, clock&63, micros
 }
 
 const daysBeforeEpoch, daysIn4Years = 719468, 1461
 
-// fromUnix takes unsigned seconds, as MariaDB does from 11.5. Zero stands for
+// setUnix takes unsigned seconds, as MariaDB does from 11.5. Zero stands for
 // the zero date. The calendar arithmetic is Neri and Schneider's, in which years
 // begin in March.
-func fromUnix(seconds, micros uint32) dateTime {
+func (t *dateTime) setUnix(seconds, micros uint32) {
 	if seconds == 0 && micros == 0 {
-		return dateTime{}
+		*t = dateTime{}
+		return
 	}
 	const daysIn400Years, january = 146097, 306
 	days, clock := seconds/86400, seconds%86400
@@ -103,34 +113,28 @@ func fromUnix(seconds, micros uint32) dateTime {
 	if dayOfYear >= january {
 		year, month = year+1, month-12
 	}
-	return dateTime{year, month, day, clock / 3600, clock / 60 % 60, clock % 60, micros}
+	t.year, t.month, t.day = year, month, day
+	t.hour, t.minute, t.second, t.micros = clock/3600, clock/60%60, clock%60, micros
 }
 
-func (t dateTime) append(dst []byte, scale int) ([]byte, bool) {
-	const layout = "0000-00-00 00:00:00.000000"
-	start := len(dst)
-	dst = append(dst, layout...)
-	text := (*[len(layout)]byte)(dst[start:])
-	putPair(text[0:], t.year/100)
-	putPair(text[2:], t.year%100)
-	putPair(text[5:], t.month)
-	putPair(text[8:], t.day)
-	putPair(text[11:], t.hour)
-	putPair(text[14:], t.minute)
-	putPair(text[17:], t.second)
-	end := len("0000-00-00 00:00:00")
+func (t *dateTime) append(dst []byte, scale int) ([]byte, bool) {
+	valid := t.year <= 9999 && t.month <= 12 && t.day <= 31 && t.hour < 24 && t.minute < 60 && t.second < 60 && t.micros < 1e6
+	// Three words hold "2006-01-", "02 15:04" and ":05.", and a fourth the fraction.
+	dst, text := extend(dst, 28)
+	binary.LittleEndian.PutUint64(text, pair(t.year/100)|pair(t.year%100)<<16|'-'<<32|pair(t.month)<<40|'-'<<56)
+	binary.LittleEndian.PutUint64(text[8:], pair(t.day)|' '<<16|pair(t.hour)<<24|':'<<40|pair(t.minute)<<48)
+	binary.LittleEndian.PutUint32(text[16:], uint32(':'|pair(t.second)<<8|'.'<<24))
+	end := len(dst) - len(text) + len("0000-00-00 00:00:00")
 	if scale > 0 {
-		putPair(text[20:], t.micros/10000)
-		putPair(text[22:], t.micros/100%100)
-		putPair(text[24:], t.micros%100)
+		binary.LittleEndian.PutUint64(text[20:], pair(t.micros/10000)|pair(t.micros/100%100)<<16|pair(t.micros%100)<<32)
 		end += 1 + scale
 	}
-	return dst[:start+end], t.year <= 9999 && t.month <= 12 && t.day <= 31 &&
-		t.hour < 24 && t.minute < 60 && t.second < 60 && t.micros < 1e6
+	return dst[:end], valid
 }
 
 func appendDate(dst []byte, year, month, day uint32) ([]byte, bool) {
-	dst, ok := dateTime{year: year, month: month, day: day}.append(dst, 0)
+	t := dateTime{year: year, month: month, day: day}
+	dst, ok := t.append(dst, 0)
 	return dst[:len(dst)-len(" 00:00:00")], ok
 }
 
