@@ -49,6 +49,8 @@ type Link struct {
 	ctx     context.Context
 	kill    context.CancelCauseFunc
 
+	loggedIn atomic.Bool // some connection has been set up
+
 	fetching atomic.Bool
 
 	mu        sync.Mutex
@@ -61,7 +63,8 @@ type Link struct {
 
 // Dial returns a Link that has not connected yet.
 func (o Options) Dial(options ...kgo.Opt) (*Link, error) {
-	l := &Link{options: o, login: o.SASL.login()}
+	l := &Link{options: o}
+	l.login = append(o.SASL.login(), kgo.WithHooks(loginHook{l}))
 	l.ctx, l.kill = context.WithCancelCause(context.Background())
 	var err error
 	if l.client, err = l.NewClient(options...); err != nil {

@@ -3,9 +3,12 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-cdc/millrace/sinks"
@@ -18,7 +21,20 @@ var ErrRejected = errors.New("the cluster rejects the configuration")
 // among them: secrets are rotated and ACLs are granted while a stream runs.
 var permanent = []error{
 	kerr.InvalidConfig, kerr.InvalidPartitions, kerr.InvalidTopicException, kerr.InvalidRequiredAcks,
-	kerr.UnsupportedCompressionType, kerr.UnsupportedForMessageFormat, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
+	kerr.UnsupportedCompressionType, kerr.UnsupportedForMessageFormat,
+}
+
+// wrongLogin lists the answers that say so until a login has succeeded. After that they
+// come from a session's renewal, as on MSK when credentials are about to expire.
+var wrongLogin = []error{kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState}
+
+type loginHook struct{ link *Link }
+
+// OnBrokerConnect implements kgo.HookBrokerConnect. Its error includes the login's.
+func (h loginHook) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err == nil {
+		h.link.loggedIn.Store(true)
+	}
 }
 
 // Reject marks err as one that stops the stream. It must not pass for an outage,
@@ -29,8 +45,10 @@ func Reject(err error) error { return sinks.Fatal(fmt.Errorf("%w: %w", ErrReject
 // no outage either, and no reason to miss records.
 func Hold(err error) error { return &sinks.RefusedError{Err: err, Miss: new(false)} }
 
-func classify(err error) error {
-	if !errors.Is(err, ErrRejected) && slices.ContainsFunc(permanent, func(answer error) bool { return errors.Is(err, answer) }) {
+func (l *Link) classify(err error) error {
+	is := func(answer error) bool { return errors.Is(err, answer) }
+	rejected := slices.ContainsFunc(permanent, is) || !l.loggedIn.Load() && slices.ContainsFunc(wrongLogin, is)
+	if rejected && !is(ErrRejected) {
 		return Reject(err)
 	}
 	return err

@@ -37,9 +37,9 @@ func (l *Link) Do(ctx context.Context, work func() error) error {
 	cause := context.Cause(l.ctx)
 	switch {
 	case !errors.Is(err, context.Canceled) && !errors.Is(err, kgo.ErrClientClosed) || cause == nil:
-		return classify(err)
+		return l.classify(err)
 	case errors.Is(cause, errSilent) && l.trouble != nil:
-		return classify(fmt.Errorf("%w with Kafka at %v for %v (send_timeout): %w", cause, l.options.Seeds, l.allowance, l.trouble))
+		return l.classify(fmt.Errorf("%w with Kafka at %v for %v (send_timeout): %w", cause, l.options.Seeds, l.allowance, l.trouble))
 	case errors.Is(cause, errSilent):
 		return fmt.Errorf("%w with Kafka at %v for %v (send_timeout)", cause, l.options.Seeds, l.allowance)
 	}
