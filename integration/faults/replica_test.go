@@ -84,3 +84,29 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		r.CatchUp()
 	})
 }
+
+// A failover often leaves the old channel configured.
+func TestPromotedReplicaThatKeepsItsChannel(t *testing.T) {
+	each(t, []flavour{mysql84}, func(t *testing.T, f flavour) {
+		primary := f.start(t)
+		replica := f.startReplica(t, primary, "--log-replica-updates=OFF")
+		old, control := primary.Connect(t, ""), replica.Connect(t, "")
+		old.Exec("CREATE DATABASE earlier")
+		replica.AwaitReplication(t, primary)
+		control.Exec("STOP REPLICA; SET GLOBAL read_only = 0")
+
+		r := newRig(t, replica.MySQL).toFile()
+		r.Source["heartbeat"] = "200ms"
+		process := r.run()
+		process.AwaitLog(t, "is stopped")
+		r.await(process, r.mark())
+		mentions(t, r.checkText(), "WARNING", "The stream can run")
+
+		old.Exec("CREATE DATABASE later")
+		control.Exec("START REPLICA")
+		replica.AwaitReplication(t, primary)
+		control.Exec("STOP REPLICA")
+		fails(t, process, unloggedError)
+		r.refuses(unloggedError)
+	})
+}

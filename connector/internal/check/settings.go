@@ -56,7 +56,7 @@ func (s *server) checkReplica() error {
 	logUpdates := s.restartWith(r.LogSetting + " = ON")
 	switch {
 	case r.Logged:
-	case r.Replica:
+	case r.Replica && !r.Promoted:
 		s.Fail("replica", "the server is a replica and "+r.LogSetting+" is OFF, so its binlog lacks all that it replicates", logUpdates)
 		return nil
 	case s.FailsOver && !r.Hidden:

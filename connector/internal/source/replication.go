@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 // ErrUnloggedReplica means that a server applies changes which its binlog lacks.
@@ -21,6 +22,9 @@ type Replication struct {
 	Logged     bool
 	// Replica says that the server has a source, whether or not replication runs.
 	Replica bool
+	// Promoted says that the server is a writable MySQL with GTIDs, on which every channel
+	// is stopped. Whatever those have applied without logging is in gtid_purged.
+	Promoted bool
 	// Hidden says that the user may not list the sources. Replica is then true only
 	// while an applier runs.
 	Hidden bool
@@ -29,12 +33,16 @@ type Replication struct {
 
 	// applied is MariaDB's gtid_slave_pos.
 	applied string
+	// executed lists how far each channel has come.
+	executed string
+	// running says that some channel receives or applies.
+	running bool
 }
 
 // Replication asks the server. Of MariaDB from 10.5.9 that takes SLAVE MONITOR, which
 // streaming does not need, so without it the answer is less complete.
 func (c *Conn) Replication(server pipeline.Server) (r Replication, err error) {
-	settings, err := c.Variables("log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on")
+	settings, err := c.Variables("log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on", "gtid_mode", "read_only")
 	if err != nil {
 		return r, err
 	}
@@ -52,6 +60,7 @@ func (c *Conn) Replication(server pipeline.Server) (r Replication, err error) {
 		r.Hidden = true
 		running, err := c.Query("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
 		r.Replica = len(running) > 0 && running[0][1] != "0"
+		r.running = r.Replica
 		return r, err
 	}
 	for _, channel := range channels {
@@ -60,14 +69,20 @@ func (c *Conn) Replication(server pipeline.Server) (r Replication, err error) {
 			continue
 		}
 		r.Replica = true
+		applier := cmp.Or(channel["Replica_SQL_Running"], channel["Slave_SQL_Running"])
+		receiver := cmp.Or(channel["Replica_IO_Running"], channel["Slave_IO_Running"])
+		r.running = r.running || applier != "No" || receiver != "No"
+		r.executed += fmt.Sprintln(host, cmp.Or(channel["Relay_Source_Log_File"], channel["Relay_Master_Log_File"]),
+			cmp.Or(channel["Exec_Source_Log_Pos"], channel["Exec_Master_Log_Pos"]))
 		// The errors' texts can hold row values.
 		switch {
-		case cmp.Or(channel["Replica_SQL_Running"], channel["Slave_SQL_Running"]) != "Yes":
+		case applier != "Yes":
 			r.Stopped = append(r.Stopped, fmt.Sprintf("its applier for %s is stopped (error %s)", host, channel["Last_SQL_Errno"]))
-		case cmp.Or(channel["Replica_IO_Running"], channel["Slave_IO_Running"]) != "Yes":
+		case receiver != "Yes":
 			r.Stopped = append(r.Stopped, fmt.Sprintf("it is not connected to %s (error %s)", host, channel["Last_IO_Errno"]))
 		}
 	}
+	r.Promoted = r.Replica && !r.running && settings["gtid_mode"] == "ON" && settings["read_only"] == "OFF"
 	return r, err
 }
 
@@ -82,12 +97,30 @@ func statusQuery(server pipeline.Server) string {
 }
 
 // check refuses a replica whose binlog lacks what it applies. One that is stopped counts,
-// as it may have run since the checkpoint.
+// as it may have run since the checkpoint, unless checkPromoted can tell.
 func (r Replication) check() error {
-	if r.Logged || !r.Replica {
+	if r.Logged || !r.Replica || r.Promoted {
 		return nil
 	}
 	return r.unlogged()
+}
+
+// checkPromoted refuses a promoted replica that may have applied, without logging them,
+// transactions that the stream has not passed.
+func (s *Server) checkPromoted(passed change.GTIDSet) error {
+	if s.replication.Logged || !s.replication.Promoted {
+		return nil
+	}
+	err := s.checkNotPurged(passed)
+	if errors.Is(err, ErrPurged) {
+		return s.replication.unlogged()
+	}
+	return err
+}
+
+// appliedSince reports whether the server replicates, or may have since an earlier look.
+func (r Replication) appliedSince(last Replication) bool {
+	return r.running || r.applied != last.applied || r.Replica && r.executed != last.executed
 }
 
 func (r Replication) unlogged() error {

@@ -80,6 +80,11 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 	if !server.GTIDs {
 		from.GTIDs = change.GTIDSet{}
 	}
+	if s.Server != nil {
+		if err := s.Server.checkPromoted(from.GTIDs); err != nil {
+			return nil, nil, err
+		}
+	}
 	trails, err := s.positionTrails(ctx, &from)
 	if err != nil {
 		return nil, nil, err

@@ -69,7 +69,7 @@ func (s *Server) watchReplication(ctx context.Context) error {
 		case err != nil:
 			conn.Close()
 			conn = nil
-		case !now.Logged && (now.Replica || now.applied != last.applied): // it may have replicated between two looks
+		case !now.Logged && now.appliedSince(last):
 			return now.unlogged()
 		default:
 			s.warnOfReplication(last, now)
