@@ -1,8 +1,8 @@
 package pipeline
 
 import (
+	"container/list"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,8 +22,11 @@ type Wait struct {
 // waitList holds the waits under way, oldest first.
 type waitList struct {
 	mu    sync.Mutex
-	waits []*Wait
+	waits list.List // of *Wait
 }
+
+// Stats has been released as a comparable type, which a slice in it would end.
+var _ map[Stats]bool
 
 func (l *waitList) update(edit func()) {
 	l.mu.Lock()
@@ -34,8 +37,8 @@ func (l *waitList) update(edit func()) {
 // Waits returns what the decode workers are waiting for, oldest first.
 func (s *Stats) Waits() (waits []Wait) {
 	s.waiting.update(func() {
-		for _, wait := range s.waiting.waits {
-			waits = append(waits, *wait)
+		for entry := s.waiting.waits.Front(); entry != nil; entry = entry.Next() {
+			waits = append(waits, *entry.Value.(*Wait))
 		}
 	})
 	return waits
@@ -49,10 +52,9 @@ type waiter struct {
 }
 
 func (w *waiter) Wait(service string, call change.Call) error {
-	list, wait := w.list, &Wait{Destination: w.destination, Service: service, Since: time.Now()}
-	list.update(func() { list.waits = append(list.waits, wait) })
-	defer list.update(func() {
-		list.waits = slices.DeleteFunc(list.waits, func(other *Wait) bool { return other == wait })
-	})
-	return call(w.ctx, func(err error) { list.update(func() { wait.Err = err }) })
+	wait := &Wait{Destination: w.destination, Service: service, Since: time.Now()}
+	var entry *list.Element
+	w.list.update(func() { entry = w.list.waits.PushBack(wait) })
+	defer w.list.update(func() { w.list.waits.Remove(entry) })
+	return call(w.ctx, func(err error) { w.list.update(func() { wait.Err = err }) })
 }
