@@ -49,8 +49,6 @@ type Link struct {
 	ctx     context.Context
 	kill    context.CancelCauseFunc
 
-	loggedIn atomic.Bool // some connection has been set up
-
 	fetching atomic.Bool
 
 	mu        sync.Mutex
@@ -59,6 +57,8 @@ type Link struct {
 	allowance time.Duration // how long the step since then may take
 	excused   time.Time     // the step's time counts from here, if that is later
 	trouble   error         // what the client last ran into and retried
+
+	loggedIn atomic.Bool // some connection has been set up
 }
 
 // Dial returns a Link that has not connected yet.
