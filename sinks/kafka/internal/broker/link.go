@@ -58,11 +58,14 @@ type Link struct {
 	allowance time.Duration // how long the step since then may take
 	excused   time.Time     // the step's time counts from here, if that is later
 	trouble   error         // what the client last ran into and retried
+
+	loggedIn atomic.Bool // some connection has been set up
 }
 
 // Dial returns a Link that has not connected yet.
 func (o Options) Dial(options ...kgo.Opt) (*Link, error) {
-	l := &Link{options: o, login: o.SASL.login()}
+	l := &Link{options: o}
+	l.login = append(o.SASL.login(), kgo.WithHooks(loginHook{l}))
 	l.ctx, l.kill = context.WithCancelCause(context.Background())
 	var err error
 	if l.client, err = l.NewClient(options...); err != nil {
