@@ -67,7 +67,7 @@ func TestEveryConsumerReadsWhatEitherProducerWrites(t *testing.T) {
 	}
 }
 
-// startBulkLoad updates many rows at a time, so that a commit has several requests in flight.
+// startBulkLoad updates many rows at a time, so that workers pack them.
 func (r *rig) startBulkLoad() *load {
 	r.sql.Exec(inserts("orders", 0, 500))
 	ctx, cancel := context.WithCancel(r.t.Context())
@@ -78,7 +78,7 @@ func (r *rig) startBulkLoad() *load {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(500 * time.Millisecond):
+			case <-time.After(time.Second):
 			}
 			if err := session.Try("UPDATE orders SET version = version + 1"); err != nil {
 				l.ended <- err
@@ -94,7 +94,7 @@ func TestRollingRestartNeitherFencesNorStartsTheFallback(t *testing.T) {
 	cluster := harness.StartKafka(t, harness.KafkaOptions{Brokers: 3, Properties: []string{"transaction.state.log.num.partitions=3"}})
 	r := newRig(t, anyShared(t)).toKafka(cluster.Kafka)
 	delete(r.sink, "max_try_times")
-	r.sink["compression"], r.sink["partitions"], r.Pipeline["buffer"] = "snappy", 6, "2MiB"
+	r.sink["compression"], r.sink["partitions"] = "snappy", 6
 	r.CatchUp()
 	small, bulk, process := r.startLoad(1), r.startBulkLoad(), r.run()
 	admin := kadm.NewClient(cluster.Client(t))
