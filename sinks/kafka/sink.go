@@ -64,7 +64,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor}
 	s.txn = &txn.Options{
-		Brokers: s.brokers, Topics: s.topics, State: s.state, Compression: c.Compression, Pace: txn.NewPace(s.brokers),
+		Brokers: s.brokers, Topics: s.topics, State: s.state, Compression: c.Compression, Urgent: env.SemiSync, Pace: txn.NewPace(s.brokers),
 		MissRefused: c.CanMissEvent, MissOversize: c.OnOversize == oversizeMiss, AcceptLostTopics: c.AcceptLostTopics,
 	}
 	if c.Delivery == exactlyOnce {

@@ -50,7 +50,13 @@ func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 		}
 		c.stateEnd++ // the marker
 	}
-	c.committed = time.Now()
+	busy := began.Sub(c.committed) < brokerBackoff
+	c.committed, c.marked = time.Now(), false
+	// The next commit of a busy stream would begin with this wait. Made here, it lets
+	// the changes that arrive meanwhile join that commit instead of the one after.
+	if busy && c.options.transactional() && !c.options.Urgent && c.mustAwaitMarkers(0) {
+		c.awaitMarkers()
+	}
 	return nil
 }
 

@@ -27,7 +27,7 @@ const (
 // mustAwaitMarkers reports whether records, so many of which are still to be
 // compressed, could reach their leaders before the last transaction's markers.
 func (c *Session) mustAwaitMarkers(records int) bool {
-	if c.fast != nil && c.fast.transactor.AwaitsMarkers() {
+	if c.marked || c.fast != nil && c.fast.transactor.AwaitsMarkers() {
 		return false
 	}
 	return records < slowToPrepare && c.link.RoundTrip() < farAway
@@ -37,6 +37,7 @@ func (c *Session) mustAwaitMarkers(records int) bool {
 // its markers are written, and Kafka 4 holds records that come meanwhile for
 // brokerBackoff, several times as long as the markers need. Only latency depends on it.
 func (c *Session) awaitMarkers() {
+	c.marked = true
 	request := kmsg.NewPtrDescribeTransactionsRequest()
 	request.TransactionalIDs = []string{c.options.TransactionalID}
 	for last := c.committed; !c.undescribed && time.Since(c.committed) < brokerBackoff; last = time.Now() {

@@ -38,6 +38,8 @@ type Options struct {
 	Fast *FastPath
 	// TransactionalID is empty for at-least-once delivery.
 	TransactionalID string
+	// Urgent says that commits on the source wait for Commit to return.
+	Urgent bool
 	// MissRefused and MissOversize say whether a refused record may be given up on.
 	MissRefused, MissOversize bool
 	// AcceptLostTopics lists topics that were deleted or recreated on purpose.
@@ -77,6 +79,8 @@ type Session struct {
 	interleaved bool
 
 	committed time.Time
+	// marked is set once there has been a wait for the last commit's markers.
+	marked bool
 	// undescribed is set once the coordinator has declined to describe our transaction.
 	undescribed bool
 	// settled holds the partitions on which no earlier transaction hangs, and
