@@ -126,7 +126,7 @@ func (c *Session) preparePacks(batch *change.Batch) (usable bool, err error) {
 	return true, err
 }
 
-func (c *catalog) packedAs(route string) *pipelined.Topic { return c.topics[route].shape.packed() }
+func (c *catalog) packedAs(route string) *pipelined.Topic { return c.topics[route].packed() }
 
 func (s shape) packed() *pipelined.Topic {
 	return &pipelined.Topic{Name: s.name, ID: s.id, Partitions: s.partitions, Limit: s.limit, Compacted: s.compacted}
