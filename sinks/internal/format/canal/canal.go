@@ -95,6 +95,7 @@ func (enc *encoder) encodeRow(e *change.Event, out *change.Buffer) {
 	if enc.options.KeepKeyChanges {
 		splitOn = nil
 	}
+	reserve(e, out)
 	var space [2]format.Row
 	rows := format.Split(e, splitOn, &space)
 	for i, row := range rows {
