@@ -62,6 +62,9 @@ func (b *budget) try(bytes int64, p *part) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.used < b.own || b.used < b.limit && !b.pool.exhausted() || p != nil && p == b.favoured {
+		if p == b.favoured && p == unparsed {
+			b.favoured = nil // the store waits for one run, and may be slow to notice that it has come
+		}
 		b.add(bytes)
 		return nil
 	}

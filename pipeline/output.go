@@ -184,6 +184,7 @@ func (d *decoder) forgetRows(size int) {
 		for i := range d.outlets {
 			d.outlets[i].encoder = d.outlets[i].sink.NewEncoder()
 		}
+		d.direct = directEncoders(d.outlets)
 		debug.FreeOSMemory() // before a sink makes copies of its own
 	}
 }

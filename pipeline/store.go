@@ -242,6 +242,9 @@ func (s *store) sendTo(ctx context.Context, destination int, parts []*part) erro
 		clear(batch.Records)
 		clear(batch.Packs)
 		batch.Records, batch.Packs = batch.Records[:0], batch.Packs[:0]
+		if s.Pool != nil && int64(cap(batch.Records)*recordSize) > s.runs.room.own {
+			batch.Records = nil // it was borrowed
+		}
 	}()
 	for _, p := range parts {
 		batch.Append(&p.out[destination])
