@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"regexp"
@@ -24,7 +25,7 @@ type formatSink struct {
 	declines func(*change.Event) bool
 	taken    atomic.Int64
 	records  []string
-	lastSeq  uint64
+	nextSeq  uint64
 }
 
 type countingEncoder struct {
@@ -55,10 +56,13 @@ func (s *formatSink) Send(_ context.Context, batch *change.Batch) error {
 	for _, r := range batch.Records {
 		if found := seqMember.FindSubmatch(r.Value); found != nil {
 			seq, _ := strconv.ParseUint(string(found[1]), 10, 64)
-			if seq <= s.lastSeq {
-				return fmt.Errorf("seq %d follows %d", seq, s.lastSeq)
+			if seq < s.nextSeq {
+				return fmt.Errorf("seq %d follows %d", seq, s.nextSeq-1)
 			}
-			s.lastSeq = seq
+			s.nextSeq = seq + 1
+		}
+		if r.Op == change.DDL || bytes.Contains(r.Key, []byte(`"_uuid"`)) { // these may have a clock or a random key
+			r.Key, r.Value = nil, nil
 		}
 		value := seqMember.ReplaceAll(directtest.WithoutClock(r.Value), nil)
 		s.records = append(s.records, fmt.Sprintf("%c %s %d %v %q %q", r.Op, r.Table, r.Row, r.Route, r.Key, value))
