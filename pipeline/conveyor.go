@@ -31,8 +31,10 @@ type conveyor struct {
 
 	spareRuns  spares[run]
 	spareParts spares[part]
-	sinks      int
-	largest    int64 // of runs and parts worth keeping for reuse
+	// spareInputs have only steps, raw and boundaries, taken from runs that are decoded and not yet sent.
+	spareInputs spares[run]
+	sinks       int
+	largest     int64 // of runs and parts worth keeping for reuse
 	// idle is the footprint of the spares. Their number is no bound: a stalled sink
 	// leaves many small ones behind, and reuse makes each of them large.
 	idle atomic.Int64
@@ -48,7 +50,8 @@ func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
 		undecoded: make(chan *run, workers), ordered: make(chan *run, slots), hungry: make(chan struct{}),
 		room: room, unit: limits.run, partSize: limits.part,
 		spareRuns: make(spares[run], slots), spareParts: make(spares[part], slots),
-		sinks: sinks, largest: limits.batch / 2,
+		spareInputs: make(spares[run], slots),
+		sinks:       sinks, largest: limits.batch / 2,
 	}
 }
 
@@ -59,17 +62,25 @@ func (r *ratio) Load() float64   { return math.Float64frombits(r.bits.Load()) }
 func (r *ratio) Store(f float64) { r.bits.Store(math.Float64bits(f)) }
 
 func (c *conveyor) newRun() *run {
-	if r := c.spareRuns.get(); r != nil {
+	// With a margin, or a run that is a little longer than the latest would be copied.
+	steps, txs, raw := c.latest.steps*9/8, c.latest.txs*9/8, c.latest.raw*9/8
+	r := c.spareRuns.get()
+	if r != nil {
 		c.idle.Add(-r.footprint())
+	} else {
+		r = &run{txs: slices.Grow([]change.Transaction(nil), txs)}
+	}
+	if cap(r.steps)+cap(r.raw) > 0 {
 		return r
 	}
-	return &run{
-		steps: slices.Grow([]step(nil), c.latest.steps), txs: slices.Grow([]change.Transaction(nil), c.latest.txs),
-		boundaries: boundaries{
-			before: slices.Grow([]boundary(nil), c.latest.txs), passed: slices.Grow([]change.GTID(nil), c.latest.txs),
-		},
-		raw: slices.Grow([]byte(nil), c.latest.raw),
+	if input := c.spareInputs.get(); input != nil {
+		c.idle.Add(-input.footprint())
+		r.steps, r.raw, r.boundaries = input.steps, input.raw, input.boundaries
+		return r
 	}
+	r.steps, r.raw = slices.Grow(r.steps, steps), slices.Grow(r.raw, raw)
+	r.boundaries = boundaries{before: slices.Grow([]boundary(nil), txs), passed: slices.Grow([]change.GTID(nil), txs)}
+	return r
 }
 
 func (c *conveyor) newPart(r *run) *part {
@@ -134,13 +145,26 @@ func (c *conveyor) take() (r *run, open bool) {
 }
 
 // decoded refunds what a run no longer needs once its last part is made.
-func (c *conveyor) decoded(r *run) {
-	unused := r.credit
+//
+// For a whole run that has not failed, that is all but its transactions.
+// Small ones take several times the memory of their records, so the parser gets
+// that back now and not after Send.
+func (c *conveyor) decoded(r *run, failed bool) {
 	if r.charged > c.largest || r.borrowed {
 		r.raw = nil
-		unused, r.charged = unused+r.charged-r.footprint(), r.footprint()
 	}
+	var input *run
+	if !failed && r.whole { // a piece may yet have to end before its transaction
+		clear(r.steps)
+		input = &run{steps: r.steps[:0], raw: r.raw[:0], boundaries: r.boundaries.emptied()}
+		r.steps, r.raw, r.boundaries = nil, nil, boundaries{}
+	}
+	unused := r.credit + r.charged - r.footprint()
+	r.charged = r.footprint()
 	c.room.refund(unused)
+	if input != nil && input.footprint() > 0 {
+		keep(c, c.spareInputs, input, input.footprint())
+	}
 }
 
 // recycle takes back a part that has been sent, and with the last one its run.

@@ -282,7 +282,7 @@ func (d *decoder) closeRun(r *run) {
 		}
 	}
 	size := len(r.raw)
-	d.runs.decoded(r)
+	d.runs.decoded(r, p.err != nil)
 	d.forgetRows(size)
 	d.part = nil
 }
