@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
 )

@@ -3,8 +3,8 @@ package pipeline
 import (
 	"slices"
 
-	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
 )
 
 // This file takes rows straight from their stored form to their messages, where every

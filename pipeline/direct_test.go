@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/millrace-cdc/millrace/internal/direct"
-	"github.com/millrace-cdc/millrace/internal/direct/directtest"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
+	"github.com/millrace-cdc/millrace/pipeline/internal/directtest"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/filedump"
 	"github.com/millrace-cdc/millrace/sinks/kafka"

@@ -1,8 +1,8 @@
 package filedump
 
 import (
-	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 

@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/millrace-cdc/millrace/internal/direct"
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/jsonb"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
 )

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/millrace-cdc/millrace/integration/harness"
-	"github.com/millrace-cdc/millrace/internal/direct"
-	"github.com/millrace-cdc/millrace/internal/direct/directtest"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
+	"github.com/millrace-cdc/millrace/pipeline/internal/directtest"
 )
 
 // randomTable returns a table of most of the columns, with a key of up to three.

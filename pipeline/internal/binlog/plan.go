@@ -1,7 +1,7 @@
 package binlog
 
 import (
-	"github.com/millrace-cdc/millrace/internal/direct"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
 )
 

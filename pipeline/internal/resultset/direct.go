@@ -3,9 +3,9 @@ package resultset
 import (
 	"unicode/utf8"
 
-	"github.com/millrace-cdc/millrace/internal/direct"
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // A Row is the first of some rows, as a direct.Row that has only an after image.

@@ -1,9 +1,9 @@
 package format
 
 import (
-	"github.com/millrace-cdc/millrace/internal/direct"
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // Key makes the records of one table's rows, keyed by a JSON object.

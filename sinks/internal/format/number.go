@@ -5,7 +5,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // AppendInteger appends the Num of an integer column.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // AppendText appends text, which must be UTF-8, as a JSON string. It escapes

@@ -5,8 +5,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // Field is what writing a column takes, packed closer than in a change.Column.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
 )
 

@@ -1,6 +1,6 @@
 package jsonb
 
-import "github.com/millrace-cdc/millrace/internal/jsontext"
+import "github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 
 // AppendEscaped appends the text of a document as the inside of a JSON string, in
 // one pass. Compact leaves out the space between tokens. It declines a document

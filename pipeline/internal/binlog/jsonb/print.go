@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // Style is the way in which one version of the server prints documents.

@@ -7,7 +7,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
 )
 

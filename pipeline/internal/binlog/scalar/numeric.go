@@ -3,7 +3,7 @@ package scalar
 import (
 	"encoding/binary"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // The functions here read a stored form as a number, which is quicker than reading

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 

@@ -3,8 +3,8 @@ package envelope
 import (
 	"slices"
 
-	"github.com/millrace-cdc/millrace/internal/direct"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 

@@ -3,9 +3,9 @@
 package envelope
 
 import (
-	"github.com/millrace-cdc/millrace/internal/direct"
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 

@@ -3,8 +3,8 @@ package maxwell
 import (
 	"strings"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 

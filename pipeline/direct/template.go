@@ -3,8 +3,8 @@ package direct
 import (
 	"slices"
 
-	"github.com/millrace-cdc/millrace/internal/jsontext"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // A Template says how a format writes one table's rows. It is for one goroutine.
