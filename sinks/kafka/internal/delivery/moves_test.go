@@ -27,6 +27,8 @@ const (
 	lateWrite
 	// lostState takes the state topic back to nothing, or to the stream's beginning.
 	lostState
+	// rewind is an operator's move back to the stream's beginning.
+	rewind
 )
 
 // move is done by the machine m of the world w.
@@ -102,8 +104,13 @@ var commitMoves = []move{
 		if m.in(Direct) && m.stale && !w.sloppy {
 			m.queue, m.view, m.stale = queue{}, queue{}, false
 		}
-		switch step, err := m.core.Plan(m.work()); {
+		batch := m.work()
+		switch step, err := m.core.Plan(batch); {
 		case err != nil:
+			rows, stages := w.including(batch, 0, 0)
+			if errors.Is(err, ErrSeqUsed) && stages == 0 && w.point(m.core.local.Checkpoint).rows.containsAll(rows) {
+				w.violate("invariant 6: the stream stops over the seq of a batch that has nothing left to send")
+			}
 			w.stop(m, err)
 		case step.Action == Skip:
 			m.done()
@@ -363,7 +370,7 @@ func readMoves() (reads []move) {
 		reads = append(reads, move{"reads " + steps, 0, func(w *world, m *machine) bool {
 			// What a displaced process would read, it could have read before.
 			return m.sending == nil && m.in(Direct, Spooling, Draining) && (w.index(m) == w.home || w.interleaved) &&
-				slices.Contains(w.cuts, steps) && next(w, m) != nil
+				!w.isRewind(m.view.tail) && slices.Contains(w.cuts, steps) && next(w, m) != nil
 		}, func(w *world, m *machine) {
 			m.sending = next(w, m)
 			m.at = w.point(m.sending.Checkpoint)
@@ -418,8 +425,15 @@ var outsideMoves = []move{
 	{"sees Kafka lose its last commits", lostState, mayLoseState, func(w *world, _ *machine) {
 		w.kafka = kafka{wiped: true, claim: w.kafka.claim, checkpoint: w.checkpoint(point{seq: w.firstSeq})}
 	}},
+	{"sees Kafka lose every commit", lostState, mayLoseState, func(w *world, _ *machine) { w.kafka = kafka{wiped: true, claim: w.kafka.claim} }},
+	{"is rewound", rewind, func(_ *world, m *machine) bool { return m.in(Direct) && m.session && m.sending == nil && m.at.rows != 0 },
+		func(w *world, m *machine) {
+			m.at = point{firstSeq: m.at.seq, seq: m.at.seq + 1}
+			m.sending = &change.Batch{Checkpoint: w.checkpoint(m.at)}
+		}},
 }
 
+// Without transactions, a running process cannot tell lost state from a late write.
 func mayLoseState(w *world, m *machine) bool {
-	return isFirst(w, m) && w.kafka.checkpoint != nil && !m.busy()
+	return isFirst(w, m) && w.kafka.checkpoint != nil && !m.busy() && (!w.unfenced || !m.running)
 }

@@ -81,7 +81,7 @@ func trim(batch *change.Batch, from, held *change.Checkpoint) (Step, error) {
 		return Step{Action: Skip}, nil
 	case !sameProgress(from, held), copies && behind:
 		return Step{}, ErrStaleSnapshot
-	case cmp.Or(next.FirstSeq, next.Seq-1) < held.Seq:
+	case !empty && cmp.Or(next.FirstSeq, next.Seq-1) < held.Seq:
 		// Records cannot be given new numbers, and a consumer that takes seq for
 		// a row's version would keep the older row.
 		return Step{}, ErrSeqUsed

@@ -57,6 +57,14 @@ var scenarios = []scenario{
 		kinds: lostReply | outage | lateWrite, cuts: single, spools: true, unfenced: true,
 	},
 	{
+		name: "lost state, no transactions", transactions: "A",
+		kinds: crash | lostState, cuts: single, spools: true, saves: true, unfenced: true,
+	},
+	{
+		name: "rewind", transactions: "A",
+		kinds: crash | lostReply | outage | rewind, cuts: single, spools: true, saves: true, faults: 4,
+	},
+	{
 		name: "lost state", transactions: "A",
 		kinds: crash | lostFile | outage | lostState, cuts: single, spools: true, saves: true, faults: 4,
 	},
@@ -75,6 +83,14 @@ var scenarios = []scenario{
 	{
 		name: "trailing", transactions: "A A .",
 		kinds: crash | outage, cuts: mixed, spools: true,
+	},
+	{
+		name: "misses", transactions: "A", stages: "A",
+		kinds: everyday, cuts: single, misses: true,
+	},
+	{
+		name: "trailing snapshot", transactions: "A", stages: "-A",
+		kinds: crash | outage, faults: 2, cuts: []string{"c", "s", "cs"}, spools: true,
 	},
 	{
 		name: "claims", transactions: "A",
@@ -97,8 +113,8 @@ var scenarios = []scenario{
 		kinds: crash | outage | takeover, cuts: []string{"c", "s", "sc"}, spools: true, plainRival: true,
 	},
 	{
-		name: "misses", transactions: "A", stages: "A",
-		kinds: everyday, cuts: single, misses: true, large: true,
+		name: "stale repair", transactions: "A", stages: "a",
+		kinds: crash | outage | takeover, cuts: single, spools: true, plainRival: true,
 	},
 	{
 		name: "first start", transactions: "A",
@@ -110,7 +126,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "repair", transactions: "A", stages: "a",
-		kinds: everyday, cuts: mixed, spools: true, plainRival: true, large: true,
+		kinds: everyday, cuts: mixed, spools: true, plainRival: true,
 	},
 	{
 		name: "everything", transactions: "AA", stages: "A", gtids: true,
@@ -123,17 +139,19 @@ func (s scenario) begin(faults int) *world {
 	s.source = newSource(s.transactions, s.stages, s.gtids, s.kinds&failover != 0)
 	s.firstSeq++
 	w := &world{scenario: &s, faults: faults}
-	for !s.fresh && w.machines[0].sent == nil {
-		for number := uint16(0); ; number += 2 {
-			if moves[number/2].fault == 0 && w.allows(number) {
-				w.apply(number)
-				break
-			}
+	if s.fresh {
+		return w
+	}
+	for _, name := range []string{"starts", "reads the claim", "claims", "fences", "resumes", "plans a batch", "saves before the commit", "commits"} {
+		number := uint16(2 * slices.IndexFunc(moves, func(m move) bool { return m.name == name }))
+		if w.allows(number) {
+			w.apply(number)
 		}
 	}
-	if !s.fresh {
-		w.machines[0].save()
+	if w.machines[0].sent == nil {
+		panic("a first start stores no checkpoint")
 	}
+	w.machines[0].save()
 	return w
 }
 

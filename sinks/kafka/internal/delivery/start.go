@@ -96,12 +96,13 @@ func (c *Core) Fenced(claim string, held *change.Checkpoint) error {
 		return c.stop(ErrReplaced, nil, nil)
 	case c.doubt.stored != nil && same(held, c.doubt.stored):
 		c.from = c.doubt.sent
-	case c.fenced && c.options.Unfenced && seqOf(held) < seqOf(known):
+	case seqOf(held) < seqOf(known):
+		if !c.fenced || !c.options.Unfenced {
+			return c.stop(ErrStateLost, held, known)
+		}
 		// A late write has left an older checkpoint on top. The records are all
 		// there, and the next commit replaces it.
 		held = known
-	case seqOf(held) < seqOf(known):
-		return c.stop(ErrStateLost, held, known)
 	case !reached(held, c.from) && !same(held, c.tail): // the tail may be a rewind
 		return c.stop(ErrKafkaBehind, held, c.from)
 	}

@@ -125,13 +125,20 @@ func (w *world) store(m *machine, batch *change.Batch) {
 	if next.seq <= max(old.seq, k.seq) || next.seq >= 1<<53 {
 		w.violate("invariant 2: the checkpoint's seq is %d", next.seq)
 	}
-	if !next.rows.containsAll(old.rows) || next.progress < old.progress {
+	if w.isRewind(batch.Checkpoint) {
+		k.rows = 0
+	} else if !next.rows.containsAll(old.rows) || next.progress < old.progress {
 		w.violate("invariant 1: Kafka's checkpoint goes back, so what lies between is repeated")
 	}
 	k.checkpoint = batch.Checkpoint
 	if w.unfenced {
 		k.previous = w.checkpoints[old]
 	}
+}
+
+// isRewind reports whether an operator has made c. Every other batch reads a row.
+func (w *world) isRewind(c *change.Checkpoint) bool {
+	return w.kinds&rewind != 0 && w.point(c).rows == 0 && w.point(c).firstSeq != 0
 }
 
 // durable reports whether all that c passes is in Kafka, kept as missed, or in q.
@@ -166,7 +173,7 @@ func (w *world) check(before *world) {
 			continue
 		}
 		// With a rival, the copies that count are those of Kafka's own snapshot.
-		if !w.kafka.wiped && !w.rivals && !w.durable(m.sent, m.queue) {
+		if !w.kafka.wiped && !w.rivals && !w.isRewind(w.kafka.checkpoint) && !w.durable(m.sent, m.queue) {
 			w.violate("invariant 3: Send has acknowledged a record that is not durable")
 		}
 		switch mode := m.core.Mode(); {
@@ -189,7 +196,7 @@ func (w *world) checkNeeded(m *machine, step Step) {
 		w.violate("waste: a commit waits for a save that tells the disk nothing")
 	}
 	held, next := w.point(local.Checkpoint), w.point(m.work().Checkpoint)
-	if len(step.Batch.Records) == 0 && held.progress == next.progress && held.rows != next.rows && held.rows.containsAll(next.rows) {
+	if len(step.Batch.Records) == 0 && !w.isRewind(m.work().Checkpoint) && held.progress == next.progress && held.rows != next.rows && held.rows.containsAll(next.rows) {
 		w.violate("waste: a commit tells Kafka nothing")
 	}
 }
@@ -199,6 +206,10 @@ func (w *world) stop(m *machine, reason error) {
 	justified := w.rivals || w.sloppy || w.kafka.wiped
 	if errors.Is(reason, ErrStateLost) || errors.Is(reason, ErrKafkaBehind) {
 		justified = w.kafka.wiped || w.rivals && m.view.tail != nil
+	}
+	// A start without Kafka cannot know of a rewind that is not on its disk.
+	if errors.Is(reason, ErrKafkaBehind) && w.isRewind(w.kafka.checkpoint) {
+		justified = m.offline && m.view.tail != w.kafka.checkpoint && m.core.doubt == commit{}
 	}
 	if !justified || m.core.Mode() != Stopped {
 		w.violate("invariant 6: the stream stops without cause: %v", reason)
