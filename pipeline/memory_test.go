@@ -154,6 +154,40 @@ func TestAFailureInALaterPartTakesBackItsTransaction(t *testing.T) {
 	}
 }
 
+// earlyWordySink pads only the messages of the workload's first large transaction.
+type earlyWordySink struct{ *wordySink }
+
+func (s earlyWordySink) NewEncoder() change.Encoder { return s }
+
+func (s earlyWordySink) Encode(e *change.Event, out *change.Buffer) error {
+	if e.Table != nil && numberOf(e) >= 3004 {
+		return s.memorySink.Encode(e, out)
+	}
+	return s.wordySink.Encode(e, out)
+}
+
+// The later transactions are under half a batch each, and get the parts that the first has stretched.
+func TestSpareRoomInReusedPartsSplitsNoTransaction(t *testing.T) {
+	for _, padding := range []int{0, 2 << 10} {
+		synctest.Test(t, func(t *testing.T) {
+			sink := &memorySink{}
+			sink.beforeSend = func(ctx context.Context, batch *change.Batch) error {
+				if batch.Checkpoint.Partial != nil && len(sink.messages) >= 3004 {
+					t.Errorf("after messages of %d bytes, a transaction was split at %v", padding, batch.Checkpoint.Partial.Tables)
+				}
+				return slowSend(ctx, batch)
+			}
+			config := configFor(t, play(recording(t)), sink)
+			config.Destinations[0].Sink = earlyWordySink{&wordySink{sink, make([]byte, padding), new(gauge)}}
+			config.Buffer, config.Workers = 2<<20, 2
+			if err := Run(t.Context(), config); err != nil {
+				t.Fatal(err)
+			}
+			sink.check(t, recordedRows)
+		})
+	}
+}
+
 // chunkCopier merges one chunk of table p.d, after which its progress is 1.
 type chunkCopier struct {
 	moveCounter

@@ -78,6 +78,16 @@ func (p *part) weight() int64 {
 	return p.charged
 }
 
+// needed is the weight less the room that earlier contents have left in reused buffers.
+// That memory would be held anyway, so it is no reason to split a transaction.
+func (p *part) needed() int64 {
+	size := p.filled()
+	if p.next == nil {
+		size += p.run.filled()
+	}
+	return min(p.weight(), int64(size+size/2))
+}
+
 // settle notes that all records so far precede a transaction.
 func (p *part) settle(tx int) {
 	p.tx, p.settledSize = tx, p.filled()

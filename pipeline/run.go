@@ -96,6 +96,9 @@ func (r *run) isChunk() bool { return len(r.steps) > 0 && r.steps[0].kind == chu
 // full reports whether the run has reached a size.
 func (r *run) full(size int) bool { return r.cost+r.boundaries.overhead() >= size }
 
+// filled is the memory that the run's rows and steps use.
+func (r *run) filled() int { return len(r.raw) + len(r.steps)*int(unsafe.Sizeof(step{})) }
+
 // footprint is the memory that the run holds, without its parts.
 func (r *run) footprint() int64 {
 	size := cap(r.raw) + cap(r.steps)*int(unsafe.Sizeof(step{})) + cap(r.txs)*int(unsafe.Sizeof(change.Transaction{}))

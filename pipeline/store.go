@@ -33,6 +33,8 @@ type store struct {
 	patience *time.Timer
 	// reserved is what the pending transaction has of the Pool's reserve.
 	reserved int64
+	// split says that the last batch ended inside a transaction.
+	split bool
 }
 
 func newStore(config *Config, limits limits, runs *conveyor, end *ending) *store {
@@ -89,14 +91,9 @@ func (s *store) sendFull(ctx context.Context) error {
 	for s.size >= s.limit || s.size >= s.runs.room.own/2 && s.Pool.exhausted() {
 		count := s.wholeParts()
 		if count == 0 {
-			if s.pending[len(s.pending)-1].checkpoint == nil {
-				return nil // a chunk goes out whole
-			}
-			if s.size < s.limit && s.reserved == 0 {
-				s.reserved = s.Pool.takeReserve(ctx, s.limit)
-			}
-			if s.size < s.limit && s.reserved > 0 {
-				return nil // the transaction may yet fit a batch
+			// A chunk goes out whole, and so does a transaction that fits a batch.
+			if s.pending[len(s.pending)-1].checkpoint == nil || s.mayGrow(ctx) {
+				return nil
 			}
 			count = len(s.pending)
 		}
@@ -105,6 +102,25 @@ func (s *store) sendFull(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// mayGrow reports whether the one transaction in the pending parts may yet fit a batch.
+func (s *store) mayGrow(ctx context.Context) bool {
+	size := s.size
+	if !s.split {
+		size = 0
+		for _, p := range s.pending {
+			size += p.needed()
+		}
+	}
+	if size >= s.limit {
+		return false
+	}
+	if s.reserved == 0 && s.Pool.exhausted() {
+		s.reserved = s.Pool.takeReserve(ctx, s.limit)
+		return s.reserved > 0
+	}
+	return true
 }
 
 // keepReserve returns all but so many bytes of the Pool's reserve.
@@ -195,6 +211,7 @@ func (s *store) send(ctx context.Context, count int) error {
 	s.keepReserve(s.size)
 	defer s.keepReserve(0)
 	parts := s.pending[:count]
+	s.split = !parts[count-1].whole
 	var sends multierror.Group
 	for i := range s.Destinations {
 		sends.Go(func() error { return s.judge(ctx, s.sendTo(ctx, i, parts)) })
