@@ -38,6 +38,8 @@ type parser struct {
 	dirty bool
 	held  []*change.Checkpoint
 	run   *run
+	// runSize is the cost at which run is handed on.
+	runSize int
 
 	// delivered marks an open transaction that lies before From.
 	delivered bool
@@ -63,7 +65,7 @@ const checkpointInterval = time.Second
 func newParser(intake, work context.Context, config *Config, limits limits, runs *conveyor) *parser {
 	p := &parser{
 		Config: config, limits: limits, runs: runs, intake: intake, work: work,
-		at: *config.From, run: runs.newRun(), prepared: map[string]*txBuffer{},
+		at: *config.From, run: runs.newRun(), runSize: runs.runSize(), prepared: map[string]*txBuffer{},
 		calls: make(chan call), tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
@@ -216,7 +218,7 @@ func (p *parser) handOn(partial *change.Partial) error {
 	r.checkpoint, r.whole, r.held, r.progress = &checkpoint, partial == nil, p.held, p.progress
 	p.forgetReached(&checkpoint)
 	p.run, p.dirty, p.afterPiece = p.runs.newRun(), false, !r.whole
-	p.limits.run = p.runs.runSize()
+	p.runSize = p.runs.runSize()
 	return p.runs.put(p.work, r)
 }
 

@@ -81,7 +81,7 @@ func (p *parser) end(how outcome, xid string) (err error) {
 		p.moved()
 	}
 	// After a piece, the store waits for the rest and does not ask for it.
-	if p.run.full(p.limits.run) || p.afterPiece {
+	if p.run.full(p.runSize) || p.afterPiece {
 		return p.handOn(nil)
 	}
 	return nil
@@ -153,7 +153,7 @@ func (p *parser) emit(buffer *txBuffer) error {
 	if buffer.empty() {
 		return nil
 	}
-	large := buffer.cost > p.limits.run
+	large := buffer.cost > p.runSize
 	if large && len(p.run.steps) > 0 {
 		if err := p.handOn(nil); err != nil {
 			return err
@@ -169,7 +169,7 @@ func (p *parser) emit(buffer *txBuffer) error {
 		p.run.cost, p.run.hasDDL = p.run.cost+len(statement.SQL)+rowCost, true
 	}
 	err := buffer.replay(func(e *entry) error {
-		if large && e.origin.InTx > 0 && p.run.cost >= p.limits.run {
+		if large && e.origin.InTx > 0 && p.run.cost >= p.runSize {
 			if err := p.sealPiece(buffer); err != nil {
 				return err
 			}
