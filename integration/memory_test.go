@@ -51,6 +51,33 @@ func TestLargeMessagesOfSmallRowsTakeBoundedMemory(t *testing.T) {
 	})
 }
 
+// Ranges grow while the condition leaves all their rows out, before anything is known of the messages.
+func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
+	const skipped, rows, mib = 12_000, 1 << 14, 96
+	var columns []string
+	for i := range 100 {
+		columns = append(columns, fmt.Sprintf("field_%050d INT", i))
+	}
+	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
+	database := server.NewDatabase(t)
+	conn := server.Connect(t, database)
+	conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, " + strings.Join(columns, ", ") + "); INSERT INTO t (id) VALUES (1)")
+	for count := 1; count < rows; count *= 2 {
+		conn.Exec(fmt.Sprintf("INSERT INTO t (id) SELECT id + %d FROM t", count))
+	}
+	stream := harness.NewStream(t, server, database+".*")
+	stream.Source["start"] = "latest"
+	sink := stream.ToKafka(kafka)
+	sink["format"], sink["debezium"], sink["compression"] = "debezium-json", harness.Keys{"value_schema": true}, "snappy"
+	stream.CatchUp()
+	mustRun(t, stream, "snapshot", database+".t", "--where", fmt.Sprint("id > ", skipped))
+	stream.CatchUpWithin(mib)
+	ends, err := kadm.NewClient(kafka.Client(t)).ListEndOffsets(t.Context(), stream.Name)
+	if end, _ := ends.Lookup(stream.Name, 0); err != nil || end.Offset < rows-skipped {
+		t.Errorf("the topic ends at %d, with %d rows to send (%v)", end.Offset, rows-skipped, err)
+	}
+}
+
 func TestALargeRowTakesAboutThreeTimesItsSize(t *testing.T) {
 	const mib, idle = 48, 48
 	server := harness.SharedMySQL(t, harness.MySQL84)

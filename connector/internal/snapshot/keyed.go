@@ -17,12 +17,20 @@ import (
 type chunkSize struct {
 	rows *atomic.Int64
 	most int
+	// unmeasured is how many rows a chunk may hold until one has been merged, because until
+	// then their cost says nothing of their messages. From then on it is 0.
+	unmeasured *atomic.Int64
 }
 
-func newChunkSize(options Options) chunkSize {
+// smallCells bounds the rows times the columns of a table's first chunk: a format that
+// carries its schema grows with the columns.
+const smallCells = 8192
+
+func newChunkSize(options Options, columns int) chunkSize {
 	// The most bounds the scan of a chunk whose rows a condition leaves out.
 	const first, most = 128, 100_000
-	s := chunkSize{rows: new(atomic.Int64), most: most}
+	s := chunkSize{rows: new(atomic.Int64), most: most, unmeasured: new(atomic.Int64)}
+	s.unmeasured.Store(int64(max(first, smallCells/max(columns, 1))))
 	if options.MaxRowsPerSecond > 0 {
 		s.most = min(most, max(options.MaxRowsPerSecond/4, 1))
 	}
@@ -33,6 +41,13 @@ func newChunkSize(options Options) chunkSize {
 func (s chunkSize) get() int        { return int(s.rows.Load()) }
 func (s chunkSize) set(rows int)    { s.rows.Store(int64(min(max(rows, 1), s.most))) }
 func (s chunkSize) shrink(from int) { s.set(from / overrun) }
+
+// allows reports whether a chunk may hold so many rows, whatever their cost. Ranges
+// grow while a condition leaves all their rows out, and the next may have them all.
+func (s chunkSize) allows(rows int) bool {
+	limit := s.unmeasured.Load()
+	return limit == 0 || int64(rows) <= limit
+}
 
 // span is a planned chunk: the rows after the span before it, up to a key or the table's end.
 type span struct {

@@ -45,7 +45,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 			if r.Rows, more, err = rows.Next(r.Rows); more {
 				r.Count++
 			}
-			if bounded && r.Count > 1 && r.window.Cost(len(r.Rows), r.Count) > overrun*w.ChunkCost {
+			if bounded && r.Count > 1 && (r.window.Cost(len(r.Rows), r.Count) > overrun*w.ChunkCost || !w.size.allows(r.Count)) {
 				return errTooLarge
 			}
 		}
@@ -95,6 +95,9 @@ func (w *worker) merge(r reading) error {
 	err := w.merger.Merge(w.ctx, r.window, r.Chunk)
 	if err == nil {
 		w.setbacks = 0
+	}
+	if err == nil && r.Count > 0 {
+		w.size.unmeasured.Store(0)
 	}
 	return err
 }

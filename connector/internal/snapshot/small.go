@@ -11,10 +11,6 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// smallCells bounds the rows times the columns of a small table. Nothing is known yet of
-// what its messages come to, and a format that carries its schema grows with the columns.
-const smallCells = 8192
-
 // copyIfSmall sends a keyed table of few rows as one chunk, and reports whether it tried.
 //
 // That chunk is read and merged like any other, so the same proof holds. But it has no

@@ -104,7 +104,7 @@ func (w *worker) do(t *task) (err error) {
 	}
 	window.Close()
 	if table := window.Table(); table != w.table {
-		w.table, w.size = table, newChunkSize(w.Options)
+		w.table, w.size = table, newChunkSize(w.Options, len(table.Columns))
 	}
 	err = w.copyTable(t, window.Selection)
 	w.caughtUp = err == nil && len(w.table.Key) > 0 // a table with no key takes its End first
