@@ -119,7 +119,11 @@ func TestDirectWayGivesTheSameRecords(t *testing.T) {
 					if both[i].sender, err = sink.NewSender(sinks.Env{Stream: "s", StateDir: t.TempDir()}); err != nil {
 						t.Fatal(err)
 					}
-					defer both[i].sender.Stop()
+					defer func() {
+						if err := both[i].sender.Stop(); err != nil {
+							t.Error(err)
+						}
+					}()
 					config.Destinations[i].Sink = both[i]
 				}
 				if err := Run(t.Context(), config); err != nil {
