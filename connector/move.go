@@ -90,7 +90,7 @@ func (s *stream) planMove(ctx context.Context, move Move) (_ *MovePlan, err erro
 		}
 	}
 	if mover.next {
-		if mover.skip, err = mover.chooseSkip(ctx, checkpoints); err != nil {
+		if mover.skip, err = mover.chooseSkip(ctx, movable, checkpoints); err != nil {
 			return nil, err
 		}
 	}

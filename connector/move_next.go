@@ -25,7 +25,7 @@ type skip struct {
 
 // chooseSkip picks the transaction that last stopped the stream, if a sink still
 // lacks it, and otherwise the first that any sink lacks.
-func (m *mover) chooseSkip(ctx context.Context, checkpoints []*change.Checkpoint) (skip, error) {
+func (m *mover) chooseSkip(ctx context.Context, progress []SinkProgress, checkpoints []*change.Checkpoint) (skip, error) {
 	record, err := loadStopRecord(m.dir)
 	if err != nil {
 		return skip{}, err
@@ -36,7 +36,10 @@ func (m *mover) chooseSkip(ctx context.Context, checkpoints []*change.Checkpoint
 		if record.Server != server.Identity {
 			stopped.tx.Position = change.Position{}
 		}
-		if slices.ContainsFunc(checkpoints, func(c *change.Checkpoint) bool {
+		if err := m.checkRefusal(record, &stopped.tx, progress); err != nil {
+			return skip{}, err
+		}
+		if !record.Copy && slices.ContainsFunc(checkpoints, func(c *change.Checkpoint) bool {
 			return !server.Passed(c, &stopped.tx) || slices.ContainsFunc(c.Prepared, stopped.prepares)
 		}) {
 			return stopped, nil
@@ -47,6 +50,21 @@ func (m *mover) chooseSkip(ctx context.Context, checkpoints []*change.Checkpoint
 		return skip{}, err
 	}
 	return skip{tx: first.Transaction}, nil
+}
+
+// checkRefusal fails if a sink waits at a refused record that no skip would remove.
+func (m *mover) checkRefusal(record *stopRecord, tx *change.Transaction, progress []SinkProgress) error {
+	for _, sink := range progress {
+		switch {
+		case sink.Name != record.RefusedBy || sink.Checkpoint != nil && m.source.Describe().Passed(sink.Checkpoint, tx):
+		case record.Copy:
+			return fmt.Errorf("sink %s waits at a row of a snapshot that was refused; %w", sink.Name, pipeline.ErrChunk)
+		case sink.Fallback != nil:
+			return fmt.Errorf("sink %s: the refused transaction %s is in its fallback, where it cannot be skipped: "+
+				"move the fallback's directory away, keep it until the stream has caught up, and %w", sink.Name, nameTransaction(tx), ErrNotNext)
+		}
+	}
+	return nil
 }
 
 func (s *skip) is(position change.Position, gtid change.GTID) bool {

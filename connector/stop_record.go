@@ -22,6 +22,10 @@ type stopRecord struct {
 	Server   string          `json:"server"`
 	Position change.Position `json:"position"`
 	GTID     change.GTID     `json:"gtid,omitzero"`
+	// RefusedBy names the sink that waits because its destination refuses a record.
+	RefusedBy string `json:"refused_by,omitempty"`
+	// Copy says that this record is a row of a snapshot, so the transaction at Position is a good one.
+	Copy bool `json:"copy,omitempty"`
 }
 
 const (
@@ -31,11 +35,19 @@ const (
 
 // recordStop saves the transaction that err names, if any.
 func (s *stream) recordStop(err error) {
-	failed, named := errors.AsType[*pipeline.TransactionError](err)
-	if !named {
-		return
+	if failed, named := errors.AsType[*pipeline.TransactionError](err); named {
+		s.saveStopRecord(stopRecord{Server: failed.Server, Position: failed.Position, GTID: failed.GTID})
 	}
-	data, err := json.Marshal(stopRecord{stopRecordVersion, failed.Server, failed.Position, failed.GTID})
+}
+
+// recordRefusal is a sink's Env.Refused.
+func (s *stream) recordRefusal(sink, server string, tx *change.Transaction) {
+	s.saveStopRecord(stopRecord{Server: server, Position: tx.Position, GTID: tx.GTID, RefusedBy: sink, Copy: tx.IsCopy()})
+}
+
+func (s *stream) saveStopRecord(record stopRecord) {
+	record.Version = stopRecordVersion
+	data, err := json.Marshal(record)
 	if err == nil {
 		err = renameio.WriteFile(filepath.Join(s.dir, stopRecordName), append(data, '\n'), 0o600, renameio.WithTempDir(s.dir))
 	}

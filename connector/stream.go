@@ -150,6 +150,7 @@ func (s *stream) env(sinkName string) sinks.Env {
 		Log: s.log.With("sender", sinkName), SemiSync: s.config.Source.SemiSync, Stopping: s.stopping,
 		ColumnRules: s.config.Source.columnRules(), Tables: s.existingTables(),
 		KeepMissed: func(ctx context.Context, missed *change.Batch) error { return s.missed.Keep(ctx, sinkName, missed) },
+		Refused:    func(server string, tx *change.Transaction) { s.recordRefusal(sinkName, server, tx) },
 		Fail: func(err error) {
 			select {
 			case s.failures <- &sinkError{sinkName, err}:

@@ -3,13 +3,15 @@ package pipeline
 import (
 	"encoding/json"
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 // boundaries remember where the stream stood before each transaction of a run, so
-// that the run can end before one that turns out not to decode or encode.
+// that the run can end before one that turns out not to decode or encode, or that a
+// sink refuses. They are held until the run is sent, so they must be small.
 //
 // All of a checkpoint is immutable and can be shared, except its GTID set. Cloning
 // that would allocate for each transaction, so a run clones it once and lists the
@@ -18,6 +20,8 @@ type boundaries struct {
 	// before is parallel to run.txs. It is empty for a chunk, and for any piece of
 	// a large transaction but the first.
 	before []boundary
+	// stretches has an entry wherever more has changed than a boundary holds.
+	stretches []stretch
 	// passed has the GTIDs since the first boundary, captured or not.
 	passed []change.GTID
 	// listing says that passed accounts for the whole set since the last clone.
@@ -26,26 +30,56 @@ type boundaries struct {
 	history int
 }
 
+// boundary holds what changes with every transaction.
 type boundary struct {
+	offset, seq uint64
+	time        time.Time
+	stretch     int32
+	passed      int32 // the length of boundaries.passed
+}
+
+// stretch is the state at the first of some boundaries.
+type stretch struct {
 	// checkpoint has its GTIDs only if cloned is set.
 	checkpoint change.Checkpoint
 	cloned     bool
-	passed     int // the length of boundaries.passed
+	passed     int
 	progress   []json.RawMessage
+}
+
+func (s *stretch) covers(at *change.Checkpoint, progress []json.RawMessage) bool {
+	c := &s.checkpoint
+	return c.Definitions == at.Definitions && c.Position.File == at.Position.File && c.FileCreated == at.FileCreated &&
+		c.Server == at.Server && c.Partial == at.Partial &&
+		sameSlice(c.Prepared, at.Prepared) && sameSlice(c.Snapshot, at.Snapshot) && sameSlice(s.progress, progress)
+}
+
+// sameSlice compares immutable slices by their memory.
+func sameSlice[S ~[]E, E any](a, b S) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
 }
 
 // add notes the state before a transaction.
 func (b *boundaries) add(at *change.Checkpoint, progress []json.RawMessage) {
+	if !b.listing || !b.stretches[len(b.stretches)-1].covers(at, progress) {
+		b.addStretch(at, progress)
+	}
+	b.before = append(b.before, boundary{
+		offset: at.Position.Offset, seq: at.Seq, time: at.Time, stretch: int32(len(b.stretches) - 1), passed: int32(len(b.passed)),
+	})
+}
+
+func (b *boundaries) addStretch(at *change.Checkpoint, progress []json.RawMessage) {
 	const definitionSize = 64 // of a map entry; the texts are shared
-	if n := len(b.before); n > 0 && b.before[n-1].checkpoint.Definitions != at.Definitions {
+	if n := len(b.stretches); n > 0 && b.stretches[n-1].checkpoint.Definitions != at.Definitions {
 		b.history += at.Definitions.Len() * definitionSize
 	}
-	next := boundary{checkpoint: *at, cloned: !b.listing, passed: len(b.passed), progress: progress}
+	next := stretch{checkpoint: *at, cloned: !b.listing, passed: len(b.passed), progress: progress}
 	next.checkpoint.GTIDs = change.GTIDSet{}
 	if next.cloned {
 		next.checkpoint.GTIDs = at.GTIDs.Clone()
 	}
-	b.before, b.listing = append(b.before, next), true
+	b.stretches, b.listing = append(b.stretches, next), true
 }
 
 // pass notes that the stream's set has gained one GTID.
@@ -60,20 +94,22 @@ func (b *boundaries) replaceGTIDs() { b.listing = false }
 
 // at returns the checkpoint and the snapshot progress before a transaction.
 func (b *boundaries) at(tx int) (*change.Checkpoint, []json.RawMessage) {
-	base := tx
-	for !b.before[base].cloned {
+	before := &b.before[tx]
+	base := before.stretch
+	for !b.stretches[base].cloned {
 		base--
 	}
-	checkpoint := b.before[tx].checkpoint
-	checkpoint.GTIDs = b.before[base].checkpoint.GTIDs.Clone()
-	for _, gtid := range b.passed[b.before[base].passed:b.before[tx].passed] {
+	checkpoint := b.stretches[before.stretch].checkpoint
+	checkpoint.Position.Offset, checkpoint.Seq, checkpoint.Time = before.offset, before.seq, before.time
+	checkpoint.GTIDs = b.stretches[base].checkpoint.GTIDs.Clone()
+	for _, gtid := range b.passed[b.stretches[base].passed:before.passed] {
 		checkpoint.GTIDs.Add(gtid)
 	}
-	return &checkpoint, b.before[tx].progress
+	return &checkpoint, b.stretches[before.stretch].progress
 }
 
 // seq returns the Seq at which a transaction begins.
-func (b *boundaries) seq(tx int) uint64 { return b.before[tx].checkpoint.Seq }
+func (b *boundaries) seq(tx int) uint64 { return b.before[tx].seq }
 
 // overhead is the memory that grows with no captured row, and that a run's cost therefore misses.
 func (b *boundaries) overhead() int {
@@ -81,13 +117,14 @@ func (b *boundaries) overhead() int {
 }
 
 func (b *boundaries) footprint() int {
-	return cap(b.before)*int(unsafe.Sizeof(boundary{})) + cap(b.passed)*int(unsafe.Sizeof(change.GTID{})) + b.history
+	return cap(b.before)*int(unsafe.Sizeof(boundary{})) + cap(b.stretches)*int(unsafe.Sizeof(stretch{})) +
+		cap(b.passed)*int(unsafe.Sizeof(change.GTID{})) + b.history
 }
 
 // emptied returns no boundaries in b's memory.
 func (b *boundaries) emptied() boundaries {
-	clear(b.before)
-	return boundaries{before: b.before[:0], passed: b.passed[:0]}
+	clear(b.stretches)
+	return boundaries{before: b.before[:0], stretches: b.stretches[:0], passed: b.passed[:0]}
 }
 
 // dropFrom removes the steps of a transaction and of those after it.

@@ -31,7 +31,7 @@ type conveyor struct {
 
 	spareRuns  spares[run]
 	spareParts spares[part]
-	// spareInputs have only steps, raw and boundaries, taken from runs that are decoded and not yet sent.
+	// spareInputs have only steps and raw, taken from runs that are decoded and not yet sent.
 	spareInputs spares[run]
 	sinks       int
 	largest     int64 // of runs and parts worth keeping for reuse
@@ -69,17 +69,17 @@ func (c *conveyor) newRun() *run {
 		c.idle.Add(-r.footprint())
 	} else {
 		r = &run{txs: slices.Grow([]change.Transaction(nil), txs)}
+		r.boundaries = boundaries{before: slices.Grow([]boundary(nil), txs), passed: slices.Grow([]change.GTID(nil), txs)}
 	}
 	if cap(r.steps)+cap(r.raw) > 0 {
 		return r
 	}
 	if input := c.spareInputs.get(); input != nil {
 		c.idle.Add(-input.footprint())
-		r.steps, r.raw, r.boundaries = input.steps, input.raw, input.boundaries
+		r.steps, r.raw = input.steps, input.raw
 		return r
 	}
 	r.steps, r.raw = slices.Grow(r.steps, steps), slices.Grow(r.raw, raw)
-	r.boundaries = boundaries{before: slices.Grow([]boundary(nil), txs), passed: slices.Grow([]change.GTID(nil), txs)}
 	return r
 }
 
@@ -146,7 +146,7 @@ func (c *conveyor) take() (r *run, open bool) {
 
 // decoded refunds what a run no longer needs once its last part is made.
 //
-// For a whole run that has not failed, that is all but its transactions.
+// For a whole run that has not failed, that is all but its transactions and boundaries.
 // Small ones take several times the memory of their records, so the parser gets
 // that back now and not after Send.
 func (c *conveyor) decoded(r *run, failed bool) {
@@ -156,8 +156,8 @@ func (c *conveyor) decoded(r *run, failed bool) {
 	var input *run
 	if !failed && r.whole { // a piece may yet have to end before its transaction
 		clear(r.steps)
-		input = &run{steps: r.steps[:0], raw: r.raw[:0], boundaries: r.boundaries.emptied()}
-		r.steps, r.raw, r.boundaries = nil, nil, boundaries{}
+		input = &run{steps: r.steps[:0], raw: r.raw[:0]}
+		r.steps, r.raw = nil, nil
 	}
 	unused := r.credit + r.charged - r.footprint()
 	r.charged = r.footprint()

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -258,7 +259,7 @@ func (s *store) sendTo(ctx context.Context, destination int, parts []*part) erro
 	defer func() {
 		clear(batch.Records)
 		clear(batch.Packs)
-		batch.Records, batch.Packs = batch.Records[:0], batch.Packs[:0]
+		batch.Records, batch.Packs, batch.Before = batch.Records[:0], batch.Packs[:0], nil
 		if s.Pool != nil && int64(cap(batch.Records)*recordSize) > s.runs.room.own {
 			batch.Records = nil // it was borrowed
 		}
@@ -266,21 +267,60 @@ func (s *store) sendTo(ctx context.Context, destination int, parts []*part) erro
 	for _, p := range parts {
 		batch.Append(&p.out[destination])
 	}
-	checkpoint := *last.checkpoint
-	checkpoint.FirstSeq = parts[0].firstSeq
-	if s.Copier != nil {
-		checkpoint.Snapshot = last.progress[destination]
+	var ahead bool
+	batch.Checkpoint, ahead = s.checkpointFor(destination, last.run, last.checkpoint, last.progress)
+	batch.Checkpoint.FirstSeq = parts[0].firstSeq
+	if ahead && len(batch.Packs) == 0 && !slices.ContainsFunc(batch.Records, isChange) &&
+		bytes.Equal(batch.Checkpoint.Snapshot, last.run.held[destination].Snapshot) {
+		return nil
 	}
-	batch.Checkpoint = &checkpoint
-	if last.run.held != nil && last.run.held[destination] != nil {
-		if held := last.run.held[destination]; !checkpoint.Reached(held) {
-			if len(batch.Packs) == 0 && !slices.ContainsFunc(batch.Records, isChange) && bytes.Equal(checkpoint.Snapshot, held.Snapshot) {
-				return nil
-			}
-			batch.Checkpoint = checkpoint.Including(held)
+	batch.Before = func(tx *change.Transaction) *change.Checkpoint { return s.checkpointBefore(destination, parts, tx) }
+	return sendAsCut(ctx, s.Destinations[destination].Sink, batch)
+}
+
+// sendAsCut sends a batch, in as many pieces as the sink asks for.
+func sendAsCut(ctx context.Context, sink Sink, batch *change.Batch) error {
+	for {
+		err := sink.Send(ctx, batch)
+		cut, asked := errors.AsType[*change.CutError](err)
+		if !asked {
+			return err
+		}
+		if err := sendAsCut(ctx, sink, cut.Head); err != nil {
+			return err
+		}
+		batch = cut.Tail
+	}
+}
+
+// checkpointFor returns what a destination holds once the stream is at a checkpoint of
+// a run, and whether the destination was ahead of that.
+func (s *store) checkpointFor(destination int, r *run, at *change.Checkpoint, progress []json.RawMessage) (_ *change.Checkpoint, ahead bool) {
+	checkpoint := *at
+	if s.Copier != nil {
+		checkpoint.Snapshot = progress[destination]
+	}
+	if r.held != nil && r.held[destination] != nil && !checkpoint.Reached(r.held[destination]) {
+		return checkpoint.Including(r.held[destination]), true
+	}
+	return &checkpoint, false
+}
+
+// checkpointBefore is Batch.Before.
+func (s *store) checkpointBefore(destination int, parts []*part, tx *change.Transaction) (checkpoint *change.Checkpoint) {
+	for i, p := range parts {
+		index := slices.IndexFunc(p.run.txs, func(other change.Transaction) bool { return other.Is(tx) })
+		switch {
+		case 0 <= index && index < len(p.run.boundaries.before):
+			at, progress := p.run.boundaries.at(index)
+			checkpoint, _ = s.checkpointFor(destination, p.run, at, progress)
+			return checkpoint
+		case i > 0 && !p.continues && len(p.run.txs) > 0 && &p.run.txs[0] == tx && tx.IsCopy(): // a chunk is a run of its own
+			checkpoint, _ = s.checkpointFor(destination, parts[i-1].run, parts[i-1].checkpoint, parts[i-1].progress)
+			return checkpoint
 		}
 	}
-	return s.Destinations[destination].Sink.Send(ctx, batch)
+	return nil
 }
 
 func isChange(r change.Record) bool { return r.Op != change.Begin && r.Op != change.Commit }

@@ -217,6 +217,9 @@ func (s *AbstractSender) release(t *tries) {
 // It returns what is still to be sent, or why the whole batch is.
 func (s *AbstractSender) rescue(ctx context.Context, batch *change.Batch, failures int, cause error) (*change.Batch, error) {
 	refused, _ := errors.AsType[*RefusedError](cause)
+	if refused != nil && !s.mayMiss(refused) {
+		s.reportRefusal(batch, refused)
+	}
 	if refused == nil && s.divert != nil && (s.usedUp(failures) || s.env.SemiSync) {
 		taken, err := s.divert(ctx, batch, cause)
 		if err != nil {

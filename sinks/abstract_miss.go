@@ -14,9 +14,7 @@ import (
 func (s *AbstractSender) miss(ctx context.Context, batch *change.Batch, refused *RefusedError, attempts int, cause error) (rest *change.Batch, err error) {
 	allowed, missed := s.settings.CanMissEvent, batch
 	if refused != nil && len(batch.Records) > 0 {
-		if refused.Miss != nil {
-			allowed = *refused.Miss
-		}
+		allowed = s.mayMiss(refused)
 		missed, rest = split(batch, refused.Records)
 	}
 	if !allowed {
@@ -35,6 +33,21 @@ func (s *AbstractSender) miss(ctx context.Context, batch *change.Batch, refused 
 	s.env.Log.Error("miss: gave up on records and kept them in the dump named missed",
 		append(positions(missed), "records", count, "attempts", attempts, "error", cause)...)
 	return rest, nil
+}
+
+func (s *AbstractSender) mayMiss(refused *RefusedError) bool {
+	if refused.Miss != nil {
+		return *refused.Miss
+	}
+	return s.settings.CanMissEvent
+}
+
+// reportRefusal names the transaction of the first refused record.
+func (s *AbstractSender) reportRefusal(batch *change.Batch, refused *RefusedError) {
+	named, _ := split(batch, refused.Records)
+	if s.env.Refused != nil && batch.Checkpoint != nil && len(named.Records) > 0 && named.Records[0].Tx != nil {
+		s.env.Refused(batch.Checkpoint.Server, named.Records[0].Tx)
+	}
 }
 
 func (s *AbstractSender) keep(ctx context.Context, missed *change.Batch) error {

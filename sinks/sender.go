@@ -25,7 +25,7 @@ type Sender interface {
 	Start(ctx context.Context) (*change.Checkpoint, error)
 
 	// Send returns nil only when the batch and its checkpoint are durable. Any
-	// error stops the stream.
+	// error stops the stream, but for one from [change.Batch.CutBefore].
 	Send(ctx context.Context, batch *change.Batch) error
 
 	// Stop releases everything. It may be called at any time and more than once,
@@ -80,6 +80,9 @@ type Env struct {
 	SemiSync bool
 	// KeepMissed makes records durable that the sender gives up on.
 	KeepMissed func(ctx context.Context, missed *change.Batch) error
+	// Refused, if set, is told the transaction at which the sender waits because the
+	// destination refuses a record of it, and the server that its position belongs to.
+	Refused func(server string, tx *change.Transaction)
 	// Stopping is closed when the stream stops. It ends the waits of an encoder,
 	// which then returns context.Canceled. A wait through [change.Event.Wait] also
 	// ends when the source is lost, and shows in the status.

@@ -1,6 +1,8 @@
 package faults_test
 
 import (
+	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -80,4 +82,100 @@ func TestOversizeRecordLosesItsLargestColumn(t *testing.T) {
 			t.Errorf("only the large row should name an omitted column: %s", m.text)
 		}
 	}
+}
+
+// commitOversize commits a good row with one of 50 kB, and returns the good row's note.
+func (r *rig) commitOversize() (lost string) {
+	r.t.Helper()
+	lost, insert := r.nextMark()
+	r.sql.Exec(fmt.Sprintf("BEGIN; %s; INSERT INTO orders VALUES (%d, 0, REPEAT('%s', 5000)); COMMIT", insert, -r.marks, oversize))
+	return lost
+}
+
+// waits runs the stream until Kafka refuses a record, and returns the position that the log names.
+func (r *rig) waits() (at string) {
+	r.t.Helper()
+	process := r.Start()
+	process.AwaitLog(r.t, " is refused")
+	process.Kill()
+	return regexp.MustCompile(`(\S+) is refused`).FindStringSubmatch(process.Log())[1]
+}
+
+func TestRowsBeforeARefusedRecord(t *testing.T) {
+	for _, producer := range []string{"standard", "pipelined"} {
+		t.Run(producer, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, anyShared(t)).toKafka(harness.SharedKafka(t))
+			r.sink["producer"], r.sink["topic_config"] = producer, harness.Keys{"max.message.bytes": "20000"}
+			r.CatchUp()
+			r.sql.Exec(inserts("orders", 0, 2000))
+			r.sql.Exec("ALTER TABLE orders MODIFY note MEDIUMTEXT NOT NULL FIRST; ALTER TABLE orders MODIFY note MEDIUMTEXT NOT NULL AFTER version")
+			before := r.mark()
+			lost := r.commitOversize()
+			r.server.NewDatabase(t) // only a transaction that is not captured lies between the two
+			lostToo := r.commitOversize()
+			between := r.mark()
+			r.commitOversize()
+			r.mark()
+
+			at := r.waits()
+			r.delivers(before, 1)
+			r.delivers(lost, 0)
+			r.skip(at)
+			r.skip(r.waits())
+			process := r.Start()
+			process.AwaitLog(t, " is refused")
+			r.delivers(between, 1)
+			r.sql.Exec("SET sql_log_bin = 0; DELETE FROM orders WHERE id IN (-2, -3); SET sql_log_bin = 1")
+			r.raiseRecordLimit()
+			r.await(process, r.mark())
+			stops(t, process)
+			r.finish(lost, lostToo)
+		})
+	}
+}
+
+func TestRowsBeforeARefusedRecordInTheFallback(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t))
+	kafka := r.toKafkaByLink()
+	r.sink["topic_config"] = harness.Keys{"max.message.bytes": "20000"}
+	r.CatchUp()
+	r.fillFallback(kafka, r.fallbackDir())
+	before := r.mark()
+	lost := r.commitOversize()
+	after := r.mark()
+	kafka.cut()
+	process := r.Start()
+	r.awaitInDump(process, r.fallbackDir(), after)
+	stops(t, process)
+	kafka.mend()
+
+	at := r.waits()
+	r.delivers(before, 1)
+	r.mark()
+	result := r.Run("position", "set", "next")
+	if result.Code == 0 {
+		t.Fatalf("a transaction behind the fallback would be skipped:\n%s", result.Stdout)
+	}
+	mentions(t, result.Stderr, at, "move the fallback's directory away")
+	must(t, os.Rename(r.fallbackDir(), r.fallbackDir()+".kept"))
+	r.skip(r.waits())
+	r.finish(lost, oversize)
+}
+
+func TestRefusedSnapshotRowBlamesNoTransaction(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t)).toKafka(harness.SharedKafka(t))
+	r.Source["start"], r.sink["topic_config"] = "snapshot", harness.Keys{"max.message.bytes": "20000"}
+	r.commitOversize()
+	process := r.Start()
+	process.AwaitLog(t, "is refused")
+	process.Kill()
+	r.mark()
+	result := r.Run("position", "set", "next")
+	if result.Code == 0 {
+		t.Fatalf("a good transaction would be skipped:\n%s", result.Stdout)
+	}
+	mentions(t, result.Stderr, "no transaction is to blame")
 }

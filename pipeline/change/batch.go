@@ -76,4 +76,7 @@ type Batch struct {
 	Checkpoint *Checkpoint
 	// Packs hold further records, in order. Only a sender with a [Packer] gets any.
 	Packs []PlacedPack
+	// Before, if set, returns the checkpoint right before the Tx of a record, or nil if
+	// that is not known. It is borrowed like the records. See [Batch.CutBefore].
+	Before func(*Transaction) *Checkpoint `json:"-"`
 }

@@ -3,11 +3,16 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
+
+// errRefusedAmongMerged ends the attempts at a merged batch, so that the stored batches
+// before the refused record can be delivered.
+var errRefusedAmongMerged = errors.New("a record of several merged batches is refused")
 
 // queueing reports whether batches go through the fallback.
 func queueing(core *delivery.Core) bool {
@@ -48,7 +53,9 @@ func (f *fallback) drainOnce(ctx context.Context, queue *spool.Queue) error {
 		return err
 	}
 	size, base := 1, queue.Base()
-	if decide(f.ledger, func(core *delivery.Core) bool { return core.MayMerge(base) }) {
+	f.merged = (f.singlyUntil == 0 || base != nil && base.Seq >= f.singlyUntil) &&
+		decide(f.ledger, func(core *delivery.Core) bool { return core.MayMerge(base) })
+	if f.merged {
 		size = int(min(cmp.Or(f.sink.txn.Pace.CommitLimit(), spool.DrainBytes), spool.DrainBytes))
 	}
 	batch, err := queue.Next(size)
@@ -60,7 +67,11 @@ func (f *fallback) drainOnce(ctx context.Context, queue *spool.Queue) error {
 		return nil
 	}
 	weight, last := spool.Weight(batch), batch.Checkpoint.Seq == queue.Tail().Seq
-	if err := f.retry.Send(ctx, batch); err != nil {
+	if err := f.retry.Send(ctx, batch); errors.Is(err, errRefusedAmongMerged) {
+		f.singlyUntil = batch.Checkpoint.Seq
+		queue.Reread()
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if err := queue.Drained(); err != nil {

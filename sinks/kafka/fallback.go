@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
 
@@ -26,6 +27,10 @@ type fallback struct {
 
 	running context.Context // ends when the sender stops
 	drainer sync.WaitGroup
+	// These are the drainer's. Merged says that the batch it sends may be several stored
+	// ones. Those up to the Seq singlyUntil go one by one, as Kafka refuses a record among them.
+	merged      bool
+	singlyUntil uint64
 
 	// appending is held from the decision about a batch until it is appended, so that
 	// the drainer cannot find the queue empty in between.
@@ -41,6 +46,9 @@ func newFallback(running context.Context, s *sink, w *writer) *fallback {
 		err := w.send(ctx, batch)
 		if err != nil {
 			f.pace.Release()
+		}
+		if _, refused := errors.AsType[*sinks.RefusedError](err); refused && f.merged {
+			return sinks.Fatal(errRefusedAmongMerged)
 		}
 		return err
 	})
@@ -66,13 +74,33 @@ func (f *fallback) open(options delivery.Options, local delivery.Local) (*spool.
 }
 
 // send is the sender's single attempt. A batch that fails is unpacked, because the
-// retry loop may divert it or miss some of its records.
+// retry loop may divert it or miss some of its records. A refused record must not hold
+// back the transactions before its own, so the pipeline is asked to send those first.
 func (f *fallback) send(ctx context.Context, batch *change.Batch) error {
 	err := f.attempt(ctx, batch)
 	if err != nil {
 		batch.Unpack()
 	}
+	if refused, ok := errors.AsType[*sinks.RefusedError](err); ok && len(refused.Records) > 0 {
+		if cut := batch.CutBefore(refused.Records[0]); cut != nil {
+			return sinks.Fatal(cut)
+		}
+	}
 	return err
+}
+
+// cutBeforeOversize makes a transaction with a record above the limit begin a stored
+// batch. The queue has no checkpoint inside one, so the drainer could not stop there.
+func cutBeforeOversize(batch *change.Batch, limit int) error {
+	batch.Unpack()
+	for i := range batch.Records {
+		if layout.RecordSize(&batch.Records[i]) > limit {
+			if cut := batch.CutBefore(i); cut != nil {
+				return sinks.Fatal(cut)
+			}
+		}
+	}
+	return nil
 }
 
 func (f *fallback) attempt(ctx context.Context, batch *change.Batch) error {
@@ -104,6 +132,9 @@ func (f *fallback) route(batch *change.Batch) (spooled bool, err error) {
 		return false, sinks.Fatal(errors.New("the sender has not been started"))
 	}
 	if step := decide(f.ledger, (*delivery.Core).Route); step.Action == delivery.Spool {
+		if err := cutBeforeOversize(batch, f.sink.topics.ConfiguredLimit()); err != nil {
+			return true, err
+		}
 		return true, f.append(step, batch)
 	}
 	if err := queue.Tidy(); err != nil {
@@ -126,6 +157,10 @@ func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (
 	if step.Action == delivery.Skip {
 		return true, nil
 	}
+	// Only a batch with a record above max_record_size is sure not to have been committed.
+	if err := cutBeforeOversize(batch, int(f.sink.topics.MaxRecordSize)); err != nil {
+		return false, err
+	}
 	if err := f.append(step, batch); err != nil {
 		return false, err
 	}
@@ -133,8 +168,8 @@ func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (
 	return true, nil
 }
 
+// append takes a batch that is unpacked.
 func (f *fallback) append(step delivery.Step, batch *change.Batch) error {
-	batch.Unpack()
 	if err := f.queue.Load().Append(step.From, batch); err != nil {
 		return err
 	}

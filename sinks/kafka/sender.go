@@ -81,7 +81,7 @@ func (s *KafkaSender) BatchLimit() int64 { return s.sink.txn.Pace.CommitLimit() 
 
 // halt enters the mode Stopped for an error that has ended a retry loop.
 func (s *KafkaSender) halt(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() == nil {
+	if _, cut := errors.AsType[*change.CutError](err); err != nil && !cut && ctx.Err() == nil {
 		s.ledger.stop(err)
 	}
 	return err

@@ -44,6 +44,13 @@ func (q *Queue) Next(maxBytes int) (*change.Batch, error) {
 	return &batch, nil
 }
 
+// Reread withdraws what Next has returned, which stays in the queue.
+func (q *Queue) Reread() {
+	q.drainMu.Lock()
+	defer q.drainMu.Unlock()
+	q.drainer.batch.Checkpoint, q.drainer.cursor = nil, cursor{}
+}
+
 func (d *drainer) read(dir string, view queueView, maxBytes int) error {
 	d.decoder.reset()
 	d.batch.Records, d.definitions = d.batch.Records[:0], map[string]string{}

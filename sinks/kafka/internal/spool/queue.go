@@ -63,6 +63,9 @@ func (q *Queue) Size() int64 { return q.batches.Size() }
 // none. The result stays the same until Drained.
 func (q *Queue) Next(maxBytes int) (*change.Batch, error) { return q.batches.Next(maxBytes) }
 
+// Reread lets the next call of Next choose anew how much it returns.
+func (q *Queue) Reread() { q.batches.Reread() }
+
 // Drained frees what Next has returned.
 func (q *Queue) Drained() error { return q.batches.Drained() }
 

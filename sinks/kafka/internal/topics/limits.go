@@ -28,6 +28,14 @@ type knownLimit struct {
 	expires time.Time
 }
 
+// ConfiguredLimit returns the largest record that fits a topic as it is created.
+func (p *Policy) ConfiguredLimit() int {
+	if limit, err := strconv.Atoi(p.Config[broker.MaxMessageBytes]); err == nil {
+		return min(int(p.MaxRecordSize), limit-layout.Framing)
+	}
+	return int(p.MaxRecordSize)
+}
+
 // NewLimits returns Limits that ask Kafka until ctx ends.
 func (p *Policy) NewLimits(ctx context.Context, brokers broker.Options) *Limits {
 	return &Limits{policy: p, brokers: brokers, ctx: ctx, topics: map[string]knownLimit{}}
@@ -41,10 +49,7 @@ func (l *Limits) Of(e *change.Event, route string) (int, error) {
 	defer l.mu.Unlock()
 	known, asked := l.topics[route]
 	if !asked {
-		known.size = int(l.policy.MaxRecordSize)
-		if limit, err := strconv.Atoi(l.policy.Config[broker.MaxMessageBytes]); err == nil {
-			known.size = min(known.size, limit-layout.Framing)
-		}
+		known.size = l.policy.ConfiguredLimit()
 	}
 	now := time.Now()
 	if now.Before(known.expires) || now.Before(l.quiet) {

@@ -85,7 +85,10 @@ func (o *Options) refuse(records []change.Record, i int, oversize bool, why erro
 		miss = o.MissOversize
 	}
 	var at string
-	if r.Tx != nil {
+	switch {
+	case r.Op == change.Read:
+		at = " in a snapshot"
+	case r.Tx != nil:
 		at = " at " + r.Tx.Position.String()
 	}
 	return &sinks.RefusedError{
