@@ -92,8 +92,9 @@ type Env struct {
 	// ColumnRules differs whenever the rules that mask or exclude columns do. A
 	// sender stores only a short digest of it, because it may hold a secret.
 	ColumnRules string
-	// Tables, if set, asks the source which captured tables exist now.
-	Tables func(context.Context) ([]change.TableName, error)
+	// Tables, if set, asks the source which captured tables may exist now. Of those that
+	// a checkpoint knows, it leaves one out only on proof that it is gone.
+	Tables func(context.Context, *change.Checkpoint) ([]change.TableName, error)
 	// Topic tells a format the topic of a table's rows, or of DDL for the zero
 	// name. A sink that has topics sets it for its encoders. If it is nil, Avro's
 	// subjects follow "{name}.{database}.{table}" and "{name}.ddl", and the Route of

@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -65,6 +66,25 @@ func TestTopicOfADroppedTableMayBeDeleted(t *testing.T) {
 	r.sql.Exec("DROP TABLE old2") // which the stream has not read yet
 	r.mark()
 	r.finish()
+}
+
+func TestTopicOfATableThatTheUserCannotSeeMayNotBeDeleted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t)).toKafka(harness.SharedKafka(t))
+	user := r.asPlainUser(r.server)
+	t.Cleanup(func() { r.sql.Exec("SET sql_log_bin = 0; DROP USER " + user) })
+	r.sink["topic"] = "{name}.{table}"
+	r.CatchUp()
+	r.mark()
+	r.CatchUp()
+	r.sql.Exec(fmt.Sprintf("SET sql_log_bin = 0; REVOKE ALL, GRANT OPTION FROM %[1]s; "+
+		"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s; SET sql_log_bin = 1", user))
+	r.deleteTopic(r.Name + ".accounts")
+	r.refuses(r.Name + ".accounts has lost records")
+	mentions(t, r.checkText(), r.Name+".accounts has lost records")
+
+	r.sql.Exec("DROP TABLE accounts, orders")
+	r.CatchUp()
 }
 
 func TestMistypedTopicConfigIsNoOutage(t *testing.T) {

@@ -40,7 +40,7 @@ func (s *KafkaSender) ACLCommands(tables func() ([]change.TableName, error)) ([]
 func (s *sink) preflight() *preflight.Sink {
 	return &preflight.Sink{
 		Brokers: s.brokers, Topics: s.topics, State: s.state, TransactionalID: s.txn.TransactionalID,
-		AcceptLostTopics: s.config.AcceptLostTopics, Rewrites: len(s.config.TopicRewrites) > 0,
+		AcceptLostTopics: s.config.AcceptLostTopics, Rewrites: len(s.config.TopicRewrites) > 0, Tables: s.env.Tables,
 	}
 }
 

@@ -61,7 +61,7 @@ func TestTopicMayBeDeletedOnceItsTableIsGone(t *testing.T) {
 	simulated(t, func(t *testing.T) {
 		r, old := newRig(t), table("shop", "old")
 		tables := []change.TableName{orders.TableName, old.TableName}
-		r.env.Tables = func(context.Context) ([]change.TableName, error) { return tables, nil }
+		r.env.Tables = func(context.Context, *change.Checkpoint) ([]change.TableName, error) { return tables, nil }
 		r.start().upTo(1).insert(old, "").send().stop()
 		must(t, r.DeleteTopic("s.shop.old"))
 		expectStop(t, r.startAndDrain(), ErrRecordsLost, "s.shop.old")

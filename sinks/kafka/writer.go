@@ -70,7 +70,7 @@ func (w *writer) ensureSession(ctx context.Context) error {
 		return err
 	}
 	// The topic of a table that has been dropped may be deleted.
-	tables, err := w.sink.env.Tables(ctx)
+	tables, err := w.sink.env.Tables(ctx, loss.Checkpoint)
 	if err != nil {
 		return fmt.Errorf("a topic is gone, and the source must say whether its table is too: %w", err)
 	}

@@ -34,6 +34,8 @@ type Sink struct {
 	AcceptLostTopics []string
 	// Rewrites says that topic names pass through regular expressions, which may change their prefix.
 	Rewrites bool
+	// Tables is sinks.Env.Tables.
+	Tables func(context.Context, *change.Checkpoint) ([]change.TableName, error)
 }
 
 // checker is one run of the checks. Its client has no transactional id and never
@@ -59,7 +61,7 @@ func (s *Sink) Check(ctx context.Context, tables []change.TableName, found *sink
 		if err := c.checkTopics(routes); err != nil || len(found.At(sinks.LevelError)) > 0 {
 			return err
 		}
-		return c.checkDelivered(tables)
+		return c.checkDelivered(ctx)
 	})
 	if err != nil {
 		found.Fail("brokers", err.Error(), s.connectionFix(err)...)
@@ -171,8 +173,7 @@ func (c *checker) brokerNumbers(names ...string) map[string]int {
 }
 
 // checkDelivered finds topics that have lost what the checkpoint says they took.
-// Tables is nil if they are not known.
-func (c *checker) checkDelivered(tables []change.TableName) error {
+func (c *checker) checkDelivered(ctx context.Context) error {
 	log, state, err := c.sink.State.Read(c.link)
 	if log == nil {
 		return err
@@ -182,9 +183,12 @@ func (c *checker) checkDelivered(tables []change.TableName) error {
 		return nil
 	}
 	losses, err := txn.FindLosses(c.link, state)
-	if tables != nil {
-		for _, topic := range c.sink.Topics.Layout.Unused(slices.Collect(maps.Keys(losses)), tables) {
-			delete(losses, topic)
+	if len(losses) > 0 && c.sink.Tables != nil {
+		// A source that does not answer has a finding of its own, and excuses no topic.
+		if tables, err := c.sink.Tables(ctx, state.Checkpoint()); err == nil {
+			for _, topic := range c.sink.Topics.Layout.Unused(slices.Collect(maps.Keys(losses)), tables) {
+				delete(losses, topic)
+			}
 		}
 	}
 	for _, topic := range slices.Sorted(maps.Keys(losses)) {

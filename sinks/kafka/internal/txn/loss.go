@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
@@ -48,7 +49,7 @@ func (c *Session) checkNothingLost() error {
 		delete(losses, topic)
 	}
 	if len(losses) > 0 {
-		return sinks.Fatal(&LossError{losses})
+		return sinks.Fatal(&LossError{Topics: losses, Checkpoint: c.state.Checkpoint()})
 	}
 	return nil
 }
@@ -111,6 +112,8 @@ func (c *Session) acceptsLoss(topic string) bool {
 type LossError struct {
 	// Topics says what has happened to each.
 	Topics map[string]string
+	// Checkpoint is Kafka's, if the loss was found at the start of a session.
+	Checkpoint *change.Checkpoint
 }
 
 func (e *LossError) Error() string {
@@ -124,4 +127,6 @@ func (e *LossError) Error() string {
 
 func (e *LossError) Unwrap() error { return ErrRecordsLost }
 
-func lost(topic, how string) error { return sinks.Fatal(&LossError{map[string]string{topic: how}}) }
+func lost(topic, how string) error {
+	return sinks.Fatal(&LossError{Topics: map[string]string{topic: how}})
+}
