@@ -24,6 +24,9 @@ type Move struct {
 	Sinks []string
 	// Reread has patterns of tables whose definitions are taken from the server as it is now.
 	Reread []string
+	// ForgetNames has patterns of tables whose columns give up the rules that they have
+	// inherited from other names.
+	ForgetNames []string
 }
 
 // MovePlan is what a Move would do. Nothing has changed until Apply.

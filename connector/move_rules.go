@@ -27,6 +27,9 @@ func (m *mover) carryRules(ctx context.Context, step *moveStep) error {
 		step.notes = append(step.notes, "WARNING: sends "+strings.Join(released, ", ")+
 			" UNMASKED, although it may hold the values of a masked or excluded column")
 	}
+	if err := m.forgetNames(catalog, step); err != nil {
+		return err
+	}
 	earlier := *from
 	earlier.Definitions = catalog.Definitions()
 	if m.To != "" && m.filter.HasColumnRules() {
@@ -46,5 +49,21 @@ func (m *mover) carryRules(ctx context.Context, step *moveStep) error {
 		step.notes = append(step.notes, "the stream will stop, because "+doubt.Error())
 	}
 	step.to.Definitions = catalog.Definitions()
+	return nil
+}
+
+func (m *mover) forgetNames(catalog *pipeline.Catalog, step *moveStep) error {
+	if len(m.ForgetNames) == 0 {
+		return nil
+	}
+	patterns, err := change.ParsePatterns(m.ForgetNames...)
+	if err != nil {
+		return &ConfigError{Key: "forget-names", Err: err}
+	}
+	note := "no table that matches " + strings.Join(m.ForgetNames, ", ") + " has inherited a rule"
+	if forgotten := catalog.ForgetNames(func(name change.TableName) bool { return patterns.Match(name.String()) }); len(forgotten) > 0 {
+		note = "WARNING: no longer applies the rules of " + strings.Join(forgotten, ", ") + "; a column with no rule of its own is sent UNMASKED"
+	}
+	step.notes = append(step.notes, note)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -109,6 +110,33 @@ func TestColumnRulesFollowRenamesThatAMoveSkips(t *testing.T) {
 		sql.Exec("INSERT INTO t (id, note) VALUES (2, 'released')")
 		stream.CatchUp()
 		expectProtected(t, stream.Dumped(), "released")
+	})
+}
+
+func TestACopyInheritsRulesOnlyWithTheOriginalsName(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		stream, sql, database := maskedCards(t, server)
+		stream.Source["tables"] = database + ".*"
+		expectLogged := func(text, column string, times int) {
+			t.Helper()
+			result := stream.Run("run", "--until", "caught-up")
+			line := regexp.MustCompile(text + `.* column=` + database + `\.` + column + " ")
+			if result.Code != 0 || len(line.FindAllString(result.Stderr, -1)) != times {
+				t.Errorf("exit code %d; want %q %d times in:\n%s", result.Code, line, times, result.Stderr)
+			}
+		}
+		sql.Exec("CREATE TABLE u LIKE t; ALTER TABLE u CHANGE card pan TEXT; INSERT INTO u VALUES (1, 'of the copy', '')")
+		expectLogged("sent as it is", "u.card", 1)
+		expectProtected(t, stream.Dumped(), "of the copy")
+
+		sql.Exec("RENAME TABLE t TO old, u TO t; INSERT INTO t VALUES (2, 'private', 'Oslo'); INSERT INTO old VALUES (3, 'private', 'Bergen')")
+		expectLogged("inherits", "t.pan", 1)
+		expectLogged("inherits", "t.pan", 0)
+
+		mustRun(t, stream, "position", "set", "--forget-names", database+".old", "--yes")
+		sql.Exec("INSERT INTO t VALUES (4, 'private', ''); INSERT INTO old VALUES (5, 'released', '')")
+		stream.CatchUp()
+		expectProtected(t, stream.Dumped(), "Oslo", "Bergen", "released")
 	})
 }
 

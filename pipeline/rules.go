@@ -108,6 +108,28 @@ func (c *Catalog) DismissDoubts(filter Filter, chosen func(change.TableName) boo
 	return released
 }
 
+// ForgetNames makes rules match the chosen tables' columns by their own names alone, and
+// returns the earlier names that this forgets.
+func (c *Catalog) ForgetNames(chosen func(change.TableName) bool) (forgotten []string) {
+	for name := range c.tracker.Lineages() {
+		if !chosen(name) {
+			continue
+		}
+		lineage := c.tracker.Lineage(name)
+		for _, column := range slices.Sorted(maps.Keys(lineage.Origins)) {
+			for _, origin := range lineage.Origins[column] {
+				forgotten = append(forgotten, fmt.Sprintf("%s for %s.%s", origin, name, column))
+			}
+		}
+		for _, table := range lineage.Tables {
+			forgotten = append(forgotten, fmt.Sprintf("%s for %s", table, name))
+		}
+		lineage.Origins, lineage.Tables = nil, nil
+		c.tracker.SetLineage(name, lineage)
+	}
+	return forgotten
+}
+
 // Adopt makes column rules follow from earlier definitions to the catalog's. Where
 // the two differ in a way that may hide a rename, the table gets an ErrMaybeRenamed.
 func (c *Catalog) Adopt(earlier *change.Definitions, filter Filter) {

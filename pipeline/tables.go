@@ -105,6 +105,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 	if effect.Err != nil || len(effect.Changes) > 0 {
 		clear(t.mapped)
 	}
+	t.logInherited(effect.Inherited, at)
 	// A new projection tells a copy under way of DDL that no definition shows, such
 	// as another collation, which reorders the key.
 	for _, c := range effect.Changes {
@@ -112,6 +113,20 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		delete(t.projections, c.NewName)
 	}
 	return effect
+}
+
+func (t *tables) logInherited(inherited []schema.Inheritance, at change.Position) {
+	for _, i := range inherited {
+		about := []any{"column", i.Column.String(), "rule_of", i.From.String(), "position", at}
+		switch {
+		case !t.filter.Table(i.Column.TableName):
+		case i.Dormant:
+			t.log.Warn("a table is created LIKE one with a masked or excluded column, and its own column is sent as it is: "+
+				"add a rule if it will hold such values", about...)
+		default:
+			t.log.Info("a column inherits the rules of another name: `millrace position set --forget-names TABLE` releases it", about...)
+		}
+	}
 }
 
 func (t *tables) captures(name change.TableName, definition *schema.Table) bool {

@@ -72,8 +72,9 @@ It prints what would be skipped or repeated, and changes nothing without --yes.`
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			move.To, move.Reread = strings.TrimSpace(strings.Join(args, "")), splitPatterns(move.Reread)
-			if move.To == "" && len(move.Reread) == 0 {
-				return usagef("say where to move the stream, or name tables with --reread")
+			move.ForgetNames = splitPatterns(move.ForgetNames)
+			if move.To == "" && len(move.Reread)+len(move.ForgetNames) == 0 {
+				return usagef("say where to move the stream, or name tables with --reread or --forget-names")
 			}
 			config, err := stream.load(cmd)
 			if err != nil {
@@ -90,6 +91,7 @@ It prints what would be skipped or repeated, and changes nothing without --yes.`
 	stream.register(flags)
 	flags.StringSliceVar(&move.Sinks, "sink", nil, "move only the sink of this `NAME` (default all)")
 	flags.StringArrayVar(&move.Reread, "reread", nil, "read the definitions of the tables that match `PATTERN` from the server again")
+	flags.StringArrayVar(&move.ForgetNames, "forget-names", nil, "release the tables that match `PATTERN` from the column rules that they have inherited")
 	flags.BoolVar(&yes, "yes", false, "carry the plan out")
 	return cmd
 }

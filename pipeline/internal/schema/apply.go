@@ -15,6 +15,8 @@ type Effect struct {
 	Target change.TableName
 	// Changes are in the statement's order: a swap through a third name has three.
 	Changes []Change
+	// Inherited lists the columns to which it has brought another's rule.
+	Inherited []Inheritance
 	// Err is set if not even the names could be read, so that any table may have changed.
 	Err error
 }

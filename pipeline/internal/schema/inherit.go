@@ -55,8 +55,17 @@ func (t *Tracker) Follow(rules Rules) *Tracker {
 	return t
 }
 
-// workTable matches the names that gh-ost and pt-online-schema-change give their copies of a table.
-var workTable = regexp.MustCompile(`^_+(.+?)(?:_\d{14})?_(gho|new|del|old)$`)
+// workTable matches the names that online schema changes give their copies of a table:
+// those of gh-ost, pt-online-schema-change and Spirit, or of LHM, Facebook's OSC and oak.
+// One of its groups is the table's name.
+var workTable = regexp.MustCompile(`^(?:(?:lhmn_|__osc_new_|__oak_)(.+)|_+(.+?)(?:_\d{14})?_(?:gho|new|del|old))$`)
+
+// Inheritance says that a rule for one column has come to matter to another.
+type Inheritance struct {
+	Column, From ColumnName
+	// Dormant says that the column is in a copy of From's table, and is sent as it is.
+	Dormant bool
+}
 
 // renamesOf returns the new name of each column that a statement renames, by its old one.
 func renamesOf(d *ddl.Statement) map[string]string {
@@ -80,14 +89,40 @@ type transfer struct {
 	renames  map[string]string
 	// copies says that the destination is another table, which only inherits what conceals.
 	copies bool
+	// dormant says that it inherits even that only once it takes the source's name.
+	dormant bool
 }
 
 // inherit must run while the Tracker has the source's old definition.
-func (t *Tracker) inherit(move transfer) {
+func (a *application) inherit(move transfer) {
+	t := a.Tracker
 	if t.rules == nil || move.from == move.to && len(move.renames) == 0 {
 		return
 	}
 	source, target := t.Lineage(move.from), t.Lineage(move.to)
+	if move.dormant {
+		for _, found := range t.pass(move, source, target.dormantFrom(move.from)) {
+			if protectors(t.rules, target.Names(move.to, found.Column.Column)) == nil {
+				found.Dormant = true
+				a.Inherited = append(a.Inherited, found)
+			}
+		}
+	} else {
+		a.Inherited = append(a.Inherited, t.pass(move, source, target)...)
+	}
+	if source.Dormant != nil {
+		move.copies = true
+		if slices.Contains(source.Models, move.to) || workTable.MatchString(move.to.Name) {
+			a.Inherited = append(a.Inherited, t.pass(move, source.Dormant, target)...)
+		} else {
+			t.pass(move, source.Dormant, target.dormantFrom(source.Models...))
+		}
+	}
+	t.SetLineage(move.to, target)
+}
+
+// pass adds to the target what it inherits from the source, and returns the new names that rules match.
+func (t *Tracker) pass(move transfer, source, target *Lineage) (added []Inheritance) {
 	known, _ := t.Table(move.from)
 	var columns, keys []string
 	if known != nil {
@@ -99,6 +134,9 @@ func (t *Tracker) inherit(move transfer) {
 		columns = slices.Concat(source.Former, slices.Sorted(maps.Keys(move.renames)),
 			slices.Sorted(maps.Keys(source.Origins)), slices.Sorted(maps.Keys(source.Doubts)))
 		if move.from != move.to {
+			if !move.dormant && !slices.Contains(target.Tables, move.from) {
+				added = append(added, Inheritance{Column: ColumnName{move.to, "*"}, From: ColumnName{move.from, "*"}})
+			}
 			target.Tables = union(target.Tables, append(source.Tables, move.from))
 			target.Former = union(target.Former, source.Former)
 		}
@@ -122,8 +160,12 @@ func (t *Tracker) inherit(move transfer) {
 		for _, name := range names {
 			treatment := t.rules.Judge(name)
 			conceals := treatment.conceals() && (renamed || treatment != own)
-			if conceals || !move.copies && own.Unlisted && !treatment.Unlisted {
+			inherits := conceals || !move.copies && own.Unlisted && !treatment.Unlisted
+			if inherits && !slices.Contains(target.Origins[strings.ToLower(next.Column)], name) {
 				addTo(target.Origins, next.Column, name)
+				if name != next {
+					added = append(added, Inheritance{Column: next, From: name})
+				}
 			}
 		}
 		addTo(target.Doubts, next.Column, source.Doubts[strings.ToLower(column)]...)
@@ -132,7 +174,7 @@ func (t *Tracker) inherit(move transfer) {
 			addTo(target.Doubts, next.Column, protectors(t.rules, names)...)
 		}
 	}
-	t.SetLineage(move.to, target)
+	return added
 }
 
 func union[T comparable](a, b []T) []T {
@@ -144,14 +186,15 @@ func union[T comparable](a, b []T) []T {
 	return a
 }
 
-// inheritAtCreation covers a table that is made LIKE another, or as an online schema change's copy.
-func (t *Tracker) inheritAtCreation(d *ddl.Statement, name change.TableName) {
-	model := t.server.fold(d.Like)
-	if parts := workTable.FindStringSubmatch(name.Name); model.Name == "" && parts != nil {
-		model = change.TableName{Database: name.Database, Name: parts[1]}
+// inheritAtCreation covers a table that is made LIKE another, or as an online schema change's
+// copy. Only such a copy is known to get the other's rows.
+func (a *application) inheritAtCreation(d *ddl.Statement, name change.TableName) {
+	model, parts := a.server.fold(d.Like), workTable.FindStringSubmatch(name.Name)
+	if model.Name == "" && parts != nil {
+		model = change.TableName{Database: name.Database, Name: cmp.Or(parts[1], parts[2])}
 	}
 	if model.Name != "" {
-		t.inherit(transfer{from: model, to: name, copies: true})
+		a.inherit(transfer{from: model, to: name, copies: true, dormant: parts == nil})
 	}
 }
 
@@ -169,6 +212,9 @@ func (t *Tracker) replace(name change.TableName, old, next *entry) {
 		return
 	}
 	l := t.Lineage(name)
+	if next == nil {
+		l.Dormant = nil // unlike the rest, it belongs to the table
+	}
 	protected := func(column string) bool { return protectors(t.rules, l.Names(name, column)) != nil }
 	if old != nil && old.table != nil && slices.ContainsFunc(old.table.columnNames(), protected) {
 		l.Former = old.table.columnNames()

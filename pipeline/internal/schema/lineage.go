@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,7 +28,7 @@ func (n ColumnName) String() string { return n.TableName.String() + "." + n.Colu
 // it outlives a table that is replaced, and holds at any position of the binlog.
 // Its maps have column names in lower case as keys.
 type Lineage struct {
-	Version int `json:"version"`
+	Version int `json:"version,omitempty"`
 	// Origins are the earlier names of each column that a rule matched.
 	Origins map[string][]ColumnName `json:"origins,omitempty"`
 	// Tables are the names from which a table with unknown columns was renamed.
@@ -36,6 +37,11 @@ type Lineage struct {
 	Former []string `json:"former,omitempty"`
 	// Doubts are the protected columns whose values each column may hold.
 	Doubts map[string][]ColumnName `json:"doubts,omitempty"`
+	// Models are the tables that this one was created LIKE. Dormant is what it inherits
+	// from them if it takes the name of one, as at the end of an online schema change.
+	// Until then it is a table of its own, and no rule matches the names in Dormant.
+	Models  []change.TableName `json:"models,omitempty"`
+	Dormant *Lineage           `json:"dormant,omitempty"`
 
 	// Err is set if the stored text cannot be read.
 	Err error `json:"-"`
@@ -53,7 +59,7 @@ func (t *Tracker) lineageKey(name change.TableName) string {
 
 // Lineage returns a copy of a table name's lineage, which may be empty.
 func (t *Tracker) Lineage(name change.TableName) *Lineage {
-	l := &Lineage{Origins: map[string][]ColumnName{}, Doubts: map[string][]ColumnName{}}
+	l := newLineage()
 	text := t.stored.Get(t.lineageKey(name))
 	if text == "" {
 		return l
@@ -67,15 +73,40 @@ func (t *Tracker) Lineage(name change.TableName) *Lineage {
 			"write column rules for today's names, then run `millrace position set --reread '%[1]s'`", name)
 	}
 	if l.Err != nil {
-		return &Lineage{Origins: map[string][]ColumnName{}, Doubts: map[string][]ColumnName{}, Err: l.Err}
+		unreadable := newLineage()
+		unreadable.Err = l.Err
+		return unreadable
 	}
 	return l
+}
+
+func newLineage() *Lineage {
+	return &Lineage{Origins: map[string][]ColumnName{}, Doubts: map[string][]ColumnName{}}
+}
+
+func (l *Lineage) isEmpty() bool {
+	return l == nil || len(l.Origins)+len(l.Tables)+len(l.Former)+len(l.Doubts) == 0 && l.Dormant.isEmpty()
+}
+
+// dormantFrom returns Dormant, ready to be added to on behalf of more models.
+func (l *Lineage) dormantFrom(models ...change.TableName) *Lineage {
+	dormant := newLineage()
+	if old := l.Dormant; old != nil {
+		maps.Copy(dormant.Origins, old.Origins)
+		maps.Copy(dormant.Doubts, old.Doubts)
+		dormant.Tables, dormant.Former = old.Tables, old.Former
+	}
+	l.Models, l.Dormant = union(l.Models, models), dormant
+	return dormant
 }
 
 // SetLineage stores a lineage, unless it stands for one that could not be read.
 func (t *Tracker) SetLineage(name change.TableName, l *Lineage) {
 	var text []byte
-	if len(l.Origins)+len(l.Tables)+len(l.Former)+len(l.Doubts) > 0 {
+	if l.Dormant.isEmpty() {
+		l.Models, l.Dormant = nil, nil
+	}
+	if !l.isEmpty() {
 		l.Version = lineageVersion
 		text, _ = json.Marshal(l) // plain data cannot fail
 	}
