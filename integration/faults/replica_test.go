@@ -24,15 +24,20 @@ func (r *rig) asPlainUser(server *harness.MySQL) (user string) {
 
 func (r *rig) checkText() string { return strings.Join(strings.Fields(r.Run("check").Stdout), " ") }
 
+// replicate returns the statements that start replication from the beginning of a server's binlog.
+func (f flavour) replicate(primary *harness.MySQL) string {
+	host, port, _ := net.SplitHostPort(primary.Addr)
+	statements := fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST='%s', SOURCE_PORT=%s, SOURCE_USER='root'; START REPLICA", host, port)
+	if f.version == harness.MariaDB || f.version == harness.MySQL57 {
+		return strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE", "MASTER", "REPLICA", "SLAVE").Replace(statements)
+	}
+	return statements
+}
+
 func TestReplicaThatDoesNotLog(t *testing.T) {
 	each(t, withGTIDs(), func(t *testing.T, f flavour) {
 		primary, replica := f.start(t), f.start(t, "--log-slave-updates=OFF")
 		control := replica.Connect(t, "")
-		host, port, _ := net.SplitHostPort(primary.Addr)
-		replicate := fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST='%s', SOURCE_PORT=%s, SOURCE_USER='root'; START REPLICA", host, port)
-		if f.version == harness.MariaDB || f.version == harness.MySQL57 {
-			replicate = strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE", "MASTER", "REPLICA", "SLAVE").Replace(replicate)
-		}
 		r := newRig(t, primary.MySQL).toFile()
 		r.Source["heartbeat"] = "200ms"
 		r.asPlainUser(replica.MySQL)
@@ -48,7 +53,7 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 			mentions(t, r.checkText(), "may not ask whether the server is a replica", "GRANT SLAVE MONITOR")
 		}
 
-		control.Exec(replicate)
+		control.Exec(f.replicate(primary.MySQL))
 		r.mark()
 		fails(t, process, unloggedError)
 		replica.AwaitReplication(t, primary)
@@ -56,6 +61,9 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		mentions(t, r.checkText(), "ERROR", "its binlog lacks all that it replicates")
 		control.Exec(dialect(f.version, "STOP REPLICA"))
 		r.sourceAt(replica.Addr)
+		if f.version == harness.MariaDB {
+			control.Exec("SET GLOBAL read_only = 1") // or it would pass for promoted
+		}
 		r.refuses(unloggedError)
 
 		replica.Restart(t, "--log-slave-updates=ON")
@@ -108,5 +116,53 @@ func TestPromotedReplicaThatKeepsItsChannel(t *testing.T) {
 		control.Exec("STOP REPLICA")
 		fails(t, process, unloggedError)
 		r.refuses(unloggedError)
+	})
+}
+
+// A writable server replicates another database without logging it, and is then promoted.
+func TestReplicaThatAppliesNothingCaptured(t *testing.T) {
+	each(t, allFlavours(), func(t *testing.T, f flavour) {
+		primary, replica := f.start(t), f.start(t, "--log-slave-updates=OFF", "--replicate-wild-do-table=other%.%")
+		old, control := primary.Connect(t, ""), replica.Connect(t, "")
+		old.Exec("CREATE DATABASE other; CREATE TABLE other.t (id INT)")
+		control.Exec(f.replicate(primary.MySQL))
+		r := newRig(t, replica.MySQL).toFile()
+		rows := 0
+		replicateRow := func() {
+			old.Exec("INSERT INTO other.t VALUES (1)")
+			rows++
+			harness.Eventually(t, "the replicated row", func() bool {
+				return control.Value("SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = 'other'") == "1" &&
+					control.Value("SELECT COUNT(*) FROM other.t") == fmt.Sprint(rows)
+			})
+		}
+		r.Source["heartbeat"] = "200ms"
+		r.asPlainUser(replica.MySQL)
+		process := r.run()
+		process.AwaitLog(t, "filters pass no captured table")
+		replicateRow()
+		r.await(process, r.mark())
+		stops(t, process)
+		r.sourceAt(replica.Addr)
+		r.mark()
+		replicateRow()
+		r.rotate()
+		r.mark()
+		replicateRow()
+		r.finish()
+		mentions(t, r.checkText(), "WARNING", "The stream can run")
+
+		r.Source["tables"] = []string{r.database + ".*", "other.*"}
+		r.refuses(unloggedError)
+
+		control.Exec(dialect(f.version, "STOP REPLICA"))
+		r.rotate()
+		r.mark()
+		r.command("position", "set", "latest", "--yes")
+		process = r.run()
+		process.AwaitLog(t, "is stopped")
+		r.await(process, r.mark())
+		control.Exec(dialect(f.version, "START REPLICA"))
+		fails(t, process, unloggedError)
 	})
 }

@@ -49,7 +49,7 @@ func (s *server) checkSettings() {
 
 // checkReplica finds a server whose binlog lacks the changes of its sources.
 func (s *server) checkReplica() error {
-	r, err := s.conn.Replication(s.info)
+	r, err := s.conn.Replication(s.info, s.Filter.Table)
 	if err != nil {
 		return err
 	}
@@ -63,6 +63,12 @@ func (s *server) checkReplica() error {
 		s.Warn("replica", r.LogSetting+" is OFF, so while the server is a replica, its binlog lacks all that it replicates", logUpdates)
 	}
 	fix := []string{"see why in the server's replica status, and start its replication"}
+	if r.Promoted {
+		fix = append(fix, "or, if it has been promoted, RESET REPLICA ALL (RESET SLAVE ALL on MySQL 5.7 and MariaDB)")
+	}
+	if r.Filtered {
+		fix = []string{logUpdates}
+	}
 	if r.Hidden {
 		privilege := "REPLICATION CLIENT"
 		if s.info.MariaDB {

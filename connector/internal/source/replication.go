@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -22,9 +24,11 @@ type Replication struct {
 	Logged     bool
 	// Replica says that the server has a source, whether or not replication runs.
 	Replica bool
-	// Promoted says that the server is a writable MySQL with GTIDs, on which every channel
-	// is stopped. Whatever those have applied without logging is in gtid_purged.
+	// Promoted says that the server is writable, and that every channel is stopped.
 	Promoted bool
+	// Filtered says that the server does not log, and has a channel whose filters pass
+	// no captured table. Such a channel counts for nothing else here.
+	Filtered bool
 	// Hidden says that the user may not list the sources. Replica is then true only
 	// while an applier runs.
 	Hidden bool
@@ -37,12 +41,16 @@ type Replication struct {
 	executed string
 	// running says that some channel receives or applies.
 	running bool
+	// accountable says that the server is a MySQL with GTIDs, whose gtid_purged has all that it
+	// has applied without logging.
+	accountable bool
 }
 
 // Replication asks the server. Of MariaDB from 10.5.9 that takes SLAVE MONITOR, which
 // streaming does not need, so without it the answer is less complete.
-func (c *Conn) Replication(server pipeline.Server) (r Replication, err error) {
-	settings, err := c.Variables("log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on", "gtid_mode", "read_only")
+func (c *Conn) Replication(server pipeline.Server, captures func(change.TableName) bool) (r Replication, err error) {
+	settings, err := c.Variables(append([]string{"log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on", "gtid_mode", "read_only"},
+		replicaFilterNames...)...)
 	if err != nil {
 		return r, err
 	}
@@ -54,18 +62,37 @@ func (c *Conn) Replication(server pipeline.Server) (r Replication, err error) {
 	if settings["wsrep_on"] != "ON" { // Galera shares it between nodes
 		r.applied = settings["gtid_slave_pos"]
 	}
+	r.accountable = settings["gtid_mode"] == "ON"
 
+	tables := sync.OnceValues(c.Tables)
+	spares := func(filter replicaFilter) (bool, error) {
+		if r.Logged || filter == (replicaFilter{}) {
+			return false, nil
+		}
+		names, err := tables()
+		return !slices.ContainsFunc(names, func(name change.TableName) bool { return captures(name) && filter.passes(name) }), err
+	}
 	channels, err := c.queryByName(statusQuery(server))
 	if err != nil && !IsLost(err) {
 		r.Hidden = true
 		running, err := c.Query("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
-		r.Replica = len(running) > 0 && running[0][1] != "0"
+		if err != nil {
+			return r, err
+		}
+		r.Filtered, err = spares(readReplicaFilter(settings))
+		r.Replica = !r.Filtered && len(running) > 0 && running[0][1] != "0"
 		r.running = r.Replica
 		return r, err
 	}
 	for _, channel := range channels {
 		host := cmp.Or(channel["Source_Host"], channel["Master_Host"])
 		if host == "" || strings.HasPrefix(channel["Channel_Name"], "group_replication_") {
+			continue
+		}
+		if spared, err := spares(readReplicaFilter(channel)); err != nil {
+			return r, err
+		} else if spared {
+			r.Filtered = true
 			continue
 		}
 		r.Replica = true
@@ -82,7 +109,7 @@ func (c *Conn) Replication(server pipeline.Server) (r Replication, err error) {
 			r.Stopped = append(r.Stopped, fmt.Sprintf("it is not connected to %s (error %s)", host, channel["Last_IO_Errno"]))
 		}
 	}
-	r.Promoted = r.Replica && !r.running && settings["gtid_mode"] == "ON" && settings["read_only"] == "OFF"
+	r.Promoted = r.Replica && !r.running && settings["read_only"] == "OFF"
 	return r, err
 }
 
@@ -97,7 +124,7 @@ func statusQuery(server pipeline.Server) string {
 }
 
 // check refuses a replica whose binlog lacks what it applies. One that is stopped counts,
-// as it may have run since the checkpoint, unless checkPromoted can tell.
+// as it may have run since the checkpoint, unless it has been promoted.
 func (r Replication) check() error {
 	if r.Logged || !r.Replica || r.Promoted {
 		return nil
@@ -106,9 +133,9 @@ func (r Replication) check() error {
 }
 
 // checkPromoted refuses a promoted replica that may have applied, without logging them,
-// transactions that the stream has not passed.
+// transactions that the stream has not passed. Where that cannot be told, there is a warning.
 func (s *Server) checkPromoted(passed change.GTIDSet) error {
-	if s.replication.Logged || !s.replication.Promoted {
+	if s.replication.Logged || !s.replication.Promoted || !s.replication.provable() {
 		return nil
 	}
 	err := s.checkNotPurged(passed)
@@ -118,14 +145,18 @@ func (s *Server) checkPromoted(passed change.GTIDSet) error {
 	return err
 }
 
+// provable says that gtid_purged tells whether the stream lacks a replicated change of a captured table.
+func (r Replication) provable() bool { return r.accountable && !r.Filtered }
+
 // appliedSince reports whether the server replicates, or may have since an earlier look.
 func (r Replication) appliedSince(last Replication) bool {
-	return r.running || r.applied != last.applied || r.Replica && r.executed != last.executed
+	return r.running || !r.Filtered && !last.Filtered && r.applied != last.applied || r.Replica && r.executed != last.executed
 }
 
 func (r Replication) unlogged() error {
 	return fmt.Errorf("%w: restart it with %s = ON, or stream from its primary; if it has been promoted, run RESET REPLICA ALL "+
-		"(RESET SLAVE ALL on MySQL 5.7 and MariaDB). If it has applied changes since the stream began, send those with %s",
+		"(RESET SLAVE ALL on MySQL 5.7 and MariaDB); if it replicates no captured table, say so with a replication filter. "+
+		"If it has applied changes since the stream began, send those with %s",
 		ErrUnloggedReplica, r.LogSetting, copyAdvice)
 }
 
@@ -134,6 +165,14 @@ func (r Replication) Warnings() (warnings []string) {
 	if r.Hidden && !r.Logged {
 		warnings = append(warnings, r.LogSetting+" is OFF and the user may not ask whether the server is a replica; "+
 			"if it is one, its binlog lacks all that it replicates")
+	}
+	if r.Promoted && !r.Logged && !r.provable() {
+		warnings = append(warnings, r.LogSetting+" is OFF and the server is taken for a promoted replica; "+
+			"if it has replicated since the stream began, its binlog lacks those changes")
+	}
+	if r.Filtered {
+		warnings = append(warnings, r.LogSetting+" is OFF, and the server is accepted because its replication filters pass no captured table; "+
+			"its binlog lacks whatever it replicates")
 	}
 	for _, stopped := range r.Stopped {
 		warnings = append(warnings, "the server is a replica and "+stopped+", so its source's changes do not reach the stream")

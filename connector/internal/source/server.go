@@ -73,7 +73,7 @@ func (s *Server) inspect() error {
 	if s.info.Identity, err = readIdentity(s.conn, s.info.MariaDB); err != nil {
 		return err
 	}
-	if s.replication, err = s.conn.Replication(s.info); err != nil {
+	if s.replication, err = s.conn.Replication(s.info, s.options.Captures); err != nil {
 		return err
 	}
 	return s.preflight(settings)

@@ -141,6 +141,10 @@ func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow 
 		// Without gtid_strict_mode its numbers can go backwards, and then it disowns its own GTIDs.
 		byPosition = errors.Is(s.Server.checkLogged(start.GTIDs), ErrDiverged)
 	}
+	if !byPosition && s.Server != nil && s.Server.replication.Filtered && start.Server == s.Describe().Identity {
+		// MySQL counts what it applies without logging as purged, and then serves no GTID set that lacks it.
+		byPosition = errors.Is(s.Server.checkNotPurged(start.GTIDs), ErrPurged)
+	}
 	switch {
 	case byPosition:
 		if err := cmp.Or(s.checkSameServer(start), s.checkNotPurged(start.Position)); err != nil {
