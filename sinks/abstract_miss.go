@@ -31,7 +31,7 @@ func (s *AbstractSender) miss(ctx context.Context, batch *change.Batch, refused 
 	}
 	s.missed.Add(count)
 	s.env.Log.Error("miss: gave up on records and kept them in the dump named missed",
-		append(positions(missed), "records", count, "attempts", attempts, "error", cause)...)
+		append(positions(missed), "records", count, "may_have_arrived", refused == nil, "attempts", attempts, "error", cause)...)
 	return rest, nil
 }
 

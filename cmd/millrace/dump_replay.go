@@ -28,7 +28,8 @@ func (a *app) dumpReplayCommand() *cobra.Command {
 		Long: `Send a dump's messages, as they are stored, to the topics of a Kafka sink.
 
 The stream may be running: its checkpoint is neither read nor moved. Messages
-arrive after those already there, and twice if they are replayed twice.`,
+arrive after those already there, and twice if they are replayed twice. A record
+that was missed during an outage may have been committed, and is then repeated.`,
 		Example: `  # Deliver what the sink gave up on
   millrace dump replay ./millrace-state/shop/missed -c millrace.yaml
 
@@ -50,6 +51,10 @@ arrive after those already there, and twice if they are replayed twice.`,
 			}
 			if query.Sink == "" && sameFolder(args[0], filepath.Join(config.StateDir, config.Name, "missed")) {
 				query.Sink = sink.Name // what other sinks missed, this one has
+			}
+			if query.Sink != "" || filepath.Base(args[0]) == "missed" {
+				a.log.Warn("records that were missed during an outage may be in Kafka already, if only the answer to their commit was lost: " +
+					"the replay repeats those, with the same source.seq")
 			}
 			query.Overtaken = a.warnOfGap
 			replayer, err := sink.NewReplayer(sinks.Env{Stream: config.Name, Log: a.log})

@@ -168,6 +168,27 @@ func TestMissedEventsAreKeptAndReplayed(t *testing.T) {
 	must(t, audit(once, r.selected()))
 }
 
+func TestReplayOfACommitInDoubtSaysThatItMayRepeat(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t))
+	kafka := r.toKafkaByLink()
+	r.withoutFallback()
+	r.sink["send_timeout"], r.sink["can_miss_event"] = "10s", true
+	process := r.run()
+	r.await(process, r.mark())
+	note, insert := r.nextMark()
+	kafka.cutAfterCommitOf(note)
+	r.sql.Exec(insert)
+	r.awaitInDump(process, r.stateFolder("missed"), note)
+	process.Kill()
+	kafka.mend()
+	r.awaitInKafka(r.run(), note)
+
+	replayed := harness.Run(t, r.Dir, "dump", "replay", r.stateFolder("missed"), "-c", r.patientConfig())
+	r.delivers(note, 2)
+	mentions(t, replayed.Stderr, "may be in Kafka already")
+}
+
 func bySeq(messages []message) []message {
 	slices.SortFunc(messages, func(a, b message) int { return cmp.Compare(a.Source.Seq, b.Source.Seq) })
 	return messages
