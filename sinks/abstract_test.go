@@ -123,7 +123,7 @@ func TestMissAtTheFifthFailure(t *testing.T) {
 		r.expect("times", r.times, "[0s 600ms 1.5s 2.7s 4.2s]")
 		r.expect("afterwards", []any{time.Since(r.began), r.Counts(), r.kept}, []any{"4.2s", Counts{5, 2}, "[ab]"})
 		r.expect("errors", r.errorLines(), `[msg="miss: gave up on records and kept them in the dump named missed" `+
-			`position=binlog.000002:400 next_position=binlog.000002:900 records=2 attempts=5 error=away]`)
+			`position=binlog.000002:400 next_position=binlog.000002:900 records=2 may_have_arrived=true attempts=5 error=away]`)
 	})
 }
 
