@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -138,7 +139,7 @@ func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) 
 	to := *target
 	to.Seq = 1
 	if from != nil {
-		to.Seq, to.Snapshot = from.Seq+1, from.Snapshot
+		to.Snapshot = from.Snapshot
 	}
 	step = moveStep{sink: sink, from: from, to: &to, notes: notes}
 	if m.start.Snapshot {
@@ -269,7 +270,7 @@ func (p *MovePlan) Apply(ctx context.Context) (err error) {
 		return err
 	}
 	for i, sink := range s.sinks {
-		if from := p.steps[i].from; (from == nil) != (sink.held == nil) || from != nil && from.Seq != sink.held.Seq {
+		if !samePlace(p.steps[i].from, sink.held) {
 			return sink.explain(errors.New("it has moved meanwhile; stop the stream and try again"))
 		}
 	}
@@ -277,7 +278,11 @@ func (p *MovePlan) Apply(ctx context.Context) (err error) {
 		return err
 	}
 	for i, sink := range s.sinks {
-		if err := sink.Send(ctx, &change.Batch{Checkpoint: p.steps[i].to}); err != nil {
+		to := *p.steps[i].to
+		if sink.held != nil {
+			to.Seq = sink.held.Seq + 1
+		}
+		if err := sink.Send(ctx, &change.Batch{Checkpoint: &to}); err != nil {
 			return err
 		}
 	}
@@ -287,4 +292,12 @@ func (p *MovePlan) Apply(ctx context.Context) (err error) {
 		}
 	}
 	return s.flush(ctx)
+}
+
+// samePlace ignores Seq, which a sink raises when it starts before its destination answers.
+func samePlace(a, b *change.Checkpoint) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Reached(b) && b.Reached(a) && bytes.Equal(a.Snapshot, b.Snapshot)
 }
