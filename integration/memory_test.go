@@ -79,26 +79,47 @@ func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
 }
 
 func TestALargeRowTakesAboutThreeTimesItsSize(t *testing.T) {
-	const mib, idle = 48, 48
-	server := harness.SharedMySQL(t, harness.MySQL84)
+	const mib, idle = 40, 40
+	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
 	database := server.NewDatabase(t)
 	conn := server.Connect(t, database)
 	conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, content LONGBLOB)")
-	streamed, copied := harness.NewStream(t, server, database+".*"), harness.NewStream(t, server, database+".*")
-	streamed.Source["start"], copied.Source["start"] = "latest", "snapshot"
-	streamed.ToFile()
-	copied.ToFile()
-	streamed.CatchUp()
-	conn.Exec(fmt.Sprintf("INSERT INTO t VALUES (1, REPEAT(RANDOM_BYTES(1024), %d))", mib<<10))
-	want := conn.Value("SELECT SHA2(content, 256) FROM t")
-	for _, stream := range []*harness.Stream{streamed, copied} {
-		stream.CatchUpWithin(idle + 3*mib)
-		var message struct{ After struct{ Content []byte } }
-		if dumped := stream.Dumped(); len(dumped) != 1 || json.Unmarshal(dumped[0], &message) != nil {
-			t.Fatalf("%d messages, want one in JSON", len(dumped))
+	streams := map[string]*harness.Stream{}
+	for _, way := range []string{"file", "pipelined", "standard"} {
+		for _, start := range []string{"latest", "snapshot"} {
+			stream := harness.NewStream(t, server, database+".*")
+			stream.Source["start"], streams[way+"-"+start] = start, stream
+			if way == "file" {
+				stream.ToFile()
+			} else {
+				sink := stream.ToKafka(kafka)
+				sink["producer"], sink["max_record_size"], sink["send_timeout"] = way, "64MiB", "1m"
+			}
+			if start == "latest" {
+				stream.CatchUp()
+			}
 		}
-		if got := fmt.Sprintf("%x", sha256.Sum256(message.After.Content)); got != want {
-			t.Errorf("the value's digest is %s, want %s", got, want)
+	}
+	// No piece repeats, so that no codec shrinks the value.
+	conn.Exec(fmt.Sprintf(`SET SESSION group_concat_max_len = 1 << 30, cte_max_recursion_depth = 1 << 20;
+		INSERT INTO t WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
+		SELECT 1, GROUP_CONCAT(RANDOM_BYTES(1024) SEPARATOR '') FROM n`, mib<<10))
+	want := conn.Value("SELECT SHA2(content, 256) FROM t")
+	for name, stream := range streams {
+		t.Log(name)
+		stream.CatchUpWithin(idle + 3*mib)
+		var messages [][]byte
+		if strings.HasPrefix(name, "file") {
+			messages = stream.Dumped()
+		} else {
+			messages = stream.Produced(kafka)
+		}
+		var message struct{ After struct{ Content []byte } }
+		if len(messages) != 1 || json.Unmarshal(messages[0], &message) != nil {
+			t.Fatalf("%d messages, want one in JSON", len(messages))
+		}
+		if got := fmt.Sprintf("%x", sha256.Sum256(message.After.Content)); got != want || len(message.After.Content) != mib<<20 {
+			t.Errorf("the value has %d bytes and the digest %s, want %s", len(message.After.Content), got, want)
 		}
 	}
 }

@@ -19,6 +19,7 @@ func (s *Stream) CatchUpWithin(mib int) {
 	if code := process.Wait(); code != 0 {
 		s.t.Fatalf("millrace run --until caught-up: exit code %d", code)
 	}
+	s.t.Logf("millrace took %d MiB", peak)
 	if peak > mib && !raceDetector() {
 		s.t.Errorf("millrace took %d MiB, want at most %d", peak, mib)
 	}

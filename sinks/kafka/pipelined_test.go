@@ -1,16 +1,19 @@
 package kafka
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
@@ -132,6 +135,42 @@ func TestPipelinedProducerWritesWhatFranzGoWrites(t *testing.T) {
 					t.Errorf("only %d of %d records were packed", packed, len(got))
 				}
 			})
+		})
+	}
+}
+
+func TestHugeRecordIsCompressedOnlyIfItShrinksToHalf(t *testing.T) {
+	const size = 9 << 20
+	random := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
+	values := [][]byte{[]byte("before"), random, make([]byte, size), []byte("after")}
+	for _, producer := range []string{pipelinedProducer, standardProducer} {
+		t.Run(producer, func(t *testing.T) {
+			versions := kversion.V2_7_0() // the last whose Produce is not flexible
+			for _, options := range [][]kfake.Opt{{kfake.MaxVersions(versions)}, nil} {
+				synctest.Test(t, func(t *testing.T) {
+					r := newRig(t, options...)
+					r.config.Producer, r.config.Compression, r.config.MaxRecordSize = producer, "lz4", 2*size
+					p := r.start()
+					for _, value := range values {
+						p.buffer.Records = append(p.buffer.Records, change.Record{
+							Key: []byte("key"), Value: value, Headers: []change.Header{{Key: "a", Value: []byte("b")}},
+							Op: change.Insert, Table: orders.TableName, Route: change.Route{Topic: ordersTopic},
+						})
+					}
+					p.next++
+					p.send()
+					got := r.read(ordersTopic)
+					if !slices.EqualFunc(got, values, func(r *kgo.Record, value []byte) bool {
+						return bytes.Equal(r.Value, value) && string(r.Key) == "key" && len(r.Headers) == 1 && string(r.Headers[0].Value) == "b"
+					}) {
+						t.Fatalf("the topic's %d records are not those that were sent", len(got))
+					}
+					if got[1].Attrs.CompressionType() != 0 || got[2].Attrs.CompressionType() == 0 {
+						t.Errorf("random bytes have codec %d, and zeros %d", got[1].Attrs.CompressionType(), got[2].Attrs.CompressionType())
+					}
+				})
+			}
 		})
 	}
 }

@@ -71,9 +71,9 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 		s.txn.TransactionalID = cmp.Or(c.TransactionalID, identity)
 	}
 	if c.Delivery == exactlyOnce && c.Producer != standardProducer {
-		s.txn.Fast, err = s.txn.NewFastPath()
+		s.txn.Fast = s.txn.NewFastPath()
 	}
-	return s, err
+	return s, nil
 }
 
 func (s *sink) spools() bool { return s.config.Fallback.MaxSize > 0 }

@@ -7,20 +7,63 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Compression returns the client's option for a codec. One that the brokers are too
-// old for gives way to none. The client writes to the option, so each needs its own.
+// hugeBatch is a size that only a single record brings a batch to.
+const hugeBatch = 8 << 20
+
+// Compression returns the client's option for a codec.
 func Compression(codec string) kgo.Opt {
-	switch codec {
-	case "snappy":
-		return kgo.WithCompressor(framedSnappy{})
-	case "lz4":
-		return kgo.ProducerBatchCompression(kgo.Lz4Compression())
-	case "gzip":
-		return kgo.ProducerBatchCompression(kgo.GzipCompression())
-	case "zstd":
-		return kgo.ProducerBatchCompression(kgo.ZstdCompression(), kgo.NoCompression())
+	if compressor := NewCompressor(codec); compressor != nil {
+		return kgo.WithCompressor(sparing{compressor})
 	}
 	return kgo.ProducerBatchCompression(kgo.NoCompression())
+}
+
+// NewCompressor returns nil for no compression. A codec that the brokers are too old
+// for gives way to none.
+func NewCompressor(codec string) kgo.Compressor {
+	var preferred kgo.CompressionCodec
+	switch codec {
+	case "snappy":
+		return framedSnappy{}
+	case "lz4":
+		preferred = kgo.Lz4Compression()
+	case "gzip":
+		preferred = kgo.GzipCompression()
+	case "zstd":
+		preferred = kgo.ZstdCompression()
+	default:
+		return nil
+	}
+	compressor, _ := kgo.DefaultCompressor(preferred, kgo.NoCompression()) // fails only for an unknown codec
+	return compressor
+}
+
+// TooCostlyToCopy reports whether data is huge, and samples of it do not shrink to half.
+// It is then sent uncompressed, which spares a copy of nearly its size. c may be nil.
+func TooCostlyToCopy(data []byte, c kgo.Compressor) bool {
+	const samples, sampleSize = 16, 64 << 10
+	if len(data) < hugeBatch || c == nil {
+		return len(data) >= hugeBatch
+	}
+	var scratch bytes.Buffer
+	total := 0
+	for i := range samples {
+		scratch.Reset()
+		compressed, _ := c.Compress(&scratch, data[i*(len(data)/samples):][:sampleSize])
+		total += len(compressed)
+	}
+	return total > samples*sampleSize/2
+}
+
+// sparing leaves a batch as it is if that is TooCostlyToCopy.
+type sparing struct{ codec kgo.Compressor }
+
+// Compress implements kgo.Compressor.
+func (s sparing) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	if TooCostlyToCopy(src, s.codec) {
+		return src, kgo.CodecNone
+	}
+	return s.codec.Compress(dst, src, flags...)
 }
 
 // framedSnappy writes blocks of 32 KiB, as the Java client does. The client's own

@@ -38,9 +38,8 @@ type FastPath struct {
 }
 
 // NewFastPath is for Options that are transactional.
-func (o *Options) NewFastPath() (*FastPath, error) {
-	codec, err := pipelined.NewCodec(o.Compression)
-	return &FastPath{codec: codec, options: o}, err
+func (o *Options) NewFastPath() *FastPath {
+	return &FastPath{codec: pipelined.NewCodec(o.Compression), options: o}
 }
 
 // NewPacker returns a Packer for one decode worker.

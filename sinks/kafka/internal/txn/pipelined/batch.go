@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
@@ -45,28 +46,17 @@ var (
 
 // Codec is a kind of compression. It is safe for concurrent use.
 type Codec struct {
-	kind kgo.CompressionCodecType
-	// whole compresses a batch in one step. It is nil for snappy, which goes block
-	// by block, and for no compression.
-	whole kgo.Compressor
+	kind       kgo.CompressionCodecType
+	compressor kgo.Compressor // nil for no compression
+	// whole says that a batch is compressed in one step. Snappy goes block by block.
+	whole bool
 }
 
 // NewCodec takes a value of the setting compression.
-func NewCodec(name string) (c Codec, err error) {
-	switch name {
-	case "snappy":
-		c.kind = kgo.CodecSnappy
-	case "lz4":
-		c.kind = kgo.CodecLz4
-		c.whole, err = kgo.DefaultCompressor(kgo.Lz4Compression())
-	case "gzip":
-		c.kind = kgo.CodecGzip
-		c.whole, err = kgo.DefaultCompressor(kgo.GzipCompression())
-	case "zstd":
-		c.kind = kgo.CodecZstd
-		c.whole, err = kgo.DefaultCompressor(kgo.ZstdCompression())
-	}
-	return c, err
+func NewCodec(name string) Codec {
+	kinds := map[string]kgo.CompressionCodecType{"snappy": kgo.CodecSnappy, "lz4": kgo.CodecLz4, "gzip": kgo.CodecGzip, "zstd": kgo.CodecZstd}
+	kind := kinds[name]
+	return Codec{kind, broker.NewCompressor(name), kind != kgo.CodecNone && kind != kgo.CodecSnappy}
 }
 
 // batch is a record batch of one partition, complete but for its header.
@@ -77,12 +67,23 @@ type batch struct {
 	size    int // before compression
 	// first and latest are timestamps, or zero if all records take the time of sending.
 	first, latest int64
+	// rest follows data in a batch that borrows its record's value.
+	rest [][]byte
+}
+
+// length is that of the batch on the wire.
+func (b *batch) length() int {
+	length := len(b.data)
+	for _, piece := range b.rest {
+		length += len(piece)
+	}
+	return length
 }
 
 // stamp writes the header.
 func (b *batch) stamp(producer int64, epoch int16, sequence int32, now int64) {
 	header := kmsg.RecordBatch{
-		Length: int32(len(b.data) - lengthEnd), PartitionLeaderEpoch: -1, Magic: magic,
+		Length: int32(b.length() - lengthEnd), PartitionLeaderEpoch: -1, Magic: magic,
 		Attributes: int16(b.codec) | transactional, FirstTimestamp: b.first, MaxTimestamp: b.latest,
 		ProducerID: producer, ProducerEpoch: epoch, FirstSequence: sequence,
 		NumRecords: b.records, LastOffsetDelta: b.records - 1,
@@ -91,7 +92,11 @@ func (b *batch) stamp(producer int64, epoch int16, sequence int32, now int64) {
 		header.FirstTimestamp, header.MaxTimestamp = now, now
 	}
 	header.AppendTo(b.data[:0])
-	binary.BigEndian.PutUint32(b.data[crcStart:], crc32.Checksum(b.data[crcEnd:], castagnoli))
+	sum := crc32.Checksum(b.data[crcEnd:], castagnoli)
+	for _, piece := range b.rest {
+		sum = crc32.Update(sum, castagnoli, piece)
+	}
+	binary.BigEndian.PutUint32(b.data[crcStart:], sum)
 }
 
 // builder makes one batch after another, in memory that it reuses.
@@ -117,30 +122,44 @@ func (b *builder) add(r *change.Record) {
 	b.batch.latest = max(b.batch.latest, r.Timestamp)
 	b.batch.records++
 
-	size := 1 + kbin.VarlongLen(delay) + kbin.VarintLen(index) + sizeOf(r.Key) + sizeOf(r.Value) + kbin.VarintLen(int32(len(r.Headers)))
-	for _, h := range r.Headers {
-		size += kbin.VarintLen(int32(len(h.Key))) + len(h.Key) + sizeOf(h.Value)
-	}
+	size := storedSize(r, delay, index)
 	b.batch.size += kbin.VarintLen(int32(size)) + size
 	if len(b.stage)+size+binary.MaxVarintLen32 > snappyBlock {
 		b.drain()
 	}
 
-	s := append(kbin.AppendVarint(b.stage, int32(size)), 0) // a record has no attributes
-	s = kbin.AppendVarint(kbin.AppendVarlong(s, delay), index)
-	s = kbin.AppendVarintBytes(s, r.Key)
-	if len(r.Value) < snappyBlock || b.codec.whole != nil {
+	s := appendBeforeValue(b.stage, r, size, delay, index)
+	if len(r.Value) < snappyBlock || b.codec.whole {
 		s = kbin.AppendVarintBytes(s, r.Value)
 	} else { // spare a large value the copy
 		b.write(kbin.AppendVarint(s, int32(len(r.Value))))
 		b.write(r.Value)
 		s = s[:0]
 	}
-	s = kbin.AppendVarint(s, int32(len(r.Headers)))
+	b.stage = appendHeaders(s, r)
+}
+
+// storedSize is the size of a record in a batch, less that of its length.
+func storedSize(r *change.Record, delay int64, index int32) int {
+	size := 1 + kbin.VarlongLen(delay) + kbin.VarintLen(index) + sizeOf(r.Key) + sizeOf(r.Value) + kbin.VarintLen(int32(len(r.Headers)))
 	for _, h := range r.Headers {
-		s = kbin.AppendVarintBytes(kbin.AppendVarintString(s, h.Key), h.Value)
+		size += kbin.VarintLen(int32(len(h.Key))) + len(h.Key) + sizeOf(h.Value)
 	}
-	b.stage = s
+	return size
+}
+
+func appendBeforeValue(dst []byte, r *change.Record, size int, delay int64, index int32) []byte {
+	dst = append(kbin.AppendVarint(dst, int32(size)), 0) // a record has no attributes
+	dst = kbin.AppendVarint(kbin.AppendVarlong(dst, delay), index)
+	return kbin.AppendVarintBytes(dst, r.Key)
+}
+
+func appendHeaders(dst []byte, r *change.Record) []byte {
+	dst = kbin.AppendVarint(dst, int32(len(r.Headers)))
+	for _, h := range r.Headers {
+		dst = kbin.AppendVarintBytes(kbin.AppendVarintString(dst, h.Key), h.Value)
+	}
+	return dst
 }
 
 // sizeOf is the size of bytes with their length. That of nil, -1, is as long as 0.
@@ -156,7 +175,7 @@ func (b *builder) begin(timestamp int64) {
 
 // drain moves the stage into the batch, unless the codec needs all records at once.
 func (b *builder) drain() {
-	if b.codec.whole == nil {
+	if !b.codec.whole {
 		b.write(b.stage)
 		b.stage = b.stage[:0]
 	}
@@ -173,7 +192,7 @@ func (b *builder) write(records []byte) {
 
 // finish returns the batch under way, which is valid until the next add.
 func (b *builder) finish() batch {
-	if b.codec.whole == nil {
+	if !b.codec.whole {
 		b.drain()
 	} else {
 		b.compressWhole()
@@ -186,7 +205,7 @@ func (b *builder) finish() batch {
 // compressWhole leaves the records as they are if that is smaller.
 func (b *builder) compressWhole() {
 	data := slices.Grow(b.batch.data, len(b.stage)+len(b.stage)/64+64)
-	compressed, kind := b.codec.whole.Compress(bytes.NewBuffer(data[headerSize:headerSize]), b.stage)
+	compressed, kind := b.codec.compressor.Compress(bytes.NewBuffer(data[headerSize:headerSize]), b.stage)
 	if kind != b.codec.kind || len(compressed) >= len(b.stage) {
 		compressed, b.batch.codec = b.stage, kgo.CodecNone
 	}

@@ -29,10 +29,7 @@ var (
 )
 
 func newTestPacker(t testing.TB, name string) *Packer {
-	codec, err := NewCodec(name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	codec := NewCodec(name)
 	return NewPacker(codec, testRecordSize, func(route string) *Topic { return testTopics[route] })
 }
 

@@ -248,6 +248,10 @@ func (w *workshop) build(to *partition, limit int) {
 
 func (w *workshop) buildFrom(records []*change.Record, to *partition, limit int) {
 	for i, r := range records {
+		if broker.TooCostlyToCopy(r.Value, w.codec.compressor) { // no batch under way takes such a record
+			to.batches = append(to.batches, borrow(r))
+			continue
+		}
 		w.add(r)
 		if i+1 == len(records) || !w.takes(records[i+1], min(limit, to.topic.Limit)) {
 			to.batches = append(to.batches, w.keep(w.finish()))

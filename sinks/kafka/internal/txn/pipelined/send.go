@@ -162,13 +162,16 @@ func (w *pipe) plan(limit int) (largest int) {
 			}
 			last := &w.requests[len(w.requests)-1]
 			*last, largest = append(*last, s), max(largest, size)
+			if to.batches[s.index].rest != nil {
+				size = limit // a batch that borrows ends its request
+			}
 		}
 		left = slices.DeleteFunc(left, func(to *partition) bool { return to.acknowledged+depth+1 == len(to.batches) })
 	}
 	return largest
 }
 
-func (w *pipe) request(slots []slot) *kmsg.ProduceRequest {
+func (w *pipe) request(slots []slot) kmsg.Request {
 	const allReplicas = -1
 	request := &kmsg.ProduceRequest{TransactionID: &w.txn.id, Acks: allReplicas, TimeoutMillis: produceTimeout}
 	for i, s := range slots {
@@ -177,6 +180,9 @@ func (w *pipe) request(slots []slot) *kmsg.ProduceRequest {
 		}
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: s.to.number, Records: s.to.batches[s.index].data})
+	}
+	if s := slots[len(slots)-1]; s.to.batches[s.index].rest != nil {
+		return borrowing{request, &s.to.batches[s.index]}
 	}
 	return request
 }
