@@ -88,6 +88,7 @@ func TestOutagesOfBothEnds(t *testing.T) {
 		return least <= lag && lag <= time.Since(began).Seconds()+0.1
 	})
 	w.await("millrace_retries_total", above(0))
+	w.await("millrace_sink_pipelined", is(0))
 	w.await("millrace_binlog_headroom_seconds", is(7200)) // the fallback is safe from a purge
 	w.awaitCode("/readyz", http.StatusServiceUnavailable)
 	w.awaitCode("/healthz", http.StatusOK)

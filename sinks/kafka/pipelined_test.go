@@ -3,12 +3,13 @@ package kafka
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -144,33 +145,31 @@ func TestHugeRecordIsCompressedOnlyIfItShrinksToHalf(t *testing.T) {
 	random := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
 	values := [][]byte{[]byte("before"), random, make([]byte, size), []byte("after")}
-	for _, producer := range []string{pipelinedProducer, standardProducer} {
-		t.Run(producer, func(t *testing.T) {
-			versions := kversion.V2_7_0() // the last whose Produce is not flexible
-			for _, options := range [][]kfake.Opt{{kfake.MaxVersions(versions)}, nil} {
-				synctest.Test(t, func(t *testing.T) {
-					r := newRig(t, options...)
-					r.config.Producer, r.config.Compression, r.config.MaxRecordSize = producer, "lz4", 2*size
-					p := r.start()
-					for _, value := range values {
-						p.buffer.Records = append(p.buffer.Records, change.Record{
-							Key: []byte("key"), Value: value, Headers: []change.Header{{Key: "a", Value: []byte("b")}},
-							Op: change.Insert, Table: orders.TableName, Route: change.Route{Topic: ordersTopic},
-						})
-					}
-					p.next++
-					p.send()
-					got := r.read(ordersTopic)
-					if !slices.EqualFunc(got, values, func(r *kgo.Record, value []byte) bool {
-						return bytes.Equal(r.Value, value) && string(r.Key) == "key" && len(r.Headers) == 1 && string(r.Headers[0].Value) == "b"
-					}) {
-						t.Fatalf("the topic's %d records are not those that were sent", len(got))
-					}
-					if got[1].Attrs.CompressionType() != 0 || got[2].Attrs.CompressionType() == 0 {
-						t.Errorf("random bytes have codec %d, and zeros %d", got[1].Attrs.CompressionType(), got[2].Attrs.CompressionType())
-					}
-				})
-			}
+	// Produce has had flexible versions since Kafka 2.8.
+	for name, versions := range map[string]*kversion.Versions{"Kafka 2.7": kversion.V2_7_0(), "newest": nil} {
+		t.Run(name, func(t *testing.T) {
+			simulated(t, func(t *testing.T) {
+				r := newRig(t, kfake.MaxVersions(versions))
+				r.config.Compression, r.config.MaxRecordSize = "lz4", 2*size
+				p := r.start()
+				for _, value := range values {
+					p.buffer.Records = append(p.buffer.Records, change.Record{
+						Key: []byte("key"), Value: value, Headers: []change.Header{{Key: "a", Value: []byte("b")}},
+						Op: change.Insert, Table: orders.TableName, Route: change.Route{Topic: ordersTopic},
+					})
+				}
+				p.next++
+				p.send()
+				got := r.read(ordersTopic)
+				if !slices.EqualFunc(got, values, func(r *kgo.Record, value []byte) bool {
+					return bytes.Equal(r.Value, value) && string(r.Key) == "key" && len(r.Headers) == 1 && string(r.Headers[0].Value) == "b"
+				}) {
+					t.Fatalf("the topic's %d records are not those that were sent", len(got))
+				}
+				if got[1].Attrs.CompressionType() != 0 || got[2].Attrs.CompressionType() == 0 {
+					t.Errorf("random bytes have codec %d, and zeros %d", got[1].Attrs.CompressionType(), got[2].Attrs.CompressionType())
+				}
+			})
 		})
 	}
 }
@@ -216,21 +215,29 @@ func TestBatchThatOvertakesAnotherIsNotCommitted(t *testing.T) {
 
 func TestStandardProducerTakesOverForAWhile(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig, _ bool) {
+		var log strings.Builder
+		r.env.Log = slog.New(slog.NewTextHandler(&log, nil))
 		p := r.start().upTo(1).send()
 		r.failProduce(2, kerr.OutOfOrderSequenceNumber)
 		p.upTo(500).send()
 		packed := p.packed
-		if p.upTo(600).send(); p.packed != packed {
-			t.Error("records are packed for the standard producer")
+		if p.upTo(600).send(); p.packed != packed || p.Producer() != standardProducer {
+			t.Error("the standard producer has not taken over")
 		}
 		time.Sleep(time.Minute)
-		if p.upTo(601).send().upTo(602).send().upTo(700).send(); p.packed == packed {
+		if p.upTo(601).send().upTo(602).send().upTo(700).send(); p.packed == packed || p.Producer() != pipelinedProducer {
 			t.Error("the pipelined producer has not come back")
 		}
 		if failures := p.Counts().Failures; failures > 0 {
 			t.Errorf("%d attempts failed", failures)
 		}
 		r.expectUpTo(700)
+		p.stop()
+		for _, line := range []string{"switching to the standard producer", "switching to the pipelined producer"} {
+			if strings.Count(log.String(), line) != 1 {
+				t.Errorf("want %q once in the log:\n%s", line, &log)
+			}
+		}
 	})
 }
 

@@ -39,17 +39,31 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func TestLostCommitReplyRepeatsNothing(t *testing.T) {
+func TestUnconfirmedCommitIsNoFailureAndRepeatsNothing(t *testing.T) {
 	for name, versions := range map[string]*kversion.Versions{"Kafka 3.7": kversion.V3_7_0(), "newest": nil} {
 		t.Run(name, func(t *testing.T) {
 			simulated(t, func(t *testing.T) {
 				r := newRig(t, kfake.MaxVersions(versions))
+				r.env.SemiSync = true // the first failure would start the fallback
 				p := r.start().upTo(2).send()
+				producer, log := p.Producer(), r.watch()
 				r.loseCommitReply(func() {})
-				if p.upTo(5).send().upTo(6).send(); p.Counts().Failures != 1 {
-					t.Errorf("%d attempts failed, want 1", p.Counts().Failures)
+				p.upTo(5).sendDirectly().upTo(6).sendDirectly()
+				if fenced := len(log.take(kmsg.InitProducerID)) > 0; fenced != (versions != nil || producer == standardProducer) {
+					t.Errorf("a new epoch was asked for: %t", fenced)
 				}
-				r.expectUpTo(6)
+
+				r.ControlKey(kmsg.EndTxn.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+					return nil, errors.New("the connection is cut before the commit"), true
+				})
+				p.upTo(8).sendDirectly()
+				moved := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.NotCoordinator})
+				p.upTo(9).sendDirectly().upTo(10).sendDirectly()
+				if p.Counts().Failures > 0 || p.Err() != nil || p.Producer() != producer || moved.Hits() != 1 {
+					t.Errorf("%d attempts failed (%v), the producer is %s, and the coordinator moved %d times",
+						p.Counts().Failures, p.Err(), p.Producer(), moved.Hits())
+				}
+				r.expectUpTo(10)
 			})
 		})
 	}

@@ -50,3 +50,11 @@ func (s *KafkaSender) Offsets() map[string]map[int32]int64 { return s.writer.off
 
 // Throttled returns the time for which brokers have paused the sender because of a quota.
 func (s *KafkaSender) Throttled() time.Duration { return s.sink.brokers.Throttle.Total() }
+
+// Producer names the producer in use: pipelined or standard.
+func (s *KafkaSender) Producer() string {
+	if fast := s.sink.txn.Fast; fast != nil && fast.Pipelined() {
+		return pipelinedProducer
+	}
+	return standardProducer
+}

@@ -50,6 +50,10 @@ func (w *writer) send(ctx context.Context, batch *change.Batch) error {
 		suspect = w.suspect
 		err = w.try(ctx, batch)
 	}
+	if errors.Is(err, txn.ErrUnconfirmed) { // as in any restart of the coordinator
+		w.sink.env.Log.Info("connecting again to learn how a commit has ended", "error", w.ledger.attempted(err))
+		err = w.try(ctx, batch)
+	}
 	if errors.Is(err, txn.ErrTopicChanged) || err != nil && w.suspect != suspect {
 		err = w.try(ctx, batch) // Kafka has not failed: we have learned something
 	}

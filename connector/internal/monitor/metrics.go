@@ -43,6 +43,7 @@ var (
 	sinkReadyMetric = gauge("sink_ready", "Whether the destination itself takes changes.", "sink")
 	sinkBusyMetric  = counter("sink_busy_seconds_total", "Time spent sending, the batch under way included.", "sink")
 	throttledMetric = counter("sink_throttled_seconds_total", "Time for which brokers have paused the sink because of a quota.", "sink")
+	pipelinedMetric = gauge("sink_pipelined", "Whether a Kafka sink writes with the pipelined producer, and not the standard one.", "sink")
 	batchesMetric   = counter("batches_total", "Batches made durable.", "sink")
 	retriesMetric   = counter("retries_total", "Failed attempts.", "sink")
 	missedMetric    = counter("missed_total", "Records given up on under can_miss_event.", "sink")
@@ -141,6 +142,9 @@ func (s scope) sink(sink *SinkStatus) {
 	s.emit(missedMetric, float64(sink.Missed))
 	wait := cmp.Or(sink.Wait, &WaitStatus{})
 	s.with(wait.Service).emit(waitMetric, wait.Seconds)
+	if sink.Producer != "" {
+		s.flag(pipelinedMetric, sink.Producer == "pipelined")
+	}
 	if fallback := sink.Fallback; fallback != nil {
 		s.emit(fallbackBytesMetric, float64(fallback.Bytes))
 		s.emit(fallbackLimitMetric, float64(fallback.MaxBytes))

@@ -26,6 +26,9 @@ type (
 	throttled interface {
 		Throttled() time.Duration
 	}
+	switcher interface {
+		Producer() string
+	}
 	producer interface {
 		Offsets() map[string]map[int32]int64
 	}
@@ -206,6 +209,9 @@ func (k *Sink) status(now time.Time) SinkStatus {
 	}
 	if err != nil {
 		status.Error = err.Error()
+	}
+	if sender, ok := k.Sender.(switcher); ok {
+		status.Producer = sender.Producer()
 	}
 	if sender, ok := k.Sender.(throttled); ok {
 		status.ThrottledSeconds = sender.Throttled().Seconds()

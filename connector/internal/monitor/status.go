@@ -94,6 +94,7 @@ type SinkStatus struct {
 	// Position and GTIDs are what the destination itself holds.
 	Position         string          `json:"position,omitempty"`
 	GTIDs            string          `json:"gtids,omitempty"`
+	Producer         string          `json:"producer,omitempty"`
 	Batches          uint64          `json:"batches"`
 	BusySeconds      float64         `json:"busy_seconds"`
 	ThrottledSeconds float64         `json:"throttled_seconds"`

@@ -426,7 +426,9 @@ var outsideMoves = []move{
 		w.kafka = kafka{wiped: true, claim: w.kafka.claim, checkpoint: w.checkpoint(point{seq: w.firstSeq})}
 	}},
 	{"sees Kafka lose every commit", lostState, mayLoseState, func(w *world, _ *machine) { w.kafka = kafka{wiped: true, claim: w.kafka.claim} }},
-	{"is rewound", rewind, func(_ *world, m *machine) bool { return m.in(Direct) && m.session && m.sending == nil && m.at.rows != 0 },
+	{"is rewound", rewind, func(_ *world, m *machine) bool {
+		return m.in(Direct) && m.session && m.sending == nil && m.at.rows != 0
+	},
 		func(w *world, m *machine) {
 			m.at = point{firstSeq: m.at.seq, seq: m.at.seq + 1}
 			m.sending = &change.Batch{Checkpoint: w.checkpoint(m.at)}

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +10,10 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
+
+// ErrUnconfirmed says that Kafka took a batch's records, and the coordinator left before it
+// confirmed their commit. The next Session finds out how that ended, and may try at once.
+var ErrUnconfirmed = errors.New("the coordinator has not confirmed the commit")
 
 // Prepare finds or creates the topics of the records, and returns a *sinks.RefusedError
 // for those that Kafka is sure to refuse. After that error the Session is still usable.
@@ -45,8 +50,8 @@ func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 		return err
 	}
 	if c.options.transactional() {
-		if err := c.producer.commit(); err != nil {
-			return fmt.Errorf("committing: %w", err)
+		if err := c.end(); err != nil {
+			return err
 		}
 		c.stateEnd++ // the marker
 	}
@@ -79,6 +84,17 @@ func (c *Session) begin(records []change.Record) error {
 		return fmt.Errorf("beginning a transaction: %w", err)
 	}
 	return nil
+}
+
+func (c *Session) end() error {
+	switch err := c.producer.commit(); {
+	case err == nil:
+		return nil
+	case c.link.Context().Err() == nil && broker.MayPass(err):
+		return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+	default:
+		return fmt.Errorf("committing: %w", err)
+	}
 }
 
 // checkOwner fails if there is a later claim than ours.

@@ -31,6 +31,9 @@ type FastPath struct {
 	options *Options
 
 	failed time.Time // zero unless it is the turn of franz-go's producer
+	cause  error     // of that failure
+	// standard says that the latest session has franz-go's producer.
+	standard atomic.Bool
 
 	// topics has a *pipelined.Topic for each route that a live pipelined session knows.
 	topics   sync.Map
@@ -50,6 +53,21 @@ func (f *FastPath) NewPacker() change.Packer {
 // SetSpooling says whether batches go to the fallback, which needs single records.
 func (f *FastPath) SetSpooling(spooling bool) { f.spooling.Store(spooling) }
 
+// Pipelined is false from when a session gets franz-go's producer until one gets the pipelined one.
+func (f *FastPath) Pipelined() bool { return !f.standard.Load() }
+
+func (f *FastPath) useStandard(reason error) {
+	if !f.standard.Swap(true) {
+		f.options.Brokers.Log.Info("switching to the standard producer", "reason", reason)
+	}
+}
+
+func (f *FastPath) usePipelined() {
+	if f.standard.Swap(false) {
+		f.options.Brokers.Log.Info("switching to the pipelined producer")
+	}
+}
+
 func (f *FastPath) packable(route string) *pipelined.Topic {
 	// Commits can be kept small only if they are made of small parts.
 	if f.spooling.Load() || f.options.Pace.CommitLimit() != 0 {
@@ -63,7 +81,11 @@ func (f *FastPath) packable(route string) *pipelined.Topic {
 // fenceAndChoose fences, and meanwhile learns whether the brokers suit the pipelined producer.
 func (c *Session) fenceAndChoose() error {
 	f := c.options.Fast
-	if f == nil || !f.failed.IsZero() {
+	if f == nil {
+		return c.fence()
+	}
+	if !f.failed.IsZero() {
+		f.useStandard(f.cause)
 		return c.fence()
 	}
 	var transactor *pipelined.Transactor
@@ -76,11 +98,12 @@ func (c *Session) fenceAndChoose() error {
 	case err != nil:
 		return err
 	case errors.Is(unsuited, pipelined.ErrUnknownBrokers):
-		c.options.Brokers.Log.Info("using the standard producer", "reason", unsuited)
+		f.useStandard(unsuited)
 		return nil
 	case unsuited != nil:
 		return unsuited
 	}
+	f.usePipelined()
 	id, epoch, err := c.producer.identity()
 	transactor.Adopt(id, epoch)
 	c.fast = &pipelinedProducer{
@@ -94,9 +117,9 @@ func (c *Session) fenceAndChoose() error {
 // noteOutcome follows each commit.
 func (c *Session) noteOutcome(err error) {
 	switch f := c.options.Fast; {
-	case f == nil:
+	case f == nil, errors.Is(err, ErrUnconfirmed): // the other producer would do no better
 	case c.fast != nil && err != nil:
-		f.failed = time.Now()
+		f.failed, f.cause = time.Now(), err
 	case c.fast == nil && err == nil && !f.failed.IsZero() && time.Since(f.failed) >= standardTurn:
 		f.failed, c.retired = time.Time{}, true
 	}

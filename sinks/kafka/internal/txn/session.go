@@ -204,10 +204,11 @@ func (c *Session) fence() error {
 				return err
 			}
 			return broker.Reject(err)
-		case !kerr.IsRetriable(err):
+		case kerr.IsRetriable(err):
+			err = fmt.Errorf("no transaction coordinator is ready (under three brokers, lower transaction.state.log.replication.factor): %w", err)
+		case !broker.IsDisconnect(err): // a coordinator that is down will have a successor
 			return fmt.Errorf("taking transactional id %s: %w", c.options.TransactionalID, err)
 		}
-		err = fmt.Errorf("no transaction coordinator is ready (under three brokers, lower transaction.state.log.replication.factor): %w", err)
 		if err := c.link.Pause(tries, err); err != nil {
 			return err
 		}

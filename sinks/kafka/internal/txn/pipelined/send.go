@@ -215,17 +215,11 @@ func (w *pipe) take(slots []slot, response kmsg.Response, unanswered error) {
 }
 
 func (w *pipe) fail(to *partition, err error) {
-	if mayPass(err) && !errors.Is(err, kerr.CorruptMessage) {
+	if broker.MayPass(err) && !errors.Is(err, kerr.CorruptMessage) {
 		w.setback = cmp.Or(w.setback, error(&WriteError{to.topic.Name, err}))
 	} else {
 		w.err = cmp.Or(w.err, error(&WriteError{to.topic.Name, err}))
 	}
-}
-
-// mayPass reports whether a request is worth repeating: its connection has failed, or a broker says so.
-func mayPass(err error) bool {
-	refusal, answered := errors.AsType[*kerr.Error](err)
-	return !answered || refusal.Retriable || errors.Is(err, kerr.ConcurrentTransactions)
 }
 
 // place is a partition as an answer names it: by the topic's name, or from version 13 by its id.

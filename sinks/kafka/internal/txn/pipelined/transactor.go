@@ -113,7 +113,7 @@ func (t *Transactor) add(partitions []*partition) error {
 	unknown := 0
 	return t.ask(&versioned{Request: request, max: firstAddPartitions}, func(response kmsg.Response, unanswered error) (again bool, err error) {
 		if unanswered != nil {
-			return mayPass(unanswered), unanswered
+			return broker.MayPass(unanswered), unanswered
 		}
 		for _, topic := range response.(*kmsg.AddPartitionsToTxnResponse).Topics {
 			for _, p := range topic.Partitions {
@@ -125,14 +125,16 @@ func (t *Transactor) add(partitions []*partition) error {
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
 			unknown++
 		}
-		return err != nil && mayPass(err) && unknown <= unknownTopicTries, err
+		return err != nil && broker.MayPass(err) && unknown <= unknownTopicTries, err
 	})
 }
 
 // commit reports whether the next transaction has a new epoch.
 //
-// It is repeated only if it was answered or never sent. Any other may still be on its
-// way, and under the first protocol it would end the next transaction.
+// A request with no answer may still be on its way. Under the first protocol it would end
+// the next transaction, so it is repeated only if it was never sent. Under the second it
+// cannot, since the commit raises the epoch, and the coordinator answers a repeat in the
+// old epoch with the new one.
 func (t *Transactor) commit() (newEpoch bool, err error) {
 	request := &versioned{Request: &kmsg.EndTxnRequest{TransactionalID: t.id, ProducerID: t.producer, ProducerEpoch: t.epoch, Commit: true}, max: firstEnd}
 	if t.second {
@@ -141,11 +143,11 @@ func (t *Transactor) commit() (newEpoch bool, err error) {
 	err = t.ask(request, func(response kmsg.Response, unanswered error) (again bool, err error) {
 		if unanswered != nil {
 			failed, ok := errors.AsType[*net.OpError](unanswered)
-			return ok && failed.Op == "dial", unanswered
+			return t.second && broker.MayPass(unanswered) || ok && failed.Op == "dial", unanswered
 		}
 		ended := response.(*kmsg.EndTxnResponse)
 		if err := kerr.ErrorForCode(ended.ErrorCode); err != nil {
-			return mayPass(err), err
+			return broker.MayPass(err), err
 		}
 		newEpoch = ended.Version >= secondEnd && ended.ProducerID >= 0
 		if newEpoch {
@@ -160,7 +162,7 @@ func (t *Transactor) commit() (newEpoch bool, err error) {
 func (t *Transactor) ask(request kmsg.Request, judge func(kmsg.Response, error) (again bool, err error)) error {
 	for tries, quick := 0, 0; ; {
 		err := t.findCoordinator()
-		again := err != nil && mayPass(err)
+		again := err != nil && broker.MayPass(err)
 		if err == nil {
 			again, err = judge(t.link.Client().Broker(int(t.coordinator)).Request(t.link.Context(), request))
 		}

@@ -1,0 +1,21 @@
+package broker
+
+import (
+	"errors"
+	"io"
+	"net"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// MayPass reports whether a request is worth repeating: its connection has failed, or a broker says so.
+func MayPass(err error) bool {
+	refusal, answered := errors.AsType[*kerr.Error](err)
+	return !answered || refusal.Retriable || errors.Is(err, kerr.ConcurrentTransactions)
+}
+
+// IsDisconnect reports whether a connection could not be made, or has broken.
+func IsDisconnect(err error) bool {
+	_, failed := errors.AsType[*net.OpError](err)
+	return failed || errors.Is(err, io.EOF)
+}
