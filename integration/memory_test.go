@@ -51,6 +51,43 @@ func TestLargeMessagesOfSmallRowsTakeBoundedMemory(t *testing.T) {
 	})
 }
 
+// These codecs take a batch's records all at once, so each worker holds some uncompressed.
+func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndGzip(t *testing.T) {
+	const rows, mib = 1 << 14, 128
+	var columns []string
+	for i := range 100 {
+		columns = append(columns, fmt.Sprintf("field_%d INT", i))
+	}
+	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
+	t.Setenv("GOMAXPROCS", "16")
+	database := server.NewDatabase(t)
+	conn := server.Connect(t, database)
+	conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
+	streams := map[string]*harness.Stream{}
+	for _, codec := range []string{"lz4", "gzip"} {
+		stream := harness.NewStream(t, server, database+".*")
+		stream.Source["start"], stream.Pipeline["workers"], streams[codec] = "latest", 16, stream
+		sink := stream.ToKafka(kafka)
+		sink["format"], sink["debezium"] = "debezium-json", harness.Keys{"value_schema": true}
+		sink["compression"], sink["partitions"] = codec, 6
+		stream.CatchUp()
+	}
+	conn.Exec("INSERT INTO t (id) VALUES (1)")
+	for count := 1; count < rows; count *= 2 {
+		conn.Exec(fmt.Sprintf("INSERT INTO t (id) SELECT id + %d FROM t", count))
+	}
+	for codec, stream := range streams {
+		t.Log(codec)
+		stream.CatchUpWithin(mib)
+		ends, err := kadm.NewClient(kafka.Client(t)).ListEndOffsets(t.Context(), stream.Name)
+		var total int64
+		ends.Each(func(end kadm.ListedOffset) { total += end.Offset })
+		if err != nil || total < rows {
+			t.Errorf("the topic has %d offsets, with %d rows in the table (%v)", total, rows, err)
+		}
+	}
+}
+
 // Ranges grow while the condition leaves all their rows out, before anything is known of the messages.
 func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
 	const skipped, rows, mib = 12_000, 1 << 14, 96
@@ -79,7 +116,7 @@ func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
 }
 
 func TestALargeRowTakesAboutThreeTimesItsSize(t *testing.T) {
-	const mib, idle = 40, 40
+	const mib, idle = 40, 48
 	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
 	database := server.NewDatabase(t)
 	conn := server.Connect(t, database)

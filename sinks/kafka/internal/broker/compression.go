@@ -2,13 +2,16 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
+	"sync"
 
 	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// hugeBatch is a size that only a single record brings a batch to.
-const hugeBatch = 8 << 20
+// HugeRecord is a size that a record batch reaches only with a single record.
+const HugeRecord = 8 << 20
 
 // Compression returns the client's option for a codec.
 func Compression(codec string) kgo.Opt {
@@ -26,7 +29,7 @@ func NewCompressor(codec string) kgo.Compressor {
 	case "snappy":
 		return framedSnappy{}
 	case "lz4":
-		preferred = kgo.Lz4Compression()
+		return smallBlockLZ4{}
 	case "gzip":
 		preferred = kgo.GzipCompression()
 	case "zstd":
@@ -42,8 +45,8 @@ func NewCompressor(codec string) kgo.Compressor {
 // It is then sent uncompressed, which spares a copy of nearly its size. c may be nil.
 func TooCostlyToCopy(data []byte, c kgo.Compressor) bool {
 	const samples, sampleSize = 16, 64 << 10
-	if len(data) < hugeBatch || c == nil {
-		return len(data) >= hugeBatch
+	if len(data) < HugeRecord || c == nil {
+		return len(data) >= HugeRecord
 	}
 	var scratch bytes.Buffer
 	total := 0
@@ -76,4 +79,24 @@ func (framedSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFla
 	const headers = 128 // with 1/512, more than data that does not shrink can gain
 	dst.Grow(len(src) + len(src)/512 + headers)
 	return xerial.Encode(dst.AvailableBuffer(), src), kgo.CodecSnappy
+}
+
+// smallBlockLZ4 writes blocks of 64 KiB, as the Java client does. The client's own lz4
+// takes two buffers of 4 MiB for each goroutine that compresses.
+type smallBlockLZ4 struct{}
+
+var lz4Writers = sync.Pool{New: func() any { return lz4.NewWriter(nil) }}
+
+// Compress implements kgo.Compressor.
+func (smallBlockLZ4) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	w := lz4Writers.Get().(*lz4.Writer)
+	defer lz4Writers.Put(w)
+	defer w.Reset(nil) // or the pool would keep dst alive
+	w.Reset(dst)
+	unset := w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
+	_, err := w.Write(src)
+	if cmp.Or(unset, err, w.Close()) != nil {
+		return nil, kgo.CodecError
+	}
+	return dst.Bytes(), kgo.CodecLz4
 }

@@ -3,6 +3,8 @@ package txn
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -42,6 +44,9 @@ func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 	}()
 	if err := c.begin(batch.Records); err != nil {
 		return err
+	}
+	if slices.ContainsFunc(batch.Records, func(r change.Record) bool { return len(r.Value) >= broker.HugeRecord }) {
+		debug.FreeOSMemory() // a snapshot's copy of the row is garbage by now, and the request takes its place
 	}
 	if err := c.produce(batch, suspect); err != nil {
 		return err

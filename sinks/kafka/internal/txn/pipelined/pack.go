@@ -119,6 +119,8 @@ const (
 	// maxPartitions bounds the partitions of a Pack. With more, its batches would be so
 	// small that the brokers lose more than the workers gain.
 	maxPartitions = 32
+	// stagedByWorker bounds the records that await compression, which are outside the pipeline's budget.
+	stagedByWorker = 384 << 10
 	// restAfterScatter is how many Buffers are left alone after one had too many partitions.
 	restAfterScatter = 64
 )
@@ -201,7 +203,7 @@ func (k *Packer) move(out *change.Buffer) bool {
 		if from < 0 || !p.isSource(from, r) {
 			from = p.sourceOf(r, l.topic)
 		}
-		if !l.takes(r, l.topic.Limit) {
+		if !l.takes(r, k.batchLimit(l.topic)) {
 			k.finish(p, l)
 		}
 		if l.batch.records == 0 {
@@ -217,6 +219,15 @@ func (k *Packer) move(out *change.Buffer) bool {
 		p.inLanes += len(k.lanes[i].batch.data)
 	}
 	return true
+}
+
+// batchLimit bounds a batch before compression. Under a codec that needs all of a
+// batch's records at once, the lanes share stagedByWorker.
+func (k *Packer) batchLimit(t *Topic) int {
+	if !k.codec.whole {
+		return t.Limit
+	}
+	return min(t.Limit, max(stagedByWorker/len(k.lanes), snappyBlock))
 }
 
 // chooseLanes reports whether all records can be packed.
