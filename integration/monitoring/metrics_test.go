@@ -34,6 +34,17 @@ func TestRowsAndIdleLag(t *testing.T) {
 	})
 }
 
+func TestProducerInUse(t *testing.T) {
+	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
+	for producer, want := range map[string]float64{"pipelined": 1, "standard": 0} {
+		t.Run(producer, func(t *testing.T) {
+			stream := harness.NewStream(t, server, server.NewDatabase(t)+".*")
+			stream.ToKafka(kafka)["producer"] = producer
+			watch(t, stream).await("millrace_sink_pipelined", is(want))
+		})
+	}
+}
+
 func TestSnapshotProgress(t *testing.T) {
 	server := harness.SharedMySQL(t, harness.MySQL84)
 	database := server.NewDatabase(t)
@@ -88,7 +99,6 @@ func TestOutagesOfBothEnds(t *testing.T) {
 		return least <= lag && lag <= time.Since(began).Seconds()+0.1
 	})
 	w.await("millrace_retries_total", above(0))
-	w.await("millrace_sink_pipelined", is(0))
 	w.await("millrace_binlog_headroom_seconds", is(7200)) // the fallback is safe from a purge
 	w.awaitCode("/readyz", http.StatusServiceUnavailable)
 	w.awaitCode("/healthz", http.StatusOK)
