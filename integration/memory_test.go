@@ -52,7 +52,7 @@ func TestLargeMessagesOfSmallRowsTakeBoundedMemory(t *testing.T) {
 }
 
 // These codecs take a batch's records all at once, so each worker holds some uncompressed.
-func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndGzip(t *testing.T) {
+func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 	const rows, mib = 1 << 14, 128
 	var columns []string
 	for i := range 100 {
@@ -64,7 +64,7 @@ func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndGzip(t *testing.T) {
 	conn := server.Connect(t, database)
 	conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
 	streams := map[string]*harness.Stream{}
-	for _, codec := range []string{"lz4", "gzip"} {
+	for _, codec := range []string{"lz4", "zstd"} {
 		stream := harness.NewStream(t, server, database+".*")
 		stream.Source["start"], stream.Pipeline["workers"], streams[codec] = "latest", 16, stream
 		sink := stream.ToKafka(kafka)

@@ -3,9 +3,12 @@ package broker
 import (
 	"bytes"
 	"cmp"
+	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -24,21 +27,18 @@ func Compression(codec string) kgo.Opt {
 // NewCompressor returns nil for no compression. A codec that the brokers are too old
 // for gives way to none.
 func NewCompressor(codec string) kgo.Compressor {
-	var preferred kgo.CompressionCodec
 	switch codec {
 	case "snappy":
 		return framedSnappy{}
 	case "lz4":
 		return smallBlockLZ4{}
 	case "gzip":
-		preferred = kgo.GzipCompression()
+		compressor, _ := kgo.DefaultCompressor(kgo.GzipCompression()) // fails only for an unknown codec
+		return compressor
 	case "zstd":
-		preferred = kgo.ZstdCompression()
-	default:
-		return nil
+		return newBoundedZstd()
 	}
-	compressor, _ := kgo.DefaultCompressor(preferred, kgo.NoCompression()) // fails only for an unknown codec
-	return compressor
+	return nil
 }
 
 // TooCostlyToCopy reports whether data is huge, and samples of it do not shrink to half.
@@ -99,4 +99,24 @@ func (smallBlockLZ4) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFl
 		return nil, kgo.CodecError
 	}
 	return dst.Bytes(), kgo.CodecLz4
+}
+
+// boundedZstd compresses a few batches at a time. The client's own zstd keeps an encoder
+// of some megabytes for each goroutine that compresses.
+type boundedZstd struct{ encoder *zstd.Encoder }
+
+func newBoundedZstd() boundedZstd {
+	const encoders, window = 8, 64 << 10
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(min(encoders, runtime.GOMAXPROCS(0))),
+		zstd.WithWindowSize(window), zstd.WithLowerEncoderMem(true)) // fails only for an invalid option
+	return boundedZstd{encoder}
+}
+
+// Compress implements kgo.Compressor.
+func (z boundedZstd) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	if slices.Contains(flags, kgo.CompressDisableZstd) {
+		return src, kgo.CodecNone
+	}
+	dst.Grow(z.encoder.MaxEncodedSize(len(src)))
+	return z.encoder.EncodeAll(src, dst.AvailableBuffer()), kgo.CodecZstd
 }
