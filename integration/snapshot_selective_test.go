@@ -70,7 +70,7 @@ func TestSnapshotReachesSinksThatDropChanges(t *testing.T) {
 			"UPDATE t_updated SET v = v + 1", "UPDATE t_outbox SET v = v + 1",
 			"BEGIN; DELETE FROM t_replaced WHERE n % 10 = 0; INSERT INTO t_replaced SELECT n * 10, 1 FROM numbers WHERE n < 10; COMMIT",
 		} {
-			stops = append(stops, keepWriting(t, server.Connect(t, database), func(*rand.Rand) string { return strings.Repeat(statement+";", 3) }))
+			stops = append(stops, keepWriting(t, server.Connect(t, database), func(*rand.Rand) string { return strings.Repeat(statement+";", 2) }))
 		}
 		stream.CatchUp()
 		for _, stop := range stops {

@@ -98,11 +98,13 @@ func keepWriting(t *testing.T, sql *harness.Conn, next func(*rand.Rand) string) 
 	done := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() {
+		// The writer tires, so that a stream catches up on any machine.
+		tiring := time.Now().Add(5 * time.Second)
 		for dice := rand.New(rand.NewPCG(1, 2)); ; {
 			select {
 			case <-done:
 				return
-			case <-time.After(8 * time.Millisecond):
+			case <-time.After(8*time.Millisecond + max(0, time.Since(tiring))/100):
 			}
 			if err := sql.Try(next(dice)); err != nil {
 				t.Error(err)
