@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/millrace-cdc/millrace/connector/internal/check"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -63,9 +64,14 @@ func (s *stream) checkServer(ctx context.Context, address source.Address) check.
 		return check.Result{}
 	}
 	config := s.config.Source
+	connections := check.Connections{Streaming: source.StreamConnections, Snapshot: snapshot.Connections(s.config.Snapshot.Readers)}
+	if s.config.HTTP != "" {
+		connections.Streaming++ // the monitor's
+	}
 	return check.Server(ctx, check.Stream{
 		Dialer: s.options.Dialer(address), TLS: config.TLS, ServerID: config.ServerID, SemiSync: config.SemiSync,
 		FailsOver: len(s.addresses) > 1, Tables: config.Tables, ExcludeTables: config.ExcludeTables, Filter: s.filter,
+		Connections: connections, LockKeyless: s.config.Snapshot.LockKeyless,
 	})
 }
 

@@ -68,6 +68,8 @@ type SnapshotConfig struct {
 	Readers int `yaml:"readers"`
 	// MaxRowsPerSecond is 0 for no limit.
 	MaxRowsPerSecond int `yaml:"max_rows_per_second"`
+	// LockKeyless allows a brief table lock to begin the copy of a busy table that has no key.
+	LockKeyless bool `yaml:"lock_keyless"`
 }
 
 // DefaultConfig returns the defaults, which lack only a source.

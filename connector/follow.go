@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -121,7 +120,7 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 	}
 	config := pipeline.Config{
 		Source: binlog, Server: src.Describe(), From: from, Filter: f.filter, Until: f.until,
-		Workers: f.config.Pipeline.Workers, Buffer: int64(f.config.Pipeline.Buffer), SpillDir: filepath.Join(f.dir, "spill"),
+		Workers: f.config.Pipeline.Workers, Buffer: int64(f.config.Pipeline.Buffer), SpillDir: f.spillDir(),
 		Pool: f.pool, Log: f.log, Stats: &f.stats, Overdue: f.reportOverdue,
 	}
 	for _, sink := range f.sinks {

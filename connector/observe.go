@@ -63,7 +63,9 @@ func (s *stream) shownSnapshot() *monitor.Snapshot {
 	if !ok {
 		return nil
 	}
-	return &monitor.Snapshot{Table: p.Table.String(), Rows: p.Rows, EstimatedRows: p.Estimate, RowRate: p.RowsPerSecond, TablesLeft: p.TablesLeft}
+	return &monitor.Snapshot{
+		Table: p.Table.String(), Rows: p.Rows, EstimatedRows: p.Estimate, RowRate: p.RowsPerSecond, TablesLeft: p.TablesLeft, Waits: p.Waits,
+	}
 }
 
 // checkHTTP judges the form of Config.HTTP.

@@ -24,6 +24,8 @@ type SnapshotProgress struct {
 	RowsPerSecond  float64
 	// TablesLeft includes Table.
 	TablesLeft int
+	// Waits says why Table cannot be copied yet, if so. Then there is no rate.
+	Waits string
 }
 
 // TimeLeft estimates how long the table will take, or is 0 if that is not known.
@@ -50,9 +52,12 @@ func (s *stream) newCopier(server *source.Server) (*snapshot.Copier, error) {
 	return snapshot.NewCopier(snapshot.Options{
 		Server: server, Scope: s.filter.scope, Mailboxes: s.mailboxes(), Log: s.log,
 		Readers: s.config.Snapshot.Readers, MaxRowsPerSecond: s.config.Snapshot.MaxRowsPerSecond,
+		LockKeyless: s.config.Snapshot.LockKeyless, SpoolDir: s.spillDir(),
 		ChunkCost: int(min(buffer/chunksPerBuffer, s.pool.Share(buffer)/chunksPerShare, int64(2*sinks.MiB))),
 	}, progress)
 }
+
+func (s *stream) spillDir() string { return filepath.Join(s.dir, "spill") }
 
 // Passes implements pipeline.SelectiveSink.
 func (s *sink) Passes(table change.TableName, op change.Op) bool {
@@ -103,7 +108,11 @@ func (s *stream) reportSnapshots(ctx context.Context, report func(*SnapshotProgr
 }
 
 func (s *stream) logSnapshot(p *SnapshotProgress) {
-	if p != nil {
+	switch {
+	case p == nil:
+	case p.Waits != "":
+		s.log.Info("the snapshot waits", "table", p.Table, "because", p.Waits, "tables_left", p.TablesLeft)
+	default:
 		s.log.Info("copying", "table", p.Table, "rows", p.Rows, "of_about", p.Estimate, "rows_per_second", int(p.RowsPerSecond),
 			"time_left", p.TimeLeft(), "tables_left", p.TablesLeft)
 	}

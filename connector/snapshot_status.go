@@ -35,6 +35,8 @@ type SnapshotJob struct {
 	Rows     uint64           `json:"rows"`
 	Estimate uint64           `json:"estimate"`
 	Error    string           `json:"error,omitempty"`
+	// Waits says why the job's one table cannot be copied yet, if so. Other jobs go first meanwhile.
+	Waits string `json:"waits,omitempty"`
 }
 
 // SnapshotGap is a stretch of the binlog whose changes were never sent. Rows that
@@ -79,7 +81,9 @@ func (s *stream) snapshots(ctx context.Context) (SnapshotStatus, error) {
 		return status, err
 	}
 	for _, job := range state.Jobs {
-		status.Jobs = append(status.Jobs, SnapshotJob{ID: job.ID, What: describeJob(job), Table: job.Table, Rows: job.Rows, Estimate: job.Estimate})
+		status.Jobs = append(status.Jobs, SnapshotJob{
+			ID: job.ID, What: describeJob(job), Table: job.Table, Rows: job.Rows, Estimate: job.Estimate, Waits: job.Waits,
+		})
 	}
 	for _, id := range slices.Sorted(maps.Keys(requests)) {
 		if slices.Contains(state.Handled, id) {

@@ -499,12 +499,12 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 				set = "SET GLOBAL rpl_semi_sync_master_"
 			}
 			admin.Exec(set + "enabled = OFF")
-			// The update leaves the index on "other" alone, so a read through that meets no lock.
 			for _, key := range []string{"PRIMARY KEY (n)", "UNIQUE (n)", "KEY (n)"} {
 				t.Run(key, func(t *testing.T) {
 					database := server.NewDatabase(t)
 					sql := server.Connect(t, database)
-					sql.Exec("CREATE TABLE t (n INT NOT NULL, v INT, other TINYINT, KEY (other), " + key + "); INSERT INTO t (n, v) VALUES (1, 0), (2, 0)")
+					sql.Exec("CREATE TABLE t (n INT NOT NULL, v INT, " + key + "); INSERT INTO t (n, v) VALUES (1, 0), (2, 0)")
+					sql.Exec("CREATE TABLE unrelated (n INT)")
 					stream := harness.NewStream(t, server.MySQL, database+".t")
 					stream.ToFile()
 					stream.CatchUp()
@@ -521,10 +521,18 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 					harness.Eventually(t, "the request to be taken up", func() bool {
 						return !strings.Contains(mustRun(t, stream, "snapshot", "status", "--json"), `"waiting"`)
 					})
-					time.Sleep(500 * time.Millisecond) // time enough to do the wrong thing
+					// Later commits move the binlog's end, and do not show either.
+					const later = 3
+					for range later {
+						writer := server.Connect(t, database)
+						go func() { committed <- writer.Try("INSERT INTO unrelated VALUES (1)") }()
+						time.Sleep(150 * time.Millisecond) // time enough to do the wrong thing
+					}
 					admin.Exec(set + "enabled = OFF")
-					if err := <-committed; err != nil {
-						t.Fatal(err)
+					for range 1 + later {
+						if err := <-committed; err != nil {
+							t.Fatal(err)
+						}
 					}
 					// Stopped before its last row, the copy of a table with no key would begin again.
 					harness.Eventually(t, "the copy to end", func() bool {

@@ -60,9 +60,7 @@ func (d *decoder) decodeChunk(r *run, s *step) error {
 			}
 			note := s.edits.changed[string(d.key)]
 			s.skip = others | note.sparedRow()
-			if note.image != nil {
-				e.After = note.image
-			}
+			note.patch(e.After)
 		}
 		if err := d.encodeCopied(r, s, change.Read); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -68,6 +69,9 @@ type Chunk struct {
 // ErrStale means that a chunk must be read again.
 var ErrStale = errors.New("the table has changed in a way that spoils the chunk")
 
+// ErrWritten is the ErrStale of a table with no key that was written in its window.
+var ErrWritten = fmt.Errorf("%w: it has no key, and was written", ErrStale)
+
 // A Merger is a Copier's way into the parser. It is safe for concurrent use.
 type Merger struct{ parser *parser }
 
@@ -78,7 +82,16 @@ type call struct {
 	done  chan error
 }
 
+// queuedCalls is how many calls can be submitted while the parser is busy.
+const queuedCalls = 8
+
 func (m *Merger) call(ctx context.Context, after *change.Checkpoint, do func() error) error {
+	return m.submit(ctx, after, do)()
+}
+
+// submit queues a call. If it is due by then, it runs before any transaction that
+// the server logs later.
+func (m *Merger) submit(ctx context.Context, after *change.Checkpoint, do func() error) (wait func() error) {
 	// A call that was given up on must not run later, with its caller's buffers.
 	c := call{after: after, done: make(chan error, 1)}
 	var claimed atomic.Bool
@@ -91,16 +104,18 @@ func (m *Merger) call(ctx context.Context, after *change.Checkpoint, do func() e
 	select {
 	case m.parser.calls <- c:
 	case <-ctx.Done():
-		return ctx.Err()
+		return ctx.Err
 	}
-	select {
-	case err := <-c.done:
-		return err
-	case <-ctx.Done():
-		if claimed.Swap(true) {
-			return <-c.done
+	return func() error {
+		select {
+		case err := <-c.done:
+			return err
+		case <-ctx.Done():
+			if claimed.Swap(true) {
+				return <-c.done
+			}
+			return ctx.Err()
 		}
-		return ctx.Err()
 	}
 }
 
@@ -137,7 +152,10 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 		}
 		forwarded := p.at
 		forwarded.GTIDs = p.at.GTIDs.Clone()
-		w = &Window{Selection: Selection{projection}, Forwarded: &forwarded, room: p.limits.notes()}
+		w = &Window{
+			Selection: Selection{projection}, Forwarded: &forwarded,
+			readers: audienceOf(p.Destinations, table).reads, room: p.limits.notes(), imageRoom: p.limits.notes(),
+		}
 		p.windows = append(p.windows, w)
 		return nil
 	})
@@ -149,15 +167,29 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 // destination takes beside the snapshot; later chunks of the same SELECT have no End
 // and follow at once.
 func (m *Merger) Merge(ctx context.Context, w *Window, chunk Chunk) error {
-	return m.call(ctx, chunk.End, func() error {
-		if chunk.End != nil {
-			w.Close()
-			if err := w.check(chunk); err != nil {
-				return err
-			}
+	return m.call(ctx, chunk.End, func() error { return m.parser.merge(w, chunk, false) })
+}
+
+// MergeLocked is Merge for a table with no key that was locked against writers when the
+// SELECT's view was fixed and End was read, so that it has exactly the changes before End.
+// It calls unlock without waiting for the stream.
+func (m *Merger) MergeLocked(ctx context.Context, w *Window, chunk Chunk, unlock func()) error {
+	wait := m.submit(ctx, chunk.End, func() error { return m.parser.merge(w, chunk, true) })
+	unlock()
+	return wait()
+}
+
+func (p *parser) merge(w *Window, chunk Chunk, locked bool) error {
+	if chunk.End != nil {
+		w.Close()
+		if w.lastChange.File != "" && (!locked || w.lastChange.Compare(chunk.End.Position) >= 0) {
+			return ErrWritten
 		}
-		return m.parser.addChunk(w, chunk)
-	})
+		if err := w.check(chunk); err != nil {
+			return err
+		}
+	}
+	return p.addChunk(w, chunk)
 }
 
 // addChunk makes a run of the chunk alone, so that no checkpoint falls inside it.
@@ -196,6 +228,9 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 
 // serve runs the calls whose time has come.
 func (p *parser) serve() {
+	for len(p.calls) > 0 {
+		p.waiting = append(p.waiting, <-p.calls)
+	}
 	p.windows = slices.DeleteFunc(p.windows, (*Window).isClosed)
 	p.waiting = slices.DeleteFunc(p.waiting, func(c call) bool {
 		due := c.after == nil || p.reached(c.after)

@@ -66,7 +66,7 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 	p := &parser{
 		Config: config, limits: limits, runs: runs, intake: intake, work: work,
 		at: *config.From, run: runs.newRun(), runSize: runs.runSize(), prepared: map[string]*txBuffer{},
-		calls: make(chan call), tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
+		calls: make(chan call, queuedCalls), tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
 	p.walker = walker{server: config.Server.schema(), identity: config.Server.Identity, visitor: p}

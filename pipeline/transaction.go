@@ -11,6 +11,9 @@ import (
 // through the buffer, into runs.
 
 func (p *parser) begin() {
+	if len(p.calls)+len(p.waiting) > 0 {
+		p.serve() // see Merger.submit
+	}
 	p.delivered = p.Server.Passed(p.From, &p.walker.tx) && p.preparedAt(&p.walker.tx) < 0
 	p.tables.beginTransaction()
 }

@@ -24,7 +24,12 @@ type Window struct {
 	// The rest belongs to the parser until the window closes.
 	stale   bool
 	changed map[string]keyNote
-	room    int // bytes left for changed
+	// readers has the destinations that take the table's snapshot.
+	readers DestinationSet
+	// These are the bytes left for the keys of changed, and for its images.
+	room, imageRoom int
+	// lastChange is where the latest transaction began that changed a table with no key.
+	lastChange change.Position
 }
 
 // keyNote is what the stream has sent of one key while a window was open.
@@ -33,16 +38,30 @@ type Window struct {
 // row whole, or told it that the row is gone. Any other gets a row that is no older
 // than the changes that it took.
 type keyNote struct {
-	// whole and removed have the destinations by the last change that each took.
-	whole, removed DestinationSet
+	// took has the destinations that took any change. Of those, whole have the row
+	// with all its columns, and removed took its removal last.
+	took, whole, removed DestinationSet
 	// gone says that the last change removed the key.
 	gone bool
-	// partial says that a destination took a change that lacks columns, after which
-	// the chunk's row can be neither dropped nor trusted.
-	partial bool
-	// image replaces the chunk's row if a destination took the key's removal and not
-	// its return: the chunk may have the row from before the removal.
+	// image has the latest value of each column that was logged. The chunk's row is from
+	// some moment in the window, so with image laid over it, it is the row of now.
 	image []change.Value
+	// incomplete says that a change is missing from image, which is then nil.
+	incomplete bool
+}
+
+// behind returns the destinations for which the chunk's row may be too old.
+func (n keyNote) behind(readers DestinationSet) DestinationSet {
+	return readers & n.took &^ n.sparedRow()
+}
+
+// patch brings the chunk's row up to date.
+func (n keyNote) patch(row []change.Value) {
+	for i, value := range n.image {
+		if value.State != change.Absent {
+			row[i] = value
+		}
+	}
 }
 
 // sparedRow returns the destinations that must not get the chunk's row.
@@ -77,24 +96,33 @@ func (w *Window) watches(table change.TableName) bool {
 
 // note records a change that some destinations took. Those that follow the row
 // to its new key must not get it under the old one.
-func (w *Window) note(c *rowChange, took, followed, readers DestinationSet) {
+func (w *Window) note(c *rowChange, took, followed DestinationSet) {
 	if c.after == nil || c.moves() {
 		n := w.changed[string(c.oldKey)]
-		n.whole, n.removed, n.gone, n.image = n.whole&^took, n.removed|took|followed, true, nil
+		n.took, n.whole, n.removed, n.gone = n.took|took|followed, n.whole&^took, n.removed|took|followed, true
 		w.put(c.oldKey, n)
 	}
 	if c.after == nil {
 		return
 	}
 	n := w.changed[string(c.newKey)]
-	n.whole, n.removed, n.gone, n.image = n.whole|took, n.removed&^took, false, nil
-	n.partial = n.partial || !c.whole && (took|n.removed)&readers != 0
-	if c.whole && n.removed&readers != 0 {
-		n.image = overlay(nil, c.after)
+	// The chunk may have the row that had this key before, whose other columns are not this row's.
+	replaces := n.gone
+	n.took, n.removed, n.gone = n.took|took, n.removed&^took, false
+	if c.whole {
+		n.whole |= took
+	} else if replaces {
+		n.whole &^= took
+	}
+	if n.behind(w.readers) == 0 || !c.whole && (replaces || n.incomplete) {
+		n.image, n.incomplete = nil, true
+	} else {
+		n.image, n.incomplete = overlay(n.image, c.after), false
 	}
 	w.put(c.newKey, n)
 }
 
+// put gives an image up before the window, since its row may be in another chunk.
 func (w *Window) put(key []byte, n keyNote) {
 	if w.changed == nil {
 		w.changed = map[string]keyNote{}
@@ -103,7 +131,12 @@ func (w *Window) put(key []byte, n keyNote) {
 	if !known {
 		w.room -= len(key) + 2*noteOverhead
 	}
-	w.room -= imageSize(n.image) - imageSize(earlier.image)
+	w.imageRoom += imageSize(earlier.image)
+	// One image may have any size, or a large row that keeps changing would never be copied.
+	if n.image != nil && w.imageRoom < 0 {
+		n.image, n.incomplete = nil, true
+	}
+	w.imageRoom -= imageSize(n.image)
 	w.changed[string(key)], w.stale = n, w.stale || w.room < 0
 }
 
@@ -112,7 +145,8 @@ func (w *Window) check(chunk Chunk) (err error) {
 	if w.stale {
 		return ErrStale
 	}
-	if !slices.ContainsFunc(slices.Collect(maps.Values(w.changed)), func(n keyNote) bool { return n.partial }) {
+	uncertain := func(n keyNote) bool { return n.incomplete && n.behind(w.readers) != 0 }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(w.changed)), uncertain) {
 		return nil
 	}
 	var decoder resultset.Decoder
@@ -123,7 +157,7 @@ func (w *Window) check(chunk Chunk) (err error) {
 			return err
 		}
 		key, _ = appendKey(key[:0], w.Table().Key, row, nil)
-		if w.changed[string(key)].partial {
+		if uncertain(w.changed[string(key)]) {
 			return ErrStale
 		}
 	}
@@ -173,11 +207,13 @@ func (p *parser) notice(bound *binding, plain []byte) error {
 			switch {
 			case w.stale:
 			case len(table.Key) == 0:
-				w.stale = took&takers.reads != 0
+				if took&takers.reads != 0 {
+					w.lastChange = p.walker.tx.Position
+				}
 			case !keyed:
 				w.stale = true
 			default:
-				w.note(c, took, followed, takers.reads)
+				w.note(c, took, followed)
 			}
 		}
 	})

@@ -93,6 +93,9 @@ func drawProgress(p *connector.SnapshotProgress, width int) string {
 	if left := p.TimeLeft(); left >= time.Second {
 		figures += fmt.Sprintf("  %s left", left)
 	}
+	if p.Waits != "" {
+		figures = "waits: " + report.Printable(p.Waits)
+	}
 	if p.TablesLeft > 1 {
 		figures += fmt.Sprintf("  %d more to copy", p.TablesLeft-1)
 	}

@@ -113,6 +113,8 @@ func describeSnapshots(status connector.SnapshotStatus) string {
 		switch {
 		case job.Waiting:
 			line("waiting", "%s  %s: the stream has not taken it up yet", job.ID, job.What)
+		case job.Waits != "":
+			line("waiting", "%s  %s: %s", job.ID, job.What, job.Waits)
 		case job.Table.Name == "":
 			line("queued", "%s  %s", job.ID, job.What)
 		default:

@@ -175,6 +175,7 @@ type streamStatus struct {
 		Rows          uint64
 		EstimatedRows uint64 `json:"estimated_rows"`
 		TablesLeft    int    `json:"tables_left"`
+		Waits         string
 	}
 	LastError *struct {
 		Time    time.Time
@@ -225,7 +226,9 @@ func (s streamStatus) describe(now time.Time, line func(label, format string, ar
 			line("  fallback", "%.1f of %.0f MiB, up to %s", f.Bytes/(1<<20), f.MaxBytes/(1<<20), f.Position)
 		}
 	}
-	if copying := s.Snapshot; copying != nil {
+	if copying := s.Snapshot; copying != nil && copying.Waits != "" {
+		line("snapshot", "%s waits: %s; tables left: %d", copying.Table, copying.Waits, copying.TablesLeft)
+	} else if copying != nil {
 		line("snapshot", "%s: %d of about %d rows; tables left: %d", copying.Table, copying.Rows, copying.EstimatedRows, copying.TablesLeft)
 	}
 	if s.LastError != nil {

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -27,6 +28,8 @@ type Stream struct {
 	// Tables and ExcludeTables are the patterns that Filter was made of.
 	Tables, ExcludeTables []string
 	Filter                pipeline.Filter
+	Connections           Connections
+	LockKeyless           bool
 }
 
 // Result is what a look at a server has shown.
@@ -59,6 +62,9 @@ func Server(ctx context.Context, stream Stream) Result {
 }
 
 func connectionFix(err error) []string {
+	if source.IsConnectionLimit(err) {
+		return []string{"close other sessions of this user, or raise its MAX_USER_CONNECTIONS or the server's max_connections"}
+	}
 	if source.IsLost(err) {
 		return []string{"look at the host and port in source.url, and at what lies between this machine and the server"}
 	}
@@ -81,6 +87,9 @@ func (s *server) run(ctx context.Context) (err error) {
 	s.checkServerID()
 	s.checkSemiSync()
 	if err := s.conn.Patient(s.checkTables); err != nil {
+		return err
+	}
+	if err := cmp.Or(s.checkLocking(), s.checkConnections()); err != nil {
 		return err
 	}
 	return s.checkBinlogAccess(ctx)

@@ -76,10 +76,12 @@ func (s *server) definition(name change.TableName) (string, error) {
 	return row[1], nil
 }
 
+// absent names a table or database that does not exist.
+const absent = "millrace check"
+
 // checkHiddenTables allows for tables that the user cannot even see. The binlog
 // has their rows all the same, and the first would stop the stream.
 func (s *server) checkHiddenTables(visible []change.TableName) error {
-	const absent = "millrace check"
 	var fix []string
 	for _, database := range databases(s.Tables) {
 		// Patterns ignore letter case, and the server may not.

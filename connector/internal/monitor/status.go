@@ -148,6 +148,8 @@ type Snapshot struct {
 	EstimatedRows uint64  `json:"estimated_rows"`
 	RowRate       float64 `json:"rows_per_second"`
 	TablesLeft    int     `json:"tables_left"`
+	// Waits says why Table cannot be copied yet, if so.
+	Waits string `json:"waits,omitempty"`
 }
 
 // Incident is an error, and when it was last seen.

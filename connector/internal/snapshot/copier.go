@@ -33,7 +33,11 @@ type Options struct {
 	ChunkCost int
 	// MaxRowsPerSecond is 0 for no limit.
 	MaxRowsPerSecond int
-	Log              *slog.Logger
+	// LockKeyless allows a brief lock on a busy table that has no key.
+	LockKeyless bool
+	// SpoolDir takes the rows of tables whose engine locks them while they are read.
+	SpoolDir string
+	Log      *slog.Logger
 }
 
 // Copier is the pipeline.Copier of one pipeline.Run.
@@ -45,6 +49,8 @@ type Copier struct {
 	Options
 	// apart says that the destinations began with different states.
 	apart bool
+	// conns is set by Copy.
+	conns *pool
 
 	// mu guards what the parser and the readers share. States change only in the
 	// parser's goroutine, so each change belongs to exactly one checkpoint.
@@ -83,6 +89,9 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 
 // Copy implements pipeline.Copier.
 func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
+	both, ctx := errgroup.WithContext(ctx)
+	c.conns = newPool(ctx, c.Options)
+	defer c.conns.hangUp()
 	if c.Busy() {
 		err := c.resume(ctx, merger)
 		for ; source.IsLost(err) && ctx.Err() == nil; err = c.resume(ctx, merger) {
@@ -92,7 +101,6 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 			return err
 		}
 	}
-	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error { return c.receive(ctx, merger) })
 	both.Go(func() error { return newWorker(ctx, c, merger).run() })
 	return both.Wait()
@@ -103,21 +111,11 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 func (c *Copier) resume(ctx context.Context, merger *pipeline.Merger) (err error) {
 	var end *change.Checkpoint
 	if c.apart {
-		if end, err = c.serverEnd(ctx); err != nil {
+		if end, err = c.conns.binlogEnd(); err != nil {
 			return err
 		}
 	}
 	return c.update(ctx, merger, end, func() {})
-}
-
-// serverEnd reads the binlog's end on a connection of its own.
-func (c *Copier) serverEnd(ctx context.Context) (*change.Checkpoint, error) {
-	conn, err := c.Server.Dial(ctx)
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), err)
-	}
-	defer conn.Close()
-	return c.Server.BinlogEnd(conn)
 }
 
 // update changes the states with no rows to go with that, and waits until it is durable.
@@ -136,10 +134,12 @@ func (c *Copier) update(ctx context.Context, merger *pipeline.Merger, after *cha
 // settle puts a state's cursor on a table that exists, and drops the jobs that have none left.
 func (c *Copier) settle(state *State, pastCurrent bool) {
 	for len(state.Jobs) > 0 && !state.Jobs[0].seek(c.tables, pastCurrent) {
-		if job := &state.Jobs[0]; job.Table.Name != "" && job.Keys == nil && state == c.states[0] {
-			c.Log.Info("snapshot finished", "job", job.ID)
-		}
+		job := &state.Jobs[0]
 		state.Jobs, pastCurrent = state.Jobs[1:], false
+		goesOn := slices.ContainsFunc(state.Jobs, func(other Job) bool { return other.request() == job.request() })
+		if !goesOn && job.Table.Name != "" && job.Keys == nil && state == c.states[0] {
+			c.Log.Info("snapshot finished", "job", job.request())
+		}
 		signal(c.finished)
 	}
 	c.stored = nil
@@ -211,9 +211,7 @@ func (c *Copier) TableMoved(from, to change.TableName, ahead pipeline.Destinatio
 				c.epoch, c.stored = c.epoch+1, nil
 			}
 			if to.Name != "" && job.awaits(from) && !job.awaits(to) {
-				follow := Job{ID: job.ID + "/" + to.String(), Only: to, Where: job.Where, Keys: job.Keys, First: job.First}
-				_ = follow.compile() // it has no patterns
-				state.Jobs, c.stored = append(state.Jobs, follow), nil
+				state.Jobs, c.stored = append(state.Jobs, job.splitOff(to)), nil
 			}
 		}
 	}
@@ -225,22 +223,26 @@ type task struct {
 	epoch int
 	// cursors has the job of each destination that is at this table, and nil for the others.
 	cursors []*Job
+	// inTheWay says that a job behind this one is due sooner.
+	inTheWay bool
 }
 
 // nextTask returns the table of the destinations that are furthest behind, or nil.
+// Those whose table waits come last, and take turns.
 func (c *Copier) nextTask() *task {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last := slices.MaxFunc(c.states, func(a, b *State) int {
-		if len(a.Jobs) != len(b.Jobs) || len(a.Jobs) == 0 {
+		if len(a.Jobs) == 0 || len(b.Jobs) == 0 {
 			return len(a.Jobs) - len(b.Jobs)
 		}
-		return compareNames(b.Jobs[0].Table, a.Jobs[0].Table)
+		return cmp.Or(b.Jobs[0].due.Compare(a.Jobs[0].due), len(a.Jobs)-len(b.Jobs), compareNames(b.Jobs[0].Table, a.Jobs[0].Table))
 	})
 	if len(last.Jobs) == 0 {
 		return nil
 	}
 	t := &task{Job: last.Jobs[0], epoch: c.epoch, cursors: make([]*Job, len(c.states))}
+	t.inTheWay = slices.ContainsFunc(last.Jobs, func(job Job) bool { return job.due.Before(t.due) })
 	for i, state := range c.states {
 		if len(state.Jobs) > 0 && state.Jobs[0].ID == t.ID && state.Jobs[0].Table == t.Table {
 			t.cursors[i] = new(state.Jobs[0])
@@ -276,6 +278,7 @@ func (c *Copier) advance(t *task, members pipeline.DestinationSet, rows int, las
 				job := &state.Jobs[0]
 				edit(job)
 				job.Rows, job.Estimate = job.Rows+uint64(rows), t.Estimate
+				job.Waits, job.due = "", time.Time{}
 				c.settle(state, last)
 			}
 		}

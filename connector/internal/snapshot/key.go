@@ -48,7 +48,7 @@ func NewKeyset(table *change.Table) Keyset {
 	return k
 }
 
-// ReadKeyset takes any table, but only From and Sweep serve one with no key.
+// ReadKeyset takes any table, but only From serves one with no key.
 func ReadKeyset(server *source.Server, conn *source.Conn, table *change.Table) (Keyset, error) {
 	k := NewKeyset(table)
 	if len(k.columns) == 0 {
@@ -128,19 +128,6 @@ func (k Keyset) From() string {
 		return " FROM " + source.QuoteTable(k.table.TableName) + " FORCE INDEX (PRIMARY)"
 	}
 	return " FROM " + source.QuoteTable(k.table.TableName)
-}
-
-// Sweep waits for the commits under way in the rows that meet a condition, which
-// still have their locks. It matches no row, so under READ COMMITTED it keeps none locked.
-func (k Keyset) Sweep(conn *source.Conn, condition string) error {
-	columns := []string{"1"}
-	if !k.primary {
-		// Or the server may read only some index that the commit has not touched, nor locked.
-		for _, column := range k.table.Columns {
-			columns = append(columns, source.Quote(column.Name))
-		}
-	}
-	return conn.Exec("SELECT " + strings.Join(columns, ", ") + k.From() + " WHERE " + condition + " AND RAND() < 0 LOCK IN SHARE MODE")
 }
 
 // Boundary returns the key of the n-th row in a range, or nil if it has fewer.

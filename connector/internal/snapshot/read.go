@@ -2,11 +2,9 @@ package snapshot
 
 import (
 	"errors"
-	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
-	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 var errTooLarge = errors.New("the chunk is larger than planned")
@@ -39,7 +37,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 		return r, err
 	}
 	r.Rows = w.buffer()
-	err = w.with(func(conn *source.Conn) error {
+	err = w.conns.with(func(conn *source.Conn) error {
 		rows, err := w.selectRows(conn, t, r.window, keys)
 		for more := err == nil; more; {
 			if r.Rows, more, err = rows.Next(r.Rows); more {
@@ -61,10 +59,15 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 }
 
 func (w *worker) selectRows(conn *source.Conn, t *task, window *pipeline.Window, keys string) (*source.Rows, error) {
-	if err := w.awaitVisible(conn, window.Forwarded, keys); err != nil {
+	// An older row would overwrite the change that was sent for it, for good.
+	if err := w.Server.AwaitVisible(w.ctx, conn, window.Forwarded); err != nil {
 		return nil, err
 	}
-	return conn.Select("SELECT " + window.Columns() + w.keyset.From() + " WHERE " + keys + And(t.Where))
+	return conn.Select(w.query(t, window, keys))
+}
+
+func (w *worker) query(t *task, window *pipeline.Window, keys string) string {
+	return "SELECT " + window.Columns() + w.keyset.From() + " WHERE " + keys + And(t.Where)
 }
 
 // And returns a user's condition, which may end in a comment, as a further one.
@@ -73,20 +76,6 @@ func And(condition string) string {
 		return ""
 	}
 	return " AND (" + condition + "\n)"
-}
-
-// awaitVisible returns once a SELECT will see all that the stream has forwarded.
-// An older row would overwrite the change that was sent for it, for good.
-func (w *worker) awaitVisible(conn *source.Conn, forwarded *change.Checkpoint, keys string) error {
-	if !w.Server.CanTellVisible(forwarded) {
-		return w.keyset.Sweep(conn, keys)
-	}
-	for {
-		if visible, err := w.Server.Visible(conn, forwarded); visible || err != nil {
-			return err
-		}
-		sleep(w.ctx, time.Millisecond)
-	}
 }
 
 // merge puts a chunk into the stream, and is done with its window and memory.
@@ -131,7 +120,7 @@ func (w *worker) copyKeys(t *task) error {
 	// Rows may be huge, so the keys go in groups that shrink until they fit.
 	keys := t.Keys[:min(len(t.Keys), w.size.get())]
 	var condition string
-	err := w.with(func(conn *source.Conn) (err error) {
+	err := w.conns.with(func(conn *source.Conn) (err error) {
 		condition, err = w.keyset.find(conn, keys)
 		return err
 	})
@@ -148,40 +137,4 @@ func (w *worker) copyKeys(t *task) error {
 	members := t.members(func(job *Job) bool { return len(job.Keys) == len(t.Keys) })
 	r.Accept = w.advance(t, members, r.Count, len(keys) == len(t.Keys), func(job *Job) { job.Keys = job.Keys[len(keys):] })
 	return w.merge(r)
-}
-
-// copyKeyless sends a table that has no key, and so no place to go on from, in one
-// SELECT. With no keys to drop either, the moment of that SELECT must be known
-// exactly: it counts only if the table did not change around it.
-func (w *worker) copyKeyless(t *task) error {
-	window, err := w.open()
-	if err != nil {
-		return err
-	}
-	defer window.Close()
-	return w.with(func(conn *source.Conn) error {
-		rows, err := w.selectRows(conn, t, window, "TRUE")
-		for first, more := true, true; err == nil && more; first = false {
-			r := reading{window: window, Chunk: pipeline.Chunk{Rows: w.buffer()}}
-			for more && window.Cost(len(r.Rows), r.Count) < w.ChunkCost && (r.Count == 0 || !first && r.Count < w.size.most) {
-				if r.Rows, more, err = rows.Next(r.Rows); more {
-					r.Count++
-				}
-			}
-			if err == nil && first {
-				r.End, err = w.binlogEnd()
-			}
-			if err != nil {
-				return err
-			}
-			r.Accept = w.advance(t, t.members(everyone), r.Count, !more, func(job *Job) {
-				if job.reading = true; first {
-					job.Rows = 0
-				}
-			})
-			w.limiter.wait(w.ctx, r.Count)
-			err = w.merge(r)
-		}
-		return err
-	})
 }

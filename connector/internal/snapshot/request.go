@@ -138,7 +138,7 @@ func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (
 	var end *change.Checkpoint
 	request, _ := ParseRequest(l.body)
 	if !request.Cancel {
-		if end, err = c.serverEnd(ctx); err != nil {
+		if end, err = c.conns.binlogEnd(); err != nil {
 			return err
 		}
 	}

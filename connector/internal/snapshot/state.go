@@ -1,5 +1,5 @@
 // Package snapshot copies tables into a running stream, in chunks and without
-// locks. pipeline.Copier explains why that is exact; this package does the
+// row locks. pipeline.Copier explains why that is exact; this package does the
 // reading and remembers how far it has come.
 package snapshot
 
@@ -26,7 +26,7 @@ const (
 // so it lists no tables: a job goes through them in name order and keeps a cursor.
 type State struct {
 	Version int `json:"version"`
-	// Jobs are done in order.
+	// Jobs are done in order, but one whose table waits goes to the back.
 	Jobs []Job `json:"jobs,omitempty"`
 	// Copied is the scope whose tables have a job or have had one. It is set if the
 	// stream began with a snapshot, and makes tables that join the scope get one too.
@@ -61,7 +61,11 @@ type Job struct {
 	Estimate uint64 `json:"estimate,omitempty"`
 	// Owes says that rows whose key changed were yet to be sent. See pipeline.MovedRows.
 	Owes bool `json:"owes,omitempty"`
+	// Waits says why the copy of Only could not begin when it was last tried.
+	Waits string `json:"waits,omitempty"`
 
+	// due is when to try again, if the last try was in this run.
+	due   time.Time
 	moved *pipeline.MovedRows
 	has   func(change.TableName) bool
 	// reading says that the one SELECT of a table with no key is under way.
@@ -147,6 +151,19 @@ func (j *Job) compile() error {
 		j.has, err = func(name change.TableName) bool { return inScope(name) && !excepted(name) }, errors.Join(err, exceptErr)
 	}
 	return err
+}
+
+// splitOff returns a job that does this one's work on a single table.
+func (j *Job) splitOff(table change.TableName) Job {
+	part := Job{ID: j.ID + "/" + table.String(), Only: table, Where: j.Where, Keys: j.Keys, First: j.First}
+	_ = part.compile() // it has no patterns
+	return part
+}
+
+// request returns the ID of the job that this one was split off, or else its own.
+func (j *Job) request() string {
+	id, _, _ := strings.Cut(j.ID, "/")
+	return id
 }
 
 // awaits reports whether the job has yet to finish a table.

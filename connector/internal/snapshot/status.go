@@ -14,6 +14,8 @@ type Status struct {
 	RowsPerSecond  float64
 	// TablesLeft includes Table.
 	TablesLeft int
+	// Waits says why Table cannot be copied yet, if so. Then there is no rate.
+	Waits string
 }
 
 // Status reports false when there is nothing to copy.
@@ -25,6 +27,9 @@ func (c *Copier) Status() (Status, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	status := Status{Table: t.Table, Rows: t.Rows, Estimate: max(t.Estimate, t.Rows), RowsPerSecond: c.meter.rate()}
+	if t.Waits != "" {
+		status.Waits, status.RowsPerSecond = t.Waits, 0
+	}
 	for _, state := range c.states {
 		left := 0
 		for i := range state.Jobs {

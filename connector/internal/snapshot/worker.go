@@ -15,11 +15,8 @@ import (
 // starts again from the cursors, which have passed only what is in the stream.
 type worker struct {
 	*Copier
-	ctx    context.Context
-	merger *pipeline.Merger
-	// slots allows a connection for each reader and one for planning. Those that are open wait in idle.
-	slots   chan struct{}
-	idle    chan *source.Conn
+	ctx     context.Context
+	merger  *pipeline.Merger
 	buffers chan []byte
 	limiter limiter
 	// caughtUp says that the last task has just ended with a chunk, whose End the stream has passed.
@@ -42,16 +39,15 @@ const (
 func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker {
 	return &worker{
 		Copier: c, ctx: ctx, merger: merger, limiter: limiter{rate: c.MaxRowsPerSecond},
-		slots: make(chan struct{}, c.Readers+1), idle: make(chan *source.Conn, c.Readers+1), buffers: make(chan []byte, c.Readers+2),
+		buffers: make(chan []byte, c.Readers+2),
 	}
 }
 
 func (w *worker) run() error {
-	defer w.hangUp()
 	for failures := 0; w.ctx.Err() == nil; {
 		t := w.nextTask()
 		if t == nil {
-			w.hangUp()
+			w.conns.hangUp()
 			w.caughtUp = false
 			select {
 			case <-w.changed:
@@ -59,10 +55,17 @@ func (w *worker) run() error {
 			}
 			continue
 		}
-		before := w.table
+		if time.Now().Before(t.due) {
+			w.rest(t)
+			continue
+		}
+		before, start := w.table, time.Now()
 		err := w.do(t)
+		if reason, waits := errors.AsType[waitError](err); waits {
+			err = w.postpone(t, string(reason), time.Now().Add(restAfter(time.Since(start))))
+		}
 		if err == nil || w.ctx.Err() != nil {
-			failures = 0
+			failures, w.setbacks = 0, 0
 			continue
 		}
 		if w.table != before {
@@ -78,7 +81,7 @@ func (w *worker) run() error {
 			}
 		}
 		if w.setbacks++; w.setbacks%warnEvery == 0 {
-			w.Log.Warn("the snapshot keeps having to read the same rows again", "table", t.Table, "tries", w.setbacks, "cause", err)
+			w.Log.Warn("the snapshot makes no progress, and keeps trying", "table", t.Table, "tries", w.setbacks, "cause", err)
 		}
 		sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
 	}
@@ -90,7 +93,7 @@ func (w *worker) do(t *task) (err error) {
 	// try: DDL that the stream has yet to see spoils the chunk before it is merged.
 	var end *change.Checkpoint
 	if !w.caughtUp {
-		if end, err = w.binlogEnd(); err != nil {
+		if end, err = w.conns.binlogEnd(); err != nil {
 			return err
 		}
 	}
@@ -117,7 +120,7 @@ func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
 			return err
 		}
 	}
-	err := w.with(func(conn *source.Conn) (err error) {
+	err := w.conns.with(func(conn *source.Conn) (err error) {
 		if w.keyset, err = ReadKeyset(w.Server, conn, w.table); err == nil && t.Estimate == 0 && t.Keys == nil {
 			t.Estimate, err = estimate(conn, t.Table)
 		}
@@ -133,63 +136,6 @@ func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
 		return w.copyKeyless(t)
 	}
 	return w.copyKeyed(t)
-}
-
-func (w *worker) binlogEnd() (end *change.Checkpoint, err error) {
-	err = w.with(func(conn *source.Conn) (err error) {
-		end, err = w.Server.BinlogEnd(conn)
-		return err
-	})
-	return end, err
-}
-
-// with lends a connection. After an error it may be in the middle of a result,
-// so it is not used again.
-func (w *worker) with(work func(*source.Conn) error) (err error) {
-	w.slots <- struct{}{}
-	defer func() { <-w.slots }()
-	var conn *source.Conn
-	select {
-	case conn = <-w.idle:
-	default:
-		if conn, err = Dial(w.ctx, w.Server); err != nil {
-			return err
-		}
-	}
-	if err = conn.Patient(func() error { return work(conn) }); err != nil {
-		conn.Close()
-		return err
-	}
-	w.idle <- conn
-	return nil
-}
-
-func (w *worker) hangUp() {
-	for len(w.idle) > 0 {
-		(<-w.idle).Close()
-	}
-}
-
-// Dial opens a connection for reading tables.
-func Dial(ctx context.Context, server *source.Server) (*source.Conn, error) {
-	conn, err := server.Dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	noTimeLimit := "max_execution_time = 0"
-	if server.Describe().MariaDB {
-		noTimeLimit = "max_statement_time = 0"
-	}
-	// A key may be an impossible date. READ COMMITTED takes no gap locks in a sweep.
-	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES', innodb_lock_wait_timeout = 1, " + noTimeLimit)
-	if err == nil {
-		err = conn.Exec("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
 }
 
 func sleep(ctx context.Context, d time.Duration) {

@@ -78,11 +78,6 @@ func (r *round) scanRanges(conn *source.Conn, t *table, keyset snapshot.Keyset) 
 }
 
 func (r *round) scanChunk(conn *source.Conn, t *table, keyset snapshot.Keyset, condition string) error {
-	if r.sweeps {
-		if err := r.sweep(conn, keyset, condition); err != nil {
-			return err
-		}
-	}
 	rows, err := conn.Select("SELECT " + t.selection.Columns() + keyset.From() + " WHERE " + condition)
 	var batch []byte
 	for more := true; more && err == nil; {

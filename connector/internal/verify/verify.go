@@ -142,9 +142,6 @@ type round struct {
 	own     ownership
 	// keyRoom is the memory that is left for the keys of repairs.
 	keyRoom int
-	// exact says that SELECT is sure to see all that the first reading gave.
-	// Where that takes a locking read of each chunk, sweeps is set too.
-	exact, sweeps bool
 
 	conn *source.Conn
 	// These are reused from entry to entry.
@@ -204,7 +201,7 @@ func (r *round) repeats(t *table) bool {
 	if t.err != nil {
 		return r.number < rounds
 	}
-	return r.number == 1 && (t.unsettled > 0 || !r.exact && t.Missing+t.Stale+t.Extra+t.Unowned > 0)
+	return r.number == 1 && t.unsettled > 0
 }
 
 // plan makes the round's tables and topics. A table that cannot be compared has

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -98,50 +99,24 @@ func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 			return true
 		}
 	}
-	return len(state.Jobs) > 0 && state.Jobs[0].Keys != nil
+	next := slices.IndexFunc(state.Jobs, func(job snapshot.Job) bool { return job.Waits == "" })
+	return next >= 0 && state.Jobs[next].Keys != nil
 }
 
-// awaitVisible returns once SELECT will see all that the topics have given.
-//
-// A commit reaches the binlog, and so the topic, before it shows in InnoDB. Of MySQL
-// without GTIDs only a locking read can ask, which is kept for a second look.
+// awaitVisible returns once SELECT will see all that the topics have given. A commit
+// reaches the binlog, and so the topic, before it shows in InnoDB.
 func (r *round) awaitVisible() error {
 	at, err := r.catchUp(false)
 	if err != nil {
 		return err
 	}
-	r.exact = true
-	if !r.Server.CanTellVisible(at) {
-		r.exact, r.sweeps = r.number > 1, r.number > 1
-		return nil
+	patient, cancel := context.WithTimeout(r.ctx, r.Patience)
+	defer cancel()
+	err = r.with(func(conn *source.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("after %s, commits that were sent still do not show in the tables; allow more time with --timeout", r.Patience)
 	}
-	return r.with(func(conn *source.Conn) error {
-		return r.until("commits that were sent still do not show in the tables", func() (bool, error) { return r.Server.Visible(conn, at) })
-	})
-}
-
-// sweep is Keyset.Sweep with more patience than one lock wait.
-func (r *round) sweep(conn *source.Conn, keyset snapshot.Keyset, condition string) error {
-	const lockWaitTimeout, deadlock = 1205, 1213
-	return r.until("a transaction keeps rows locked", func() (bool, error) {
-		err := keyset.Sweep(conn, condition)
-		if source.HasCode(err, lockWaitTimeout, deadlock) {
-			return false, nil
-		}
-		return true, err
-	})
-}
-
-func (r *round) until(otherwise string, done func() (bool, error)) error {
-	for start := time.Now(); time.Since(start) <= r.Patience; {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		if err := r.sleep(firstPause); err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("after %s, %s; allow more time with --timeout", r.Patience, otherwise)
+	return err
 }
 
 func (r *round) sleep(d time.Duration) error {

@@ -20,6 +20,7 @@ export function snapshot({snapshot}) {
   const facts = [
     `${whole(snapshot.rows)} of about ${whole(snapshot.estimated_rows)} rows`, `${count(snapshot.rows_per_second)} rows/s`,
     left > 0 && isFinite(left) && `about ${elapsed(left)} to go`, `${plural(snapshot.tables_left, "table")} left`,
+    snapshot.waits && `waits: ${snapshot.waits}`,
   ];
   return h("section", "card snapshot",
     h("div", "heading", h("h2", "", "Snapshot"), h("code", "", snapshot.table), h("b", "end", percent(share))),

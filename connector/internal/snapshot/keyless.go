@@ -1,0 +1,239 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// keylessCopy is one try at a table that has no key, and so no place to go on from.
+// It is read in one SELECT. With no keys to drop either, the place of that SELECT in
+// the binlog must be known exactly: either the table did not change around its
+// start, or it was locked then. An empty chunk marks that place in the stream.
+type keylessCopy struct {
+	*worker
+	task   *task
+	window *pipeline.Window
+}
+
+// quietTries is how often a copy looks for a pause in the writes before it locks
+// the table or lets other tables go first.
+const quietTries = 3
+
+// copyKeyless returns a waitError if the table is too busy.
+func (w *worker) copyKeyless(t *task) error {
+	transactional, err := w.isTransactional(t)
+	if err != nil {
+		return err
+	}
+	unlocked, locked, tries := keylessCopy.fromView, keylessCopy.fromLockedView, quietTries
+	if !transactional { // each try holds up its writers
+		unlocked, locked, tries = keylessCopy.throughSpool, keylessCopy.throughLockedSpool, 1
+	}
+	for range tries {
+		if err := w.tryKeyless(t, unlocked); !errors.Is(err, pipeline.ErrWritten) {
+			return err
+		}
+	}
+	if !w.LockKeyless {
+		return waitError("it has no key and is written without a pause; give it a primary key, or allow a brief lock with snapshot.lock_keyless: true")
+	}
+	return w.tryKeyless(t, locked)
+}
+
+func (w *worker) isTransactional(t *task) (transactional bool, err error) {
+	err = w.conns.with(func(conn *source.Conn) error {
+		found, err := conn.Query("SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) " +
+			"WHERE transactions = 'YES' AND table_schema = " + source.QuoteText(t.Table.Database) + " AND table_name = " + source.QuoteText(t.Table.Name))
+		transactional = len(found) > 0
+		return err
+	})
+	return transactional, err
+}
+
+func (w *worker) tryKeyless(t *task, try func(keylessCopy) error) error {
+	window, err := w.open()
+	if err != nil {
+		return err
+	}
+	defer window.Close()
+	return try(keylessCopy{w, t, window})
+}
+
+// fromView reads a transactional table, and asks for no row until its view is known to count.
+func (k keylessCopy) fromView() error {
+	return k.inView(func(conn *source.Conn) error {
+		if err := k.Server.AwaitVisible(k.ctx, conn, k.window.Forwarded); err != nil {
+			return err
+		}
+		if err := k.openView(conn); err != nil {
+			return err
+		}
+		end, err := k.Server.BinlogEnd(conn)
+		if err != nil {
+			return err
+		}
+		return k.merger.Merge(k.ctx, k.window, k.mark(end))
+	})
+}
+
+// fromLockedView holds a lock, on a second connection, while the view is fixed.
+func (k keylessCopy) fromLockedView() error {
+	return k.inView(func(conn *source.Conn) error {
+		k.conns.hangUp() // the server may allow no more connections than were open
+		return k.markLocked(func(*source.Conn) error { return k.openView(conn) })
+	})
+}
+
+// inView sends the rows of the view that begin opens and marks.
+func (k keylessCopy) inView(begin func(*source.Conn) error) error {
+	var busy error
+	err := k.conns.with(func(conn *source.Conn) error {
+		commit := func() error { return conn.Exec("COMMIT") }
+		err := begin(conn)
+		if _, waits := errors.AsType[waitError](err); waits || errors.Is(err, pipeline.ErrWritten) {
+			busy = err
+			return commit() // and the connection serves again
+		} else if err != nil {
+			return err
+		}
+		rows, err := conn.Select(k.query(k.task, k.window, "TRUE"))
+		if err != nil {
+			return err
+		}
+		return k.send(rows, commit)
+	})
+	return cmp.Or(err, busy)
+}
+
+// openView fixes what conn will see of the table, and holds off DDL on it.
+func (k keylessCopy) openView(conn *source.Conn) error {
+	if err := conn.Exec("START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
+		return err
+	}
+	return conn.Exec("SELECT 1" + k.keyset.From() + " LIMIT 0")
+}
+
+// throughSpool reads a table whose engine keeps writers waiting for as long as a SELECT
+// lasts. The rows go to disk as fast as they come, and are paced from there.
+func (k keylessCopy) throughSpool() error {
+	spool, err := newSpool(k.SpoolDir)
+	if err != nil {
+		return err
+	}
+	defer spool.close()
+	filling, abandon := context.WithCancel(k.ctx)
+	defer abandon()
+	var marker errgroup.Group
+	// The writers that wait will commit as the SELECT ends, so the binlog's end is read
+	// while it runs, unless there is no second connection.
+	mark := func() error {
+		end, err := k.conns.binlogEnd()
+		if err == nil {
+			err = k.merger.Merge(k.ctx, k.window, k.mark(end))
+		}
+		if err != nil {
+			abandon()
+		}
+		return err
+	}
+	err = k.conns.with(func(conn *source.Conn) error {
+		rows, err := k.selectRows(conn, k.task, k.window, "TRUE")
+		if err != nil {
+			return err
+		}
+		return spool.fill(filling, rows, func() { marker.Go(mark) })
+	})
+	if err = cmp.Or(marker.Wait(), err); err != nil {
+		return err
+	}
+	return k.send(spool, nil)
+}
+
+// throughLockedSpool keeps the lock until the rows are on disk, much as the SELECT itself would.
+func (k keylessCopy) throughLockedSpool() error {
+	spool, err := newSpool(k.SpoolDir)
+	if err != nil {
+		return err
+	}
+	defer spool.close()
+	k.conns.hangUp() // the server may allow no more connections than were open
+	err = k.markLocked(func(locker *source.Conn) error {
+		rows, err := locker.Select(k.query(k.task, k.window, "TRUE"))
+		if err != nil {
+			return err
+		}
+		return spool.fill(k.ctx, rows, func() {})
+	})
+	if err != nil {
+		return err
+	}
+	return k.send(spool, nil)
+}
+
+// mark returns the chunk after which the table's changes are no longer part of the copy.
+func (k keylessCopy) mark(end *change.Checkpoint) pipeline.Chunk {
+	begin := func(job *Job) { job.reading, job.Rows = true, 0 }
+	return pipeline.Chunk{End: end, Accept: k.advance(k.task, k.task.members(everyone), 0, false, begin)}
+}
+
+// markLocked runs fix, which must settle the rows of the copy, while no one can write the table.
+func (k keylessCopy) markLocked(fix func(locker *source.Conn) error) error {
+	locker, err := lockTable(k.ctx, k.Server, k.task.Table)
+	if err != nil {
+		return err
+	}
+	defer locker.Close()
+	if err := locker.Patient(func() error { return fix(locker) }); err != nil {
+		return err
+	}
+	end, err := k.Server.BinlogEnd(locker) // that it answers shows that the lock has held
+	if source.IsLost(err) {
+		return waitError("the server ended the session that held its lock: " + err.Error())
+	} else if err != nil {
+		return err
+	}
+	return k.merger.MergeLocked(k.ctx, k.window, k.mark(end), func() {
+		_ = locker.Exec("UNLOCK TABLES") // if that fails, the session has ended
+		locker.Close()
+	})
+}
+
+// send merges the rows at the allowed pace. It reads a chunk's worth ahead of that, and calls
+// finish, if there is one, as soon as it has the last row.
+func (k keylessCopy) send(rows rowReader, finish func() error) (err error) {
+	var ahead []byte
+	var sizes []int
+	most := 1 // until a row has shown what it is encoded to
+	for more := true; more || len(sizes) > 0; most = k.size.most {
+		for more && k.window.Cost(len(ahead), len(sizes)) < k.ChunkCost {
+			start := len(ahead)
+			if ahead, more, err = rows.Next(ahead); more {
+				sizes = append(sizes, len(ahead)-start)
+			} else if err == nil && finish != nil {
+				err = finish()
+			}
+			if err != nil {
+				return err
+			}
+		}
+		var size, count int
+		for count < min(len(sizes), most) && k.window.Cost(size, count) < k.ChunkCost {
+			size, count = size+sizes[count], count+1
+		}
+		k.limiter.wait(k.ctx, count)
+		accept := k.advance(k.task, k.task.members(everyone), count, !more && count == len(sizes), func(*Job) {})
+		if err := k.merger.Merge(k.ctx, k.window, pipeline.Chunk{Rows: ahead[:size], Count: count, Accept: accept}); err != nil {
+			return err
+		}
+		ahead, sizes = slices.Delete(ahead, 0, size), slices.Delete(sizes, 0, count)
+	}
+	return nil
+}

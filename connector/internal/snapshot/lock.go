@@ -1,0 +1,40 @@
+package snapshot
+
+import (
+	"context"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// lockTable returns a new connection that keeps writers out of a table until it is closed.
+//
+// The lock is a READ lock because writers overtake a request for one. So waiting for it
+// holds no one up and closes no cycle, at the price that it may not be granted. Stronger
+// locks make writers queue, and the server ends their deadlocks by failing the writer.
+func lockTable(ctx context.Context, server *source.Server, table change.TableName) (*source.Conn, error) {
+	conn, err := Dial(ctx, server)
+	if source.IsConnectionLimit(err) {
+		return nil, waitError("the server allows no connection for the lock; raise the user's connection limit")
+	} else if err != nil {
+		return nil, err
+	}
+	// The server drops the session, and so the lock, if this process stalls. Without autocommit,
+	// InnoDB also waits for prepared XA transactions, which may have no session.
+	err = conn.Exec("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, wait_timeout = 2, net_write_timeout = 5, autocommit = 0")
+	if err == nil {
+		err = conn.Exec("LOCK TABLES " + source.QuoteTable(table) + " READ")
+	}
+	switch {
+	case err == nil:
+		return conn, nil
+	case source.HasCode(err, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK):
+		err = waitError("it has no key, and open transactions on it leave no moment for the lock; give it a primary key, or pause its writers")
+	case source.HasCode(err, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR):
+		err = waitError("snapshot.lock_keyless needs GRANT LOCK TABLES ON " + source.Quote(table.Database) + ".*")
+	}
+	conn.Close()
+	return nil, err
+}

@@ -1,0 +1,139 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Connections returns how many connections a snapshot uses if the server allows
+// them: one for each reader and one for planning. It can do with one.
+func Connections(readers int) int { return readers + 1 }
+
+// pool lends connections. If the server refuses one more, work waits for those
+// that are open. So whoever holds one must not wait for a second.
+type pool struct {
+	ctx    context.Context
+	server *source.Server
+	log    *slog.Logger
+	most   int
+
+	mu sync.Mutex
+	// returned is signalled when a connection is no longer lent.
+	returned *sync.Cond
+	idle     []*source.Conn
+	// lent includes the connections that are being opened.
+	lent int
+	// refused is when the server last refused a connection for its limit.
+	refused time.Time
+}
+
+// refusalHolds is how long a pool does not try to grow after a refusal.
+const refusalHolds = 10 * time.Second
+
+func newPool(ctx context.Context, options Options) *pool {
+	p := &pool{ctx: ctx, server: options.Server, log: options.Log, most: Connections(options.Readers)}
+	p.returned = sync.NewCond(&p.mu)
+	return p
+}
+
+// with lends a connection. After an error it may be in the middle of a result,
+// so it is not used again.
+func (p *pool) with(work func(*source.Conn) error) error {
+	conn, err := p.take()
+	if err != nil {
+		return err
+	}
+	err = conn.Patient(func() error { return work(conn) })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		conn.Close()
+	} else {
+		p.idle = append(p.idle, conn)
+	}
+	p.lent--
+	p.returned.Broadcast()
+	return err
+}
+
+func (p *pool) take() (*source.Conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		for len(p.idle) == 0 && (p.lent == p.most || p.lent > 0 && time.Since(p.refused) < refusalHolds) {
+			p.returned.Wait()
+		}
+		p.lent++
+		if last := len(p.idle) - 1; last >= 0 {
+			conn := p.idle[last]
+			p.idle = p.idle[:last]
+			return conn, nil
+		}
+		p.mu.Unlock()
+		conn, err := Dial(p.ctx, p.server)
+		p.mu.Lock()
+		if err == nil {
+			return conn, nil
+		}
+		p.lent--
+		p.returned.Broadcast()
+		if !source.IsConnectionLimit(err) {
+			return nil, err
+		}
+		if p.refused.IsZero() {
+			p.log.Warn("the server allows no more connections; the snapshot goes on with fewer, and waits if it has none",
+				"wanted", p.most, "error", err)
+		}
+		p.refused = time.Now()
+		if p.lent+len(p.idle) == 0 {
+			return nil, err
+		}
+	}
+}
+
+// hangUp closes the connections that are not lent.
+func (p *pool) hangUp() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, conn := range p.idle {
+		conn.Close()
+	}
+	p.idle = nil
+}
+
+func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
+	err = p.with(func(conn *source.Conn) (err error) {
+		end, err = p.server.BinlogEnd(conn)
+		return err
+	})
+	return end, cmp.Or(p.ctx.Err(), err)
+}
+
+// Dial opens a connection for reading tables.
+func Dial(ctx context.Context, server *source.Server) (*source.Conn, error) {
+	conn, err := server.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	noTimeLimit := "max_execution_time = 0"
+	if server.Describe().MariaDB {
+		noTimeLimit = "max_statement_time = 0"
+	}
+	// A key may be an impossible date. Of the isolation levels that a server may
+	// default to, only this one both keeps a view and takes no row locks.
+	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES', " + noTimeLimit)
+	if err == nil {
+		err = conn.Exec("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
