@@ -11,6 +11,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/millrace-cdc/millrace/pipeline/textfile"
 )
 
 // TLS says how a connection is encrypted. Sources and sinks take the same keys.
@@ -169,7 +171,7 @@ func ReadSecret(value, file string) (string, error) {
 	return secret, err
 }
 
-// readSmallFile drops a byte order mark. It repeats the path only if something is
+// readSmallFile returns a file as text. It repeats the path only if something is
 // there, because people paste the secret itself in its place.
 func readSmallFile(path string) ([]byte, error) {
 	const limit = 4 * MiB
@@ -184,5 +186,5 @@ func readSmallFile(path string) ([]byte, error) {
 	if len(text) > int(limit) {
 		return nil, fmt.Errorf("%s is larger than %v", path, limit)
 	}
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), err
+	return []byte(textfile.Decode(text)), err
 }

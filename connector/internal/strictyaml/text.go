@@ -1,7 +1,6 @@
 package strictyaml
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,8 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	utf16 "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/millrace-cdc/millrace/pipeline/textfile"
 )
 
 // MaxSize is the size in bytes of the largest file that Decode reads.
@@ -34,18 +32,7 @@ func normalize(data []byte) (string, *Fault) {
 	if len(data) > MaxSize {
 		return "", &Fault{Err: fmt.Errorf("the file is larger than %d MiB, which no configuration is", MaxSize>>20)}
 	}
-	var unmarked transform.Transformer = transform.Nop
-	switch bytes.IndexByte(data, 0) {
-	case 0:
-		unmarked = utf16.UTF16(utf16.BigEndian, utf16.IgnoreBOM).NewDecoder()
-	case 1:
-		unmarked = utf16.UTF16(utf16.LittleEndian, utf16.IgnoreBOM).NewDecoder()
-	}
-	data, _, err := transform.Bytes(utf16.BOMOverride(unmarked), data)
-	if err != nil {
-		return "", &Fault{Err: errors.New("the file is not text: save it as UTF-8")}
-	}
-	text := lineEnds.Replace(string(data))
+	text := lineEnds.Replace(textfile.DecodeSettings(data))
 	if i := strings.IndexFunc(text, isUnreadable); i >= 0 {
 		return "", &Fault{
 			Line: 1 + strings.Count(text[:i], "\n"),

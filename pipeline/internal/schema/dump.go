@@ -7,13 +7,11 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
+	"github.com/millrace-cdc/millrace/pipeline/textfile"
 )
 
 const maxDumpBytes = 256 << 20
@@ -21,15 +19,14 @@ const maxDumpBytes = 256 << 20
 // LoadDump reads the output of mysqldump --no-data or mariadb-dump --no-data.
 // A table that cannot be understood becomes unknown and is no error.
 func (t *Tracker) LoadDump(r io.Reader) error {
-	// Windows PowerShell saves redirected output as UTF-16 with a BOM.
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxDumpBytes+1))
+	data, err := io.ReadAll(io.LimitReader(r, maxDumpBytes+1))
 	if err != nil {
 		return err
 	}
 	if len(data) > maxDumpBytes {
 		return fmt.Errorf("the schema file is larger than %d MiB: make it with mysqldump --no-data", maxDumpBytes>>20)
 	}
-	d := dump{Tracker: t, text: string(data), dialect: lex.Dialect{MariaDB: t.server.MariaDB, Version: t.server.Version}}
+	d := dump{Tracker: t, text: textfile.Decode(data), dialect: lex.Dialect{MariaDB: t.server.MariaDB, Version: t.server.Version}}
 	d.database = headerDatabase(d.text)
 	if err := d.load(); err != nil {
 		return fmt.Errorf("line %d: %w", 1+strings.Count(d.text[:d.start], "\n"), err)

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,8 +13,8 @@ import (
 
 	"github.com/magiconair/properties"
 	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/millrace-cdc/millrace/pipeline/textfile"
 )
 
 const (
@@ -57,19 +56,13 @@ func readSettings(path string) (settings, error) {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\x1a", "")
 
-// decodeText reads UTF-8, UTF-16 or else Latin-1, which is Java's own choice.
+// decodeText takes what is not Unicode for Latin-1, in which Java writes properties.
 func decodeText(data []byte) string {
-	var unmarked transform.Transformer = transform.Nop
-	switch zero := bytes.IndexByte(data, 0); {
-	case zero == 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case zero == 1:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case !utf8.Valid(data):
-		unmarked = charmap.ISO8859_1.NewDecoder()
+	text := textfile.DecodeSettings(data)
+	if !utf8.ValidString(text) {
+		text, _ = charmap.ISO8859_1.NewDecoder().String(text) // every byte is a character
 	}
-	data, _, _ = transform.Bytes(unicode.BOMOverride(unmarked), data) // These replace what they cannot read.
-	return lineEnds.Replace(string(data))
+	return lineEnds.Replace(text)
 }
 
 var opensObject = regexp.MustCompile(`(?m)^ *\{\s*"`)
