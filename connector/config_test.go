@@ -119,6 +119,15 @@ func TestPasswordFromVariable(t *testing.T) {
 	}
 }
 
+func TestPasswordFromVariableIsNeverTheHost(t *testing.T) {
+	t.Setenv("PASSWORD", "p@localhost")
+	for _, line := range []string{"url: mysql://u:${PASSWORD}", "urls: mysql://u@127.0.0.1, mysql://u:${PASSWORD}", "url: mysql://u@127.0.0.1:${PASSWORD}"} {
+		if _, err := loadConfigText(t, "source:\n  "+line); err == nil || strings.Contains(err.Error(), "localhost") {
+			t.Errorf("%s gave %v", line, err)
+		}
+	}
+}
+
 func TestOverrides(t *testing.T) {
 	config, err := loadConfigText(t, "name: shop", func(c *Config) { c.Source.URL = "mysql://u@db" })
 	if err != nil || config.Source.URL != "mysql://u@db" {

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/millrace-cdc/millrace/connector"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/filedump"
 )
@@ -31,6 +34,31 @@ func (a *app) warnOfGap() {
 	a.log.Warn("retention removed segments before they were read, which leaves a gap")
 }
 
+// warnOfIdleFilters logs each name or pattern that matches nothing in the whole dump. It looks
+// beside the caller's own reading, and stops at a filter's first record.
+func (a *app) warnOfIdleFilters(ctx context.Context, dir string, q filedump.Query) (wait func()) {
+	var looking sync.WaitGroup
+	errFound := errors.New("found")
+	look := func(filter string, only filedump.Query) {
+		// Any other error is the caller's too.
+		if filedump.Read(ctx, dir, only, func(*change.Record) error { return errFound }) == nil {
+			a.log.Warn("a filter matches nothing in the dump; `millrace dump ls` lists its databases", "filter", filter)
+		}
+	}
+	looking.Go(func() {
+		for _, database := range q.Databases {
+			look("--database "+database, filedump.Query{Databases: []string{database}})
+		}
+		for _, table := range q.Tables {
+			look("--table "+table, filedump.Query{Tables: []string{table}})
+		}
+		if q.Sink != "" {
+			look("--missed-by "+q.Sink, filedump.Query{Sink: q.Sink})
+		}
+	})
+	return looking.Wait
+}
+
 func oneDir(_ *cobra.Command, args []string) error {
 	if len(args) != 1 {
 		return usagef("name one folder, that of the dump")
@@ -49,7 +77,7 @@ func (f *queryFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.databases, "database", nil, "only the databases that match `PATTERN`")
 	flags.StringArrayVar(&f.tables, "table", nil, "only the tables that match `PATTERN`, a database.table glob or /regex/")
 	flags.StringVar(&f.from, "from", "", "only transactions that start at or after `FILE:POS`")
-	flags.StringVar(&f.since, "since", "", "only transactions from this `TIME` on: 2026-03-01T12:00:00Z, or 15m for that long ago")
+	flags.StringVar(&f.since, "since", "", "only transactions from this `TIME` on: 2026-03-01T12:00:00Z, or 15m or 7d for that long ago")
 	flags.StringVar(&f.until, "until", "", "only transactions up to this `TIME`")
 	flags.StringVar(&f.missedBy, "missed-by", "", "in the dump of missed records, only those of this `SINK`")
 }
@@ -86,17 +114,8 @@ func (f *queryFlags) query(now time.Time) (filedump.Query, error) {
 
 // parseTime reads a time with its zone, or an age. Empty text is the zero time.
 func parseTime(text string, now time.Time) (time.Time, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	if strings.TrimSpace(text) == "" {
 		return time.Time{}, nil
 	}
-	if age, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", ""))); err == nil {
-		return now.Add(-age.Abs()), nil
-	}
-	moment := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05UTC"} {
-		if at, err := time.Parse(layout, moment); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, errors.New("write a time with its zone, such as 2026-03-01T12:00:00Z or 2026-03-01T14:00+02:00, or an age such as 15m or 48h")
+	return connector.ParseTime(text, now)
 }

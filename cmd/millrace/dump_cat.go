@@ -31,6 +31,7 @@ func (a *app) dumpCatCommand() *cobra.Command {
 			}
 			query.Follow = follow
 			query.Overtaken = a.warnOfGap
+			defer a.warnOfIdleFilters(cmd.Context(), args[0], query)()
 
 			out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
 			err = filedump.Read(cmd.Context(), args[0], query, func(record *change.Record) error {

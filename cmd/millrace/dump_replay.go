@@ -49,6 +49,7 @@ that was missed during an outage may have been committed, and is then repeated.`
 			if err != nil {
 				return err
 			}
+			defer a.warnOfIdleFilters(cmd.Context(), args[0], query)()
 			if query.Sink == "" && sameFolder(args[0], filepath.Join(config.StateDir, config.Name, "missed")) {
 				query.Sink = sink.Name // what other sinks missed, this one has
 			}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -116,6 +117,18 @@ func (f *streamFlags) apply(config *connector.Config) error {
 		setFormat(config, strings.ToLower(f.format))
 	}
 	return nil
+}
+
+// durationFlag reads a duration as the configuration does.
+type durationFlag time.Duration
+
+func (d *durationFlag) String() string { return time.Duration(*d).String() }
+func (d *durationFlag) Type() string   { return "duration" }
+
+func (d *durationFlag) Set(text string) error {
+	duration, err := connector.ParseDuration(text)
+	*d = durationFlag(duration)
+	return err
 }
 
 func override(setting *string, flag string) {

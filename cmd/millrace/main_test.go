@@ -90,7 +90,7 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"position", "set", "-c", faulty}, exitUsage, "say where"},
 		{[]string{"dump"}, exitUsage, "needs a subcommand"},
 		{[]string{"dump", "cat"}, exitUsage, "name one folder"},
-		{[]string{"dump", "cat", ".", "--since", "2026-03-01 12:00"}, exitUsage, "with its zone"},
+		{[]string{"dump", "cat", ".", "--since", "2026-03-01 12:00"}, exitUsage, "lacks a zone"},
 		{[]string{"dump", "cat", ".", "--database", "/(/"}, exitUsage, "--database: "},
 		{[]string{"dump", "replay", "."}, exitUsage, "--kafka BROKERS"},
 		{[]string{"dump", "cat", t.TempDir()}, exitFailed, filedump.ErrNoDump.Error()},
@@ -127,11 +127,43 @@ func TestFlagsOverFile(t *testing.T) {
 	}
 }
 
-func TestParseTime(t *testing.T) {
-	noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
-	for _, text := range []string{"2026-03-01T12:00:00Z", "2026-03-01 14:00+02:00", " 2026-03-01 12:00:00 utc", "90m", "1h 30M"} {
-		if got, err := parseTime(text, noon.Add(90*time.Minute)); err != nil || !got.Equal(noon) {
-			t.Errorf("%q gave %v, %v", text, got, err)
+func TestEveryCommandReadsAgesAlike(t *testing.T) {
+	const longAgo = "5000 weeks"
+	dump := t.TempDir()
+	stream := []string{"--source", recording, "--dump", dump, "--state-dir", t.TempDir()}
+	succeed(t, append([]string{"run", "--start", "earliest", "--until", "caught-up"}, stream...)...)
+	all := succeed(t, "dump", "cat", dump)
+	if all == "" || succeed(t, "dump", "cat", dump, "--since", longAgo) != all || succeed(t, "dump", "cat", dump, "--until", longAgo) != "" {
+		t.Error("dump cat does not count the age back from now")
+	}
+	for _, args := range [][]string{
+		append([]string{"position", "set"}, stream...),
+		{"run", "--until", "caught-up", "--source", recording, "--state-dir", t.TempDir(), "--start"},
+	} {
+		byAge, _, log := millrace(t, append(args, longAgo)...)
+		if byTime, _, _ := millrace(t, append(args, "1990-01-01T00:00:00Z")...); byAge != byTime || byAge == exitUsage {
+			t.Errorf("%s: exit %d with an age and %d with a time\n%s", args[0], byAge, byTime, log)
+		}
+	}
+	if _, _, log := millrace(t, append([]string{"verify", "--timeout", "7d"}, stream...)...); !strings.Contains(log, "Kafka sink") {
+		t.Errorf("verify did not get as far as to miss a Kafka sink: %s", log)
+	}
+}
+
+func TestDumpCatTellsOfFiltersThatNameNothing(t *testing.T) {
+	dump := t.TempDir()
+	succeed(t, "run", "--start", "earliest", "--until", "caught-up", "--source", recording, "--dump", dump, "--state-dir", t.TempDir())
+	for query, idle := range map[string]string{
+		"--table shop.orders --database SHOP":              "",
+		"--table shop.orders --until 2020-01-01T00:00:00Z": "",
+		"--table shop.order":                               "--table shop.order",
+		"--table shop.orders,shop.custmers":                "--table shop.custmers",
+		"--database shpo --table shop.*":                   "--database shpo",
+		"--missed-by kafka":                                "--missed-by kafka",
+	} {
+		code, _, log := millrace(t, append([]string{"dump", "cat", dump}, strings.Fields(query)...)...)
+		if code != 0 || !strings.Contains(log, idle) || strings.Count(log, "\n") != min(len(idle), 1) {
+			t.Errorf("dump cat %s: exit %d, and the log should name only %q: %s", query, code, idle, log)
 		}
 	}
 }

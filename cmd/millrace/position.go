@@ -52,9 +52,10 @@ func positionSetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set [TO]",
 		Short: "Move a stopped stream on purpose",
-		Long: `Move a stopped stream to TO: latest, earliest, FILE:POS, a GTID set or a time.
-"next" skips one transaction. "snapshot" moves to the binlog's end and has the
-stream copy all tables again, which is the way out of a purged position.
+		Long: `Move a stopped stream to TO: latest, earliest, FILE:POS, a GTID set, a time,
+or an age such as 1h. "next" skips one transaction. "snapshot" moves to the
+binlog's end and has the stream copy all tables again, which is the way out of
+a purged position.
 
 It prints what would be skipped or repeated, and changes nothing without --yes.`,
 		Example: `  # See what giving up on a purged stretch of the binlog would skip, then do it

@@ -59,7 +59,7 @@ and take over from one that dies.`,
 	flags := cmd.Flags()
 	stream.register(flags)
 	flags.StringVar(&stream.format, "format", "", "the message `FORMAT` of every sink (default json)")
-	flags.StringVar(&stream.start, "start", "", "`WHERE` to begin with no checkpoint: latest (default), snapshot, earliest, FILE:POS, a GTID set or a time")
+	flags.StringVar(&stream.start, "start", "", "`WHERE` to begin with no checkpoint: latest (default), snapshot, earliest, FILE:POS, a GTID set, a time or an age")
 	flags.StringVar(&until, "until", "", "with `caught-up`, exit once all that was committed at the start is delivered")
 	flags.StringVar(&streams.Cluster, "cluster", "", "share the streams with the other workers of the cluster of this `NAME`")
 	flags.Lookup("config").Usage = "a configuration `FILE` in YAML or JSON, or a folder of them; may be repeated"

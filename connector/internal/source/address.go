@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -48,7 +50,10 @@ func ParseURL(text string) (Address, error) {
 		return Address{}, errors.New("write mysql://USER:PASSWORD@HOST:PORT, or file://FOLDER for binlog files")
 	}
 	at := strings.LastIndexByte(rest, '@')
-	user, password, _ := strings.Cut(rest[:max(at, 0)], ":")
+	if at < 0 {
+		return Address{}, errors.New("the URL lacks a user or a host: write mysql://USER:PASSWORD@HOST:PORT")
+	}
+	user, password, _ := strings.Cut(rest[:at], ":")
 	if user == "" {
 		return Address{}, errors.New("the URL lacks a user: write mysql://USER:PASSWORD@HOST:PORT")
 	}
@@ -73,13 +78,22 @@ func parseHost(text string) (string, error) {
 	if err != nil {
 		host, port, err = net.SplitHostPort(text + ":3306")
 	}
-	if err != nil || host == "" || strings.ContainsAny(host, " \t") {
+	if err != nil || !isHost(host) {
 		return "", errors.New("the URL lacks a host: write mysql://USER:PASSWORD@HOST:PORT")
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
 		return "", fmt.Errorf("the port is no number from 1 to %d", 1<<16-1)
 	}
 	return net.JoinHostPort(host, port), nil
+}
+
+// hostName has labels of which the last is no number, as DNS has.
+var hostName = regexp.MustCompile(`^(\w[\w-]*\.)*(\d*[A-Za-z_]|\d+-)[\w-]*\.?$`)
+
+// isHost keeps the end of a password that has an @ from being looked up, where the host was forgotten.
+func isHost(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil || hostName.MatchString(text)
 }
 
 func unescape(text string) string {

@@ -33,6 +33,20 @@ func TestParseURL(t *testing.T) {
 	}
 }
 
+func TestURLWithNoHost(t *testing.T) {
+	for _, password := range []string{"secret", "secret@", "secret@123", "secret@1.5", "x@secret!", "x@secret$1:2", "x@se%cret", "x@sécret", "x@-secret"} {
+		_, err := ParseURL("mysql://u:" + password)
+		if err == nil || !strings.Contains(err.Error(), "a host") || strings.Contains(err.Error(), "cret") {
+			t.Errorf("%q: got %v", password, err)
+		}
+	}
+	for _, host := range []string{"db", "my_db-1", "3f2a", "1-2", "db.example.", "10.db", "127.0.0.1", "[fe80::1%lo]"} {
+		if got, err := ParseURL("mysql://u:p@" + host); err != nil || got.Host != host+":3306" {
+			t.Errorf("%q: got %q (%v)", host, got.Host, err)
+		}
+	}
+}
+
 func TestParseStart(t *testing.T) {
 	noon := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 	for text, holds := range map[string]func(Start) bool{
@@ -40,6 +54,7 @@ func TestParseStart(t *testing.T) {
 		"SNAPSHOT":                   func(s Start) bool { return s.atEnd() && s.Snapshot },
 		"earliest":                   func(s Start) bool { return s.Earliest },
 		"mysql-bin.000003: 157":      func(s Start) bool { return s.Position == change.Position{File: "mysql-bin.000003", Offset: 157} },
+		"7d":                         func(s Start) bool { return time.Since(s.Time).Round(time.Hour) == 7*24*time.Hour },
 		"0-1-42":                     func(s Start) bool { return s.GTIDs.String() == "0-1-42" },
 		"2026-03-01T12:00:00Z":       func(s Start) bool { return s.Time.Equal(noon) },
 		"2026-03-01 14:00:00 +02:00": func(s Start) bool { return s.Time.Equal(noon) },

@@ -1,10 +1,12 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/timetext"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -36,16 +38,8 @@ func ParseStart(text string) (Start, error) {
 	if start, ok := parseCursor(text); ok {
 		return start, nil
 	}
-	moment := strings.ReplaceAll(strings.Replace(strings.ToUpper(text), " ", "T", 1), " ", "")
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05UTC"} {
-		if at, err := time.Parse(layout, moment); err == nil {
-			return Start{Time: at}, nil
-		}
-	}
-	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.Parse(layout, moment); err == nil {
-			return Start{}, fmt.Errorf("the time %q lacks a zone: write %s for UTC, or end it in an offset such as +02:00", text, at.Format(time.RFC3339))
-		}
+	if at, err := timetext.ParseTime(text, time.Now()); !errors.Is(err, timetext.ErrNoTime) {
+		return Start{Time: at}, err
 	}
 	if set, err := change.ParseGTIDSet(text); err == nil && !set.IsZero() {
 		return Start{GTIDs: set}, nil
@@ -53,5 +47,6 @@ func ParseStart(text string) (Start, error) {
 	if position, err := change.ParsePosition(text); err == nil {
 		return Start{Position: position}, nil
 	}
-	return Start{}, fmt.Errorf("%.100q is none of latest, snapshot, earliest, FILE:POS, a GTID set or a time such as 2026-03-01T12:00:00Z", text)
+	return Start{}, fmt.Errorf("%.100q is none of latest, snapshot, earliest, FILE:POS, a GTID set, "+
+		"a time such as 2026-03-01T12:00:00Z or an age such as 1h", text)
 }

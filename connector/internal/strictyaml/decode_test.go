@@ -142,7 +142,7 @@ func TestVariables(t *testing.T) {
 		}
 	}
 	got := mustDecode(t, "server:\n id: ${ID}\n tables: ${LIST}\n url: x://u:${PASSWORD}@${LIST}\n password: ' ${PASSWORD}'").Server
-	if got.ID != 7 || !slices.Equal(got.Tables, []string{"a.b", "c.d"}) || got.URL != "x://u:p@%2F%2541%2C%23@a.b, c.d" || got.Password != " p@/%41,#" {
+	if got.ID != 7 || !slices.Equal(got.Tables, []string{"a.b", "c.d"}) || got.URL != "x://u:p%40%2F%2541%2C%23@a.b, c.d" || got.Password != " p@/%41,#" {
 		t.Errorf("got %+v", got)
 	}
 }

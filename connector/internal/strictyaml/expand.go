@@ -44,8 +44,9 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 		if d.expanded += len(value); d.expanded > MaxSize {
 			return "", fmt.Errorf("variables add more than %d MiB", MaxSize>>20)
 		}
-		if done <= credentialsEnd && inCredentials(out.String()) {
-			value = url.PathEscape(value)
+		// A password stays one where the host was forgotten, so that no part of it is taken for the host.
+		if done <= credentialsEnd && inCredentials(out.String()) || isURL && beforePassword.MatchString(out.String()) {
+			value = strings.ReplaceAll(url.PathEscape(value), "@", "%40")
 		}
 		out.WriteString(value)
 	}
@@ -60,6 +61,9 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 	}
 	return expanded, nil
 }
+
+// beforePassword matches text that ends in a URL's scheme, user and colon.
+var beforePassword = regexp.MustCompile(`\w://[^:/]*:$`)
 
 // inCredentials reports whether the beginning of a URL has passed its scheme.
 func inCredentials(beginning string) bool {

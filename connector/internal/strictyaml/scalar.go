@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/timetext"
 )
 
 func setScalar(v reflect.Value, text string, at place) error {
@@ -112,46 +114,12 @@ func setNumber(v reflect.Value, text string) error {
 	return nil
 }
 
-const day = 24 * time.Hour
-
-var (
-	durationTerm  = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+)\s*([a-zµ]+)\s*`)
-	durationUnits = map[string]time.Duration{
-		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond,
-		"ms": time.Millisecond, "millisecond": time.Millisecond, "milliseconds": time.Millisecond,
-		"s": time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
-		"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
-		"h": time.Hour, "hr": time.Hour, "hrs": time.Hour, "hour": time.Hour, "hours": time.Hour,
-		"d": day, "day": day, "days": day, "w": 7 * day, "week": 7 * day, "weeks": 7 * day,
-	}
-)
-
 func setDuration(target *time.Duration, text string) error {
-	duration, err := ParseDuration(text)
+	duration, err := timetext.ParseDuration(text)
 	if err == nil {
 		*target = duration
 	}
 	return err
-}
-
-// ParseDuration reads what time.ParseDuration does, but for signs, and also
-// "5 S", "10 minutes" and "7d".
-func ParseDuration(text string) (time.Duration, error) {
-	var total float64
-	for rest := fold(text); rest != "0"; {
-		term := durationTerm.FindStringSubmatch(rest)
-		if term == nil || durationUnits[term[2]] == 0 {
-			return 0, errors.New("must be a duration with its unit, such as 500ms, 5s, 10m, 12h or 7d")
-		}
-		count, _ := strconv.ParseFloat(term[1], 64) // at worst infinite
-		if total += count * float64(durationUnits[term[2]]); total >= math.MaxInt64 {
-			return 0, errors.New("the duration is too long")
-		}
-		if rest = rest[len(term[0]):]; rest == "" {
-			break
-		}
-	}
-	return time.Duration(math.Round(total)), nil
 }
 
 var (

@@ -161,15 +161,22 @@ func wrap(item string) string {
 
 var likelyValues = map[string]string{zoneVariable: "UTC", maskVariable: "long-enough-for-a-secret", registryVariable: "https://registry"}
 
-// load returns what Millrace's own loader finds wrong with the file, whose
-// variables are given likely values.
-func (t *translation) load(text string) (faults []string, err error) {
-	text = spelledVariable.ReplaceAllStringFunc(text, func(spelled string) string {
+var urlUpToPort = regexp.MustCompile(`mysql://\S*@[^:\s]*`)
+
+func fillVariables(text, otherwise string) string {
+	return spelledVariable.ReplaceAllStringFunc(text, func(spelled string) string {
 		if spelled == "$$" {
 			return spelled
 		}
-		return cmp.Or(likelyValues[spelled[2:len(spelled)-1]], "1") // 1 passes for a host, a port, a name and a password
+		return cmp.Or(likelyValues[spelled[2:len(spelled)-1]], otherwise)
 	})
+}
+
+// load returns what Millrace's own loader finds wrong with the file, whose
+// variables are given likely values.
+func (t *translation) load(text string) (faults []string, err error) {
+	text = urlUpToPort.ReplaceAllStringFunc(text, func(url string) string { return fillVariables(url, "name") })
+	text = fillVariables(text, "1") // 1 passes for a broker, a port, a name and a password
 	file, err := os.CreateTemp("", "millrace-import-*.yaml")
 	if err != nil {
 		return nil, err
