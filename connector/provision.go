@@ -17,7 +17,7 @@ func GrantStatements(_ context.Context, config Config) (statements []string, err
 			if address.Dir != "" {
 				return errors.New("a file:// source has no user")
 			}
-			for _, statement := range check.Grants(check.Account(address.User, "%"), config.Source.Tables) {
+			for _, statement := range check.Grants(check.Account(address.User, "%"), config.Source.Tables, config.Snapshot.LockKeyless) {
 				if !slices.Contains(statements, statement) {
 					statements = append(statements, statement)
 				}

@@ -162,12 +162,12 @@ func hasEachRowOnce(t *testing.T, sql *harness.Conn, values [][]byte, table stri
 }
 
 // newUser makes a user with the usual grants, and returns its URL.
-func newUser(sql *harness.Conn, server *harness.MySQL, database, options string) (account, url string) {
+func newUser(sql *harness.Conn, server *harness.MySQL, database, options string) string {
 	name := harness.Name("user")
-	account = name + "@'127.0.0.1'"
+	account := name + "@'127.0.0.1'"
 	sql.Exec(fmt.Sprintf("CREATE USER %[1]s %s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s; GRANT SELECT ON %[3]s.* TO %[1]s",
 		account, options, database))
-	return account, "mysql://" + name + "@" + server.Addr
+	return "mysql://" + name + "@" + server.Addr
 }
 
 // The link is so slow that there are writes around every try.
@@ -181,7 +181,7 @@ func testBusyKeylessTable(t *testing.T, server *harness.MySQL) {
 	busy := []string{"t_innodb", "t_myisam"}
 	stream := copyingStream(t, server, database+".t_*")
 	stream.AddSink(harness.Keys{"type": "file", "name": "second", "dir": "second"})
-	account, url := newUser(sql, server, database, "")
+	url := newUser(sql, server, database, "")
 	proxy := harness.StartProxy(t, server.Addr)
 	proxy.Delay(25 * time.Millisecond)
 	stream.Source["url"] = strings.Replace(url, server.Addr, proxy.Addr, 1)
@@ -214,7 +214,8 @@ func testBusyKeylessTable(t *testing.T, server *harness.MySQL) {
 	if result := stream.Run("check"); result.Code == 0 || !strings.Contains(result.Stdout, "GRANT LOCK TABLES ON `"+database+"`.*") {
 		t.Errorf("check: exit code %d:\n%s", result.Code, result.Stdout)
 	}
-	sql.Exec("GRANT LOCK TABLES ON " + database + ".* TO " + account)
+	grants := mustRun(t, stream, "check", "--print", "grants")
+	sql.Exec(strings.ReplaceAll(grants, "@`%`", "@`127.0.0.1`"))
 	process.AwaitLog(t, "snapshot finished")
 	stop()
 	process.Stop()
@@ -238,7 +239,7 @@ func testFewConnections(t *testing.T, server *harness.MySQL) {
 	}
 	for limit, finding := range map[int]string{2: "wait for ever", 3: "will be slower", 4: "will be slower"} {
 		stream := copyingStream(t, server, database+".t_*")
-		_, stream.Source["url"] = newUser(sql, server, database, fmt.Sprint("WITH MAX_USER_CONNECTIONS ", limit))
+		stream.Source["url"] = newUser(sql, server, database, fmt.Sprint("WITH MAX_USER_CONNECTIONS ", limit))
 		if limit > 2 {
 			stream.CatchUp()
 			for table := range tables {

@@ -59,7 +59,7 @@ func (s *server) checkLocking() error {
 			return err
 		}
 		if denied(err) {
-			fix = append(fix, grant("LOCK TABLES", source.Quote(table.Database)+".*", s.account))
+			fix = append(fix, grantOn(table.Database, "LOCK TABLES", s.account))
 		}
 	}
 	if fix != nil {

@@ -15,10 +15,13 @@ func Account(user, host string) string { return source.Quote(user) + "@" + sourc
 
 // Grants returns all that an account needs in order to stream and copy the
 // tables that match patterns.
-func Grants(account string, patterns []string) []string {
+func Grants(account string, patterns []string, lockKeyless bool) []string {
 	grants := []string{grant("REPLICATION SLAVE, REPLICATION CLIENT", "*.*", account)}
 	for _, database := range databases(patterns) {
-		grants = append(grants, grantSelect(database, account))
+		grants = append(grants, grantOn(database, "SELECT", account))
+		if lockKeyless {
+			grants = append(grants, grantOn(database, "LOCK TABLES", account))
+		}
 	}
 	return grants
 }
@@ -44,11 +47,11 @@ func databases(patterns []string) (names []string) {
 	return names
 }
 
-func grantSelect(database, account string) string {
+func grantOn(database, privilege, account string) string {
 	if database == anyDatabase {
-		return grant("SELECT", "*.*", account)
+		return grant(privilege, "*.*", account)
 	}
-	return grant("SELECT", source.Quote(database)+".*", account)
+	return grant(privilege, source.Quote(database)+".*", account)
 }
 
 func grant(privileges, object, account string) string {

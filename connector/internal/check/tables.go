@@ -94,7 +94,7 @@ func (s *server) checkHiddenTables(visible []change.TableName) error {
 			return err
 		}
 		if denied(err) {
-			fix = append(fix, grantSelect(database, s.account))
+			fix = append(fix, grantOn(database, "SELECT", s.account))
 		}
 	}
 	report := s.Fail
