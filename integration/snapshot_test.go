@@ -488,9 +488,10 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 		harness.Version
 		harness.MySQLOptions
 	}{
-		"GTIDs":    {harness.MySQL84, harness.MySQLOptions{SemiSync: true}},
-		"no GTIDs": {harness.MySQL84, harness.MySQLOptions{SemiSync: true, NoGTIDs: true}},
-		"MariaDB":  {harness.MariaDB, harness.MySQLOptions{SemiSync: true, Flags: []string{"--rpl-semi-sync-master-wait-point=AFTER_SYNC"}}},
+		"GTIDs":                 {harness.MySQL84, harness.MySQLOptions{SemiSync: true}},
+		"no GTIDs":              {harness.MySQL84, harness.MySQLOptions{SemiSync: true, NoGTIDs: true}},
+		"GTIDs being turned on": {harness.MySQL84, harness.MySQLOptions{SemiSync: true, Flags: []string{"--gtid-mode=ON_PERMISSIVE"}}},
+		"MariaDB":               {harness.MariaDB, harness.MySQLOptions{SemiSync: true, Flags: []string{"--rpl-semi-sync-master-wait-point=AFTER_SYNC"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := harness.StartMySQL(t, options.Version, options.MySQLOptions)

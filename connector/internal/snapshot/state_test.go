@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -49,6 +50,28 @@ func TestATableStartsAgainIfMovedRowsWereOwed(t *testing.T) {
 	}
 	if job := copier.states[0].Jobs[0]; job.Table.Name != "m" || job.After != nil || job.Owes {
 		t.Errorf("the job is %+v", job)
+	}
+}
+
+func TestAPostponedTableIsStoredAndStaysWithheld(t *testing.T) {
+	log, last := change.TableName{Database: "shop", Name: "log"}, change.TableName{Database: "shop", Name: "z"}
+	state := &State{Jobs: []Job{{ID: "start", Scope: Scope{Tables: []string{"shop.*"}}, First: true}}}
+	copier, err := NewCopier(Options{Log: slog.New(slog.DiscardHandler)}, []json.RawMessage{state.Marshal()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	copier.tables, state = []change.TableName{log, last}, copier.states[0]
+	copier.settle(state, false)
+	copier.settle(state, state.postpone("it is busy", time.Now()))
+	stored := fixture(t, "state-v1-waits.json")
+	if written := copier.Progress(0); !bytes.Equal(written, stored) {
+		t.Errorf("wrote %s", written)
+	}
+	if copier, err = NewCopier(Options{}, []json.RawMessage{stored}); err != nil {
+		t.Fatal(err)
+	}
+	if next := copier.nextTask(); next.Table != last || !copier.Withheld(log).Has(0) {
+		t.Errorf("after a restart, %s is next and %s is withheld from %b", next.Table, log, copier.Withheld(log))
 	}
 }
 
