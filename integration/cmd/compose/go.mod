@@ -1,6 +1,6 @@
 module github.com/millrace-cdc/millrace/integration/cmd/compose
 
-go 1.26.8
+go 1.26.0
 
 require github.com/testcontainers/testcontainers-go/modules/compose v0.45.0
 

@@ -77,6 +77,7 @@ func TestClientCredentials(t *testing.T) {
 
 func TestMSKSignsWithKeysFromTheEnvironment(t *testing.T) {
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	t.Setenv("AWS_PROFILE", "")
 	t.Setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
 	t.Setenv("AWS_SESSION_TOKEN", "session")
