@@ -27,6 +27,9 @@ type AvroOptions struct {
 	// These are for bearer authentication.
 	Token     string `yaml:"token"`
 	TokenFile string `yaml:"token_file"`
+	// These say to Confluent Cloud which registry a token is for, and which identity pool it belongs to.
+	LogicalCluster string `yaml:"logical_cluster"`
+	IdentityPoolID string `yaml:"identity_pool_id"`
 	// TLS tunes an https:// address, which is verified by default.
 	TLS TLS `yaml:"tls"`
 	// AutoRegister is on by default. Without it, schemas are only looked up.
@@ -113,5 +116,13 @@ func (o *AvroOptions) readAccess(faults *setting.Faults) avro.Access {
 	faults.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it has more than one line")
 	config, err := o.TLS.Load("")
 	faults.Check("avro.tls", err)
-	return avro.Access{Username: strings.TrimSpace(o.Username), Password: password, Token: token, TLS: config}
+	id := func(key, value string) string {
+		value = strings.TrimSpace(value)
+		faults.Require("avro."+key, !strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }), "it is not one word")
+		return value
+	}
+	return avro.Access{
+		Username: strings.TrimSpace(o.Username), Password: password, Token: token, TLS: config,
+		LogicalCluster: id("logical_cluster", o.LogicalCluster), IdentityPoolID: id("identity_pool_id", o.IdentityPoolID),
+	}
 }

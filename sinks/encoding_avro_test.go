@@ -178,6 +178,23 @@ func TestAvroAuthentication(t *testing.T) {
 	}
 }
 
+func TestAvroNamesConfluentCloudsClusterAndPool(t *testing.T) {
+	registry := newRegistry(t, srfake.WithAuth("Bearer hunter2"))
+	registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		refused := r.Header.Get("target-sr-cluster") != "lsrc-1" || r.Header.Get("Confluent-Identity-Pool-Id") != "pool-1"
+		if refused {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		return refused
+	})
+	encoding := avroEncoding(registry.URL(), func(o *AvroOptions) { o.Token = "hunter2" })
+	if line := firstWarning(t, encoding); !strings.Contains(line, "logical_cluster and identity_pool_id") {
+		t.Errorf("the log has %s", line)
+	}
+	encoding.Avro.LogicalCluster, encoding.Avro.IdentityPoolID = "lsrc-1", " pool-1\n"
+	recordsOf(t, encoding.NewEncoder(Env{Stream: "app"}), intOrder())
+}
+
 func TestAvroOverTLS(t *testing.T) {
 	server := httptest.NewUnstartedServer(srfake.NewRegistry().Handler())
 	server.TLS, server.Config.ErrorLog = &tls.Config{ClientAuth: tls.RequireAnyClientCert}, log.New(io.Discard, "", 0)
@@ -214,6 +231,7 @@ func TestAvroOptionsAreChecked(t *testing.T) {
 		{"token", AvroOptions{RegistryURL: plain, Username: "ann", Token: "hunter2"}},
 		{"token", AvroOptions{RegistryURL: plain, Token: "hunter2\nmore"}},
 		{"password_file", AvroOptions{RegistryURL: plain, Username: "ann", PasswordFile: "hunter2"}},
+		{"logical_cluster", AvroOptions{RegistryURL: plain, LogicalCluster: "lsrc-1\npool-1"}},
 		{"tls", AvroOptions{RegistryURL: plain, TLS: TLS{Mode: "verify"}}},
 	} {
 		err := avroEncoding("", func(o *AvroOptions) { *o = test.options }).Validate()

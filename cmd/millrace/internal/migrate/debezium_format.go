@@ -130,6 +130,11 @@ func (t *translation) registry(key, value converter) {
 		t.sink.set("avro.username", user, "")
 		t.sink.set("avro.password", t.variable("SCHEMA_REGISTRY_PASSWORD", "the password for the schema registry"), "")
 	}
+	for _, names := range [][2]string{{"bearer.auth.logical.cluster", "avro.logical_cluster"}, {"bearer.auth.identity.pool.id", "avro.identity_pool_id"}} {
+		if id, from := t.text(option(names[0])...); id != "" {
+			t.sink.set(names[1], id, from)
+		}
+	}
 	if register, from := t.get(option("auto.register.schemas")...); strings.EqualFold(register, "false") {
 		t.sink.set("avro.auto_register", false, from)
 	}

@@ -144,6 +144,7 @@ func TestCarriedOver(t *testing.T) {
 		{debezium, router + `transforms.x.regex=(?<db>a)(b)` + "\n" + `transforms.x.replacement=${db}\\.$20`, "to: '{1}.{2}0'"},
 		{debezium, noSchemas + outbox + "transforms.x.route.topic.replacement=${routedByValue}.events", "topic: '{route}.events'"},
 		{debezium, avro + "value.converter.schema.registry.url=https://me:hunter2@registry", "username: me"},
+		{debezium, avro + "value.converter.schema.registry.url=https://127.0.0.1\nvalue.converter.bearer.auth.logical.cluster=lsrc-1", "logical_cluster: lsrc-1"},
 		{debezium, avro + "value.converter.schema.registry.url=https://hunter2@registry", "username: ${SCHEMA_REGISTRY_USER}"},
 		{debezium, avro + "value.converter.schema.registry.url=https://r\nvalue.converter.basic.auth.user.info=me:hunter2", "username: me"},
 		{debezium, "schema.history.internal.producer.ssl.key.password=hunter2", "schema.history.internal.producer.ssl.key.password"},

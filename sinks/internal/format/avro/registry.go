@@ -45,6 +45,8 @@ type Registry struct {
 type Access struct {
 	Username, Password, Token string
 	TLS                       *tls.Config
+	// Confluent Cloud wants these beside a token.
+	LogicalCluster, IdentityPoolID string
 }
 
 // id asks until the registry gives the schema's id or refuses the schema. Failed
@@ -151,7 +153,7 @@ func (r *Registry) refusal(subject string, err error) error {
 
 func (r *Registry) advice(err error) string {
 	if status := statusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
-		return "check username and password, or token, and what they allow"
+		return "check username and password, or token, and what they allow; on Confluent Cloud a token needs logical_cluster and identity_pool_id"
 	}
 	return r.Advice(err)
 }
@@ -159,13 +161,22 @@ func (r *Registry) advice(err error) string {
 func (a *Access) client(urls []string) (*sr.Client, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: a.TLS, DisableKeepAlives: true}
 	options := []sr.ClientOpt{
-		sr.URLs(urls...), sr.UserAgent("millrace"), sr.BearerToken(a.Token),
+		sr.URLs(urls...), sr.UserAgent("millrace"), sr.BearerToken(a.Token), sr.PreReq(a.addHeaders),
 		sr.HTTPClient(&http.Client{Transport: transport, Timeout: requestTimeout}),
 	}
 	if a.Username != "" {
 		options = append(options, sr.BasicAuth(a.Username, a.Password))
 	}
 	return sr.NewClient(options...)
+}
+
+func (a *Access) addHeaders(request *http.Request) error {
+	for name, value := range map[string]string{"Target-Sr-Cluster": a.LogicalCluster, "Confluent-Identity-Pool-Id": a.IdentityPoolID} {
+		if value != "" {
+			request.Header.Set(name, value)
+		}
+	}
+	return nil
 }
 
 // answer is a registry's answer other than success.
