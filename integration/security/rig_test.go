@@ -119,6 +119,7 @@ func setACLs(t *testing.T, admin *kadm.Client, allowed bool, list ...*kadm.ACLBu
 func createTopics(t *testing.T, admin *kadm.Client, commands []string) {
 	t.Helper()
 	for _, command := range commands {
+		command, _, _ = strings.Cut(command, " || ") // Apache Kafka takes the first
 		config := map[string]*string{}
 		for _, setting := range values(command, "--config") {
 			name, value, _ := strings.Cut(setting, "=")

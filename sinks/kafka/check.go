@@ -31,8 +31,8 @@ func (s *KafkaSender) TopicCommands(tables func() ([]change.TableName, error)) (
 	return s.sink.preflight().TopicCommands(tables)
 }
 
-// ACLCommands returns the shell commands that allow the sink all that it does.
-// Where topics share a prefix, they cover tables that are yet to be created.
+// ACLCommands returns the shell commands that allow the sink all that it does, or on MSK with IAM
+// the lines of a policy. Where topics share a prefix, they cover tables that are yet to be created.
 func (s *KafkaSender) ACLCommands(tables func() ([]change.TableName, error)) ([]string, error) {
 	return s.sink.preflight().ACLCommands(tables)
 }

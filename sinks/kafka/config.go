@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -56,8 +57,10 @@ type Config struct {
 	TopicConfig       map[string]string `yaml:"topic_config"`
 
 	MaxRecordSize sinks.Size `yaml:"max_record_size"`
-	OnOversize    string     `yaml:"on_oversize" enum:"block,miss,omit-columns"`
-	Compression   string     `yaml:"compression" enum:"none,snappy,lz4,zstd,gzip"`
+	// MaxRequestSize is for brokers that limit a whole request. Zero means Event Hubs' limit there, and else none.
+	MaxRequestSize sinks.Size `yaml:"max_request_size"`
+	OnOversize     string     `yaml:"on_oversize" enum:"block,miss,omit-columns"`
+	Compression    string     `yaml:"compression" enum:"none,snappy,lz4,zstd,gzip"`
 	// Producer is "standard" to leave all writing to franz-go's producer. Empty means "pipelined".
 	Producer string `yaml:"producer" enum:"pipelined,standard"`
 
@@ -96,6 +99,10 @@ const (
 	atLeastOnce = "at-least-once"
 
 	largestRecord = 1000 * sinks.MiB // the client's requests end at 1 GiB
+	// smallestRequest leaves room for the requests that name a thousand topics.
+	smallestRequest = 512 * sinks.KiB
+	// eventHubsRequest stays under the 1,046,528 bytes at which Event Hubs closes the connection.
+	eventHubsRequest sinks.Size = 1_040_000
 )
 
 // NewConfig returns the defaults. Brokers has none.
@@ -138,6 +145,8 @@ func (c *Config) Validate() error {
 		"%d is no number of replicas", c.ReplicationFactor)
 	faults.Require("max_record_size", sinks.KiB <= c.MaxRecordSize && c.MaxRecordSize <= largestRecord,
 		"%v is not between 1KiB and %v", c.MaxRecordSize, largestRecord)
+	faults.Require("max_request_size", c.MaxRequestSize == 0 || smallestRequest <= c.MaxRequestSize && c.MaxRequestSize <= largestRecord,
+		"%v is not between %v and %v", c.MaxRequestSize, smallestRequest, largestRecord)
 	faults.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a time such as 5s", c.SendTimeout)
 	faults.Require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
 	if text, set := c.TopicConfig[broker.MaxMessageBytes]; set {
@@ -159,6 +168,14 @@ func newFaults() *setting.Faults {
 // seeds returns Brokers, whose entries may themselves be lists with commas.
 func (c *Config) seeds() []string {
 	return strings.Fields(strings.ReplaceAll(strings.Join(c.Brokers, " "), ",", " "))
+}
+
+func (c *Config) maxRequestSize() sinks.Size {
+	isEventHubs := func(address string) bool { return strings.Contains(strings.ToLower(address), ".servicebus.") }
+	if c.MaxRequestSize == 0 && slices.ContainsFunc(c.seeds(), isEventHubs) {
+		return eventHubsRequest
+	}
+	return c.MaxRequestSize
 }
 
 func checkBroker(address string) error {

@@ -56,11 +56,12 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	s := &sink{config: *c, env: env, layout: l}
 	s.brokers = broker.Options{
 		Seeds: c.seeds(), TLS: c.TLS, SASL: broker.SASL(c.SASL), Network: c.network,
-		SendTimeout: c.SendTimeout, MaxRecordSize: int(c.MaxRecordSize), Log: env.Log, Throttle: new(broker.Throttle),
+		SendTimeout: c.SendTimeout, MaxRecordSize: int(c.MaxRecordSize), MaxRequestSize: int(c.maxRequestSize()),
+		Log: env.Log, Throttle: new(broker.Throttle),
 	}
 	s.topics = &topics.Policy{
 		Layout: l, Create: c.CreateTopics, Partitions: c.Partitions, Replicas: c.ReplicationFactor,
-		Config: c.TopicConfig, MaxRecordSize: c.MaxRecordSize,
+		Config: c.TopicConfig, MaxRecordSize: c.MaxRecordSize, RequestRoom: s.brokers.RequestRoom(),
 	}
 	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor}
 	s.txn = &txn.Options{

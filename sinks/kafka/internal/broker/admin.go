@@ -143,13 +143,17 @@ type TopicSpec struct {
 	Name string
 	// Zero leaves a number to the broker.
 	Partitions, Replicas int
-	// Required is always set. Preferred is dropped if the cluster objects.
-	Required, Preferred map[string]string
+	// Required is always set.
+	Required map[string]string
+	// Preferred has the choices for each other setting, best first. If the cluster takes none, its default stays.
+	Preferred map[string][]string
+
+	negotiated bool
 }
 
 // Create returns, by name, why topics could not be created.
 func (l *Link) Create(specs ...TopicSpec) (map[string]error, error) {
-	failures := map[string]error{}
+	failures, agreed := map[string]error{}, agreements{}
 	for specs := range slices.Chunk(specs, TopicsPerRequest) {
 		request := kmsg.NewPtrCreateTopicsRequest()
 		for _, spec := range specs {
@@ -168,9 +172,11 @@ func (l *Link) Create(specs ...TopicSpec) (map[string]error, error) {
 			case i < 0 || errors.Is(err, kerr.TopicAlreadyExists):
 			case err == nil:
 				l.options.Log.Info("created a topic", "topic", answer.Topic)
-			case specs[i].Preferred != nil && (errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig)):
-				spec := specs[i]
-				spec.Preferred = nil
+			case len(specs[i].Preferred) > 0 && objectsToSettings(err):
+				spec, err := agreed.concede(l, specs[i])
+				if err != nil {
+					return nil, err
+				}
 				plainer = append(plainer, spec)
 			default:
 				failures[answer.Topic] = creationError(&answer)
@@ -193,10 +199,7 @@ func (spec TopicSpec) Request() kmsg.CreateTopicsRequestTopic {
 		NumPartitions:     int32(cmp.Or(spec.Partitions, brokerDefault)),
 		ReplicationFactor: int16(cmp.Or(spec.Replicas, brokerDefault)),
 	}
-	config := map[string]string{}
-	maps.Copy(config, spec.Preferred)
-	maps.Copy(config, spec.Required)
-	for name, value := range config {
+	for name, value := range spec.Settings() {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
 	return topic

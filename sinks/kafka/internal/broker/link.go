@@ -35,8 +35,18 @@ type Options struct {
 	SendTimeout time.Duration
 	// MaxRecordSize is the size of the largest record that a client is to write.
 	MaxRecordSize int
-	Log           *slog.Logger
-	Throttle      *Throttle
+	// MaxRequestSize is the brokers' limit on a request, or 0 if they have none that matters.
+	MaxRequestSize int
+	Log            *slog.Logger
+	Throttle       *Throttle
+}
+
+// requestFraming is at least what a request adds to one batch, with the names of its topic and transaction.
+const requestFraming = 2 << 10
+
+// RequestRoom is the most that the batches of one request may add up to.
+func (o Options) RequestRoom() int {
+	return cmp.Or(o.MaxRequestSize, o.MaxRecordSize+12<<20) - requestFraming
 }
 
 // Link is a Kafka client under a watchdog. The client has no dependable way to
@@ -106,7 +116,8 @@ func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 			}
 			return l.options.LongestWait()
 		}),
-		kgo.BrokerMaxWriteBytes(int32(l.options.MaxRecordSize + 12<<20)),
+		kgo.BrokerMaxWriteBytes(int32(l.options.RequestRoom() + requestFraming)),
+		kgo.ProducerBatchMaxBytes(int32(min(l.options.RequestRoom(), 1_000_000))),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
 	}, l.login, options)...)

@@ -72,6 +72,8 @@ func (s *Sink) connectionFix(err error) []string {
 		return nil
 	case advice != "":
 		return []string{advice}
+	case errors.Is(err, kerr.SaslAuthenticationFailed) && s.Brokers.SASL.Mechanism == broker.AWS:
+		return []string{"give the AWS identity the policy that `millrace check --print acls` prints"}
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return []string{"look at the name and the secret under sasl"}
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
@@ -89,6 +91,11 @@ func (c *checker) checkBrokers() error {
 	}
 	if c.brokers = response.Brokers; len(c.brokers) == 0 {
 		return errors.New("the cluster names no broker")
+	}
+	if id := response.ClusterID; id != nil && strings.HasPrefix(*id, "redpanda.") && c.sink.TransactionalID != "" {
+		// Kafka's protocol does not show the setting.
+		c.found.Warn("state topic", "unless it is told otherwise, Redpanda keeps the marker of every commit, so the state topic grows and each start takes longer",
+			"rpk cluster config set log_compaction_tx_batch_removal_enabled true")
 	}
 	exposed := false
 	for _, node := range c.brokers {
@@ -135,7 +142,7 @@ func (c *checker) checkTransactions() error {
 		return err
 	}
 	if answer.ErrorCode == kerr.TransactionalIDAuthorizationFailed.Code {
-		c.found.Fail("acls", "the sink may not use transactional id "+c.sink.TransactionalID, c.sink.allow("--transactional-id", c.sink.TransactionalID, kmsg.ACLOperationWrite))
+		c.found.Fail("acls", "the sink may not use transactional id "+c.sink.TransactionalID, c.sink.allow(transactionResource, c.sink.TransactionalID, kmsg.ACLOperationWrite))
 	}
 	const replicas, timeout = "transaction.state.log.replication.factor", "transaction.max.timeout.ms"
 	settings := c.brokerNumbers(replicas, timeout)

@@ -35,12 +35,40 @@ func (s *Sink) TopicCommands(tables func() ([]change.TableName, error)) ([]strin
 	return commands, nil
 }
 
-// ACLCommands returns the shell commands that allow the sink all that it does.
-// Where topics share a prefix, they cover tables that are yet to be created.
-func (s *Sink) ACLCommands(tables func() ([]change.TableName, error)) ([]string, error) {
-	commands := []string{s.allow("--topic", s.State.Name, s.operations(s.State.Name)...)}
+// ACLCommands returns the shell commands that allow the sink all that it does, or on MSK
+// with IAM the lines of a policy.
+func (s *Sink) ACLCommands(tables func() ([]change.TableName, error)) (commands []string, err error) {
+	permissions, err := s.permissions(tables)
+	if err != nil {
+		return nil, err
+	}
+	if s.Brokers.SASL.Mechanism == broker.AWS {
+		return iamPolicy(permissions), nil
+	}
+	for _, p := range permissions {
+		commands = append(commands, s.aclCommand(p))
+	}
+	return commands, nil
+}
+
+// The kinds of resource, as both kafka-acls.sh and IAM name them.
+const (
+	topicResource       = "topic"
+	transactionResource = "transactional-id"
+)
+
+// permission is something that the sink must be allowed.
+type permission struct {
+	kind, name string
+	prefixed   bool
+	operations []kmsg.ACLOperation
+}
+
+// permissions covers tables that are yet to be created, where topics share a prefix.
+func (s *Sink) permissions(tables func() ([]change.TableName, error)) ([]permission, error) {
+	needed := []permission{{kind: topicResource, name: s.State.Name, operations: s.operations(s.State.Name)}}
 	if s.TransactionalID != "" {
-		commands = append(commands, s.allow("--transactional-id", s.TransactionalID, kmsg.ACLOperationWrite))
+		needed = append(needed, permission{kind: transactionResource, name: s.TransactionalID, operations: []kmsg.ACLOperation{kmsg.ACLOperationWrite}})
 	}
 	var prefixes []string
 	var names []change.TableName
@@ -58,14 +86,14 @@ func (s *Sink) ACLCommands(tables func() ([]change.TableName, error)) ([]string,
 	}
 	slices.Sort(prefixes)
 	for _, prefix := range slices.Compact(prefixes) {
-		commands = append(commands, s.allow("--topic", prefix, s.operations("")...)+" --resource-pattern-type prefixed")
+		needed = append(needed, permission{kind: topicResource, name: prefix, prefixed: true, operations: s.operations("")})
 	}
 	for _, topic := range s.Topics.Layout.TopicsOf(names) {
 		if !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(topic, prefix) }) {
-			commands = append(commands, s.allow("--topic", topic, s.operations(topic)...))
+			needed = append(needed, permission{kind: topicResource, name: topic, operations: s.operations(topic)})
 		}
 	}
-	return commands, nil
+	return needed, nil
 }
 
 // operations lists what the sink does to a topic. Write implies Describe.
@@ -84,12 +112,25 @@ var aclNames = map[kmsg.ACLOperation]string{
 	kmsg.ACLOperationRead: "Read", kmsg.ACLOperationWrite: "Write", kmsg.ACLOperationCreate: "Create", kmsg.ACLOperationDescribeConfigs: "DescribeConfigs",
 }
 
-func (s *Sink) allow(flag, name string, operations ...kmsg.ACLOperation) string {
+// allow returns the fix for a permission that is lacking.
+func (s *Sink) allow(kind, name string, operations ...kmsg.ACLOperation) string {
+	p := permission{kind: kind, name: name, operations: operations}
+	if s.Brokers.SASL.Mechanism == broker.AWS {
+		return "in the IAM policy: " + p.iamStatement()
+	}
+	return s.aclCommand(p)
+}
+
+func (s *Sink) aclCommand(p permission) string {
 	words := []string{"--add", "--allow-principal", "User:" + s.principal()}
-	for _, operation := range operations {
+	for _, operation := range p.operations {
 		words = append(words, "--operation", aclNames[operation])
 	}
-	return s.command("kafka-acls.sh", append(words, flag, name)...)
+	words = append(words, "--"+p.kind, p.name)
+	if p.prefixed {
+		words = append(words, "--resource-pattern-type", "prefixed")
+	}
+	return s.command("kafka-acls.sh", words...)
 }
 
 // principal is the name that brokers give the sink, unless they map it to another.
@@ -111,7 +152,17 @@ func (s *Sink) principal() string {
 	return "ANONYMOUS"
 }
 
+// createCommand cannot ask the cluster what it takes, since that needs the right to create
+// topics. So it falls back on settings that a managed cluster allows.
 func (s *Sink) createCommand(spec broker.TopicSpec) string {
+	first, last := s.createWith(spec), s.createWith(spec.LastChoices())
+	if first == last {
+		return first
+	}
+	return first + " || " + last
+}
+
+func (s *Sink) createWith(spec broker.TopicSpec) string {
 	words := []string{"--create", "--if-not-exists", "--topic", spec.Name}
 	if spec.Partitions > 0 {
 		words = append(words, "--partitions", strconv.Itoa(spec.Partitions))
@@ -119,8 +170,7 @@ func (s *Sink) createCommand(spec broker.TopicSpec) string {
 	if spec.Replicas > 0 {
 		words = append(words, "--replication-factor", strconv.Itoa(spec.Replicas))
 	}
-	config := maps.Clone(spec.Preferred)
-	maps.Copy(config, spec.Required)
+	config := spec.Settings()
 	for _, name := range slices.Sorted(maps.Keys(config)) {
 		words = append(words, "--config", name+"="+config[name])
 	}

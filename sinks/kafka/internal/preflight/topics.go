@@ -85,7 +85,7 @@ func (c *checker) checkACLs(topics []*broker.Topic) ([]*broker.Topic, error) {
 			return !hidden && (!told || bits&(1<<operation) != 0 || operation == kmsg.ACLOperationCreate)
 		})
 		if len(lacking) > 0 {
-			names, fix = append(names, t.Name), append(fix, c.sink.allow("--topic", t.Name, lacking...))
+			names, fix = append(names, t.Name), append(fix, c.sink.allow(topicResource, t.Name, lacking...))
 		}
 		return hidden
 	})
@@ -141,7 +141,7 @@ func (c *checker) checkMissing(specs []broker.TopicSpec) error {
 			case err == nil, errors.Is(err, kerr.TopicAlreadyExists):
 			case errors.Is(err, kerr.InvalidTopicException) && c.sink.Topics.Layout.MayBeRenamed(answer.Topic):
 			case errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
-				denied, fix = append(denied, answer.Topic), append(fix, c.sink.allow("--topic", answer.Topic, kmsg.ACLOperationCreate))
+				denied, fix = append(denied, answer.Topic), append(fix, c.sink.allow(topicResource, answer.Topic, kmsg.ACLOperationCreate))
 			case answer.ErrorMessage != nil:
 				refused[*answer.ErrorMessage] = append(refused[*answer.ErrorMessage], answer.Topic)
 			default:

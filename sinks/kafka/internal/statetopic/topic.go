@@ -72,14 +72,15 @@ func (t Topic) Spec() broker.TopicSpec {
 	return broker.TopicSpec{
 		Name: t.Name, Partitions: 1, Replicas: t.Replicas,
 		Required: map[string]string{broker.CleanupPolicy: "compact"},
-		Preferred: map[string]string{
-			"unclean.leader.election.enable": "false",
+		Preferred: map[string][]string{
+			"unclean.leader.election.enable": {"false"},
 			// Every start reads the topic, and the open segment is never compacted.
-			"segment.bytes": strconv.Itoa(16 << 20),
+			// The second choice is the least that Confluent Cloud allows.
+			"segment.bytes": {strconv.Itoa(16 << 20), strconv.Itoa(50 << 20)},
 			// Compaction keeps each commit's marker, 80 bytes, for this long. The default
 			// of a day would be over a gigabyte for a busy stream.
-			"delete.retention.ms":  strconv.FormatInt(markerRetention.Milliseconds(), 10),
-			broker.MaxMessageBytes: strconv.Itoa(recordLimit),
+			"delete.retention.ms":  {strconv.FormatInt(markerRetention.Milliseconds(), 10)},
+			broker.MaxMessageBytes: broker.MessageLimits(recordLimit),
 		},
 	}
 }

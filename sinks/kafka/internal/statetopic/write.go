@@ -12,7 +12,8 @@ const entriesPerWrite = 200
 
 // write adds records outside any transaction. Each group is stored before the next is sent.
 func (s *Log) write(groups ...[]Entry) error {
-	client, err := s.link.NewClient(kgo.DisableIdempotentWrite(), kgo.ProducerBatchMaxBytes(recordLimit))
+	limit := min(recordLimit, s.link.Options().RequestRoom())
+	client, err := s.link.NewClient(kgo.DisableIdempotentWrite(), kgo.ProducerBatchMaxBytes(int32(limit)))
 	if err != nil {
 		return err
 	}

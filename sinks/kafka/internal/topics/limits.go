@@ -41,7 +41,7 @@ func (l *Limits) Of(e *change.Event, route string) (int, error) {
 	defer l.mu.Unlock()
 	known, asked := l.topics[route]
 	if !asked {
-		known.size = int(l.policy.MaxRecordSize)
+		known.size = min(int(l.policy.MaxRecordSize), l.policy.RequestRoom-layout.Framing)
 		if limit, err := strconv.Atoi(l.policy.Config[broker.MaxMessageBytes]); err == nil {
 			known.size = min(known.size, limit-layout.Framing)
 		}

@@ -31,13 +31,15 @@ type Policy struct {
 	Partitions, Replicas int
 	Config               map[string]string
 	MaxRecordSize        sinks.Size
+	// RequestRoom is that of broker.Options.
+	RequestRoom int
 }
 
 // Spec returns a topic as it is created.
 func (p *Policy) Spec(name string) broker.TopicSpec {
 	spec := broker.TopicSpec{
 		Name: name, Partitions: p.Partitions, Replicas: p.Replicas, Required: p.Config,
-		Preferred: map[string]string{broker.MaxMessageBytes: strconv.Itoa(int(p.MaxRecordSize) + layout.Framing)},
+		Preferred: map[string][]string{broker.MaxMessageBytes: broker.MessageLimits(int(p.MaxRecordSize) + layout.Framing)},
 	}
 	if p.Layout.OnlyDDL(name) { // statements have one order and no key
 		spec.Partitions, spec.Required = 1, maps.Clone(p.Config)
@@ -46,14 +48,14 @@ func (p *Policy) Spec(name string) broker.TopicSpec {
 	return spec
 }
 
-// MessageLimit returns a topic's max.message.bytes. Where that cannot be read, it
-// takes the word of topic_config.
+// MessageLimit returns a topic's max.message.bytes, or what fits a request if that is less.
+// Where the setting cannot be read, it takes the word of topic_config.
 func (p *Policy) MessageLimit(t *broker.Topic) int {
 	limit, err := strconv.Atoi(cmp.Or(t.Config[broker.MaxMessageBytes], p.Config[broker.MaxMessageBytes]))
 	if err != nil {
-		return DefaultLimit
+		limit = DefaultLimit
 	}
-	return limit
+	return min(limit, p.RequestRoom)
 }
 
 // Locate finds the topic of each route: the one of that name, or the one that

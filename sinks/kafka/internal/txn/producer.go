@@ -37,6 +37,7 @@ type standardProducer struct {
 	pace *Pace
 	// batchLimits holds an int32 for each topic. The client reads it.
 	batchLimits sync.Map
+	requestRoom int
 	// acknowledged is told of each partition of a window once Kafka has it.
 	acknowledged func(acknowledgement) error
 
@@ -80,7 +81,7 @@ type topic struct {
 type span struct{ first, last, records int }
 
 func (o *Options) newProducer(acknowledged func(acknowledgement) error, options ...kgo.Opt) (*standardProducer, error) {
-	p := &standardProducer{pace: o.Pace, acknowledged: acknowledged}
+	p := &standardProducer{pace: o.Pace, requestRoom: o.Brokers.RequestRoom(), acknowledged: acknowledged}
 	p.promise = func(r *kgo.Record, err error) {
 		if err != nil && p.failure == nil {
 			p.failure = &produceError{r.Topic, err}
@@ -119,7 +120,7 @@ func (p *standardProducer) batchLimit(topic string) int32 {
 	if limit, known := p.batchLimits.Load(topic); known {
 		return limit.(int32)
 	}
-	return topics.DefaultLimit
+	return int32(min(topics.DefaultLimit, p.requestRoom))
 }
 
 func (p *standardProducer) add(t *topic, partition uint32, r *change.Record) error {

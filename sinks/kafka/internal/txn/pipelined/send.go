@@ -20,6 +20,8 @@ const (
 	produceTimeout = 10_000
 	// unknownTopicTries lets all brokers hear of a new topic.
 	unknownTopicTries = 8
+	// slotFraming is at least what a request adds to each batch, beside the name of its topic.
+	slotFraming = 32
 )
 
 var errTopicReplaced = errors.New("it has been deleted or created again")
@@ -61,7 +63,7 @@ func (p *Producer) round(waiting []*partition, first bool) (setback, err error) 
 	}
 	together := 0
 	for _, pipe := range pipes {
-		together += pipe.plan(p.pace.Window() / len(pipes))
+		together += pipe.plan(min(p.pace.Window()/len(pipes), p.link.Options().RequestRoom()))
 	}
 	allowance := p.pace.Allowance(together)
 	if first {
@@ -155,7 +157,8 @@ func (w *pipe) plan(limit int) (largest int) {
 		size := limit
 		for _, to := range left {
 			s := slot{to, to.acknowledged + depth}
-			bytes := to.batches[s.index].size
+			b := &to.batches[s.index]
+			bytes := max(b.size, len(b.data)) + len(to.topic.Name) + slotFraming
 			size += bytes
 			if size > limit {
 				w.requests, size = append(w.requests, nil), bytes
