@@ -19,6 +19,7 @@ const (
 )
 
 func main() {
+	abortOnCrash()
 	tuneCollector()
 	followContainerLimit()
 	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -124,6 +125,9 @@ func TestKubernetesManifests(t *testing.T) {
 
 			if folder := c.Args[slices.Index(c.Args, "-c")+1]; folder != mounts["config"] {
 				t.Errorf("nothing is mounted at %s", folder)
+			}
+			if !slices.Contains(slices.Collect(maps.Values(mounts)), "/tmp") {
+				t.Error("the root is read-only, and verify has no /tmp to spill to")
 			}
 			for _, config := range streams.Configs {
 				if config.StateDir != mounts["state"] || config.HTTP != ":"+strconv.Itoa(port.Port) {

@@ -79,11 +79,14 @@ spec:
             - {name: config, mountPath: /etc/millrace, readOnly: true}
             - {name: secrets, mountPath: /etc/millrace-secrets, readOnly: true}
             - {name: state, mountPath: /var/lib/millrace}
+            - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: millrace}
         - name: secrets
           secret: {secretName: millrace, defaultMode: 0440}
+        - name: tmp # for the keys that verify sorts
+          emptyDir: {}
   volumeClaimTemplates:
     - metadata:
         name: state
