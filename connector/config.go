@@ -29,8 +29,10 @@ type SourceConfig struct {
 	// URLs stands in place of URL and lists the servers to fail over between.
 	URLs []string `yaml:"urls" expand:"url"`
 	// PasswordFile stands in place of the URL's password, and is read for each connection.
-	PasswordFile string    `yaml:"password_file"`
-	TLS          sinks.TLS `yaml:"tls"`
+	PasswordFile string `yaml:"password_file"`
+	// Auth is "aws-rds-iam" to log in with a token that the process's AWS identity signs. Empty means "password".
+	Auth string    `yaml:"auth" enum:"password,aws-rds-iam"`
+	TLS  sinks.TLS `yaml:"tls"`
 	// ServerID is the replica's id. With 0, one is drawn at random.
 	ServerID uint32 `yaml:"server_id"`
 	// Tables and ExcludeTables match database.table, and ExcludeColumns matches

@@ -1,24 +1,42 @@
 package connector
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/awslogin"
+)
+
+// The values of SourceConfig.Auth.
+const (
+	authPassword = "password"
+	authRDSIAM   = "aws-rds-iam"
 )
 
 func (s SourceConfig) validateSecurity(faults *faultList) {
 	faults.add("source.tls", s.TLS.Validate())
 	_, err := sinks.ReadSecret("", s.PasswordFile)
 	faults.add("source.password_file", err)
-	for _, url := range append([]string{s.URL}, s.URLs...) {
+	inURL := slices.ContainsFunc(append([]string{s.URL}, s.URLs...), func(url string) bool {
 		address, _ := source.ParseURL(url) // whose faults are reported under its own key
-		if address.Password != "" && s.PasswordFile != "" {
-			faults.addf("source.password_file", "the URL has a password too: give only one of them")
-			return
-		}
+		return address.Password != ""
+	})
+	if inURL && s.PasswordFile != "" {
+		faults.addf("source.password_file", "the URL has a password too: give only one of them")
+	}
+	switch {
+	case s.Auth == "" || s.Auth == authPassword:
+	case s.Auth != authRDSIAM:
+		faults.addf("source.auth", "is not one of %s, %s", authPassword, authRDSIAM)
+	case inURL || s.PasswordFile != "":
+		faults.addf("source.auth", "%s takes no password: remove it from the URL, or remove password_file", authRDSIAM)
+	case !s.TLS.Enabled():
+		faults.addf("source.auth", "%s sends its token only over TLS: set source.tls.ca_file to Amazon's bundle of RDS certificates", authRDSIAM)
 	}
 }
 
@@ -26,12 +44,19 @@ func (s SourceConfig) validateSecurity(faults *faultList) {
 type sourceSecurity struct {
 	sinks.TLS
 	passwordFile string
+	rdsIAM       bool
 }
 
-func (s SourceConfig) security() source.Security { return sourceSecurity{s.TLS, s.PasswordFile} }
+func (s SourceConfig) security() source.Security {
+	return sourceSecurity{TLS: s.TLS, passwordFile: s.PasswordFile, rdsIAM: s.Auth == authRDSIAM}
+}
 
-func (s sourceSecurity) Credentials(address source.Address) (password string, config *tls.Config, err error) {
-	if password, err = sinks.ReadSecret(address.Password, s.passwordFile); err != nil {
+func (s sourceSecurity) Credentials(ctx context.Context, address source.Address) (password string, config *tls.Config, err error) {
+	if s.rdsIAM {
+		if password, err = awslogin.RDSToken(ctx, address.Host, address.User); err != nil {
+			return "", nil, fmt.Errorf("source.auth: %w", err)
+		}
+	} else if password, err = sinks.ReadSecret(address.Password, s.passwordFile); err != nil {
 		return "", nil, fmt.Errorf("source.password_file: %w", err)
 	}
 	host, _, _ := net.SplitHostPort(address.Host)
@@ -39,4 +64,12 @@ func (s sourceSecurity) Credentials(address source.Address) (password string, co
 		return "", nil, fmt.Errorf("source.tls: %w", err)
 	}
 	return password, config, nil
+}
+
+func (s sourceSecurity) DenialAdvice() string {
+	if s.rdsIAM {
+		return "the account must be IDENTIFIED WITH AWSAuthenticationPlugin AS 'RDS', the AWS identity needs rds-db:connect on it, " +
+			"and source.url must name the endpoint itself, not an alias"
+	}
+	return source.PasswordAdvice
 }

@@ -72,6 +72,9 @@ type Server struct {
 	Version int
 	// LowerCaseNames is lower_case_table_names, or -1 if that is not known.
 	LowerCaseNames int
+	// HiddenRowIDs says that the rows of a table with no primary key may end in a BIGINT
+	// that no definition shows, as on Aliyun's RDS.
+	HiddenRowIDs bool
 }
 
 func (s Server) schema() schema.Server {

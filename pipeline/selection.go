@@ -17,6 +17,14 @@ type Selection struct {
 // Table returns the captured columns as the server has them, before any mask.
 func (s Selection) Table() *change.Table { return s.projection.stored }
 
+// Unlogged returns why the binlog never has the table's rows, or nil.
+func (s Selection) Unlogged() error {
+	if versionedByTransaction(s.projection.definition) {
+		return errVersionedByTransaction
+	}
+	return nil
+}
+
 // Columns returns the list that follows SELECT.
 func (s Selection) Columns() string {
 	var list []string

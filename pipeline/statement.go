@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -27,6 +28,10 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 		if truncate, ok := p.tables.tracker.AsTruncate(*s); ok {
 			p.define(header, &truncate, string(database))
 		} else if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
+			if name, found := p.tables.firstVersionedByTransaction(s.Tables); found {
+				return fmt.Errorf("table %s: %w; once it is versioned by time, %s and fix it with `millrace verify --repair`",
+					name, errVersionedByTransaction, skipAdvice)
+			}
 			return fmt.Errorf("a change that may touch a captured table is logged as a statement, not as rows; "+
 				"set binlog_format=ROW and reconnect the session that wrote it (thread %d), then %s and mend the tables with `millrace verify --repair`",
 				p.walker.tx.Thread, skipAdvice)
@@ -67,4 +72,21 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 	if len(statement.Changes) > 0 {
 		p.buffer.statements = append(p.buffer.statements, bufferedStatement{statement, p.origin(&header)})
 	}
+}
+
+var errVersionedByTransaction = errors.New("it is system-versioned by transaction id, and MariaDB logs the changes of such a table " +
+	"as statements whatever binlog_format says: version it by TIMESTAMP(6), or add it to source.exclude_tables")
+
+func versionedByTransaction(definition *schema.Table) bool {
+	return definition.RowEnd >= 0 && definition.Columns[definition.RowEnd].Type == change.BigInt
+}
+
+// firstVersionedByTransaction looks only at captured tables.
+func (t *tables) firstVersionedByTransaction(names []change.TableName) (_ change.TableName, found bool) {
+	for _, name := range names {
+		if definition, err := t.tracker.Table(name); err == nil && t.captures(name, definition) && versionedByTransaction(definition) {
+			return name, true
+		}
+	}
+	return change.TableName{}, false
 }

@@ -19,6 +19,7 @@ type tables struct {
 	filter       Filter
 	log          *slog.Logger
 	destinations []Destination
+	hiddenRowIDs bool
 
 	// settled are the definitions before the open transaction, while that has
 	// DDL. A restart reads that DDL again, so a checkpoint must not show it yet.
@@ -56,7 +57,7 @@ func newTables(config *Config) *tables {
 	return &tables{
 		tracker: schema.NewTracker(config.Server.schema(), config.From.Definitions).Follow(rulesOf(config.Filter)),
 		server:  config.Server.schema(), filter: config.Filter, log: config.Log, destinations: config.Destinations,
-		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{},
+		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{}, hiddenRowIDs: config.Server.HiddenRowIDs,
 	}
 }
 
@@ -237,6 +238,7 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 			"only if the server's table is today as it was here, %s", err, rereadAdvice(m.Name))
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
+	columns, key = withoutRowID(columns, key)
 	definition = loggedDefinition(columns, key, t.server.MariaDB)
 	t.tracker.Replacing(m.Name, definition)
 	bound, err := t.layOut(m, definition)
@@ -252,7 +254,7 @@ func rereadAdvice(name change.TableName) string {
 
 // layOut also stores what the map teaches about the definition.
 func (t *tables) layOut(m *binlog.TableMap, tracked *schema.Table) (*binding, error) {
-	definition, fits := tracked.Fit(m.Width())
+	definition, fits := tracked.Fit(t.definedWidth(m, tracked))
 	if !fits {
 		return nil, fmt.Errorf("the binlog has %d columns and the definition %d", m.Width(), len(tracked.Columns))
 	}

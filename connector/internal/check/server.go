@@ -45,8 +45,8 @@ type server struct {
 	variables map[string]string
 	// account is the one that the server took the user for, ready for GRANT.
 	account string
-	// onRDS says that the server is Amazon's RDS or Aurora.
-	onRDS bool
+	// retention also tells the platform.
+	retention source.Retention
 }
 
 // Server runs all checks that need only an SQL connection.
@@ -66,6 +66,9 @@ func connectionFix(err error) []string {
 }
 
 func (s *server) run(ctx context.Context) (err error) {
+	if err := s.readRetention(ctx); err != nil {
+		return err
+	}
 	if s.conn, err = s.Dialer.Dial(ctx); err != nil {
 		return err
 	}
@@ -86,6 +89,17 @@ func (s *server) run(ctx context.Context) (err error) {
 	return s.checkBinlogAccess(ctx)
 }
 
+// readRetention uses a connection up.
+func (s *server) readRetention(ctx context.Context) error {
+	conn, err := s.Dialer.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	s.retention, err = conn.Retention()
+	return err
+}
+
 func (s *server) describe() error {
 	rows, err := s.conn.Query("SHOW GLOBAL VARIABLES")
 	if err != nil {
@@ -97,8 +111,6 @@ func (s *server) describe() error {
 	}
 	s.info = source.ParseVersion(s.variables["version"])
 	s.info.LowerCaseNames = s.number("lower_case_table_names")
-	s.onRDS = strings.HasPrefix(s.variables["basedir"], "/rdsdbbin/") || s.variables["aurora_version"] != "" ||
-		s.conn.Exec("SELECT 1 FROM mysql.rds_configuration LIMIT 0") == nil
 	user, err := s.conn.QueryRow("SELECT CURRENT_USER()", 1)
 	if err != nil {
 		return err
@@ -142,11 +154,16 @@ func (s *server) number(variable string) int {
 	return int(number)
 }
 
+// parameters names the place where each managed service keeps a server's settings.
+var parameters = map[source.Platform]string{
+	source.AmazonRDS: "the parameter group", source.Azure: "the server parameters", source.AliyunRDS: "the instance's parameters",
+}
+
 // set returns the way to change a variable for good.
 func (s *server) set(variable, value string) []string {
-	switch {
-	case s.onRDS:
-		return []string{fmt.Sprintf("set %s to %s in the parameter group", variable, value)}
+	switch place, managed := parameters[s.retention.Platform]; {
+	case managed:
+		return []string{fmt.Sprintf("set %s to %s in %s", variable, value, place)}
 	case !s.info.MariaDB && s.info.Version >= 80000:
 		return []string{fmt.Sprintf("SET PERSIST %s = %s;", variable, value)}
 	}
@@ -155,8 +172,8 @@ func (s *server) set(variable, value string) []string {
 
 // restartWith returns the way to change options that the server reads at its start.
 func (s *server) restartWith(options string) string {
-	if s.onRDS {
-		return "in the parameter group, and then reboot: " + options
+	if place, managed := parameters[s.retention.Platform]; managed {
+		return "in " + place + ", and then reboot: " + options
 	}
 	return "under [mysqld] in my.cnf, and then restart the server: " + options
 }

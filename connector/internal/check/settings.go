@@ -6,16 +6,23 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
 
 func (s *server) checkSettings() {
 	is := func(variable string) string { return variable + " is " + s.variables[variable] }
 	switch {
 	case s.variables["log_bin"] == "ON":
-	case s.onRDS:
+	case s.variables["innodb_read_only"] == "ON":
+		s.Fail("binlog", "the server is read-only and has no binlog, like an Aurora reader", "put the writer's endpoint in source.url")
+	case s.retention.Platform == source.AmazonRDS:
 		s.Fail("binlog", "log_bin is OFF, so there is nothing to stream", "turn on automated backups; on Aurora, set binlog_format to ROW in the cluster's parameter group")
 	default:
 		s.Fail("binlog", "log_bin is OFF, so there is nothing to stream", s.restartWith("log_bin = binlog"))
+	}
+	if s.variables["binlog_storage_engine"] != "" {
+		s.Fail("binlog", source.ErrEngineBinlog.Error(), s.restartWith("remove binlog_storage_engine"))
 	}
 	if s.variables["binlog_format"] != "ROW" {
 		s.Fail("binlog", is("binlog_format")+", so changes are not logged as rows",
@@ -94,44 +101,31 @@ const (
 )
 
 func (s *server) checkRetention() {
-	if s.onRDS {
-		s.checkRDSRetention()
-		return
-	}
-	kept := time.Duration(s.number("binlog_expire_logs_seconds")) * time.Second
-	if kept == 0 {
-		kept = time.Duration(s.number("expire_logs_days")) * day
-	}
-	fix := s.set("binlog_expire_logs_seconds", "604800")
-	if s.named("binlog_expire_logs_seconds") == "" {
+	var fix []string
+	switch {
+	case s.retention.Platform == source.AmazonRDS:
+		fix = []string{rdsRetention}
+	case s.named("binlog_expire_logs_seconds") == "":
 		fix = s.set("expire_logs_days", "7")
+	default:
+		fix = s.set("binlog_expire_logs_seconds", "604800")
 	}
-	if kept == 0 || s.variables["binlog_expire_logs_auto_purge"] == "OFF" {
-		s.Pass("retention", "the binlog is kept until someone purges it")
-		return
-	}
-	s.judgeRetention(kept, fix...)
-}
-
-// checkRDSRetention is apart because RDS purges by a setting of its own.
-func (s *server) checkRDSRetention() {
-	row, err := s.conn.QueryRow("SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'", 1)
-	if err != nil {
+	switch r := s.retention; {
+	case r.Platform == source.AliyunRDS:
+		s.Warn("retention", "Aliyun purges the binlog by a policy that SQL cannot show, by default after 3 hours",
+			"in the console, raise the retention of local logs to 168 hours, and their share of the storage to match")
+	case !r.Known:
 		s.Warn("retention", "this user cannot see how long RDS keeps the binlog, which by default is minutes",
 			"CALL mysql.rds_show_configuration;", rdsRetention)
-	} else if hours, _ := strconv.Atoi(row[0]); hours == 0 {
-		s.Fail("retention", "RDS purges the binlog as soon as it can, so a stop of minutes loses changes", rdsRetention)
-	} else {
-		s.judgeRetention(time.Duration(hours)*time.Hour, rdsRetention)
+	case r.Kept == 0:
+		s.Fail("retention", "the service purges the binlog as soon as it can, so a stop of minutes loses changes", fix...)
+	case r.Kept == source.Forever:
+		s.Pass("retention", "the binlog is kept until someone purges it")
+	case r.Kept < shortRetention:
+		s.Warn("retention", "the binlog is kept for "+roughly(r.Kept)+"; after a longer stop, all tables must be copied again", fix...)
+	default:
+		s.Pass("retention", "the binlog is kept for "+roughly(r.Kept))
 	}
-}
-
-func (s *server) judgeRetention(kept time.Duration, fix ...string) {
-	message := "the binlog is kept for " + roughly(kept)
-	if kept < shortRetention {
-		s.Warn("retention", message+"; after a longer stop, all tables must be copied again", fix...)
-	}
-	s.Pass("retention", message)
 }
 
 func roughly(d time.Duration) string {

@@ -50,6 +50,9 @@ func (s *server) checkTables() error {
 		if err == nil {
 			selection, err = catalog.Selection(name, s.Filter)
 		}
+		if err == nil {
+			err = selection.Unlogged()
+		}
 		if err != nil {
 			s.Fail("tables", fmt.Sprintf("%s cannot be streamed: %v", name, err))
 			continue
@@ -120,10 +123,25 @@ func (s *server) reportTables(unreadable, keyless, cascading []change.TableName)
 		s.Warn("keys", "with no primary key, messages have no key, all go to one partition, and a snapshot restarts after a crash: "+ListTables(keyless),
 			forEach(keyless, "ALTER TABLE %s ADD COLUMN row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY;")...)
 	}
+	s.checkGeneratedColumns()
 	const logsCascades = 90600
 	if cascading != nil && (s.info.MariaDB || s.info.Version < logsCascades || s.variables["innodb_native_foreign_keys"] == "ON") {
 		s.Warn("foreign keys", "the binlog lacks the changes that ON DELETE or ON UPDATE CASCADE or SET NULL make to "+ListTables(cascading),
 			"change those rows in the application, or use MySQL 9.6 or later with innodb_native_foreign_keys off")
+	}
+}
+
+// checkGeneratedColumns goes by what was seen: MariaDB 10.11 logs them, and 11.8 does not.
+func (s *server) checkGeneratedColumns() {
+	var names []change.TableName
+	for _, table := range s.Captured {
+		if slices.ContainsFunc(table.Columns, func(c change.Column) bool { return c.Generated }) {
+			names = append(names, table.TableName)
+		}
+	}
+	if names != nil && s.info.MariaDB && s.info.Version >= 110000 {
+		s.Warn("generated columns", "this MariaDB may leave them out of the updates and deletes of "+ListTables(names)+
+			", so that messages lack them and an avro sink stops", "add them to source.exclude_columns")
 	}
 }
 

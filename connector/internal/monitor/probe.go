@@ -3,19 +3,14 @@ package monitor
 import (
 	"context"
 	"fmt"
-	"math"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-const (
-	factsInterval = time.Minute
-	forever       = time.Duration(math.MaxInt64)
-)
+const factsInterval = time.Minute
 
 // facts are what seldom changes about a server.
 type facts struct {
@@ -107,7 +102,7 @@ func (s *Stream) sight(seen *sighting) {
 	})
 }
 
-// learnFacts uses a connection up, since a CALL leaves a result unread on it.
+// learnFacts uses a connection up, as Retention does.
 func (p *probe) learnFacts(ctx context.Context) error {
 	p.disconnect()
 	conn, err := p.server.Dial(ctx)
@@ -119,9 +114,11 @@ func (p *probe) learnFacts(ctx context.Context) error {
 	if f.skew, err = readSkew(conn); err != nil {
 		return err
 	}
-	if f.retention, f.known, err = readRetention(conn); err != nil {
+	retention, err := conn.Retention()
+	if err != nil {
 		return err
 	}
+	f.retention, f.known = retention.Kept, retention.Known
 	p.factsAt = time.Now()
 	p.stream.update(func(time.Time) { p.stream.facts = f })
 	return nil
@@ -137,41 +134,4 @@ func readSkew(conn *source.Conn) (time.Duration, error) {
 	micros, err := strconv.ParseInt(row[0], 10, 64)
 	theirs := time.UnixMicro(micros)
 	return max(time.Until(theirs), 0) + min(theirs.Sub(asked), 0), err
-}
-
-func readRetention(conn *source.Conn) (retention time.Duration, known bool, err error) {
-	settings, err := conn.Variables("basedir", "binlog_expire_logs_auto_purge", "binlog_expire_logs_seconds", "expire_logs_days")
-	if err != nil {
-		return 0, false, err
-	}
-	// RDS and Aurora purge by a setting of their own. The table behind their
-	// procedure serves a user who may not execute it.
-	for _, query := range [...]string{"SELECT name, value FROM mysql.rds_configuration", "CALL mysql.rds_show_configuration()"} {
-		rows, err := conn.Query(query)
-		if source.IsLost(err) {
-			return 0, false, err
-		}
-		for _, row := range rows {
-			if len(row) > 1 && row[0] == "binlog retention hours" {
-				return span(row[1], time.Hour), true, nil // NULL: as soon as it can
-			}
-		}
-	}
-	retention = span(settings["binlog_expire_logs_seconds"], time.Second)
-	if retention == 0 {
-		retention = span(settings["expire_logs_days"], 24*time.Hour)
-	}
-	switch {
-	case strings.HasPrefix(settings["basedir"], "/rdsdbbin/"):
-		return 0, false, nil
-	case retention == 0 || settings["binlog_expire_logs_auto_purge"] == "OFF":
-		return forever, true, nil
-	}
-	return retention, true, nil
-}
-
-// span returns 0 for what is no number.
-func span(count string, unit time.Duration) time.Duration {
-	n, _ := strconv.ParseFloat(count, 64)
-	return time.Duration(n * float64(unit))
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
@@ -209,7 +210,7 @@ func (s *Stream) sourceStatus(now time.Time) SourceStatus {
 		}
 		status.Position, status.GTIDs = end.Position.String(), end.GTIDs.String()
 	}
-	status.NeverExpires = s.facts.retention == forever
+	status.NeverExpires = s.facts.retention == source.Forever
 	if s.facts.known && !status.NeverExpires {
 		// What a fallback holds is safe from a purge.
 		var behind float64

@@ -176,12 +176,8 @@ func Dial(ctx context.Context, server *source.Server) (*source.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	noTimeLimit := "max_execution_time = 0"
-	if server.Describe().MariaDB {
-		noTimeLimit = "max_statement_time = 0"
-	}
 	// A key may be an impossible date. READ COMMITTED takes no gap locks in a sweep.
-	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES', innodb_lock_wait_timeout = 1, " + noTimeLimit)
+	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES', innodb_lock_wait_timeout = 1")
 	if err == nil {
 		err = conn.Exec("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 	}

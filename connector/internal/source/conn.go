@@ -7,6 +7,8 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
@@ -31,6 +33,9 @@ type Conn struct {
 	socket  *socket
 	address Address
 	unwatch func() bool
+	hangUp  func()
+	// dumping says that the server has been asked for its binlog, and takes no more commands.
+	dumping atomic.Bool
 	rows    *Rows
 	// visible has what the server has said to be committed, as GTIDs on MySQL and as a position on MariaDB.
 	visible change.Checkpoint
@@ -52,9 +57,15 @@ func (s *socket) Read(p []byte) (int, error) {
 // queryTimeout allows for statements that wait on a metadata lock or scan a table.
 const queryTimeout = 10 * time.Minute
 
+// sessionSettings ends with the limit on a statement's time, of which each kind of server reads only its own.
+const sessionSettings = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, " +
+	"net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 300, autocommit = 1, " +
+	"sql_select_limit = 18446744073709551615, sql_big_selects = 1 " +
+	"/*!50708 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */"
+
 // Dial connects. The connection is closed when ctx ends.
 func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
-	password, tlsConfig, err := d.credentials()
+	password, tlsConfig, err := d.credentials(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +74,8 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 		return nil, &lostError{err}
 	}
 	c := &Conn{socket: &socket{raw, d.Timeout}, address: d.Address}
-	c.unwatch = context.AfterFunc(ctx, func() { _ = raw.Close() })
+	unwatchLogin := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	defer unwatchLogin()
 	guard := &clearPasswordGuard{Conn: c.socket, armed: tlsConfig == nil}
 	c.client, err = client.ConnectWithDialer(ctx, "tcp", d.Address.Host, d.Address.User, password, "",
 		func(context.Context, string, string) (net.Conn, error) { return guard, nil },
@@ -73,12 +85,13 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF)
 			return conn.SetCapability(mysql.CLIENT_MULTI_RESULTS) // for RDS's procedures
 		})
-	if guard.armed = false; err == nil {
-		err = c.Exec("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, " +
-			"net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 300, autocommit = 1, " +
-			"sql_select_limit = 18446744073709551615, sql_big_selects = 1")
+	if guard.armed = false; err != nil {
+		_ = raw.Close()
+		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, d.explain(err, tlsConfig != nil))
 	}
-	if err != nil {
+	c.hangUp = sync.OnceFunc(c.quit)
+	c.unwatch = context.AfterFunc(ctx, c.hangUp)
+	if err := c.Exec(sessionSettings); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, d.explain(err, tlsConfig != nil))
 	}
@@ -88,6 +101,17 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 // Close may be called more than once, and while the connection is in use.
 func (c *Conn) Close() {
 	c.unwatch()
+	c.hangUp()
+}
+
+// quit sends COM_QUIT, without which the server counts and logs an aborted connection.
+// It goes past go-mysql, which another goroutine may be using. A semi-sync source
+// would take it for a damaged acknowledgement.
+func (c *Conn) quit() {
+	if !c.dumping.Load() {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
+		_, _ = c.wire().Write([]byte{1, 0, 0, 0, mysql.COM_QUIT})
+	}
 	_ = c.socket.Close()
 }
 

@@ -85,6 +85,7 @@ func (s *Server) requestDump(conn *Conn, r dumpRequest) error {
 	if err != nil {
 		return err
 	}
+	conn.dumping.Store(true)
 	return conn.command(command)
 }
 

@@ -21,6 +21,9 @@ var (
 	ErrBinlogGap = errors.New("the binlog files have a gap")
 )
 
+// ErrEngineBinlog refuses the binlog that MariaDB 12.3 can keep inside InnoDB.
+var ErrEngineBinlog = errors.New("binlog_storage_engine is set, and only a binlog in the classic files can be streamed")
+
 const (
 	// A snapshot shows only the rows that exist, so it takes a repair to delete the others.
 	copyAdvice     = "`millrace position set snapshot`, and then send the missing deletions with `millrace verify --repair`"
@@ -50,6 +53,21 @@ const (
 	erDuplicateServerID = 4052 // MariaDB
 )
 
+// A proxy, such as MySQL Router or ProxySQL, answers with these while it has no server.
+const (
+	crConnectionError   = 2002
+	crConnHostError     = 2003
+	crServerGone        = 2006
+	crServerLost        = 2013
+	proxySQLNoHostgroup = 9001
+)
+
+// isGaleraNotReady recognises a node that is joining its cluster or is cut off from it. Only
+// the text tells it from a server that will never know a command.
+func isGaleraNotReady(err error) bool {
+	return HasCode(err, mysql.ER_UNKNOWN_COM_ERROR) && strings.Contains(err.Error(), "WSREP")
+}
+
 func classify(err error) error {
 	if IsLost(err) {
 		return err
@@ -63,7 +81,8 @@ func classify(err error) error {
 		HasCode(err, mysql.ER_CON_COUNT_ERROR, mysql.ER_SERVER_SHUTDOWN, mysql.ER_QUERY_INTERRUPTED, mysql.ER_NET_READ_ERROR,
 			mysql.ER_NET_READ_INTERRUPTED, mysql.ER_NET_ERROR_ON_WRITE, mysql.ER_NET_WRITE_INTERRUPTED, mysql.ER_LOCK_WAIT_TIMEOUT,
 			mysql.ER_LOCK_DEADLOCK, mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_USER_LIMIT_REACHED,
-			erConnectionKilled, erServerOffline, erSessionKilled, erIdleDisconnect):
+			erConnectionKilled, erServerOffline, erSessionKilled, erIdleDisconnect),
+		HasCode(err, crConnectionError, crConnHostError, crServerGone, crServerLost, proxySQLNoHostgroup), isGaleraNotReady(err):
 		return &lostError{err}
 	case HasCode(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR):
 		return fmt.Errorf("%w; the user needs GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.*", err)

@@ -25,6 +25,7 @@ const (
 	stopEventType   = 3
 	rotateEventType = 4
 	inUseFlag       = 1
+	relayLogFlag    = 0x40
 
 	versionOffset, versionSize = eventHeaderSize + 2, 50
 	// startupOffset is that of a time that only the first file after a server's start has.

@@ -59,6 +59,11 @@ func (f *folder) inspect(lowerCaseNames string) error {
 	if err != nil {
 		return err
 	}
+	// Its events carry the source's offsets and file names, not its own.
+	if event[eventFlagsOffset]&relayLogFlag != 0 {
+		return fmt.Errorf("%s is a relay log, which cannot be streamed; use the source's binlog files, "+
+			"or the replica's own if it has log_replica_updates = ON", filepath.Join(f.dir, f.list[0].File))
+	}
 	version, _, _ := bytes.Cut(event[min(len(event), versionOffset):min(len(event), versionOffset+versionSize)], []byte{0})
 	f.info = ParseVersion(string(version))
 	f.info.Identity, f.info.GTIDs = "files", true

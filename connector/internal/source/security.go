@@ -2,35 +2,57 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/sinks/awslogin"
 )
 
 // Security is asked anew for each connection, so that secrets can be rotated.
 type Security interface {
 	// Credentials returns the password, and the TLS to demand of the server, if any.
-	Credentials(Address) (password string, config *tls.Config, err error)
+	Credentials(context.Context, Address) (password string, config *tls.Config, err error)
 	// Advice returns what mends a failed TLS handshake, or "" if err is none.
 	Advice(err error) string
+	// DenialAdvice returns what to look at when the server refuses the credentials.
+	DenialAdvice() string
 }
 
 const erSecureTransportRequired = 3159
 
+// credentialsTimeout allows for the AWS SDK's own retries.
+const credentialsTimeout = 30 * time.Second
+
 var errClearPassword = errors.New("the server asks for the password in clear text, which is sent only over TLS: set source.tls.mode: verify")
 
-func (d Dialer) credentials() (password string, config *tls.Config, err error) {
+// PasswordAdvice is the DenialAdvice for a password.
+const PasswordAdvice = "look at the password, and at whether the account requires TLS or a client certificate (source.tls)"
+
+func (d Dialer) credentials(ctx context.Context) (password string, config *tls.Config, err error) {
 	if d.Security == nil {
 		return d.Address.Password, nil, nil
 	}
-	if password, config, err = d.Security.Credentials(d.Address); err != nil {
-		err = &lostError{err} // the files were sound at the start, so they are being replaced
+	ctx, cancel := context.WithTimeout(ctx, max(d.Timeout, credentialsTimeout))
+	defer cancel()
+	password, config, err = d.Security.Credentials(ctx, d.Address)
+	if err != nil && !errors.Is(err, awslogin.ErrNoRegion) {
+		err = &lostError{err} // files that were sound at the start are being replaced, or AWS does not answer
 	}
 	return password, config, err
+}
+
+func (d Dialer) denialAdvice() string {
+	if d.Security == nil {
+		return PasswordAdvice
+	}
+	return d.Security.DenialAdvice()
 }
 
 // explain tells the failures of logging in that waiting cannot mend, which may
@@ -45,7 +67,7 @@ func (d Dialer) explain(err error, encrypted bool) error {
 	case HasCode(err, erSecureTransportRequired):
 		return fmt.Errorf("%w Set source.tls.mode: verify", err)
 	case HasCode(err, mysql.ER_ACCESS_DENIED_ERROR):
-		return fmt.Errorf("%w; look at the password, and at whether the account requires TLS or a client certificate (source.tls)", err)
+		return fmt.Errorf("%w; %s", err, d.denialAdvice())
 	case errors.Is(err, mysql.ErrBadConn) && strings.HasPrefix(err.Error(), "readInitialHandshake"): // go-mysql has no type for it
 		return &lostError{fmt.Errorf("%s accepts connections but sends no MySQL greeting; look at the port in source.url", d.Address)}
 	case !encrypted:

@@ -62,13 +62,16 @@ func (s *Server) Dial(ctx context.Context) (*Conn, error) {
 
 // inspect runs at each connect, since a server can be upgraded or replaced meanwhile.
 func (s *Server) inspect() error {
-	settings, err := s.conn.Variables("version", "log_bin", "binlog_format", "gtid_mode", "lower_case_table_names",
-		"rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled")
+	settings, err := s.conn.Variables(append([]string{
+		"log_bin", "binlog_format", "binlog_storage_engine", "gtid_mode", "lower_case_table_names", "innodb_read_only",
+		"rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled",
+	}, platformVariables...)...)
 	if err != nil {
 		return err
 	}
 	s.info = ParseVersion(settings["version"])
 	s.info.GTIDs = s.info.MariaDB || settings["gtid_mode"] == "ON"
+	s.info.HiddenRowIDs = platformOf(settings) == AliyunRDS
 	s.info.LowerCaseNames, _ = strconv.Atoi(settings["lower_case_table_names"])
 	if s.info.Identity, err = readIdentity(s.conn, s.info.MariaDB); err != nil {
 		return err
@@ -81,7 +84,15 @@ func (s *Server) inspect() error {
 
 // preflight refuses settings under which changes would go missing without a trace.
 func (s *Server) preflight(settings map[string]string) error {
+	// Nothing can be written here, so nothing goes missing while the stream waits.
+	if settings["log_bin"] != "ON" && settings["innodb_read_only"] == "ON" {
+		return &lostError{errors.New("the server is read-only and has no binlog, like an Aurora reader; " +
+			"the writer's endpoint leads to one during a failover, and if this lasts, put that endpoint in source.url")}
+	}
 	var faults []error
+	if settings["binlog_storage_engine"] != "" {
+		faults = append(faults, fmt.Errorf("%w: restart the server without it, or stream from a replica that has it unset", ErrEngineBinlog))
+	}
 	if settings["log_bin"] != "ON" {
 		faults = append(faults, errors.New("log_bin is OFF: start the server with log_bin and a server_id; "+
 			"if the stream has run before, send what was changed meanwhile with `millrace verify --repair`"))

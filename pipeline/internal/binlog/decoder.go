@@ -85,7 +85,18 @@ func (d *Decoder) row() (before, after []change.Value, err error) {
 			return nil, nil, w.damaged()
 		}
 	}
-	return first, second, d.image(&w.second, second, diffs)
+	if err := d.image(&w.second, second, diffs); err != nil {
+		return nil, nil, err
+	}
+	if w.omitsUnchanged {
+		for i := range w.layout.fields {
+			// The server may leave out a generated column although it has changed.
+			if f := &w.layout.fields[i]; f.conversion != skip && !f.generated && second[f.output].State == change.Absent {
+				second[f.output] = first[f.output]
+			}
+		}
+	}
+	return first, second, nil
 }
 
 func (d *Decoder) image(shape *imageShape, values []change.Value, diffs bitmap) error {

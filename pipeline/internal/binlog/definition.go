@@ -36,6 +36,9 @@ func (m *TableMap) Definition() (columns []change.Column, key []int, ok bool) {
 	return columns, slices.Clone(m.key), true
 }
 
+// LastColumn returns as much of that column's definition as the map has. There must be one.
+func (m *TableMap) LastColumn() change.Column { return m.columns[len(m.columns)-1].describe() }
+
 func isInteger(t change.Type) bool  { return t >= change.TinyInt && t <= change.BigInt }
 func isText(t change.Type) bool     { return t == change.Char || t == change.VarChar || t == change.Text }
 func isLabelled(t change.Type) bool { return t == change.Enum || t == change.Set }

@@ -19,6 +19,8 @@ type Layout struct {
 	wanted      int
 	jsonColumns int
 	jsonStyle   jsonb.Style
+	// knowsNoDup says that the server has binlog_row_image=FULL_NODUP.
+	knowsNoDup bool
 }
 
 // A field is one column's part of a row image, with all that was decided about
@@ -30,6 +32,7 @@ type field struct {
 	output     int   // where its Value goes, unless it is skipped
 
 	compressed    bool
+	generated     bool // or hidden
 	length, scale int
 	jsonIndex     int // among the table's binary JSON columns, or -1
 	charset       *charset.Charset
@@ -92,17 +95,18 @@ func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, err
 		return nil, fmt.Errorf("%s has %d columns in the binlog and %d in the table's definition", m.Name, m.Width(), len(columns))
 	}
 	l := &Layout{table: m.Name, fields: make([]field, m.Width()), wanted: len(wanted), jsonStyle: jsonb.StyleOf(m.format.Version)}
+	l.knowsNoDup = m.format.MariaDB && m.format.Version >= 110400
 	for i := range l.fields {
 		mapped := &m.columns[i]
 		f := field{
 			prefix: uint8(mapped.prefix), size: mapped.size, compressed: mapped.storage.isCompressed(),
-			length: mapped.length, scale: mapped.scale, jsonIndex: -1, name: "hidden",
+			length: mapped.length, scale: mapped.scale, jsonIndex: -1, name: "hidden", generated: true,
 		}
 		if i < len(columns) {
 			if err := m.match(i, &columns[i]); err != nil {
 				return nil, err
 			}
-			f.name = columns[i].Name
+			f.name, f.generated = columns[i].Name, columns[i].Generated
 			f.sizeOldTemporal(mapped.storage, columns[i].Scale)
 		} else {
 			f.sizeOldTemporal(mapped.storage, scalar.MaxScale) // a period column of system versioning

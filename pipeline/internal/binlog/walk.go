@@ -22,6 +22,16 @@ func newImageShape(columns bitmap, width int) imageShape {
 	return imageShape{columns, bitmapSize(count)}
 }
 
+// isWhole disregards generated columns, which MariaDB 11.8 leaves out of every update.
+func (s *imageShape) isWhole(fields []field) bool {
+	for i := range fields {
+		if s.columns != nil && !s.columns.has(i) && !fields[i].generated {
+			return false
+		}
+	}
+	return true
+}
+
 // A walk goes through the rows of one event.
 type walk struct {
 	layout        *Layout
@@ -32,6 +42,9 @@ type walk struct {
 	// emptyRow is set while a row of no bytes is due. Under MINIMAL that is how
 	// an insert of nothing but defaults is logged.
 	emptyRow bool
+	// omitsUnchanged marks an update under FULL_NODUP, which logs the whole row before
+	// and only the changed columns after.
+	omitsUnchanged bool
 }
 
 func (w *walk) start(l *Layout, r *Rows) error {
@@ -46,6 +59,7 @@ func (w *walk) start(l *Layout, r *Rows) error {
 	w.first = newImageShape(r.columns[:size], r.width)
 	if r.Op == change.Update {
 		w.second = newImageShape(r.columns[size:], r.width)
+		w.omitsUnchanged = l.knowsNoDup && w.second.columns != nil && w.first.isWhole(l.fields)
 	}
 	if w.first.nullsSize+w.second.nullsSize == 0 && !r.partial {
 		if len(r.images) > 0 {
