@@ -259,7 +259,7 @@ func (p *parser) previous(set change.GTIDSet) {
 // may start before From.
 func (p *parser) moved() {
 	w := &p.walker
-	if w.fileCreated == 0 {
+	if !w.fileBegun {
 		return // the file has been named, and may not exist yet
 	}
 	if p.at.Server != p.Server.Identity || w.position.Compare(p.at.Position) > 0 {

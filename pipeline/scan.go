@@ -126,7 +126,7 @@ func (s *scanner) previous(set change.GTIDSet) {
 }
 
 func (s *scanner) moved() {
-	if s.walker.fileCreated != 0 {
+	if s.walker.fileBegun {
 		s.at.Position, s.at.FileCreated = s.walker.position, s.walker.fileCreated
 	}
 	if s.result.Skipped != nil {

@@ -20,10 +20,12 @@ type walker struct {
 	identity string
 	visitor  visitor
 
-	format      binlog.Format
-	position    change.Position // after the current event
-	eventStart  uint64
+	format     binlog.Format
+	position   change.Position // after the current event
+	eventStart uint64
+	// fileCreated may be 0 in a file that has begun: Galera leaves the time out after a state transfer.
 	fileCreated uint32
+	fileBegun   bool
 
 	tx change.Transaction
 	// open is true inside a transaction. It is explicit if it runs to a commit
@@ -165,10 +167,10 @@ func (w *walker) control(header *binlog.Header, body []byte) (err error) {
 			return err
 		}
 		err = w.end(torn, "")
-		w.position, w.fileCreated = next, 0
+		w.position, w.fileBegun = next, false
 		return err
 	case binlog.FormatEvent:
-		w.fileCreated = header.Seconds
+		w.fileCreated, w.fileBegun = header.Seconds, true
 		w.format, err = binlog.ParseFormat(body)
 		return err
 	case binlog.PreviousGTIDsEvent, binlog.MariaGTIDListEvent:

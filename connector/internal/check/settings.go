@@ -51,6 +51,10 @@ func (s *server) checkSettings() {
 		report("gtids", is("gtid_mode")+", so the stream cannot follow a failover to another server",
 			s.restartWith("gtid_mode = ON, enforce_gtid_consistency = ON"))
 	}
+	if s.FailsOver && s.variables["wsrep_on"] == "ON" && s.variables["wsrep_gtid_mode"] == "OFF" {
+		s.Fail("gtids", "wsrep_gtid_mode is OFF, so the stream cannot move to another Galera node",
+			s.restartWith("wsrep_gtid_mode = ON, log_slave_updates = ON, and one wsrep_gtid_domain_id on all nodes"))
+	}
 	s.Pass("gtids", "on")
 }
 

@@ -16,6 +16,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
+// filesIdentity stands for the server of any directory.
+const filesIdentity = "files"
+
 // folder is binlog files with no server.
 type folder struct {
 	dir  string
@@ -66,7 +69,7 @@ func (f *folder) inspect(lowerCaseNames string) error {
 	}
 	version, _, _ := bytes.Cut(event[min(len(event), versionOffset):min(len(event), versionOffset+versionSize)], []byte{0})
 	f.info = ParseVersion(string(version))
-	f.info.Identity, f.info.GTIDs = "files", true
+	f.info.Identity, f.info.GTIDs = filesIdentity, true
 	if f.info.LowerCaseNames, err = strconv.Atoi(lowerCaseNames); err != nil {
 		f.info.LowerCaseNames = -1 // no event gives it
 	}

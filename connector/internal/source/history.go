@@ -29,6 +29,10 @@ func (s *Source) CheckDelivered(ctx context.Context, checkpoint *change.Checkpoi
 	if checkpoint.GTIDs.IsZero() || !s.Describe().GTIDs {
 		return s.checkSameServer(checkpoint)
 	}
+	if s.Server != nil && s.Server.galera == ownGTIDs && checkpoint.Server != s.Describe().Identity && checkpoint.Server != filesIdentity {
+		return fmt.Errorf("%w: the stream was on server %s, and this is a Galera node without wsrep_gtid_mode, where the same GTIDs "+
+			"can name other transactions; %s", ErrDiverged, checkpoint.Server, divergedAdvice)
+	}
 	if err := s.checkGTIDsNotReused(ctx, checkpoint); err != nil {
 		return err
 	}

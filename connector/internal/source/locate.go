@@ -227,8 +227,8 @@ func (s *Source) locateGTIDs(ctx context.Context, gtids change.GTIDSet, catalog 
 func (s *Source) locateTime(ctx context.Context, files []change.Position, at time.Time, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
 	var oldest time.Time
 	later, _ := slices.BinarySearchFunc(files, at, func(file change.Position, at time.Time) int {
-		created, createdErr := s.created(ctx, file.File)
-		err, oldest = errors.Join(err, createdErr), time.Unix(int64(created), 0)
+		begun, begunErr := s.firstTime(ctx, file.File)
+		err, oldest = errors.Join(err, begunErr), cmp.Or(begun, at)
 		return oldest.Compare(at.Truncate(time.Second))
 	})
 	if err != nil {

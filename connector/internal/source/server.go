@@ -22,6 +22,28 @@ type Server struct {
 	info    pipeline.Server
 	// replication is as of the connect.
 	replication Replication
+	galera      galera
+}
+
+// galera says whether a server is a node of MariaDB's Galera, and what its GTIDs mean on the other nodes.
+type galera int
+
+const (
+	noGalera galera = iota
+	// ownGTIDs are numbered by each node for itself, so one GTID can name different transactions.
+	ownGTIDs
+	// sharedGTIDs are those of wsrep_gtid_mode, under which the nodes usually share their server_id too.
+	sharedGTIDs
+)
+
+func galeraOf(server pipeline.Server, settings map[string]string) galera {
+	switch {
+	case !server.MariaDB || settings["wsrep_on"] != "ON":
+		return noGalera
+	case settings["wsrep_gtid_mode"] == "ON":
+		return sharedGTIDs
+	}
+	return ownGTIDs
 }
 
 func openServer(ctx context.Context, address Address, options Options) (*Server, error) {
@@ -49,7 +71,7 @@ func (s *Server) Dial(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	// Behind a proxy or a moving address, it need not be.
-	identity, err := readIdentity(conn, s.info.MariaDB)
+	identity, err := s.readIdentity(conn)
 	if err == nil && identity != s.info.Identity {
 		err = &lostError{errors.New("another server has taken over the address")}
 	}
@@ -64,16 +86,17 @@ func (s *Server) Dial(ctx context.Context) (*Conn, error) {
 func (s *Server) inspect() error {
 	settings, err := s.conn.Variables(append([]string{
 		"log_bin", "binlog_format", "binlog_storage_engine", "gtid_mode", "lower_case_table_names", "innodb_read_only",
-		"rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled",
+		"rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled", "wsrep_on", "wsrep_gtid_mode",
 	}, platformVariables...)...)
 	if err != nil {
 		return err
 	}
 	s.info = ParseVersion(settings["version"])
 	s.info.GTIDs = s.info.MariaDB || settings["gtid_mode"] == "ON"
+	s.galera = galeraOf(s.info, settings)
 	s.info.HiddenRowIDs = platformOf(settings) == AliyunRDS
 	s.info.LowerCaseNames, _ = strconv.Atoi(settings["lower_case_table_names"])
-	if s.info.Identity, err = readIdentity(s.conn, s.info.MariaDB); err != nil {
+	if s.info.Identity, err = s.readIdentity(s.conn); err != nil {
 		return err
 	}
 	if s.replication, err = s.conn.Replication(s.info); err != nil {
@@ -123,9 +146,11 @@ func ParseVersion(text string) pipeline.Server {
 	return server
 }
 
-func readIdentity(conn *Conn, mariaDB bool) (string, error) {
+func (s *Server) readIdentity(conn *Conn) (string, error) {
 	query := "SELECT @@server_uuid"
-	if mariaDB {
+	if s.galera == sharedGTIDs {
+		query = "SELECT CONCAT('mariadb-', @@global.server_id, '-', @@global.hostname, ':', @@global.port)"
+	} else if s.info.MariaDB {
 		query = "SELECT CONCAT('mariadb-', @@global.server_id)"
 	}
 	row, err := conn.QueryRow(query, 1)

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"time"
@@ -161,7 +162,28 @@ func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow 
 	return s.read(ctx, change.Position{}, start.GTIDs, follow)
 }
 
-// created returns the time at which a file was begun.
+// firstTime returns the first time in the binlog from a file on, or the zero time if there
+// is none. That is when the file was begun, unless Galera has left that out.
+func (s *Source) firstTime(ctx context.Context, file string) (time.Time, error) {
+	stream, err := s.read(ctx, change.Position{File: file}, change.GTIDSet{}, false)
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer stream.Close()
+	for {
+		event, _, err := stream.Next(nil)
+		if errors.Is(err, io.EOF) {
+			return time.Time{}, nil
+		} else if err != nil {
+			return time.Time{}, err
+		}
+		if seconds := binary.LittleEndian.Uint32(event); seconds != 0 {
+			return time.Unix(int64(seconds), 0), nil
+		}
+	}
+}
+
+// created returns the time at which a file was begun, or 0 if it does not say.
 func (s *Source) created(ctx context.Context, file string) (uint32, error) {
 	stream, err := s.read(ctx, change.Position{File: file}, change.GTIDSet{}, false)
 	if err != nil {
