@@ -166,7 +166,7 @@ func TestCheckOfASource(t *testing.T) {
 func TestCheckOfAReplicaOnRDS(t *testing.T) {
 	t.Parallel()
 	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{
-		Flags: []string{"--log-replica-updates=OFF", "--tls-version="},
+		Flags: []string{"--log-replica-updates=OFF", "--read-only", "--tls-version="},
 	})
 	root := server.Connect(t, "mysql")
 	root.Exec(`CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = 1;
