@@ -121,13 +121,9 @@ func Dial(ctx context.Context, server *source.Server) (*source.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	noTimeLimit := "max_execution_time = 0"
-	if server.Describe().MariaDB {
-		noTimeLimit = "max_statement_time = 0"
-	}
 	// A key may be an impossible date. Of the isolation levels that a server may
 	// default to, only this one both keeps a view and takes no row locks.
-	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES', " + noTimeLimit)
+	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES'")
 	if err == nil {
 		err = conn.Exec("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 	}

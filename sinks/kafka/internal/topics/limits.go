@@ -30,10 +30,11 @@ type knownLimit struct {
 
 // ConfiguredLimit returns the largest record that fits a topic as it is created.
 func (p *Policy) ConfiguredLimit() int {
+	largest := min(int(p.MaxRecordSize), p.RequestRoom-layout.Framing)
 	if limit, err := strconv.Atoi(p.Config[broker.MaxMessageBytes]); err == nil {
-		return min(int(p.MaxRecordSize), limit-layout.Framing)
+		return min(largest, limit-layout.Framing)
 	}
-	return int(p.MaxRecordSize)
+	return largest
 }
 
 // NewLimits returns Limits that ask Kafka until ctx ends.
