@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"errors"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -121,7 +122,7 @@ func ordersWays(t testing.TB, options uint16) (ways map[string]func(), count int
 		"general": func() {
 			out.Reset()
 			for d.Reset(layout, rows); ; {
-				if e.Before, e.After, err = d.Next(); err == io.EOF {
+				if e.Before, e.After, err = d.Next(); errors.Is(err, io.EOF) {
 					return
 				}
 				if err != nil || encoder.Encode(e, &out) != nil {
