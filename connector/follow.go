@@ -1,11 +1,13 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,6 +27,8 @@ type follower struct {
 	current int
 	// streamed says that the last connection got as far as the binlog.
 	streamed bool
+	// launch is source.start, pinned by the first connection of a stream with no checkpoint.
+	launch *source.Start
 	// checkedRules keeps DDL that drops a masked column from stopping a later reconnect.
 	checkedRules bool
 }
@@ -94,6 +98,9 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 		return err
 	}
 	defer src.Close()
+	if err := f.pinLaunch(ctx, src); err != nil {
+		return err
+	}
 	if !f.checkedRules {
 		if err := f.filter.checkColumnRules(ctx, src, f.heldCheckpoints()); err != nil {
 			return err
@@ -133,11 +140,27 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 			return err
 		}
 		f.copier.Store(copier)
-		config.Copier = copier
+		config.Copier, config.Live = copier, src.Server
 	}
 	f.log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)
 	return pipeline.Run(ctx, config)
+}
+
+// pinLaunch comes before all that may be slow, so that `latest` is the moment of the launch.
+func (f *follower) pinLaunch(ctx context.Context, src *source.Source) (err error) {
+	if slices.ContainsFunc(f.sinks, func(sink *sink) bool { return sink.held != nil }) {
+		return nil
+	}
+	start, err := source.ParseStart(f.config.Source.Start)
+	if err != nil {
+		return err
+	}
+	if start, err = src.Pin(ctx, *cmp.Or(f.launch, &start)); err != nil {
+		return fmt.Errorf("source.start: %w", err)
+	}
+	f.launch = &start
+	return nil
 }
 
 // resumePoint is the earliest of the sinks' checkpoints, or else the configured start.
@@ -155,11 +178,7 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	if len(held) > 0 {
 		return earliest(held), nil
 	}
-	start, err := source.ParseStart(f.config.Source.Start)
-	if err != nil {
-		return nil, err
-	}
-	from, err := src.Locate(ctx, start)
+	from, err := src.Locate(ctx, *f.launch)
 	if err != nil {
 		return nil, fmt.Errorf("source.start: %w", err)
 	}
@@ -169,7 +188,7 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 		f.log.Warn("source.start is latest, so the stream begins after the last of the binlog files: " +
 			"to send their changes, run `millrace position set earliest`, or with only standard output start at earliest")
 	}
-	if from.Seq = 1; start.Snapshot {
+	if from.Seq = 1; f.launch.Snapshot {
 		err = f.restartSnapshot(from, nil)
 	}
 	return from, err

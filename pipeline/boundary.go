@@ -36,9 +36,9 @@ type boundary struct {
 
 // add notes the state before a transaction.
 func (b *boundaries) add(at *change.Checkpoint, progress []json.RawMessage) {
-	const definitionSize = 64 // of a map entry; the texts are shared
+	const definitionsSize = 3 << 10 // of a set that shares all but one shard; that adds under a byte a name
 	if n := len(b.before); n > 0 && b.before[n-1].checkpoint.Definitions != at.Definitions {
-		b.history += at.Definitions.Len() * definitionSize
+		b.history += definitionsSize + at.Definitions.Len()
 	}
 	next := boundary{checkpoint: *at, cloned: !b.listing, passed: len(b.passed), progress: progress}
 	next.checkpoint.GTIDs = change.GTIDSet{}

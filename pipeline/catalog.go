@@ -58,6 +58,33 @@ func (c *Catalog) DefineTable(name change.TableName, createTable string, values 
 	return nil
 }
 
+// CorrectDefaults follows DefineTable. SHOW CREATE TABLE prints six digits of a FLOAT's
+// default and ? for some characters and bytes. If the table has such defaults, stored
+// is asked for their values, which it may decline to give.
+func (c *Catalog) CorrectDefaults(name change.TableName, stored func([]change.Column) ([]string, error)) error {
+	definition, _ := c.tracker.Table(name)
+	if definition == nil {
+		return nil
+	}
+	lossy := definition.PrintedLossily()
+	if len(lossy) == 0 {
+		return nil
+	}
+	var columns []change.Column
+	for _, i := range lossy {
+		columns = append(columns, definition.Columns[i])
+	}
+	values, err := stored(columns)
+	for n, value := range values {
+		definition = definition.WithDefault(lossy[n], value)
+	}
+	c.tracker.Set(name, definition)
+	return err
+}
+
+// OriginalOf returns the table of which gh-ost or pt-online-schema-change would give its copy this name.
+func OriginalOf(name change.TableName) (change.TableName, bool) { return schema.OriginalOf(name) }
+
 // ForgetTable records a table that exists and whose definition cannot be read.
 func (c *Catalog) ForgetTable(name change.TableName, why string) { c.tracker.Forget(name, why) }
 

@@ -64,10 +64,11 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 	p := &parser{
 		Config: config, limits: limits, runs: runs, intake: intake, work: work,
 		at: *config.From, run: runs.newRun(), prepared: map[string]*txBuffer{},
-		calls: make(chan call), tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
+		calls: make(chan call), tracksGTIDs: config.Server.GTIDs,
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
 	p.walker = walker{server: config.Server.schema(), identity: config.Server.Identity, visitor: p}
+	p.tables = newTables(intake, config, &p.walker)
 	p.buffer = p.newBuffer()
 	for _, destination := range config.Destinations {
 		p.held = append(p.held, destination.Held)

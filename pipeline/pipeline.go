@@ -90,6 +90,9 @@ type Config struct {
 	Destinations []Destination
 	Filter       Filter
 
+	// Live, if set, is asked for what the binlog does not say.
+	Live LiveServer
+
 	// Copier may be nil. With one, there are at most 64 destinations.
 	Copier Copier
 

@@ -30,6 +30,13 @@ type Scan struct {
 	// Catalog, if set, holds today's definitions. The scan then goes on to the
 	// source's end, and makes it forget what DDL has touched since the start.
 	Catalog *Catalog
+	// Captures, if set, makes a scan with a Catalog find ScanResult.Unreadable.
+	Captures func(change.TableName) bool
+	// ConvertZone, if set, is LiveServer's, for the DDL that After's definitions are carried across.
+	ConvertZone func(datetime, from, to string) (string, error)
+
+	// upcoming, if set, is told of every statement.
+	upcoming *schema.Upcoming
 }
 
 // ScanResult is what a Scan found.
@@ -39,8 +46,11 @@ type ScanResult struct {
 	Start *change.Checkpoint
 	// Passed counts the transactions before Start.
 	Passed int
-	// Touched counts the names that the catalog was made to forget.
+	// Touched counts the tables that the catalog was made to forget.
 	Touched int
+	// Unreadable are the captured tables that the catalog was made to forget, and that
+	// have rows before that DDL. A stream would stop at those rows.
+	Unreadable []change.TableName
 	// Skipped is the transaction that SkipOne passed, or nil if there is none.
 	Skipped *Skipped
 }
@@ -57,11 +67,12 @@ type Skipped struct {
 func (scan Scan) Run() (ScanResult, error) {
 	defer scan.Source.Close()
 	s := &scanner{Scan: scan, at: change.Checkpoint{Server: scan.Server.Identity, GTIDs: scan.GTIDs.Clone()}}
+	s.zones.convert, s.written = scan.ConvertZone, map[change.TableName]bool{}
 	s.walker = walker{server: scan.Server.schema(), visitor: s}
 	defer s.walker.payload.Close()
 	if scan.After != nil {
 		s.at.Prepared = scan.After.Prepared
-		s.tracker = schema.NewTracker(scan.Server.schema(), scan.After.Definitions).Follow(rulesOf(scan.Filter))
+		s.tracker = schema.NewTracker(scan.Server.schema(), scan.After.Definitions).Follow(rulesOf(scan.Filter)).Ask(s.zones.ask)
 	}
 	reader := eventReader{source: scan.Source}
 	for b := new(block); s.result.Start == nil || s.Catalog != nil; b.reset() {
@@ -75,7 +86,7 @@ func (scan Scan) Run() (ScanResult, error) {
 		}
 	}
 	s.start()
-	return s.result, nil
+	return s.result, s.zones.err
 }
 
 type scanner struct {
@@ -85,7 +96,10 @@ type scanner struct {
 	result  ScanResult
 	tracker *schema.Tracker
 	pending []schema.Statement // the open transaction's DDL
-	mapped  []change.TableName // and its tables, for SkipOne
+	mapped  []change.TableName // and its tables, for SkipOne and Captures
+	zones   zoneAsker
+	// written has the captured tables that have rows, and false for those that were created first.
+	written map[change.TableName]bool
 	// anonymous says that a transaction had no GTID, so no set describes the start.
 	anonymous bool
 }
@@ -105,7 +119,7 @@ func (s *scanner) start() {
 }
 
 func (s *scanner) tableMap(body []byte) error {
-	if !s.SkipOne {
+	if !s.SkipOne && s.Captures == nil {
 		return nil
 	}
 	// A map that cannot be read may be the very reason for the skip.
@@ -135,6 +149,9 @@ func (s *scanner) moved() {
 }
 
 func (s *scanner) statement(_ binlog.Header, statement *schema.Statement, _ []byte) error {
+	if s.upcoming != nil {
+		s.upcoming.Note(*statement, s.walker.position)
+	}
 	if statement.Kind == schema.DDL {
 		s.pending = append(s.pending, *statement)
 	}
@@ -156,13 +173,30 @@ func (s *scanner) end(how outcome, xid string) error {
 		s.carry(how, xid)
 	default:
 		s.start()
-		for _, statement := range s.pending {
-			if s.Catalog != nil {
-				s.result.Touched += s.Catalog.tracker.ForgetTouched(statement, "DDL has changed it since the stream's start, at "+tx.Position.String())
-			}
+		if s.Catalog != nil {
+			s.forgetTouched(tx)
 		}
 	}
 	return nil
+}
+
+func (s *scanner) forgetTouched(tx *change.Transaction) {
+	for _, statement := range s.pending {
+		for _, name := range s.Catalog.tracker.ForgetTouched(statement, "DDL has changed it since the stream's start, at "+tx.Position.String()) {
+			s.result.Touched++
+			if s.written[name] && !slices.Contains(s.result.Unreadable, name) {
+				s.result.Unreadable = append(s.result.Unreadable, name)
+			}
+			if statement.Creates() {
+				s.written[name] = false
+			}
+		}
+	}
+	for _, name := range s.mapped {
+		if _, seen := s.written[name]; !seen && s.Captures != nil && s.Captures(name) {
+			s.written[name] = true
+		}
+	}
 }
 
 func (s *scanner) pass(tx *change.Transaction) {

@@ -22,11 +22,12 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	case schema.RollbackTo:
 		return p.buffer.rollBackTo(s.Name)
 	case schema.DDL:
-		p.define(header, s, string(database))
+		return p.define(header, s, string(database))
 	case schema.DML:
 		if truncate, ok := p.tables.tracker.AsTruncate(*s); ok {
-			p.define(header, &truncate, string(database))
-		} else if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
+			return p.define(header, &truncate, string(database))
+		}
+		if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
 			return fmt.Errorf("a change that may touch a captured table is logged as a statement, not as rows; "+
 				"set binlog_format=ROW and reconnect the session that wrote it (thread %d), then %s and mend the tables with `millrace verify --repair`",
 				p.walker.tx.Thread, skipAdvice)
@@ -37,10 +38,13 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	return nil
 }
 
-// define applies DDL. A table that it cannot follow becomes unknown, which stops
-// the stream only at that table's next row, and only if it is captured then.
-func (p *parser) define(header binlog.Header, s *schema.Statement, database string) {
-	effect := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
+// define applies DDL. A table that it can neither follow nor read again becomes
+// unknown, which can stop the stream only at its next row, and only if it is captured then.
+func (p *parser) define(header binlog.Header, s *schema.Statement, database string) error {
+	effect, err := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
+	if err != nil {
+		return err
+	}
 	if effect.Err != nil {
 		p.spoilAll()
 	}
@@ -67,4 +71,5 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 	if len(statement.Changes) > 0 {
 		p.buffer.statements = append(p.buffer.statements, bufferedStatement{statement, p.origin(&header)})
 	}
+	return nil
 }

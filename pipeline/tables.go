@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,6 +20,8 @@ type tables struct {
 	filter       Filter
 	log          *slog.Logger
 	destinations []Destination
+	rereader     rereader
+	zones        zoneAsker
 
 	// settled are the definitions before the open transaction, while that has
 	// DDL. A restart reads that DDL again, so a checkpoint must not show it yet.
@@ -52,12 +55,19 @@ func (b *binding) explain(err error) error { return fmt.Errorf("table %s: %w", b
 // maxMapped bounds the maps remembered, as ids grow for as long as a server runs.
 const maxMapped = 1 << 14
 
-func newTables(config *Config) *tables {
-	return &tables{
-		tracker: schema.NewTracker(config.Server.schema(), config.From.Definitions).Follow(rulesOf(config.Filter)),
-		server:  config.Server.schema(), filter: config.Filter, log: config.Log, destinations: config.Destinations,
+func newTables(ctx context.Context, config *Config, at *walker) *tables {
+	t := &tables{
+		rereader: rereader{ctx: ctx, live: config.Live, server: config.Server, walker: at, upcoming: schema.NewUpcoming(config.Server.schema())},
+		zones:    zonesOf(ctx, config.Live),
+		server:   config.Server.schema(), filter: config.Filter, log: config.Log, destinations: config.Destinations,
 		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{},
 	}
+	t.track(config.From.Definitions)
+	return t
+}
+
+func (t *tables) track(definitions *change.Definitions) {
+	t.tracker = schema.NewTracker(t.server, definitions).Follow(rulesOf(t.filter)).Ask(t.zones.ask)
 }
 
 func (t *tables) beginTransaction() {
@@ -75,7 +85,7 @@ func (t *tables) undoTransaction() bool {
 	if !t.unsettled {
 		return false
 	}
-	t.tracker = schema.NewTracker(t.server, t.settled).Follow(rulesOf(t.filter))
+	t.track(t.settled)
 	clear(t.mapped)
 	clear(t.projections)
 	t.endTransaction()
@@ -91,17 +101,16 @@ func (t *tables) definitions() *change.Definitions {
 
 // apply follows DDL. If it is part of a longer transaction, its effect stays out
 // of checkpoints until that ends.
-func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bool) schema.Effect {
+func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bool) (schema.Effect, error) {
 	if inTransaction {
 		t.settled, t.unsettled = t.definitions(), true
 	}
 	effect := t.tracker.Apply(*s)
 	if effect.Err != nil {
 		t.log.Warn("cannot tell which tables a DDL statement changes, so all are unknown from here on", "position", at, "cause", effect.Err)
-		for name := range t.tracker.Names() {
-			t.tracker.Forget(name, fmt.Sprintf("the statement at %s cannot be read and may have changed it", at))
-		}
+		t.tracker.ForgetAll(fmt.Sprintf("the statement at %s cannot be read and may have changed it", at))
 	}
+	t.rereadChanged(effect.Changes)
 	if effect.Err != nil || len(effect.Changes) > 0 {
 		clear(t.mapped)
 	}
@@ -111,7 +120,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		delete(t.projections, c.OldName)
 		delete(t.projections, c.NewName)
 	}
-	return effect
+	return effect, t.zones.err
 }
 
 func (t *tables) captures(name change.TableName, definition *schema.Table) bool {
@@ -141,10 +150,19 @@ func (t *tables) captured() (names []change.TableName) {
 // selectable returns a table's projection, or nil and no error if there is no such table.
 func (t *tables) selectable(name change.TableName) (*projection, error) {
 	definition, err := t.tracker.Table(name)
-	if errors.Is(err, schema.ErrNoTable) {
+	if err != nil && !errors.Is(err, schema.ErrNoTable) {
+		if t.rereader.live != nil && t.rereader.walker.fileCreated == 0 { // the stream has no position here yet
+			return nil, ErrStale
+		}
+		definition, err = t.reread(name, err)
+	}
+	switch {
+	case errors.Is(err, schema.ErrNoTable), err == nil && definition.Sequence:
 		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, rereadAdvice(name))
+	case errors.Is(err, errDDLAhead):
+		return nil, ErrStale
+	case err != nil:
+		return nil, err
 	}
 	p := t.project(name, definition)
 	if p.fault != nil {
@@ -214,7 +232,7 @@ func (t *tables) bindingOf(rowsBody []byte) (*binding, error) {
 
 // bind holds a table map against the tracked definition. That is preferred while
 // the two agree, because it knows more: unique keys, hidden columns, UUID types.
-// Where they do not, full row metadata is the authority.
+// Where they do not, the server is asked, and failing that full row metadata is the authority.
 func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	definition, err := t.tracker.Table(m.Name)
 	if !t.captures(m.Name, definition) {
@@ -227,21 +245,43 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 		}
 		err = fmt.Errorf("the definition of %s disagrees with the binlog: %w", m.Name, err)
 	}
+	bound, unread := t.bindReread(m, err)
+	if bound != nil {
+		return bound, unread
+	}
 	columns, key, full := m.Definition()
+	if !full && (isSourceError(unread) || errors.Is(unread, context.Canceled)) {
+		return nil, unread
+	}
 	if !full {
 		if errors.Is(err, schema.ErrNoTable) {
 			err = fmt.Errorf("%w, perhaps because the user had no SELECT on it, which `millrace check` tests", err)
 		}
-		return nil, fmt.Errorf("%w; give a source.schema_file of that time and go back there with `millrace position set`, "+
+		return nil, fmt.Errorf("%w; it cannot be taken from the server (%s); give a source.schema_file of that time and go back there with `millrace position set`, "+
 			"or skip to now and copy all tables with `millrace position set snapshot`, or, "+
-			"only if the server's table is today as it was here, %s", err, rereadAdvice(m.Name))
+			"only if the server's table is today as it was here, %s", err, unread.Error(), rereadAdvice(m.Name))
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
 	definition = loggedDefinition(columns, key, t.server.MariaDB)
 	t.tracker.Replacing(m.Name, definition)
+	if bound, err = t.layOut(m, definition); err != nil {
+		return nil, fmt.Errorf("table %s: %w", m.Name, err)
+	}
+	return bound, bound.fault
+}
+
+// bindReread binds a map to the server's definition, or returns nil and why it cannot.
+func (t *tables) bindReread(m *binlog.TableMap, cause error) (*binding, error) {
+	definition, err := t.reread(m.Name, cause)
+	if err != nil {
+		return nil, err
+	}
+	if definition.Sequence {
+		return &binding{}, nil
+	}
 	bound, err := t.layOut(m, definition)
 	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", m.Name, err)
+		return nil, fmt.Errorf("today's definition disagrees with the binlog: %w", err)
 	}
 	return bound, bound.fault
 }

@@ -273,6 +273,7 @@ func (w *walker) statement(header *binlog.Header, query binlog.Query) error {
 		SQL: query.SQL, Database: string(query.Database), SQLMode: query.SQLMode, Failed: query.ErrorCode != 0, InTransaction: w.explicit,
 		ClientCollation: query.ClientCollation, ConnectionCollation: query.ConnectionCollation, Direct: query.Direct,
 		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
+		SessionBound: header.SessionBound(), TimeZone: string(query.TimeZone), DatabaseCollation: query.DatabaseCollation,
 	})
 	switch statement.Kind {
 	case schema.Begin, schema.XAStart:

@@ -2,6 +2,7 @@ package change
 
 import (
 	"encoding/json"
+	"hash/maphash"
 	"iter"
 	"maps"
 	"slices"
@@ -14,40 +15,73 @@ import (
 // Every checkpoint carries the whole set rather than its changes, so that a
 // sender may skip, merge or replay batches freely. The pointer stays the same
 // until DDL changes something, which makes Since free for most batches.
+//
+// The names are hashed to shards, which sets share until they change them, so
+// With and Since cost little more than what has changed.
 type Definitions struct {
-	texts map[string]string
+	shards [definitionShards]*shard // nil where empty
+	size   int
 }
 
-func (d *Definitions) all() map[string]string {
+const definitionShards = 256
+
+type shard struct{ texts map[string]string }
+
+var shardSeed = maphash.MakeSeed()
+
+func shardOf(name string) uint64 { return maphash.String(shardSeed, name) % definitionShards }
+
+func (d *Definitions) shard(i uint64) *shard {
 	if d == nil {
 		return nil
 	}
-	return d.texts
+	return d.shards[i]
+}
+
+func (s *shard) all() map[string]string {
+	if s == nil {
+		return nil
+	}
+	return s.texts
 }
 
 // Len returns the number of names.
-func (d *Definitions) Len() int { return len(d.all()) }
+func (d *Definitions) Len() int {
+	if d == nil {
+		return 0
+	}
+	return d.size
+}
 
 // Get returns the text of a name, or "".
-func (d *Definitions) Get(name string) string { return d.all()[name] }
+func (d *Definitions) Get(name string) string { return d.shard(shardOf(name)).all()[name] }
 
 // With returns d with changes applied. An empty text removes its name.
 func (d *Definitions) With(changes map[string]string) *Definitions {
 	if len(changes) == 0 {
 		return d
 	}
-	texts := maps.Clone(d.all())
-	if texts == nil {
-		texts = make(map[string]string, len(changes))
+	next := new(Definitions)
+	if d != nil {
+		*next = *d
 	}
 	for name, text := range changes {
-		if text == "" {
-			delete(texts, name)
-		} else {
-			texts[name] = text
+		i := shardOf(name)
+		own := next.shards[i]
+		if own == nil || own == d.shard(i) {
+			own = &shard{make(map[string]string, len(own.all())+1)}
+			maps.Copy(own.texts, next.shards[i].all())
+		}
+		next.size -= len(own.texts)
+		if own.texts[name] = text; text == "" {
+			delete(own.texts, name)
+		}
+		next.size += len(own.texts)
+		if next.shards[i] = own; len(own.texts) == 0 {
+			next.shards[i] = nil
 		}
 	}
-	return &Definitions{texts}
+	return next
 }
 
 // Since yields, sorted by name, the changes that make d of old. Since(nil)
@@ -58,15 +92,8 @@ func (d *Definitions) Since(old *Definitions) iter.Seq2[string, string] {
 			return
 		}
 		var changed []string
-		for name, text := range d.all() {
-			if old.Get(name) != text {
-				changed = append(changed, name)
-			}
-		}
-		for name := range old.all() {
-			if d.Get(name) == "" {
-				changed = append(changed, name)
-			}
+		for i := range uint64(definitionShards) {
+			changed = d.shard(i).appendChanged(changed, old.shard(i))
 		}
 		slices.Sort(changed)
 		for _, name := range changed {
@@ -77,8 +104,30 @@ func (d *Definitions) Since(old *Definitions) iter.Seq2[string, string] {
 	}
 }
 
+func (s *shard) appendChanged(names []string, old *shard) []string {
+	if s == old {
+		return names
+	}
+	for name, text := range s.all() {
+		if old.all()[name] != text {
+			names = append(names, name)
+		}
+	}
+	for name := range old.all() {
+		if s.all()[name] == "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // MarshalJSON implements json.Marshaler.
-func (d *Definitions) MarshalJSON() ([]byte, error) { return json.Marshal(d.all()) }
+func (d *Definitions) MarshalJSON() ([]byte, error) { return json.Marshal(maps.Collect(d.Since(nil))) }
 
 // UnmarshalJSON implements json.Unmarshaler.
-func (d *Definitions) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &d.texts) }
+func (d *Definitions) UnmarshalJSON(data []byte) error {
+	var texts map[string]string
+	err := json.Unmarshal(data, &texts)
+	*d = *d.With(texts)
+	return err
+}

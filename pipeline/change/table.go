@@ -51,8 +51,9 @@ type Column struct {
 	Charset string `json:"charset,omitempty"`
 	// Labels are the members of an ENUM or SET.
 	Labels []string `json:"labels,omitempty"`
-	// Default is the text of a literal default, or "CURRENT_TIMESTAMP". It is
-	// nil for none, for NULL and for any other expression.
+	// Default is a literal default as the server stores it, or "CURRENT_TIMESTAMP".
+	// It is nil for none, for NULL and for any other expression. That of a TIMESTAMP
+	// is in UTC, and that of a binary column is its bytes, which need not be UTF-8.
 	Default       *string `json:"default,omitempty"`
 	AutoIncrement bool    `json:"auto_increment,omitempty"`
 	Generated     bool    `json:"generated,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -40,60 +41,149 @@ func (s *Server) Columns(visit func(table change.TableName, column string)) erro
 	})
 }
 
-// define reads today's definitions of the chosen tables and of all databases.
+// maxBystanders bounds the tables that a start reads although they are not captured.
+const maxBystanders = 300
+
+// defineAll gives a catalog all databases and tables.
+//
+// A table that is not captured matters only if it is renamed or copied to a name that is,
+// and can be read then unless more DDL has followed. So of many, only the names are kept.
+func (s *Server) defineAll(catalog *pipeline.Catalog) error {
+	databases, err := s.conn.Query("SELECT schema_name, default_character_set_name FROM information_schema.schemata")
+	if err != nil {
+		return err
+	}
+	for _, row := range databases {
+		catalog.DefineDatabase(row[0], row[1])
+	}
+	tables, err := s.patientTables()
+	if err != nil {
+		return err
+	}
+	read, unread := chooseToRead(tables, s.options.Captures)
+	for _, name := range unread {
+		catalog.ForgetTable(name, "it was not captured at the start")
+	}
+	return s.define(s.conn, catalog, read)
+}
+
+func (s *Server) patientTables() (tables []change.TableName, err error) {
+	err = s.conn.Patient(func() error {
+		tables, err = s.conn.Tables()
+		return err
+	})
+	return tables, err
+}
+
+// chooseToRead takes the captured tables and their online schema changes' copies.
+// It adds the others of their databases, and then all the rest, if those are few.
+func chooseToRead(tables []change.TableName, captures func(change.TableName) bool) (read, unread []change.TableName) {
+	var others, neighbours, strangers []change.TableName
+	databases := map[string]bool{}
+	for _, name := range tables {
+		if original, isCopy := pipeline.OriginalOf(name); captures(name) || isCopy && captures(original) {
+			read, databases[name.Database] = append(read, name), true
+		} else if !IsSystemDatabase(name.Database) {
+			others = append(others, name)
+		}
+	}
+	for _, name := range others {
+		if databases[name.Database] {
+			neighbours = append(neighbours, name)
+		} else {
+			strangers = append(strangers, name)
+		}
+	}
+	switch {
+	case len(others) <= maxBystanders:
+		return append(read, others...), nil
+	case len(neighbours) <= maxBystanders:
+		return append(read, neighbours...), strangers
+	}
+	return read, others
+}
+
+// progressInterval is how long the reading of definitions may be silent.
+const progressInterval = 3 * time.Second
+
+// define reads today's definitions of tables.
 //
 // It uses SHOW CREATE TABLE, not information_schema, because that waits for DDL
 // which is in the binlog and not yet finished.
-func (s *Server) define(catalog *pipeline.Catalog, chosen func(change.TableName) bool) error {
-	return s.conn.Patient(func() error {
+func (s *Server) define(conn *Conn, catalog *pipeline.Catalog, tables []change.TableName) error {
+	return conn.Patient(func() error {
+		// Some servers print a binary default's bytes only if they convert nothing. All else is UTF-8 anyway.
+		settings := "SET character_set_results = binary"
 		if !s.info.MariaDB && s.info.Version >= 80030 {
-			if err := s.conn.Exec("SET show_gipk_in_create_table_and_information_schema = ON"); err != nil {
-				return err
-			}
+			settings += ", show_gipk_in_create_table_and_information_schema = ON"
 		}
-		databases, err := s.conn.Query("SELECT schema_name, default_character_set_name FROM information_schema.schemata")
-		if err != nil {
+		if err := conn.Exec(settings); err != nil {
 			return err
 		}
-		for _, row := range databases {
-			if chosen(change.TableName{Database: row[0]}) {
-				catalog.DefineDatabase(row[0], row[1])
+		reported := time.Now()
+		for i, name := range tables {
+			if time.Since(reported) >= progressInterval {
+				s.options.log().Info("reading table definitions", "read", i, "tables", len(tables))
+				reported = time.Now()
 			}
-		}
-		tables, err := s.conn.Tables()
-		for _, name := range tables {
-			if !chosen(name) {
-				continue
-			}
-			if err := s.defineTable(catalog, name); err != nil {
+			if err := s.defineTable(conn, catalog, name); err != nil {
 				return fmt.Errorf("read the definition of %s: %w", name, err)
 			}
 		}
-		return err
+		return conn.Exec("SET character_set_results = utf8mb4")
 	})
 }
 
-func (s *Server) defineTable(catalog *pipeline.Catalog, name change.TableName) error {
-	row, err := s.conn.QueryRow("SHOW CREATE TABLE "+QuoteTable(name), 2)
+func (s *Server) defineTable(conn *Conn, catalog *pipeline.Catalog, name change.TableName) error {
+	row, err := conn.QueryRow("SHOW CREATE TABLE "+QuoteTable(name), 2)
 	switch {
 	case IsLost(err):
 		return err
-	case HasCode(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR): // just dropped
+	case HasCode(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR), len(row) > 2: // just dropped, or a view
 		return nil
 	case err != nil:
 		catalog.ForgetTable(name, fmt.Sprintf("SHOW CREATE TABLE failed (%v)", err))
 		return nil
-	case !s.options.Captures(name): // not worth a scan for its labels
+	case !s.options.Captures(name): // not worth more queries, which might wait for its locks
 		return catalog.DefineTable(name, row[1], nil)
 	}
-	return catalog.DefineTable(name, row[1], func(column string) (map[uint64]string, error) {
-		rows, err := s.conn.Query(fmt.Sprintf("SELECT CAST(%[1]s AS UNSIGNED), MIN(CONCAT(%[1]s)) FROM %[2]s WHERE %[1]s IS NOT NULL GROUP BY 1",
-			Quote(column), QuoteTable(name)))
-		values := map[uint64]string{}
-		for _, row := range rows {
-			number, _ := strconv.ParseUint(row[0], 10, 64)
-			values[number] = row[1]
+	err = catalog.DefineTable(name, row[1], func(column string) (map[uint64]string, error) { return conn.labelsInUse(name, column) })
+	if err != nil {
+		return err
+	}
+	return catalog.CorrectDefaults(name, func(columns []change.Column) ([]string, error) { return conn.defaults(name, columns) })
+}
+
+// labelsInUse returns the distinct values of an ENUM or SET, by index or bit mask.
+func (c *Conn) labelsInUse(table change.TableName, column string) (map[uint64]string, error) {
+	rows, err := c.Query(fmt.Sprintf("SELECT CAST(%[1]s AS UNSIGNED), MIN(CONVERT(%[1]s USING utf8mb4)) FROM %[2]s WHERE %[1]s IS NOT NULL GROUP BY 1",
+		Quote(column), QuoteTable(table)))
+	values := map[uint64]string{}
+	for _, row := range rows {
+		number, _ := strconv.ParseUint(row[0], 10, 64)
+		values[number] = row[1]
+	}
+	return values, err
+}
+
+// defaults returns the stored defaults of FLOAT and string columns, or nil if the server refuses.
+// DEFAULT() needs a row. The outer join makes one without reading any, and LIMIT puts it
+// into a temporary table whose columns have the same defaults.
+func (c *Conn) defaults(table change.TableName, columns []change.Column) ([]string, error) {
+	var names, values []string
+	for _, column := range columns {
+		value := "DEFAULT(d." + Quote(column.Name) + ")"
+		if column.Type == change.Float {
+			value += " + 0e0"
+		} else if column.Charset != "" {
+			value = "CONVERT(" + value + " USING utf8mb4)"
 		}
-		return values, err
-	})
+		names, values = append(names, "t."+Quote(column.Name)), append(values, value)
+	}
+	row, err := c.QueryRow(fmt.Sprintf("SELECT %s FROM (SELECT %s FROM (SELECT 1) one LEFT JOIN %s t ON FALSE LIMIT 1) d",
+		strings.Join(values, ", "), strings.Join(names, ", "), QuoteTable(table)), len(columns))
+	if IsLost(err) {
+		return nil, err
+	}
+	return row, nil
 }

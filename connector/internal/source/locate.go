@@ -13,22 +13,33 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
+// Pin fixes a start at the binlog's end to where that is now, so that nothing
+// committed during a slow start is missed. On the same server it stays fixed.
+func (s *Source) Pin(ctx context.Context, start Start) (_ Start, err error) {
+	if s.Server != nil && start.atEnd() && (start.pinned == nil || start.pinned.Server != s.Describe().Identity) {
+		start.pinned, err = s.committedEnd(ctx)
+	}
+	return start, err
+}
+
 // Locate returns the checkpoint of a start, with the definitions of that point.
 //
 // No lock holds the definitions still. They are read first, and then the binlog
 // from the start to its end: whatever DDL shows there is not trusted.
 func (s *Source) Locate(ctx context.Context, start Start) (*change.Checkpoint, error) {
-	// At the binlog's end, another try may miss the DDL altogether.
 	const tries = 5
 	for try := 1; ; try++ {
 		found, catalog, err := s.locateWithDefinitions(ctx, start)
 		if err != nil {
 			return nil, err
 		}
-		if found.Touched == 0 || !start.atEnd() || try == tries {
+		if len(found.Unreadable) == 0 || try == tries {
 			found.Start.Definitions = catalog.Definitions()
 			return found.Start, nil
 		}
+		s.options.log().Warn("a captured table was written to and then altered before its definition could be read; "+
+			"starting at the binlog's new end instead", "table", found.Unreadable[0], "skipped_from", found.Start.Position)
+		start.pinned = nil
 	}
 }
 
@@ -37,6 +48,9 @@ func (s Start) atEnd() bool {
 }
 
 func (s *Source) locateWithDefinitions(ctx context.Context, start Start) (found pipeline.ScanResult, catalog *pipeline.Catalog, err error) {
+	if start, err = s.Pin(ctx, start); err != nil {
+		return found, nil, err
+	}
 	catalog = pipeline.NewCatalog(s.Describe(), nil)
 	if s.Server == nil || s.options.SchemaFile != "" {
 		if err = s.loadSchemaFile(catalog); err == nil {
@@ -44,25 +58,16 @@ func (s *Source) locateWithDefinitions(ctx context.Context, start Start) (found 
 		}
 		return found, catalog, err
 	}
-	var end *change.Checkpoint
-	if start.atEnd() {
-		if end, err = s.committedEnd(ctx); err != nil {
-			return found, nil, err
-		}
-	}
-	// Tables that are not captured are tracked too: a rename can capture them.
-	err = s.Server.define(catalog, func(name change.TableName) bool {
-		return !IsSystemDatabase(name.Database) || name.Name == "" || s.options.Captures(name)
-	})
-	if err != nil {
+	if err = s.Server.defineAll(catalog); err != nil {
 		return found, nil, err
 	}
-	if end == nil {
+	if !start.atEnd() {
 		found, err = s.locate(ctx, start, catalog)
 		return found, catalog, err
 	}
-	found.Start = end
-	found.Touched, err = s.forgetTouched(ctx, end, catalog)
+	end := *start.pinned
+	found, err = s.forgetTouched(ctx, &end, catalog)
+	found.Start = &end
 	return found, catalog, err
 }
 
@@ -113,9 +118,8 @@ func (s *Source) gtidsAt(ctx context.Context, position change.Position) (gtids c
 }
 
 // forgetTouched makes the catalog forget what DDL has changed since a checkpoint.
-func (s *Source) forgetTouched(ctx context.Context, since *change.Checkpoint, catalog *pipeline.Catalog) (int, error) {
-	found, err := s.scanFrom(ctx, since, pipeline.Scan{Catalog: catalog, Starts: func(*change.Transaction) bool { return true }})
-	return found.Touched, err
+func (s *Source) forgetTouched(ctx context.Context, since *change.Checkpoint, catalog *pipeline.Catalog) (pipeline.ScanResult, error) {
+	return s.scanFrom(ctx, since, pipeline.Scan{Catalog: catalog, Captures: s.options.Captures, Starts: func(*change.Transaction) bool { return true }})
 }
 
 func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pipeline.Scan) (found pipeline.ScanResult, err error) {
@@ -128,6 +132,9 @@ func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pip
 	}
 	defer context.AfterFunc(ctx, scan.Source.Close)()
 	scan.Server, scan.GTIDs, scan.After = s.Describe(), from.GTIDs, from
+	if s.Server != nil {
+		scan.ConvertZone = func(datetime, from, to string) (string, error) { return s.Server.ConvertZone(ctx, datetime, from, to) }
+	}
 	return scan.Run()
 }
 
@@ -140,14 +147,11 @@ func (s *Source) Reread(ctx context.Context, at *change.Checkpoint, chosen func(
 		return nil, nil, nil, errors.New("definitions can be read again only from a server")
 	}
 	catalog := pipeline.NewCatalog(s.Describe(), at.Definitions)
-	err = s.Server.define(catalog, func(name change.TableName) bool {
-		if name.Name == "" || !chosen(name) {
-			return false
-		}
-		tables = append(tables, name)
-		return true
-	})
-	if err != nil {
+	if tables, err = s.Server.patientTables(); err != nil {
+		return nil, nil, nil, err
+	}
+	tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !chosen(name) })
+	if err = s.Server.define(s.Server.conn, catalog, tables); err != nil {
 		return nil, nil, nil, err
 	}
 	definitions = catalog.Definitions()
@@ -203,6 +207,8 @@ func (s *Source) locate(ctx context.Context, start Start, catalog *pipeline.Cata
 		return s.locateGTIDs(ctx, start.GTIDs, catalog)
 	case !start.Time.IsZero():
 		return s.locateTime(ctx, files, start.Time, catalog)
+	case start.pinned != nil:
+		return pipeline.ScanResult{Start: new(*start.pinned)}, nil
 	}
 	found.Start, err = s.committedEnd(ctx)
 	return found, err

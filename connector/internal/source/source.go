@@ -27,6 +27,8 @@ type Options struct {
 	Log *slog.Logger
 }
 
+func (o Options) log() *slog.Logger { return cmp.Or(o.Log, slog.Default()) }
+
 // silentHeartbeats is how many heartbeats may fail to come before a link is dead.
 const silentHeartbeats = 10
 
@@ -74,7 +76,8 @@ func (s *Source) End() (*change.Checkpoint, error) { return s.end() }
 
 // Follow streams all that comes after a checkpoint, or says why it cannot. It
 // returns the checkpoint again, with GTIDs if and only if they can be used.
-// After it, only Describe, Close and the Server's Dial may be called.
+// After it, only Describe, Close and the Server's Dial and its methods as a
+// pipeline.LiveServer may be called.
 func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.Source, *change.Checkpoint, error) {
 	server := s.Describe()
 	if !server.GTIDs {

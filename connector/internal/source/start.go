@@ -20,6 +20,9 @@ type Start struct {
 
 	// Cursor may accompany Position, and says what of its transaction is delivered.
 	Cursor *pipeline.Cursor
+
+	// pinned is the binlog's end as Pin found it.
+	pinned *change.Checkpoint
 }
 
 // ParseStart reads the value of source.start.

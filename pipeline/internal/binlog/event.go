@@ -27,9 +27,10 @@ const maxEventSize = 2<<30 - 1
 
 // Flags of a Header.
 const (
-	flagInUse      = 0x01
-	flagArtificial = 0x20
-	flagIgnorable  = 0x80
+	flagInUse        = 0x01
+	flagSessionBound = 0x04
+	flagArtificial   = 0x20
+	flagIgnorable    = 0x80
 )
 
 // Header is the start of every event.
@@ -75,6 +76,9 @@ func (h *Header) read(b []byte) {
 
 // Ignorable reports whether a reader that does not know the event may skip it.
 func (h *Header) Ignorable() bool { return h.Flags&flagIgnorable != 0 }
+
+// SessionBound reports whether a statement depends on its session, as one does that uses a temporary table.
+func (h *Header) SessionBound() bool { return h.Flags&flagSessionBound != 0 }
 
 // Artificial reports whether the server made the event up for this connection.
 func (h *Header) Artificial() bool { return h.Flags&flagArtificial != 0 }

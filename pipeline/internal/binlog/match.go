@@ -84,7 +84,7 @@ func (m *mappedColumn) holds(c *change.Column, mariaDB bool) bool {
 		return (m.size == 2) == (len(c.Labels) > 255) && (m.labels == nil || len(m.labels) == len(c.Labels))
 	case change.Set:
 		size := bitmapSize(len(c.Labels))
-		return (m.size == size || m.size == 8 && size > 4 && size < 8) && (m.labels == nil || len(m.labels) == len(c.Labels))
+		return (m.size == size || m.size == 8 && size > 4) && (m.labels == nil || len(m.labels) == len(c.Labels))
 	}
 	return !isInteger(typ) || !m.signKnown || m.unsigned == c.Unsigned
 }

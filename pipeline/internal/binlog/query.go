@@ -16,6 +16,10 @@ type Query struct {
 
 	// Collations are 0 where they are not logged.
 	ClientCollation, ConnectionCollation, ServerCollation uint16
+	// DatabaseCollation is logged only if it is not that of Database.
+	DatabaseCollation uint16
+	// TimeZone is logged only if the statement used it.
+	TimeZone []byte
 
 	// ExplicitTimestampDefaults is explicit_defaults_for_timestamp, or nil if
 	// the event does not say. MySQL says only where it matters; for MariaDB see
@@ -101,6 +105,7 @@ const (
 	statusCollations        = 4
 	statusTimeZone          = 5
 	statusCatalog           = 6
+	statusDatabaseCollation = 8
 	statusInvoker           = 11
 	statusUpdatedDatabases  = 12
 	statusTimestampDefaults = 16
@@ -113,7 +118,6 @@ const (
 var skippedStatusSizes = [256]uint8{
 	3:   4, // auto_increment_increment and _offset
 	7:   2, // lc_time_names
-	8:   2, // collation_database
 	9:   8, // the tables of a multi-table update
 	10:  4, // the event's size on the source
 	13:  3, // microseconds
@@ -147,7 +151,11 @@ func (q *Query) readStatus(c *cursor) {
 			q.Alter = readAlterPhase(c, c.uint(1))
 		case statusOldCatalog:
 			c.take(c.uint(1) + 1)
-		case statusTimeZone, statusCatalog:
+		case statusTimeZone:
+			q.TimeZone = c.take(c.uint(1))
+		case statusDatabaseCollation:
+			q.DatabaseCollation = uint16(c.uint(2))
+		case statusCatalog:
 			c.take(c.uint(1))
 		case statusInvoker:
 			c.take(c.uint(1)) // user

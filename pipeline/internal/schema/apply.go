@@ -38,6 +38,13 @@ func (t *Tracker) Apply(s Statement) Effect {
 	}
 	t.forgetNamesakes(s)
 	names := t.server.foldAll(s.ddl.Names)
+	if s.ddl.Verb.Incidental() {
+		for _, name := range names {
+			t.noteNamesake(s.ddl, name)
+		}
+		return Effect{}
+	}
+	s.session.zones = t.zones
 	a.Target = names[0]
 	switch s.ddl.Verb {
 	case ddl.CreateTable:
@@ -94,6 +101,32 @@ func (t *Tracker) forgetNamesakes(s Statement) {
 		}
 	}
 }
+
+// noteNamesake follows a statement about a temporary table or a view that has a known table's name.
+// MySQL logs CREATE TABLE IF NOT EXISTS even if a view has the name, so such a table may never have been.
+func (t *Tracker) noteNamesake(d *ddl.Statement, name change.TableName) {
+	switch e := t.get(name); {
+	case e == nil:
+	case d.Verb == ddl.CreateTemporary:
+		if e.table != nil {
+			hidden := *e.table
+			hidden.layout.Hidden = true
+			t.store(name, &entry{table: &hidden})
+		}
+	case !d.IfExists || t.server.mysqlSince(80000): // it would have failed for a table
+		t.put(name, nil)
+	case !t.server.MariaDB:
+		t.put(name, unknown("DROP VIEW IF EXISTS has named it, so it may have been a view"))
+	}
+}
+
+// mayMeanTemporary reports whether s, in naming a table, may mean a temporary one that hides it.
+// Only sessions whose binlog_format is not ROW log those.
+func (s Statement) mayMeanTemporary(e *entry) bool {
+	return s.session.bound && e != nil && e.table != nil && e.table.layout.Hidden
+}
+
+var mayBeHidden = unknown("DDL has named it that may have been about a temporary table of the same name")
 
 var neverDefined = unknown("it existed before the stream's start and was not read then")
 
@@ -154,6 +187,8 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 	switch d := s.ddl; {
 	case d.Err != nil:
 		return unknown("its CREATE TABLE was not understood: %v", d.Err)
+	case d.Like.Name != "" && s.mayMeanTemporary(t.get(d.Like)):
+		return unknown("it was made like %s, which may have been a temporary table", d.Like)
 	case d.Like.Name != "":
 		source := t.get(d.Like)
 		if source == nil {
@@ -172,12 +207,14 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 }
 
 func (t *Tracker) edited(s Statement, name change.TableName, old *Table) *entry {
-	if s.ddl.ConvertTo == ddl.DefaultCharset && !t.server.MariaDB {
-		name.Database = s.session.database // MySQL looks to the session's database, not the table's
+	databaseCharset := t.databaseCharset(name)
+	if s.ddl.ConvertTo == ddl.DefaultCharset && !t.server.MariaDB { // MySQL looks to the session's database, not the table's
+		databaseCharset = cmp.Or(s.session.databaseCharset, t.databaseCharset(change.TableName{Database: s.session.database}))
 	}
-	table, err := edit(old, s.ddl, s.session, t.databaseCharset(name))
+	table, err := edit(old, s.ddl, s.session, databaseCharset)
 	if errors.Is(err, errUnknownCharset) && s.session.charsetOmitted {
-		return unknown("the server logged its CREATE TABLE without the character set, as it does for CREATE TABLE ... SELECT under sql_mode=ANSI and its like")
+		return unknown("the server logged its CREATE TABLE without the character set, " +
+			"as it does for LIKE a temporary table, and for CREATE TABLE ... SELECT under sql_mode=ANSI and its like")
 	} else if err != nil {
 		return unknown("%s could not be followed: %v", s.ddl.Kind, err)
 	}
@@ -195,6 +232,8 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	case old.table == nil:
 	case d.Err != nil:
 		next = unknown("%s was not understood: %v", d.Kind, d.Err)
+	case s.mayMeanTemporary(old):
+		next = mayBeHidden
 	case d.Redefines:
 		if next = a.edited(s, name, old.table); encode(next) == encode(old) {
 			next = old
@@ -208,7 +247,9 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	if a.Target == name {
 		a.store(name, next)
 	} else {
-		a.put(name, nil)
+		if !s.mayMeanTemporary(old) {
+			a.put(name, nil)
+		}
 		a.put(a.Target, next)
 	}
 	a.record(name, old, a.Target, next)
@@ -235,6 +276,14 @@ func (a *application) renameTable(from, to change.TableName, ifExists bool) {
 		return
 	}
 	a.inherit(transfer{from: from, to: to})
+	if taken := a.get(to); a.server.MariaDB && taken != nil && taken.table != nil && from != to {
+		// Only a temporary table can take a name that is in use, and MariaDB logs its RENAME like any other.
+		if e != nil {
+			a.put(from, mayBeHidden)
+		}
+		a.put(to, mayBeHidden)
+		return
+	}
 	a.put(from, nil)
 	if e == nil {
 		a.store(to, nil) // its lineage stays, as row metadata may yet show it to be a table

@@ -160,7 +160,7 @@ func (e *editor) setCharacters(f *field, c *ddl.Column) error {
 	}
 	switch bytes := blobBytes(c.Type); {
 	case c.Type == "enum", c.Type == "set":
-		e.setLabels(f, c, set)
+		return e.setLabels(f, c, set)
 	case c.Type == "char" && c.Length < 0:
 		e.setString(f, change.Char, 1, set, false)
 	case c.Type == "char":
@@ -171,10 +171,26 @@ func (e *editor) setCharacters(f *field, c *ddl.Column) error {
 		return fmt.Errorf("unknown type %q", c.Type)
 	case c.Length > 0, c.Length == 0 && e.mysqlSince(80000):
 		e.setString(f, change.Text, int64(c.Length)*int64(maxBytes(set)), set, c.Compressed)
+	case e.convertTo != "" && e.mysqlSince(80000) && c.Replaces != "" && bytes < math.MaxUint32:
+		e.setString(f, change.Text, e.formerCharacters(c.Replaces)*int64(maxBytes(set)), set, c.Compressed)
 	default:
 		e.setString(f, change.Text, bytes, set, c.Compressed)
 	}
 	return nil
+}
+
+// formerCharacters is the size that MySQL gives a column which becomes a TEXT or
+// BLOB beside CONVERT TO: it goes by the old column, not by the new type.
+func (e *editor) formerCharacters(name string) int64 {
+	i := slices.IndexFunc(e.old.Columns, func(c change.Column) bool { return sameName(c.Name, name) })
+	if i < 0 {
+		return 0
+	}
+	old := e.old.Columns[i]
+	if old.Type == change.JSON || old.Type == change.Geometry {
+		return math.MaxUint32
+	}
+	return cmp.Or(blobBytes(old.Declared), int64(old.Length)) / int64(maxBytes(old.Charset))
 }
 
 // setString makes f a Char or VarChar of size characters, or a Text of size
@@ -208,7 +224,7 @@ var binaryTwins = map[change.Type]change.Type{change.Char: change.Binary, change
 
 // convert applies CONVERT TO, which keeps room for as many characters as before.
 func (e *editor) convert(f *field) {
-	compressed := strings.HasSuffix(f.Declared, compressedSuffix)
+	compressed, was := strings.HasSuffix(f.Declared, compressedSuffix), f.Column
 	switch f.Type {
 	case change.Char, change.VarChar:
 		e.setString(f, f.Type, int64(f.Length), e.convertTo, compressed)
@@ -218,6 +234,7 @@ func (e *editor) convert(f *field) {
 	case change.Enum, change.Set:
 		e.convertLabels(f)
 	}
+	f.Default = convertedDefault(&was, &f.Column)
 }
 
 // implyTimestampDefaults does what the server does without explicit_defaults_for_timestamp.
@@ -227,7 +244,7 @@ func (e *editor) implyTimestampDefaults() {
 		if e.explicitTimestamps || f.Type != change.Timestamp || f.Nullable || f.Generated || f.source == nil || f.source.Default.Given {
 			continue
 		}
-		if f.Default = new(withFraction("0000-00-00 00:00:00", "", f.Scale)); i == first && !f.source.OnUpdate {
+		if f.Default = new(moment{}.text(&f.Column)); i == first && !f.source.OnUpdate {
 			f.Default = new(currentTimestamp)
 		}
 	}

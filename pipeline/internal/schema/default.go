@@ -3,10 +3,13 @@ package schema
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/big"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
@@ -15,13 +18,10 @@ import (
 
 const currentTimestamp = "CURRENT_TIMESTAMP"
 
-// defaultText returns a literal default as the server prints it once it has
-// stored it in the column, less any ZEROFILL, so that DDL and SHOW CREATE TABLE
-// give the same. A spelling that is not known here stays as it was written.
+// defaultText returns a literal default as the server stores it in the column, in
+// one spelling, so that DDL and SHOW CREATE TABLE give the same. A spelling that is
+// not known here stays as it was written.
 func (s *session) defaultText(c *change.Column, d ddl.Default) *string {
-	if c.Charset != "" {
-		d.Literal = s.received(d.Literal)
-	}
 	kind, text := d.Literal.Kind, d.Literal.Text
 	if d.Now {
 		return new(currentTimestamp)
@@ -37,43 +37,77 @@ func (s *session) defaultText(c *change.Column, d ddl.Default) *string {
 		}
 		text = "b'" + bits.Text(2) + "'"
 	case change.TinyInt, change.SmallInt, change.MediumInt, change.Int, change.BigInt, change.Decimal, change.Float, change.Double, change.Year:
-		if kind == lex.Bytes && len(text) <= 8 {
-			text = new(big.Int).SetBytes([]byte(text)).String()
-		}
-		text = numberText(c, text)
+		text = numberText(c, d.Literal)
 	case change.Date, change.DateTime, change.Timestamp:
-		text = dateText(c, text)
+		text = s.dateText(c, d.Literal)
 	case change.Time:
-		text = timeText(c, text)
+		text = s.timeText(c, text)
 	default:
-		if kind == lex.Bytes {
-			text = fromBytes(c.Charset, text)
-		}
-		text = stringText(c, text)
+		text = stringText(c, s.characters(c, d))
 	}
-	return new(strings.Clone(lex.ToUTF8(nil, text)))
+	if !holdsBytes(c.Type) {
+		text = lex.ToUTF8(nil, text)
+	}
+	return new(strings.Clone(text))
 }
 
-func numberText(c *change.Column, text string) string {
-	text = strings.TrimSpace(text)
+func holdsBytes(t change.Type) bool {
+	return t == change.Binary || t == change.VarBinary || t == change.Blob
+}
+
+// characters returns what a literal puts into a string column: UTF-8, or a binary column's bytes.
+func (s *session) characters(c *change.Column, d ddl.Default) string {
+	literal := d.Literal
+	if !d.Introduced {
+		literal = s.received(literal)
+	}
+	converted := !d.Introduced && s.connection != nil
+	switch {
+	case literal.Kind == lex.Number:
+		return numberAsString(literal.Text)
+	case literal.Kind == lex.Bytes && holdsBytes(c.Type):
+		return literal.Text
+	case literal.Kind == lex.Bytes:
+		return fromBytes(c.Charset, literal.Text)
+	case holdsBytes(c.Type) && converted && s.client != s.connection && s.client != nil && s.client.Name != binary:
+		return toBytes(s.connection.Name, literal.Text)
+	case holdsBytes(c.Type):
+		return literal.Raw
+	case converted:
+		return narrow(s.connection.Name, literal.Text)
+	}
+	return literal.Text
+}
+
+// numberAsString drops what the server's parser drops of a number.
+func numberAsString(text string) string {
+	if approximate, err := strconv.ParseFloat(text, 64); err == nil && strings.ContainsAny(text, "eE") {
+		return floatText(approximate, 64)
+	}
+	_, fraction, _ := strings.Cut(text, ".")
+	return exactText(text, len(fraction))
+}
+
+func numberText(c *change.Column, literal lex.Token) string {
+	text := strings.TrimSpace(literal.Text)
+	if literal.Kind == lex.Bytes && len(literal.Text) <= 8 {
+		text = new(big.Int).SetBytes([]byte(literal.Text)).String()
+	}
 	approximate, err := strconv.ParseFloat(text, 64)
-	if err != nil || len(text) > 100 {
+	switch {
+	case err != nil:
 		return text
+	case c.Type == change.Float || c.Type == change.Double:
+		return floatingText(c, approximate)
+	case c.Type != change.Decimal && literal.Kind == lex.Number && strings.ContainsAny(text, "eE"):
+		text = strconv.FormatFloat(math.RoundToEven(approximate), 'f', 0, 64)
 	}
-	if (c.Type == change.Float || c.Type == change.Double) && c.Length == 0 {
-		return strings.Replace(strconv.FormatFloat(approximate, 'g', 15, 64), "e+", "e", 1)
-	}
-	exact := new(big.Rat)
-	if approximate != 0 { // or a huge negative exponent would be worked out
-		if _, ok := exact.SetString(text); !ok {
-			return text
-		}
-	}
+	whole := exactText(text, min(c.Scale, 38))
 	if c.Type != change.Year {
-		return exact.FloatString(min(c.Scale, 38))
+		return whole
 	}
-	switch year := int(approximate); {
-	case year > 0 && year < 70:
+	switch year, _ := strconv.Atoi(whole); {
+	case year > 0 && year < 70, year == 0 && literal.Kind == lex.String && len(literal.Text) != 4:
 		return strconv.Itoa(2000 + year)
 	case year >= 70 && year < 100:
 		return strconv.Itoa(1900 + year)
@@ -82,53 +116,106 @@ func numberText(c *change.Column, text string) string {
 	}
 }
 
-func dateText(c *change.Column, text string) string {
-	whole, fraction, _ := strings.Cut(text, ".")
-	parts := strings.FieldsFunc(whole, func(r rune) bool { return r < '0' || r > '9' })
-	if whole == "0" {
-		parts = []string{"0000", "0", "0"}
-	} else if len(parts) == 1 && (len(parts[0]) == 8 || len(parts[0]) == 14) {
-		digits := parts[0]
-		for parts = []string{digits[:4]}; len(digits) > 4; digits = digits[2:] {
-			parts = append(parts, digits[4:6])
+// exactText rounds a number to a scale, halves away from zero.
+func exactText(text string, scale int) string {
+	approximate, err := strconv.ParseFloat(text, 64)
+	if err != nil || len(text) > 100 {
+		return text
+	}
+	exact := new(big.Rat)
+	if approximate != 0 { // or a huge negative exponent would be worked out
+		if _, ok := exact.SetString(text); !ok {
+			return text
 		}
 	}
-	if len(parts) < 3 || len(parts) > 6 || len(parts[0]) != 4 {
-		return text
+	rounded := exact.FloatString(scale)
+	if strings.Trim(rounded, "-0.") == "" {
+		return strings.TrimPrefix(rounded, "-")
 	}
-	parts = append(parts, "0", "0", "0")
-	date := fmt.Sprintf("%s-%02s-%02s", parts[0], parts[1], parts[2])
-	if c.Type == change.Date {
-		return date
-	}
-	return withFraction(fmt.Sprintf("%s %02s:%02s:%02s", date, parts[3], parts[4], parts[5]), fraction, c.Scale)
+	return rounded
 }
 
-func timeText(c *change.Column, text string) string {
-	whole, fraction, _ := strings.Cut(text, ".")
-	parts := append(strings.Split(whole, ":"), "0")
-	if len(parts) == 2 {
-		digits := fmt.Sprintf("%06s", whole)
-		n := len(digits)
-		parts = []string{digits[:n-4], digits[n-4 : n-2], digits[n-2:]}
+func floatingText(c *change.Column, number float64) string {
+	if c.Length > 0 {
+		unit, whole := math.Pow10(c.Scale), math.Floor(number)
+		number = whole + math.RoundToEven((number-whole)*unit)/unit
 	}
-	if strings.Trim(whole, "0123456789:") != "" {
-		return text
+	size := 64
+	if c.Type == change.Float {
+		number, size = float64(float32(number)), 32
 	}
-	return withFraction(fmt.Sprintf("%02s:%02s:%02s", parts[0], parts[1], parts[2]), fraction, c.Scale)
+	if c.Length > 0 {
+		return strconv.FormatFloat(number, 'f', min(c.Scale, 38), 64)
+	}
+	return floatText(number, size)
 }
 
-func withFraction(whole, fraction string, digits int) string {
-	if digits <= 0 {
-		return whole
+// floatText has the fewest digits that give the number back.
+func floatText(number float64, size int) string {
+	if magnitude := math.Abs(number); magnitude == 0 || magnitude >= 1e-4 && magnitude < 1e15 {
+		return strconv.FormatFloat(number, 'f', -1, size)
 	}
-	return whole + "." + (fraction + "000000")[:min(digits, 6)]
+	return strings.Replace(strconv.FormatFloat(number, 'e', -1, size), "e+", "e", 1)
+}
+
+// convertedDefault returns the default of a column to which CONVERT TO has been applied.
+func convertedDefault(was, now *change.Column) *string {
+	if was.Default == nil || was.Charset == now.Charset {
+		return was.Default
+	}
+	text := *was.Default
+	switch {
+	case was.Labels != nil:
+		text = fromBytes(now.Charset, toBytes(was.Charset, text)) // as its labels are
+	case holdsBytes(now.Type):
+		text = toBytes(was.Charset, text)
+	}
+	return new(stringText(now, text))
+}
+
+// PrintedLossily lists the columns whose default SHOW CREATE TABLE may have changed:
+// it prints six digits of a FLOAT, and '?' for an emoji or a byte that is not UTF-8.
+func (t *Table) PrintedLossily() (columns []int) {
+	for i, c := range t.Columns {
+		switch {
+		case c.Default == nil:
+		case c.Type == change.Float && c.Length == 0 && *c.Default != "0",
+			(isSizedString(c.Type) || c.Labels != nil) && strings.Contains(*c.Default, "?"):
+			columns = append(columns, i)
+		}
+	}
+	return columns
+}
+
+// WithDefault returns t with the value that the server has given for a column's default.
+func (t *Table) WithDefault(column int, value string) *Table {
+	exact := *t
+	exact.Columns = slices.Clone(t.Columns)
+	c := &exact.Columns[column]
+	if c.Type == change.Float {
+		value = numberText(c, lex.Token{Kind: lex.String, Text: value})
+	}
+	c.Default = &value
+	return &exact
 }
 
 func stringText(c *change.Column, text string) string {
 	switch c.Type {
 	case change.Char:
-		return strings.TrimRight(text, " ")
+		return narrow(c.Charset, strings.TrimRight(text, " "))
+	case change.VarChar: // only spaces may exceed it
+		excess := max(utf8.RuneCountInString(text)-c.Length, 0)
+		return narrow(c.Charset, strings.TrimSuffix(text, strings.Repeat(" ", excess)))
+	case change.Text:
+		return narrow(c.Charset, text)
+	case change.UUID:
+		if digits := strings.ToLower(strings.ReplaceAll(text, "-", "")); len(digits) == 32 {
+			return strings.Join([]string{digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]}, "-")
+		}
+	case change.Inet6:
+		if address, err := netip.ParseAddr(text); err == nil {
+			return address.String()
+		}
 	case change.Binary:
 		return text + strings.Repeat("\x00", max(min(c.Length, 255)-len(text), 0))
 	case change.Enum:

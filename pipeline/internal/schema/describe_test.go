@@ -31,7 +31,7 @@ func columnLine(c change.Column) string {
 	if c.Default != nil {
 		text := *c.Default
 		if strings.Contains(c.Declared, "binary") { // MySQL 5.7 stops at a byte that is not UTF-8, and later ones at a zero
-			text, _, _ = strings.Cut(text, "?")
+			text, _, _ = strings.Cut(strings.ToValidUTF8(text, "?"), "?")
 			text, _, _ = strings.Cut(text, "\x00")
 		}
 		line += fmt.Sprintf(" default=%q", text)

@@ -117,12 +117,12 @@ func (d *dump) run(text string, unended bool) error {
 	if s.Err() != nil {
 		s = parse(d.server, dialect, d.database, text)
 	}
-	if s.ddl == nil {
-		// Older dumps put a table in each view's place at first.
-		if c.Take("DROP VIEW IF EXISTS", "DROP VIEW") {
-			if name := ddl.TableName(c, d.database); c.Err() == nil {
-				d.put(name, nil)
-			}
+	if s.ddl == nil || s.ddl.Verb == ddl.CreateTemporary {
+		return nil
+	}
+	if s.ddl.Verb == ddl.DropViews { // older dumps put a table in each view's place at first
+		for _, name := range s.ddl.Names {
+			d.put(name, nil)
 		}
 		return nil
 	}

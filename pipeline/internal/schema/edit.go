@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
 )
 
 // field is a column of the table being made.
@@ -32,7 +33,18 @@ type editor struct {
 	fields    []*field
 }
 
+// sequenceTable is what a sequence of MariaDB's turns out to be after SEQUENCE=0.
+const sequenceTable = `CREATE TABLE any.sequence (next_not_cached_value BIGINT(21) NOT NULL, minimum_value BIGINT(21) NOT NULL,
+	maximum_value BIGINT(21) NOT NULL, start_value BIGINT(21) NOT NULL, increment BIGINT(21) NOT NULL,
+	cache_size BIGINT(21) UNSIGNED NOT NULL, cycle_option TINYINT(1) UNSIGNED NOT NULL, cycle_count BIGINT(21) NOT NULL)`
+
 func edit(old *Table, statement *ddl.Statement, s session, databaseCharset string) (*Table, error) {
+	if old.Sequence && len(old.Columns) == 0 && statement.Sequence != nil && !*statement.Sequence {
+		var err error
+		if old, err = edit(&Table{RowEnd: -1, layout: old.layout}, parse(s.Server, lex.Dialect{}, "", sequenceTable).ddl, s, ""); err != nil {
+			return nil, err
+		}
+	}
 	e := editor{session: s, old: old, statement: statement, layout: old.layout}
 	e.layout.Engine = cmp.Or(statement.Engine, e.layout.Engine)
 	resolve := func(name string) string {

@@ -62,12 +62,15 @@ func (e *editor) editIndexes() error {
 }
 
 // sortsIndexes is false where MariaDB lets the order stand: in its own
-// description, and unless an index is added or the key loses a column.
+// description, and unless an index is added or a column of the key is dropped or made nullable.
 func (e *editor) sortsIndexes(indexes []ddl.Index, added bool) bool {
 	if !e.MariaDB || slices.IndexFunc(indexes, func(index ddl.Index) bool { return index.Name == ddl.Primary }) > 0 {
 		return true
 	}
-	return added && !e.described || slices.ContainsFunc(e.old.Key, func(i int) bool { return e.successor(e.old.Columns[i].Name) < 0 })
+	return added && !e.described || slices.ContainsFunc(e.old.Key, func(i int) bool {
+		now := e.successor(e.old.Columns[i].Name)
+		return now < 0 || e.fields[now].Nullable
+	})
 }
 
 // oldIndexes makes one up from the key of a table that came from row metadata.

@@ -58,6 +58,15 @@ func (t *Tracker) Follow(rules Rules) *Tracker {
 // workTable matches the names that gh-ost and pt-online-schema-change give their copies of a table.
 var workTable = regexp.MustCompile(`^_+(.+?)(?:_\d{14})?_(gho|new|del|old)$`)
 
+// OriginalOf returns the table of which an online schema change would give its copy this name.
+func OriginalOf(name change.TableName) (change.TableName, bool) {
+	parts := workTable.FindStringSubmatch(name.Name)
+	if parts == nil {
+		return change.TableName{}, false
+	}
+	return change.TableName{Database: name.Database, Name: parts[1]}, true
+}
+
 // renamesOf returns the new name of each column that a statement renames, by its old one.
 func renamesOf(d *ddl.Statement) map[string]string {
 	renames := map[string]string{}
@@ -147,8 +156,8 @@ func union[T comparable](a, b []T) []T {
 // inheritAtCreation covers a table that is made LIKE another, or as an online schema change's copy.
 func (t *Tracker) inheritAtCreation(d *ddl.Statement, name change.TableName) {
 	model := t.server.fold(d.Like)
-	if parts := workTable.FindStringSubmatch(name.Name); model.Name == "" && parts != nil {
-		model = change.TableName{Database: name.Database, Name: parts[1]}
+	if model.Name == "" {
+		model, _ = OriginalOf(name)
 	}
 	if model.Name != "" {
 		t.inherit(transfer{from: model, to: name, copies: true})
@@ -160,6 +169,32 @@ func (t *Tracker) Replacing(name change.TableName, next *Table) {
 	if t.rules != nil {
 		t.replace(name, t.get(name), &entry{table: next})
 	}
+}
+
+// Reread gives a table the definition that the server has for it. Unless DDL has
+// shown where the table came from, it may be any other under a new name, so a column
+// that is new to it is put in doubt if rules conceal one of that name anywhere.
+func (t *Tracker) Reread(name change.TableName, table *Table) {
+	old := t.get(name)
+	t.Set(name, table)
+	if t.rules == nil || old != nil && old.table == nil && !old.untraced {
+		return
+	}
+	added := table.columnNames()
+	if old != nil && old.table != nil {
+		added = without(added, old.table.columnNames())
+	}
+	name = t.server.fold(name)
+	l := t.Lineage(name)
+	for other := range t.Names() {
+		theirs, columns := t.columnsOf(other)
+		for _, column := range without(columns, without(columns, added)) {
+			addTo(l.Doubts, column, slices.DeleteFunc(theirs.Names(other, column), func(n ColumnName) bool {
+				return n.TableName == name || !t.rules.Judge(n).conceals()
+			})...)
+		}
+	}
+	t.SetLineage(name, l)
 }
 
 // replace notes that next takes the place of old. Either may be nil or unknown.

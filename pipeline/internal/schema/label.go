@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -17,7 +18,7 @@ import (
 
 // setLabels makes f an ENUM or SET. The server converts a quoted label to the
 // column's character set, takes a hexadecimal one to be in it, and cuts trailing spaces.
-func (e *editor) setLabels(f *field, c *ddl.Column, set string) {
+func (e *editor) setLabels(f *field, c *ddl.Column, set string) error {
 	if f.Type, f.Charset = change.Enum, set; c.Type == "set" {
 		f.Type = change.Set
 	}
@@ -27,25 +28,42 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) {
 		set = "utf8mb4" // the printed labels fit the true one, which may hold more
 	}
 	for i, token := range c.Labels {
+		if token.Kind == lex.String && e.takesAsBytes(set) && strings.ContainsFunc(token.Text, isNotASCII) {
+			return errors.New("it has a label that is not ASCII, and is binary to only some of the client, the connection and the column")
+		}
 		token = e.received(token)
 		label := token.Text
 		if token.Kind == lex.Bytes {
 			label = fromBytes(f.Charset, label)
-		} else if e.threeByteClient {
+		} else if e.client != nil && e.client.Name == "utf8mb3" { // to which an emoji is four bad bytes
 			label = withBadBytes(label)
 		}
 		if token.Kind == lex.String && e.connection != nil {
 			label = narrow(e.connection.Name, label)
 		}
+		// MariaDB does not log the old_mode under which utf8 means utf8mb4.
+		mayHoldMore := e.MariaDB && set == "utf8mb3" && narrow(set, label) != label
 		if set != binary {
 			label = strings.TrimRight(narrow(set, label), " ")
 		}
-		if e.printed && token.Kind == lex.String && strings.Contains(label, "?") && (set == binary || holdsAllUnicode(set)) {
+		if mayHoldMore || e.printed && token.Kind == lex.String && strings.Contains(label, "?") && (set == binary || holdsAllUnicode(set)) {
 			f.doubtful = append(f.doubtful, i)
 		}
 		f.Labels = append(f.Labels, strings.Clone(label))
 	}
 	f.declareLabels()
+	return nil
+}
+
+func isNotASCII(r rune) bool { return r >= utf8.RuneSelf }
+
+// takesAsBytes reports whether a string reaches a column through a step that
+// reads its bytes in a character set other than the one that they were scanned in.
+func (s *session) takesAsBytes(set string) bool {
+	if s.connection == nil || s.connection.Name == binary || strings.HasPrefix(s.connection.Name, "utf8") {
+		return false
+	}
+	return set == binary || s.client != nil && s.client.Name == binary
 }
 
 // received returns a literal as the server takes it for a text column. It does not

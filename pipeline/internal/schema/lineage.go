@@ -118,17 +118,22 @@ func (l *Lineage) Doubt(table change.TableName, column string, rules Rules) []Co
 // EachColumnName visits the names of all known columns, and their earlier names.
 func (t *Tracker) EachColumnName(visit func(ColumnName)) {
 	for table := range t.Names() {
-		l := t.Lineage(table)
-		columns := l.Former
-		if known := t.get(table).table; known != nil {
-			columns = known.columnNames()
-		}
+		l, columns := t.columnsOf(table)
 		for _, column := range columns {
 			for _, name := range append(l.Names(table, column), l.Doubts[strings.ToLower(column)]...) {
 				visit(name)
 			}
 		}
 	}
+}
+
+// columnsOf returns a table's lineage, and the columns that it has or was last known to have.
+func (t *Tracker) columnsOf(table change.TableName) (*Lineage, []string) {
+	l := t.Lineage(table)
+	if known := t.get(table).table; known != nil {
+		return l, known.columnNames()
+	}
+	return l, l.Former
 }
 
 func (t *Table) columnNames() (names []string) {

@@ -44,7 +44,7 @@ func newRecorder(t *testing.T, source *harness.MySQL) *recorder {
 	r := &recorder{replayer: newReplayer(t), source: source, database: source.NewDatabase(t), created: map[change.TableName]string{}}
 	r.conn, r.watcher = source.Connect(t, r.database), source.Connect(t, "")
 	t.Cleanup(func() { r.watcher.Exec("DROP DATABASE IF EXISTS " + r.database + "_aux") })
-	r.watcher.Exec("SET sql_mode = '', foreign_key_checks = 0")
+	r.watcher.Exec("SET sql_mode = '', foreign_key_checks = 0, time_zone = '+00:00'")
 	r.thread = r.conn.Value("SELECT CONNECTION_ID()")
 
 	var major, minor, patch int
@@ -104,13 +104,13 @@ func (r *recorder) follow() map[change.TableName]int {
 			width, _, _ := mysql.LengthEncodedInt(table[table[0]+2:])
 			widths[change.TableName{Database: string(database[1:][:database[0]]), Name: string(table[1:][:table[0]])}] = int(width)
 		case replication.QUERY_EVENT:
-			r.query(event.RawData[replication.EventHeaderSize : len(event.RawData)-replication.BinlogChecksumLength])
+			r.query(binlog.Header{Flags: event.Header.Flags}, event.RawData[replication.EventHeaderSize:len(event.RawData)-replication.BinlogChecksumLength])
 		}
 	}
 	return widths
 }
 
-func (r *recorder) query(body []byte) {
+func (r *recorder) query(header binlog.Header, body []byte) {
 	q, err := binlog.ParseQuery(binlog.QueryEvent, body)
 	if err != nil {
 		r.t.Fatal(err)
@@ -121,6 +121,9 @@ func (r *recorder) query(body []byte) {
 	timestamps := ""
 	if q.ExplicitTimestampDefaults != nil {
 		timestamps = strconv.FormatBool(*q.ExplicitTimestampDefaults)
+	}
+	if header.SessionBound() || q.TimeZone != nil || q.DatabaseCollation != 0 {
+		r.emit(sessionLine, header.SessionBound(), q.TimeZone, q.DatabaseCollation)
 	}
 	r.emit(queryLine, q.SQLMode, q.ClientCollation, q.ConnectionCollation, q.ServerCollation, timestamps, q.Database, q.SQL)
 }

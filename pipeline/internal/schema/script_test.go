@@ -19,13 +19,15 @@ var update = flag.Bool("update", false, "record testdata/recorded again from rea
 // it then said of each table that changed:
 //
 //	server MARIADB VERSION
+//	session BOUND "ZONE" DATABASE-COLLATION   of the next query, if any is set
 //	query MODE CLIENT CONNECTION SERVER TIMESTAMPS "DATABASE" "SQL"
 //	table "DATABASE" "NAME"   followed by its description, indented; by none if it is gone
 //	check
 const (
-	serverLine = "server %t %d"
-	queryLine  = "query %d %d %d %d %q %q %q"
-	tableLine  = "table %q %q"
+	serverLine  = "server %t %d"
+	sessionLine = "session %t %q %d"
+	queryLine   = "query %d %d %d %d %q %q %q"
+	tableLine   = "table %q %q"
 )
 
 // replayer holds a Tracker against a recording.
@@ -36,6 +38,7 @@ type replayer struct {
 	tables  map[change.TableName][]string
 	current change.TableName
 	last    string
+	next    Query
 	faults  map[change.TableName]string
 }
 
@@ -54,8 +57,11 @@ func (r *replayer) play(line string) {
 	case "server":
 		r.scan(line, serverLine, &r.server.MariaDB, &r.server.Version)
 		r.tracker = NewTracker(r.server, nil)
+	case "session":
+		r.scan(line, sessionLine, &r.next.SessionBound, &r.next.TimeZone, &r.next.DatabaseCollation)
 	case "query":
-		var q Query
+		q := r.next
+		r.next = Query{}
 		var timestamps string
 		r.scan(line, queryLine, &q.SQLMode, &q.ClientCollation, &q.ConnectionCollation, &q.ServerCollation, &timestamps, &q.Database, &r.last)
 		if explicit, err := strconv.ParseBool(timestamps); err == nil {

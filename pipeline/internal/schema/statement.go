@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -26,6 +27,12 @@ type Query struct {
 	InTransaction bool
 	// Direct says that the event has the mark of a client's own CREATE TABLE. MariaDB before 10.6 has none.
 	Direct bool
+	// SessionBound says that the event is marked as depending on its session, as on a temporary table.
+	SessionBound bool
+	// TimeZone is the session's, if the statement used it.
+	TimeZone string
+	// DatabaseCollation is zero unless the session has set character_set_database.
+	DatabaseCollation uint16
 	// A zero ClientCollation or ConnectionCollation means utf8mb4, and a zero
 	// ServerCollation that it is unknown.
 	ClientCollation, ConnectionCollation, ServerCollation uint16
@@ -40,7 +47,7 @@ type Kind uint8
 // Kinds of Statement.
 const (
 	Unknown Kind = iota // its leading words are not known
-	Ignored             // routines, views, accounts, maintenance, temporary tables
+	Ignored             // routines, accounts, maintenance, and most about views and temporary tables
 	Begin
 	Commit
 	Rollback
@@ -80,7 +87,12 @@ type session struct {
 	Server
 	database           string
 	serverCharset      string // empty if unknown
-	connection         *charset.Charset
+	databaseCharset    string // empty unless the session has overridden it
+	client, connection *charset.Charset
+	mode               lex.Mode
+	// timeZone is empty for UTC. zones is the Tracker's.
+	timeZone           string
+	zones              Zones
 	explicitTimestamps bool
 	// printed marks text that the server wrote, in which labels may have lost characters.
 	printed bool
@@ -89,8 +101,8 @@ type session struct {
 	charsetOmitted bool
 	// described marks SHOW CREATE TABLE, to which the server has nothing to add.
 	described bool
-	// threeByteClient marks a utf8mb3 session, to which an emoji is four bad bytes.
-	threeByteClient bool
+	// bound marks DDL that may have used a temporary table.
+	bound bool
 }
 
 func (s *session) setDescribed() { s.printed, s.described, s.explicitTimestamps = true, true, true }
@@ -104,7 +116,7 @@ var ignoredStatements = []string{
 var ignoredObjects = []string{
 	"DEFINER", "ALGORITHM", "SQL SECURITY", "TEMPORARY", "VIEW", "TRIGGER", "PROCEDURE", "FUNCTION", "AGGREGATE", "EVENT",
 	"PACKAGE", "LIBRARY", "USER", "ROLE", "SERVER", "TABLESPACE", "UNDO TABLESPACE", "LOGFILE GROUP", "INSTANCE",
-	"RESOURCE GROUP", "SPATIAL REFERENCE", "SEQUENCE", "JSON", "MATERIALIZED", "MASKING POLICY",
+	"RESOURCE GROUP", "SPATIAL REFERENCE", "SEQUENCE", "JSON", "MATERIALIZED", "MASKING POLICY", "COMPRESSION_DICTIONARY",
 }
 
 // Parse reads a query event. It never fails: Tracker.Apply reports DDL that
@@ -140,10 +152,16 @@ func Parse(server Server, q Query) Statement {
 	}
 	s.SQL = lex.ToUTF8(dialect.Charset, text)
 	// Only MariaDB always logs CREATE TABLE ... SELECT within a transaction.
-	s.session.charsetOmitted = printed && dialect.Has(lex.NoTableOptions) && (q.InTransaction || !server.MariaDB)
+	selects := q.InTransaction || !server.MariaDB
+	likeTemporary := q.SessionBound && !q.InTransaction && s.ddl.Engine != ""
+	s.session.charsetOmitted = printed && (likeTemporary || selects && dialect.Has(lex.NoTableOptions))
+	s.session.bound = q.SessionBound && !printed
+	s.session.mode, s.session.timeZone = lex.Mode(q.SQLMode), q.TimeZone
+	if set := charset.ByCollationID(q.DatabaseCollation, server.MariaDB); set != nil {
+		s.session.databaseCharset = set.Name
+	}
 	if s.session.printed = printed; !printed {
-		client := charset.ByCollationID(q.ClientCollation, server.MariaDB)
-		s.session.threeByteClient = client != nil && client.Name == "utf8mb3"
+		s.session.client = charset.ByCollationID(q.ClientCollation, server.MariaDB)
 		s.session.connection = charset.ByCollationID(q.ConnectionCollation, server.MariaDB)
 	}
 	if set := charset.ByCollationID(q.ServerCollation, server.MariaDB); set != nil {
@@ -186,7 +204,7 @@ func isPrinted(server Server, q Query) bool {
 		return !q.Direct || strings.HasPrefix(unquoted, "my_row_id")
 	}
 	// LIKE a temporary table is left, which never names a character set as a restored dump does.
-	return !q.Direct && unquoted != body && !strings.Contains(body, " DEFAULT CHARSET=")
+	return !q.Direct && (unquoted != body || q.SessionBound) && !strings.Contains(body, " DEFAULT CHARSET=")
 }
 
 // legacyCharset returns a collation's character set, or nil if its text can be taken as UTF-8.
@@ -201,8 +219,10 @@ func legacyCharset(collation uint16, server Server) *charset.Charset {
 func parse(server Server, dialect lex.Dialect, database, text string) Statement {
 	c := lex.NewCursor(dialect, text)
 	s := Statement{session: session{Server: server, database: database, explicitTimestamps: server.mysqlSince(80002)}}
+	setsMode := false
 	for c.Take("SET STATEMENT") {
 		for !c.Done() && !c.Take("FOR") {
+			setsMode = setsMode || c.At("SQL_MODE")
 			if c.At("SQL_MODE") && dialect.Mode != 0 {
 				// The event has this mode, but the text was read under the session's, which is not logged.
 				dialect.Mode = 0
@@ -213,6 +233,9 @@ func parse(server Server, dialect lex.Dialect, database, text string) Statement 
 	}
 	if s.ddl = ddl.Read(c, dialect, server.Version, database); s.ddl != nil {
 		s.Kind, s.StartsTransaction = DDL, s.ddl.StartsTransaction
+		if setsMode && s.ddl.Err == nil && len(s.ddl.Columns)+len(s.ddl.Edits) > 0 && strings.ContainsAny(text, `\"`) {
+			s.ddl.Err = errors.New("SET STATEMENT hides the sql_mode that decides what its backslashes and double quotes mean")
+		}
 		if s.ddl.Selects {
 			s.Kind, s.Tables = DML, server.foldAll(s.ddl.Names)
 			s.Certain = len(s.Tables) > 0 && !callsFunction(skipToSelect(lex.NewCursor(dialect, text)))
@@ -240,9 +263,9 @@ func parse(server Server, dialect lex.Dialect, database, text string) Statement 
 
 // touches returns the tables whose definition, and the databases whose default
 // character set, s may change. A dropped database takes its tables with it.
-// DDL that touches nothing is TRUNCATE, or so strange that Err reports it.
+// DDL that touches nothing is TRUNCATE, incidental, or so strange that Err reports it.
 func (s Statement) touches() (tables []change.TableName, databases []string) {
-	if s.ddl == nil || s.ddl.Verb == ddl.Truncate {
+	if s.ddl == nil || s.ddl.Verb == ddl.Truncate || s.ddl.Verb.Incidental() {
 		return nil, nil
 	}
 	for _, name := range s.session.foldAll(s.ddl.Names, s.ddl.RenameTo, s.ddl.Detached, s.ddl.Attached) {
@@ -255,9 +278,12 @@ func (s Statement) touches() (tables []change.TableName, databases []string) {
 	return tables, databases
 }
 
+// Creates reports whether s is a CREATE TABLE.
+func (s Statement) Creates() bool { return s.ddl != nil && s.ddl.Verb == ddl.CreateTable }
+
 // Err is not nil for DDL of which not even the names could be read.
 func (s Statement) Err() error {
-	if s.ddl == nil || len(s.ddl.Names) > 0 {
+	if s.ddl == nil || len(s.ddl.Names) > 0 || s.ddl.Verb.Incidental() {
 		return nil
 	}
 	return fmt.Errorf("cannot tell what a %s statement names: %w", s.ddl.Kind, s.ddl.Err)

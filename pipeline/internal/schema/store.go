@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
@@ -14,11 +15,14 @@ const formatVersion = 1
 
 // storedEntry is the text of an entry in change.Definitions.
 type storedEntry struct {
-	Version int    `json:"version"`
-	Table   *Table `json:"table,omitempty"`
-	Layout  layout `json:"layout,omitzero"`
-	Unknown string `json:"unknown,omitempty"`
-	Charset string `json:"charset,omitempty"`
+	Version  int    `json:"version"`
+	Table    *Table `json:"table,omitempty"`
+	Layout   layout `json:"layout,omitzero"`
+	Unknown  string `json:"unknown,omitempty"`
+	Charset  string `json:"charset,omitempty"`
+	Untraced bool   `json:"untraced,omitempty"`
+	// Defaults has, by column, those that are not UTF-8 and so do not survive in Table.
+	Defaults map[int][]byte `json:"binary_defaults,omitempty"`
 }
 
 // keyOf returns an entry's name in change.Definitions: `database` or `database`.`table`.
@@ -40,9 +44,14 @@ func encode(e *entry) string {
 	if e == nil {
 		return ""
 	}
-	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset}
+	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset, Untraced: e.untraced}
 	if e.table != nil {
-		stored.Layout = e.table.layout
+		stored.Layout, stored.Defaults = e.table.layout, map[int][]byte{}
+		for i, column := range e.table.Columns {
+			if column.Default != nil && !utf8.ValidString(*column.Default) {
+				stored.Defaults[i] = []byte(*column.Default)
+			}
+		}
 	}
 	text, err := json.Marshal(stored)
 	if err != nil {
@@ -59,6 +68,11 @@ func decode(text string) *entry {
 	err := json.Unmarshal([]byte(text), &stored)
 	if stored.Table != nil {
 		stored.Table.layout = stored.Layout
+		for i := range stored.Table.Columns {
+			if bytes := stored.Defaults[i]; bytes != nil {
+				stored.Table.Columns[i].Default = new(string(bytes))
+			}
+		}
 	}
 	switch {
 	case stored.Version > formatVersion:
@@ -68,7 +82,7 @@ func decode(text string) *entry {
 	case stored.Version < 1, stored.Table != nil && !stored.Table.consistent():
 		return unknown("its stored text is damaged")
 	}
-	return &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset}
+	return &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset, untraced: stored.Untraced}
 }
 
 // consistent reports whether every position that t holds is in range.

@@ -47,6 +47,8 @@ type layout struct {
 	// Hashes is the number of DB_ROW_HASH columns, and MaxHashes how many there could be.
 	Hashes    int `json:"hashes,omitempty"`
 	MaxHashes int `json:"max_hashes,omitempty"`
+	// Hidden says that a session has made a temporary table of the same name.
+	Hidden bool `json:"hidden,omitempty"`
 	// Complete is false for a table made from row metadata, which names no indexes.
 	Complete bool `json:"complete,omitempty"`
 }

@@ -55,6 +55,7 @@ var ErrNoTable = errors.New("no table is known")
 type Tracker struct {
 	server Server
 	rules  Rules // nil unless lineages are kept
+	zones  Zones // nil without a server
 	stored *change.Definitions
 	// entries overlays stored with what has been decoded or changed; nil is an absent name.
 	entries map[change.TableName]*entry
@@ -67,6 +68,8 @@ type entry struct {
 	table   *Table
 	why     string
 	charset string
+	// untraced marks an unknown table that may have taken the place of any other.
+	untraced bool
 }
 
 func unknown(format string, args ...any) *entry { return &entry{why: fmt.Sprintf(format, args...)} }
@@ -121,6 +124,13 @@ func (t *Tracker) DefineDatabase(name, charsetName string) {
 // Forget makes a table's definition unknown; why follows the word "because".
 func (t *Tracker) Forget(name change.TableName, why string) { t.put(name, &entry{why: why}) }
 
+// ForgetAll is for a statement that may have changed or renamed any table.
+func (t *Tracker) ForgetAll(why string) {
+	for name := range t.Names() {
+		t.put(name, &entry{why: why, untraced: true})
+	}
+}
+
 // ForgetDatabase makes a database's default character set unknown.
 func (t *Tracker) ForgetDatabase(name string) { t.put(change.TableName{Database: name}, &entry{}) }
 
@@ -148,15 +158,15 @@ func (t *Tracker) tablesIn(database string) (tables []change.TableName) {
 }
 
 // ForgetTouched is for definitions that were read after s ran and must serve
-// before it. It forgets those that s may have changed, and counts them.
-func (t *Tracker) ForgetTouched(s Statement, why string) int {
+// before it. It forgets those that s may have changed, and returns those tables.
+func (t *Tracker) ForgetTouched(s Statement, why string) []change.TableName {
 	tables, databases := s.touches()
 	switch {
 	case s.ddl == nil:
 	case s.Err() != nil:
 		tables = slices.Collect(t.Names())
-	case s.ddl.IfNotExists && t.get(s.ddl.Names[0]) != nil:
-		return 0 // it did nothing, or made what was read
+	case s.ddl.IfNotExists:
+		return nil // it did nothing, or made what was read or what the stream will see made
 	case dropsDatabase(s.ddl):
 		tables = t.tablesIn(databases[0])
 	}
@@ -166,7 +176,7 @@ func (t *Tracker) ForgetTouched(s Statement, why string) int {
 	for _, name := range databases {
 		t.ForgetDatabase(name)
 	}
-	return len(tables) + len(databases)
+	return tables
 }
 
 // Definitions returns all that the Tracker holds: the same pointer until that changes.

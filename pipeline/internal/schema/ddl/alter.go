@@ -60,10 +60,18 @@ func (r reader) newTableName() bool {
 	return true
 }
 
-// salvageNewName looks past a clause that was not understood for a new name of the table.
-func (r reader) salvageNewName() {
-	for r.Resume(); !r.Done(); {
-		if !r.newTableName() {
+// salvageNewNames looks past a clause that was not understood for new names of the
+// table and its columns, which column rules must follow. CHANGE and RENAME are reserved words.
+func (r reader) salvageNewNames() {
+	for r.Resume(); !r.Done(); r.Resume() {
+		switch {
+		case r.newTableName():
+		case len(r.Edits) < maxClauses && r.Take("CHANGE COLUMN", "CHANGE", "RENAME COLUMN"):
+			edit := Edit{Action: RenameColumn, IfExists: r.Take("IF EXISTS"), Name: r.columnName()}
+			r.Take("TO")
+			edit.To = r.columnName()
+			r.Edits = append(r.Edits, edit)
+		default:
 			r.Next()
 		}
 	}
@@ -133,7 +141,7 @@ func (r reader) add() {
 
 func (r reader) drop() {
 	switch {
-	case r.Take("PRIMARY KEY"):
+	case r.Take("PRIMARY KEY", "CONSTRAINT PRIMARY KEY"):
 		r.edit(Edit{Action: DropIndex, Name: Primary})
 	case r.Take("INDEX", "KEY"):
 		r.edit(Edit{Action: DropIndex, IfExists: r.Take("IF EXISTS"), Name: r.columnName()})

@@ -122,6 +122,8 @@ func (r reader) labels(c *Column) {
 
 func (r reader) notedAttribute(c *Column) bool {
 	switch {
+	case r.Take("DEFAULT"):
+		c.Default = r.defaultValue()
 	case r.charsetOption(&c.Charset):
 	case r.Take("ASCII"):
 		c.Charset = "latin1"
@@ -129,8 +131,6 @@ func (r reader) notedAttribute(c *Column) bool {
 		c.Charset = "ucs2"
 	case r.Take("BYTE"):
 		c.Charset = "binary"
-	case r.Take("DEFAULT"):
-		c.Default = r.defaultValue()
 	case r.Take("ON UPDATE"):
 		c.OnUpdate = r.defaultValue().Now
 	case r.Take("GENERATED ALWAYS AS", "AS"):
@@ -138,6 +138,8 @@ func (r reader) notedAttribute(c *Column) bool {
 		if !c.RowStart && !c.RowEnd {
 			r.Skip()
 		}
+	case r.Take("CLUSTERING KEY", "CLUSTERING"): // TokuDB
+		c.clustering = true
 	case r.Take("COMPRESSED = ZLIB", "COMPRESSED"):
 		c.Compressed = true
 	case r.Take("WITH SYSTEM VERSIONING"):
@@ -158,6 +160,8 @@ func (r reader) idleAttribute() bool {
 	switch {
 	case r.Take("VISIBLE", "INVISIBLE", "VIRTUAL", "STORED", "PERSISTENT", "BINARY", "NOT SECONDARY", "NOT ENFORCED", "ENFORCED",
 		"ENABLE", "WITHOUT SYSTEM VERSIONING"):
+	case r.Take("WITH COMPRESSION_DICTIONARY"): // Percona Server
+		r.Name()
 	case r.Take("COMMENT", "SRID", "COLUMN_FORMAT", "STORAGE", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE", "CHECK", "CONSTRAINT CHECK"):
 		r.Take("=")
 		r.Skip()
@@ -199,6 +203,7 @@ func (r reader) defaultValue() Default {
 	for r.dialect.MariaDB && brackets < lex.MaxDepth && r.Take("(") {
 		brackets++
 	}
+	value.Introduced = r.Peek(0).Kind == lex.Word && strings.HasPrefix(r.Peek(0).Text, "_")
 	if r.Take("CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP") {
 		if value.Now = true; r.At("(") {
 			r.Skip()
@@ -278,7 +283,7 @@ func (r reader) literal() lex.Token {
 	case binary:
 		return lex.Token{Kind: lex.Bytes, Text: value.Raw}
 	case introduced != nil:
-		return lex.Token{Kind: lex.String, Text: lex.ToUTF8(introduced, value.Raw)}
+		return lex.Token{Kind: lex.String, Text: lex.ToUTF8(introduced, value.Raw), Raw: value.Raw}
 	case value.Text == "" && r.dialect.MariaDB && r.dialect.Has(lex.EmptyStringIsNull):
 		return lex.Token{Kind: lex.Word, Text: "NULL"}
 	}

@@ -18,14 +18,19 @@ type Verb uint8
 // Verbs. CREATE INDEX and DROP INDEX are AlterTable.
 const (
 	CreateTable Verb = iota + 1
+	CreateTemporary
 	AlterTable
 	RenameTables
 	DropTables
+	DropViews
 	Truncate
 	CreateDatabase
 	AlterDatabase
 	DropDatabase
 )
+
+// Incidental reports whether a verb is about no permanent table, and matters only to one of the same name.
+func (v Verb) Incidental() bool { return v == CreateTemporary || v == DropViews }
 
 // Statement is a DDL statement.
 type Statement struct {
@@ -103,6 +108,7 @@ type Column struct {
 	indexesBefore      int    // how many of the statement's indexes precede it
 	reduced            string // what the pre-pass leaves for the parser
 	standsIn, national bool
+	clustering         bool
 }
 
 // Default is a DEFAULT clause.
@@ -111,6 +117,8 @@ type Default struct {
 	Now   bool
 	// Literal is a String, Number or Bytes, unless the default is NULL or an expression.
 	Literal lex.Token
+	// Introduced says that the literal names its character set, so that the session's do not apply.
+	Introduced bool
 }
 
 // Index is an index's definition.

@@ -8,6 +8,11 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
+// vendorIndexes begin the indexes of TokuDB and PolarDB. Their first words alone may name a column.
+var vendorIndexes = []string{
+	"CLUSTERING KEY", "CLUSTERING INDEX", "CLUSTERING UNIQUE", "CLUSTERING (", "COLUMNAR INDEX", "COLUMNAR KEY", "CLUSTERED COLUMNAR",
+}
+
 // element reads a column, index, constraint or period.
 func (r reader) element(ifNotExists bool) {
 	defer r.checkSize()
@@ -33,7 +38,7 @@ func (r reader) element(ifNotExists bool) {
 			r.ForeignKeys = append(r.ForeignKeys, index.Name)
 		}
 		r.Indexes = append(r.Indexes, index)
-	case r.At("UNIQUE", "FULLTEXT", "SPATIAL", "INDEX", "KEY", "VECTOR INDEX", "VECTOR KEY"):
+	case r.At("UNIQUE", "FULLTEXT", "SPATIAL", "INDEX", "KEY", "VECTOR INDEX", "VECTOR KEY"), r.At(vendorIndexes...):
 		index := r.indexKind()
 		index.Name = constraint
 		r.Indexes = append(r.Indexes, r.index(index))
@@ -53,8 +58,11 @@ func (r reader) period() {
 }
 
 func (r reader) indexKind() Index {
+	r.Take("CLUSTERING", "CLUSTERED")
 	index := Index{Unique: r.Take("UNIQUE"), Fulltext: r.Take("FULLTEXT")}
-	r.Take("SPATIAL", "VECTOR")
+	if r.At("SPATIAL", "VECTOR") || r.At(vendorIndexes...) {
+		r.Next()
+	}
 	r.Take("INDEX", "KEY")
 	return index
 }
@@ -112,8 +120,11 @@ func (r reader) atCreateIndex() bool {
 	if r.OrReplace {
 		n = 3
 	}
-	return r.At("CREATE") && (r.Peek(n).Is("INDEX") ||
-		slices.ContainsFunc([]string{"UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR"}, r.Peek(n).Is) && r.Peek(n+1).Is("INDEX"))
+	kinds := []string{"UNIQUE", "FULLTEXT", "SPATIAL", "VECTOR", "CLUSTERING", "CLUSTERED", "COLUMNAR"}
+	for last := n + 2; n < last && slices.ContainsFunc(kinds, r.Peek(n).Is); {
+		n++
+	}
+	return r.At("CREATE") && r.Peek(n).Is("INDEX")
 }
 
 func (r reader) createIndex() {
@@ -144,6 +155,9 @@ func (r reader) addColumnIndexes() {
 		index := Index{Parts: []Part{{Column: column.Name}}, Unique: true, IfNotExists: column.IfNotExists || column.IfExists}
 		if column.Unique && (!column.Primary || !r.dialect.MariaDB) {
 			r.Indexes = slices.Insert(r.Indexes, column.indexesBefore, index)
+		}
+		if column.clustering && !column.Unique && !column.Primary {
+			r.Indexes = slices.Insert(r.Indexes, column.indexesBefore, Index{Parts: index.Parts})
 		}
 		if column.Primary {
 			index.Name = Primary

@@ -27,6 +27,9 @@ func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement
 	switch {
 	case r.Take("CREATE TABLE", "CREATE OR REPLACE TABLE"):
 		r.createTable()
+	case r.Take("CREATE TEMPORARY TABLE", "CREATE OR REPLACE TEMPORARY TABLE"):
+		r.begin(CreateTemporary, change.CreateTable)
+		r.subject()
 	case r.Take("CREATE SEQUENCE", "CREATE OR REPLACE SEQUENCE"):
 		r.begin(CreateTable, change.CreateTable)
 		r.subject()
@@ -37,6 +40,9 @@ func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement
 		r.renameTables()
 	case r.Take("DROP TABLE", "DROP TABLES"):
 		r.dropTables()
+	case r.Take("DROP VIEW"):
+		r.dropTables()
+		r.Verb = DropViews
 	case r.Take("DROP SEQUENCE"):
 		r.dropTables()
 		r.OnlySequences = true
@@ -60,7 +66,7 @@ func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement
 		r.Statement.Err = parseColumns(r.Columns, d)
 		r.addColumnIndexes()
 	} else if r.Verb == AlterTable && len(r.Names) > 0 {
-		r.salvageNewName()
+		r.salvageNewNames()
 	}
 	return r.Statement
 }

@@ -119,8 +119,13 @@ func (c *Cursor) match(phrases []string) int {
 	return 0
 }
 
-// Name consumes an identifier.
+// Name consumes an identifier. Without sql_quote_show_create a server prints
+// names such as 1e3 and 0x1 bare, although it would not read them so.
 func (c *Cursor) Name() string {
+	if token := c.Peek(0); (token.Kind == Number || token.Kind == Bytes) && isDigit(c.scanner.text[token.start]) {
+		c.scanner.at, c.scanner.start, c.scanner.afterName = token.start, token.start, true
+		c.ahead = append(c.ahead[:0], c.scanner.word(true))
+	}
 	if token := c.Peek(0); !token.IsName() || token.Text == "" {
 		c.Unexpected()
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"math/big"
+	"regexp"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
@@ -13,7 +14,7 @@ import (
 // Mode is a session's sql_mode.
 type Mode uint64
 
-// The modes that change what DDL means. The last four are gone from MySQL 8.
+// The modes that change what DDL means. Oracle, MSSQL and MaxDB are gone from MySQL 8.
 const (
 	RealAsFloat        Mode = 1 << 0
 	ANSIQuotes         Mode = 1 << 2
@@ -22,6 +23,8 @@ const (
 	MSSQL              Mode = 1 << 10
 	MaxDB              Mode = 1 << 12
 	EmptyStringIsNull  Mode = 1 << 32 // MariaDB only
+	RoundFractions     Mode = 1 << 34 // MariaDB only
+	TruncateFractions  Mode = 1 << 32 // MySQL only
 )
 
 // NoTableOptions are the modes under which a server prints a table without its
@@ -61,6 +64,8 @@ type Token struct {
 	Kind Kind
 	Text string // in UTF-8, but for Bytes
 	Raw  string // a String's bytes as the client sent them
+
+	start int
 }
 
 // Is reports whether t is the given upper-case keyword or symbol.
@@ -102,6 +107,7 @@ func (s *Scanner) Next() Token {
 	s.start = s.at
 	qualified := s.afterName && s.at == before
 	token := s.scan(qualified)
+	token.start = s.start
 	s.afterName = token.IsName() || qualified && token.Is(".")
 	return token
 }
@@ -122,6 +128,9 @@ func (s *Scanner) scan(qualified bool) Token {
 		return Token{Kind: Number, Text: s.text[s.start:s.at]}
 	case isWordByte(c):
 		return s.word(qualified)
+	case c == '\\' && s.byteAt(s.at+1) == 'N':
+		s.at += 2
+		return Token{Kind: Word, Text: "NULL"}
 	}
 	s.at++
 	return Token{Kind: Symbol, Text: s.text[s.start:s.at]}
@@ -147,6 +156,7 @@ func (s *Scanner) skipBlanks() {
 
 func (s *Scanner) comment() {
 	s.at += 2
+	nests := skippedVersion.MatchString(s.text[s.at:min(s.at+7, len(s.text))])
 	if s.dialect.MariaDB && strings.HasPrefix(s.text[s.at:], "M!") {
 		s.at++
 	}
@@ -163,11 +173,22 @@ func (s *Scanner) comment() {
 			return
 		}
 	}
-	body, _, closed := strings.Cut(s.text[s.at:], "*/")
-	if s.at += len(body) + 2; !closed {
-		s.at, s.err = len(s.text), errors.New("a comment is never closed")
+	for {
+		body, rest, closed := strings.Cut(s.text[s.at:], "*/")
+		if !closed {
+			s.at, s.err = len(s.text), errors.New("a comment is never closed")
+			return
+		}
+		s.at += len(body) + 2
+		if !nests || !strings.Contains(body, "/*") || !strings.Contains(rest, "*/") {
+			return
+		}
 	}
 }
+
+// skippedVersion matches the start of a conditional comment, also after the server
+// has blanked its '!'. Unlike a plain comment, one that is skipped may hold others.
+var skippedVersion = regexp.MustCompile(`^M?[ !]\d{5}`)
 
 // number passes a number, unless the digits begin a name such as 1st.
 func (s *Scanner) number() bool {

@@ -133,7 +133,7 @@ func defaultExpression(c *change.Column) connect.Value {
 	case isDated(c.Type) && *c.Default == currentTimestamp:
 		return connect.Text("1970-01-01 00:00:00")
 	}
-	return connect.Text(*c.Default)
+	return connect.Text(strings.ToValidUTF8(*c.Default, "?"))
 }
 
 func boolean(b bool) connect.Value {

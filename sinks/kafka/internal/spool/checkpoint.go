@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,30 +20,40 @@ import (
 )
 
 const (
-	version = 1
+	// version 2 has storedLocal.Changes. A file without them is still written as version 1.
+	version = 2
 	// CheckpointName is the local checkpoint's file in the sink's state directory.
 	CheckpointName    = "kafka-checkpoint.json"
 	definitionsPrefix = "kafka-definitions-"
 )
 
 // storedLocal is a delivery.Local in the file. The checkpoint's definitions, which
-// are large and seldom change, are in the file that Definitions names.
+// are large and seldom change, are in the file that Definitions names. If they are many,
+// what has changed since is in the file that Changes names.
 type storedLocal struct {
 	Version     int                `json:"version"`
 	Claims      []string           `json:"claims,omitempty"`
 	Checkpoint  *change.Checkpoint `json:"checkpoint,omitempty"`
 	Definitions string             `json:"definitions,omitempty"`
+	Changes     string             `json:"changes,omitempty"`
 	Copying     bool               `json:"copying,omitempty"`
 	SeqFloor    uint64             `json:"seq_floor,omitempty"`
 }
 
 // CheckpointFile stores the local checkpoint. It is not safe for concurrent use.
 type CheckpointFile struct {
-	dir string
-	// definitions are those that the file definitionsName holds.
-	definitions     *change.Definitions
-	definitionsName string
+	dir   string
+	saved savedDefinitions
 }
+
+// savedDefinitions are on disk as base, in the file baseName, and the changes since, in the file changesName.
+type savedDefinitions struct {
+	all, base             *change.Definitions
+	baseName, changesName string
+}
+
+// fewDefinitions are cheap enough to write whole at each change.
+const fewDefinitions = 500
 
 // NewCheckpointFile touches nothing. The directory is made by the first Save.
 func NewCheckpointFile(dir string) *CheckpointFile { return &CheckpointFile{dir: dir} }
@@ -58,7 +69,7 @@ func (f *CheckpointFile) Load() (delivery.Local, error) {
 		err = versioned.Decode("file", version, data, &stored)
 	}
 	if err == nil && stored.Checkpoint != nil && stored.Definitions != "" {
-		err = f.loadDefinitions(filepath.Base(stored.Definitions), stored.Checkpoint)
+		err = f.loadDefinitions(stored)
 	}
 	if err != nil {
 		return delivery.Local{}, err
@@ -66,45 +77,72 @@ func (f *CheckpointFile) Load() (delivery.Local, error) {
 	return delivery.Local{Claims: stored.Claims, Checkpoint: stored.Checkpoint, Copying: stored.Copying, SeqFloor: stored.SeqFloor}, nil
 }
 
-func (f *CheckpointFile) loadDefinitions(name string, into *change.Checkpoint) error {
+func (f *CheckpointFile) loadDefinitions(stored storedLocal) error {
+	saved := savedDefinitions{baseName: filepath.Base(stored.Definitions)}
+	if err := f.read(saved.baseName, &saved.base); err != nil {
+		return err
+	}
+	var changes map[string]string
+	if stored.Changes != "" {
+		saved.changesName = filepath.Base(stored.Changes)
+		if err := f.read(saved.changesName, &changes); err != nil {
+			return err
+		}
+	}
+	saved.all = saved.base.With(changes)
+	f.saved, stored.Checkpoint.Definitions = saved, saved.all
+	return nil
+}
+
+func (f *CheckpointFile) read(name string, into any) error {
 	data, err := os.ReadFile(filepath.Join(f.dir, name))
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(data, &into.Definitions); err != nil {
-		return err
-	}
-	f.definitions, f.definitionsName = into.Definitions, name
-	return nil
+	return json.Unmarshal(data, into)
 }
 
 // Save replaces the file durably. After an error it is the old one or the new one.
-func (f *CheckpointFile) Save(local delivery.Local) error {
-	stored := storedLocal{Version: version, Claims: local.Claims, Copying: local.Copying, SeqFloor: local.SeqFloor}
-	var definitions *change.Definitions
+func (f *CheckpointFile) Save(local delivery.Local) (err error) {
+	stored := storedLocal{Version: 1, Claims: local.Claims, Copying: local.Copying, SeqFloor: local.SeqFloor}
+	var saved savedDefinitions
 	if local.Checkpoint != nil {
 		bare := *local.Checkpoint
-		definitions, bare.Definitions, stored.Checkpoint = bare.Definitions, nil, &bare
-	}
-	changed := definitions != f.definitions
-	switch {
-	case definitions == nil:
-	case !changed:
-		stored.Definitions = f.definitionsName
-	default:
-		stored.Definitions = fmt.Sprintf("%s%d.json", definitionsPrefix, stored.Checkpoint.Seq)
-		if err := f.write(stored.Definitions, definitions); err != nil {
+		bare.Definitions, stored.Checkpoint = nil, &bare
+		if saved, err = f.saveDefinitions(local.Checkpoint); err != nil {
 			return err
 		}
+	}
+	if stored.Definitions, stored.Changes = saved.baseName, saved.changesName; stored.Changes != "" {
+		stored.Version = version
 	}
 	if err := f.write(CheckpointName, stored); err != nil {
 		return err
 	}
-	f.definitions, f.definitionsName = definitions, stored.Definitions
-	if changed {
+	if saved != f.saved {
+		f.saved = saved
 		f.removeOldDefinitions()
 	}
 	return nil
+}
+
+// saveDefinitions writes all changes since the base each time, and a new base once their
+// number passes the root of the base's. That keeps the sum of both kinds of writes least.
+func (f *CheckpointFile) saveDefinitions(checkpoint *change.Checkpoint) (savedDefinitions, error) {
+	saved, all := f.saved, checkpoint.Definitions
+	switch {
+	case all == nil:
+		return savedDefinitions{}, nil
+	case all == saved.all:
+		return saved, nil
+	case saved.base.Len() > fewDefinitions:
+		if changes := maps.Collect(all.Since(saved.base)); len(changes)*len(changes) <= saved.base.Len() {
+			saved.all, saved.changesName = all, fmt.Sprintf("%s%d-changes.json", definitionsPrefix, checkpoint.Seq)
+			return saved, f.write(saved.changesName, changes)
+		}
+	}
+	saved = savedDefinitions{all: all, base: all, baseName: fmt.Sprintf("%s%d.json", definitionsPrefix, checkpoint.Seq)}
+	return saved, f.write(saved.baseName, all)
 }
 
 func (f *CheckpointFile) write(name string, content any) error {
@@ -131,7 +169,8 @@ func (f *CheckpointFile) write(name string, content any) error {
 func (f *CheckpointFile) removeOldDefinitions() {
 	files, _ := os.ReadDir(f.dir)
 	for _, file := range files {
-		if name := file.Name(); name != f.definitionsName && (strings.HasPrefix(name, definitionsPrefix) || strings.HasPrefix(name, ".kafka-")) {
+		if name := file.Name(); name != f.saved.baseName && name != f.saved.changesName &&
+			(strings.HasPrefix(name, definitionsPrefix) || strings.HasPrefix(name, ".kafka-")) {
 			_ = os.Remove(filepath.Join(f.dir, name))
 		}
 	}

@@ -1,0 +1,154 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// A LiveServer is the server of a binlog as it is now, which may be far ahead of
+// the stream. Its errors count as the Source's.
+type LiveServer interface {
+	// Define gives a catalog today's definition of a table, or nothing if there is no
+	// such table. DDL that the definition shows must be in the binlog by then.
+	Define(ctx context.Context, catalog *Catalog, table change.TableName) error
+	// Binlog reads from no later than a transaction's start to where the binlog ends now.
+	Binlog(ctx context.Context, from change.Position) (Source, error)
+	// ConvertZone is CONVERT_TZ, with "" for NULL.
+	ConvertZone(ctx context.Context, datetime, from, to string) (string, error)
+}
+
+// zoneAsker gives a Tracker a server's time zones, and keeps the error that the Tracker cannot return.
+type zoneAsker struct {
+	convert func(datetime, from, to string) (string, error) // nil without a server
+	err     error
+}
+
+func zonesOf(ctx context.Context, live LiveServer) zoneAsker {
+	if live == nil {
+		return zoneAsker{}
+	}
+	return zoneAsker{convert: func(datetime, from, to string) (string, error) {
+		converted, err := live.ConvertZone(ctx, datetime, from, to)
+		if err != nil {
+			return "", liveError(ctx, "ask the server about a time zone", err)
+		}
+		return converted, nil
+	}}
+}
+
+func (z *zoneAsker) ask(datetime, from, to string) (converted string) {
+	if z.convert != nil && z.err == nil {
+		converted, z.err = z.convert(datetime, from, to)
+	}
+	return converted
+}
+
+func liveError(ctx context.Context, action string, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return &sourceError{fmt.Errorf("%s: %w", action, err)}
+}
+
+// errDDLAhead says that today's definition of a table need not be that of the stream's position.
+var errDDLAhead = errors.New("later DDL may have changed the table")
+
+// rereader takes from the server the definitions that the stream cannot work out.
+//
+// The proof: a definition is read first, and then the binlog from the stream's position
+// to its end. If no DDL there names the table, the definition is that of the position.
+// The binlog is looked through only once, however many tables are asked for.
+type rereader struct {
+	ctx    context.Context
+	live   LiveServer // nil for binlog files
+	server Server
+	walker *walker
+
+	upcoming *schema.Upcoming
+	// scanned is the transaction boundary up to which upcoming is complete.
+	scanned change.Position
+}
+
+// read returns a table's definition at the walker's position. The error holds
+// schema.ErrNoTable if there is no such table.
+func (r *rereader) read(name change.TableName) (*schema.Table, error) {
+	if r.live == nil {
+		return nil, errors.New("the source is no server")
+	}
+	r.upcoming.Pass(r.walker.position)
+	if err := r.checkUntouched(name); err != nil {
+		return nil, err
+	}
+	catalog := NewCatalog(r.server, nil)
+	if err := r.live.Define(r.ctx, catalog, name); err != nil {
+		return nil, liveError(r.ctx, "read the definition of "+name.String(), err)
+	}
+	if err := r.scan(); err != nil {
+		return nil, liveError(r.ctx, "look for later DDL on "+name.String(), err)
+	}
+	if err := r.checkUntouched(name); err != nil {
+		return nil, err
+	}
+	return catalog.tracker.Table(name)
+}
+
+func (r *rereader) checkUntouched(name change.TableName) error {
+	if at, touched := r.upcoming.Touches(name); touched {
+		return fmt.Errorf("%w, in the statement that ends at %s", errDDLAhead, at)
+	}
+	return nil
+}
+
+func (r *rereader) scan() error {
+	from := r.walker.position
+	if r.walker.open {
+		from = r.walker.tx.Position
+	}
+	if r.scanned.File != "" && r.scanned.Compare(from) > 0 {
+		from = r.scanned
+	}
+	source, err := r.live.Binlog(r.ctx, from)
+	if err != nil {
+		return err
+	}
+	found, err := Scan{Source: source, Server: r.server, Starts: func(*change.Transaction) bool { return false }, upcoming: r.upcoming}.Run()
+	if err == nil {
+		r.scanned = found.Start.Position
+		r.upcoming.Pass(r.walker.position)
+	}
+	return err
+}
+
+// reread replaces a definition that is unknown or wrong for the given cause.
+func (t *tables) reread(name change.TableName, cause error) (*schema.Table, error) {
+	definition, err := t.rereader.read(name)
+	if err != nil {
+		return nil, err
+	}
+	t.tracker.Reread(name, definition)
+	t.log.Info("read the table's definition from the server, as no later DDL has changed it",
+		"table", name, "position", t.rereader.walker.position, "cause", cause)
+	return definition, nil
+}
+
+// rereadChanged reads the captured tables that a statement has left unknown. That is
+// the best moment, as the least DDL can have followed, and the DDL message gets their
+// columns. Where it fails, the table's next row tries again.
+func (t *tables) rereadChanged(changes []schema.Change) {
+	last := map[change.TableName]*schema.Change{}
+	for i, c := range changes {
+		delete(last, c.OldName)
+		last[c.NewName] = &changes[i]
+	}
+	for i := range changes {
+		if c := &changes[i]; c.Err != nil && last[c.NewName] == c && t.captures(c.NewName, nil) {
+			if definition, err := t.reread(c.NewName, c.Err); err == nil {
+				c.New, c.Err = definition, nil
+			}
+		}
+	}
+}
