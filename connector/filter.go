@@ -82,14 +82,21 @@ func (f *filter) checkColumnRules(ctx context.Context, src *source.Source, check
 	if src.Server == nil {
 		return nil
 	}
-	err := f.checkAgainst(func(visit func(change.TableName, string)) error {
-		for _, checkpoint := range checkpoints {
-			if checkpoint != nil {
-				pipeline.NewCatalog(src.Describe(), checkpoint.Definitions).Columns(visit)
+	// Listing all columns of a large server is slow, so that comes last.
+	var err error
+	for _, onServer := range []func(func(change.TableName, string)) error{src.Server.CapturedColumns, src.Server.Columns} {
+		err = f.checkAgainst(func(visit func(change.TableName, string)) error {
+			for _, checkpoint := range checkpoints {
+				if checkpoint != nil {
+					pipeline.NewCatalog(src.Describe(), checkpoint.Definitions).Columns(visit)
+				}
 			}
+			return onServer(visit)
+		})
+		if _, unmatched := errors.AsType[*ConfigError](err); !unmatched {
+			break
 		}
-		return src.Server.Columns(visit)
-	})
+	}
 	if err != nil {
 		return err
 	}

@@ -84,6 +84,7 @@ func TestCreateSelectLoggedWithoutItsCharset(t *testing.T) {
 					want = append(want, "c "+database+`.checked {"a":"é"}`, "c "+database+`.labels {"a":"я"}`)
 				}
 				sql.Exec("CREATE TABLE t (a VARCHAR(5)) CHARSET cp1251 SELECT 'я' AS a")
+				sql.Exec("CREATE INDEX later ON t (a)") // or the stream would read the definition by itself
 
 				wantStop(t, stream, "--reread '"+database+".t'")
 				mustRun(t, stream, "position", "set", "--reread", database+".t", "--yes")

@@ -293,6 +293,11 @@ func (p *parser) rows(header *binlog.Header, body []byte) error {
 	if err != nil {
 		return bound.explain(err)
 	}
+	if bound.doubts != nil && p.Live != nil {
+		if bound, err = p.tables.settleLabels(p.walker.format, bound, rows); err != nil {
+			return err
+		}
+	}
 	if p.commitFollows {
 		p.buffer.borrow(bound, &rows, count, p.origin(header))
 	} else {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
@@ -71,6 +73,10 @@ type rereader struct {
 	upcoming *schema.Upcoming
 	// scanned is the transaction boundary up to which upcoming is complete.
 	scanned change.Position
+
+	labels binlog.Decoder
+	// unsettled is the last table whose labels the server was asked for in vain.
+	unsettled *projection
 }
 
 // read returns a table's definition at the walker's position. The error holds
@@ -149,6 +155,60 @@ func (t *tables) rereadChanged(changes []schema.Change) {
 			if definition, err := t.reread(c.NewName, c.Err); err == nil {
 				c.New, c.Err = definition, nil
 			}
+		}
+	}
+}
+
+// settleLabels returns the binding for rows of a table that has doubtful labels. A row that
+// uses one is the first chance to learn its text, which the server shows only in rows.
+// If the label stays doubtful, the decoder refuses the row.
+func (t *tables) settleLabels(format binlog.Format, bound *binding, rows binlog.Rows) (*binding, error) {
+	r, name := &t.rereader, bound.table.TableName
+	if r.unsettled == bound.projection || !r.usesDoubtfulLabel(bound, rows) {
+		return bound, nil
+	}
+	r.unsettled = bound.projection
+	today, err := r.read(name)
+	if isSourceError(err) || errors.Is(err, context.Canceled) {
+		return nil, err
+	}
+	settled := bound.definition
+	for _, label := range settled.Doubtful {
+		if today != nil && sameLabels(today, settled, label.Column) && !slices.Contains(today.Doubtful, label) {
+			settled = settled.WithLabel(label, today.Columns[label.Column].Labels[label.Index])
+		}
+	}
+	if settled == bound.definition {
+		return bound, nil
+	}
+	t.log.Info("read labels of an ENUM or SET from the table's rows", "table", name)
+	t.tracker.Set(name, settled)
+	body := t.mapped[bound.tableID].body
+	delete(t.mapped, bound.tableID)
+	if err := t.mapTable(format, body); err != nil {
+		return nil, err
+	}
+	return t.mapped[bound.tableID].binding, nil
+}
+
+func sameLabels(a, b *schema.Table, column int) bool {
+	return len(a.Columns) == len(b.Columns) && a.Columns[column].Name == b.Columns[column].Name &&
+		len(a.Columns[column].Labels) == len(b.Columns[column].Labels)
+}
+
+// usesDoubtfulLabel leaves damaged rows for the decoder to report.
+func (r *rereader) usesDoubtfulLabel(bound *binding, rows binlog.Rows) bool {
+	var scratch [2][]change.Value
+	for r.labels.Reset(bound.layout, rows); ; {
+		before, after, err := r.labels.Next()
+		if err != nil {
+			return false
+		}
+		if bound.rowEnd >= 0 {
+			before, after = bound.current(before, &scratch[0]), bound.current(after, &scratch[1])
+		}
+		if bound.checkLabels(before) != nil || bound.checkLabels(after) != nil {
+			return true
 		}
 	}
 }

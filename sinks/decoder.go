@@ -74,7 +74,7 @@ func (e *Encoding) newReader() (format.Reader, error) {
 		return e.newDebeziumReader(e.Debezium.KeySchema, e.Debezium.ValueSchema)
 	case "avro":
 		reader, err := e.newDebeziumReader(false, false)
-		return avro.NewReader(e.Avro.registry(), reader), err
+		return avro.NewReader(e.Avro.registry(), reader, e.Avro.fieldName()), err
 	}
 	return envelope.NewReader(), nil
 }

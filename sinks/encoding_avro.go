@@ -31,9 +31,25 @@ type AvroOptions struct {
 	TLS TLS `yaml:"tls"`
 	// AutoRegister is on by default. Without it, schemas are only looked up.
 	AutoRegister bool `yaml:"auto_register"`
+	// FieldNames is Debezium's field.name.adjustment.mode. The default, avro, puts _ for
+	// each character that Avro's names lack. avro_unicode keeps all names apart.
+	FieldNames string `yaml:"field_names" enum:"avro,avro_unicode"`
 }
 
-func defaultAvro() AvroOptions { return AvroOptions{AutoRegister: true} }
+func defaultAvro() AvroOptions { return AvroOptions{AutoRegister: true, FieldNames: "avro"} }
+
+func (o *AvroOptions) fieldName() func(column string) string {
+	if setting.Fold(o.FieldNames) == "avro_unicode" {
+		return avro.UnicodeName
+	}
+	return nil
+}
+
+func (e *Encoding) avroOptionsIn(env Env) debezium.Options {
+	options := e.debeziumOptionsIn(env)
+	options.FieldName = e.Avro.fieldName()
+	return options
+}
 
 // validateAvro repeats no value, not even an address, which may hold a password.
 func (e *Encoding) validateAvro(faults *setting.Faults) {
@@ -42,6 +58,7 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 	}
 	o := &e.Avro
 	o.readAccess(faults)
+	faults.OneOf("avro.field_names", cmp.Or(setting.Fold(o.FieldNames), "avro"), "avro", "avro_unicode")
 	faults.Require("avro.registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
 	for _, text := range o.urls() {
 		address, err := url.Parse(text)
@@ -58,7 +75,7 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 func (e *Encoding) newAvro(env Env) change.Encoder {
 	registry := e.Avro.registry()
 	registry.Log, registry.Stopping = cmp.Or(env.Log, slog.Default()), env.Stopping
-	rows := debezium.NewEncoder(e.debeziumOptionsIn(env), avro.Converter(registry, env.topicOf))
+	rows := debezium.NewEncoder(e.avroOptionsIn(env), avro.Converter(registry, env.topicOf))
 	encoder := &avroEncoder{Speller: rows.(format.Speller), rows: rows}
 	registry.Wait = func(service string, call change.Call) error { return encoder.event.Wait(service, call) }
 	return encoder
@@ -86,6 +103,17 @@ func (f *Findings) CheckEncoding(ctx context.Context, e *Encoding) {
 		f.Fail("schema registry", err.Error())
 	} else {
 		f.Pass("schema registry", "it answers")
+	}
+}
+
+// CheckSchema reports a table whose rows the format could not describe, and would stop at.
+func (f *Findings) CheckSchema(e *Encoding, table *change.Table) {
+	if setting.Fold(e.Format) != "avro" {
+		return
+	}
+	if err := debezium.CheckTable(e.avroOptionsIn(Env{}), avro.Vet, table); err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n") // the key's and the value's say the same
+		f.Fail("schemas", first)
 	}
 }
 

@@ -89,6 +89,38 @@ func TestAvroFollowsDDL(t *testing.T) {
 	}
 }
 
+// The fields' names are those that Debezium 3.7.1's AVRO_UNICODE_FIELD_NAMER gives.
+func TestAvroUnicodeNames(t *testing.T) {
+	registry := newRegistry(t)
+	event := intOrder()
+	table := *event.Table
+	table.Columns, table.Key, event.After, event.Table = nil, []int{0}, nil, &table
+	var fields []string
+	for _, names := range [][2]string{
+		{"姓名", "_u59d3_u540d"}, {"地址", "_u5730_u5740"}, {"first_name", "first_u005fname"}, {"1st", "_u0031st"},
+		{"größe", "gr_u00f6_u00dfe"}, {"имя", "_u438_u43c_u44f"}, {"Ab9", "Ab9"},
+	} {
+		table.Columns = append(table.Columns, change.Column{Name: names[0], Type: change.Int})
+		event.After, fields = append(event.After, numberValue(1)), append(fields, `{"name":"`+names[1]+`","type":"int"}`)
+	}
+
+	var found Findings
+	found.CheckSchema(avroEncoding(registry.URL(), untuned), &table)
+	if len(found) != 1 || found[0].Level != LevelError || !strings.Contains(found[0].Message, "avro.field_names") {
+		t.Errorf("check found %v, want the clash", found)
+	}
+	unicode := avroEncoding(registry.URL(), func(o *AvroOptions) { o.FieldNames = "avro_unicode" })
+	if found.CheckSchema(unicode, &table); len(found) != 1 {
+		t.Errorf("check found %v, want nothing more", found)
+	}
+	recordsOf(t, unicode.NewEncoder(Env{Stream: "app"}), event)
+	key, _ := registry.GetSchema("app.shop.orders-key", 1)
+	value, _ := registry.GetSchema("app.shop.orders-value", 1)
+	if !strings.Contains(key.Schema.Schema, fields[0]) || !strings.Contains(value.Schema.Schema, strings.Join(fields, ",")) {
+		t.Errorf("key %s, value %s", key.Schema.Schema, value.Schema.Schema)
+	}
+}
+
 func TestAvroWithoutAutoRegister(t *testing.T) {
 	registry := newRegistry(t)
 	lookUp := avroEncoding(registry.URL(), func(o *AvroOptions) { o.AutoRegister = false })

@@ -32,7 +32,7 @@ var builtBinary = sync.OnceValues(func() (string, error) {
 	}
 	// go test caches results by what the test itself has opened. Walking the
 	// sources keeps it from reporting a pass for an earlier product.
-	for _, sources := range []string{"cmd", "connector", "internal", "pipeline", "sinks"} {
+	for _, sources := range []string{"cmd", "connector", "pipeline", "sinks"} {
 		if err := filepath.WalkDir(filepath.Join(root, sources), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
 			return "", err
 		}

@@ -15,6 +15,9 @@ func (s *FileDumpSender) Check(ctx context.Context, tables []*change.Table) (fou
 		names := make([]change.TableName, len(tables))
 		for i, table := range tables {
 			names[i] = table.TableName
+			if s.filter.passesTable(table.TableName) {
+				found.CheckSchema(&s.config.Encoding, table)
+			}
 		}
 		found.CheckPatterns("tables", s.config.Tables, names)
 		found.CheckPatterns("exclude_tables", s.config.ExcludeTables, names)

@@ -51,6 +51,9 @@ func (s *sink) checkRoutes(tables []*change.Table, found *sinks.Findings) (names
 		if err := s.layout.CheckTable(table); err != nil {
 			found.Fail("routes", err.Error())
 		}
+		if !s.layout.OutboxTables.Has(table.TableName) {
+			found.CheckSchema(&s.config.Encoding, table)
+		}
 	}
 	if tables != nil {
 		names = append([]change.TableName{}, names...) // not nil: there are known to be none

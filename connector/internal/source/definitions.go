@@ -41,6 +41,28 @@ func (s *Server) Columns(visit func(table change.TableName, column string)) erro
 	})
 }
 
+// CapturedColumns is Columns for the captured tables. If they are many it visits
+// nothing, as Columns is then the quicker way.
+func (s *Server) CapturedColumns(visit func(table change.TableName, column string)) error {
+	const most = 300
+	tables, err := s.patientTables()
+	if tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !s.options.Captures(name) }); len(tables) > most {
+		return err
+	}
+	return s.conn.Patient(func() error {
+		for _, table := range tables {
+			rows, err := s.conn.Query("SHOW COLUMNS FROM " + QuoteTable(table))
+			if IsLost(err) { // a table that was dropped or is denied has no columns to show
+				return err
+			}
+			for _, row := range rows {
+				visit(table, row[0])
+			}
+		}
+		return err
+	})
+}
+
 // maxBystanders bounds the tables that a start reads although they are not captured.
 const maxBystanders = 300
 

@@ -45,13 +45,23 @@ func (g generator) charset() string { return g.pick("latin1", "utf8", "utf8mb4",
 
 func (g generator) definition() string {
 	var text string
-	if g.IntN(2) == 0 {
-		text = g.pick("INT", "TINYINT(1)", "BIGINT UNSIGNED", "DECIMAL(7,2)", "DOUBLE", "BIT(9)", "SMALLINT(3)") + g.maybe(4, "DEFAULT 1")
-	} else if g.IntN(3) == 0 {
-		text = g.pick("DATETIME(3)", "TIMESTAMP", "YEAR", "BLOB", "VARBINARY(20)", "JSON")
-	} else {
-		text = g.pick("CHAR(4)", "VARCHAR(20)", "VARCHAR(900)", "TINYTEXT", "TEXT", "TEXT(100)", "ENUM('x','y')") + g.maybe(4, "CHARSET "+g.charset())
+	var defaults []string
+	switch g.IntN(8) {
+	case 0, 1, 2:
+		text = g.pick("INT", "TINYINT(1)", "BIGINT UNSIGNED", "DECIMAL(7,2)", "DOUBLE", "BIT(9)", "SMALLINT(3)", "YEAR")
+		defaults = []string{"1", "TRUE", "007", "0x10", "b'11'"}
+	case 3:
+		text = g.pick("DATETIME(3)", "DATETIME", "DATE")
+		defaults = []string{"'20-1-2'", "991231", "'1999/12/31'", "'20200102'", "10102"}
+	case 4:
+		text, defaults = g.pick("TIMESTAMP", "BLOB", "VARBINARY(20)", "JSON"), []string{"NULL"}
+	case 5:
+		text, defaults = g.pick("TINYTEXT", "TEXT", "TEXT(100)")+g.maybe(4, "CHARSET "+g.charset()), []string{"NULL"}
+	default:
+		text = g.pick("CHAR(4)", "VARCHAR(20)", "VARCHAR(900)", "ENUM('x','y')") + g.maybe(4, "CHARSET "+g.charset())
+		defaults = []string{"'x'", "'Y'", "0x78", "1.50", "_latin1'x'", "'x' 'y'", "''"}
 	}
+	text += g.maybe(3, "DEFAULT "+g.pick(defaults...))
 	return text + g.maybe(2, "NOT NULL", "NOT NULL", "NOT NULL", "NULL") + g.maybe(8, "UNIQUE")
 }
 

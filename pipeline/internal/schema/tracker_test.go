@@ -102,6 +102,52 @@ func TestUnknownTablesStayUnknown(t *testing.T) {
 	}
 }
 
+// No server at hand takes these, so they are from the vendors' manuals.
+func TestVendorsClauses(t *testing.T) {
+	tracker := tracking(mysql84,
+		"CREATE TABLE t (id INT NOT NULL, a BLOB /*!50633 COLUMN_FORMAT COMPRESSED WITH COMPRESSION_DICTIONARY `words` */, b INT CLUSTERING KEY,"+
+			" CLUSTERING KEY c (b), UNIQUE CLUSTERING KEY u (id), COLUMNAR INDEX (id, b))",
+		"CREATE CLUSTERING INDEX d ON t (b)", "CREATE COLUMNAR INDEX e ON t (b)", "ALTER TABLE t ADD CLUSTERING INDEX f (b), ADD columnar INT")
+	want := []string{
+		`"id" "int" not-null`, `"a" "blob"`, `"b" "int"`, `"columnar" "int"`,
+		`key ["id"] primary=false indexes ["b" "c" "d" "e" "f" "id" "u"]`, loggedLine(4),
+	}
+	if fault := differences(describe(known(t, tracker, inDB("t"))), want); fault != "" {
+		t.Error(fault)
+	}
+	if kind := statement(mysql84, "CREATE COMPRESSION_DICTIONARY words ('a')").Kind; kind != Ignored {
+		t.Errorf("kind %d", kind)
+	}
+}
+
+func TestStoredBinaryDefault(t *testing.T) {
+	const golden = `{"version":1,"table":{"columns":[{"name":"a","type":"varbinary","declared":"varbinary(2)","length":2,"nullable":true,` +
+		`"default":"\ufffd\ufffd"}],"row_end":-1},"layout":{"charset":"utf8mb4","complete":true},"binary_defaults":{"0":"yv4="}}`
+	if text := tracking(mysql84, "CREATE TABLE t (a VARBINARY(2) DEFAULT 0xCAFE)").Definitions().Get("`db`.`t`"); text != golden {
+		t.Errorf("the format has changed:\n%s", text)
+	}
+	if got := *decode(golden).table.Columns[0].Default; got != "\xCA\xFE" {
+		t.Errorf("read %q", got)
+	}
+}
+
+func TestUpcoming(t *testing.T) {
+	for sql, touches := range map[string]bool{
+		"ALTER TABLE T ADD a INT": true, "RENAME TABLE other TO t": true, "DROP DATABASE db": true, "CREATE GADGET g": true, "DROP TABLE 'x'": true,
+		"CREATE TABLE IF NOT EXISTS t (a INT)": false, "TRUNCATE t": false, "CREATE TABLE other LIKE t": false, "ALTER DATABASE db CHARSET gbk": false,
+	} {
+		server := Server{Version: 80402, LowerCaseNames: 1}
+		upcoming, at := NewUpcoming(server), change.Position{File: "binlog.000002", Offset: 500}
+		upcoming.Note(statement(server, sql), at)
+		upcoming.Pass(change.Position{File: "binlog.000001", Offset: 900})
+		_, before := upcoming.Touches(inDB("t"))
+		upcoming.Pass(at)
+		if _, after := upcoming.Touches(inDB("t")); before != touches || after {
+			t.Errorf("%s: %t before it and %t after", sql, before, after)
+		}
+	}
+}
+
 func TestUnknownDatabaseCharset(t *testing.T) {
 	tracker := tracking(mysql84)
 	tracker.ForgetDatabase("db")

@@ -88,7 +88,11 @@ func (t *translation) debeziumFormat() {
 	t.lacks("include.schema.comments", "comments are null", "false")
 	t.lacks("enable.time.adjuster", "years are as the server stores them", "true")
 	t.lacks("schema.name.adjustment.mode", "names are adjusted only for Avro", "none", avroOnly(value))
-	t.lacks("field.name.adjustment.mode", "names are adjusted only for Avro", "none", avroOnly(value))
+	if mode, key := t.get("field.name.adjustment.mode"); strings.EqualFold(mode, "avro_unicode") && avroOnly(value) == "avro" {
+		t.sink.set("avro.field_names", "avro_unicode", key)
+	} else {
+		t.lacks("field.name.adjustment.mode", "names are adjusted only for Avro", "none", avroOnly(value))
+	}
 	t.lacks("topic.naming.strategy", "Millrace runs no Java classes", "io.debezium.schema.defaulttopicnamingstrategy")
 	if t.number("heartbeat.interval.ms", 0) > 0 {
 		t.warn("There are no heartbeat messages. The checkpoint moves without them, and lag is in the metrics.")

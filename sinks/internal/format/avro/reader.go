@@ -14,7 +14,8 @@ import (
 // value reads the same under each version of its table.
 type reader struct {
 	format.Reader
-	registry *Registry
+	registry  *Registry
+	fieldName func(column string) string
 	// shapes holds nil for an id that has no usable schema.
 	shapes     map[uint32]*shape
 	key, value []byte
@@ -24,8 +25,9 @@ type reader struct {
 const cachedShapes = 4096
 
 // NewReader returns a reader for one goroutine, given one of the same values in JSON.
-func NewReader(registry *Registry, json format.Reader) format.Reader {
-	return &reader{Reader: json, registry: registry, shapes: map[uint32]*shape{}}
+// fieldName is the encoder's, and may be nil.
+func NewReader(registry *Registry, json format.Reader, fieldName func(column string) string) format.Reader {
+	return &reader{Reader: json, registry: registry, fieldName: fieldName, shapes: map[uint32]*shape{}}
 }
 
 func (r *reader) Read(value []byte) (m format.Message, err error) {
@@ -44,7 +46,10 @@ func (r *reader) ReadKey(key []byte) (_ []format.Member, _ change.TableName, err
 	return r.Reader.ReadKey(r.key)
 }
 
-func (*reader) Names(column string) (inRow, inKey string) {
+func (r *reader) Names(column string) (inRow, inKey string) {
+	if r.fieldName != nil {
+		column = r.fieldName(column)
+	}
 	return simpleName(column), simpleName(column)
 }
 

@@ -125,7 +125,7 @@ func (w *schemaText) record(s *connect.Schema, name, outer string) {
 		name := simpleName(field.Field)
 		if other, clash := taken[name]; clash && w.err == nil {
 			w.err = fmt.Errorf("the columns %q and %q are both %s in Avro, whose names have only ASCII letters, digits and _: "+
-				"leave one out with exclude_columns, or use debezium-json", other, field.Field, name)
+				"set avro.field_names to avro_unicode, leave one out with exclude_columns, or use debezium-json", other, field.Field, name)
 		}
 		if taken[name] = field.Field; i > 0 {
 			w.raw(",")

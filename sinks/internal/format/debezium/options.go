@@ -19,6 +19,9 @@ type Options struct {
 	// Topic returns the topic of a table's rows. It is nil if the sink has no topics.
 	Topic func(change.TableName) string
 
+	// FieldName, if set, names a column's field.
+	FieldName func(column string) string
+
 	Truncates, ContextHeaders bool
 
 	DecimalMode, BigintUnsignedMode, TimeMode, BinaryMode string

@@ -65,6 +65,9 @@ func (enc *encoder) describeTable(definition *change.Table) (*table, connect.Sch
 	for i, c := range definition.Columns {
 		c.Nullable = c.Nullable || enc.NullZeroDates && isDated(c.Type) && !inKey[i]
 		schema, col := enc.describe(&c)
+		if enc.FieldName != nil {
+			schema.Field = enc.FieldName(c.Name)
+		}
 		row.Fields, t.columns = append(row.Fields, schema), append(t.columns, col)
 	}
 	for _, i := range definition.Key {
@@ -90,6 +93,11 @@ func (enc *encoder) newTable(definition *change.Table) *table {
 		t.writeNoRow = writer(connect.ValuePart, row)
 	}
 	return t
+}
+
+// CheckTable returns the error with which an encoder would refuse all rows of a table.
+func CheckTable(options Options, converter connect.Converter, definition *change.Table) error {
+	return newEncoder(options, converter).newTable(definition).err
 }
 
 func (o *Options) schemaPrefix(definition *change.Table) string {
