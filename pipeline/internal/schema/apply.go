@@ -113,10 +113,10 @@ func (t *Tracker) noteNamesake(d *ddl.Statement, name change.TableName) {
 			hidden.layout.Hidden = true
 			t.store(name, &entry{table: &hidden})
 		}
-	case !d.IfExists || t.server.mysqlSince(80000): // it would have failed for a table
+	case !d.IfExists: // it would have failed for a table
 		t.put(name, nil)
 	case !t.server.MariaDB:
-		t.put(name, unknown("DROP VIEW IF EXISTS has named it, so it may have been a view"))
+		t.put(name, unknown("DROP VIEW has named it, so it may have been a view"))
 	}
 }
 
@@ -280,6 +280,7 @@ func (a *application) renameTable(from, to change.TableName, ifExists bool) {
 		// Only a temporary table can take a name that is in use, and MariaDB logs its RENAME like any other.
 		if e != nil {
 			a.put(from, mayBeHidden)
+			a.record(from, e, to, mayBeHidden)
 		}
 		a.put(to, mayBeHidden)
 		return

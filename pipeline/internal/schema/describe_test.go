@@ -122,7 +122,7 @@ func shownDefault(server Server, declared, extra string, shown sql.NullString) *
 		text = s.Next().Text
 	case server.MariaDB && !strings.HasPrefix(text, "b'") && strings.Trim(text, "0123456789.-e") != "":
 		return nil
-	case strings.Contains(declared, "binary") && strings.HasPrefix(text, "0x"):
+	case (strings.Contains(declared, "binary") || strings.HasPrefix(declared, "enum")) && strings.HasPrefix(text, "0x"):
 		bytes, _ := hex.DecodeString(text[2:])
 		text = string(bytes)
 	}

@@ -150,6 +150,9 @@ func Parse(server Server, q Query) Statement {
 	if q.Failed && s.ddl.Verb == ddl.CreateTable && s.ddl.OrReplace { // it got as far as dropping the old table
 		s.ddl.Verb, s.ddl.Kind = ddl.DropTables, change.DropTable
 	}
+	if q.Failed && s.ddl.Verb == ddl.DropViews { // some of its names were no view's
+		s.ddl.IfExists = true
+	}
 	s.SQL = lex.ToUTF8(dialect.Charset, text)
 	// Only MariaDB always logs CREATE TABLE ... SELECT within a transaction.
 	selects := q.InTransaction || !server.MariaDB
