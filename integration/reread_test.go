@@ -105,6 +105,7 @@ func TestTablesThatTheStartDidNotRead(t *testing.T) {
 		}
 		stream, sql, database := startedStream(t, server, "t", create)
 		sql.Exec("RENAME TABLE t TO _t_del, _t_gho TO t; INSERT INTO t VALUES (1); RENAME TABLE t TO retired, staged TO t; INSERT INTO t VALUES (2)")
+		sql.Exec("SET binlog_format = STATEMENT; INSERT INTO other0 VALUES (1); SET binlog_format = ROW") // which is no view of t
 		process := stream.Start("--until", "caught-up")
 		if code := process.Wait(); code != 0 || strings.Count(process.Log(), "it was not captured at the start") != 1 {
 			t.Fatalf("exit code %d, want 0 and one table read late", code)

@@ -313,7 +313,7 @@ func TestVerifyAndSnapshotOfAPromotedKeyFromRowMetadata(t *testing.T) {
 			v := newVerified(t, harness.StartMySQL(t, version, harness.MySQLOptions{Flags: []string{"--binlog-row-metadata=FULL"}}).MySQL, nil)
 			v.CatchUp()
 			v.unlogged("CREATE TABLE t (n INT NOT NULL, v INT, UNIQUE KEY (n)); INSERT INTO t VALUES (1, 0), (2, 0)")
-			v.sql.Exec("INSERT INTO t VALUES (3, 0)")
+			v.sql.Exec("INSERT INTO t VALUES (3, 0); ALTER TABLE t COMMENT 'later DDL, or the server would be asked instead'")
 			v.Start().AwaitLog(t, "row metadata")
 			v.expect(v.verify(1, "--repair"), map[string]string{"t": `different missing:{"n":1} missing:{"n":2}`})
 			v.verify(0)

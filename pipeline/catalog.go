@@ -85,6 +85,9 @@ func (c *Catalog) CorrectDefaults(name change.TableName, stored func([]change.Co
 // OriginalOf returns the table of which gh-ost or pt-online-schema-change would give its copy this name.
 func OriginalOf(name change.TableName) (change.TableName, bool) { return schema.OriginalOf(name) }
 
+// NoteTable records a table that exists and is not worth reading until it is captured.
+func (c *Catalog) NoteTable(name change.TableName) { c.tracker.NoteUnread(name) }
+
 // ForgetTable records a table that exists and whose definition cannot be read.
 func (c *Catalog) ForgetTable(name change.TableName, why string) { c.tracker.Forget(name, why) }
 

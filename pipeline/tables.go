@@ -174,8 +174,8 @@ func (t *tables) selectable(name change.TableName) (*projection, error) {
 // mayBeCaptured reports whether writing to name can write to a captured table.
 // What is no known table may be a view of one.
 func (t *tables) mayBeCaptured(name change.TableName) bool {
-	definition, err := t.tracker.Table(name)
-	return t.captures(name, definition) || err != nil && name.Database != "mysql"
+	definition, _ := t.tracker.Table(name)
+	return t.captures(name, definition) || !t.tracker.IsTable(name) && name.Database != "mysql"
 }
 
 // describe returns a definition as a DDL message shows it.

@@ -23,8 +23,9 @@ func TestAnErrorIsReportedWhileTheRegistryIsDown(t *testing.T) {
 	registry.SetDown(true)
 	r.mark()
 	process.AwaitLog(t, "the schema registry failed")
-	r.sql.Exec("SET sql_log_bin = 0; ALTER TABLE orders ADD unlogged INT; SET sql_log_bin = 1")
-	r.sql.Exec("INSERT INTO orders VALUES (1, 2, 'wider', 3)")
+	process.Pause()
+	r.misfit("orders", "1, 2, 'wider', 3")
+	process.Resume()
 	fails(t, process, "the binlog has 4 columns", "earlier transactions are not delivered yet")
 	mentions(t, r.Run("position", "set", "next", "--yes").Stderr, "still lacks")
 

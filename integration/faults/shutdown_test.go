@@ -54,10 +54,9 @@ func TestRunLeavesNoGoroutine(t *testing.T) {
 	t.Run("after an error", func(t *testing.T) {
 		t.Parallel()
 		r := newRig(t, anyShared(t)).toFile().toKafka(harness.SharedKafka(t))
-		run := r.embed()
-		run.awaitLog("streaming")
-		r.sql.Exec("SET sql_log_bin = 0; ALTER TABLE orders ADD unlogged INT; SET sql_log_bin = 1; INSERT INTO orders VALUES (1, 2, '', 3)")
-		if run.wait() == nil {
+		r.CatchUp()
+		r.misfit("orders", "1, 2, '', 3")
+		if r.embed().wait() == nil {
 			t.Error("Run passed a row that its definition does not fit")
 		}
 	})

@@ -210,6 +210,7 @@ func TestNextGivesUpAPreparedTransactionThatCannotBeReadAgain(t *testing.T) {
 		r.CatchUp()
 		r.mark()
 		r.sql.Exec("XA COMMIT " + xid)
+		r.sql.Exec("ALTER TABLE odd COMMENT 'later DDL, or the stream would read the definition by itself'")
 
 		delete(r.Source, "exclude_tables")
 		r.refuses("the binlog has 2 columns and the definition 1")

@@ -121,8 +121,10 @@ func TestPage(t *testing.T) {
 	}
 
 	// The error that stops a stream names its table, and is text too.
+	w.Pause() // until the DDL is logged that keeps it from reading the definition again
 	db.Exec("CREATE TABLE books.`<i>x</i>` (v INT); SET sql_log_bin = 0; ALTER TABLE books.`<i>x</i>` ADD w INT; SET sql_log_bin = 1;" +
-		"INSERT INTO books.`<i>x</i>` VALUES (1, 2)")
+		"INSERT INTO books.`<i>x</i>` VALUES (1, 2); ALTER TABLE books.`<i>x</i>` COMMENT 'later'")
+	w.Resume()
 	b.await("nav .bad", "books")
 	for _, width := range []int64{320, 1280} {
 		must(t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 800)))

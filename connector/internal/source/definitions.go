@@ -84,7 +84,7 @@ func (s *Server) defineAll(catalog *pipeline.Catalog) error {
 	}
 	read, unread := chooseToRead(tables, s.options.Captures)
 	for _, name := range unread {
-		catalog.ForgetTable(name, "it was not captured at the start")
+		catalog.NoteTable(name)
 	}
 	return s.define(s.conn, catalog, read)
 }

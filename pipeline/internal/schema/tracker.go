@@ -124,6 +124,18 @@ func (t *Tracker) DefineDatabase(name, charsetName string) {
 // Forget makes a table's definition unknown; why follows the word "because".
 func (t *Tracker) Forget(name change.TableName, why string) { t.put(name, &entry{why: why}) }
 
+// unread is the reason of a table that NoteUnread was told of. It is stored, so it must not change.
+const unread = "it was not captured at the start"
+
+// NoteUnread records that a name is a table's, without its definition.
+func (t *Tracker) NoteUnread(name change.TableName) { t.Forget(name, unread) }
+
+// IsTable reports whether a name is surely a table's, and so no view's.
+func (t *Tracker) IsTable(name change.TableName) bool {
+	e := t.get(name)
+	return e != nil && (e.table != nil || e.why == unread)
+}
+
 // ForgetAll is for a statement that may have changed or renamed any table.
 func (t *Tracker) ForgetAll(why string) {
 	for name := range t.Names() {
