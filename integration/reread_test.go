@@ -27,8 +27,8 @@ func startedStream(t *testing.T, server *harness.MySQL, tables, before string) (
 
 func TestDefinitionsAreReadAgainWhereThatIsSafe(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		stream, sql, database := startedStream(t, server, "*", "CREATE TABLE wider (a INT); CREATE TABLE odd (a INT); CREATE TABLE hidden (a INT); CREATE TABLE other (a INT); "+
-			"CREATE TABLE labels (e ENUM('a', '🍎', '?')) CHARSET utf8mb4")
+		stream, sql, database := startedStream(t, server, "*", "CREATE TABLE wider (a INT); CREATE TABLE odd (a INT); CREATE TABLE hidden (a INT);"+
+			"CREATE TABLE other (a INT); CREATE TABLE labels (e ENUM('a', '🍎', '?')) CHARSET utf8mb4")
 		var want []string
 		insert := func(table, values, row string) {
 			sql.Exec("INSERT INTO " + table + " VALUES (" + values + ")")
@@ -99,7 +99,8 @@ func TestMasksSurviveReadingAgain(t *testing.T) {
 // Among many, a table that is not captured is read only once it is.
 func TestTablesThatTheStartDidNotRead(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		create := "CREATE TABLE t (a INT); CREATE TABLE _t_gho (ghost INT); CREATE TABLE staged (b INT); CREATE TABLE later (id INT PRIMARY KEY); INSERT INTO later VALUES (7)"
+		create := "CREATE TABLE t (a INT); CREATE TABLE _t_gho (ghost INT); CREATE TABLE staged (b INT);" +
+			"CREATE TABLE later (id INT PRIMARY KEY); INSERT INTO later VALUES (7)"
 		for i := range 300 {
 			create += fmt.Sprintf("; CREATE TABLE other%d (a INT) ENGINE=MEMORY", i)
 		}

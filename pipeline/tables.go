@@ -257,7 +257,8 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 		if errors.Is(err, schema.ErrNoTable) {
 			err = fmt.Errorf("%w, perhaps because the user had no SELECT on it, which `millrace check` tests", err)
 		}
-		return nil, fmt.Errorf("%w; it cannot be taken from the server (%s); give a source.schema_file of that time and go back there with `millrace position set`, "+
+		return nil, fmt.Errorf("%w; it cannot be taken from the server (%s); "+
+			"give a source.schema_file of that time and go back there with `millrace position set`, "+
 			"or skip to now and copy all tables with `millrace position set snapshot`, or, "+
 			"only if the server's table is today as it was here, %s", err, unread.Error(), rereadAdvice(m.Name))
 	}
