@@ -121,10 +121,8 @@ func TestPage(t *testing.T) {
 	}
 
 	// The error that stops a stream names its table, and is text too.
-	w.Pause() // until the DDL is logged that keeps it from reading the definition again
-	db.Exec("CREATE TABLE books.`<i>x</i>` (v INT); SET sql_log_bin = 0; ALTER TABLE books.`<i>x</i>` ADD w INT; SET sql_log_bin = 1;" +
-		"INSERT INTO books.`<i>x</i>` VALUES (1, 2); ALTER TABLE books.`<i>x</i>` COMMENT 'later'")
-	w.Resume()
+	db.Exec(strings.ReplaceAll(`CREATE TABLE @ (id INT PRIMARY KEY, doc JSON); INSERT INTO @ VALUES (1, '["long enough to be worth a difference", 1]');
+		SET binlog_row_image = MINIMAL, binlog_row_value_options = PARTIAL_JSON; UPDATE @ SET doc = JSON_SET(doc, '$[1]', 2)`, "@", "books.`<i>x</i>`"))
 	b.await("nav .bad", "books")
 	for _, width := range []int64{320, 1280} {
 		must(t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 800)))
