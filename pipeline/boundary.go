@@ -70,9 +70,9 @@ func (b *boundaries) add(at *change.Checkpoint, progress []json.RawMessage) {
 }
 
 func (b *boundaries) addStretch(at *change.Checkpoint, progress []json.RawMessage) {
-	const definitionSize = 64 // of a map entry; the texts are shared
+	const definitionsSize = 3 << 10 // of a set that shares all but one shard; that adds under a byte a name
 	if n := len(b.stretches); n > 0 && b.stretches[n-1].checkpoint.Definitions != at.Definitions {
-		b.history += at.Definitions.Len() * definitionSize
+		b.history += definitionsSize + at.Definitions.Len()
 	}
 	next := stretch{checkpoint: *at, cloned: !b.listing, passed: len(b.passed), progress: progress}
 	next.checkpoint.GTIDs = change.GTIDSet{}

@@ -66,10 +66,11 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 	p := &parser{
 		Config: config, limits: limits, runs: runs, intake: intake, work: work,
 		at: *config.From, run: runs.newRun(), runSize: runs.runSize(), prepared: map[string]*txBuffer{},
-		calls: make(chan call, queuedCalls), tables: newTables(config), tracksGTIDs: config.Server.GTIDs,
+		calls: make(chan call, queuedCalls), tracksGTIDs: config.Server.GTIDs,
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
 	p.walker = walker{server: config.Server.schema(), identity: config.Server.Identity, visitor: p}
+	p.tables = newTables(intake, config, &p.walker)
 	p.buffer = p.newBuffer()
 	for _, destination := range config.Destinations {
 		p.held = append(p.held, destination.Held)
@@ -293,6 +294,11 @@ func (p *parser) rows(header *binlog.Header, body []byte) error {
 	count, err := bound.layout.Count(rows)
 	if err != nil {
 		return bound.explain(err)
+	}
+	if bound.doubts != nil && p.Live != nil {
+		if bound, err = p.tables.settleLabels(p.walker.format, bound, rows); err != nil {
+			return err
+		}
 	}
 	if p.commitFollows {
 		p.buffer.borrow(bound, &rows, count, p.origin(header))

@@ -23,11 +23,12 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	case schema.RollbackTo:
 		return p.buffer.rollBackTo(s.Name)
 	case schema.DDL:
-		p.define(header, s, string(database))
+		return p.define(header, s, string(database))
 	case schema.DML:
 		if truncate, ok := p.tables.tracker.AsTruncate(*s); ok {
-			p.define(header, &truncate, string(database))
-		} else if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
+			return p.define(header, &truncate, string(database))
+		}
+		if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
 			if name, found := p.tables.firstVersionedByTransaction(s.Tables); found {
 				return fmt.Errorf("table %s: %w; once it is versioned by time, %s and fix it with `millrace verify --repair`",
 					name, errVersionedByTransaction, skipAdvice)
@@ -42,10 +43,13 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	return nil
 }
 
-// define applies DDL. A table that it cannot follow becomes unknown, which stops
-// the stream only at that table's next row, and only if it is captured then.
-func (p *parser) define(header binlog.Header, s *schema.Statement, database string) {
-	effect := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
+// define applies DDL. A table that it can neither follow nor read again becomes
+// unknown, which can stop the stream only at its next row, and only if it is captured then.
+func (p *parser) define(header binlog.Header, s *schema.Statement, database string) error {
+	effect, err := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
+	if err != nil {
+		return err
+	}
 	if effect.Err != nil {
 		p.spoilAll()
 	}
@@ -72,6 +76,7 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 	if len(statement.Changes) > 0 {
 		p.buffer.statements = append(p.buffer.statements, bufferedStatement{statement, p.origin(&header)})
 	}
+	return nil
 }
 
 var errVersionedByTransaction = errors.New("it is system-versioned by transaction id, and MariaDB logs the changes of such a table " +

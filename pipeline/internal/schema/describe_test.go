@@ -31,7 +31,7 @@ func columnLine(c change.Column) string {
 	if c.Default != nil {
 		text := *c.Default
 		if strings.Contains(c.Declared, "binary") { // MySQL 5.7 stops at a byte that is not UTF-8, and later ones at a zero
-			text, _, _ = strings.Cut(text, "?")
+			text, _, _ = strings.Cut(strings.ToValidUTF8(text, "?"), "?")
 			text, _, _ = strings.Cut(text, "\x00")
 		}
 		line += fmt.Sprintf(" default=%q", text)
@@ -122,7 +122,7 @@ func shownDefault(server Server, declared, extra string, shown sql.NullString) *
 		text = s.Next().Text
 	case server.MariaDB && !strings.HasPrefix(text, "b'") && strings.Trim(text, "0123456789.-e") != "":
 		return nil
-	case strings.Contains(declared, "binary") && strings.HasPrefix(text, "0x"):
+	case (strings.Contains(declared, "binary") || strings.HasPrefix(declared, "enum")) && strings.HasPrefix(text, "0x"):
 		bytes, _ := hex.DecodeString(text[2:])
 		text = string(bytes)
 	}
