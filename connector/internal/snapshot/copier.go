@@ -64,7 +64,7 @@ type Copier struct {
 
 	changed, finished chan struct{}
 	backlog           atomic.Bool     // requests wait in a mailbox
-	taken             map[string]bool // belongs to receive
+	taken             map[string]bool // belongs to takeWaiting
 }
 
 // NewCopier goes on from each destination's Checkpoint.Snapshot.
@@ -100,6 +100,10 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 		if err != nil {
 			return err
 		}
+	}
+	// A cancellation must come before the chunk that stopped the last run.
+	if err := c.takeWaiting(ctx, merger); err != nil {
+		return err
 	}
 	both.Go(func() error { return c.receive(ctx, merger) })
 	both.Go(func() error { return newWorker(ctx, c, merger).run() })

@@ -105,30 +105,38 @@ func (c *Copier) letters() []letter {
 // pollInterval is how often the mailboxes are looked at.
 const pollInterval = 250 * time.Millisecond
 
-// receive turns requests into jobs. A request is removed only after its job is
-// durable everywhere, and Handled covers the time between the two.
+// receive takes requests as they come.
 func (c *Copier) receive(ctx context.Context, merger *pipeline.Merger) error {
 	for {
-		letters := c.letters()
-		if next := c.choose(letters); next != nil {
-			if err := c.take(ctx, merger, next); source.IsLost(err) {
-				sleep(ctx, time.Second)
-				continue
-			} else if err != nil {
-				return err
-			}
-			c.taken[next.id] = true
-			c.remove(ctx, next)
-			continue
-		}
-		if err := c.setBacklog(ctx, merger, len(letters) > 0); err != nil {
-			return err
-		}
 		select {
 		case <-time.After(pollInterval):
 		case <-c.finished:
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+		if err := c.takeWaiting(ctx, merger); err != nil {
+			return err
+		}
+	}
+}
+
+// takeWaiting turns requests into jobs. A request is removed only after its job is
+// durable everywhere, and Handled covers the time between the two.
+func (c *Copier) takeWaiting(ctx context.Context, merger *pipeline.Merger) error {
+	for {
+		letters := c.letters()
+		next := c.choose(letters)
+		if next == nil {
+			return c.setBacklog(ctx, merger, len(letters) > 0)
+		}
+		switch err := c.take(ctx, merger, next); {
+		case source.IsLost(err):
+			sleep(ctx, time.Second)
+		case err != nil:
+			return err
+		default:
+			c.taken[next.id] = true
+			c.remove(ctx, next)
 		}
 	}
 }
