@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/millrace-cdc/millrace/connector/internal/check"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -59,7 +60,7 @@ func (s *stream) check(ctx context.Context) (all sinks.Findings) {
 	return all
 }
 
-func (s *stream) checkServer(ctx context.Context, address source.Address) check.Result {
+func (s *stream) checkServer(ctx context.Context, address mysqlconn.Address) check.Result {
 	if address.Dir != "" {
 		return check.Result{}
 	}
@@ -99,7 +100,7 @@ func checkSink(ctx context.Context, sink *sink, tables []*change.Table) (found s
 
 // checkHistory does what a start does before it streams, on a source that has
 // passed its other checks.
-func (s *stream) checkHistory(ctx context.Context, address source.Address, held []checkedSink, found *sinks.Findings) {
+func (s *stream) checkHistory(ctx context.Context, address mysqlconn.Address, held []checkedSink, found *sinks.Findings) {
 	src, err := source.Open(ctx, address, s.options)
 	if err != nil {
 		found.Fail("binlog", err.Error())

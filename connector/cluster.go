@@ -8,13 +8,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-cdc/millrace/connector/internal/cluster"
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
 // clusterFaults lists what ties a stream to one machine, or lets two owners write.
 func (c Config) clusterFaults() (faults faultList) {
-	if address, _ := source.ParseURL(c.Source.URL); address.Dir != "" {
+	if address, _ := mysqlconn.ParseURL(c.Source.URL); address.Dir != "" {
 		faults.addf("source.url", "binlog files cannot move between the workers of a cluster: name a server")
 	}
 	if len(c.Sinks) == 0 {

@@ -7,7 +7,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/awslogin"
 )
@@ -23,7 +23,7 @@ func (s SourceConfig) validateSecurity(faults *faultList) {
 	_, err := sinks.ReadSecret("", s.PasswordFile)
 	faults.add("source.password_file", err)
 	inURL := slices.ContainsFunc(append([]string{s.URL}, s.URLs...), func(url string) bool {
-		address, _ := source.ParseURL(url) // whose faults are reported under its own key
+		address, _ := mysqlconn.ParseURL(url) // whose faults are reported under its own key
 		return address.Password != ""
 	})
 	if inURL && s.PasswordFile != "" {
@@ -40,18 +40,18 @@ func (s SourceConfig) validateSecurity(faults *faultList) {
 	}
 }
 
-// sourceSecurity is the source.Security of a SourceConfig.
+// sourceSecurity is the mysqlconn.Security of a SourceConfig.
 type sourceSecurity struct {
 	sinks.TLS
 	passwordFile string
 	rdsIAM       bool
 }
 
-func (s SourceConfig) security() source.Security {
+func (s SourceConfig) security() mysqlconn.Security {
 	return sourceSecurity{TLS: s.TLS, passwordFile: s.PasswordFile, rdsIAM: s.Auth == authRDSIAM}
 }
 
-func (s sourceSecurity) Credentials(ctx context.Context, address source.Address) (password string, config *tls.Config, err error) {
+func (s sourceSecurity) Credentials(ctx context.Context, address mysqlconn.Address) (password string, config *tls.Config, err error) {
 	if s.rdsIAM {
 		if password, err = awslogin.RDSToken(ctx, address.Host, address.User); err != nil {
 			return "", nil, fmt.Errorf("source.auth: %w", err)
@@ -71,5 +71,5 @@ func (s sourceSecurity) DenialAdvice() string {
 		return "the account must be IDENTIFIED WITH AWSAuthenticationPlugin AS 'RDS', the AWS identity needs rds-db:connect on it, " +
 			"and source.url must name the endpoint itself, not an alias"
 	}
-	return source.PasswordAdvice
+	return mysqlconn.PasswordAdvice
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/filedump"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
@@ -111,7 +111,7 @@ func TestPasswordFromVariable(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			got, err := source.ParseURL(append(config.Source.URLs, config.Source.URL)[0])
+			got, err := mysqlconn.ParseURL(append(config.Source.URLs, config.Source.URL)[0])
 			if err != nil || got.Host != "db:3307" || got.User != "u" || got.Password != password {
 				t.Errorf("%s with %q gave %#v, %v", line, password, got, err)
 			}

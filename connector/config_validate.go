@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -73,12 +74,12 @@ func (s SourceConfig) validate(faults *faultList) {
 	case s.URL != "" && len(s.URLs) > 0:
 		faults.addf("source.urls", "stands in place of url: set only one of them")
 	case s.URL != "":
-		address, err := source.ParseURL(s.URL)
+		address, err := mysqlconn.ParseURL(s.URL)
 		faults.add("source.url", err)
 		files = address.Dir != ""
 	}
 	for i, url := range s.URLs {
-		address, err := source.ParseURL(url)
+		address, err := mysqlconn.ParseURL(url)
 		if address.Dir != "" {
 			err = errors.New("only servers can be failed over between: put a file:// source in url")
 		}

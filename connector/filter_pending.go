@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -41,7 +42,7 @@ func (f *filter) checkPendingRenames(ctx context.Context, src *source.Source, ch
 		return err
 	}
 	definitions, err := src.FollowRenames(ctx, from, end, everyRename{})
-	if source.IsLost(err) {
+	if mysqlconn.IsLost(err) {
 		return err
 	}
 	concealed := func(name string) bool {

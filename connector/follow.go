@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -77,11 +78,11 @@ func (f *follower) tryEach(ctx context.Context) (lost, refused error) {
 		address := f.addresses[f.current]
 		err := f.streamFrom(ctx, address)
 		switch {
-		case f.streamed && source.IsLost(err):
+		case f.streamed && mysqlconn.IsLost(err):
 			return err, nil
 		case f.streamed || err == nil:
 			return nil, err
-		case source.IsLost(err):
+		case mysqlconn.IsLost(err):
 			lost = together(lost, fmt.Errorf("source %s: %w", address, err))
 		default:
 			refused = together(refused, fmt.Errorf("source %s: %w", address, err))
@@ -91,7 +92,7 @@ func (f *follower) tryEach(ctx context.Context) (lost, refused error) {
 	return lost, refused
 }
 
-func (f *follower) streamFrom(ctx context.Context, address source.Address) error {
+func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) error {
 	src, err := source.Open(ctx, address, f.options)
 	if err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -36,7 +36,7 @@ func (m *mover) carryRules(ctx context.Context, step *moveStep) error {
 		switch followed, err := m.source.FollowRenames(ctx, &earlier, step.to, m.filter); {
 		case err == nil:
 			earlier.Definitions = followed
-		case source.IsLost(err) || ctx.Err() != nil:
+		case mysqlconn.IsLost(err) || ctx.Err() != nil:
 			return err
 		default:
 			step.notes = append(step.notes, "WARNING: the skipped binlog cannot be read, so column rules cannot follow renames in it; "+

@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/millrace-cdc/millrace/connector/internal/monitor"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
@@ -84,7 +85,7 @@ func (o *observer) started(s *sink, held *change.Checkpoint) {
 }
 
 // streaming says that the binlog is being read.
-func (o *observer) streaming(address source.Address, src *source.Source) {
+func (o *observer) streaming(address mysqlconn.Address, src *source.Source) {
 	if o.stream != nil {
 		o.stream.Streaming(address, src)
 	}

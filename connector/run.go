@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
@@ -107,7 +108,7 @@ func isCancellation(err error) bool { return errors.Is(err, context.Canceled) }
 // reportOverdue shows an error that the pipeline cannot return yet, and releases the
 // encoders that wait on sinks.Env.Stopping alone.
 func (s *stream) reportOverdue(err error) {
-	if source.IsLost(err) {
+	if mysqlconn.IsLost(err) {
 		return
 	}
 	s.recordStop(err)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -25,7 +25,7 @@ func (c *SourceConfig) columnRules() string {
 
 // existingTables returns Env.Tables, which binlog files cannot answer.
 func (s *stream) existingTables() func(context.Context, *change.Checkpoint) ([]change.TableName, error) {
-	if slices.ContainsFunc(s.addresses, func(address source.Address) bool { return address.Dir != "" }) {
+	if slices.ContainsFunc(s.addresses, func(address mysqlconn.Address) bool { return address.Dir != "" }) {
 		return nil
 	}
 	return s.tablesThatMayExist
@@ -53,7 +53,7 @@ func (s *stream) tablesThatMayExist(ctx context.Context, from *change.Checkpoint
 		return nil, err
 	}
 	definitions, err := src.FollowRenames(ctx, from, end, nil)
-	if source.IsLost(err) || err != nil && ctx.Err() != nil {
+	if mysqlconn.IsLost(err) || err != nil && ctx.Err() != nil {
 		return nil, err
 	} else if err != nil { // a binlog that cannot be read proves nothing
 		definitions = from.Definitions

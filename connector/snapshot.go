@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -204,7 +205,7 @@ func (s *stream) checkRequest(ctx context.Context, request SnapshotRequest) erro
 		return err
 	}
 	defer conn.Close()
-	tables, err := conn.Tables()
+	tables, err := source.Tables(conn)
 	if err != nil {
 		return err
 	}
@@ -212,7 +213,7 @@ func (s *stream) checkRequest(ctx context.Context, request SnapshotRequest) erro
 		return err
 	}
 	for _, table := range tables {
-		trial := "SELECT 1 FROM " + source.QuoteTable(table) + " WHERE TRUE" + snapshot.And(request.Where) + " LIMIT 0"
+		trial := "SELECT 1 FROM " + mysqlconn.QuoteTable(table) + " WHERE TRUE" + snapshot.And(request.Where) + " LIMIT 0"
 		if err := conn.Patient(func() error { return conn.Exec(trial) }); err != nil {
 			return fmt.Errorf("table %s: %w", table, err)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-multierror"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
@@ -31,7 +32,7 @@ type stream struct {
 	log    *slog.Logger
 	filter *filter
 
-	addresses []source.Address
+	addresses []mysqlconn.Address
 	options   source.Options
 
 	sinks    []*sink
@@ -127,7 +128,7 @@ func (s *stream) prepareSource(config SourceConfig) error {
 		urls = []string{config.URL}
 	}
 	for _, url := range urls {
-		address, err := source.ParseURL(url)
+		address, err := mysqlconn.ParseURL(url)
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/sinks/filedump"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
@@ -62,7 +62,7 @@ func (c Config) resources(origin string) []resource {
 		folder("state_dir", filepath.Join(c.StateDir, c.Name, ".")),
 	}
 	for _, url := range append([]string{c.Source.URL}, c.Source.URLs...) {
-		if address, err := source.ParseURL(url); err == nil && address.Dir == "" && c.Source.ServerID != 0 {
+		if address, err := mysqlconn.ParseURL(url); err == nil && address.Dir == "" && c.Source.ServerID != 0 {
 			all = append(all, named("source.server_id", fmt.Sprintf("the id %d on %s", c.Source.ServerID, address.Host), ""))
 		}
 	}

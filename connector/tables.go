@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -52,7 +53,7 @@ func (s *stream) capturedTables(ctx context.Context) (_ []change.TableName, errs
 
 // capturedOn lists a server's captured tables in order. Having none is an error,
 // because a user who lacks grants sees none.
-func (s *stream) capturedOn(ctx context.Context, dial func(context.Context) (*source.Conn, error)) ([]change.TableName, error) {
+func (s *stream) capturedOn(ctx context.Context, dial func(context.Context) (*mysqlconn.Conn, error)) ([]change.TableName, error) {
 	tables, err := listTables(ctx, dial)
 	if err != nil {
 		return nil, err
@@ -90,11 +91,11 @@ func matchesAny(pattern change.Patterns, tables []change.TableName) bool {
 }
 
 // listTables returns all that the user can see.
-func listTables(ctx context.Context, dial func(context.Context) (*source.Conn, error)) ([]change.TableName, error) {
+func listTables(ctx context.Context, dial func(context.Context) (*mysqlconn.Conn, error)) ([]change.TableName, error) {
 	conn, err := dial(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	return conn.Tables()
+	return source.Tables(conn)
 }

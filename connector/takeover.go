@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -11,7 +12,7 @@ import (
 // database of the server at config.URL. All before it is delivered, so a stream
 // takes over with the start "FILE:POS events=0".
 func MaxwellPosition(ctx context.Context, config SourceConfig, database, client string) (change.Position, error) {
-	address, err := source.ParseURL(config.URL)
+	address, err := mysqlconn.ParseURL(config.URL)
 	if err != nil {
 		return change.Position{}, err
 	}
@@ -20,5 +21,5 @@ func MaxwellPosition(ctx context.Context, config SourceConfig, database, client 
 		return change.Position{}, err
 	}
 	defer conn.Close()
-	return conn.MaxwellPosition(database, client)
+	return source.MaxwellPosition(conn, database, client)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -54,8 +55,8 @@ func (s *server) checkLocking() error {
 			continue
 		}
 		asked[table.Database] = true
-		err := s.conn.Exec("LOCK TABLES " + source.QuoteTable(change.TableName{Database: table.Database, Name: absent}) + " READ")
-		if source.IsLost(err) {
+		err := s.conn.Exec("LOCK TABLES " + mysqlconn.QuoteTable(change.TableName{Database: table.Database, Name: absent}) + " READ")
+		if mysqlconn.IsLost(err) {
 			return err
 		}
 		if denied(err) {

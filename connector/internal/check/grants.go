@@ -7,11 +7,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
 
 // Account writes an account's name.
-func Account(user, host string) string { return source.Quote(user) + "@" + source.Quote(host) }
+func Account(user, host string) string { return mysqlconn.Quote(user) + "@" + mysqlconn.Quote(host) }
 
 // Grants returns all that an account needs in order to stream and copy the
 // tables that match patterns.
@@ -51,7 +52,7 @@ func grantOn(database, privilege, account string) string {
 	if database == anyDatabase {
 		return grant(privilege, "*.*", account)
 	}
-	return grant(privilege, source.Quote(database)+".*", account)
+	return grant(privilege, mysqlconn.Quote(database)+".*", account)
 }
 
 func grant(privileges, object, account string) string {
@@ -59,7 +60,7 @@ func grant(privileges, object, account string) string {
 }
 
 func denied(err error) bool {
-	return source.HasCode(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_DBACCESS_DENIED_ERROR,
+	return mysqlconn.HasCode(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_DBACCESS_DENIED_ERROR,
 		mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR)
 }
 
@@ -79,10 +80,10 @@ func (s *server) checkBinlogAccess(ctx context.Context) error {
 	case len(rows) > 0 && len(rows[0]) >= 4:
 		s.checkLoggedDatabases(rows[0][2], rows[0][3])
 	}
-	switch err := s.Dialer.CheckDump(ctx); {
+	switch err := source.CheckDump(ctx, s.Dialer); {
 	case denied(err):
 		s.Fail("grants", "the user may not read the binlog", grant("REPLICATION SLAVE", "*.*", s.account))
-	case source.IsLost(err):
+	case mysqlconn.IsLost(err):
 		return err
 	}
 	s.Pass("grants", "the user may read the binlog and the captured tables")

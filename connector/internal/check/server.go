@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -18,7 +19,7 @@ import (
 
 // Stream is what a stream expects of its source.
 type Stream struct {
-	Dialer source.Dialer
+	Dialer mysqlconn.Dialer
 	TLS    sinks.TLS
 	// ServerID is 0 if it is drawn at random.
 	ServerID uint32
@@ -43,7 +44,7 @@ type Result struct {
 type server struct {
 	Stream
 	Result
-	conn      *source.Conn
+	conn      *mysqlconn.Conn
 	info      pipeline.Server
 	variables map[string]string
 	// account is the one that the server took the user for, ready for GRANT.
@@ -62,10 +63,10 @@ func Server(ctx context.Context, stream Stream) Result {
 }
 
 func connectionFix(err error) []string {
-	if source.IsConnectionLimit(err) {
+	if mysqlconn.IsConnectionLimit(err) {
 		return []string{"close other sessions of this user, or raise its MAX_USER_CONNECTIONS or the server's max_connections"}
 	}
-	if source.IsLost(err) {
+	if mysqlconn.IsLost(err) {
 		return []string{"look at the host and port in source.url, and at what lies between this machine and the server"}
 	}
 	return nil // a refusal brings its own advice
@@ -105,7 +106,7 @@ func (s *server) readRetention(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	s.retention, err = conn.Retention()
+	s.retention, err = source.ReadRetention(conn)
 	return err
 }
 

@@ -60,7 +60,7 @@ func (s *server) checkSettings() {
 
 // checkReplica finds a server whose binlog lacks the changes of its sources.
 func (s *server) checkReplica() error {
-	r, err := s.conn.Replication(s.info, s.Filter.Table)
+	r, err := source.ReadReplication(s.conn, s.info, s.Filter.Table)
 	if err != nil {
 		return err
 	}

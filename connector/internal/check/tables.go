@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -20,7 +21,7 @@ import (
 var cascade = regexp.MustCompile(`(?m)^  CONSTRAINT .* FOREIGN KEY .*\)( ON [A-Z ]+)? ON (DELETE|UPDATE) (CASCADE|SET NULL)[A-Z ]*,?$`)
 
 func (s *server) checkTables() error {
-	visible, err := s.conn.Tables()
+	visible, err := source.Tables(s.conn)
 	if err != nil {
 		return err
 	}
@@ -39,9 +40,9 @@ func (s *server) checkTables() error {
 		case denied(err):
 			unreadable = append(unreadable, name)
 			continue
-		case source.IsLost(err):
+		case mysqlconn.IsLost(err):
 			return err
-		case source.HasCode(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR): // just dropped
+		case mysqlconn.HasCode(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR): // just dropped
 			continue
 		case err == nil:
 			err = catalog.DefineTable(name, definition, nil)
@@ -69,10 +70,10 @@ func (s *server) checkTables() error {
 }
 
 func (s *server) definition(name change.TableName) (string, error) {
-	if err := s.conn.Exec("SELECT * FROM " + source.QuoteTable(name) + " LIMIT 0"); err != nil {
+	if err := s.conn.Exec("SELECT * FROM " + mysqlconn.QuoteTable(name) + " LIMIT 0"); err != nil {
 		return "", err
 	}
-	row, err := s.conn.QueryRow("SHOW CREATE TABLE "+source.QuoteTable(name), 2)
+	row, err := s.conn.QueryRow("SHOW CREATE TABLE "+mysqlconn.QuoteTable(name), 2)
 	if err != nil {
 		return "", err
 	}
@@ -92,8 +93,8 @@ func (s *server) checkHiddenTables(visible []change.TableName) error {
 			database = visible[i].Database
 		}
 		// The server tells that a table is missing only to a user who could read it.
-		err := s.conn.Exec("SELECT 1 FROM " + source.QuoteTable(change.TableName{Database: cmp.Or(database, absent), Name: absent}))
-		if source.IsLost(err) {
+		err := s.conn.Exec("SELECT 1 FROM " + mysqlconn.QuoteTable(change.TableName{Database: cmp.Or(database, absent), Name: absent}))
+		if mysqlconn.IsLost(err) {
 			return err
 		}
 		if denied(err) {
@@ -113,7 +114,7 @@ func (s *server) checkHiddenTables(visible []change.TableName) error {
 func (s *server) reportTables(unreadable, keyless, cascading []change.TableName) {
 	forEach := func(names []change.TableName, format string, args ...any) (statements []string) {
 		for _, name := range names {
-			statements = append(statements, fmt.Sprintf(format, append([]any{source.QuoteTable(name)}, args...)...))
+			statements = append(statements, fmt.Sprintf(format, append([]any{mysqlconn.QuoteTable(name)}, args...)...))
 		}
 		return statements
 	}

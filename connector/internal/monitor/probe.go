@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
@@ -22,7 +23,7 @@ type facts struct {
 
 // Streaming says that the binlog is being read. From then on the server is asked
 // about it on a connection of its own.
-func (s *Stream) Streaming(address source.Address, src *source.Source) {
+func (s *Stream) Streaming(address mysqlconn.Address, src *source.Source) {
 	s.update(func(time.Time) {
 		s.stopProbe()
 		s.source.Address, s.source.Server = address.String(), describe(src.Describe())
@@ -47,7 +48,7 @@ func describe(server pipeline.Server) string {
 type probe struct {
 	stream  *Stream
 	server  *source.Server
-	conn    *source.Conn
+	conn    *mysqlconn.Conn
 	factsAt time.Time
 }
 
@@ -114,7 +115,7 @@ func (p *probe) learnFacts(ctx context.Context) error {
 	if f.skew, err = readSkew(conn); err != nil {
 		return err
 	}
-	retention, err := conn.Retention()
+	retention, err := source.ReadRetention(conn)
 	if err != nil {
 		return err
 	}
@@ -125,7 +126,7 @@ func (p *probe) learnFacts(ctx context.Context) error {
 }
 
 // readSkew returns the least difference between the clocks that explains the answer.
-func readSkew(conn *source.Conn) (time.Duration, error) {
+func readSkew(conn *mysqlconn.Conn) (time.Duration, error) {
 	asked := time.Now()
 	row, err := conn.QueryRow("SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)", 1)
 	if err != nil {

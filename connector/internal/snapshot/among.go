@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -25,7 +25,7 @@ func (k Keyset) among(keys []Key, asPrinted bool) (string, error) {
 			return "", err
 		}
 		for i, column := range k.columns {
-			if name := source.Quote(column.Name); asPrinted && !convertsBack(column, key[i]) {
+			if name := mysqlconn.Quote(column.Name); asPrinted && !convertsBack(column, key[i]) {
 				terms[i] = "CAST(CONVERT(" + name + " USING utf8mb4) AS BINARY) = X'" + hex.EncodeToString(key[i]) + "'"
 			} else {
 				terms[i] = name + " = " + terms[i]
@@ -54,7 +54,7 @@ func convertsBack(column *change.Column, cell []byte) bool {
 
 // find returns a condition that misses no row with one of the keys, which would be
 // sent as a deletion. It gives up the index only if that may have missed one.
-func (k Keyset) find(conn *source.Conn, keys []Key) (string, error) {
+func (k Keyset) find(conn *mysqlconn.Conn, keys []Key) (string, error) {
 	indexed, err := k.among(keys, false)
 	if err != nil {
 		return "", err
@@ -65,7 +65,7 @@ func (k Keyset) find(conn *source.Conn, keys []Key) (string, error) {
 	}
 	found, err := conn.QueryRow("SELECT COUNT(*)"+k.From()+" WHERE "+indexed+" AND "+printed, 1)
 	switch {
-	case source.IsLost(err):
+	case mysqlconn.IsLost(err):
 		return "", err
 	case err == nil && found[0] == strconv.Itoa(len(keys)):
 		return indexed, nil

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -94,7 +95,7 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	defer c.conns.hangUp()
 	if c.Busy() {
 		err := c.resume(ctx, merger)
-		for ; source.IsLost(err) && ctx.Err() == nil; err = c.resume(ctx, merger) {
+		for ; mysqlconn.IsLost(err) && ctx.Err() == nil; err = c.resume(ctx, merger) {
 			sleep(ctx, time.Second) // only the binlog's own connection may start a reconnect
 		}
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -49,17 +50,17 @@ func NewKeyset(table *change.Table) Keyset {
 }
 
 // ReadKeyset takes any table, but only From serves one with no key.
-func ReadKeyset(server *source.Server, conn *source.Conn, table *change.Table) (Keyset, error) {
+func ReadKeyset(server *source.Server, conn *mysqlconn.Conn, table *change.Table) (Keyset, error) {
 	k := NewKeyset(table)
 	if len(k.columns) == 0 {
 		return k, nil
 	}
-	indexes, err := conn.Query("SHOW INDEX FROM " + source.QuoteTable(table.TableName) + " WHERE Key_name = 'PRIMARY'")
+	indexes, err := conn.Query("SHOW INDEX FROM " + mysqlconn.QuoteTable(table.TableName) + " WHERE Key_name = 'PRIMARY'")
 	if err != nil {
 		return k, err
 	}
 	k.primary = table.KeyIsPrimary && len(indexes) > 0
-	described, err := conn.Query("SHOW FULL COLUMNS FROM " + source.QuoteTable(table.TableName))
+	described, err := conn.Query("SHOW FULL COLUMNS FROM " + mysqlconn.QuoteTable(table.TableName))
 	if err != nil {
 		return k, err
 	}
@@ -90,16 +91,16 @@ func isMisordered(column *change.Column, collation string) bool {
 // operand is a column as ranges compare it. An expression keeps the server off the index.
 func (k Keyset) operand(column *change.Column) string {
 	if slices.Contains(k.misordered, column) {
-		return "CONCAT(" + source.Quote(column.Name) + ")"
+		return "CONCAT(" + mysqlconn.Quote(column.Name) + ")"
 	}
-	return source.Quote(column.Name)
+	return mysqlconn.Quote(column.Name)
 }
 
 // maxUnindexedRows bounds a table of which each range may cost a scan of all.
 const maxUnindexedRows = 1_000_000
 
 // CheckWalkable refuses a table that is too large to walk without its index.
-func (k Keyset) CheckWalkable(conn *source.Conn) error {
+func (k Keyset) CheckWalkable(conn *mysqlconn.Conn) error {
 	if len(k.misordered) == 0 {
 		return nil
 	}
@@ -113,9 +114,9 @@ func (k Keyset) CheckWalkable(conn *source.Conn) error {
 }
 
 // estimate returns the server's guess at a table's rows.
-func estimate(conn *source.Conn, table change.TableName) (rows uint64, err error) {
+func estimate(conn *mysqlconn.Conn, table change.TableName) (rows uint64, err error) {
 	found, err := conn.Query("SELECT table_rows FROM information_schema.tables WHERE table_schema = " +
-		source.QuoteText(table.Database) + " AND table_name = " + source.QuoteText(table.Name))
+		mysqlconn.QuoteText(table.Database) + " AND table_name = " + mysqlconn.QuoteText(table.Name))
 	if len(found) > 0 {
 		rows, _ = strconv.ParseUint(found[0][0], 10, 64) // NULL where the engine has none
 	}
@@ -125,20 +126,20 @@ func estimate(conn *source.Conn, table change.TableName) (rows uint64, err error
 // From returns the FROM clause.
 func (k Keyset) From() string {
 	if k.primary {
-		return " FROM " + source.QuoteTable(k.table.TableName) + " FORCE INDEX (PRIMARY)"
+		return " FROM " + mysqlconn.QuoteTable(k.table.TableName) + " FORCE INDEX (PRIMARY)"
 	}
-	return " FROM " + source.QuoteTable(k.table.TableName)
+	return " FROM " + mysqlconn.QuoteTable(k.table.TableName)
 }
 
 // Boundary returns the key of the n-th row in a range, or nil if it has fewer.
-func (k Keyset) Boundary(conn *source.Conn, after, upTo Key, n int) (Key, error) {
+func (k Keyset) Boundary(conn *mysqlconn.Conn, after, upTo Key, n int) (Key, error) {
 	condition, err := k.Between(after, upTo)
 	if err != nil {
 		return nil, err
 	}
 	var cells, order []string
 	for _, column := range k.columns {
-		name := source.Quote(column.Name)
+		name := mysqlconn.Quote(column.Name)
 		switch order = append(order, k.operand(column)); column.Type {
 		case change.Float, change.Double:
 			name += " * 1e0"

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
@@ -64,7 +64,7 @@ type span struct {
 func (w *worker) copyKeyed(t *task) error {
 	keyset := w.keyset
 	var after, limit Key
-	err := w.conns.with(func(conn *source.Conn) (err error) {
+	err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
 		if err = keyset.CheckWalkable(conn); err == nil {
 			after, limit, err = t.bounds(conn, keyset)
 		}
@@ -120,7 +120,7 @@ func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, star
 		if w.limiter.wait(ctx, s.rows); ctx.Err() != nil {
 			return ctx.Err()
 		}
-		err := w.conns.with(func(conn *source.Conn) (err error) {
+		err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
 			s.upTo, err = keyset.Boundary(conn, after, limit, s.rows)
 			return err
 		})
@@ -144,7 +144,7 @@ func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, star
 
 // bounds returns the key of the destinations that are furthest behind in a table,
 // and that of the next ones, or nil.
-func (t *task) bounds(conn *source.Conn, keyset Keyset) (after, limit Key, err error) {
+func (t *task) bounds(conn *mysqlconn.Conn, keyset Keyset) (after, limit Key, err error) {
 	var keys []Key
 	for _, cursor := range t.cursors {
 		if cursor != nil && cursor.KeyShape != keyset.shape {

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -49,9 +49,9 @@ func (w *worker) copyKeyless(t *task) error {
 }
 
 func (w *worker) isTransactional(t *task) (transactional bool, err error) {
-	err = w.conns.with(func(conn *source.Conn) error {
+	err = w.conns.with(func(conn *mysqlconn.Conn) error {
 		found, err := conn.Query("SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) " +
-			"WHERE transactions = 'YES' AND table_schema = " + source.QuoteText(t.Table.Database) + " AND table_name = " + source.QuoteText(t.Table.Name))
+			"WHERE transactions = 'YES' AND table_schema = " + mysqlconn.QuoteText(t.Table.Database) + " AND table_name = " + mysqlconn.QuoteText(t.Table.Name))
 		transactional = len(found) > 0
 		return err
 	})
@@ -69,7 +69,7 @@ func (w *worker) tryKeyless(t *task, try func(keylessCopy) error) error {
 
 // fromView reads a transactional table, and asks for no row until its view is known to count.
 func (k keylessCopy) fromView() error {
-	return k.inView(func(conn *source.Conn) error {
+	return k.inView(func(conn *mysqlconn.Conn) error {
 		if err := k.Server.AwaitVisible(k.ctx, conn, k.window.Forwarded); err != nil {
 			return err
 		}
@@ -86,16 +86,16 @@ func (k keylessCopy) fromView() error {
 
 // fromLockedView holds a lock, on a second connection, while the view is fixed.
 func (k keylessCopy) fromLockedView() error {
-	return k.inView(func(conn *source.Conn) error {
+	return k.inView(func(conn *mysqlconn.Conn) error {
 		k.conns.hangUp() // the server may allow no more connections than were open
-		return k.markLocked(func(*source.Conn) error { return k.openView(conn) })
+		return k.markLocked(func(*mysqlconn.Conn) error { return k.openView(conn) })
 	})
 }
 
 // inView sends the rows of the view that begin opens and marks.
-func (k keylessCopy) inView(begin func(*source.Conn) error) error {
+func (k keylessCopy) inView(begin func(*mysqlconn.Conn) error) error {
 	var busy error
-	err := k.conns.with(func(conn *source.Conn) error {
+	err := k.conns.with(func(conn *mysqlconn.Conn) error {
 		commit := func() error { return conn.Exec("COMMIT") }
 		err := begin(conn)
 		if _, waits := errors.AsType[waitError](err); waits || errors.Is(err, pipeline.ErrWritten) {
@@ -114,7 +114,7 @@ func (k keylessCopy) inView(begin func(*source.Conn) error) error {
 }
 
 // openView fixes what conn will see of the table, and holds off DDL on it.
-func (k keylessCopy) openView(conn *source.Conn) error {
+func (k keylessCopy) openView(conn *mysqlconn.Conn) error {
 	if err := conn.Exec("START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (k keylessCopy) throughSpool() error {
 		}
 		return err
 	}
-	err = k.conns.with(func(conn *source.Conn) error {
+	err = k.conns.with(func(conn *mysqlconn.Conn) error {
 		rows, err := k.selectRows(conn, k.task, k.window, "TRUE")
 		if err != nil {
 			return err
@@ -165,7 +165,7 @@ func (k keylessCopy) throughLockedSpool() error {
 	}
 	defer spool.close()
 	k.conns.hangUp() // the server may allow no more connections than were open
-	err = k.markLocked(func(locker *source.Conn) error {
+	err = k.markLocked(func(locker *mysqlconn.Conn) error {
 		rows, err := locker.Select(k.query(k.task, k.window, "TRUE"))
 		if err != nil {
 			return err
@@ -185,7 +185,7 @@ func (k keylessCopy) mark(end *change.Checkpoint) pipeline.Chunk {
 }
 
 // markLocked runs fix, which must settle the rows of the copy, while no one can write the table.
-func (k keylessCopy) markLocked(fix func(locker *source.Conn) error) error {
+func (k keylessCopy) markLocked(fix func(locker *mysqlconn.Conn) error) error {
 	locker, err := lockTable(k.ctx, k.Server, k.task.Table)
 	if err != nil {
 		return err
@@ -195,7 +195,7 @@ func (k keylessCopy) markLocked(fix func(locker *source.Conn) error) error {
 		return err
 	}
 	end, err := k.Server.BinlogEnd(locker) // that it answers shows that the lock has held
-	if source.IsLost(err) {
+	if mysqlconn.IsLost(err) {
 		return waitError("the server ended the session that held its lock: " + err.Error())
 	} else if err != nil {
 		return err

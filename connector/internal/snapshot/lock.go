@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -14,9 +15,9 @@ import (
 // The lock is a READ lock because writers overtake a request for one. So waiting for it
 // holds no one up and closes no cycle, at the price that it may not be granted. Stronger
 // locks make writers queue, and the server ends their deadlocks by failing the writer.
-func lockTable(ctx context.Context, server *source.Server, table change.TableName) (*source.Conn, error) {
+func lockTable(ctx context.Context, server *source.Server, table change.TableName) (*mysqlconn.Conn, error) {
 	conn, err := Dial(ctx, server)
-	if source.IsConnectionLimit(err) {
+	if mysqlconn.IsConnectionLimit(err) {
 		return nil, waitError("the server allows no connection for the lock; raise the user's connection limit")
 	} else if err != nil {
 		return nil, err
@@ -25,15 +26,15 @@ func lockTable(ctx context.Context, server *source.Server, table change.TableNam
 	// InnoDB also waits for prepared XA transactions, which may have no session.
 	err = conn.Exec("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, wait_timeout = 2, net_write_timeout = 5, autocommit = 0")
 	if err == nil {
-		err = conn.Exec("LOCK TABLES " + source.QuoteTable(table) + " READ")
+		err = conn.Exec("LOCK TABLES " + mysqlconn.QuoteTable(table) + " READ")
 	}
 	switch {
 	case err == nil:
 		return conn, nil
-	case source.HasCode(err, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK):
+	case mysqlconn.HasCode(err, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK):
 		err = waitError("it has no key, and open transactions on it leave no moment for the lock; give it a primary key, or pause its writers")
-	case source.HasCode(err, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR):
-		err = waitError("snapshot.lock_keyless needs GRANT LOCK TABLES ON " + source.Quote(table.Database) + ".*")
+	case mysqlconn.HasCode(err, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR):
+		err = waitError("snapshot.lock_keyless needs GRANT LOCK TABLES ON " + mysqlconn.Quote(table.Database) + ".*")
 	}
 	conn.Close()
 	return nil, err

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -26,7 +27,7 @@ type pool struct {
 	mu sync.Mutex
 	// returned is signalled when a connection is no longer lent.
 	returned *sync.Cond
-	idle     []*source.Conn
+	idle     []*mysqlconn.Conn
 	// lent includes the connections that are being opened.
 	lent int
 	// refused is when the server last refused a connection for its limit.
@@ -44,7 +45,7 @@ func newPool(ctx context.Context, options Options) *pool {
 
 // with lends a connection. After an error it may be in the middle of a result,
 // so it is not used again.
-func (p *pool) with(work func(*source.Conn) error) error {
+func (p *pool) with(work func(*mysqlconn.Conn) error) error {
 	conn, err := p.take()
 	if err != nil {
 		return err
@@ -62,7 +63,7 @@ func (p *pool) with(work func(*source.Conn) error) error {
 	return err
 }
 
-func (p *pool) take() (*source.Conn, error) {
+func (p *pool) take() (*mysqlconn.Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
@@ -83,7 +84,7 @@ func (p *pool) take() (*source.Conn, error) {
 		}
 		p.lent--
 		p.returned.Broadcast()
-		if !source.IsConnectionLimit(err) {
+		if !mysqlconn.IsConnectionLimit(err) {
 			return nil, err
 		}
 		if p.refused.IsZero() {
@@ -108,7 +109,7 @@ func (p *pool) hangUp() {
 }
 
 func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
-	err = p.with(func(conn *source.Conn) (err error) {
+	err = p.with(func(conn *mysqlconn.Conn) (err error) {
 		end, err = p.server.BinlogEnd(conn)
 		return err
 	})
@@ -116,7 +117,7 @@ func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
 }
 
 // Dial opens a connection for reading tables.
-func Dial(ctx context.Context, server *source.Server) (*source.Conn, error) {
+func Dial(ctx context.Context, server *source.Server) (*mysqlconn.Conn, error) {
 	conn, err := server.Dial(ctx)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,7 @@ package snapshot
 import (
 	"errors"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
@@ -37,7 +37,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 		return r, err
 	}
 	r.Rows = w.buffer()
-	err = w.conns.with(func(conn *source.Conn) error {
+	err = w.conns.with(func(conn *mysqlconn.Conn) error {
 		rows, err := w.selectRows(conn, t, r.window, keys)
 		for more := err == nil; more; {
 			if r.Rows, more, err = rows.Next(r.Rows); more {
@@ -58,7 +58,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 	return r, err
 }
 
-func (w *worker) selectRows(conn *source.Conn, t *task, window *pipeline.Window, keys string) (*source.Rows, error) {
+func (w *worker) selectRows(conn *mysqlconn.Conn, t *task, window *pipeline.Window, keys string) (*mysqlconn.Rows, error) {
 	// An older row would overwrite the change that was sent for it, for good.
 	if err := w.Server.AwaitVisible(w.ctx, conn, window.Forwarded); err != nil {
 		return nil, err
@@ -120,7 +120,7 @@ func (w *worker) copyKeys(t *task) error {
 	// Rows may be huge, so the keys go in groups that shrink until they fit.
 	keys := t.Keys[:min(len(t.Keys), w.size.get())]
 	var condition string
-	err := w.conns.with(func(conn *source.Conn) (err error) {
+	err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
 		condition, err = w.keyset.find(conn, keys)
 		return err
 	})

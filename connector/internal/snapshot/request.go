@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -130,7 +130,7 @@ func (c *Copier) takeWaiting(ctx context.Context, merger *pipeline.Merger) error
 			return c.setBacklog(ctx, merger, len(letters) > 0)
 		}
 		switch err := c.take(ctx, merger, next); {
-		case source.IsLost(err):
+		case mysqlconn.IsLost(err):
 			sleep(ctx, time.Second)
 		case err != nil:
 			return err

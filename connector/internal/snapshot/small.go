@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
@@ -26,9 +26,9 @@ func (w *worker) copyIfSmall(t *task, selection pipeline.Selection) (tried bool,
 	w.keyset = NewKeyset(w.table)
 	w.keyset.primary = w.table.KeyIsPrimary
 	var rows int
-	err = w.conns.with(func(conn *source.Conn) (err error) {
+	err = w.conns.with(func(conn *mysqlconn.Conn) (err error) {
 		rows, err = w.keyset.countUpTo(conn, most+1)
-		if source.HasCode(err, mysql.ER_KEY_DOES_NOT_EXITS) { // a unique key stands in for the primary one
+		if mysqlconn.HasCode(err, mysql.ER_KEY_DOES_NOT_EXITS) { // a unique key stands in for the primary one
 			w.keyset.primary = false
 			rows, err = w.keyset.countUpTo(conn, most+1)
 		}
@@ -47,7 +47,7 @@ func (w *worker) copyIfSmall(t *task, selection pipeline.Selection) (tried bool,
 }
 
 // countUpTo counts the table's rows, and reads no more than most.
-func (k Keyset) countUpTo(conn *source.Conn, most int) (int, error) {
+func (k Keyset) countUpTo(conn *mysqlconn.Conn, most int) (int, error) {
 	row, err := conn.QueryRow(fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1%s LIMIT %d) AS counted", k.From(), most), 1)
 	if err != nil {
 		return 0, err

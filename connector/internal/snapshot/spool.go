@@ -12,7 +12,7 @@ import (
 	"slices"
 )
 
-// rowReader is a result that is read row by row, as source.Rows is.
+// rowReader is a result that is read row by row, as mysqlconn.Rows is.
 type rowReader interface {
 	Next(dst []byte) (_ []byte, found bool, err error)
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -71,7 +71,7 @@ func (w *worker) run() error {
 		if w.table != before {
 			failures = 0
 		}
-		if !errors.Is(err, pipeline.ErrStale) && !errors.Is(err, errTooLarge) && !source.IsLost(err) {
+		if !errors.Is(err, pipeline.ErrStale) && !errors.Is(err, errTooLarge) && !mysqlconn.IsLost(err) {
 			if failures++; failures == failureTries {
 				if failures = 0; t.First {
 					return fmt.Errorf("copy %s: %w", t.Table, err)
@@ -120,7 +120,7 @@ func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
 			return err
 		}
 	}
-	err := w.conns.with(func(conn *source.Conn) (err error) {
+	err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
 		if w.keyset, err = ReadKeyset(w.Server, conn, w.table); err == nil && t.Estimate == 0 && t.Keys == nil {
 			t.Estimate, err = estimate(conn, t.Table)
 		}

@@ -5,21 +5,24 @@ import (
 	"errors"
 	"io"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 // CheckDump asks for the start of the binlog, whatever the server's settings, and
 // returns the server's refusal, if any.
-func (d Dialer) CheckDump(ctx context.Context) error {
-	conn, err := d.Dial(ctx)
+func CheckDump(ctx context.Context, dialer mysqlconn.Dialer) error {
+	conn, err := dialer.Dial(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if err := new(Server).requestDump(conn, dumpRequest{}); err != nil {
-		return err
+	binlog, err := conn.Dump(mysqlconn.DumpRequest{Explain: func(refusal *mysql.MyError) error { return dumpError(refusal, 0) }})
+	if err == nil {
+		_, _, err = binlog.Next(nil)
 	}
-	_, _, err = (&dump{conn: conn, packets: conn.packetReader(4 << 10)}).Next(nil)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -50,10 +51,10 @@ func (s *Source) locateCursor(ctx context.Context, cursor pipeline.Cursor, catal
 }
 
 // MaxwellPosition returns a client's position from Maxwell's table in a database.
-func (c *Conn) MaxwellPosition(database, client string) (change.Position, error) {
-	table := Quote(database) + ".positions"
+func MaxwellPosition(c *mysqlconn.Conn, database, client string) (change.Position, error) {
+	table := mysqlconn.Quote(database) + ".positions"
 	// After a failover there is a row for each server, and the latest has the highest heartbeat.
-	rows, err := c.Query("SELECT binlog_file, binlog_position FROM " + table + " WHERE CAST(client_id AS BINARY) = " + QuoteText(client) +
+	rows, err := c.Query("SELECT binlog_file, binlog_position FROM " + table + " WHERE CAST(client_id AS BINARY) = " + mysqlconn.QuoteText(client) +
 		" ORDER BY last_heartbeat_read DESC LIMIT 1")
 	if err != nil {
 		return change.Position{}, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -19,7 +20,7 @@ func IsSystemDatabase(name string) bool {
 }
 
 // Tables lists the tables that the user can see.
-func (c *Conn) Tables() ([]change.TableName, error) {
+func Tables(c *mysqlconn.Conn) ([]change.TableName, error) {
 	rows, err := c.Query("SELECT table_schema, table_name FROM information_schema.tables " +
 		"WHERE table_type NOT LIKE '%VIEW' AND table_type <> 'TEMPORARY' AND table_schema <> 'performance_schema'")
 	names := make([]change.TableName, len(rows))
@@ -51,8 +52,8 @@ func (s *Server) CapturedColumns(visit func(table change.TableName, column strin
 	}
 	return s.conn.Patient(func() error {
 		for _, table := range tables {
-			rows, err := s.conn.Query("SHOW COLUMNS FROM " + QuoteTable(table))
-			if IsLost(err) { // a table that was dropped or is denied has no columns to show
+			rows, err := s.conn.Query("SHOW COLUMNS FROM " + mysqlconn.QuoteTable(table))
+			if mysqlconn.IsLost(err) { // a table that was dropped or is denied has no columns to show
 				return err
 			}
 			for _, row := range rows {
@@ -91,7 +92,7 @@ func (s *Server) defineAll(catalog *pipeline.Catalog) error {
 
 func (s *Server) patientTables() (tables []change.TableName, err error) {
 	err = s.conn.Patient(func() error {
-		tables, err = s.conn.Tables()
+		tables, err = Tables(s.conn)
 		return err
 	})
 	return tables, err
@@ -132,7 +133,7 @@ const progressInterval = 3 * time.Second
 //
 // It uses SHOW CREATE TABLE, not information_schema, because that waits for DDL
 // which is in the binlog and not yet finished.
-func (s *Server) define(conn *Conn, catalog *pipeline.Catalog, tables []change.TableName) error {
+func (s *Server) define(conn *mysqlconn.Conn, catalog *pipeline.Catalog, tables []change.TableName) error {
 	return conn.Patient(func() error {
 		// Some servers print a binary default's bytes only if they convert nothing. All else is UTF-8 anyway.
 		settings := "SET character_set_results = binary"
@@ -156,12 +157,12 @@ func (s *Server) define(conn *Conn, catalog *pipeline.Catalog, tables []change.T
 	})
 }
 
-func (s *Server) defineTable(conn *Conn, catalog *pipeline.Catalog, name change.TableName) error {
-	row, err := conn.QueryRow("SHOW CREATE TABLE "+QuoteTable(name), 2)
+func (s *Server) defineTable(conn *mysqlconn.Conn, catalog *pipeline.Catalog, name change.TableName) error {
+	row, err := conn.QueryRow("SHOW CREATE TABLE "+mysqlconn.QuoteTable(name), 2)
 	switch {
-	case IsLost(err):
+	case mysqlconn.IsLost(err):
 		return err
-	case HasCode(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR), len(row) > 2: // just dropped, or a view
+	case mysqlconn.HasCode(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR), len(row) > 2: // just dropped, or a view
 		return nil
 	case err != nil:
 		catalog.ForgetTable(name, fmt.Sprintf("SHOW CREATE TABLE failed (%v)", err))
@@ -169,17 +170,17 @@ func (s *Server) defineTable(conn *Conn, catalog *pipeline.Catalog, name change.
 	case !s.options.Captures(name): // not worth more queries, which might wait for its locks
 		return catalog.DefineTable(name, row[1], nil)
 	}
-	err = catalog.DefineTable(name, row[1], func(column string) (map[uint64]string, error) { return conn.labelsInUse(name, column) })
+	err = catalog.DefineTable(name, row[1], func(column string) (map[uint64]string, error) { return labelsInUse(conn, name, column) })
 	if err != nil {
 		return err
 	}
-	return catalog.CorrectDefaults(name, func(columns []change.Column) ([]string, error) { return conn.defaults(name, columns) })
+	return catalog.CorrectDefaults(name, func(columns []change.Column) ([]string, error) { return defaults(conn, name, columns) })
 }
 
 // labelsInUse returns the distinct values of an ENUM or SET, by index or bit mask.
-func (c *Conn) labelsInUse(table change.TableName, column string) (map[uint64]string, error) {
+func labelsInUse(c *mysqlconn.Conn, table change.TableName, column string) (map[uint64]string, error) {
 	rows, err := c.Query(fmt.Sprintf("SELECT CAST(%[1]s AS UNSIGNED), MIN(CONVERT(%[1]s USING utf8mb4)) FROM %[2]s WHERE %[1]s IS NOT NULL GROUP BY 1",
-		Quote(column), QuoteTable(table)))
+		mysqlconn.Quote(column), mysqlconn.QuoteTable(table)))
 	values := map[uint64]string{}
 	for _, row := range rows {
 		number, _ := strconv.ParseUint(row[0], 10, 64)
@@ -191,20 +192,20 @@ func (c *Conn) labelsInUse(table change.TableName, column string) (map[uint64]st
 // defaults returns the stored defaults of FLOAT and string columns, or nil if the server refuses.
 // DEFAULT() needs a row. The outer join makes one without reading any, and LIMIT puts it
 // into a temporary table whose columns have the same defaults.
-func (c *Conn) defaults(table change.TableName, columns []change.Column) ([]string, error) {
+func defaults(c *mysqlconn.Conn, table change.TableName, columns []change.Column) ([]string, error) {
 	var names, values []string
 	for _, column := range columns {
-		value := "DEFAULT(d." + Quote(column.Name) + ")"
+		value := "DEFAULT(d." + mysqlconn.Quote(column.Name) + ")"
 		if column.Type == change.Float {
 			value += " + 0e0"
 		} else if column.Charset != "" {
 			value = "CONVERT(" + value + " USING utf8mb4)"
 		}
-		names, values = append(names, "t."+Quote(column.Name)), append(values, value)
+		names, values = append(names, "t."+mysqlconn.Quote(column.Name)), append(values, value)
 	}
 	row, err := c.QueryRow(fmt.Sprintf("SELECT %s FROM (SELECT %s FROM (SELECT 1) one LEFT JOIN %s t ON FALSE LIMIT 1) d",
-		strings.Join(values, ", "), strings.Join(names, ", "), QuoteTable(table)), len(columns))
-	if IsLost(err) {
+		strings.Join(values, ", "), strings.Join(names, ", "), mysqlconn.QuoteTable(table)), len(columns))
+	if mysqlconn.IsLost(err) {
 		return nil, err
 	}
 	return row, nil

@@ -27,6 +27,9 @@ const (
 	inUseFlag       = 1
 	relayLogFlag    = 0x40
 
+	firstOffset  = 4             // of a file's first event
+	maxEventSize = 1<<30 + 1<<20 // the servers' own limit, and some headers
+
 	versionOffset, versionSize = eventHeaderSize + 2, 50
 	// startupOffset is that of a time that only the first file after a server's start has.
 	startupOffset = versionOffset + versionSize
@@ -87,7 +90,7 @@ func (r *fileReader) Next(dst []byte) ([]byte, bool, error) {
 	case r.end.cut:
 		dst, err := r.openNext(dst)
 		return dst, false, err
-	case err == nil && (size < eventHeaderSize || size > maxPayload):
+	case err == nil && (size < eventHeaderSize || size > maxEventSize):
 		err = errors.New("the file is damaged; copy it again")
 	case err == nil:
 		copy(r.end.last[:], header)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -39,7 +40,7 @@ func (s *Server) ConvertZone(ctx context.Context, datetime, from, to string) (st
 		return "", err
 	}
 	defer conn.Close()
-	row, err := conn.QueryRow(fmt.Sprintf("SELECT CONVERT_TZ(%s, %s, %s)", QuoteText(datetime), QuoteText(from), QuoteText(to)), 1)
+	row, err := conn.QueryRow(fmt.Sprintf("SELECT CONVERT_TZ(%s, %s, %s)", mysqlconn.QuoteText(datetime), mysqlconn.QuoteText(from), mysqlconn.QuoteText(to)), 1)
 	if err != nil {
 		return "", err
 	}

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 )
 
 // Platform is the managed service that runs a server, where that changes how the server behaves.
@@ -49,8 +51,8 @@ type Retention struct {
 	Kept time.Duration
 }
 
-// Retention asks the server. The connection is of no further use, since a CALL leaves a result unread.
-func (c *Conn) Retention() (Retention, error) {
+// ReadRetention asks the server. The connection is of no further use, since a CALL leaves a result unread.
+func ReadRetention(c *mysqlconn.Conn) (Retention, error) {
 	settings, err := c.Variables(append([]string{"binlog_expire_logs_auto_purge", "binlog_expire_logs_seconds", "expire_logs_days"},
 		platformVariables...)...)
 	if err != nil {
@@ -59,7 +61,7 @@ func (c *Conn) Retention() (Retention, error) {
 	// The table behind Amazon's procedure serves a user who may not execute that.
 	for _, query := range [...]string{"SELECT name, value FROM mysql.rds_configuration", "CALL mysql.rds_show_configuration()"} {
 		rows, err := c.Query(query)
-		if IsLost(err) {
+		if mysqlconn.IsLost(err) {
 			return Retention{}, err
 		}
 		for _, row := range rows {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -46,9 +47,9 @@ type Replication struct {
 	accountable bool
 }
 
-// Replication asks the server. Of MariaDB from 10.5.9 that takes SLAVE MONITOR, which
+// ReadReplication asks the server. Of MariaDB from 10.5.9 that takes SLAVE MONITOR, which
 // streaming does not need, so without it the answer is less complete.
-func (c *Conn) Replication(server pipeline.Server, captures func(change.TableName) bool) (r Replication, err error) {
+func ReadReplication(c *mysqlconn.Conn, server pipeline.Server, captures func(change.TableName) bool) (r Replication, err error) {
 	settings, err := c.Variables(append([]string{"log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on", "gtid_mode", "read_only"},
 		replicaFilterNames...)...)
 	if err != nil {
@@ -64,7 +65,7 @@ func (c *Conn) Replication(server pipeline.Server, captures func(change.TableNam
 	}
 	r.accountable = settings["gtid_mode"] == "ON"
 
-	tables := sync.OnceValues(c.Tables)
+	tables := sync.OnceValues(func() ([]change.TableName, error) { return Tables(c) })
 	spares := func(filter replicaFilter) (bool, error) {
 		if r.Logged || filter == (replicaFilter{}) {
 			return false, nil
@@ -72,8 +73,8 @@ func (c *Conn) Replication(server pipeline.Server, captures func(change.TableNam
 		names, err := tables()
 		return !slices.ContainsFunc(names, func(name change.TableName) bool { return captures(name) && filter.passes(name) }), err
 	}
-	channels, err := c.queryByName(statusQuery(server))
-	if err != nil && !IsLost(err) {
+	channels, err := c.QueryByName(statusQuery(server))
+	if err != nil && !mysqlconn.IsLost(err) {
 		r.Hidden = true
 		running, err := c.Query("SHOW GLOBAL STATUS LIKE 'Slaves_running'")
 		if err != nil {

@@ -10,15 +10,18 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
 // Server is a MySQL or MariaDB server whose settings allow streaming.
 type Server struct {
-	dialer  Dialer
+	dialer  mysqlconn.Dialer
 	options Options
-	conn    *Conn
+	conn    *mysqlconn.Conn
 	info    pipeline.Server
 	// replication is as of the connect.
 	replication Replication
@@ -46,7 +49,7 @@ func galeraOf(server pipeline.Server, settings map[string]string) galera {
 	return ownGTIDs
 }
 
-func openServer(ctx context.Context, address Address, options Options) (*Server, error) {
+func openServer(ctx context.Context, address mysqlconn.Address, options Options) (*Server, error) {
 	s := &Server{options: options, dialer: options.Dialer(address)}
 	var err error
 	if s.conn, err = s.dialer.Dial(ctx); err != nil {
@@ -65,7 +68,7 @@ func (s *Server) close() { s.conn.Close() }
 func (s *Server) Describe() pipeline.Server { return s.info }
 
 // Dial opens another connection, and makes sure that it is to the same server.
-func (s *Server) Dial(ctx context.Context) (*Conn, error) {
+func (s *Server) Dial(ctx context.Context) (*mysqlconn.Conn, error) {
 	conn, err := s.dialer.Dial(ctx)
 	if err != nil {
 		return nil, err
@@ -73,7 +76,7 @@ func (s *Server) Dial(ctx context.Context) (*Conn, error) {
 	// Behind a proxy or a moving address, it need not be.
 	identity, err := s.readIdentity(conn)
 	if err == nil && identity != s.info.Identity {
-		err = &lostError{errors.New("another server has taken over the address")}
+		err = mysqlconn.Lost(errors.New("another server has taken over the address"))
 	}
 	if err != nil {
 		conn.Close()
@@ -99,7 +102,7 @@ func (s *Server) inspect() error {
 	if s.info.Identity, err = s.readIdentity(s.conn); err != nil {
 		return err
 	}
-	if s.replication, err = s.conn.Replication(s.info, s.options.Captures); err != nil {
+	if s.replication, err = ReadReplication(s.conn, s.info, s.options.Captures); err != nil {
 		return err
 	}
 	return s.preflight(settings)
@@ -109,8 +112,8 @@ func (s *Server) inspect() error {
 func (s *Server) preflight(settings map[string]string) error {
 	// Nothing can be written here, so nothing goes missing while the stream waits.
 	if settings["log_bin"] != "ON" && settings["innodb_read_only"] == "ON" {
-		return &lostError{errors.New("the server is read-only and has no binlog, like an Aurora reader; " +
-			"the writer's endpoint leads to one during a failover, and if this lasts, put that endpoint in source.url")}
+		return mysqlconn.Lost(errors.New("the server is read-only and has no binlog, like an Aurora reader; " +
+			"the writer's endpoint leads to one during a failover, and if this lasts, put that endpoint in source.url"))
 	}
 	var faults []error
 	if settings["binlog_storage_engine"] != "" {
@@ -146,7 +149,7 @@ func ParseVersion(text string) pipeline.Server {
 	return server
 }
 
-func (s *Server) readIdentity(conn *Conn) (string, error) {
+func (s *Server) readIdentity(conn *mysqlconn.Conn) (string, error) {
 	query := "SELECT @@server_uuid"
 	if s.galera == sharedGTIDs {
 		query = "SELECT CONCAT('mariadb-', @@global.server_id, '-', @@global.hostname, ':', @@global.port)"
@@ -162,7 +165,7 @@ func (s *Server) readIdentity(conn *Conn) (string, error) {
 
 // BinlogEnd returns the end of the binlog, and the transactions that are committed.
 // On MySQL the position can be the later of the two, by commits under way.
-func (s *Server) BinlogEnd(conn *Conn) (*change.Checkpoint, error) {
+func (s *Server) BinlogEnd(conn *mysqlconn.Conn) (*change.Checkpoint, error) {
 	query := "SHOW MASTER STATUS"
 	if !s.info.MariaDB && s.info.Version >= 80200 {
 		query = "SHOW BINARY LOG STATUS"
@@ -177,7 +180,7 @@ func (s *Server) BinlogEnd(conn *Conn) (*change.Checkpoint, error) {
 	}
 	if s.info.GTIDs && !s.info.MariaDB {
 		end.GTIDs, err = change.ParseGTIDSet(row[len(row)-1])
-		conn.visible.GTIDs = end.GTIDs.Clone() // gtid_executed, unlike the position, has only what shows
+		conn.Visible.GTIDs = end.GTIDs.Clone() // gtid_executed, unlike the position, has only what shows
 	}
 	return end, err
 }
@@ -207,9 +210,9 @@ func (s *Server) files() ([]change.Position, error) {
 }
 
 func (s *Server) read(ctx context.Context, position change.Position, gtids change.GTIDSet, follow bool) (pipeline.Source, error) {
-	request := dumpRequest{position: position, gtids: gtids, heartbeat: s.options.Heartbeat}
+	request := mysqlconn.DumpRequest{Position: position, GTIDs: gtids, Heartbeat: s.options.Heartbeat}
 	if follow {
-		request.serverID, request.semiSync = s.options.ServerID, s.options.SemiSync
+		request.ServerID, request.SemiSync = s.options.ServerID, s.options.SemiSync
 	}
 	return s.dump(ctx, request)
 }
@@ -265,4 +268,22 @@ func (s *Server) checkNotPurged(passed change.GTIDSet) error {
 		err = fmt.Errorf("%w: the transactions %s; %s", ErrPurged, gap, purgedAdvice)
 	}
 	return err
+}
+
+// StreamConnections is how many connections a stream keeps open: one for the binlog, and one for queries.
+const StreamConnections = 2
+
+func (s *Server) dump(ctx context.Context, request mysqlconn.DumpRequest) (pipeline.Source, error) {
+	conn, err := s.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request.Server = s.info
+	request.Explain = func(refusal *mysql.MyError) error { return dumpError(refusal, request.ServerID) }
+	stream, err := conn.Dump(request)
+	if err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("ask for the binlog: %w", err)
+	}
+	return stream, nil
 }

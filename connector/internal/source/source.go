@@ -1,3 +1,6 @@
+// Package source reads a MySQL or MariaDB server: it checks the
+// settings, reads table definitions and follows the binlog. It also reads
+// binlog files with no server. It never writes to a source.
 package source
 
 import (
@@ -11,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -20,7 +24,7 @@ type Options struct {
 	ServerID  uint32
 	Heartbeat time.Duration
 	SemiSync  bool
-	Security  Security
+	Security  mysqlconn.Security
 	// SchemaFile, if set, gives the definitions at the start.
 	SchemaFile string
 	Captures   func(change.TableName) bool
@@ -34,8 +38,8 @@ func (o Options) log() *slog.Logger { return cmp.Or(o.Log, slog.Default()) }
 const silentHeartbeats = 10
 
 // Dialer returns the dialer for a server.
-func (o Options) Dialer(address Address) Dialer {
-	return Dialer{Address: address, Security: o.Security, Timeout: silentHeartbeats * o.Heartbeat}
+func (o Options) Dialer(address mysqlconn.Address) mysqlconn.Dialer {
+	return mysqlconn.Dialer{Address: address, Security: o.Security, Timeout: silentHeartbeats * o.Heartbeat}
 }
 
 // Source is an open binlog, on a server or in a folder.
@@ -60,7 +64,7 @@ type binlog interface {
 }
 
 // Open connects and checks the settings. The source is closed when ctx ends.
-func Open(ctx context.Context, address Address, options Options) (*Source, error) {
+func Open(ctx context.Context, address mysqlconn.Address, options Options) (*Source, error) {
 	if address.Dir != "" {
 		folder, err := openFolder(address.Dir, address.LowerCaseNames)
 		return &Source{binlog: folder, options: options}, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -20,9 +21,9 @@ import (
 
 // AwaitVisible returns once SELECT sees all that a checkpoint has passed. It does
 // not ask what an earlier answer on conn has settled.
-func (s *Server) AwaitVisible(ctx context.Context, conn *Conn, passed *change.Checkpoint) error {
-	var isVisible func(*Conn, *change.Checkpoint) (bool, error)
-	switch committed := conn.visible.Position; {
+func (s *Server) AwaitVisible(ctx context.Context, conn *mysqlconn.Conn, passed *change.Checkpoint) error {
+	var isVisible func(*mysqlconn.Conn, *change.Checkpoint) (bool, error)
+	switch committed := conn.Visible.Position; {
 	case !s.info.MariaDB && !passed.GTIDs.IsZero():
 		isVisible = gtidsExecuted
 	case committed.File != "" && committed.Compare(passed.Position) >= 0:
@@ -46,21 +47,21 @@ func (s *Server) AwaitVisible(ctx context.Context, conn *Conn, passed *change.Ch
 }
 
 // gtidsExecuted may wait for up to a second.
-func gtidsExecuted(conn *Conn, passed *change.Checkpoint) (bool, error) {
-	if conn.visible.GTIDs.ContainsAll(passed.GTIDs) {
+func gtidsExecuted(conn *mysqlconn.Conn, passed *change.Checkpoint) (bool, error) {
+	if conn.Visible.GTIDs.ContainsAll(passed.GTIDs) {
 		return true, nil
 	}
 	row, err := conn.QueryRow(fmt.Sprintf("SELECT WAIT_FOR_EXECUTED_GTID_SET('%s', 1)", passed.GTIDs), 1)
 	return err == nil && row[0] == "0", err
 }
 
-func snapshotPositionReached(conn *Conn, passed *change.Checkpoint) (bool, error) {
+func snapshotPositionReached(conn *mysqlconn.Conn, passed *change.Checkpoint) (bool, error) {
 	rows, err := conn.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
 	if err != nil || len(rows) != 2 {
 		return false, errors.Join(err, errors.New("cannot read Binlog_snapshot_position"))
 	}
-	conn.visible.Position, err = change.ParsePosition(rows[0][1] + ":" + rows[1][1])
-	return conn.visible.Position.Compare(passed.Position) >= 0, err
+	conn.Visible.Position, err = change.ParsePosition(rows[0][1] + ":" + rows[1][1])
+	return conn.Visible.Position.Compare(passed.Position) >= 0, err
 }
 
 // commitQueue serves MySQL without GTIDs, which tells how many commits are under
@@ -77,13 +78,13 @@ type commitQueue struct {
 	end   change.Position
 }
 
-func (q *commitQueue) hasPassed(conn *Conn, passed *change.Checkpoint) (bool, error) {
+func (q *commitQueue) hasPassed(conn *mysqlconn.Conn, passed *change.Checkpoint) (bool, error) {
 	underWay, ordered, err := countCommits(conn)
 	if err != nil {
 		return false, fmt.Errorf("count the commits under way: %w", err)
 	}
 	if underWay == 0 || ordered && underWay <= q.later {
-		conn.visible.Position = passed.Position
+		conn.Visible.Position = passed.Position
 		return true, nil
 	}
 	now, err := q.server.BinlogEnd(conn)
@@ -99,7 +100,7 @@ func (q *commitQueue) hasPassed(conn *Conn, passed *change.Checkpoint) (bool, er
 }
 
 // countCommits needs no privilege, and works with performance_schema off.
-func countCommits(conn *Conn) (underWay int, ordered bool, err error) {
+func countCommits(conn *mysqlconn.Conn) (underWay int, ordered bool, err error) {
 	row, err := conn.QueryRow("SELECT variable_value, @@global.gtid_owned, @@global.binlog_order_commits "+
 		"FROM performance_schema.session_status WHERE variable_name = 'Ongoing_anonymous_transaction_count'", 3)
 	if err != nil {

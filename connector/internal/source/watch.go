@@ -64,7 +64,7 @@ func (s *Server) watchReplication(ctx context.Context) error {
 				continue
 			}
 		}
-		now, err := conn.Replication(s.info, s.options.Captures)
+		now, err := ReadReplication(conn, s.info, s.options.Captures)
 		switch {
 		case err != nil:
 			conn.Close()

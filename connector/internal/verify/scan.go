@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
-	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -24,7 +24,7 @@ const (
 // scan enters a table's rows into their keys' histories.
 func (r *round) scan(t *table) error {
 	r.Log.Info("reading", "table", t.Table)
-	return r.with(func(conn *source.Conn) error {
+	return r.with(func(conn *mysqlconn.Conn) error {
 		keyset, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
 		if err != nil {
 			return err
@@ -44,7 +44,7 @@ func (r *round) scan(t *table) error {
 	})
 }
 
-func (r *round) scanRanges(conn *source.Conn, t *table, keyset snapshot.Keyset) error {
+func (r *round) scanRanges(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyset) error {
 	size := chunkRows
 	if r.MaxRowsPerSecond > 0 {
 		size = min(size, max(r.MaxRowsPerSecond/4, 1))
@@ -77,7 +77,7 @@ func (r *round) scanRanges(conn *source.Conn, t *table, keyset snapshot.Keyset) 
 	}
 }
 
-func (r *round) scanChunk(conn *source.Conn, t *table, keyset snapshot.Keyset, condition string) error {
+func (r *round) scanChunk(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyset, condition string) error {
 	rows, err := conn.Select("SELECT " + t.selection.Columns() + keyset.From() + " WHERE " + condition)
 	var batch []byte
 	for more := true; more && err == nil; {

@@ -23,6 +23,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
@@ -143,7 +144,7 @@ type round struct {
 	// keyRoom is the memory that is left for the keys of repairs.
 	keyRoom int
 
-	conn *source.Conn
+	conn *mysqlconn.Conn
 	// These are reused from entry to entry.
 	encoded    change.Buffer
 	row        digests

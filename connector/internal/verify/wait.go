@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
-	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // with lends the round's connection. After an error it may be in the middle of a
 // result, so it is not used again.
-func (r *round) with(work func(*source.Conn) error) (err error) {
+func (r *round) with(work func(*mysqlconn.Conn) error) (err error) {
 	if r.conn == nil {
 		if r.conn, err = snapshot.Dial(r.ctx, r.Server); err != nil {
 			return err
@@ -43,7 +43,7 @@ func (r *round) hangUp() {
 // now, and if asked, all requests for repairs.
 func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 	var end *change.Checkpoint
-	err := r.with(func(conn *source.Conn) (err error) {
+	err := r.with(func(conn *mysqlconn.Conn) (err error) {
 		end, err = r.Server.BinlogEnd(conn)
 		return err
 	})
@@ -112,7 +112,7 @@ func (r *round) awaitVisible() error {
 	}
 	patient, cancel := context.WithTimeout(r.ctx, r.Patience)
 	defer cancel()
-	err = r.with(func(conn *source.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
+	err = r.with(func(conn *mysqlconn.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("after %s, commits that were sent still do not show in the tables; allow more time with --timeout", r.Patience)
 	}

@@ -1,4 +1,4 @@
-package source
+package mysqlconn
 
 import (
 	"bytes"
@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"testing"
 	"testing/iotest"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 )
 
 // frame cuts a payload into packets as the protocol prescribes.
@@ -22,7 +24,8 @@ func frame(dst, payload []byte) []byte {
 	}
 }
 
-func dumpOf(wire []byte, request dumpRequest) *dump {
+func dumpOf(wire []byte, request DumpRequest) *dump {
+	request.Explain = func(refusal *mysql.MyError) error { return refusal }
 	return &dump{packets: &packetReader{wire: bytes.NewReader(wire), buffer: make([]byte, 4096)}, request: request}
 }
 
@@ -31,7 +34,7 @@ func TestEventsAtThePacketLimit(t *testing.T) {
 		event := bytes.Repeat([]byte{7}, size)
 		binary.LittleEndian.PutUint32(event[eventSizeOffset:], uint32(size))
 		small := make([]byte, eventHeaderSize)
-		d := dumpOf(frame(frame(nil, append([]byte{0}, event...)), append([]byte{0}, small...)), dumpRequest{serverID: 1})
+		d := dumpOf(frame(frame(nil, append([]byte{0}, event...)), append([]byte{0}, small...)), DumpRequest{ServerID: 1})
 		for _, want := range [][]byte{event, small} {
 			if got, _, err := d.Next([]byte("kept")); err != nil || !bytes.Equal(got, append([]byte("kept"), want...)) {
 				t.Fatalf("size %d: got %d bytes (%v), want %d", size, len(got), err, len(want))
@@ -53,7 +56,7 @@ func TestEventsAreTheSameHoweverTheyArrive(t *testing.T) {
 	}
 	for _, arrival := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
 		packets := &packetReader{wire: arrival(bytes.NewReader(wire)), buffer: make([]byte, 128)}
-		d := &dump{packets: packets, request: dumpRequest{serverID: 1, semiSync: true}}
+		d := &dump{packets: packets, request: DumpRequest{ServerID: 1, SemiSync: true}}
 		for i, want := range events {
 			from := packets.wire
 			if d.Buffered() {
@@ -75,7 +78,7 @@ func FuzzPackets(f *testing.F) {
 		f.Add(append(bytes.Repeat(plain, 200), last...), false)
 	}
 	f.Fuzz(func(t *testing.T, wire []byte, semiSync bool) {
-		d, general := dumpOf(wire, dumpRequest{semiSync: semiSync}), dumpOf(wire, dumpRequest{semiSync: semiSync})
+		d, general := dumpOf(wire, DumpRequest{SemiSync: semiSync}), dumpOf(wire, DumpRequest{SemiSync: semiSync})
 		for read := 0; ; {
 			event, wantsAck, err := d.Next(nil)
 			want, ack, wantErr := general.read(nil)

@@ -1,7 +1,6 @@
-package source
+package mysqlconn
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -22,24 +21,32 @@ import (
 type dump struct {
 	conn    *Conn
 	packets *packetReader
-	request dumpRequest
+	request DumpRequest
 	timeout time.Duration
 	// searching is true until the server has found the start, which it does in silence.
 	searching    bool
 	acknowledged bool
 }
 
-type dumpRequest struct {
-	// The stream starts after gtids if there are any, and else at position.
-	position change.Position
-	gtids    change.GTIDSet
-	// serverID is 0 for a dump that ends at the binlog's end and displaces no replica.
-	serverID  uint32
-	heartbeat time.Duration
-	semiSync  bool
+// DumpRequest says which part of the binlog to stream, and how.
+type DumpRequest struct {
+	Server pipeline.Server
+	// The stream starts after GTIDs if there are any, and else at Position.
+	Position change.Position
+	GTIDs    change.GTIDSet
+	// ServerID is 0 for a dump that ends at the binlog's end and displaces no replica.
+	ServerID  uint32
+	Heartbeat time.Duration
+	SemiSync  bool
+	// Explain turns an error packet into the stream's error.
+	Explain func(*mysql.MyError) error
 }
 
 const (
+	eventHeaderSize = 19
+	eventTypeOffset = 4
+	eventSizeOffset = 9
+
 	firstOffset = 4 // of a file's first event
 
 	semiSyncMagic = 0xEF
@@ -51,68 +58,61 @@ const (
 	dumpAnnotate = 2 // MariaDB
 )
 
-func (s *Server) dump(ctx context.Context, request dumpRequest) (pipeline.Source, error) {
-	conn, err := s.Dial(ctx)
-	if err != nil {
+// Dump turns the connection into a binlog stream, which then owns it.
+func (c *Conn) Dump(request DumpRequest) (pipeline.Source, error) {
+	if err := c.requestDump(request); err != nil {
 		return nil, err
 	}
-	if err := s.requestDump(conn, request); err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("ask for the binlog: %w", err)
-	}
-	d := &dump{
-		conn: conn, request: request, timeout: conn.socket.timeout, searching: true,
-		packets: conn.packetReader(256 << 10),
-	}
-	conn.socket.timeout *= searchPatience
+	d := &dump{conn: c, request: request, timeout: c.socket.timeout, searching: true, packets: c.packetReader(256 << 10)}
+	c.socket.timeout *= searchPatience
 	return d, nil
 }
 
-func (s *Server) requestDump(conn *Conn, r dumpRequest) error {
+func (c *Conn) requestDump(r DumpRequest) error {
 	// Naming any checksum says that we understand them. Variables have both spellings.
 	settings := fmt.Sprintf("SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE', @mariadb_slave_capability = 4, "+
-		"@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d", r.heartbeat.Nanoseconds())
-	if r.semiSync {
+		"@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d", r.Heartbeat.Nanoseconds())
+	if r.SemiSync {
 		settings += ", @rpl_semi_sync_replica = 1, @rpl_semi_sync_slave = 1"
 	}
-	if s.info.MariaDB && !r.gtids.IsZero() {
-		settings += ", @slave_gtid_strict_mode = 0, @slave_connect_state = '" + r.gtids.String() + "'"
+	if r.Server.MariaDB && !r.GTIDs.IsZero() {
+		settings += ", @slave_gtid_strict_mode = 0, @slave_connect_state = '" + r.GTIDs.String() + "'"
 	}
-	if err := conn.Exec(settings); err != nil {
+	if err := c.Exec(settings); err != nil {
 		return err
 	}
-	command, err := s.dumpCommand(r)
+	command, err := r.command()
 	if err != nil {
 		return err
 	}
-	conn.dumping.Store(true)
-	return conn.command(command)
+	c.dumping.Store(true)
+	return c.command(command)
 }
 
-// dumpCommand returns COM_BINLOG_DUMP or its GTID form, after room for the packet header.
-func (s *Server) dumpCommand(r dumpRequest) ([]byte, error) {
+// command returns COM_BINLOG_DUMP or its GTID form, after room for the packet header.
+func (r DumpRequest) command() ([]byte, error) {
 	var flags uint16
-	if r.serverID == 0 {
+	if r.ServerID == 0 {
 		flags |= dumpNonBlock
 	}
-	if s.info.MariaDB && s.info.Version >= 110400 {
+	if r.Server.MariaDB && r.Server.Version >= 110400 {
 		flags |= dumpAnnotate // without them, events that carry no offset could not be placed
 	}
 	le, packet := binary.LittleEndian, make([]byte, packetHeaderSize, 64)
-	if s.info.MariaDB || r.gtids.IsZero() {
-		if r.position.Offset > math.MaxUint32 || r.position.Offset < firstOffset {
-			r.position.Offset = firstOffset // the pipeline skips what it has passed
+	if r.Server.MariaDB || r.GTIDs.IsZero() {
+		if r.Position.Offset > math.MaxUint32 || r.Position.Offset < firstOffset {
+			r.Position.Offset = firstOffset // the pipeline skips what it has passed
 		}
-		packet = le.AppendUint32(append(packet, mysql.COM_BINLOG_DUMP), uint32(r.position.Offset))
-		packet = le.AppendUint32(le.AppendUint16(packet, flags), r.serverID)
-		return append(packet, r.position.File...), nil
+		packet = le.AppendUint32(append(packet, mysql.COM_BINLOG_DUMP), uint32(r.Position.Offset))
+		packet = le.AppendUint32(le.AppendUint16(packet, flags), r.ServerID)
+		return append(packet, r.Position.File...), nil
 	}
-	set, err := mysql.ParseMysqlGTIDSet(r.gtids.String())
+	set, err := mysql.ParseMysqlGTIDSet(r.GTIDs.String())
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a GTID set of MySQL's: %w", r.gtids, err)
+		return nil, fmt.Errorf("%s is not a GTID set of MySQL's: %w", r.GTIDs, err)
 	}
 	encoded := set.Encode()
-	packet = le.AppendUint32(le.AppendUint16(append(packet, mysql.COM_BINLOG_DUMP_GTID), flags), r.serverID)
+	packet = le.AppendUint32(le.AppendUint16(append(packet, mysql.COM_BINLOG_DUMP_GTID), flags), r.ServerID)
 	packet = le.AppendUint64(le.AppendUint32(packet, 0), firstOffset)
 	return append(le.AppendUint32(packet, uint32(len(encoded))), encoded...), nil
 }
@@ -121,7 +121,7 @@ func (s *Server) dumpCommand(r dumpRequest) ([]byte, error) {
 func (d *dump) Next(dst []byte) (_ []byte, wantsAck bool, err error) {
 	const eventStart = packetHeaderSize + 1
 	packet := d.packets.buffered()
-	if d.searching || d.request.semiSync || len(packet) < eventStart+eventHeaderSize || packet[packetHeaderSize] != mysql.OK_HEADER {
+	if d.searching || d.request.SemiSync || len(packet) < eventStart+eventHeaderSize || packet[packetHeaderSize] != mysql.OK_HEADER {
 		return d.read(dst)
 	}
 	d.packets.discard(len(packet))
@@ -131,7 +131,7 @@ func (d *dump) Next(dst []byte) (_ []byte, wantsAck bool, err error) {
 // read is Next for any packet in any state of the stream.
 func (d *dump) read(dst []byte) (_ []byte, wantsAck bool, err error) {
 	prefixSize := 1
-	if d.request.semiSync {
+	if d.request.SemiSync {
 		prefixSize = 3
 	}
 	size, start, err := d.packets.next(prefixSize + eventHeaderSize)
@@ -140,17 +140,17 @@ func (d *dump) read(dst []byte) (_ []byte, wantsAck bool, err error) {
 		return nil, false, err
 	case len(start) < prefixSize+eventHeaderSize || start[0] != mysql.OK_HEADER:
 		return nil, false, d.ending(size)
-	case d.request.semiSync && start[1] != semiSyncMagic:
+	case d.request.SemiSync && start[1] != semiSyncMagic:
 		return nil, false, errors.New("the server does not speak semi-sync; turn it on there, or source.semi_sync off")
 	}
-	wantsAck, header := d.request.semiSync && start[2]&1 != 0, start[prefixSize:]
+	wantsAck, header := d.request.SemiSync && start[2]&1 != 0, start[prefixSize:]
 	eventType := header[eventTypeOffset]
 	if d.searching && (isHeartbeat(eventType) || beginsTransaction(eventType)) {
 		d.searching, d.conn.socket.timeout = false, d.timeout
 	}
 	// A commit may still wait that was delivered before this connection. A server
 	// that skips it by its GTID asks for no ack, but a heartbeat says that it has.
-	if d.request.semiSync && !d.acknowledged && isHeartbeat(eventType) {
+	if d.request.SemiSync && !d.acknowledged && isHeartbeat(eventType) {
 		wantsAck = true
 	}
 	d.acknowledged = d.acknowledged || wantsAck
@@ -175,10 +175,10 @@ func (d *dump) ending(size int) error {
 	case err != nil:
 		return err
 	case refusal(packet) != nil:
-		return dumpError(refusal(packet), d.request.serverID)
+		return d.request.Explain(refusal(packet))
 	case !isEOF(packet):
 		return &lostError{errors.New("the server sent a packet that is no binlog event")}
-	case d.request.serverID == 0:
+	case d.request.ServerID == 0:
 		return io.EOF
 	}
 	return &lostError{errors.New("the server ended the binlog stream")}

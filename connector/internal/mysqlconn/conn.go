@@ -1,4 +1,6 @@
-package source
+// Package mysqlconn is one connection to a MySQL or MariaDB server: the address, the
+// login, queries, and the packets of results and of the binlog.
+package mysqlconn
 
 import (
 	"context"
@@ -37,8 +39,8 @@ type Conn struct {
 	// dumping says that the server has been asked for its binlog, and takes no more commands.
 	dumping atomic.Bool
 	rows    *Rows
-	// visible has what the server has said to be committed, as GTIDs on MySQL and as a position on MariaDB.
-	visible change.Checkpoint
+	// Visible has what the server has said to be committed, as GTIDs on MySQL and as a position on MariaDB.
+	Visible change.Checkpoint
 }
 
 // socket renews its deadline at each read, so only silence times out.
@@ -134,8 +136,8 @@ func (c *Conn) Query(sql string) ([][]string, error) {
 	return rows, err
 }
 
-// queryByName is Query for a result whose columns differ between servers.
-func (c *Conn) queryByName(sql string) ([]map[string]string, error) {
+// QueryByName is Query for a result whose columns differ between servers.
+func (c *Conn) QueryByName(sql string) ([]map[string]string, error) {
 	columns, rows, err := c.query(sql)
 	named := make([]map[string]string, len(rows))
 	for i, row := range rows {
@@ -150,7 +152,7 @@ func (c *Conn) queryByName(sql string) ([]map[string]string, error) {
 func (c *Conn) query(sql string) (columns []string, rows [][]string, err error) {
 	result, err := c.client.Execute(sql)
 	if err != nil {
-		return nil, nil, classify(err)
+		return nil, nil, Classify(err)
 	}
 	defer result.Close()
 	if result.Resultset == nil {

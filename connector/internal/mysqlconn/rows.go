@@ -1,4 +1,4 @@
-package source
+package mysqlconn
 
 import (
 	"errors"
@@ -43,7 +43,7 @@ func (r *Rows) Next(dst []byte) (_ []byte, found bool, err error) {
 	}
 	packet := extended[len(dst):]
 	if refusal := refusal(packet); refusal != nil {
-		return dst, false, classify(refusal)
+		return dst, false, Classify(refusal)
 	}
 	if isEOF(packet) {
 		return extended[:len(dst)], false, nil

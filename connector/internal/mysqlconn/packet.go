@@ -1,4 +1,4 @@
-package source
+package mysqlconn
 
 import (
 	"encoding/binary"
@@ -43,7 +43,7 @@ func (c *Conn) packetReader(size int) *packetReader {
 func (c *Conn) command(packet []byte) error {
 	c.client.ResetSequence()
 	if err := c.client.WritePacket(packet); err != nil {
-		return classify(err)
+		return Classify(err)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package source
+package mysqlconn
 
 import (
 	"bytes"
@@ -78,7 +78,7 @@ func (d Dialer) explain(err error, encrypted bool) error {
 		cause = cause[max(strings.Index(cause, "tls: "), 0):]
 		return fmt.Errorf("the TLS handshake failed (%s); %s", cause, d.Security.Advice(err))
 	}
-	return classify(err)
+	return Classify(err)
 }
 
 // clearPasswordGuard keeps from go-mysql, which would obey it, a server's request

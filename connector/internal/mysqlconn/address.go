@@ -1,7 +1,4 @@
-// Package source reads a MySQL or MariaDB server: it connects, checks the
-// settings, reads table definitions and follows the binlog. It also reads
-// binlog files with no server. It never writes to a source.
-package source
+package mysqlconn
 
 import (
 	"errors"
