@@ -9,30 +9,32 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/cluster"
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/runner"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
 // clusterFaults lists what ties a stream to one machine, or lets two owners write.
-func (c Config) clusterFaults() (faults faultList) {
+func (c Config) clusterFaults() (faults problem.List) {
 	if address, _ := mysqlconn.ParseURL(c.Source.URL); address.Dir != "" {
-		faults.addf("source.url", "binlog files cannot move between the workers of a cluster: name a server")
+		faults.Addf("source.url", "binlog files cannot move between the workers of a cluster: name a server")
 	}
 	if len(c.Sinks) == 0 {
-		faults.addf("sinks", "a cluster keeps its state in Kafka: add a sink of type kafka")
+		faults.Addf("sinks", "a cluster keeps its state in Kafka: add a sink of type kafka")
 	}
 	for i, sink := range c.Sinks {
-		key := item("sinks", i)
+		key := problem.Item("sinks", i)
 		switch sink := sink.(type) {
 		case nil:
 		case *kafka.Config:
 			if sink.Delivery == "at-least-once" {
-				faults.addf(key+".delivery", "a cluster needs exactly-once, whose transactions stop a stream's earlier owner")
+				faults.Addf(key+".delivery", "a cluster needs exactly-once, whose transactions stop a stream's earlier owner")
 			}
 			if sink.Fallback.MaxSize > 0 && sink.Fallback != kafka.NewConfig().Fallback {
-				faults.addf(key+".fallback", "a cluster has no fallback, because files cannot move between workers: remove the key")
+				faults.Addf(key+".fallback", "a cluster has no fallback, because files cannot move between workers: remove the key")
 			}
 		default:
-			faults.addf(key+".type", "a cluster has only kafka sinks, whose checkpoints every worker can read: run this stream without one")
+			faults.Addf(key+".type", "a cluster has only kafka sinks, whose checkpoints every worker can read: run this stream without one")
 		}
 	}
 	return faults
@@ -89,13 +91,11 @@ func (c *clusterStream) run(ctx context.Context, whileOwner cluster.Guard) error
 func (c *clusterStream) show() {
 	c.ended = func(error) {}
 	// What can fail here fails the stream's run too, which reports it.
-	_ = withStream(c.config, func(s *stream) error {
-		ended, err := s.observe()
-		if err == nil {
+	if spec, err := c.config.spec(quiet); err == nil {
+		if ended, err := runner.Show(spec); err == nil {
 			c.ended = ended
 		}
-		return err
-	})
+	}
 }
 
 // idle puts the trouble in the status, or takes the stream out of it.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/strictyaml"
 	"github.com/millrace-cdc/millrace/sinks"
 )
@@ -23,11 +24,11 @@ import (
 func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
 	data, err := readConfigFile(path)
 	if err != nil {
-		return Config{}, joinFaults([]*ConfigError{{File: path, Err: err}})
+		return Config{}, problem.List{{File: path, Err: err}}.Err()
 	}
 	config := DefaultConfig()
 	document := strictyaml.Decode(data, &config, decodingOptions())
-	var faults []*ConfigError
+	var faults problem.List
 	for _, fault := range document.Faults {
 		faults = append(faults, &ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})
 	}
@@ -51,7 +52,7 @@ func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
 	}
 	if faults != nil {
 		slices.SortStableFunc(faults, func(a, b *ConfigError) int { return cmp.Compare(a.Line, b.Line) })
-		return Config{}, joinFaults(faults)
+		return Config{}, faults.Err()
 	}
 	return config, nil
 }

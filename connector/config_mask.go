@@ -3,6 +3,7 @@ package connector
 import (
 	"strings"
 
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
@@ -31,28 +32,28 @@ func (m MaskConfig) mask() *pipeline.Mask {
 	return &pipeline.Mask{}
 }
 
-func (m MaskConfig) validate(key string, faults *faultList) {
+func (m MaskConfig) validate(key string, faults *problem.List) {
 	if len(m.Columns) == 0 {
-		faults.addf(key+".columns", "is missing: list database.table.column patterns")
+		faults.Addf(key+".columns", "is missing: list database.table.column patterns")
 	}
 	validateColumnPatterns(key+".columns", m.Columns, faults)
 	switch {
 	case m.With != "" && m.With != "null" && m.With != "fixed" && m.With != "hash":
-		faults.addf(key+".with", "must be null, fixed or hash")
+		faults.Addf(key+".with", "must be null, fixed or hash")
 	case m.With == "hash" && len(m.Secret) < minMaskSecret:
-		faults.addf(key+".secret", "must have at least %d characters: without it, anyone could hash their guesses", minMaskSecret)
+		faults.Addf(key+".secret", "must have at least %d characters: without it, anyone could hash their guesses", minMaskSecret)
 	case m.With != "hash" && m.Secret != "":
-		faults.addf(key+".secret", "is only for `with: hash`")
+		faults.Addf(key+".secret", "is only for `with: hash`")
 	case m.With != "fixed" && m.Value != "":
-		faults.addf(key+".value", "is only for `with: fixed`")
+		faults.Addf(key+".value", "is only for `with: fixed`")
 	}
 }
 
-func validateColumnPatterns(key string, patterns []string, faults *faultList) {
+func validateColumnPatterns(key string, patterns []string, faults *problem.List) {
 	validatePatterns(key, patterns, faults)
 	for i, pattern := range patterns {
 		if strings.Count(pattern, ".") == 1 && !strings.ContainsAny(pattern, "*/") {
-			faults.addf(item(key, i), "%q can match no column: write database.table.column, or *.%s", pattern, pattern)
+			faults.Addf(problem.Item(key, i), "%q can match no column: write database.table.column, or *.%s", pattern, pattern)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/awslogin"
 )
@@ -18,25 +19,25 @@ const (
 	authRDSIAM   = "aws-rds-iam"
 )
 
-func (s SourceConfig) validateSecurity(faults *faultList) {
-	faults.add("source.tls", s.TLS.Validate())
+func (s SourceConfig) validateSecurity(faults *problem.List) {
+	faults.Add("source.tls", s.TLS.Validate())
 	_, err := sinks.ReadSecret("", s.PasswordFile)
-	faults.add("source.password_file", err)
+	faults.Add("source.password_file", err)
 	inURL := slices.ContainsFunc(append([]string{s.URL}, s.URLs...), func(url string) bool {
 		address, _ := mysqlconn.ParseURL(url) // whose faults are reported under its own key
 		return address.Password != ""
 	})
 	if inURL && s.PasswordFile != "" {
-		faults.addf("source.password_file", "the URL has a password too: give only one of them")
+		faults.Addf("source.password_file", "the URL has a password too: give only one of them")
 	}
 	switch {
 	case s.Auth == "" || s.Auth == authPassword:
 	case s.Auth != authRDSIAM:
-		faults.addf("source.auth", "is not one of %s, %s", authPassword, authRDSIAM)
+		faults.Addf("source.auth", "is not one of %s, %s", authPassword, authRDSIAM)
 	case inURL || s.PasswordFile != "":
-		faults.addf("source.auth", "%s takes no password: remove it from the URL, or remove password_file", authRDSIAM)
+		faults.Addf("source.auth", "%s takes no password: remove it from the URL, or remove password_file", authRDSIAM)
 	case !s.TLS.Enabled():
-		faults.addf("source.auth", "%s sends its token only over TLS: set source.tls.ca_file to Amazon's bundle of RDS certificates", authRDSIAM)
+		faults.Addf("source.auth", "%s sends its token only over TLS: set source.tls.ca_file to Amazon's bundle of RDS certificates", authRDSIAM)
 	}
 }
 

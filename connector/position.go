@@ -2,9 +2,8 @@ package connector
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/admin"
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
@@ -18,34 +17,50 @@ type SinkProgress struct {
 // A sink that cannot be inspected has no checkpoint in it. Beside an error, it
 // returns what could be read.
 func Positions(ctx context.Context, config Config) (progress []SinkProgress, err error) {
-	err = withStream(config, func(s *stream) error {
-		progress, err = s.inspect(ctx)
-		return err
-	})
+	found, err := beside(ctx, config, admin.Positions)
+	for _, sink := range found {
+		progress = append(progress, SinkProgress(sink))
+	}
 	return progress, err
 }
 
-func (s *stream) inspect(ctx context.Context) ([]SinkProgress, error) {
-	all := make([]SinkProgress, len(s.sinks))
-	errs := make([]error, len(s.sinks))
-	for i, sink := range s.sinks {
-		all[i].Name = sink.Name()
-		if inspector, ok := sink.Sender.(sinks.Inspector); ok {
-			all[i].Progress, errs[i] = inspector.Inspect(ctx)
-			errs[i] = sink.explain(errs[i])
-		}
-	}
-	return all, together(errs...)
+// Move asks to change a stream's checkpoints on purpose.
+type Move struct {
+	// To is any value of source.start, or "next" to skip one transaction: the one that
+	// stopped the stream, or else the first that a sink lacks. If it is empty the
+	// position stays.
+	To string
+	// Sinks names the sinks to move. The default is all.
+	Sinks []string
+	// Reread has patterns of tables whose definitions are taken from the server as it is now.
+	Reread []string
+	// ForgetNames has patterns of tables whose columns give up the rules that they have
+	// inherited from other names.
+	ForgetNames []string
 }
 
-// openAny opens the first of the stream's sources that answers.
-func (s *stream) openAny(ctx context.Context) (src *source.Source, errs error) {
-	for _, address := range s.addresses {
-		src, err := source.Open(ctx, address, s.options)
-		if err == nil {
-			return src, nil
-		}
-		errs = together(errs, fmt.Errorf("source %s: %w", address, err))
+// PlanMove works a Move out. It disturbs no stream that runs.
+func PlanMove(ctx context.Context, config Config, move Move) (*MovePlan, error) {
+	spec, err := config.spec(quiet)
+	if err != nil {
+		return nil, err
 	}
-	return nil, errs
+	plan, err := admin.PlanMove(ctx, spec, admin.Move(move))
+	if err != nil {
+		return nil, err
+	}
+	return &MovePlan{config, plan}, nil
 }
+
+// MovePlan is what a Move would do. Nothing has changed until Apply.
+type MovePlan struct {
+	config Config
+	plan   *admin.MovePlan
+}
+
+// String tells a person what would be skipped or repeated.
+func (p *MovePlan) String() string { return p.plan.String() }
+
+// Apply takes the stream over as a run does, and stores the new checkpoints. It
+// refuses if a sink has moved since the plan was made.
+func (p *MovePlan) Apply(ctx context.Context) error { return apply(ctx, p.config, p.plan.Apply) }

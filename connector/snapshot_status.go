@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/admin"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
@@ -50,36 +51,12 @@ type SnapshotGap struct {
 // Snapshots reports on the sink that is furthest behind, without disturbing a stream that runs.
 // It fails for one that has no checkpoint.
 func Snapshots(ctx context.Context, config Config) (status SnapshotStatus, err error) {
-	err = withStream(config, func(s *stream) error {
-		status, err = s.snapshots(ctx)
-		return err
-	})
-	return status, err
-}
-
-func (s *stream) snapshots(ctx context.Context) (SnapshotStatus, error) {
-	status := SnapshotStatus{Jobs: []SnapshotJob{}, Failed: []SnapshotJob{}, Gaps: []SnapshotGap{}}
-	// A request leaves its mailbox after its job is stored. Looking before and after
-	// the checkpoints misses it in neither kind of mailbox.
-	requests := s.requests()
-	progress, err := s.inspect(ctx)
+	status = SnapshotStatus{Jobs: []SnapshotJob{}, Failed: []SnapshotJob{}, Gaps: []SnapshotGap{}}
+	stored, err := beside(ctx, config, admin.Snapshots)
 	if err != nil {
 		return status, err
 	}
-	if err := s.checkHasRun(progress); err != nil {
-		return status, err
-	}
-	maps.Copy(requests, s.requests())
-	var behind *change.Checkpoint
-	for _, sink := range progress {
-		if sink.Checkpoint != nil && (behind == nil || sink.Checkpoint.Seq < behind.Seq) {
-			behind = sink.Checkpoint
-		}
-	}
-	state, err := snapshot.ParseState(behind.Snapshot)
-	if err != nil {
-		return status, err
-	}
+	state, requests := stored.State, stored.Requests
 	for _, job := range state.Jobs {
 		status.Jobs = append(status.Jobs, SnapshotJob{
 			ID: job.ID, What: describeJob(job), Table: job.Table, Rows: job.Rows, Estimate: job.Estimate, Waits: job.Waits,
@@ -105,14 +82,6 @@ func (s *stream) snapshots(ctx context.Context) (SnapshotStatus, error) {
 		status.Gaps = append(status.Gaps, SnapshotGap(gap))
 	}
 	return status, nil
-}
-
-func (s *stream) requests() map[string][]byte {
-	requests := map[string][]byte{}
-	for _, mailbox := range s.mailboxes() {
-		maps.Copy(requests, mailbox.Requests())
-	}
-	return requests
 }
 
 func describeJob(job snapshot.Job) string {

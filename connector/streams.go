@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-multierror"
 
 	"github.com/millrace-cdc/millrace/connector/internal/monitor"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
 )
 
 // Streams are the streams of one process.
@@ -31,7 +32,7 @@ type Streams struct {
 // once, with those that they have together or in the Cluster.
 func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	var files []string
-	var faults []*ConfigError
+	var faults problem.List
 	for _, path := range paths {
 		found, err := configFiles(path)
 		if files = append(files, found...); err != nil {
@@ -55,7 +56,7 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 		}
 	}
 	if faults = append(faults, jointFaults(s.Cluster, configs, origins)...); faults != nil {
-		return joinFaults(faults)
+		return faults.Err()
 	}
 	s.Configs = configs
 	return nil
@@ -125,31 +126,23 @@ func (s *Streams) Run(ctx context.Context, options RunOptions) error {
 		})
 	}
 	running.Wait()
-	return together(errs...)
+	return problem.Join(errs...)
 }
 
 func (s *Streams) validate(options RunOptions) error {
-	var faults faultList
+	var faults problem.List
 	if len(s.Configs) == 0 {
-		faults.addf("", "there is no stream to run")
+		faults.Addf("", "there is no stream to run")
 	}
 	if s.Cluster != "" && options.UntilCaughtUp {
-		faults.addf("cluster", "a worker runs until it is stopped, not until it has caught up")
+		faults.Addf("cluster", "a worker runs until it is stopped, not until it has caught up")
 	}
 	origins := make([]string, len(s.Configs))
 	for i, config := range s.Configs {
 		if len(s.Configs) > 1 {
 			origins[i] = "stream " + config.Name
 		}
-		faults = append(faults, config.faults().in(origins[i])...)
+		faults = append(faults, config.faults().In(origins[i])...)
 	}
-	return joinFaults(append(faults, jointFaults(s.Cluster, s.Configs, origins)...))
-}
-
-// in says where the faults are.
-func (l faultList) in(origin string) faultList {
-	for _, fault := range l {
-		fault.File = origin
-	}
-	return l
+	return append(faults, jointFaults(s.Cluster, s.Configs, origins)...).Err()
 }

@@ -7,19 +7,21 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/sinks/filedump"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
 // jointFaults lists what is wrong with streams only together, or in a cluster.
 // Origins say where each comes from.
-func jointFaults(cluster string, configs []Config, origins []string) (faults faultList) {
-	if cluster != "" && !safeName.MatchString(cluster) {
-		faults.add("cluster", errBadName)
+func jointFaults(cluster string, configs []Config, origins []string) (faults problem.List) {
+	if cluster != "" && !stream.IsSafeName(cluster) {
+		faults.Add("cluster", errBadName)
 	}
 	var taken []resource
 	for i, config := range configs {
-		var its faultList
+		var its problem.List
 		if cluster != "" {
 			its = config.clusterFaults()
 		}
@@ -28,7 +30,7 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults fau
 			wanted := config.resources(origins[i])
 			for _, r := range wanted {
 				if at := slices.IndexFunc(taken, r.clashes); at >= 0 {
-					its.addf(r.key, "shares %s with %s: give each stream its own", r.what, taken[at].origin)
+					its.Addf(r.key, "shares %s with %s: give each stream its own", r.what, taken[at].origin)
 					if r.key == "name" {
 						wanted[1].folder = "" // follows from the name
 					}
@@ -36,7 +38,7 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults fau
 			}
 			taken = append(taken, wanted...)
 		}
-		faults = append(faults, its.in(origins[i])...)
+		faults = append(faults, its.In(origins[i])...)
 	}
 	return faults
 }
@@ -75,9 +77,9 @@ func (c Config) resources(origin string) []resource {
 
 func (c Config) sinkResources() (all []resource) {
 	for i, sink := range c.sinksOrStdout() {
-		key := item("sinks", i)
+		key := problem.Item("sinks", i)
 		switch sink := sink.(type) {
-		case *stdoutConfig:
+		case *stream.StdoutConfig:
 			all = append(all, named("sinks", "standard output as its sink", ""))
 		case *filedump.Config:
 			all = append(all, folder(key+".dir", sink.Dir))
@@ -96,11 +98,11 @@ func (c Config) sinkResources() (all []resource) {
 
 // validateSharing finds sinks of one stream that would fence each other, or take
 // each other's checkpoint for their own.
-func (c Config) validateSharing(faults *faultList) {
+func (c Config) validateSharing(faults *problem.List) {
 	all := c.sinkResources()
 	for i, r := range all {
 		if at := slices.IndexFunc(all[:i], r.clashes); at >= 0 {
-			faults.addf(r.key, "shares %s with %s: give each sink its own", r.what, all[at].key)
+			faults.Addf(r.key, "shares %s with %s: give each sink its own", r.what, all[at].key)
 		}
 	}
 }

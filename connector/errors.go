@@ -1,0 +1,38 @@
+package connector
+
+import (
+	"github.com/millrace-cdc/millrace/connector/internal/admin"
+	"github.com/millrace-cdc/millrace/connector/internal/orphan"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+)
+
+// ConfigError is one error in a configuration, with these fields:
+//
+//	File string // File and Line are set as far as they are known
+//	Line int
+//	Key  string // a path such as "sinks[0].fallback.dir", or empty for the whole
+//	Err  error
+//
+// [LoadConfig] and [Config.Validate] join all that they find, and errors.As yields the first.
+type ConfigError = problem.ConfigError
+
+// Reasons for which a stream cannot go on from its checkpoint. Each needs a person's decision.
+var (
+	// ErrPurged means that the source has removed changes that were not delivered.
+	ErrPurged = source.ErrPurged
+	// ErrDiverged means that the source's history is not the one that was delivered.
+	ErrDiverged = source.ErrDiverged
+	// ErrBinlogGap means that a directory of binlog files lacks changes that were not delivered.
+	ErrBinlogGap = source.ErrBinlogGap
+	// ErrUnloggedReplica means that the source applies changes which its binlog lacks.
+	ErrUnloggedReplica = source.ErrUnloggedReplica
+)
+
+// ErrNotNext refuses a move to "next" for a sink that has yet to get the transactions
+// before the one that is to be skipped.
+var ErrNotNext = admin.ErrNotNext
+
+// ErrOrphaned means that a change to the sinks would leave a checkpoint or a fallback
+// behind. [PlanCarry] and [PlanDrop] are the ways on.
+var ErrOrphaned = orphan.ErrOrphaned

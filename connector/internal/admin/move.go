@@ -1,0 +1,281 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/capture"
+	"github.com/millrace-cdc/millrace/connector/internal/check"
+	"github.com/millrace-cdc/millrace/connector/internal/orphan"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Move is connector.Move.
+type Move struct {
+	To                         string
+	Sinks, Reread, ForgetNames []string
+}
+
+// MovePlan is what a Move would do. Nothing has changed until Apply.
+type MovePlan struct {
+	steps []moveStep
+	// relocates says that the stream goes elsewhere, away from any transaction that stopped it.
+	relocates bool
+}
+
+type moveStep struct {
+	sink     string
+	from, to *change.Checkpoint
+	notes    []string
+}
+
+// PlanMove disturbs no stream that runs.
+func PlanMove(ctx context.Context, spec *stream.Spec, move Move) (*MovePlan, error) {
+	return stream.WithSinks(spec, func(s *stream.Sinks) (*MovePlan, error) { return planMove(ctx, s, move) })
+}
+
+func planMove(ctx context.Context, s *stream.Sinks, move Move) (_ *MovePlan, err error) {
+	mover := mover{spec: s.Spec, Move: move, next: strings.EqualFold(move.To, "next")}
+	if mover.start, err = source.ParseStart(move.To); err != nil && !mover.next {
+		return nil, &problem.ConfigError{Key: "position", Err: fmt.Errorf("%w; or write next", err)}
+	}
+	for _, name := range move.Sinks {
+		if !slices.ContainsFunc(s.All, func(sink *stream.Sink) bool { return sink.Name() == name }) {
+			return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("none is named %q", name)}
+		}
+	}
+	progress, err := inspect(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	var movable []SinkProgress
+	for i, sink := range s.All {
+		mover.reference = cmp.Or(mover.reference, progress[i].Fallback, progress[i].Checkpoint)
+		if _, prints := sink.Config.(*stream.StdoutConfig); !prints && (len(move.Sinks) == 0 || slices.Contains(move.Sinks, sink.Name())) {
+			movable = append(movable, progress[i])
+		}
+	}
+	if movable == nil {
+		return nil, &problem.ConfigError{Key: "sinks", Err: errors.New(
+			"standard output keeps no checkpoint that could be moved: name the stream's Kafka or file sink, or run with another source.start")}
+	}
+	if mover.source, err = s.Spec.OpenAny(ctx); err != nil {
+		return nil, err
+	}
+	defer mover.source.Close()
+	if mover.start.Snapshot && mover.source.Server == nil {
+		return nil, capture.ErrNoTables
+	}
+
+	checkpoints := make([]*change.Checkpoint, len(movable))
+	for i, sink := range movable {
+		checkpoints[i] = cmp.Or(sink.Fallback, sink.Checkpoint)
+		if checkpoints[i] == nil && (mover.next || move.To == "") {
+			return nil, fmt.Errorf("sink %s: it has no checkpoint yet", sink.Name)
+		}
+	}
+	if mover.next {
+		if mover.skip, err = mover.chooseSkip(ctx, movable, checkpoints); err != nil {
+			return nil, err
+		}
+	}
+
+	plan := &MovePlan{relocates: !mover.next && move.To != ""}
+	for i, sink := range movable {
+		step, err := mover.plan(ctx, sink.Name, checkpoints[i])
+		if sink.Fallback != nil {
+			step.notes = append(step.notes, "first delivers what its fallback holds")
+		}
+		if checkpoints[i] == nil {
+			step.notes = append(step.notes, orphan.Warnings(ctx, s)...)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("sink %s: %w", sink.Name, err)
+		}
+		plan.steps = append(plan.steps, step)
+	}
+	return plan, nil
+}
+
+type mover struct {
+	spec *stream.Spec
+	Move
+	source *source.Source
+	// To is either of these.
+	next  bool
+	start source.Start
+	// located is start, found once for all sinks.
+	located *change.Checkpoint
+	// reference is any sink's checkpoint, whose renames a sink with none takes over.
+	reference *change.Checkpoint
+	// skip is what next gives up.
+	skip skip
+}
+
+func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) (step moveStep, err error) {
+	target, notes, err := m.target(ctx, from)
+	if err != nil {
+		return step, err
+	}
+	to := *target
+	to.Seq = 1
+	if from != nil {
+		to.Snapshot = from.Snapshot
+	}
+	step = moveStep{sink: sink, from: from, to: &to, notes: notes}
+	if m.start.Snapshot {
+		step.notes = append(step.notes, "copies all tables again; rows that were deleted meanwhile stay until `millrace verify --repair`")
+		err = m.spec.RestartSnapshot(&to, from)
+	}
+	if len(m.Reread) > 0 && err == nil {
+		err = m.reread(ctx, &step)
+	}
+	if err == nil {
+		err = m.carryRules(ctx, &step)
+	}
+	return step, err
+}
+
+// target returns where a sink goes, and what that skips or repeats.
+func (m *mover) target(ctx context.Context, from *change.Checkpoint) (_ *change.Checkpoint, notes []string, err error) {
+	switch {
+	case m.next:
+		return m.passSkipped(ctx, from)
+	case m.To == "":
+		return from, nil, nil
+	case m.located == nil:
+		if m.located, err = m.source.Locate(ctx, m.start); err != nil {
+			return nil, nil, err
+		}
+	}
+	return m.located, consequences(from, m.located), nil
+}
+
+func (m *mover) reread(ctx context.Context, step *moveStep) error {
+	patterns, err := change.ParsePatterns(m.Reread...)
+	if err != nil {
+		return &problem.ConfigError{Key: "reread", Err: err}
+	}
+	definitions, tables, touched, err := m.source.Reread(ctx, step.to, func(name change.TableName) bool {
+		return patterns.Match(name.String()) && (!source.IsSystemDatabase(name.Database) || m.spec.Filter.Table(name))
+	})
+	if err != nil {
+		return err
+	}
+	if len(tables) == 0 {
+		return fmt.Errorf("the server has no table that matches %s", strings.Join(m.Reread, ", "))
+	}
+	step.to.Definitions = definitions
+	step.notes = append(step.notes, "takes today's definition of "+check.ListTables(tables))
+	if len(touched) > 0 {
+		step.notes = append(step.notes, "WARNING: DDL on "+check.ListTables(touched)+
+			" follows this position, so today's definition may give earlier rows the wrong names or values")
+	}
+	return nil
+}
+
+// consequences says what a destination would miss or get twice.
+func consequences(from, to *change.Checkpoint) (notes []string) {
+	switch {
+	case from == nil:
+		return []string{"has nothing yet, and starts there"}
+	case !from.GTIDs.IsZero() && !to.GTIDs.IsZero():
+		if skipped := beyond(to.GTIDs, from.GTIDs); skipped != "" {
+			notes = append(notes, "SKIPS the transactions "+skipped)
+		}
+		if repeated := beyond(from.GTIDs, to.GTIDs); repeated != "" {
+			notes = append(notes, "REPEATS the transactions "+repeated+", as far as the server has them")
+		}
+	case from.Server != to.Server:
+		notes = append(notes, "changes to another server with no GTIDs, so it may SKIP or REPEAT anything")
+	case from.Position.Compare(to.Position) < 0:
+		notes = append(notes, fmt.Sprintf("SKIPS the changes from %s to %s", from.Position, to.Position))
+	case from.Position.Compare(to.Position) > 0:
+		notes = append(notes, fmt.Sprintf("REPEATS the changes from %s to %s", to.Position, from.Position))
+	}
+	if from.Partial != nil {
+		notes = append(notes, fmt.Sprintf("forgets that part of the transaction at %s is delivered", from.Partial.Position))
+	}
+	if dropped := len(from.Prepared) - len(to.Prepared); dropped > 0 {
+		notes = append(notes, fmt.Sprintf("forgets %d prepared XA transactions", dropped))
+	}
+	if len(notes) == 0 {
+		return []string{"skips and repeats nothing"}
+	}
+	return notes
+}
+
+// beyond describes what is in set and not in base, or is empty.
+func beyond(set, base change.GTIDSet) string {
+	if base.ContainsAll(set) {
+		return ""
+	}
+	return fmt.Sprintf("after %s up to %s", set.Intersection(base), set)
+}
+
+// String tells a person what would be skipped or repeated.
+func (p *MovePlan) String() string {
+	var text strings.Builder
+	for _, step := range p.steps {
+		fmt.Fprintf(&text, "sink %s\n  from  %s\n  to    %s\n", step.sink, source.DescribeCheckpoint(step.from), source.DescribeCheckpoint(step.to))
+		for _, note := range step.notes {
+			fmt.Fprintf(&text, "  %s\n", note)
+		}
+	}
+	return text.String()
+}
+
+// Apply takes the stream over as a run does, and stores the new checkpoints. It
+// refuses if a sink has moved since the plan was made.
+func (p *MovePlan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
+	s, err := stream.NewSinks(spec)
+	if err != nil {
+		return err
+	}
+	defer func() { err = problem.Join(err, s.Stop()) }()
+	s.All = slices.DeleteFunc(s.All, func(sink *stream.Sink) bool {
+		return !slices.ContainsFunc(p.steps, func(step moveStep) bool { return step.sink == sink.Name() })
+	})
+	if err := s.Start(ctx); err != nil {
+		return err
+	}
+	for i, sink := range s.All {
+		if !samePlace(p.steps[i].from, sink.Held) {
+			return sink.Explain(errors.New("it has moved meanwhile; stop the stream and try again"))
+		}
+	}
+	if err := s.Flush(ctx); err != nil {
+		return err
+	}
+	for i, sink := range s.All {
+		to := *p.steps[i].to
+		if sink.Held != nil {
+			to.Seq = sink.Held.Seq + 1
+		}
+		if err := sink.Send(ctx, &change.Batch{Checkpoint: &to}); err != nil {
+			return err
+		}
+	}
+	if p.relocates {
+		if err := stream.RemoveStopRecord(s.Spec.Dir); err != nil {
+			return err
+		}
+	}
+	return s.Flush(ctx)
+}
+
+// samePlace ignores Seq, which a sink raises when it starts before its destination answers.
+func samePlace(a, b *change.Checkpoint) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Reached(b) && b.Reached(a) && bytes.Equal(a.Snapshot, b.Snapshot)
+}

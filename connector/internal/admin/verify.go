@@ -1,0 +1,180 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-cdc/millrace/connector/internal/capture"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/connector/internal/verify"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+)
+
+// VerifyOptions are those of connector.VerifyOptions.
+type VerifyOptions struct {
+	Tables             []string
+	Sink               string
+	Repair, SoleWriter bool
+	Timeout            time.Duration
+}
+
+// Verify returns the results of the sinks that were finished, also beside an error.
+func Verify(ctx context.Context, spec *stream.Spec, options VerifyOptions) (results []verify.Result, err error) {
+	s, err := stream.NewSinks(spec)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = problem.Join(err, s.Stop()) }()
+	defer context.AfterFunc(ctx, s.EndWaits)()
+
+	for i, sinkConfig := range spec.Sinks {
+		sink, isKafka := sinkConfig.(*kafka.Config)
+		if !isKafka || options.Sink != "" && options.Sink != sink.Name {
+			continue
+		}
+		found, err := verifySink(ctx, s, s.All[i], sink, options)
+		if err != nil {
+			return results, s.All[i].Explain(cmp.Or(ctx.Err(), err))
+		}
+		results = append(results, found...)
+	}
+	if results == nil && options.Sink != "" {
+		return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("no Kafka sink is named %q", options.Sink)}
+	} else if results == nil {
+		return nil, &problem.ConfigError{Key: "sinks", Err: errors.New("only the topics of a Kafka sink can be verified, and there is none")}
+	}
+	return results, nil
+}
+
+func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, config *kafka.Config, options VerifyOptions) (_ []verify.Result, err error) {
+	v := verify.Verifier{
+		Filter: s.Spec.Filter, MaxRowsPerSecond: s.Spec.Snapshot.MaxRowsPerSecond, Sink: config, Encoder: sender.NewEncoder(),
+		Patience: cmp.Or(options.Timeout, 30*time.Second), Log: s.Spec.Log.With("sender", config.Name),
+		SoleWriter: options.SoleWriter, Inspect: inspectWithRequests(s, sender),
+	}
+	if v.Decoder, err = config.NewDecoder(); err == nil {
+		err = checkOperations(config.Operations, options.Repair)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its topics are no copies of their tables: %w", err)
+	}
+	if v.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
+		return nil, err
+	}
+	if options.Repair {
+		v.Post = func(ctx context.Context, request snapshot.Request) error {
+			_, err := snapshot.Post(ctx, s.Mailboxes()[0], request)
+			return err
+		}
+		if v.Others, err = otherTargets(s, sender); err != nil {
+			return nil, err
+		}
+	}
+
+	progress, _, err := v.Inspect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if progress.Checkpoint == nil {
+		return nil, errors.New("it has no checkpoint, so the stream has never delivered to it")
+	}
+	src, err := openFollowed(ctx, s, progress.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	v.Server = src.Server
+	if v.Captured, err = s.Spec.Filter.CapturedOn(ctx, src.Server.Dial); err != nil {
+		return nil, err
+	}
+	tables, err := s.Spec.Filter.ChooseTables(slices.Clone(v.Captured), options.Tables)
+	if err != nil {
+		return nil, err
+	}
+	results, err := v.Run(ctx, tables)
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		err = fmt.Errorf("%w; to verify, the sink needs the ACL Read on the topics of rows, which a stream does not", err)
+	}
+	return results, err
+}
+
+// inspectWithRequests returns verify.Verifier.Inspect. Repairs wait in the first
+// mailbox, which may be another sink's, and which shows them only once inspected.
+func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Context) (sinks.Progress, map[string][]byte, error) {
+	own := sender.Sender.(sinks.Inspector)
+	first, _ := s.Mailboxes()[0].(sinks.Inspector)
+	return func(ctx context.Context) (sinks.Progress, map[string][]byte, error) {
+		if first != nil && first != own {
+			if _, err := first.Inspect(ctx); err != nil {
+				s.Spec.Log.Warn("cannot read the requests at the first sink, so repairs are not waited for", "error", err)
+				first = nil
+			}
+		}
+		progress, err := own.Inspect(ctx)
+		return progress, s.Requests(), err
+	}
+}
+
+// otherTargets returns the sinks beside sender, all of which get its repairs.
+func otherTargets(s *stream.Sinks, sender *stream.Sink) (targets []verify.Target, err error) {
+	for _, other := range s.All {
+		if other == sender {
+			continue
+		}
+		target := verify.Target{Encoder: other.NewEncoder()}
+		if config, isKafka := other.Config.(*kafka.Config); isKafka {
+			target.Name = config.Name
+			if target.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
+				return nil, err
+			}
+			target.Decoder, _ = config.NewDecoder() // nil for a format that cannot be folded
+		}
+		targets = append(targets, target)
+	}
+	return targets, nil
+}
+
+// checkOperations fails if a Kafka sink leaves out changes that a copy needs.
+func checkOperations(sent []string, repair bool) error {
+	needed := []string{"insert", "update", "delete"}
+	if repair {
+		needed = append(needed, "snapshot")
+	}
+	for _, operation := range needed {
+		if len(sent) > 0 && !slices.ContainsFunc(sent, func(word string) bool { return strings.EqualFold(strings.TrimSpace(word), operation) }) {
+			return fmt.Errorf("operations lacks %s", operation)
+		}
+	}
+	return nil
+}
+
+// openFollowed opens the source that a checkpoint belongs to. No other server's
+// tables can be tied to a place in the stream.
+func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (_ *source.Source, errs error) {
+	for _, address := range s.Spec.Addresses {
+		src, err := source.Open(ctx, address, s.Spec.Source)
+		if err == nil {
+			if src.Server != nil && src.Server.Describe().Identity == at.Server {
+				return src, nil
+			}
+			if err = errors.New("it is not the server that the stream last followed; run the stream first"); src.Server == nil {
+				err = capture.ErrNoTables
+			}
+			src.Close()
+		}
+		errs = problem.Join(errs, fmt.Errorf("source %s: %w", address, err))
+	}
+	return nil, errs
+}

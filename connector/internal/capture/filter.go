@@ -1,0 +1,142 @@
+// Package capture decides which tables and columns a stream sends.
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// Rules are the patterns of a stream's configuration.
+type Rules struct {
+	Tables, ExcludeTables          []string
+	IncludeColumns, ExcludeColumns []string
+	Masks                          []Mask
+}
+
+// Mask replaces the values of the columns that its patterns match.
+type Mask struct {
+	Columns []string
+	With    *pipeline.Mask
+}
+
+// Filter is the pipeline.Filter of some Rules.
+type Filter struct {
+	Scope            snapshot.Scope
+	captures         func(change.TableName) bool
+	include, exclude []columnRule
+	masks            []columnRule
+}
+
+// columnRule is one pattern of database.table.column.
+type columnRule struct {
+	key, text string
+	pattern   change.Patterns
+	mask      *pipeline.Mask
+}
+
+// NewFilter compiles the rules.
+func NewFilter(config Rules) (*Filter, error) {
+	f := &Filter{Scope: snapshot.Scope{Tables: config.Tables, Exclude: config.ExcludeTables}}
+	var errs error
+	f.captures, errs = f.Scope.Compile()
+	compile := func(key string, texts []string, mask *pipeline.Mask) (rules []columnRule) {
+		for _, text := range texts {
+			pattern, err := change.ParsePatterns(text)
+			rules, errs = append(rules, columnRule{key, text, pattern, mask}), errors.Join(errs, err)
+		}
+		return rules
+	}
+	f.include = compile("source.include_columns", config.IncludeColumns, nil)
+	f.exclude = compile("source.exclude_columns", config.ExcludeColumns, nil)
+	for i, mask := range config.Masks {
+		f.masks = append(f.masks, compile(problem.Item("source.mask_columns", i), mask.Columns, mask.With)...)
+	}
+	return f, errs
+}
+
+// Table implements pipeline.Filter.
+func (f *Filter) Table(name change.TableName) bool { return f.captures(name) }
+
+// HasColumnRules spares a stream without any the record of renames.
+func (f *Filter) HasColumnRules() bool { return len(f.include)+len(f.exclude)+len(f.masks) > 0 }
+
+// Column implements pipeline.Filter.
+func (f *Filter) Column(table change.TableName, column string, inKey bool) bool {
+	included := len(f.include) == 0 || inKey || firstMatch(f.include, table, column) != nil
+	return included && firstMatch(f.exclude, table, column) == nil
+}
+
+// Mask implements pipeline.Filter.
+func (f *Filter) Mask(table change.TableName, column string) *pipeline.Mask {
+	if rule := firstMatch(f.masks, table, column); rule != nil {
+		return rule.mask
+	}
+	return nil
+}
+
+func firstMatch(rules []columnRule, table change.TableName, column string) *columnRule {
+	for i := range rules {
+		if rules[i].pattern.Match(table.String() + "." + column) {
+			return &rules[i]
+		}
+	}
+	return nil
+}
+
+// CheckColumnRules fails for each rule that matches no column on the server. A
+// slip of the pen in one would otherwise let out what was meant to stay private.
+// A rule also counts if it matches a name that one of the checkpoints knows, because
+// it follows renames. The checkpoints may be nil.
+func (f *Filter) CheckColumnRules(ctx context.Context, src *source.Source, checkpoints []*change.Checkpoint) error {
+	if src.Server == nil {
+		return nil
+	}
+	// Listing all columns of a large server is slow, so that comes last.
+	var err error
+	for _, onServer := range []func(func(change.TableName, string)) error{src.Server.CapturedColumns, src.Server.Columns} {
+		err = f.checkAgainst(func(visit func(change.TableName, string)) error {
+			for _, checkpoint := range checkpoints {
+				if checkpoint != nil {
+					pipeline.NewCatalog(src.Describe(), checkpoint.Definitions).Columns(visit)
+				}
+			}
+			return onServer(visit)
+		})
+		if _, unmatched := errors.AsType[*problem.ConfigError](err); !unmatched {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return f.checkPendingRenames(ctx, src, checkpoints)
+}
+
+func (f *Filter) checkAgainst(eachColumn func(visit func(change.TableName, string)) error) error {
+	unmatched := slices.Concat(f.include, f.exclude, f.masks)
+	if len(unmatched) == 0 {
+		return nil
+	}
+	err := eachColumn(func(table change.TableName, column string) {
+		if source.IsSystemDatabase(table.Database) && !f.Table(table) {
+			return // every server has columns there such as password, user and name
+		}
+		unmatched = slices.DeleteFunc(unmatched, func(rule columnRule) bool { return rule.pattern.Match(table.String() + "." + column) })
+	})
+	if err != nil {
+		return err
+	}
+	var faults problem.List
+	for _, rule := range unmatched {
+		faults.Add(rule.key, fmt.Errorf("%q matches no column that the source user can see; mend it or remove it", rule.text))
+	}
+	return faults.Err()
+}

@@ -1,0 +1,105 @@
+// Package problem collects errors, so that a user sees all of them at once.
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// ConfigError is one error in a configuration.
+type ConfigError struct {
+	// File and Line are set as far as they are known.
+	File string
+	Line int
+	// Key is a path such as "sinks[0].fallback.dir", or empty for the whole.
+	Key string
+	Err error
+}
+
+func (e *ConfigError) Error() string {
+	text := e.Err.Error()
+	if e.Key != "" {
+		text = e.Key + ": " + text
+	}
+	switch {
+	case e.Line > 0:
+		return e.File + ":" + strconv.Itoa(e.Line) + ": " + text
+	case e.File != "":
+		return e.File + ": " + text
+	}
+	return text
+}
+
+func (e *ConfigError) Unwrap() error { return e.Err }
+
+// Err returns nil, or an error that prints one entry on each line.
+func (l List) Err() error {
+	joined := &multierror.Error{ErrorFormat: listFaults}
+	for _, fault := range l {
+		joined = multierror.Append(joined, fault)
+	}
+	return joined.ErrorOrNil()
+}
+
+func listFaults(faults []error) string {
+	const most = 100
+	var lines []string
+	for _, fault := range faults[:min(len(faults), most)] {
+		lines = append(lines, fault.Error())
+	}
+	if len(faults) > most {
+		lines = append(lines, fmt.Sprintf("and %d more faults", len(faults)-most))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Item is the key of a list's entry.
+func Item(key string, i int) string { return fmt.Sprintf("%s[%d]", key, i) }
+
+// List has the errors of a configuration.
+type List []*ConfigError
+
+// Add records err, if there is one. It takes joined errors apart, and moves
+// the key of a *sinks.KeyError into the path.
+func (l *List) Add(key string, err error) {
+	switch err := err.(type) { //nolint:errorlint // a wrapper's own words must be kept, so none is looked through
+	case nil:
+	case *sinks.KeyError:
+		l.Add(key+"."+err.Key, err.Err)
+	case *multierror.Error:
+		l.Add(key, errors.Join(err.WrappedErrors()...))
+	case interface{ Unwrap() []error }:
+		for _, inner := range err.Unwrap() {
+			l.Add(key, inner)
+		}
+	default:
+		*l = append(*l, &ConfigError{Key: key, Err: err})
+	}
+}
+
+// Addf records a new error.
+func (l *List) Addf(key, format string, args ...any) { l.Add(key, fmt.Errorf(format, args...)) }
+
+// In says where the errors are.
+func (l List) In(origin string) List {
+	for _, fault := range l {
+		fault.File = origin
+	}
+	return l
+}
+
+// Join reports errors as one, and a lone error as itself.
+func Join(errs ...error) error {
+	all := multierror.Append(nil, errs...)
+	if all.Len() == 1 {
+		return all.Errors[0]
+	}
+	all.ErrorFormat = listFaults
+	return all.ErrorOrNil()
+}

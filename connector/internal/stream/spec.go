@@ -1,0 +1,147 @@
+// Package stream has what a running stream and the commands beside it share: the
+// stream's description, its sinks and its state directory.
+package stream
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/capture"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Spec is a valid configuration made ready for use. Making one touches nothing,
+// and it never changes.
+type Spec struct {
+	Name string
+	// Dir holds the stream's local state.
+	Dir string
+	// HTTP is the monitor's address, or empty.
+	HTTP string
+	Log  *slog.Logger
+
+	// Addresses are the sources to fail over between.
+	Addresses []mysqlconn.Address
+	Source    source.Options
+	TLS       sinks.TLS
+	// ServerID is the one that was configured, or 0. Source has the one in use.
+	ServerID uint32
+	// Start is the text of source.start, as an age counts from the moment that it is read.
+	Start  string
+	Filter *capture.Filter
+	// ColumnRules is sinks.Env.ColumnRules.
+	ColumnRules string
+
+	Workers  int
+	Buffer   int64
+	Snapshot SnapshotSpec
+	Sinks    []sinks.Config
+}
+
+// SnapshotSpec says how hard a snapshot may press the source.
+type SnapshotSpec struct {
+	Readers          int
+	MaxRowsPerSecond int
+	LockKeyless      bool
+}
+
+// safeName has no dots, because they separate the parts of a topic's name.
+var safeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+
+// IsSafeName reports whether a name may become part of directory and topic names.
+func IsSafeName(name string) bool { return safeName.MatchString(name) }
+
+// SinkDir holds a sink's local state.
+func (s *Spec) SinkDir(name string) string { return filepath.Join(s.Dir, "sinks", name) }
+
+// existingTables returns Env.Tables, which binlog files cannot answer.
+func (s *Spec) existingTables() func(context.Context, *change.Checkpoint) ([]change.TableName, error) {
+	if slices.ContainsFunc(s.Addresses, func(address mysqlconn.Address) bool { return address.Dir != "" }) {
+		return nil
+	}
+	return s.tablesThatMayExist
+}
+
+// tablesThatMayExist lists the captured tables that the user sees, and those that the
+// schema history has at the binlog's end. A table that the user does not see may only
+// lack a grant, so nothing but DDL proves that it is gone.
+func (s *Spec) tablesThatMayExist(ctx context.Context, from *change.Checkpoint) ([]change.TableName, error) {
+	src, err := s.OpenAny(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	visible, err := capture.ListTables(ctx, src.Server.Dial)
+	if err != nil {
+		return nil, err
+	}
+	tables := slices.DeleteFunc(visible, func(name change.TableName) bool { return !s.Filter.Table(name) })
+	if from == nil {
+		return tables, nil
+	}
+	end, err := src.End()
+	if err != nil {
+		return nil, err
+	}
+	definitions, err := src.FollowRenames(ctx, from, end, nil)
+	if mysqlconn.IsLost(err) || err != nil && ctx.Err() != nil {
+		return nil, err
+	} else if err != nil { // a binlog that cannot be read proves nothing
+		definitions = from.Definitions
+	}
+	return append(tables, pipeline.NewCatalog(src.Describe(), definitions).Tables(s.Filter)...), nil
+}
+
+// CapturedTables asks the first server that answers, whatever its settings.
+func (s *Spec) CapturedTables(ctx context.Context) (_ []change.TableName, errs error) {
+	for _, address := range s.Addresses {
+		if address.Dir != "" {
+			return nil, capture.ErrNoTables
+		}
+		tables, err := s.Filter.CapturedOn(ctx, s.Source.Dialer(address).Dial)
+		if err == nil {
+			return tables, nil
+		}
+		errs = problem.Join(errs, fmt.Errorf("list the tables of source %s: %w", address, err))
+	}
+	return nil, errs
+}
+
+// OpenAny opens the first of the stream's sources that answers.
+func (s *Spec) OpenAny(ctx context.Context) (src *source.Source, errs error) {
+	for _, address := range s.Addresses {
+		src, err := source.Open(ctx, address, s.Source)
+		if err == nil {
+			return src, nil
+		}
+		errs = problem.Join(errs, fmt.Errorf("source %s: %w", address, err))
+	}
+	return nil, errs
+}
+
+// RestartSnapshot makes a checkpoint begin a copy of every captured table. If the
+// stream was somewhere else before, what lies between is recorded as a gap.
+func (s *Spec) RestartSnapshot(checkpoint, before *change.Checkpoint) error {
+	state, err := snapshot.ParseState(checkpoint.Snapshot)
+	if err != nil {
+		return err
+	}
+	var gap *snapshot.Gap
+	if before != nil {
+		gap = &snapshot.Gap{From: source.DescribeCheckpoint(before), To: source.DescribeCheckpoint(checkpoint), GivenUp: time.Now().UTC().Truncate(time.Second)}
+	}
+	state.Restart(s.Filter.Scope, gap)
+	checkpoint.Snapshot = state.Marshal()
+	return nil
+}

@@ -1,0 +1,61 @@
+package stream
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// StdoutConfig is the sink of type stdout, which a stream with no sinks gets.
+type StdoutConfig struct {
+	sinks.Settings `yaml:",inline"`
+	sinks.Encoding `yaml:",inline"`
+}
+
+// NewStdoutConfig returns the defaults.
+func NewStdoutConfig() *StdoutConfig {
+	return &StdoutConfig{sinks.DefaultSettings("stdout"), sinks.DefaultEncoding()}
+}
+
+// NewSender implements sinks.Config.
+func (c *StdoutConfig) NewSender(env sinks.Env) (sinks.Sender, error) {
+	return newStdoutSender(c, env, os.Stdout), nil
+}
+
+// stdoutSender prints each message's value on a line. It has no checkpoint,
+// because nothing tells how much of its output was read.
+type stdoutSender struct {
+	*sinks.AbstractSender
+	encoding sinks.Encoding
+	env      sinks.Env
+	out      *bufio.Writer
+}
+
+func newStdoutSender(c *StdoutConfig, env sinks.Env, out io.Writer) *stdoutSender {
+	s := &stdoutSender{encoding: c.Encoding, env: env, out: bufio.NewWriterSize(out, 64<<10)}
+	s.AbstractSender = sinks.NewAbstractSender(c.Settings, env, s.print)
+	return s
+}
+
+func (s *stdoutSender) NewEncoder() change.Encoder { return s.encoding.NewEncoder(s.env) }
+
+func (s *stdoutSender) Start(context.Context) (*change.Checkpoint, error) { return nil, nil }
+
+// print fails for good, since a second attempt would repeat part of the batch.
+func (s *stdoutSender) print(_ context.Context, batch *change.Batch) error {
+	for i := range batch.Records {
+		if value := batch.Records[i].Value; value != nil {
+			_, _ = s.out.Write(value) // Flush returns the first error
+			_ = s.out.WriteByte('\n')
+		}
+	}
+	if err := s.out.Flush(); err != nil {
+		return sinks.Fatal(fmt.Errorf("write to standard output: %w", err))
+	}
+	return nil
+}

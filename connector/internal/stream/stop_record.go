@@ -1,0 +1,82 @@
+package stream
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// StopRecord names the transaction that last stopped the stream on this machine, so
+// that `position set next` can tell it from a good one. It is saved before the error
+// is shown, and locally, because the checkpoint may never reach that transaction.
+type StopRecord struct {
+	Version  int             `json:"version"`
+	Server   string          `json:"server"`
+	Position change.Position `json:"position"`
+	GTID     change.GTID     `json:"gtid,omitzero"`
+	// RefusedBy names the sink that waits because its destination refuses a record.
+	RefusedBy string `json:"refused_by,omitempty"`
+	// Copy says that this record is a row of a snapshot, so the transaction at Position is a good one.
+	Copy bool `json:"copy,omitempty"`
+}
+
+const (
+	stopRecordName    = "stop.json"
+	stopRecordVersion = 1
+)
+
+// RecordStop saves the transaction that err names, if any.
+func (s *Spec) RecordStop(err error) {
+	if failed, named := errors.AsType[*pipeline.TransactionError](err); named {
+		s.saveStopRecord(StopRecord{Server: failed.Server, Position: failed.Position, GTID: failed.GTID})
+	}
+}
+
+// recordRefusal is a sink's Env.Refused.
+func (s *Spec) recordRefusal(sink, server string, tx *change.Transaction) {
+	s.saveStopRecord(StopRecord{Server: server, Position: tx.Position, GTID: tx.GTID, RefusedBy: sink, Copy: tx.IsCopy()})
+}
+
+func (s *Spec) saveStopRecord(record StopRecord) {
+	record.Version = stopRecordVersion
+	data, err := json.Marshal(record)
+	if err == nil {
+		err = renameio.WriteFile(filepath.Join(s.Dir, stopRecordName), append(data, '\n'), 0o600, renameio.WithTempDir(s.Dir))
+	}
+	if err != nil {
+		s.Log.Warn("cannot record which transaction stopped the stream: check the plan of `position set next` against the error",
+			"error", err)
+	}
+}
+
+// LoadStopRecord returns nil if the stream's directory has none.
+func LoadStopRecord(dir string) (*StopRecord, error) {
+	path := filepath.Join(dir, stopRecordName)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("state_dir: %w", err)
+	}
+	record := new(StopRecord)
+	if json.Unmarshal(data, record) != nil || record.Version != stopRecordVersion || record.Position.File == "" {
+		return nil, fmt.Errorf("%s is damaged or from a newer Millrace: delete it, and run the stream until it stops again", path)
+	}
+	return record, nil
+}
+
+// RemoveStopRecord succeeds if there is none.
+func RemoveStopRecord(dir string) error {
+	if err := os.Remove(filepath.Join(dir, stopRecordName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("state_dir: %w", err)
+	}
+	return nil
+}

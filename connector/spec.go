@@ -1,0 +1,79 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"path/filepath"
+
+	"github.com/millrace-cdc/millrace/connector/internal/capture"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+)
+
+// quiet is the log of a command whose result says all.
+var quiet = slog.New(slog.DiscardHandler)
+
+// spec validates the configuration. The log defaults to slog.Default().
+func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	filter, err := capture.NewFilter(c.Source.rules())
+	if err != nil {
+		return nil, err
+	}
+	spec := &stream.Spec{
+		Name: c.Name, Dir: filepath.Join(c.StateDir, c.Name), HTTP: c.HTTP, Log: cmp.Or(log, slog.Default()).With("stream", c.Name),
+		TLS: c.Source.TLS, ServerID: c.Source.ServerID, Start: c.Source.Start, Filter: filter,
+		ColumnRules: fmt.Sprintf("%q %q %q", c.Source.ExcludeColumns, c.Source.IncludeColumns, c.Source.MaskColumns),
+		Workers:     c.Pipeline.Workers, Buffer: int64(c.Pipeline.Buffer), Snapshot: stream.SnapshotSpec(c.Snapshot), Sinks: c.sinksOrStdout(),
+	}
+	spec.Source = source.Options{
+		// Not a hash of the name: two teams' streams may share one, and would evict each other.
+		ServerID:  cmp.Or(c.Source.ServerID, 1<<30+rand.Uint32N(1<<30)),
+		Heartbeat: c.Source.Heartbeat, SemiSync: c.Source.SemiSync, Security: c.Source.security(),
+		SchemaFile: c.Source.SchemaFile, Captures: filter.Table, Log: spec.Log,
+	}
+	urls := c.Source.URLs
+	if c.Source.URL != "" {
+		urls = []string{c.Source.URL}
+	}
+	for _, url := range urls {
+		address, err := mysqlconn.ParseURL(url)
+		if err != nil {
+			return nil, err
+		}
+		spec.Addresses = append(spec.Addresses, address)
+	}
+	return spec, nil
+}
+
+func (s SourceConfig) rules() capture.Rules {
+	rules := capture.Rules{Tables: s.Tables, ExcludeTables: s.ExcludeTables, IncludeColumns: s.IncludeColumns, ExcludeColumns: s.ExcludeColumns}
+	for _, mask := range s.MaskColumns {
+		rules.Masks = append(rules.Masks, capture.Mask{Columns: mask.Columns, With: mask.mask()})
+	}
+	return rules
+}
+
+// beside runs a command that changes no checkpoint and logs nothing.
+func beside[T any](ctx context.Context, config Config, command func(context.Context, *stream.Spec) (T, error)) (result T, err error) {
+	spec, err := config.spec(quiet)
+	if err != nil {
+		return result, err
+	}
+	return command(ctx, spec)
+}
+
+// apply carries a plan out, with the default log.
+func apply(ctx context.Context, config Config, plan func(context.Context, *stream.Spec) error) error {
+	spec, err := config.spec(nil)
+	if err != nil {
+		return err
+	}
+	return plan(ctx, spec)
+}
