@@ -27,6 +27,8 @@ type Decoder struct {
 	names  map[*change.Table]columnNames
 	row    Row
 	old    [][]byte
+	// ignored are the members of keys that the sink has added.
+	ignored []string
 }
 
 // columnNames gives a column's index by what a format calls it.
@@ -61,15 +63,15 @@ func (e *Encoding) NewDecoder() (*Decoder, error) {
 func (e *Encoding) newReader() (format.Reader, error) {
 	switch name := setting.Fold(e.Format); name {
 	case "maxwell":
-		return maxwell.NewReader(e.maxwellOptions()), nil
+		return maxwell.NewReader(e.maxwellOptions(Env{})), nil
 	case "canal-json", "canal-protobuf":
 		if e.Canal.NullKeys {
 			return nil, errors.New("canal.null_keys leaves the records without keys")
 		}
 		if name == "canal-json" {
-			return canal.NewJSONReader(e.canalOptions()), nil
+			return canal.NewJSONReader(e.canalOptions(Env{})), nil
 		}
-		return canal.NewProtobufReader(e.canalOptions()), nil
+		return canal.NewProtobufReader(e.canalOptions(Env{})), nil
 	case "debezium-json":
 		return e.newDebeziumReader(e.Debezium.KeySchema, e.Debezium.ValueSchema)
 	case "avro":
@@ -157,6 +159,20 @@ func (d *Decoder) oldKey(table *change.Table, key []byte) (old []byte) {
 	return old
 }
 
+// ShardOf returns the shard that a key names, or "" if it names none or is foreign.
+func (d *Decoder) ShardOf(key []byte) (string, error) {
+	switch _, _, err := d.reader.ReadKey(key); {
+	case errors.Is(err, ErrForeign):
+		return "", nil
+	case err != nil:
+		return "", err
+	}
+	return d.reader.KeyShard(), nil
+}
+
+// IgnoreKeyField says that a member of keys is no column. See Merging.
+func (d *Decoder) IgnoreKeyField(name string) { d.ignored = append(d.ignored, name) }
+
 // KeyColumn is one column of a key.
 type KeyColumn struct {
 	// Index is its place among the table's columns.
@@ -169,6 +185,7 @@ type KeyColumn struct {
 // the values again shows that they make the same key.
 func (d *Decoder) DecodeKey(table *change.Table, key []byte) ([]KeyColumn, error) {
 	members, _, err := d.reader.ReadKey(key)
+	members = slices.DeleteFunc(members, func(m format.Member) bool { return slices.Contains(d.ignored, string(m.Name)) })
 	if err != nil || len(members) == 0 {
 		return nil, cmp.Or(err, ErrForeign)
 	}

@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -29,10 +30,13 @@ type Encoding struct {
 	Avro     AvroOptions     `yaml:"avro"`
 	Canal    CanalOptions    `yaml:"canal"`
 	Maxwell  MaxwellOptions  `yaml:"maxwell"`
+
+	// Shard is set by a sink's ForShard. See Shardable.
+	Shard Shard `yaml:"-" json:"-"`
 }
 
 var formats = map[string]func(*Encoding, Env) change.Encoder{
-	"json":           func(e *Encoding, _ Env) change.Encoder { return envelope.NewEncoder(e.options()) },
+	"json":           func(e *Encoding, env Env) change.Encoder { return envelope.NewEncoder(e.options(env)) },
 	"canal-json":     (*Encoding).newCanalJSON,
 	"canal-protobuf": (*Encoding).newCanalProtobuf,
 	"debezium-json":  (*Encoding).newDebeziumJSON,
@@ -66,16 +70,19 @@ func (e *Encoding) NewEncoder(env Env) change.Encoder {
 	if err := e.Validate(); err != nil {
 		return invalidEncoder{err}
 	}
+	env.Stream = cmp.Or(e.Shard.Of, env.Stream) // as messages and subjects have it
 	return formats[setting.Fold(e.Format)](e, env)
 }
 
 // options are those that every format honours.
-func (e *Encoding) options() format.Options {
+func (e *Encoding) options(env Env) format.Options {
 	return format.Options{
 		Tombstones:    e.Tombstones,
 		KeyDatabase:   setting.Lists(e.KeyInclude, "database"),
 		KeyTable:      setting.Lists(e.KeyInclude, "table"),
 		NullZeroDates: e.NullZeroDates,
+		Shard:         e.Shard.Name,
+		Merging:       env.Merging,
 	}
 }
 

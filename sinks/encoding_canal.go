@@ -43,18 +43,20 @@ func (e *Encoding) validateCanal(faults *setting.Faults) {
 	}
 }
 
-func (e *Encoding) newCanalJSON(Env) change.Encoder { return canal.NewJSONEncoder(e.canalOptions()) }
+func (e *Encoding) newCanalJSON(env Env) change.Encoder {
+	return canal.NewJSONEncoder(e.canalOptions(env))
+}
 
-func (e *Encoding) newCanalProtobuf(Env) change.Encoder {
-	return canal.NewProtobufEncoder(e.canalOptions())
+func (e *Encoding) newCanalProtobuf(env Env) change.Encoder {
+	return canal.NewProtobufEncoder(e.canalOptions(env))
 }
 
 var canalGTIDModes = map[string]canal.GTIDMode{"transaction": canal.TransactionGTID, "absent": canal.AbsentGTID}
 
-func (e *Encoding) canalOptions() canal.Options {
+func (e *Encoding) canalOptions(env Env) canal.Options {
 	zone, _ := canal.LoadZone(e.Canal.TimeZone) // Validate has loaded it.
 	return canal.Options{
-		Options:            e.options(),
+		Options:            e.options(env),
 		Zone:               zone,
 		ShortDecimals:      e.Canal.ShortDecimals,
 		NullKeys:           e.Canal.NullKeys,

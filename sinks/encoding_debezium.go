@@ -77,12 +77,26 @@ func (e *Encoding) validateDebezium(faults *setting.Faults) {
 	additions("debezium.add_headers", o.AddHeaders)
 }
 
+// SendsTombstones reports whether a deletion gives a record with a null value.
+func (e *Encoding) SendsTombstones() bool {
+	if name := setting.Fold(e.Format); name != "debezium-json" && name != "avro" {
+		return e.Tombstones
+	}
+	switch deletes := setting.Fold(e.Debezium.FlattenDeletes); {
+	case !e.Debezium.Flatten || deletes == "rewrite-with-tombstone":
+		return e.Tombstones || e.Debezium.TombstonesOnDelete
+	default:
+		return deletes == "tombstone" || deletes == "delete-to-tombstone"
+	}
+}
+
 func (e *Encoding) newDebeziumJSON(env Env) change.Encoder {
 	return debezium.NewJSONEncoder(e.debeziumOptionsIn(env), e.Debezium.KeySchema, e.Debezium.ValueSchema)
 }
 
 func (e *Encoding) debeziumOptionsIn(env Env) debezium.Options {
 	options := e.debeziumOptions()
+	options.Options.Merging = env.Merging
 	options.Prefix, options.Topic = cmp.Or(strings.TrimSpace(e.Debezium.TopicPrefix), env.Stream), env.Topic
 	return options
 }
@@ -90,7 +104,7 @@ func (e *Encoding) debeziumOptionsIn(env Env) debezium.Options {
 func (e *Encoding) debeziumOptions() debezium.Options {
 	o := &e.Debezium
 	options := debezium.Options{
-		Options: e.options(), Connector: setting.Fold(o.Connector),
+		Options: e.options(Env{}), Connector: setting.Fold(o.Connector),
 		Truncates: o.Truncates, ContextHeaders: o.ContextHeaders, Tinyint1AsBoolean: o.Tinyint1AsBoolean,
 		DecimalMode: setting.Fold(o.DecimalMode), BigintUnsignedMode: setting.Fold(o.BigintUnsignedMode), TimeMode: setting.Fold(o.TimeMode), BinaryMode: setting.Fold(o.BinaryMode),
 	}

@@ -47,12 +47,14 @@ func (e *Encoding) validateMaxwell(faults *setting.Faults) {
 	checkChoice(faults, "maxwell.output_naming_strategy", e.Maxwell.OutputNamingStrategy, "none", "underscore_to_camelcase")
 }
 
-func (e *Encoding) newMaxwell(Env) change.Encoder { return maxwell.NewEncoder(e.maxwellOptions()) }
+func (e *Encoding) newMaxwell(env Env) change.Encoder {
+	return maxwell.NewEncoder(e.maxwellOptions(env))
+}
 
-func (e *Encoding) maxwellOptions() maxwell.Options {
+func (e *Encoding) maxwellOptions(env Env) maxwell.Options {
 	o := &e.Maxwell
 	return maxwell.Options{
-		Options:           e.options(),
+		Options:           e.options(env),
 		ArrayKeys:         setting.Fold(o.KeyFormat) == "array",
 		SplitKeyChanges:   setting.Fold(o.KeyChange) == "split" || e.Tombstones,
 		PlainSnapshots:    setting.Fold(o.SnapshotType) == "insert",

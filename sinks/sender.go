@@ -100,4 +100,7 @@ type Env struct {
 	// subjects follow "{name}.{database}.{table}" and "{name}.ddl", and the Route of
 	// a Debezium truncate has the topic "{table}", which a replay resolves.
 	Topic func(change.TableName) string
+	// Merging is set like Topic, and tells a format how the messages share their topic
+	// with those of other tables and shards. If it is nil, a shard's keys name the shard.
+	Merging func(change.TableName) Merging
 }

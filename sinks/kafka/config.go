@@ -26,7 +26,7 @@ type Config struct {
 	Brokers []string  `yaml:"brokers"`
 	TLS     sinks.TLS `yaml:"tls"`
 	SASL    SASL      `yaml:"sasl"`
-	// Topic may use {name}, {database} and {table}.
+	// Topic may use {name}, {shard}, {database} and {table}.
 	Topic string `yaml:"topic"`
 	// TopicNaming says how a table's names go into a topic's. Under "millrace" no two
 	// come out alike. "debezium" and "maxwell" put _ for what Kafka forbids. "canal"

@@ -1,8 +1,10 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,9 +36,13 @@ type layoutReader struct{ *setting.Faults }
 // newLayout reports all faults at once, joined. Each is a *sinks.KeyError.
 func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	r, l := layoutReader{newFaults()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
-	naming := routing.Naming{Stream: stream, Style: setting.Choose(r.Faults, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic}}
+	naming := routing.Naming{
+		Stream: cmp.Or(c.Shard.Of, stream), Shard: c.Shard.Name,
+		Style: setting.Choose(r.Faults, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic},
+	}
 	for i, text := range c.TopicRewrites {
-		r.Check(fmt.Sprintf("topic_rewrites[%d]", i), naming.AddRewrite(text.From, text.To))
+		key := fmt.Sprintf("topic_rewrites[%d]", i)
+		r.Check(key, naming.AddRewrite(text.From, text.To, r.logical(key, c, i)))
 	}
 	var err error
 	if l.DDLTemplate, err = naming.Parse(c.DDLTopic); err == nil && l.DDLTemplate.Fixed() != "" {
@@ -64,6 +70,25 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 			"a compacted topic takes no DDL messages, which have no key: use ddl: topic with a fixed ddl_topic")
 	}
 	return l, r.Err()
+}
+
+var keyFieldName = regexp.MustCompile(`^[A-Za-z_]\w*$`) // as Avro wants it
+
+// logical reads what the i-th rewrite does besides renaming topics.
+func (r layoutReader) logical(key string, c *Config, i int) routing.Logical {
+	text := c.TopicRewrites[i]
+	renames := cmp.Or(text.RenameSchemas, "none")
+	r.OneOf(key+".rename_schemas", renames, "none", "key", "all")
+	l := routing.Logical{
+		KeyField: strings.TrimSpace(text.KeyField), KeyFrom: strings.TrimSpace(text.KeyFrom), KeyTo: text.KeyTo,
+		RenameKey: renames != "none", RenameValue: renames == "all",
+	}
+	name := setting.Fold(c.Format)
+	r.Require(key, l == routing.Logical{} || name == "debezium-json" || name == "avro",
+		"key_field and rename_schemas are for debezium-json and avro: in other formats, use key_include")
+	r.Require(key+".key_field", l.KeyField == "" || keyFieldName.MatchString(l.KeyField), "use letters, digits and _, and begin with no digit")
+	r.Require(key, (l.KeyFrom == "") == (l.KeyTo == "") && (l.KeyFrom == "" || l.KeyField != ""), "key_from and key_to need each other, and key_field")
+	return l
 }
 
 func (r layoutReader) router(c *Config, naming routing.Naming) routing.Router {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"strings"
 
+	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
@@ -18,8 +19,8 @@ type Route struct {
 	Topic string `yaml:"topic"`
 	// Key names the columns that stand in for the primary key.
 	Key []string `yaml:"key"`
-	// UniqueKeys vouches that no other table on the topic has the same keys, which
-	// allows tombstones and compaction without key_include.
+	// UniqueKeys vouches that no other table or shard on the topic has the same keys. That
+	// allows tombstones and compaction without key_include, and leaves __shard out of keys.
 	UniqueKeys bool `yaml:"unique_keys"`
 
 	Partitioning `yaml:",inline"`
@@ -51,6 +52,30 @@ type TopicRewrite struct {
 	From string `yaml:"from"`
 	// To is the new name, in which {1} is the first group and {0} the whole.
 	To string `yaml:"to"`
+
+	// The rest makes it Debezium's ByLogicalTableRouter, under debezium-json and avro.
+
+	// KeyField names a member that is added to the keys of each renamed topic. It holds
+	// the topic's former name, which KeyFrom and KeyTo may rewrite as From and To would.
+	KeyField string `yaml:"key_field"`
+	KeyFrom  string `yaml:"key_from"`
+	KeyTo    string `yaml:"key_to"`
+	// RenameSchemas says which schemas are named after the new topic. Empty means "none".
+	RenameSchemas string `yaml:"rename_schemas" enum:"none,key,all"`
+}
+
+// NewDecoder is that of sinks.Encoding, told of the members that TopicRewrites add to keys.
+func (c *Config) NewDecoder() (*sinks.Decoder, error) {
+	decoder, err := c.Encoding.NewDecoder()
+	if err != nil {
+		return nil, err
+	}
+	for _, rewrite := range c.TopicRewrites {
+		if field := strings.TrimSpace(rewrite.KeyField); field != "" {
+			decoder.IgnoreKeyField(field)
+		}
+	}
+	return decoder, nil
 }
 
 // OutboxConfig turns the rows inserted into some tables into events, as

@@ -26,7 +26,8 @@ type TableTopic struct {
 	Name   string
 	Exists bool
 	// Expired says that records may have been removed other than by compaction.
-	Expired bool
+	Expired   bool
+	Compacted bool
 }
 
 // Message is a record that was read. Its bytes are valid during the visit.
@@ -68,6 +69,7 @@ func (r *Reader) Topic(ctx context.Context, table change.TableName) (found Table
 			return err
 		}
 		topic := described[found.Name]
+		found.Compacted = broker.Compacts(topic.Config[broker.CleanupPolicy])
 		// Compaction alone moves a partition's start too. A policy that we may not read counts as delete.
 		if !strings.Contains(cmp.Or(topic.Config[broker.CleanupPolicy], "delete"), "delete") {
 			return nil

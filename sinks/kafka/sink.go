@@ -38,7 +38,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 		env.Log = slog.With("stream", env.Stream, "sender", c.Name)
 	}
 	// The underscore keeps the state out of a subscription to {name}\..*
-	identity := "millrace." + routing.Escape(env.Stream) + "." + routing.Escape(c.Name)
+	identity := identityOf(env.Stream, c.Name)
 	stateTopic := cmp.Or(c.StateTopic, "_"+identity)
 	if len(stateTopic) > routing.MaxName {
 		stateTopic = routing.Alternative(stateTopic)
@@ -51,7 +51,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	if holdsState(l.DDLTopic) || slices.ContainsFunc(l.FixedTopics, holdsState) {
 		return nil, &sinks.KeyError{Key: "state_topic", Err: fmt.Errorf("%s would hold messages too: give the state a topic of its own", stateTopic)}
 	}
-	env.Topic = l.TopicOf
+	env.Topic, env.Merging = l.TopicOf, l.Merging
 
 	s := &sink{config: *c, env: env, layout: l}
 	s.brokers = broker.Options{
@@ -75,6 +75,10 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 		s.txn.Fast = s.txn.NewFastPath()
 	}
 	return s, nil
+}
+
+func identityOf(stream, sink string) string {
+	return "millrace." + routing.Escape(stream) + "." + routing.Escape(sink)
 }
 
 func (s *sink) spools() bool { return s.config.Fallback.MaxSize > 0 }

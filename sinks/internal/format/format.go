@@ -4,6 +4,8 @@
 // The Append functions may write to dst's spare capacity beyond what they return.
 package format
 
+import "github.com/millrace-cdc/millrace/pipeline/change"
+
 // Options are those that every format honours.
 type Options struct {
 	// Tombstones follows each deletion of a keyed row with a null value.
@@ -12,6 +14,10 @@ type Options struct {
 	KeyDatabase, KeyTable bool
 	// NullZeroDates nulls the dates that IsZeroDate reports, except in keys.
 	NullZeroDates bool
+	// Shard is empty unless the stream is a shard.
+	Shard string
+	// Merging is nil if the sink has no topics. The zero name stands for DDL.
+	Merging func(change.TableName) Merging
 }
 
 // AmongRows stands in for the topic of a DDL record that belongs with its table's

@@ -12,7 +12,7 @@ type Key struct {
 	Columns []int
 
 	fields     []Field
-	names      []byte // the members that name the table, if any
+	names      []byte // the members that name the shard and the table, if any
 	tombstones bool
 }
 
@@ -23,11 +23,8 @@ func NewKey(table *change.Table, columns []int, options Options) Key {
 		// Zero dates stay, or different rows would share a key.
 		key.fields = append(key.fields, newField(&table.Columns[i], false))
 	}
-	if options.KeyDatabase {
-		key.names = AppendString(append(key.names, Label("__database")...), table.Database)
-	}
-	if options.KeyTable {
-		key.names = AppendString(append(key.names, Label("__table")...), table.Name)
+	for _, name := range options.KeyNames(table.TableName) {
+		key.names = AppendString(append(key.names, Label(name.Name)...), name.Value)
 	}
 	return key
 }

@@ -14,6 +14,8 @@ type Reader interface {
 	Read(value []byte) (Message, error)
 	// ReadKey returns a key's members, and as much of the table's name as it has.
 	ReadKey(key []byte) ([]Member, change.TableName, error)
+	// KeyShard returns the shard that the key of the last ReadKey names, or "".
+	KeyShard() string
 	// Names returns what a column is called in rows and in keys.
 	Names(column string) (inRow, inKey string)
 	// AsKey respells a row's value, which is not null, as a key has it.
@@ -36,7 +38,10 @@ type Message struct {
 }
 
 // PlainKeys is the part of a Reader that serves the keys of type Key.
-type PlainKeys struct{ members []Member }
+type PlainKeys struct {
+	members []Member
+	shard   string
+}
 
 // ReadKey implements Reader.
 func (k *PlainKeys) ReadKey(key []byte) ([]Member, change.TableName, error) {
@@ -50,16 +55,29 @@ func (k *PlainKeys) SplitKey(object Member) (_ []Member, table change.TableName)
 	k.members = k.members[:0]
 	for member := range object.Members {
 		switch string(member.Name) {
-		case "__database":
+		case DatabaseMember:
 			table.Database = member.Text()
-		case "__table":
+		case TableMember:
 			table.Name = member.Text()
 		default:
 			k.members = append(k.members, member)
 		}
 	}
-	return k.members, table
+	return k.CutShard(k.members), table
 }
+
+// CutShard returns a key's members less the one that names a shard, which comes first.
+func (k *PlainKeys) CutShard(members []Member) []Member {
+	if len(members) == 0 || string(members[0].Name) != ShardMember {
+		k.shard = ""
+		return members
+	}
+	k.shard = members[0].Text()
+	return members[1:]
+}
+
+// KeyShard implements Reader.
+func (k *PlainKeys) KeyShard() string { return k.shard }
 
 // Names implements Reader.
 func (*PlainKeys) Names(column string) (inRow, inKey string) { return column, column }

@@ -19,8 +19,9 @@ const (
 
 // Naming is what all of a sink's templates share.
 type Naming struct {
-	Stream string
-	Style  Style
+	// Stream and Shard are what {name} and {shard} stand for. Shard may be empty.
+	Stream, Shard string
+	Style         Style
 	// Reserved topics, and those that collide with them, are given to no table
 	// unless its template spells them out.
 	Reserved []string

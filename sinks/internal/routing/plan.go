@@ -176,12 +176,18 @@ func (p *Plan) after(e *change.Event) []change.Value {
 // ErrNeedsRow says that a record cannot be routed once it is encoded.
 var ErrNeedsRow = errors.New("its key or partition depends on columns, and a file sink's dump holds only finished messages")
 
+// ErrOtherKeys says that a record was encoded with another key than its topic's records have.
+var ErrOtherKeys = errors.New("a file sink's keys always have a shard's __shard and never a key_field, unlike those on its topic")
+
 // ByRecordKey returns a function that routes a table's records by their keys alone.
 func (r *Router) ByRecordKey(name change.TableName) (func(key []byte) change.Route, error) {
 	s := r.lookUp(name)
 	by := s.Partitioning.By
 	if len(s.Key) > 0 || by == ByColumns || by == ByKey && r.Partitioner != Java {
 		return nil, ErrNeedsRow
+	}
+	if m := r.Merging(name); len(m.KeyFields) > 0 || m.ShardsApart && s.Topic.naming.Shard != "" {
+		return nil, ErrOtherKeys
 	}
 	keyless, keyed := &change.Table{TableName: name}, &change.Table{TableName: name, Key: []int{0}}
 	topic, hashKeyless, hashKeyed := s.Topic.Topic(name), r.newHash(&s, by, keyless, nil), r.newHash(&s, by, keyed, nil)

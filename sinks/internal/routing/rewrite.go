@@ -7,6 +7,8 @@ import (
 	"regexp/syntax"
 	"strconv"
 	"strings"
+
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
 // A match takes memory for an expression's steps times its groups, so these are
@@ -21,31 +23,61 @@ const (
 
 var errTooManySteps = errors.New("from: the expressions up to this one are too large with their repetitions written out: write + or * for a large {n}")
 
-// rewrite renames the topics that an expression matches.
-type rewrite struct {
+// replacement changes the names that an expression matches.
+type replacement struct {
 	from *regexp.Regexp
 	to   string // as regexp.Expand reads it
 }
 
+// rewrite renames topics.
+type rewrite struct {
+	replacement
+	Logical
+	key replacement // zero without KeyFrom
+}
+
+// Logical is what a rewrite does to the messages whose topic it renames, as Debezium's
+// ByLogicalTableRouter does.
+type Logical struct {
+	// KeyField, if set, is added to keys. It holds the former topic, or KeyTo if that matches KeyFrom.
+	KeyField, KeyFrom, KeyTo string
+	// RenameKey and RenameValue name those schemas after the new topic.
+	RenameKey, RenameValue bool
+}
+
 // AddRewrite reads an expression for a whole name, and a name in which {1} is its
 // first group. It applies after those that were added before.
-func (n *Naming) AddRewrite(from, to string) error {
-	whole, err := n.compile(strings.TrimSpace(from))
-	if err != nil {
+func (n *Naming) AddRewrite(from, to string, logical Logical) (err error) {
+	r := rewrite{Logical: logical}
+	if r.replacement, err = n.newReplacement(from, to); err != nil {
 		return err
 	}
-	to = strings.TrimSpace(to)
-	if err := CheckName(placeholder.ReplaceAllString(to, "x")); err != nil {
+	if err := CheckName(placeholder.ReplaceAllString(strings.TrimSpace(to), "x")); err != nil {
 		return fmt.Errorf("to, in which {1} is the first group: %w", err)
 	}
+	if logical.KeyFrom != "" {
+		if r.key, err = n.newReplacement(logical.KeyFrom, logical.KeyTo); err != nil {
+			return fmt.Errorf("key_%w", err)
+		}
+	}
+	n.rewrites = append(n.rewrites, r)
+	return nil
+}
+
+// newReplacement begins each error with the word from or to.
+func (n *Naming) newReplacement(from, to string) (replacement, error) {
+	whole, err := n.compile(strings.TrimSpace(from))
+	if err != nil {
+		return replacement{}, err
+	}
+	to = strings.TrimSpace(to)
 	for _, field := range placeholder.FindAllString(to, -1) {
 		digits := field[1 : len(field)-1]
 		if group, err := strconv.Atoi(digits); err != nil || group < 0 || group > whole.NumSubexp() || strconv.Itoa(group) != digits {
-			return fmt.Errorf("to: %.40s is no group of the expression: use {0} to {%d}", field, whole.NumSubexp())
+			return replacement{}, fmt.Errorf("to: %.40s is no group of the expression: use {0} to {%d}", field, whole.NumSubexp())
 		}
 	}
-	n.rewrites = append(n.rewrites, rewrite{whole, strings.ReplaceAll(to, "{", "${")})
-	return nil
+	return replacement{whole, placeholder.ReplaceAllString(strings.ReplaceAll(to, "$", "$$"), "$$$0")}, nil
 }
 
 func (n *Naming) compile(from string) (*regexp.Regexp, error) {
@@ -74,12 +106,32 @@ func (n *Naming) compile(from string) (*regexp.Regexp, error) {
 	return whole, nil
 }
 
-func (n Naming) rewrite(topic string) string {
+// rewrite notes in m, if that is set, what the rewrites do to the topic's messages.
+func (n Naming) rewrite(topic string, m *format.Merging) string {
 	for _, r := range n.rewrites {
 		if len(topic) > maxRewritten {
 			topic = Alternative(topic)
 		}
-		topic = r.from.ReplaceAllString(topic, r.to)
+		renamed := r.from.ReplaceAllString(topic, r.to)
+		if m != nil && r.from.MatchString(topic) {
+			r.note(m, topic, renamed)
+		}
+		topic = renamed
 	}
 	return topic
+}
+
+func (r *rewrite) note(m *format.Merging, former, renamed string) {
+	if r.key.from != nil {
+		former = r.key.from.ReplaceAllString(former, r.key.to)
+	}
+	if r.KeyField != "" {
+		m.KeyFields = append(m.KeyFields, format.Constant{Name: r.KeyField, Value: former})
+	}
+	if r.RenameKey {
+		m.KeyName = renamed
+	}
+	if r.RenameValue {
+		m.ValueName = renamed
+	}
 }

@@ -21,7 +21,7 @@ func TestRewritesAreBounded(t *testing.T) {
 		var naming Naming
 		var err error
 		for range c.times {
-			err = naming.AddRewrite(c.from, "b")
+			err = naming.AddRewrite(c.from, "b", Logical{})
 		}
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%d times %.20s: got %v, want %q", c.times, c.from, err, c.want)
@@ -37,7 +37,7 @@ func FuzzRewrites(f *testing.F) {
 	f.Fuzz(func(t *testing.T, from, to, value string) {
 		var naming Naming
 		for range 8 {
-			if naming.AddRewrite(from, to) != nil {
+			if naming.AddRewrite(from, to, Logical{KeyField: "k", KeyFrom: from, KeyTo: to}) != nil {
 				return
 			}
 		}

@@ -8,10 +8,12 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
 const (
 	stream   = "{name}"
+	shard    = "{shard}"
 	database = "{database}"
 	table    = "{table}"
 	route    = "{route}"
@@ -29,9 +31,15 @@ type Template struct {
 	naming Naming
 	// The name is literals[0], fields[0], literals[1] and so on.
 	literals, fields []string
+
+	hasShard bool
+	// ofAnyShard, if set, has the word anyShard in place of the shard's name.
+	ofAnyShard *Template
 }
 
-// Parse reads a text with the placeholders {name}, {database} and {table}.
+const anyShard = "shard"
+
+// Parse reads a text with the placeholders {name}, {shard}, {database} and {table}.
 func (n Naming) Parse(text string) (*Template, error) { return n.parse(text, database, table) }
 
 // ParseEvents is Parse with {route} too, which EventTopic fills.
@@ -52,8 +60,12 @@ func (n Naming) parse(text string, known ...string) (*Template, error) {
 		switch folded := strings.ToLower(strings.ReplaceAll(field, " ", "")); {
 		case folded == stream:
 			*last += escapeKeepingDots(n.Stream)
+		case folded == shard && n.Shard == "":
+			return nil, fmt.Errorf("%s needs a configuration that has shards", shard)
+		case folded == shard:
+			*last, t.hasShard = *last+Escape(n.Shard), true
 		case !slices.Contains(known, folded):
-			return nil, fmt.Errorf("unknown placeholder %.40s: use one of %s, %s", field, stream, strings.Join(known, ", "))
+			return nil, fmt.Errorf("unknown placeholder %.40s: use one of %s, %s, %s", field, stream, shard, strings.Join(known, ", "))
 		case len(t.fields) > 0 && *last == "" && n.Style == Distinct:
 			return nil, fmt.Errorf("put a dot between %s and %s, or different tables would share a topic", t.fields[len(t.fields)-1], folded)
 		default:
@@ -61,6 +73,10 @@ func (n Naming) parse(text string, known ...string) (*Template, error) {
 		}
 	}
 	t.literals[len(t.literals)-1] += literals[len(literals)-1]
+	if t.hasShard && n.Shard != anyShard {
+		n.Shard = anyShard
+		t.ofAnyShard, _ = n.parse(text, known...) // the same text cannot fail
+	}
 	return t, nil
 }
 
@@ -88,7 +104,7 @@ func (t *Template) Topic(name change.TableName) string { return t.EventTopic(nam
 // row chooses the value, so it never leads to a name that begins with an
 // underscore, as the topics of Kafka itself and of other streams' states do.
 func (t *Template) EventTopic(name change.TableName, value string) string {
-	topic := t.naming.rewrite(t.expand(name, value))
+	topic := t.naming.rewrite(t.expand(name, value), nil)
 	if len(topic) > MaxName && t.naming.Style != Distinct {
 		topic = topic[:MaxName]
 	}
@@ -126,11 +142,15 @@ func (t *Template) expand(name change.TableName, value string) string {
 	return topic
 }
 
-// shows reports which of a table's names its topic still holds after the rewrites.
+// shows reports which of a table's names its topic still holds after the rewrites, or
+// a field that they add to its keys.
 func (t *Template) shows(name change.TableName) (hasDatabase, hasTable bool) {
 	plain := t.expand(name, "")
-	topic := t.naming.rewrite(plain)
-	holds := func(text string) bool { return topic == plain || strings.Contains(topic, t.naming.Style.escape(text)) }
+	var m format.Merging
+	topic := t.naming.rewrite(plain, &m)
+	holds := func(text string) bool {
+		return topic == plain || len(m.KeyFields) > 0 || strings.Contains(topic, t.naming.Style.escape(text))
+	}
 	return t.HasDatabase() && holds(name.Database), t.HasTable() && holds(name.Name)
 }
 

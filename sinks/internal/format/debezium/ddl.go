@@ -13,7 +13,10 @@ import (
 const opTruncate change.Op = 't'
 
 // schemaChanges writes the messages of the schema-change topic. It is zero until the first.
-type schemaChanges struct{ writeKey, writeValue connect.Writer }
+type schemaChanges struct {
+	writeKey, writeValue connect.Writer
+	keyFields            []connect.Value
+}
 
 func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	statement := e.Statement
@@ -60,15 +63,20 @@ func isIndexStatement(s *change.Statement) bool {
 func (enc *encoder) addSchemaChange(out *change.Buffer, e *change.Event, database string, tables connect.Value, sql string, changes ...connect.Value) error {
 	if enc.ddl.writeValue == nil {
 		keySchema, valueSchema := enc.schemaChangeSchemas()
+		merging := enc.MergingOf(change.TableName{})
+		if merging.KeyName != "" {
+			keySchema.Name = merging.KeyName + ".Key"
+		}
+		keyFields := addConstants(&keySchema, merging.KeyFields)
 		writeKey, keyErr := enc.converter(change.TableName{}, connect.KeyPart, &keySchema)
 		writeValue, valueErr := enc.converter(change.TableName{}, connect.ValuePart, &valueSchema)
 		if err := errors.Join(keyErr, valueErr); err != nil {
 			return err
 		}
-		enc.ddl = schemaChanges{writeKey, writeValue}
+		enc.ddl = schemaChanges{writeKey, writeValue, keyFields}
 	}
 	name := connect.Text(database)
-	key, err := enc.write(out, enc.ddl.writeKey, connect.Of(name))
+	key, err := enc.write(out, enc.ddl.writeKey, connect.Of(append([]connect.Value{name}, enc.ddl.keyFields...)...))
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ type frame struct {
 
 	valueHead, valueTail string
 	keyHead, keyTail     string
-	keyNames             []byte // the members that name the table, if any
+	keyNames, keyFields  []byte // the members before and after the key's columns, if any
 	// These are the parts of source that never change.
 	sourceHead, database, table []byte
 }
@@ -58,15 +58,21 @@ func (enc *jsonEncoder) newFrame(definition *change.Table) *frame {
 		return f
 	}
 	f.valueHead += `{"before":`
-	for i, name := range t.keyNames {
-		f.keyNames = connect.AppendString(append(f.keyNames, connect.Label(t.keySchema.Fields[i].Field)...), name.Data)
-	}
+	f.keyNames = constantsText(t.keySchema.Fields, t.keyNames)
+	f.keyFields = constantsText(t.keySchema.Fields[len(t.headerKeySchema.Fields):], t.keyFields)
 	head := connect.AppendString([]byte(`,"source":{"version":"`+Release+`","connector":`), []byte(enc.Connector))
 	f.sourceHead = append(connect.AppendString(append(head, `,"name":`...), []byte(enc.Prefix)), `,"ts_ms":`...)
 	f.database = append(connect.AppendString([]byte(`,"db":`), t.database.Data), `,"sequence":null,"ts_us":`...)
 	f.table = append(connect.AppendString([]byte(`,"table":`), t.name.Data), `,"server_id":`...)
 	f.template = enc.newTemplate(definition, row.Fields, t.columns)
 	return f
+}
+
+func constantsText(fields []connect.Schema, values []connect.Value) (text []byte) {
+	for i, value := range values {
+		text = connect.AppendString(append(text, connect.Label(fields[i].Field)...), value.Data)
+	}
+	return text
 }
 
 func (enc *jsonEncoder) newTemplate(definition *change.Table, fields []connect.Schema, columns []column) *direct.Template {
@@ -133,7 +139,7 @@ func (enc *jsonEncoder) EncodeDirect(e *change.Event, row direct.Row, out *chang
 	if len(e.Table.Key) > 0 {
 		start = len(out.Bytes)
 		dst = f.template.AppendKey(append(append(out.Bytes, f.keyHead...), f.keyNames...))
-		out.Bytes = append(jsontext.CloseObject(dst, start+len(f.keyHead)), f.keyTail...)
+		out.Bytes = append(jsontext.CloseObject(append(dst, f.keyFields...), start+len(f.keyHead)), f.keyTail...)
 		key = format.Tail(out, start)
 	}
 	out.Add(e, key, value).Headers = enc.headers.context

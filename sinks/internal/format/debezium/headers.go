@@ -48,7 +48,7 @@ func newHeaders(o *Options) (h headers) {
 
 func keyHeader(out *change.Buffer, name string, t *table, key *connect.Value) change.Header {
 	start := len(out.Bytes)
-	out.Bytes = connect.AppendHeader(out.Bytes, &t.keySchema, key)
+	out.Bytes = connect.AppendHeader(out.Bytes, &t.headerKeySchema, key)
 	return change.Header{Key: name, Value: format.Tail(out, start)}
 }
 

@@ -1,10 +1,12 @@
 package debezium
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
@@ -36,9 +38,11 @@ type table struct {
 	database, name connect.Value
 	columns        []column
 
-	// keyNames are the members that precede the key's columns.
-	keyNames  []connect.Value
-	keySchema connect.Schema
+	// keyNames are the members that precede the key's columns, and keyFields those that follow.
+	keyNames, keyFields []connect.Value
+	keySchema           connect.Schema
+	// headerKeySchema lacks the keyFields, as Debezium writes its headers before any transform.
+	headerKeySchema connect.Schema
 
 	writeKey, writeValue connect.Writer
 	// writeNoRow writes a deletion where Flatten makes it a null of the row's schema.
@@ -49,15 +53,10 @@ type table struct {
 // describeTable returns a table without its writers, and the schema of its rows.
 func (enc *encoder) describeTable(definition *change.Table) (*table, connect.Schema) {
 	t := &table{database: connect.Text(definition.Database), name: connect.Text(definition.Name)}
-	prefix := enc.schemaPrefix(definition)
-	row := connect.Schema{Type: connect.Struct, Optional: true, Name: prefix + "Value"}
-	t.keySchema = connect.Schema{Type: connect.Struct, Name: prefix + "Key"}
-	if enc.KeyDatabase {
-		t.keyNames, t.keySchema.Fields = append(t.keyNames, t.database), append(t.keySchema.Fields, required("__database", connect.String))
-	}
-	if enc.KeyTable {
-		t.keyNames, t.keySchema.Fields = append(t.keyNames, t.name), append(t.keySchema.Fields, required("__table", connect.String))
-	}
+	merging := enc.MergingOf(definition.TableName)
+	row := connect.Schema{Type: connect.Struct, Optional: true, Name: enc.schemaPrefix(definition, merging.ValueName) + "Value"}
+	t.keySchema = connect.Schema{Type: connect.Struct, Name: enc.schemaPrefix(definition, merging.KeyName) + "Key"}
+	t.keyNames = addConstants(&t.keySchema, enc.KeyNames(definition.TableName))
 	inKey := make([]bool, len(definition.Columns))
 	for _, i := range definition.Key {
 		inKey[i] = true
@@ -73,7 +72,17 @@ func (enc *encoder) describeTable(definition *change.Table) (*table, connect.Sch
 	for _, i := range definition.Key {
 		t.keySchema.Fields = append(t.keySchema.Fields, row.Fields[i])
 	}
+	t.headerKeySchema = t.keySchema
+	t.keyFields = addConstants(&t.keySchema, merging.KeyFields)
 	return t, row
+}
+
+// addConstants adds a field for each constant, and returns their values.
+func addConstants(schema *connect.Schema, constants []format.Constant) (values []connect.Value) {
+	for _, constant := range constants {
+		schema.Fields, values = append(schema.Fields, required(constant.Name, connect.String)), append(values, connect.Text(constant.Value))
+	}
+	return values
 }
 
 func (enc *encoder) newTable(definition *change.Table) *table {
@@ -100,8 +109,9 @@ func CheckTable(options Options, converter connect.Converter, definition *change
 	return newEncoder(options, converter).newTable(definition).err
 }
 
-func (o *Options) schemaPrefix(definition *change.Table) string {
-	return strings.Map(topicRune, o.Prefix+"."+definition.String()) + "."
+// schemaPrefix begins a schema's name with the topic, if that is given.
+func (o *Options) schemaPrefix(definition *change.Table, topic string) string {
+	return strings.Map(topicRune, cmp.Or(topic, o.Prefix+"."+definition.String())) + "."
 }
 
 // topicRune returns what stands for r in Debezium's topics, after which it names its schemas.
@@ -116,7 +126,8 @@ func (o *Options) envelopeSchema(definition *change.Table, row connect.Schema) c
 	fields := envelopeFields
 	fields[envelopeBefore], fields[envelopeAfter], fields[envelopeSource] = row, row, o.sourceSchema()
 	fields[envelopeBefore].Field, fields[envelopeAfter].Field = "before", "after"
-	return connect.Schema{Type: connect.Struct, Name: o.schemaPrefix(definition) + "Envelope", Version: 2, Fields: fields[:]}
+	prefix := o.schemaPrefix(definition, o.MergingOf(definition.TableName).ValueName)
+	return connect.Schema{Type: connect.Struct, Name: prefix + "Envelope", Version: 2, Fields: fields[:]}
 }
 
 // image converts a row's image, which may be nil.
@@ -136,6 +147,7 @@ func (w *workspace) image(t *table, image []change.Value) connect.Value {
 func (w *workspace) key(t *table, columns []int, row, other *connect.Value) connect.Value {
 	members := w.take(len(t.keySchema.Fields))
 	own := members[copy(members, t.keyNames):]
+	copy(own[len(columns):], t.keyFields)
 	for i, column := range columns {
 		if own[i] = row.Members[column]; own[i].State == change.Absent && other.Members != nil {
 			own[i] = other.Members[column]

@@ -12,6 +12,7 @@ import (
 type encoder struct {
 	tables format.Cache[table]
 	source source
+	shard  string
 }
 
 // table is what all of one table's messages share.
@@ -24,13 +25,13 @@ type table struct {
 
 // NewEncoder returns an encoder for one goroutine.
 func NewEncoder(options format.Options) change.Encoder {
-	return &encoder{tables: format.NewCache(func(t *change.Table) *table {
+	return &encoder{shard: options.Shard, tables: format.NewCache(func(t *change.Table) *table {
 		fields := format.Fields(t, options)
 		return &table{
 			fields:   fields,
 			template: newTemplate(fields, t.Key),
 			key:      format.NewKey(t, t.Key, options),
-			names:    appendNames(nil, t.TableName),
+			names:    appendNames(nil, options.Shard, t.TableName),
 		}
 	})}
 }
@@ -71,7 +72,7 @@ func appendOp(dst []byte, op change.Op) []byte {
 
 func (enc *encoder) appendDDL(dst []byte, e *change.Event) []byte {
 	dst = format.AppendString(append(dst, `{"op":"ddl","sql":`...), e.Statement.SQL)
-	dst = enc.source.append(appendNames(dst, e.Statement.Target), e.Tx, e.Seq)
+	dst = enc.source.append(appendNames(dst, enc.shard, e.Statement.Target), e.Tx, e.Seq)
 	return append(dst, '}')
 }
 
@@ -89,8 +90,12 @@ func (t *table) appendImage(dst []byte, image []change.Value) []byte {
 }
 
 // appendNames opens the source member, which source.append completes.
-func appendNames(dst []byte, name change.TableName) []byte {
-	dst = format.AppendString(append(dst, `,"source":{"db":`...), name.Database)
+func appendNames(dst []byte, shard string, name change.TableName) []byte {
+	dst = append(dst, `,"source":{`...)
+	if shard != "" {
+		dst = append(format.AppendString(append(dst, `"shard":`...), shard), ',')
+	}
+	dst = format.AppendString(append(dst, `"db":`...), name.Database)
 	if name.Name == "" {
 		return append(dst, `,"table":null`...)
 	}

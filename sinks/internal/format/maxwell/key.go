@@ -24,7 +24,9 @@ type keyColumn struct {
 //
 //	{"database":"shop","table":"orders","pk.id":7,"pk.line":1}
 //	["shop","orders",[{"id":7},{"line":1}]]
-func (t *table) planKey(definition *change.Table, array bool) {
+//
+// A shard stands before the first column, in the same form but without "pk.".
+func (t *table) planKey(definition *change.Table, array bool, shard string) {
 	for n, i := range definition.Key {
 		c := keyColumn{t.columns[i], i}
 		c.NullIfZero = false // or different rows would share a key
@@ -37,6 +39,13 @@ func (t *table) planKey(definition *change.Table, array bool) {
 			c.Label = "},{" + format.Label(name)[1:]
 		}
 		t.key = append(t.key, c)
+	}
+	if shard != "" && len(t.key) > 0 {
+		member := string(format.AppendString([]byte(format.Label(format.ShardMember)), shard))
+		if array {
+			member = "{" + member[1:] + "},"
+		}
+		t.key[0].Label = member + t.key[0].Label
 	}
 	if !array {
 		t.keyStart, t.keyEnd, t.randomKey = t.names, []byte("}"), len(t.key) == 0

@@ -50,14 +50,14 @@ func (r *reader) ReadKey(key []byte) ([]format.Member, change.TableName, error) 
 	}
 	table := change.TableName{Database: r.members[0].Text(), Name: r.members[1].Text()}
 	if !r.options.ArrayKeys {
-		return r.members[2:], table, nil
+		return r.CutShard(r.members[2:]), table, nil
 	}
 	list := r.members[2]
 	r.members = r.members[:0]
 	for item := range list.Members {
 		r.members = slices.AppendSeq(r.members, item.Members)
 	}
-	return r.members, table, nil
+	return r.CutShard(r.members), table, nil
 }
 
 func (r *reader) Names(column string) (inRow, inKey string) {

@@ -43,7 +43,7 @@ func newTable(definition *change.Table, options *Options) *table {
 		field.Label = options.label(definition.Columns[i].Name)
 		t.columns = append(t.columns, newColumn(&definition.Columns[i], field))
 	}
-	t.planKey(definition, options.ArrayKeys)
+	t.planKey(definition, options.ArrayKeys, options.KeyShard(definition.TableName))
 
 	var names []string
 	if definition.KeyIsPrimary {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
@@ -44,6 +45,14 @@ func (l *Layout) TopicOf(table change.TableName) string {
 		return l.DDLTemplate.Topic(table)
 	}
 	return l.Router.Topic(table)
+}
+
+// Merging returns what the topic asks of a table's messages, or of DDL for the zero name.
+func (l *Layout) Merging(table change.TableName) format.Merging {
+	if table == (change.TableName{}) {
+		return l.DDLTemplate.Merging(table)
+	}
+	return l.Router.Merging(table)
 }
 
 // OnlyDDL reports whether topic holds DDL messages and no rows.
