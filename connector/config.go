@@ -6,7 +6,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Config describes one stream. Start from [DefaultConfig] or [LoadConfig].
+// Config describes one stream, or one for each of its Shards. Start from [DefaultConfig] or [LoadConfig].
 type Config struct {
 	// Name names the stream in topics, checkpoints and logs.
 	Name string `yaml:"name"`
@@ -20,6 +20,11 @@ type Config struct {
 	Snapshot SnapshotConfig `yaml:"snapshot"`
 	// Sinks receive every change. With none, messages go to standard output.
 	Sinks []sinks.Config `yaml:"sinks"`
+
+	// Shards, if set, makes a stream of each entry. See [Config.Split].
+	Shards map[string]ShardConfig `yaml:"shards"`
+	// Shard is set by Split.
+	Shard sinks.Shard `yaml:"-"`
 }
 
 // SourceConfig says which binlog to read, and what of it.

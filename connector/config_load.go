@@ -28,6 +28,7 @@ func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
 	}
 	config := DefaultConfig()
 	document := strictyaml.Decode(data, &config, decodingOptions())
+	config.noteWritten(document)
 	var faults problem.List
 	for _, fault := range document.Faults {
 		faults = append(faults, &ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})

@@ -31,6 +31,9 @@ var errBadName = errors.New("must be 1 to 64 letters, digits, _ and -, and start
 func (c Config) Validate() error { return c.faults().Err() }
 
 func (c Config) faults() problem.List {
+	if c.Shards != nil {
+		return c.shardFaults()
+	}
 	var faults problem.List
 	if !stream.IsSafeName(c.Name) {
 		faults.Add("name", errBadName)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/millrace-cdc/millrace/connector/internal/admin"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
@@ -11,17 +12,21 @@ import (
 type SinkProgress struct {
 	Name string
 	sinks.Progress
+	// Shard is empty unless the stream is a shard.
+	Shard string
 }
 
 // Positions reports each sink's progress without disturbing a stream that runs.
 // A sink that cannot be inspected has no checkpoint in it. Beside an error, it
 // returns what could be read.
 func Positions(ctx context.Context, config Config) (progress []SinkProgress, err error) {
-	found, err := beside(ctx, config, admin.Positions)
-	for _, sink := range found {
-		progress = append(progress, SinkProgress(sink))
-	}
-	return progress, err
+	return besideEach(ctx, config, func(ctx context.Context, spec *stream.Spec) (progress []SinkProgress, err error) {
+		found, err := admin.Positions(ctx, spec)
+		for _, sink := range found {
+			progress = append(progress, SinkProgress{sink.Name, sink.Progress, spec.Shard.Name})
+		}
+		return progress, err
+	})
 }
 
 // Move asks to change a stream's checkpoints on purpose.

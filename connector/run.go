@@ -4,6 +4,10 @@
 // [Run] and [Streams] stream. [Check], [Positions], [Snapshots], [RequestSnapshot]
 // and [Verify] work beside a stream that runs, in any process. [PlanMove] moves one
 // that is stopped.
+//
+// A Config that has shards stands for several streams. Run, Check, Positions, Verify and
+// the snapshot functions take it whole. The others fail with [ErrSharded], and take one of
+// the streams that [Config.Split] returns.
 package connector
 
 import (
@@ -49,8 +53,11 @@ func (p SnapshotProgress) TimeLeft() time.Duration { return runner.TimeLeft(snap
 
 // Run streams changes from each sink's checkpoint, and waits out outages of
 // either end. Cancelling ctx finishes the batch under way and returns nil.
-// Binlog files are streamed to their end.
+// Binlog files are streamed to their end. Shards run as [Streams] do.
 func Run(ctx context.Context, config Config, options RunOptions) error {
+	if config.Shards != nil {
+		return (&Streams{Configs: []Config{config}}).Run(ctx, options)
+	}
 	spec, err := config.spec(options.Log)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/connector/internal/admin"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
@@ -18,16 +19,39 @@ type SnapshotRequest struct {
 
 // RequestSnapshot leaves a request in the stream's state, and returns its id. A
 // stream that runs takes it up within moments, and a stopped one when it starts.
+// Shards are asked as by [Streams.RequestSnapshot].
 func RequestSnapshot(ctx context.Context, config Config, request SnapshotRequest) (id string, err error) {
-	return beside(ctx, config, func(ctx context.Context, spec *stream.Spec) (string, error) {
-		return admin.Request(ctx, spec, snapshot.Request{Tables: request.Tables, Where: request.Where})
+	return (&Streams{Configs: []Config{config}}).RequestSnapshot(ctx, request)
+}
+
+// RequestSnapshot leaves a request with each stream that has one of the tables. If there are
+// several streams, the id lists those that were left as STREAM:ID, also beside an error.
+func (s *Streams) RequestSnapshot(ctx context.Context, request SnapshotRequest) (id string, err error) {
+	all, err := specsOf(quiet, s.Configs...)
+	if err != nil {
+		return "", err
+	}
+	specs, tables, err := admin.SharePatterns(ctx, all, request.Tables)
+	if err != nil {
+		return "", err
+	}
+	ids, err := admin.Each(ctx, specs, func(ctx context.Context, spec *stream.Spec) ([]string, error) {
+		id, err := admin.Request(ctx, spec, snapshot.Request{Tables: tables[spec], Where: request.Where})
+		if err != nil {
+			return nil, err
+		} else if len(all) > 1 {
+			id = spec.Name + ":" + id
+		}
+		return []string{id}, nil
 	})
+	return strings.Join(ids, ", "), err
 }
 
 // CancelSnapshots asks the stream to drop the copy under way and all that wait.
 func CancelSnapshots(ctx context.Context, config Config) error {
-	_, err := beside(ctx, config, func(ctx context.Context, spec *stream.Spec) (string, error) {
-		return admin.Request(ctx, spec, snapshot.Request{Cancel: true})
+	_, err := besideEach(ctx, config, func(ctx context.Context, spec *stream.Spec) ([]string, error) {
+		_, err := admin.Request(ctx, spec, snapshot.Request{Cancel: true})
+		return nil, err
 	})
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/admin"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -27,6 +28,8 @@ type SnapshotStatus struct {
 // SnapshotJob is one request, or the copy at the stream's start.
 type SnapshotJob struct {
 	ID string `json:"id"`
+	// Shard is empty unless the stream is a shard.
+	Shard string `json:"shard,omitempty"`
 	// What says what is asked for, in words.
 	What string `json:"what,omitempty"`
 	// Waiting says that the stream has not taken the request up yet.
@@ -46,20 +49,32 @@ type SnapshotGap struct {
 	From    string    `json:"from"`
 	To      string    `json:"to"`
 	GivenUp time.Time `json:"given_up"`
+	Shard   string    `json:"shard,omitempty"`
 }
 
 // Snapshots reports on the sink that is furthest behind, without disturbing a stream that runs.
 // It fails for one that has no checkpoint.
 func Snapshots(ctx context.Context, config Config) (status SnapshotStatus, err error) {
 	status = SnapshotStatus{Jobs: []SnapshotJob{}, Failed: []SnapshotJob{}, Gaps: []SnapshotGap{}}
-	stored, err := beside(ctx, config, admin.Snapshots)
-	if err != nil {
-		return status, err
+	all, err := besideEach(ctx, config, func(ctx context.Context, spec *stream.Spec) ([]SnapshotStatus, error) {
+		stored, err := admin.Snapshots(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		return []SnapshotStatus{describeSnapshots(spec.Shard.Name, stored)}, nil
+	})
+	for _, its := range all {
+		status.Jobs, status.Failed = append(status.Jobs, its.Jobs...), append(status.Failed, its.Failed...)
+		status.Gaps = append(status.Gaps, its.Gaps...)
 	}
+	return status, err
+}
+
+func describeSnapshots(shard string, stored admin.StoredSnapshots) (status SnapshotStatus) {
 	state, requests := stored.State, stored.Requests
 	for _, job := range state.Jobs {
 		status.Jobs = append(status.Jobs, SnapshotJob{
-			ID: job.ID, What: describeJob(job), Table: job.Table, Rows: job.Rows, Estimate: job.Estimate, Waits: job.Waits,
+			ID: job.ID, Shard: shard, What: describeJob(job), Table: job.Table, Rows: job.Rows, Estimate: job.Estimate, Waits: job.Waits,
 		})
 	}
 	for _, id := range slices.Sorted(maps.Keys(requests)) {
@@ -67,7 +82,7 @@ func Snapshots(ctx context.Context, config Config) (status SnapshotStatus, err e
 			continue
 		}
 		request, err := snapshot.ParseRequest(requests[id])
-		job := SnapshotJob{ID: id, Waiting: true, What: describeJob(request.Job(id))}
+		job := SnapshotJob{ID: id, Shard: shard, Waiting: true, What: describeJob(request.Job(id))}
 		if err != nil {
 			job.What = "unreadable: " + err.Error()
 		} else if request.Cancel {
@@ -76,12 +91,12 @@ func Snapshots(ctx context.Context, config Config) (status SnapshotStatus, err e
 		status.Jobs = append(status.Jobs, job)
 	}
 	for _, failure := range state.Failures {
-		status.Failed = append(status.Failed, SnapshotJob{ID: failure.ID, Table: failure.Table, Error: failure.Error})
+		status.Failed = append(status.Failed, SnapshotJob{ID: failure.ID, Shard: shard, Table: failure.Table, Error: failure.Error})
 	}
 	for _, gap := range state.Gaps {
-		status.Gaps = append(status.Gaps, SnapshotGap(gap))
+		status.Gaps = append(status.Gaps, SnapshotGap{gap.From, gap.To, gap.GivenUp, shard})
 	}
-	return status, nil
+	return status
 }
 
 func describeJob(job snapshot.Job) string {

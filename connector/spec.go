@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 
+	"github.com/millrace-cdc/millrace/connector/internal/admin"
 	"github.com/millrace-cdc/millrace/connector/internal/capture"
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -22,12 +23,15 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
+	if c.Shards != nil {
+		return nil, ErrSharded
+	}
 	filter, err := capture.NewFilter(c.Source.rules())
 	if err != nil {
 		return nil, err
 	}
 	spec := &stream.Spec{
-		Name: c.Name, Dir: filepath.Join(c.StateDir, c.Name), HTTP: c.HTTP, Log: cmp.Or(log, slog.Default()).With("stream", c.Name),
+		Name: c.Name, Shard: c.Shard, Dir: filepath.Join(c.StateDir, c.Name), HTTP: c.HTTP, Log: cmp.Or(log, slog.Default()).With("stream", c.Name),
 		TLS: c.Source.TLS, ServerID: c.Source.ServerID, Start: c.Source.Start, Filter: filter,
 		ColumnRules: fmt.Sprintf("%q %q %q", c.Source.ExcludeColumns, c.Source.IncludeColumns, c.Source.MaskColumns),
 		Workers:     c.Pipeline.Workers, Buffer: int64(c.Pipeline.Buffer), Snapshot: stream.SnapshotSpec(c.Snapshot), Sinks: c.sinksOrStdout(),
@@ -58,6 +62,32 @@ func (s SourceConfig) rules() capture.Rules {
 		rules.Masks = append(rules.Masks, capture.Mask{Columns: mask.Columns, With: mask.mask()})
 	}
 	return rules
+}
+
+// specsOf validates configurations, and returns the streams that they stand for.
+func specsOf(log *slog.Logger, configs ...Config) (specs []*stream.Spec, err error) {
+	for _, config := range configs {
+		if err := config.Validate(); err != nil {
+			return nil, err
+		}
+		for _, own := range config.Split() {
+			spec, err := own.spec(log)
+			if err != nil {
+				return nil, err
+			}
+			specs = append(specs, spec)
+		}
+	}
+	return specs, nil
+}
+
+// besideEach is beside for each shard, if there are any, and joins the results.
+func besideEach[T any](ctx context.Context, config Config, command func(context.Context, *stream.Spec) ([]T, error)) ([]T, error) {
+	specs, err := specsOf(quiet, config)
+	if err != nil {
+		return nil, err
+	}
+	return admin.Each(ctx, specs, command)
 }
 
 // beside runs a command that changes no checkpoint and logs nothing.

@@ -25,11 +25,17 @@ type Streams struct {
 	// must then have only exactly-once Kafka sinks, and run with no fallback.
 	Cluster string
 	Configs []Config
+	// Shards, if set, has Load keep only the shards of these names.
+	Shards []string
+
+	// loaded has all that Load has read, before Shards narrowed it.
+	loaded []Config
 }
 
 // Load sets Configs from files, and from the .yaml, .yml and .json files in
 // folders, each read as by [LoadConfig]. It reports the faults of all of them at
-// once, with those that they have together or in the Cluster.
+// once, with those that they have together or in the Cluster. A file that has shards
+// gives a Config for each, as by [Config.Split].
 func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	var files []string
 	var faults problem.List
@@ -43,7 +49,11 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	var origins []string
 	for _, file := range files {
 		// As an override, this sees also a configuration that has faults.
-		keep := func(config *Config) { configs, origins = append(configs, *config), append(origins, file) }
+		keep := func(config *Config) {
+			for _, stream := range config.Split() {
+				configs, origins = append(configs, stream), append(origins, file)
+			}
+		}
 		_, err := LoadConfig(file, append(slices.Clip(overrides), keep)...)
 		if joined, ok := errors.AsType[*multierror.Error](err); ok {
 			for _, err := range joined.Errors {
@@ -55,10 +65,14 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 			}
 		}
 	}
+	chosen, err := chooseShards(configs, s.Shards)
+	if !slices.ContainsFunc(faults, func(fault *ConfigError) bool { return fault.Key == "" }) { // else a file is unread
+		faults.Add("shards", err)
+	}
 	if faults = append(faults, jointFaults(s.Cluster, configs, origins)...); faults != nil {
 		return faults.Err()
 	}
-	s.Configs = configs
+	s.Configs, s.loaded = chosen, configs
 	return nil
 }
 
@@ -97,10 +111,14 @@ func (s *Streams) Run(ctx context.Context, options RunOptions) error {
 	if err := s.validate(options); err != nil {
 		return err
 	}
+	s = &Streams{Cluster: s.Cluster, Configs: splitAll(s.Configs)}
+	options.Log = cmp.Or(options.Log, slog.Default())
+	var advising sync.WaitGroup
+	defer advising.Wait()
+	advising.Go(func() { warnOfSharedKeys(ctx, s.Configs, options.Log) })
 	if len(s.Configs) == 1 && s.Cluster == "" {
 		return Run(ctx, s.Configs[0], options)
 	}
-	options.Log = cmp.Or(options.Log, slog.Default())
 	for _, config := range s.Configs {
 		if config.HTTP != "" { // held, so that it outlives the streams that it shows
 			server, err := monitor.Open(config.HTTP, options.Log)
@@ -137,12 +155,14 @@ func (s *Streams) validate(options RunOptions) error {
 	if s.Cluster != "" && options.UntilCaughtUp {
 		faults.Addf("cluster", "a worker runs until it is stopped, not until it has caught up")
 	}
-	origins := make([]string, len(s.Configs))
-	for i, config := range s.Configs {
+	var origins []string
+	for _, config := range s.Configs {
+		origin := ""
 		if len(s.Configs) > 1 {
-			origins[i] = "stream " + config.Name
+			origin = "stream " + config.Name
 		}
-		faults = append(faults, config.faults().In(origins[i])...)
+		faults = append(faults, config.faults().In(origin)...)
+		origins = append(origins, slices.Repeat([]string{origin}, max(len(config.Shards), 1))...)
 	}
-	return append(faults, jointFaults(s.Cluster, s.Configs, origins)...).Err()
+	return append(faults, jointFaults(s.Cluster, splitAll(s.Configs), origins)...).Err()
 }

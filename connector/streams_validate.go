@@ -29,7 +29,8 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults pro
 		if config.Source.URL != "" || len(config.Source.URLs) > 0 {
 			wanted := config.resources(origins[i])
 			for _, r := range wanted {
-				if at := slices.IndexFunc(taken, r.clashes); at >= 0 {
+				clashes := func(other resource) bool { return r.clashes(other) && !r.isSiblings(other) }
+				if at := slices.IndexFunc(taken, clashes); at >= 0 {
 					its.Addf(r.key, "shares %s with %s: give each stream its own", r.what, taken[at].origin)
 					if r.key == "name" {
 						wanted[1].folder = "" // follows from the name
@@ -40,7 +41,7 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults pro
 		}
 		faults = append(faults, its.In(origins[i])...)
 	}
-	return faults
+	return faults.Distinct() // shards repeat those of their file
 }
 
 // resource is something that a stream must have to itself.
@@ -48,6 +49,7 @@ type resource struct {
 	origin, key, what string
 	// One of these identifies it. A folder ends with a separator.
 	id, folder string
+	shard      string
 }
 
 func (r resource) clashes(other resource) bool {
@@ -55,6 +57,12 @@ func (r resource) clashes(other resource) bool {
 		return strings.HasPrefix(r.folder, other.folder) || strings.HasPrefix(other.folder, r.folder)
 	}
 	return r.id != "" && r.id == other.id
+}
+
+// isSiblings reports whether other belongs to another shard of the same file. Those were
+// compared when the file was validated.
+func (r resource) isSiblings(other resource) bool {
+	return r.origin == other.origin && r.shard != other.shard
 }
 
 // resources begins with the name and the state folder.
@@ -70,7 +78,7 @@ func (c Config) resources(origin string) []resource {
 	}
 	all = append(all, c.sinkResources()...)
 	for i := range all {
-		all[i].origin = origin
+		all[i].origin, all[i].shard = origin, c.Shard.Name
 	}
 	return all
 }
@@ -80,7 +88,9 @@ func (c Config) sinkResources() (all []resource) {
 		key := problem.Item("sinks", i)
 		switch sink := sink.(type) {
 		case *stream.StdoutConfig:
-			all = append(all, named("sinks", "standard output as its sink", ""))
+			if c.Shard.Name == "" { // a shard's messages can name their shard
+				all = append(all, named("sinks", "standard output as its sink", ""))
+			}
 		case *filedump.Config:
 			all = append(all, folder(key+".dir", sink.Dir))
 		case *kafka.Config:

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/admin"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -30,6 +32,9 @@ type VerifyOptions struct {
 
 // Verification is what Verify found of one table at one sink.
 type Verification struct {
+	Stream string `json:"stream"`
+	// Shard is empty unless the stream is a shard.
+	Shard string           `json:"shard,omitempty"`
 	Sink  string           `json:"sink"`
 	Table change.TableName `json:"table"`
 	Topic string           `json:"topic,omitempty"`
@@ -60,16 +65,37 @@ type Verification struct {
 // tables, while writes go on. It disturbs no stream that runs, and needs one unless
 // nothing has been committed since the last checkpoint. Beside an error, it returns
 // the results of the sinks that were finished.
+//
+// Give it a configuration that has shards whole. One of its streams alone takes the
+// others' keys for unowned.
 func Verify(ctx context.Context, config Config, options VerifyOptions) (results []Verification, err error) {
-	spec, err := config.spec(options.Log)
+	return (&Streams{Configs: []Config{config}}).Verify(ctx, options)
+}
+
+// Verify is [Verify] for each stream that has one of the tables. It knows of the shards
+// that Load has left out, and spares their keys.
+func (s *Streams) Verify(ctx context.Context, options VerifyOptions) ([]Verification, error) {
+	specs, err := specsOf(options.Log, s.Configs...)
 	if err != nil {
 		return nil, err
 	}
-	found, err := admin.Verify(ctx, spec, admin.VerifyOptions{
-		Tables: options.Tables, Sink: options.Sink, Repair: options.Repair, SoleWriter: options.SoleWriter, Timeout: options.Timeout,
-	})
-	for _, result := range found {
-		results = append(results, Verification(result))
+	others, err := specsOf(quiet, s.loaded...)
+	if err != nil {
+		return nil, err
 	}
-	return results, err
+	chosen, tables, err := admin.SharePatterns(ctx, specs, options.Tables)
+	if err != nil {
+		return nil, err
+	}
+	return admin.Each(ctx, chosen, func(ctx context.Context, spec *stream.Spec) (results []Verification, err error) {
+		found, err := admin.Verify(ctx, spec, admin.VerifyOptions{
+			Tables: tables[spec], Sink: options.Sink, Repair: options.Repair, SoleWriter: options.SoleWriter, Timeout: options.Timeout,
+			Streams: slices.Concat(specs, others),
+		})
+		for _, result := range found {
+			result.Stream = spec.Name
+			results = append(results, Verification(result))
+		}
+		return results, err
+	})
 }

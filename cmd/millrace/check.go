@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,9 @@ func checkCommand() *cobra.Command {
 		Short: "Test the source and the sinks, and say what mends each problem",
 		Long: `Test the source's settings, grants and tables, each sink, and whether the stream
 can go on from its checkpoint. Errors make the exit code 1; warnings do not.
-It changes nothing, and is safe to run while the stream runs.`,
+It changes nothing, and is safe to run while the stream runs.
+
+Given several files, it also fails those that can put equal keys on one topic.`,
 		Example: `  millrace check -c millrace.yaml
   millrace check -c millrace.yaml --json | jq -r '.errors[].fix[]?'
 
@@ -37,25 +40,25 @@ It changes nothing, and is safe to run while the stream runs.`,
 			if cmd.Flag("print").Changed && !known {
 				return usagef("--print is topics, acls or grants, not %q", list)
 			}
-			config, err := stream.load(cmd)
-			if err != nil {
+			var streams connector.Streams
+			if err := stream.loadAll(cmd, &streams); err != nil {
 				return err
 			}
 			if known {
-				lines, err := lister(cmd.Context(), config)
-				if err != nil {
+				lists, errs := askEach(streams.Configs, func(config connector.Config) ([]string, error) { return lister(cmd.Context(), config) })
+				if err := errors.Join(errs...); err != nil {
 					return err
 				}
-				return printLines(cmd.OutOrStdout(), lines, asJSON)
+				return printLines(cmd.OutOrStdout(), joinProvisions(lists), asJSON)
 			}
-			found, err := connector.Check(cmd.Context(), config)
+			found, err := streams.Check(cmd.Context())
 			if err != nil {
 				return err
 			}
 			if asJSON {
-				err = printFindingsJSON(cmd.OutOrStdout(), config.Name, found)
+				err = printFindingsJSON(cmd.OutOrStdout(), commonName(streams.Configs), found)
 			} else {
-				_, err = io.WriteString(cmd.OutOrStdout(), findingsText(found))
+				_, err = io.WriteString(cmd.OutOrStdout(), findingsText(found, len(streams.Configs)))
 			}
 			if len(found.At(sinks.LevelError)) > 0 {
 				return errors.Join(err, errors.New("the check failed"))
@@ -74,6 +77,19 @@ var provisions = map[string]func(context.Context, connector.Config) ([]string, e
 	"topics": connector.TopicCommands,
 	"acls":   connector.ACLCommands,
 	"grants": connector.GrantStatements,
+}
+
+// joinProvisions leaves out the commands that an earlier stream needs too. An IAM policy stays whole.
+func joinProvisions(lists [][]string) (all []string) {
+	seen := map[string]bool{}
+	for _, lines := range lists {
+		isPolicy := len(lines) > 0 && strings.HasPrefix(lines[0], "{")
+		all = append(all, slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return seen[line] && !isPolicy })...)
+		for _, line := range lines {
+			seen[line] = true
+		}
+	}
+	return all
 }
 
 func printLines(w io.Writer, lines []string, asJSON bool) error {
@@ -95,7 +111,7 @@ func printFindingsJSON(w io.Writer, stream string, found sinks.Findings) error {
 }
 
 // findingsText puts what matters most last, where a terminal leaves it in view.
-func findingsText(found sinks.Findings) string {
+func findingsText(found sinks.Findings, streams int) string {
 	var b strings.Builder
 	subject := ""
 	for _, finding := range found.At(sinks.LevelPassed) {
@@ -112,7 +128,12 @@ func findingsText(found sinks.Findings) string {
 		writeFix(&b, finding.Fix)
 	}
 	verdict := "The stream can run"
-	if len(errs) > 0 {
+	switch {
+	case streams > 1 && len(errs) > 0:
+		verdict = fmt.Sprintf("The %d streams are not all ready", streams)
+	case streams > 1:
+		verdict = fmt.Sprintf("The %d streams can run", streams)
+	case len(errs) > 0:
 		verdict = "The stream is not ready"
 	}
 	fmt.Fprintf(&b, "\n%s: %s, %s.\n", verdict, counted(len(errs), "error"), counted(len(warnings), "warning"))

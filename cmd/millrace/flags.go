@@ -19,7 +19,7 @@ import (
 
 // streamFlags describe a stream, alone or over a configuration file.
 type streamFlags struct {
-	files                  []string
+	files, shards          []string
 	name, stateDir, source string
 	brokers                []string
 	dump, format, start    string
@@ -36,68 +36,98 @@ func (f *streamFlags) register(flags *pflag.FlagSet) {
 
 // registerKafka adds only the flags that say which Kafka sink is meant.
 func (f *streamFlags) registerKafka(flags *pflag.FlagSet) {
-	flags.StringArrayVarP(&f.files, "config", "c", nil, "the configuration `FILE`, in YAML or JSON")
+	flags.StringArrayVarP(&f.files, "config", "c", nil, "a configuration `FILE` in YAML or JSON, or a directory of them; may be repeated")
 	flags.Lookup("config").Annotations = map[string][]string{cobra.BashCompFilenameExt: {"yaml", "yml", "json"}}
+	flags.StringSliceVar(&f.shards, "shard", nil, "only the shards of these `NAMES`, separated by commas (default all)")
 	flags.StringSliceVar(&f.brokers, "kafka", nil, "send to these Kafka `BROKERS`, separated by commas")
 	flags.StringVar(&f.name, "name", "", "the stream's `NAME` (default millrace)")
 	flags.StringVar(&f.stateDir, "state-dir", "", "keep local state under `DIR` (default ./millrace-state)")
 }
 
-// load returns the valid configuration that the file and the flags make.
+// load is loadEach for a command that is about one stream.
 func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
+	configs, err := f.loadEach(cmd)
+	if err != nil {
+		return connector.Config{}, err
+	}
+	return sole(cmd.Name(), configs)
+}
+
+// loadAll sets the valid configurations that the files and the flags make. The flags apply to each.
+func (f *streamFlags) loadAll(cmd *cobra.Command, streams *connector.Streams) error {
 	switch {
-	case len(f.files) > 1:
-		return connector.Config{}, usagef("%s is about one stream: give one configuration file", cmd.Name())
-	case len(f.files) == 1:
+	case len(f.files) > 0:
 		var ambiguous error
-		config, err := connector.LoadConfig(f.files[0], func(config *connector.Config) { ambiguous = f.apply(config) })
-		if ambiguous != nil {
-			return connector.Config{}, ambiguous
-		}
-		return config, err
+		streams.Shards = f.shards
+		err := streams.Load(f.files, func(config *connector.Config) { ambiguous = cmp.Or(ambiguous, f.apply(config)) })
+		return cmp.Or(ambiguous, err)
+	case f.shards != nil:
+		return usagef("--shard chooses among the shards of a file: give that with -c FILE")
 	case f.source == "":
-		return connector.Config{}, usagef("name the stream with -c FILE or --source URL")
+		return usagef("name the stream with -c FILE or --source URL")
 	}
 	config := connector.DefaultConfig()
 	if err := f.apply(&config); err != nil {
-		return connector.Config{}, err
-	}
-	return config, config.Validate()
-}
-
-// loadAll is load for any number of files and folders. The flags apply to each.
-func (f *streamFlags) loadAll(cmd *cobra.Command, streams *connector.Streams) error {
-	if len(f.files) == 0 {
-		config, err := f.load(cmd)
-		streams.Configs = []connector.Config{config}
 		return err
 	}
-	var ambiguous error
-	err := streams.Load(f.files, func(config *connector.Config) { ambiguous = cmp.Or(ambiguous, f.apply(config)) })
-	return cmp.Or(ambiguous, err)
+	streams.Configs = []connector.Config{config}
+	return config.Validate()
 }
 
-// loadSinks is load for the commands that never open the source, and so do not
-// ask for --source.
+// loadSinks is load for the commands that never open the source.
 func (f *streamFlags) loadSinks(cmd *cobra.Command) (connector.Config, error) {
+	if err := f.spareSource(); err != nil {
+		return connector.Config{}, err
+	}
+	return f.load(cmd)
+}
+
+// spareSource does without --source.
+func (f *streamFlags) spareSource() error {
 	if len(f.files) == 0 && f.source == "" {
 		if f.brokers == nil && f.dump == "" {
-			return connector.Config{}, usagef("name the stream with -c FILE, or its sink with a flag such as --kafka BROKERS")
+			return usagef("name the stream with -c FILE, or its sink with a flag such as --kafka BROKERS")
 		}
 		f.source = "file://" + os.DevNull
 	}
-	return f.load(cmd)
+	return nil
+}
+
+// applySource overrides the file's source, and what each of its shards lays over that.
+func (f *streamFlags) applySource(config *connector.Config) error {
+	set := func(source *connector.SourceConfig) {
+		override(&source.Start, f.start)
+		if f.source != "" {
+			source.URL, source.URLs = f.source, nil
+		}
+		if f.tables != nil {
+			source.Tables = splitPatterns(f.tables)
+		}
+	}
+	if len(config.Shards) == 0 {
+		set(&config.Source)
+	} else if f.source != "" && len(f.shards) != 1 {
+		return usagef("--source could mean any of the file's shards: choose one with --shard")
+	}
+	for name, shard := range config.Shards {
+		if isChosen(f.shards, name) {
+			set(&shard.Source)
+			config.Shards[name] = shard
+		}
+	}
+	return nil
+}
+
+// isChosen reports whether the values of --shard leave a shard in.
+func isChosen(shards []string, name string) bool {
+	return len(shards) == 0 || slices.ContainsFunc(shards, func(shard string) bool { return strings.EqualFold(strings.TrimSpace(shard), name) })
 }
 
 func (f *streamFlags) apply(config *connector.Config) error {
 	override(&config.Name, f.name)
 	override(&config.StateDir, f.stateDir)
-	override(&config.Source.Start, f.start)
-	if f.source != "" {
-		config.Source.URL, config.Source.URLs = f.source, nil
-	}
-	if f.tables != nil {
-		config.Source.Tables = splitPatterns(f.tables)
+	if err := f.applySource(config); err != nil {
+		return err
 	}
 	if f.brokers != nil {
 		sink, err := soleSink[*kafka.Config](config, "kafka", "--kafka")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,18 +26,19 @@ It is safe to ask while the stream runs.`,
   millrace position -c millrace.yaml --json | jq -r '.sinks[].checkpoint.gtids'`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := stream.loadSinks(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
-			progress, err := connector.Positions(cmd.Context(), config)
-			if err != nil { // a sink that could not be read must not pass for one with no checkpoint
-				progress = slices.DeleteFunc(progress, func(p connector.SinkProgress) bool { return p.Checkpoint == nil && p.Fallback == nil })
-			}
-			if asJSON {
-				return errors.Join(err, printJSON(cmd.OutOrStdout(), report.Document(config.Name, progress)))
-			}
-			return errors.Join(err, report.Text(cmd.OutOrStdout(), progress))
+			return stream.printSections(cmd.OutOrStdout(), configs, asJSON, func(config connector.Config) (*section, error) {
+				progress, err := connector.Positions(cmd.Context(), config)
+				if err != nil { // a sink that could not be read must not pass for one with no checkpoint
+					progress = slices.DeleteFunc(progress, func(p connector.SinkProgress) bool { return p.Checkpoint == nil && p.Fallback == nil })
+				}
+				var text strings.Builder
+				err = errors.Join(err, report.Text(&text, progress))
+				return &section{text.String(), report.Document(config.Name, progress)}, err
+			})
 		},
 	}
 	stream.register(cmd.Flags())
@@ -77,11 +79,16 @@ It prints what would be skipped or repeated, and changes nothing without --yes.`
 			if move.To == "" && len(move.Reread)+len(move.ForgetNames) == 0 {
 				return usagef("say where to move the stream, or name tables with --reread or --forget-names")
 			}
-			config, err := stream.load(cmd)
+			configs, err := stream.loadEach(cmd)
+			if err == nil && !suitsEveryStream(move.To) {
+				_, err = sole(fmt.Sprintf("a move to %.60q", move.To), configs)
+			}
 			if err != nil {
 				return err
 			}
-			plan, err := connector.PlanMove(cmd.Context(), config, move)
+			plan, err := planEach(configs, func(config connector.Config) (*connector.MovePlan, error) {
+				return connector.PlanMove(cmd.Context(), config, move)
+			})
 			if err != nil {
 				return err
 			}
@@ -95,6 +102,12 @@ It prints what would be skipped or repeated, and changes nothing without --yes.`
 	flags.StringArrayVar(&move.ForgetNames, "forget-names", nil, "release the tables that match `PATTERN` from the column rules that they have inherited")
 	flags.BoolVar(&yes, "yes", false, "carry the plan out")
 	return cmd
+}
+
+// suitsEveryStream reports whether a target means the same on any server.
+func suitsEveryStream(to string) bool {
+	_, err := connector.ParseTime(to, time.Now())
+	return err == nil || slices.Contains([]string{"", "latest", "earliest", "snapshot"}, strings.ToLower(to))
 }
 
 // A plan is a change that a person sees before it is made.

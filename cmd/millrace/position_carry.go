@@ -44,11 +44,11 @@ func carryPlanCommand(
 	var stream streamFlags
 	var yes bool
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		config, err := stream.loadSinks(cmd)
+		configs, err := stream.loadEachSinks(cmd)
 		if err != nil {
 			return err
 		}
-		plan, err := makePlan(cmd, config, args)
+		plan, err := planEach(configs, func(config connector.Config) (*connector.CarryPlan, error) { return makePlan(cmd, config, args) })
 		if err != nil {
 			return err
 		}

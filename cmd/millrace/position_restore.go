@@ -20,11 +20,13 @@ It prints what would be repeated, and changes nothing without --yes.`,
   millrace position restore -c millrace.yaml --yes`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := stream.loadSinks(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
-			plan, err := connector.PlanRestore(cmd.Context(), config)
+			plan, err := planEach(configs, func(config connector.Config) (*connector.RestorePlan, error) {
+				return connector.PlanRestore(cmd.Context(), config)
+			})
 			if err != nil {
 				return err
 			}

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -31,16 +31,16 @@ moments, and a stopped one when it starts.`,
 			if request.Tables = splitPatterns(args); len(request.Tables) == 0 {
 				return usagef("name the tables to copy, or all with '*.*'")
 			}
-			config, err := stream.load(cmd)
-			if err != nil {
+			var streams connector.Streams
+			if err := stream.loadAll(cmd, &streams); err != nil {
 				return err
 			}
-			id, err := connector.RequestSnapshot(cmd.Context(), config, request)
-			if err != nil {
+			id, err := streams.RequestSnapshot(cmd.Context(), request)
+			if id == "" {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Requested as %s. `millrace snapshot status` shows how far it has come.\n", id)
-			return err
+			_, printErr := fmt.Fprintf(cmd.OutOrStdout(), "Requested as %s. `millrace snapshot status` shows how far it has come.\n", id)
+			return errors.Join(err, printErr)
 		},
 	}
 	stream.register(cmd.Flags())
@@ -58,19 +58,20 @@ func snapshotStatusCommand() *cobra.Command {
 		Example: `  millrace snapshot status -c millrace.yaml --json | jq '.jobs | length'`,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := stream.loadSinks(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
-			status, err := connector.Snapshots(cmd.Context(), config)
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return printJSON(cmd.OutOrStdout(), status)
-			}
-			_, err = io.WriteString(cmd.OutOrStdout(), describeSnapshots(status))
-			return err
+			return stream.printSections(cmd.OutOrStdout(), configs, asJSON, func(config connector.Config) (*section, error) {
+				status, err := connector.Snapshots(cmd.Context(), config)
+				if err != nil {
+					return nil, err
+				}
+				return &section{describeSnapshots(status), struct {
+					Name string `json:"name"`
+					connector.SnapshotStatus
+				}{config.Name, status}}, nil
+			})
 		},
 	}
 	stream.register(cmd.Flags())
@@ -86,15 +87,16 @@ func snapshotCancelCommand() *cobra.Command {
 		Example: `  millrace snapshot cancel -c millrace.yaml`,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := stream.loadSinks(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
-			if err := connector.CancelSnapshots(cmd.Context(), config); err != nil {
-				return err
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), "The stream will drop every copy that was asked for so far. Rows that were sent stay.")
-			return err
+			return stream.printSections(cmd.OutOrStdout(), configs, false, func(config connector.Config) (*section, error) {
+				if err := connector.CancelSnapshots(cmd.Context(), config); err != nil {
+					return nil, err
+				}
+				return &section{text: "The stream will drop every copy that was asked for so far. Rows that were sent stay.\n"}, nil
+			})
 		},
 	}
 	stream.register(cmd.Flags())

@@ -31,6 +31,7 @@ const (
 
 func statusCommand() *cobra.Command {
 	var file string
+	var shards []string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status [ADDRESS]",
@@ -43,7 +44,7 @@ It asks at ADDRESS, or at the http address of a file's stream, or else at
   millrace status worker-2:9464 --json | jq '.streams[].lag_seconds'`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			target, err := statusTarget(file, args)
+			target, err := statusTarget(file, args, shards...)
 			if err != nil {
 				return err
 			}
@@ -51,9 +52,12 @@ It asks at ADDRESS, or at the http address of a file's stream, or else at
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			switch asked := target.Query()["stream"]; {
+			case asJSON:
 				_, err = cmd.OutOrStdout().Write(document)
-			} else {
+			case len(asked) > 1:
+				err = status.printTable(cmd.OutOrStdout(), asked)
+			default:
 				err = status.print(cmd.OutOrStdout())
 			}
 			if err == nil && !status.Ready {
@@ -62,22 +66,31 @@ It asks at ADDRESS, or at the http address of a file's stream, or else at
 			return err
 		},
 	}
-	cmd.Flags().StringVarP(&file, "config", "c", "", "ask about the stream of this configuration `FILE`")
+	cmd.Flags().StringVarP(&file, "config", "c", "", "ask about the streams of this configuration `FILE`, or of a directory of them")
+	cmd.Flags().StringSliceVar(&shards, "shard", nil, "only the shards of these `NAMES`, separated by commas (default all)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print status.json")
 	return cmd
 }
 
-func statusTarget(file string, args []string) (*url.URL, error) {
-	address, query := usualHTTP, ""
+func statusTarget(file string, args []string, shards ...string) (*url.URL, error) {
+	address, query := usualHTTP, url.Values{}
 	if file != "" {
-		config, err := loadNameAndAddress(file)
+		configs, err := loadNamesAndAddresses(file, shards)
 		if err != nil {
 			return nil, err
 		}
-		if config.HTTP == "" && len(args) == 0 {
+		address = configs[0].HTTP
+		for _, config := range configs {
+			query.Add("stream", config.Name)
+			if config.HTTP != address && len(args) == 0 {
+				return nil, usagef("the streams of %s differ in http: give one of the files, or an ADDRESS", file)
+			}
+		}
+		if address == "" && len(args) == 0 {
 			return nil, usagef("%s has no http key: add `http: %s` and restart the stream, or use `millrace position`", file, usualHTTP)
 		}
-		address, query = config.HTTP, "stream="+config.Name
+	} else if shards != nil {
+		return nil, usagef("--shard chooses among the shards of a file: give that with -c FILE")
 	}
 	if len(args) > 0 {
 		address = args[0]
@@ -98,21 +111,23 @@ func statusTarget(file string, args []string) (*url.URL, error) {
 	if host := target.Hostname(); host == "" || net.ParseIP(host).IsUnspecified() {
 		target.Host = net.JoinHostPort("127.0.0.1", target.Port())
 	}
-	target.RawQuery = query
+	target.RawQuery = query.Encode()
 	return target.JoinPath("status.json"), nil
 }
 
-// loadNameAndAddress passes over the faults of other keys, so that asking needs none
-// of the stream's secrets.
-func loadNameAndAddress(file string) (config connector.Config, err error) {
-	_, err = connector.LoadConfig(file, func(read *connector.Config) { config = *read })
+// loadNamesAndAddresses passes over the faults of other keys, so that asking needs none
+// of the streams' secrets.
+func loadNamesAndAddresses(file string, shards []string) ([]connector.Config, error) {
+	var read []connector.Config
+	streams := connector.Streams{Shards: shards}
+	err := streams.Load([]string{file}, func(config *connector.Config) { read = append(read, config.Split()...) })
 	if faults, ok := errors.AsType[*multierror.Error](err); ok && !slices.ContainsFunc(faults.Errors, func(err error) bool {
 		fault, ok := errors.AsType[*connector.ConfigError](err)
-		return !ok || fault.Key == "" || fault.Key == "name" || fault.Key == "http"
+		return !ok || slices.Contains([]string{"", "name", "http", "shards"}, fault.Key)
 	}) {
-		return config, nil
+		return slices.DeleteFunc(read, func(config connector.Config) bool { return !isChosen(shards, config.Shard.Name) }), nil
 	}
-	return config, err
+	return streams.Configs, err
 }
 
 func fetchStatus(ctx context.Context, target *url.URL) (document []byte, status processStatus, err error) {
@@ -130,9 +145,9 @@ func fetchStatus(ctx context.Context, target *url.URL) (document []byte, status 
 		return nil, status, fmt.Errorf("no answer from %s; is Millrace running, with that as its http address? %w", target.Host, err)
 	}
 	err = json.Unmarshal(document, &status)
-	switch name := target.Query().Get("stream"); {
+	switch name := strings.Join(target.Query()["stream"], " or "); {
 	case response.StatusCode == http.StatusNotFound && name != "":
-		return nil, status, fmt.Errorf("%s runs no stream named %s", target.Host, name)
+		return nil, status, fmt.Errorf("%s runs no stream named %.300s", target.Host, name)
 	case status.Version > statusVersion:
 		return nil, status, fmt.Errorf("%s runs a newer Millrace: ask it with that one", target.Host)
 	case err != nil || status.Version == 0:
@@ -151,6 +166,8 @@ type processStatus struct {
 
 type streamStatus struct {
 	Name, State, Bottleneck string
+	Lag                     float64 `json:"lag_seconds"`
+	RowRate                 float64 `json:"rows_per_second"`
 	Source                  struct {
 		Address, Server, Position string
 		Headroom                  *float64 `json:"headroom_seconds"`

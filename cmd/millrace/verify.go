@@ -45,11 +45,12 @@ last message. Other such keys are reported as unowned, and are never deleted.`,
 			case options.Timeout <= 0:
 				return usagef("--timeout must be a time such as 30s")
 			}
-			config, err := stream.load(cmd)
-			if err != nil {
+			var streams connector.Streams
+			if err := stream.loadAll(cmd, &streams); err != nil {
 				return err
 			}
-			results, err := connector.Verify(cmd.Context(), config, options)
+			name := commonName(streams.Configs)
+			results, err := streams.Verify(cmd.Context(), options)
 			if results == nil {
 				return err
 			}
@@ -57,9 +58,9 @@ last message. Other such keys are reported as unowned, and are never deleted.`,
 				err = summarize(results)
 			}
 			if asJSON {
-				return errors.Join(err, printJSON(cmd.OutOrStdout(), map[string]any{"name": config.Name, "equal": err == nil, "tables": results}))
+				return errors.Join(err, printJSON(cmd.OutOrStdout(), map[string]any{"name": name, "equal": err == nil, "tables": results}))
 			}
-			_, printErr := io.WriteString(cmd.OutOrStdout(), describeVerifications(results))
+			_, printErr := io.WriteString(cmd.OutOrStdout(), describeVerifications(results, name == ""))
 			return errors.Join(err, printErr)
 		},
 	}
@@ -97,7 +98,7 @@ func summarize(results []connector.Verification) error {
 	return nil
 }
 
-func describeVerifications(results []connector.Verification) string {
+func describeVerifications(results []connector.Verification, severalFiles bool) string {
 	var text strings.Builder
 	line := func(format string, args ...any) {
 		text.WriteString(report.Printable(fmt.Sprintf(format, args...)) + "\n")
@@ -113,6 +114,11 @@ func describeVerifications(results []connector.Verification) string {
 	severalSinks := slices.ContainsFunc(results, func(r connector.Verification) bool { return r.Sink != results[0].Sink })
 	for _, r := range results {
 		name := r.Table.String()
+		if severalFiles {
+			name += " of stream " + r.Stream
+		} else if r.Shard != "" {
+			name += " on shard " + r.Shard
+		}
 		if severalSinks {
 			name += " at sink " + r.Sink
 		}

@@ -101,9 +101,13 @@ func TestPage(t *testing.T) {
 	harness.Eventually(t, "both streams", func() bool {
 		return strings.Count(harness.Run(t, t.TempDir(), "status", address).Stdout, ": streaming") == 2
 	})
-	must(t, chromedp.Do(b.ctx, chromedp.Navigate("http://"+address+"/#shop")))
-	b.await("nav a", "books", "shop")
-	b.await("h1, .pill", "shop", "Streaming")
+	must(t, chromedp.Do(b.ctx, chromedp.Navigate("http://"+address)))
+	b.await(".overview a", "books", "shop")
+	must(t, chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS("#filter"), "SHO")))
+	b.await(".overview a", "shop")
+	must(t, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS(".overview a"))))
+	b.text(`document.getElementById("filter").value = ""`)
+	b.await("h1, main .pill", "shop", "Streaming")
 	b.await(".stage strong", "receive", "parse", "decode", "store")
 
 	tables := []string{`<img src=x onerror="document.title='run'">`, `</td><script>alert(1)</script>`, `&lt;b&gt; "${x}" {{y}} \`, strings.Repeat("ü", 40)}
@@ -123,15 +127,18 @@ func TestPage(t *testing.T) {
 	// The error that stops a stream names its table, and is text too.
 	db.Exec(strings.ReplaceAll(`CREATE TABLE @ (id INT PRIMARY KEY, doc JSON); INSERT INTO @ VALUES (1, '["long enough to be worth a difference", 1]');
 		SET binlog_row_image = MINIMAL, binlog_row_value_options = PARTIAL_JSON; UPDATE @ SET doc = JSON_SET(doc, '$[1]', 2)`, "@", "books.`<i>x</i>`"))
-	b.await("nav .bad", "books")
+	b.await("nav .bad", "1 failed")
 	for _, width := range []int64{320, 1280} {
 		must(t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 800)))
 		if b.text("document.documentElement.scrollWidth > innerWidth || document.querySelector('main img, main script') != null") != "false" {
 			t.Errorf("at %d pixels the page overflows, or holds a name as markup", width)
 		}
 	}
-	must(t, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("nav .bad"))))
-	b.await("h1, .pill", "books", "Failed")
+	must(t, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS("nav a"))))
+	b.await(".overview tr:first-child .state", "Failed")
+	mustContain(t, b.texts(".overview td.remark")[0], "<i>x</i>")
+	must(t, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS(".overview a"))))
+	b.await("h1, main .pill", "books", "Failed")
 	mustContain(t, b.texts(".notice code")[0], "<i>x</i>")
 
 	backgrounds := map[string]bool{}

@@ -50,6 +50,7 @@ func checkAll(ctx context.Context, s *stream.Sinks) (all sinks.Findings) {
 		}
 		add("source "+address.String(), sources[i])
 	}
+	add("source.urls", checkURLs(ctx, s.Spec))
 	for i, sink := range s.All {
 		add("sink "+sink.Name(), destinations[i])
 	}

@@ -28,6 +28,8 @@ type VerifyOptions struct {
 	Sink               string
 	Repair, SoleWriter bool
 	Timeout            time.Duration
+	// Streams has the other shards of the stream's file, and may have any further streams.
+	Streams []*stream.Spec
 }
 
 // Verify returns the results of the sinks that were finished, also beside an error.
@@ -73,6 +75,9 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 	if v.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
 		return nil, err
 	}
+	if v.Siblings, err = siblingsOf(s.Spec, config.Name, options.Streams); err != nil {
+		return nil, err
+	}
 	if options.Repair {
 		v.Post = func(ctx context.Context, request snapshot.Request) error {
 			_, err := snapshot.Post(ctx, s.Mailboxes()[0], request)
@@ -102,6 +107,11 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 	tables, err := s.Spec.Filter.ChooseTables(slices.Clone(v.Captured), options.Tables)
 	if err != nil {
 		return nil, err
+	}
+	if options.SoleWriter {
+		if err := checkSoleWriter(&v, tables); err != nil {
+			return nil, err
+		}
 	}
 	results, err := v.Run(ctx, tables)
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
@@ -144,6 +154,37 @@ func otherTargets(s *stream.Sinks, sender *stream.Sink) (targets []verify.Target
 		targets = append(targets, target)
 	}
 	return targets, nil
+}
+
+// siblingsOf returns verify.Verifier.Siblings.
+func siblingsOf(own *stream.Spec, sink string, streams []*stream.Spec) (_ verify.Shards, err error) {
+	siblings := verify.Shards{}
+	for _, shard := range streams {
+		if shard.Shard.Of != own.Shard.Of || shard.Shard == own.Shard {
+			continue
+		}
+		for _, config := range shard.Sinks {
+			if config, isKafka := config.(*kafka.Config); isKafka && config.Name == sink {
+				if siblings[shard.Shard.Name], err = config.NewReader(sinks.Env{Stream: shard.Name, Log: shard.Log}); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return siblings, nil
+}
+
+// checkSoleWriter keeps one shard from deleting the rows of another as its own.
+func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
+	for _, target := range append([]verify.Target{{Name: v.Sink.Name, Reader: v.Reader}}, v.Others...) {
+		for _, table := range tables {
+			if target.Reader != nil && verify.MeetsShards(target.Reader, table) {
+				return fmt.Errorf("under unique_keys all shards write the keys of %s to one topic of sink %s, "+
+					"so none is the sole writer: verify it without --sole-writer", table, target.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // checkOperations fails if a Kafka sink leaves out changes that a copy needs.

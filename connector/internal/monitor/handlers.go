@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -42,12 +43,28 @@ func (s *Server) handler() http.Handler {
 func (s *Server) withStatus(serve func(http.ResponseWriter, Status)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
-		status := s.status(query.Get("stream"), query.Get("history"))
-		if query.Get("stream") != "" && len(status.Streams) == 0 {
+		only := slices.DeleteFunc(query["stream"], func(name string) bool { return name == "" })
+		status := s.status(only, query.Get("history"))
+		if len(only) > 0 && len(status.Streams) == 0 {
 			http.Error(w, "no such stream runs here", http.StatusNotFound)
 			return
 		}
+		if query.Has("brief") {
+			status.abridge(query.Get("history"))
+		}
 		serve(w, status)
+	}
+}
+
+// abridge leaves out the lists that grow with a stream's tables, but for one stream.
+func (s *Status) abridge(except string) {
+	for _, stream := range s.Streams {
+		if stream.Name == except {
+			continue
+		}
+		for i := range stream.Sinks {
+			stream.Sinks[i].Topics, stream.Sinks[i].Tables = nil, []TableStatus{}
+		}
 	}
 }
 

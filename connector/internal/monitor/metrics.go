@@ -69,7 +69,7 @@ type collector struct{ server *Server }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, stream := range c.server.status("", "").Streams {
+	for _, stream := range c.server.status(nil, "").Streams {
 		scope{out, []string{stream.Name}}.stream(&stream)
 	}
 }

@@ -134,14 +134,14 @@ func (s *Server) End(stream *Stream, err error) {
 	stream.end(err)
 }
 
-// status describes one stream, or with "" all. One may be asked for its history.
-func (s *Server) status(only, history string) Status {
+// status describes some streams, or with none all. One may be asked for its history.
+func (s *Server) status(only []string, history string) Status {
 	s.mu.Lock()
 	streams := slices.Collect(maps.Values(s.streams))
 	s.mu.Unlock()
 	status := Status{Version: statusVersion, Time: time.Now(), Ready: true, Streams: []StreamStatus{}}
 	for _, stream := range streams {
-		if name := stream.config.Name; only == "" || only == name {
+		if name := stream.config.Name; len(only) == 0 || slices.Contains(only, name) {
 			its := stream.status(name == history)
 			status.Streams, status.Ready = append(status.Streams, its), status.Ready && its.Ready
 		}

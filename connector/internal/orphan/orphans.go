@@ -92,6 +92,9 @@ func StartSinks(ctx context.Context, s *stream.Sinks) error {
 	if err := awaitVerdict(ctx, s, known, unsure); err != nil {
 		return err
 	}
+	if err := refuseUnsharded(ctx, s); err != nil {
+		return err
+	}
 	if now := known.running(homes(s)); !now.equal(known) {
 		if err := now.save(s.Spec.Dir); err != nil {
 			s.Spec.Log.Warn("cannot record where the sinks keep their state: a later change of a sink's dir may go unnoticed", "error", err)
@@ -261,6 +264,9 @@ func Check(ctx context.Context, s *stream.Sinks, found *sinks.Findings) {
 	}
 	if len(homes(s)) == 0 {
 		return
+	}
+	if err := refuseUnsharded(ctx, s); err != nil {
+		found.Fail("start", err.Error())
 	}
 	orphans, err := findOrphans(ctx, s, known, s.All)
 	if err != nil && !errors.Is(err, errNoSurvey) { // the sink's own check reports a destination that fails

@@ -86,6 +86,17 @@ func (l *List) Add(key string, err error) {
 // Addf records a new error.
 func (l *List) Addf(key, format string, args ...any) { l.Add(key, fmt.Errorf(format, args...)) }
 
+// Distinct returns the list without the errors that repeat an earlier one.
+func (l List) Distinct() (distinct List) {
+	seen := map[string]bool{}
+	for _, fault := range l {
+		if text := fault.Error(); !seen[text] {
+			distinct, seen[text] = append(distinct, fault), true
+		}
+	}
+	return distinct
+}
+
 // In says where the errors are.
 func (l List) In(origin string) List {
 	for _, fault := range l {

@@ -27,6 +27,12 @@ type Start struct {
 	pinned *change.Checkpoint
 }
 
+// IsPlace reports whether s is a place in the history of one server.
+func (s Start) IsPlace() bool { return s.Position.File != "" || !s.GTIDs.IsZero() }
+
+// IsLatest reports whether s gives up all that is committed by now.
+func (s Start) IsLatest() bool { return !s.Snapshot && !s.Earliest && !s.IsPlace() && s.Time.IsZero() }
+
 // ParseStart reads the value of source.start.
 func ParseStart(text string) (Start, error) {
 	text = strings.TrimSpace(text)

@@ -25,6 +25,8 @@ import (
 // and it never changes.
 type Spec struct {
 	Name string
+	// Shard is zero unless the stream is one of a configuration's shards.
+	Shard sinks.Shard
 	// Dir holds the stream's local state.
 	Dir string
 	// HTTP is the monitor's address, or empty.

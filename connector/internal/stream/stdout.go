@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -21,6 +22,16 @@ type StdoutConfig struct {
 func NewStdoutConfig() *StdoutConfig {
 	return &StdoutConfig{sinks.DefaultSettings("stdout"), sinks.DefaultEncoding()}
 }
+
+// ForShard implements sinks.Shardable.
+func (c *StdoutConfig) ForShard(shard sinks.Shard) sinks.Config {
+	own := *c
+	own.Shard = shard
+	return &own
+}
+
+// printing keeps the lines of shards from running into each other.
+var printing sync.Mutex
 
 // NewSender implements sinks.Config.
 func (c *StdoutConfig) NewSender(env sinks.Env) (sinks.Sender, error) {
@@ -48,6 +59,8 @@ func (s *stdoutSender) Start(context.Context) (*change.Checkpoint, error) { retu
 
 // print fails for good, since a second attempt would repeat part of the batch.
 func (s *stdoutSender) print(_ context.Context, batch *change.Batch) error {
+	printing.Lock()
+	defer printing.Unlock()
 	for i := range batch.Records {
 		if value := batch.Records[i].Value; value != nil {
 			_, _ = s.out.Write(value) // Flush returns the first error

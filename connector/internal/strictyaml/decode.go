@@ -144,6 +144,9 @@ func (d *decoder) decodeStruct(entries []entry, v reflect.Value, at place) {
 		}
 		here := place{child(at.path, e.key), e.key, field.Tag}
 		d.lines[here.path] = e.line
+		if !isNull(resolve(e.value)) {
+			d.written = append(d.written, here.path)
+		}
 		d.decode(e.value, v.FieldByIndex(field.Index), here)
 	}
 }

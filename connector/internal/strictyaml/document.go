@@ -40,6 +40,8 @@ type Document struct {
 
 	lines  map[string]int
 	unread map[string]bool // paths whose value did not reach the struct
+	// written lists the paths of the keys that have a value.
+	written []string
 }
 
 // Decode reads YAML or JSON into the struct that target points to. Keys that

@@ -99,7 +99,9 @@ func (r *round) spareOnTopic(targetIndex int, topicName string, tables []*table)
 	if err != nil {
 		return err
 	}
-	others := otherRows{own: own, decoder: target.Decoder, table: tables[0].sent, partitions: map[uint64]map[int32]bool{}}
+	others := otherRows{
+		own: own, shard: r.Sink.Shard.Name, decoder: target.Decoder, table: tables[0].sent, partitions: map[uint64]map[int32]bool{},
+	}
 	for _, t := range tables {
 		for _, extra := range t.remove {
 			others.partitions[extra.recordKeys[targetIndex]] = nil
@@ -128,6 +130,7 @@ func (r *round) spareOnTopic(targetIndex int, topicName string, tables []*table)
 // otherRows follows what other writers send under some keys of one topic.
 type otherRows struct {
 	own     ownership
+	shard   string
 	decoder *sinks.Decoder
 	// table stands for whichever a message names, as only its operation counts.
 	table *change.Table
@@ -139,6 +142,11 @@ type otherRows struct {
 func (o *otherRows) take(m *kafka.Message) error {
 	if m.Key == nil || o.own.wrote(m.Producer) {
 		return nil
+	}
+	if o.shard != "" && o.decoder != nil { // whose keys are none of this shard's
+		if shard, err := o.decoder.ShardOf(m.Key); err != nil || shard != "" && shard != o.shard {
+			return err
+		}
 	}
 	o.seen = true
 	hash := hashKey(m.Key)

@@ -26,6 +26,8 @@ type table struct {
 	sent *change.Table
 	// err spoils the round for this table.
 	err error
+	// meetsShards says that other shards can send the table's keys to its topic.
+	meetsShards bool
 
 	expired bool // the topic may have lost records to retention
 	// These count keys, but foreign counts records.
@@ -64,7 +66,7 @@ func (t *table) define(catalog *pipeline.Catalog, filter pipeline.Filter) (err e
 
 // dismiss ends the table's part with a verdict that rests on no comparison.
 func (t *table) dismiss(verdict, why string) {
-	t.Result = Result{Sink: t.Sink, Table: t.Table, Topic: t.Topic, Verdict: verdict, Notes: []string{why}}
+	t.Result = Result{Sink: t.Sink, Shard: t.Shard, Table: t.Table, Topic: t.Topic, Verdict: verdict, Notes: []string{why}}
 }
 
 // judge counts one key.
@@ -77,6 +79,9 @@ func (r *round) judge(entered string, h *history) error {
 		if *total++; len(*shown) < shownKeys {
 			*shown = append(*shown, r.show(t, key))
 		}
+	}
+	if t.meetsShards {
+		h.leaveToSiblings(r.siblings)
 	}
 	outcome := h.outcome(r.own)
 	if (outcome == missing || outcome == stale) && !h.isOwn(r.own) {
@@ -114,6 +119,9 @@ func (r *round) show(t *table, key []byte) json.RawMessage {
 		return quote(key, false)
 	}
 	var shown []byte
+	if shard, _ := r.Decoder.ShardOf(key); shard != "" && shard != t.Shard { // DecodeKey has read the key
+		shown = append([]byte(`,"__shard":`), quote([]byte(shard), false)...)
+	}
 	for _, c := range columns {
 		column := &t.sent.Columns[c.Index]
 		shown = append(append(append(shown, ','), quote([]byte(column.Name), false)...), ':')

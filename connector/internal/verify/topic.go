@@ -95,11 +95,18 @@ func (r *round) take(from *topic, phase phase, m *kafka.Message) error {
 	if m.Key == nil {
 		return nil
 	}
+	sibling, stranger, err := r.placeKey(m.Key)
+	if sibling || err != nil {
+		return err
+	}
 	from.producers[m.Producer] = true
 	var t *table
 	var several bool
 	row, err := r.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
 		if t, several = from.find(name); t == nil {
+			t = from.standIn(stranger)
+		}
+		if t == nil {
 			return nil
 		}
 		return t.sent

@@ -53,6 +53,8 @@ type Verifier struct {
 
 	// SoleWriter takes every message for the stream's own, whichever producer wrote it.
 	SoleWriter bool
+	// Siblings has this sink of each other shard, if the stream is a shard.
+	Siblings Shards
 
 	// Post, if set, has the differences repaired. The stream sends a repair to all
 	// of its sinks, so it must suit the Others too.
@@ -73,7 +75,7 @@ type Target struct {
 
 // Result is connector.Verification, which describes it.
 type Result struct {
-	Sink                              string
+	Stream, Shard, Sink               string
 	Table                             change.TableName
 	Topic, Verdict                    string
 	Rows, Missing, Stale, Extra       uint64
@@ -141,6 +143,8 @@ type round struct {
 	topics  map[string]*topic
 	entries *spill
 	own     ownership
+	// siblings has the producer ids of the other shards, where they are needed.
+	siblings map[int64]bool
 	// keyRoom is the memory that is left for the keys of repairs.
 	keyRoom int
 
@@ -195,6 +199,9 @@ func (r *round) run(names []change.TableName) error {
 	if r.own, err = r.ownershipOf(r.Reader); err != nil {
 		return err
 	}
+	if r.siblings, err = r.siblingProducers(); err != nil {
+		return err
+	}
 	return r.entries.fold(r.ctx, foldBudget, r.judge)
 }
 
@@ -215,7 +222,8 @@ func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 	catalog := pipeline.NewCatalog(r.Server.Describe(), at.Definitions)
 	r.topics = map[string]*topic{}
 	for i, name := range names {
-		t := &table{Result: Result{Sink: r.Sink.Name, Table: name}, index: i}
+		t := &table{Result: Result{Sink: r.Sink.Name, Shard: r.Sink.Shard.Name, Table: name}, index: i}
+		t.meetsShards = MeetsShards(r.Reader, name)
 		r.tables = append(r.tables, t)
 		found, err := r.Reader.Topic(r.ctx, name)
 		if err != nil {

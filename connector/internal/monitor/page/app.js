@@ -1,27 +1,29 @@
-// Polls status.json and draws the stream that the address's fragment names.
+// Polls status.json and draws the stream that the address's fragment names, or else all of them.
 
 import {chart} from "./chart.js";
 import {positions, snapshot, tables} from "./details.js";
 import {h, patch} from "./dom.js";
 import {flow} from "./flow.js";
 import {count, duration, elapsed, plural, size, stateName, stateTone, text} from "./format.js";
+import {headroomTone, lagTone, overview, tally} from "./overview.js";
 
-const main = document.getElementById("main");
+const main = document.getElementById("main"), filter = document.getElementById("filter");
 let status = null, unreachable = false, pointer = null;
 
-const selected = () => status?.streams.find(stream => stream.name === location.hash.slice(1)) ?? status?.streams[0];
+const selected = () => status?.streams.find(stream => status.streams.length === 1 || stream.name === location.hash.slice(1));
 const since = time => elapsed((Date.parse(status.time) - Date.parse(time)) / 1000);
 
 const figure = (name, [number, unit], note, tone = "") => h("div", `figure ${tone}`,
   h("span", "", name), h("b", "", number, h("small", "", unit)), h("span", "note", note));
 
-function headroom({headroom_seconds: left, retention_seconds: kept, never_expires: forever}) {
+function headroom(source) {
+  const {headroom_seconds: left, retention_seconds: kept, never_expires: forever} = source;
   if (left == null) return figure("Purge headroom", [forever ? "∞" : "–", ""], forever ? "the binlog never expires" : "retention unknown");
-  return figure("Purge headroom", duration(left), `of ${text(duration(kept))} of binlog`, left <= kept / 4 ? "bad" : left < kept / 2 ? "warn" : "");
+  return figure("Purge headroom", duration(left), `of ${text(duration(kept))} of binlog`, headroomTone(source));
 }
 
 const figures = stream => h("section", "card figures",
-  figure("Lag", duration(stream.lag_seconds), "commit to destination", stream.lag_seconds > 60 ? "bad" : stream.lag_seconds > 5 ? "warn" : ""),
+  figure("Lag", duration(stream.lag_seconds), "commit to destination", lagTone(stream)),
   figure("Throughput", [count(stream.rows_per_second), "rows/s"], `into ${plural(stream.sinks.length, "sink")}`),
   figure("Binlog", size(stream.source.bytes_per_second).map((part, i) => i ? `${part}/s` : part), `${text(size(stream.source.bytes))} read`),
   headroom(stream.source));
@@ -54,22 +56,23 @@ function streamView(stream) {
 }
 
 function render() {
-  const stream = selected(), tabs = status?.streams.length > 1 ? status.streams : [];
+  const stream = selected(), several = status?.streams.length > 1;
   document.title = unreachable ? "No answer · Millrace" : stream ? `${stream.name}: ${stateName(stream.state)} · Millrace` : "Millrace";
   main.classList.toggle("stale", unreachable);
-  patch(document.getElementById("streams"), tabs.map(each =>
-    h("a", {href: `#${each.name}`, class: stateTone(each.state), title: stateName(each.state), "aria-current": each === stream && "page"}, each.name)));
+  filter.hidden = !several || Boolean(stream);
+  patch(document.getElementById("streams"), several && stream ? [h("a", {href: "#"}, "All streams"), ...tally(status.streams)] : []);
   patch(main, [
     unreachable && notice("bad offline", "Millrace does not answer", status && `last heard at ${new Date(status.time).toLocaleTimeString()}`,
       "The process has stopped or cannot be reached. This page keeps trying."),
-    ...stream ? streamView(stream) : [status && notice("idle", "Standing by", "", "This process runs no stream at the moment.")],
+    ...stream ? streamView(stream) : several ? overview(status.streams, filter.value) :
+      [status && notice("idle", "Standing by", "", "This process runs no stream at the moment.")],
   ].filter(Boolean));
 }
 
 async function refresh() {
   const asked = selected()?.name ?? "";
   try {
-    const response = await fetch(`status.json?history=${encodeURIComponent(asked)}`, {signal: AbortSignal.timeout(10000)});
+    const response = await fetch(`status.json?brief&history=${encodeURIComponent(asked)}`, {signal: AbortSignal.timeout(10000)});
     status = await response.json();
     unreachable = false;
   } catch {
@@ -90,7 +93,8 @@ function point(event) {
 
 main.addEventListener("pointermove", point);
 main.addEventListener("pointerleave", point);
-addEventListener("hashchange", refresh);
+filter.addEventListener("input", render);
+addEventListener("hashchange", () => refresh().then(() => scrollTo(0, 0)));
 for (;;) {
   if (!document.hidden || !status) await refresh();
   await new Promise(resolve => setTimeout(resolve, 1000));

@@ -1,0 +1,183 @@
+package connector
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/connector/internal/strictyaml"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// ShardConfig is what one shard has of its own. Each field that is not zero replaces
+// that of the Config, and so does a zero that a file spells out. URL and URLs replace
+// each other too.
+type ShardConfig struct {
+	Source   SourceConfig   `yaml:",inline"`
+	Snapshot SnapshotConfig `yaml:"snapshot"`
+
+	// written has the keys that the file gives a value.
+	written map[string]bool
+}
+
+// ErrSharded refuses a Config that has shards where one stream is meant.
+var ErrSharded = errors.New("this is about one stream, and the configuration has shards: choose one of those that Config.Split returns")
+
+// Split returns the streams that c stands for: itself, or one for each of its shards in
+// the order of their names. The stream of shard eu1 of "orders" is named "orders-eu1".
+// It is the same whichever other shards there are.
+func (c Config) Split() []Config {
+	if len(c.Shards) == 0 {
+		return []Config{c}
+	}
+	var streams []Config
+	for _, name := range slices.Sorted(maps.Keys(c.Shards)) {
+		streams = append(streams, c.forShard(name))
+	}
+	return streams
+}
+
+func (c Config) forShard(name string) Config {
+	entry, shard := c.Shards[name], sinks.Shard{Of: c.Name, Name: name}
+	own := ShardConfig{Source: c.Source, Snapshot: c.Snapshot}
+	if entry.Source.URL != "" || len(entry.Source.URLs) > 0 {
+		own.Source.URL, own.Source.URLs = "", nil
+	}
+	own = strictyaml.Overlay(own, entry, entry.written)
+	c.Name, c.Shard, c.Shards, c.Source, c.Snapshot = shard.Stream(), shard, nil, own.Source, own.Snapshot
+	c.Sinks = slices.Clone(c.sinksOrStdout())
+	for i, sink := range c.Sinks {
+		if shardable, ok := sink.(sinks.Shardable); ok {
+			c.Sinks[i] = shardable.ForShard(shard)
+		}
+	}
+	return c
+}
+
+// noteWritten lets a shard's entry set a key back to zero.
+func (c *Config) noteWritten(document *strictyaml.Document) {
+	if c.Shards == nil && document.Line("shards") > 0 && document.Unread("shards") {
+		c.Shards = map[string]ShardConfig{} // so that source.url is not missed too
+	}
+	for name, entry := range c.Shards {
+		entry.written = document.Written("shards." + name)
+		c.Shards[name] = entry
+	}
+}
+
+// shardFaults is faults for a configuration that has shards. An error that the shards
+// inherit is reported once.
+func (c Config) shardFaults() (faults problem.List) {
+	if len(c.Shards) == 0 {
+		faults.Addf("shards", "is empty: list the shards, or remove the key")
+	}
+	if !stream.IsSafeName(c.Name) {
+		faults.Add("name", errBadName)
+	}
+	for i, sink := range c.Sinks {
+		if _, ok := sink.(sinks.Shardable); !ok && sink != nil {
+			faults.Addf(problem.Item("sinks", i)+".type", "this type cannot serve shards, as it is no sinks.Shardable: give each shard a file of its own")
+		}
+	}
+	whole, inherited := c, map[string]bool{}
+	whole.Shards, whole.Sinks = nil, nil
+	for _, fault := range whole.faults() {
+		inherited[fault.Error()] = fault.Key != "source.url" || c.Source.URL != ""
+	}
+	var valid []Config
+	var origins []string
+	for _, name := range slices.Sorted(maps.Keys(c.Shards)) {
+		own, key := c.forShard(name), "shards."+name
+		if !stream.IsSafeName(name) {
+			faults.Addf("shards", "the name %.70q %w", name, errBadName)
+			continue
+		}
+		if stream.IsSafeName(c.Name) && !stream.IsSafeName(own.Name) {
+			faults.Addf(key, "its stream would be named %s, which is longer than 64 characters: shorten name or the shard's", own.Name)
+		}
+		valid, origins = append(valid, own), append(origins, key)
+		for _, fault := range own.faults() {
+			if !inherited[fault.Error()] {
+				fault.Key = keyInShard(key, fault.Key)
+			}
+			if fault.Key != "name" {
+				faults = append(faults, fault)
+			}
+		}
+	}
+	if start, _ := source.ParseStart(c.Source.Start); start.IsPlace() && c.startsServersAlike(valid) {
+		faults.Addf("source.start", "is a place in one server's binlog, and the shards read several servers: give each shard its own start")
+	}
+	if faults != nil {
+		return faults.Distinct()
+	}
+	for _, fault := range jointFaults("", valid, origins) {
+		faults = append(faults, &ConfigError{Key: fault.File, Err: fault.Err})
+	}
+	return faults
+}
+
+// startsServersAlike reports whether shards of different servers inherit source.start.
+func (c Config) startsServersAlike(shards []Config) bool {
+	servers := map[string]bool{}
+	for _, own := range shards {
+		if c.Shards[own.Shard.Name].Source.Start == "" {
+			servers[fmt.Sprint(own.Source.URL, own.Source.URLs)] = true
+		}
+	}
+	return len(servers) > 1
+}
+
+// keyInShard returns the place in a shard's entry of a key of its stream, or the key
+// itself if an entry cannot set it.
+func keyInShard(entry, key string) string {
+	if rest, found := strings.CutPrefix(key, "source."); found {
+		return entry + "." + rest
+	} else if strings.HasPrefix(key, "snapshot.") {
+		return entry + "." + key
+	}
+	return key
+}
+
+// splitAll returns the streams that configs stand for.
+func splitAll(configs []Config) (streams []Config) {
+	for _, config := range configs {
+		streams = append(streams, config.Split()...)
+	}
+	return streams
+}
+
+// chooseShards returns the streams that are the shards of these names, in any letter
+// case. No names choose all streams.
+func chooseShards(streams []Config, names []string) ([]Config, error) {
+	if len(names) == 0 {
+		return streams, nil
+	}
+	is := func(config Config, name string) bool {
+		return config.Shard.Name != "" && strings.EqualFold(config.Shard.Name, strings.TrimSpace(name))
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(streams, func(config Config) bool { return is(config, name) }) {
+			return nil, fmt.Errorf("no shard is named %.70q: the configuration has %.300s", name, listShards(streams))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(streams), func(config Config) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return is(config, name) })
+	}), nil
+}
+
+func listShards(streams []Config) string {
+	var names []string
+	for _, config := range streams {
+		if config.Shard.Name != "" {
+			names = append(names, config.Shard.Name)
+		}
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
