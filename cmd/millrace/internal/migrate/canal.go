@@ -48,6 +48,9 @@ func Canal(path, position string) (Result, error) {
 	if err := t.canalSource(); err != nil {
 		return Result{}, fmt.Errorf("%s: %w", path, err)
 	}
+	if position != "" && t.isCanalGroup() {
+		return Result{}, fmt.Errorf("%s: %w", position, errGroupPosition)
+	}
 	if err := t.takeOver(position, canalStart); err != nil {
 		return Result{}, err
 	} else if position == "" {
@@ -104,17 +107,13 @@ func (t *translation) springPlaceholder(key, reference string) string {
 
 func (t *translation) canalSource() error {
 	const prefix = "canal.instance."
-	address, key := t.text(prefix + "master.address")
-	if address == "" {
+	switch {
+	case t.isCanalGroup():
+		t.canalGroup()
+	case t.values[prefix+"master.address"] == "":
 		return errors.New("it has no " + prefix + "master.address: give a destination's instance.properties")
-	}
-	user, _ := t.text(prefix + "dbUsername")
-	url := t.serverURL(address, key, user, prefix+"dbPassword")
-	if standby, standbyKey := t.text(prefix + "standby.address"); standby == "" {
-		t.source.set("url", url, key)
-	} else {
-		t.source.set("urls", []string{url, t.serverURL(standby, standbyKey, user, prefix+"dbPassword")}, key+", "+standbyKey)
-		t.warn("Millrace fails over to the standby only with GTIDs.")
+	default:
+		t.canalServers(t.source, "")
 	}
 	if t.flag(prefix+"enableDruid", false) {
 		t.warn("Canal's password is encrypted. " + passwordVariable + " must hold the plain one.")
@@ -144,6 +143,20 @@ func (t *translation) canalSource() error {
 	}
 	setList(t.source, "exclude_columns", columns, key)
 	return nil
+}
+
+// canalServers sets the addresses of a master and its standby. Those of a group have a number.
+func (t *translation) canalServers(source section, number string) {
+	const prefix = "canal.instance."
+	address, key := t.text(prefix + "master" + number + ".address")
+	user, _ := t.text(prefix + "dbUsername")
+	url := t.serverURL(address, key, user, prefix+"dbPassword")
+	if standby, standbyKey := t.text(prefix + "standby" + number + ".address"); standby == "" {
+		source.set("url", url, key)
+	} else {
+		source.set("urls", []string{url, t.serverURL(standby, standbyKey, user, prefix+"dbPassword")}, key+", "+standbyKey)
+		t.warn("Millrace fails over to the standby only with GTIDs.")
+	}
 }
 
 // canalConfiguredStart only speaks of it, because a Canal that has run has long left it behind.

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -26,16 +27,12 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 			t.flatten(prefix)
 		case "RegexRouter":
 			rewrites = append(rewrites, t.rewrite(prefix+"regex", prefix+"replacement"))
+			t.warn(sharedKeys)
 		case "ByLogicalTableRouter", "ToLogicalTopicRouter":
-			rewrites = append(rewrites, t.rewrite(prefix+"topic.regex", prefix+"topic.replacement"))
-			if t.flag(prefix+"key.enforce.uniqueness", true) {
-				t.differ(prefix+"key.enforce.uniqueness", "keys get no __dbz__physicalTableIdentifier: the sink's key_include keeps tables apart")
-			} else {
-				t.drop(prefix+"key.field.name", prefix+"key.field.regex", prefix+"key.field.replacement")
+			if outbox && t.flag(prefix+"key.enforce.uniqueness", true) {
+				t.differ(prefix+"key.enforce.uniqueness", "the keys of outbox events get no field")
 			}
-			if t.drop(prefix + "logical.table.cache.size"); key.schemas || value.schemas {
-				t.differ(prefix+"type", "topics are renamed, but schemas are not")
-			}
+			rewrites = append(rewrites, t.logicalRouter(prefix, flattened, key, value))
 		case "EventRouter":
 			if flattened || outbox || len(rewrites) > 0 {
 				t.differ(prefix+"type", "the outbox comes before every other transform, and only once")
@@ -47,9 +44,6 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 		}
 	}
 	setList(t.sink, "topic_rewrites", rewrites, "transforms")
-	if len(rewrites) > 0 {
-		t.warn("Tables that share a compacted topic need a route with unique_keys.")
-	}
 	for _, key := range t.unused() {
 		rest, found := strings.CutPrefix(key, "transforms.")
 		if found && !slices.ContainsFunc(chain, func(name string) bool { return strings.HasPrefix(rest, name+".") }) {
@@ -59,19 +53,51 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 	return outbox
 }
 
+const sharedKeys = "Tables that share a compacted topic need a route with unique_keys."
+
+// logicalRouter renames a value's schemas only while that is an envelope, as the transform does.
+func (t *translation) logicalRouter(prefix string, flattened bool, key, value converter) section {
+	rewrite := t.rewrite(prefix+"topic.regex", prefix+"topic.replacement")
+	if t.flag(prefix+"key.enforce.uniqueness", true) {
+		field, _ := t.get(prefix + "key.field.name")
+		rewrite.set("key_field", cmp.Or(field, "__dbz__physicalTableIdentifier"), "")
+		if t.values[prefix+"key.field.regex"] != "" {
+			t.setReplacement(rewrite, "key_", prefix+"key.field.regex", prefix+"key.field.replacement")
+		}
+	} else {
+		t.warn(sharedKeys)
+	}
+	t.drop(prefix+"key.field.name", prefix+"key.field.regex", prefix+"key.field.replacement", prefix+"logical.table.cache.size")
+	t.lacks(prefix+"schema.name.adjustment.mode", "names are adjusted only for Avro", "none", avroOnly(value))
+	switch {
+	case !key.schemas && !value.schemas:
+	case flattened:
+		rewrite.set("rename_schemas", "key", "")
+	default:
+		rewrite.set("rename_schemas", "all", "")
+	}
+	return rewrite
+}
+
 // javaReplacement matches what is special to Java's Matcher, and braces, which are to us.
 var javaReplacement = regexp.MustCompile(`\\.|\$\d+|\$\{\w+\}|[{}]`)
 
 func (t *translation) rewrite(fromKey, toKey string) section {
 	rewrite := newSection()
+	t.setReplacement(rewrite, "", fromKey, toKey)
+	return rewrite
+}
+
+// setReplacement sets the keys from and to, after a prefix.
+func (t *translation) setReplacement(rewrite section, prefix, fromKey, toKey string) {
 	from, _ := t.get(fromKey)
 	if from == "" || t.values[toKey] == "" {
 		t.refuse(fromKey, "it and "+printable(toKey)+" are both needed")
-		return rewrite
+		return
 	}
 	expression := t.compile(fromKey, from)
 	if t.used[toKey] = true; expression == nil {
-		return rewrite
+		return
 	}
 	to := javaReplacement.ReplaceAllStringFunc(t.values[toKey], func(special string) string {
 		group, rest := javaGroup(expression, special)
@@ -83,9 +109,8 @@ func (t *translation) rewrite(fromKey, toKey string) section {
 		}
 		return "{" + strconv.Itoa(group) + "}" + rest
 	})
-	rewrite.set("from", from, "")
-	rewrite.set("to", to, "")
-	return rewrite
+	rewrite.set(prefix+"from", from, "")
+	rewrite.set(prefix+"to", to, "")
 }
 
 // javaGroup returns the group that $1 or ${name} means, or -1. Java takes as many

@@ -44,6 +44,7 @@ type translation struct {
 	expressionsSize int
 
 	root, source, sink    section
+	shards                section
 	variables             map[string]string // what each stands for
 	differences, warnings []string
 	refusals, dropped     []string
@@ -52,7 +53,7 @@ type translation struct {
 func newTranslation(program string, values settings) *translation {
 	t := &translation{
 		program: program, values: values, used: map[string]bool{}, variables: map[string]string{},
-		root: newSection(), source: newSection(), sink: newSection(),
+		root: newSection(), source: newSection(), sink: newSection(), shards: newSection(),
 	}
 	t.sink.set("type", "kafka", "")
 	return t
@@ -209,6 +210,9 @@ func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 	t.warn("Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is read_uncommitted, " +
 		"which also sees the messages of aborted transactions.")
 	t.root.set("source", t.source.node, "")
+	if len(t.shards.node.Content) > 0 {
+		t.root.set("shards", t.shards.node, "")
+	}
 	t.root.set("sinks", &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{t.sink.node}}, "")
 	body, err := t.root.render()
 	if err != nil {

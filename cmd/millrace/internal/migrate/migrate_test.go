@@ -122,7 +122,9 @@ const (
 	noSchemas = "key.converter.schemas.enable=false\nvalue.converter.schemas.enable=false\n"
 	asText    = "key.converter=org.apache.kafka.connect.storage.StringConverter\nvalue.converter=org.apache.kafka.connect.storage.StringConverter\n"
 	avro      = "key.converter=io.confluent.connect.avro.AvroConverter\nvalue.converter=io.confluent.connect.avro.AvroConverter\n"
-	jaas      = "kafka.security.protocol=SASL_SSL\nkafka.sasl.mechanism=PLAIN\nkafka.sasl.jaas.config=PlainLoginModule required "
+	group     = "canal.instance.global.spring.xml=classpath:spring/group-instance.xml\ncanal.instance.master1.address=127.0.0.1:1\n" +
+		"canal.instance.master2.address=127.0.0.1:2\ncanal.instance.standby2.address=127.0.0.1:3\ncanal.instance.master2.position=4\n"
+	jaas = "kafka.security.protocol=SASL_SSL\nkafka.sasl.mechanism=PLAIN\nkafka.sasl.jaas.config=PlainLoginModule required "
 )
 
 func TestCarriedOver(t *testing.T) {
@@ -141,6 +143,11 @@ func TestCarriedOver(t *testing.T) {
 		{debezium, "producer.override.interceptor.classes=io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor", "type: kafka"},
 		{debezium, noSchemas + "topic.delimiter=_", "topic: app_{database}_{table}"},
 		{debezium, noSchemas + logical + "transforms.x.key.enforce.uniqueness=false", "to: '{1}'"},
+		{debezium, noSchemas + logical, "key_field: __dbz__physicalTableIdentifier"},
+		{debezium, logical + "transforms.x.key.field.regex=.*_(.*)\ntransforms.x.key.field.replacement=no. $1", "key_to: no. {1}"},
+		{debezium, logical + "transforms=y,x\ntransforms.y.type=ExtractNewRecordState", "rename_schemas: key"},
+		{canal, group, "  master2:\n    urls: # canal.instance.master2.address, canal.instance.standby2.address"},
+		{canal, group + "canal.instance.master.address=", "  master1:\n    url: mysql://"},
 		{debezium, router + `transforms.x.regex=(?<db>a)(b)` + "\n" + `transforms.x.replacement=${db}\\.$20`, "to: '{1}.{2}0'"},
 		{debezium, noSchemas + outbox + "transforms.x.route.topic.replacement=${routedByValue}.events", "topic: '{route}.events'"},
 		{debezium, avro + "value.converter.schema.registry.url=https://me:hunter2@registry", "username: me"},
@@ -173,8 +180,7 @@ func TestDifferences(t *testing.T) {
 	}{
 		{debezium, "some.new.setting=hunter2", "some.new.setting"},
 		{debezium, "transforms=x\ntransforms.x.type=com.example.Encrypt\ntransforms.x.key=hunter2", "transforms.x.type"},
-		{debezium, noSchemas + logical, "transforms.x.key.enforce.uniqueness"},
-		{debezium, logical + "transforms.x.key.enforce.uniqueness=false", "transforms.x.type"},
+		{debezium, logical + "transforms.x.schema.name.adjustment.mode=avro_unicode", "transforms.x.schema.name.adjustment.mode"},
 		{debezium, router + "transforms.x.regex=a\ntransforms.x.replacement=b\ntransforms.x.predicate=p", "transforms.x.predicate"},
 		{debezium, noSchemas + router + "transforms.x.regex=a\ntransforms.x.replacement=b\ntransforms=x,y\ntransforms.y.type=EventRouter", "transforms.y.type"},
 		{debezium, outbox, "value.converter"},
@@ -200,6 +206,7 @@ func TestDifferences(t *testing.T) {
 		{debezium, "database.include.list=a.*\ntable.include.list=.*b\\\\.t", "table.include.list"},
 		{canal, "canal.serverMode=rocketMQ", "canal.serverMode"},
 		{canal, "canal.instance.filter.field=a.b:c", "canal.instance.filter.field"},
+		{canal, "canal.instance.master1.address=127.0.0.1:1", "canal.instance.master1.address"},
 		{canal, "kafka.kerberos.enable=true", "kafka.kerberos.enable"},
 		{canal, "canal.mq.dynamicTopic=.*\ncanal.mq.partitionHash=.*\ncanal.mq.dynamicTopicPartitionNum=a:2", "canal.mq.dynamicTopicPartitionNum"},
 		{maxwell, "kafka_topic=cdc_%{type}", "kafka_topic"},
