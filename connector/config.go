@@ -64,8 +64,12 @@ type PipelineConfig struct {
 	Buffer sinks.Size `yaml:"buffer"`
 }
 
-// SnapshotConfig says how hard a copy of tables may press the source.
+// SnapshotConfig says what snapshots read, from where, and how hard they may press that server.
 type SnapshotConfig struct {
+	// URL is a replica to read tables from in place of the source, whose TLS, Auth and PasswordFile it shares.
+	URL string `yaml:"url" expand:"url"`
+	// Tables are those that a stream copies at its start. None means all.
+	Tables []SnapshotTables `yaml:"tables"`
 	// Readers is the number of chunks that are read at once.
 	Readers int `yaml:"readers"`
 	// MaxRowsPerSecond is 0 for no limit.

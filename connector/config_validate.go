@@ -46,12 +46,7 @@ func (c Config) faults() problem.List {
 	if c.Pipeline.Buffer < minBuffer || c.Pipeline.Buffer > maxBuffer {
 		faults.Addf("pipeline.buffer", "must be at least %s and at most %s; a number with no unit counts bytes", minBuffer, maxBuffer)
 	}
-	if c.Snapshot.Readers < 1 || c.Snapshot.Readers > maxReaders {
-		faults.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
-	}
-	if c.Snapshot.MaxRowsPerSecond < 0 {
-		faults.Addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
-	}
+	c.Snapshot.validate(c.Source, &faults)
 	if len(c.Sinks) > maxSinks {
 		faults.Addf("sinks", "a stream has at most %d", maxSinks)
 	} else {

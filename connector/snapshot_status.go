@@ -36,7 +36,7 @@ type SnapshotJob struct {
 	Rows     uint64           `json:"rows"`
 	Estimate uint64           `json:"estimate"`
 	Error    string           `json:"error,omitempty"`
-	// Waits says why the job's one table cannot be copied yet, if so. Other jobs go first meanwhile.
+	// Waits says why the job cannot go on yet, if so.
 	Waits string `json:"waits,omitempty"`
 }
 

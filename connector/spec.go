@@ -30,7 +30,10 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 		Name: c.Name, Dir: filepath.Join(c.StateDir, c.Name), HTTP: c.HTTP, Log: cmp.Or(log, slog.Default()).With("stream", c.Name),
 		TLS: c.Source.TLS, ServerID: c.Source.ServerID, Start: c.Source.Start, Filter: filter,
 		ColumnRules: fmt.Sprintf("%q %q %q", c.Source.ExcludeColumns, c.Source.IncludeColumns, c.Source.MaskColumns),
-		Workers:     c.Pipeline.Workers, Buffer: int64(c.Pipeline.Buffer), Snapshot: stream.SnapshotSpec(c.Snapshot), Sinks: c.sinksOrStdout(),
+		Workers:     c.Pipeline.Workers, Buffer: int64(c.Pipeline.Buffer), Sinks: c.sinksOrStdout(),
+	}
+	if spec.Snapshot, err = c.Snapshot.spec(); err != nil {
+		return nil, err
 	}
 	spec.Source = source.Options{
 		// Not a hash of the name: two teams' streams may share one, and would evict each other.

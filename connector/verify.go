@@ -21,6 +21,8 @@ type VerifyOptions struct {
 	// SoleWriter vouches that no other stream or program has ever written to the topics.
 	// Without it, a key is extra only if the sink is known to have written its last message.
 	SoleWriter bool
+	// FromSource reads the tables from the source even if snapshot.url names a replica.
+	FromSource bool
 	// Timeout is how long the stream may stand still while it is waited for. The
 	// default is 30 seconds.
 	Timeout time.Duration
@@ -67,6 +69,7 @@ func Verify(ctx context.Context, config Config, options VerifyOptions) (results 
 	}
 	found, err := admin.Verify(ctx, spec, admin.VerifyOptions{
 		Tables: options.Tables, Sink: options.Sink, Repair: options.Repair, SoleWriter: options.SoleWriter, Timeout: options.Timeout,
+		FromSource: options.FromSource,
 	})
 	for _, result := range found {
 		results = append(results, Verification(result))

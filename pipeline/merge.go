@@ -170,6 +170,9 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 // destination takes beside the snapshot; later chunks of the same SELECT have no End
 // and follow at once.
 func (m *Merger) Merge(ctx context.Context, w *Window, chunk Chunk) error {
+	if w.journal != nil && len(w.Table().Key) > 0 {
+		return m.mergeBackdated(ctx, w, chunk)
+	}
 	return m.call(ctx, chunk.End, func() error { return m.parser.merge(w, chunk, false) })
 }
 

@@ -50,6 +50,9 @@ type parser struct {
 	calls         chan call
 	waiting       []call
 	windows       []*Window
+	// journal is nil unless a snapshot reads from a replica. Its clock is begun, which counts transactions.
+	journal *journal
+	begun   uint64
 
 	// emitting says that run holds part of a transaction, which at does not pass.
 	emitting bool
@@ -110,6 +113,7 @@ func (p *parser) finish(err error) {
 
 func (p *parser) close() {
 	p.walker.payload.Close()
+	p.dropJournal()
 	p.buffer.reset()
 	for _, buffer := range p.prepared {
 		buffer.reset()
@@ -139,6 +143,7 @@ func (p *parser) loop(ring *ring) error {
 		case <-hungry:
 			err = p.handOn(nil)
 		case <-ticker.C:
+			p.markJournal()
 			if p.dirty && !p.urgent() {
 				err = p.handOn(nil)
 			}

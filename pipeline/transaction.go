@@ -14,6 +14,7 @@ func (p *parser) begin() {
 	if len(p.calls)+len(p.waiting) > 0 {
 		p.serve() // see Merger.submit
 	}
+	p.begun++
 	p.delivered = p.Server.Passed(p.From, &p.walker.tx) && p.preparedAt(&p.walker.tx) < 0
 	p.tables.beginTransaction()
 }

@@ -107,14 +107,7 @@ func (b *txBuffer) spill(more ...byte) (err error) {
 		}
 	}()
 	if b.file == nil {
-		if err := os.MkdirAll(b.spillDir, 0o700); err != nil {
-			return err
-		}
-		if b.file, err = os.CreateTemp(b.spillDir, "transaction-"); err != nil {
-			return err
-		}
-		// Without a name, the file is gone however the process ends.
-		if err := os.Remove(b.file.Name()); err != nil {
+		if b.file, err = createUnnamed(b.spillDir, "transaction-"); err != nil {
 			return err
 		}
 	}

@@ -30,6 +30,10 @@ type Window struct {
 	room, imageRoom int
 	// lastChange is where the latest transaction began that changed a table with no key.
 	lastChange change.Position
+	// journal is set if the window is backdated, to the journal's clock since. The keys
+	// are then noted there, and come into changed only as the chunk is merged.
+	journal *journal
+	since   uint64
 }
 
 // keyNote is what the stream has sent of one key while a window was open.
@@ -98,28 +102,35 @@ func (w *Window) watches(table change.TableName) bool {
 // to its new key must not get it under the old one.
 func (w *Window) note(c *rowChange, took, followed DestinationSet) {
 	if c.after == nil || c.moves() {
-		n := w.changed[string(c.oldKey)]
-		n.took, n.whole, n.removed, n.gone = n.took|took|followed, n.whole&^took, n.removed|took|followed, true
-		w.put(c.oldKey, n)
+		w.noteGone(c.oldKey, took, followed)
 	}
-	if c.after == nil {
-		return
+	if c.after != nil {
+		w.noteRow(c.newKey, c.after, c.whole, took)
 	}
-	n := w.changed[string(c.newKey)]
+}
+
+func (w *Window) noteGone(key []byte, took, followed DestinationSet) {
+	n := w.changed[string(key)]
+	n.took, n.whole, n.removed, n.gone = n.took|took|followed, n.whole&^took, n.removed|took|followed, true
+	w.put(key, n)
+}
+
+func (w *Window) noteRow(key []byte, image []change.Value, whole bool, took DestinationSet) {
+	n := w.changed[string(key)]
 	// The chunk may have the row that had this key before, whose other columns are not this row's.
 	replaces := n.gone
 	n.took, n.removed, n.gone = n.took|took, n.removed&^took, false
-	if c.whole {
+	if whole {
 		n.whole |= took
 	} else if replaces {
 		n.whole &^= took
 	}
-	if n.behind(w.readers) == 0 || !c.whole && (replaces || n.incomplete) {
+	if n.behind(w.readers) == 0 || !whole && (replaces || n.incomplete) {
 		n.image, n.incomplete = nil, true
 	} else {
-		n.image, n.incomplete = overlay(n.image, c.after), false
+		n.image, n.incomplete = overlay(n.image, image), false
 	}
-	w.put(c.newKey, n)
+	w.put(key, n)
 }
 
 // put gives an image up before the window, since its row may be in another chunk.
@@ -169,11 +180,17 @@ func (p *parser) spoil(table change.TableName) {
 	for _, w := range p.windows {
 		w.stale = w.stale || w.watches(table)
 	}
+	if p.journal != nil {
+		p.journal.logOf(table).redefine(p.begun)
+	}
 }
 
 func (p *parser) spoilAll() {
 	for _, w := range p.windows {
 		w.stale = true
+	}
+	if p.journal != nil {
+		p.journal.obstructAll(floor{p.begun, TableDDL})
 	}
 }
 
@@ -189,9 +206,11 @@ func (p *parser) notice(bound *binding, plain []byte) error {
 		watching = append(watching, w)
 	}
 	movers := p.movers(bound.projection, takers.reads&^takers.updates&^p.ahead())
-	if len(watching)+len(movers) == 0 {
+	log, awaiting := p.journalOf(bound)
+	if len(watching)+len(movers) == 0 && log == nil {
 		return nil
 	}
+	defer p.flushJournal()
 	return eachChange(bound, plain, func(c *rowChange, keyed bool) {
 		took := takers.of(c.before, c.after)
 		var followed DestinationSet
@@ -203,6 +222,9 @@ func (p *parser) notice(bound *binding, plain []byte) error {
 		if len(table.Key) == 0 && c.after == nil {
 			took |= takers.inserts // see withhold
 		}
+		if log != nil {
+			p.journalChange(log, c, keyed && len(table.Key) > 0, took, followed, takers.reads, awaiting)
+		}
 		for _, w := range watching {
 			switch {
 			case w.stale:
@@ -212,7 +234,7 @@ func (p *parser) notice(bound *binding, plain []byte) error {
 				}
 			case !keyed:
 				w.stale = true
-			default:
+			case w.journal == nil:
 				w.note(c, took, followed)
 			}
 		}

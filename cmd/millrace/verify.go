@@ -70,6 +70,7 @@ last message. Other such keys are reported as unowned, and are never deleted.`,
 	flags.BoolVar(&options.Repair, "repair", false, "have the stream send the right rows, and deletions for the extra keys")
 	flags.BoolVar(&options.SoleWriter, "sole-writer", false,
 		"vouch that nothing else has ever written to the topics, so that unowned keys count as extra")
+	flags.BoolVar(&options.FromSource, "from-source", false, "read the tables from the source, and not from the replica in snapshot.url")
 	options.Timeout = 30 * time.Second
 	flags.Var((*durationFlag)(&options.Timeout), "timeout", "give up when the stream stands still for this `TIME`")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")

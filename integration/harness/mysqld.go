@@ -209,7 +209,7 @@ func (m *PrivateMySQL) replicate(t testing.TB, source *PrivateMySQL, byGTID bool
 	case byGTID:
 		start = "SOURCE_AUTO_POSITION=1"
 	}
-	m.Connect(t, "").Exec(m.dialect(fmt.Sprintf(
+	m.Connect(t, "").Exec(m.Dialect(fmt.Sprintf(
 		"CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_PORT=%d, SOURCE_USER='root', %s; START REPLICA",
 		source.port, start)))
 }
@@ -219,7 +219,7 @@ func (m *PrivateMySQL) AwaitReplication(t testing.TB, source *PrivateMySQL) {
 	t.Helper()
 	file, offset := source.Connect(t, "").BinlogEnd()
 	// The function gives NULL if replication has stopped, and -1 on a timeout.
-	wait := m.dialect("SELECT IFNULL(SOURCE_POS_WAIT(?, ?, ?), -1)")
+	wait := m.Dialect("SELECT IFNULL(SOURCE_POS_WAIT(?, ?, ?), -1)")
 	if m.Connect(t, "").Value(wait, file, offset, patience.Seconds()) == "-1" {
 		t.Fatalf("the replica did not reach %s:%d\n%s", file, offset, tail(m.Log()))
 	}
@@ -228,11 +228,11 @@ func (m *PrivateMySQL) AwaitReplication(t testing.TB, source *PrivateMySQL) {
 // Promote makes a replica forget its source.
 func (m *PrivateMySQL) Promote(t testing.TB) {
 	t.Helper()
-	m.Connect(t, "").Exec(m.dialect("STOP REPLICA; RESET REPLICA ALL"))
+	m.Connect(t, "").Exec(m.Dialect("STOP REPLICA; RESET REPLICA ALL"))
 }
 
-// dialect puts a replication statement into the words that the server knows.
-func (m *PrivateMySQL) dialect(statement string) string {
+// Dialect puts a replication statement into the words that the server knows.
+func (m *PrivateMySQL) Dialect(statement string) string {
 	if m.Version != MySQL57 && m.Version != MariaDB {
 		return statement
 	}

@@ -50,6 +50,11 @@ func checkAll(ctx context.Context, s *stream.Sinks) (all sinks.Findings) {
 		}
 		add("source "+address.String(), sources[i])
 	}
+	choice, replica := checkSnapshots(ctx, s.Spec, tables)
+	add("snapshot", choice)
+	if replica != nil {
+		add("replica "+s.Spec.Snapshot.Replica.String(), replica)
+	}
 	for i, sink := range s.All {
 		add("sink "+sink.Name(), destinations[i])
 	}

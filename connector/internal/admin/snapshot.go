@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/millrace-cdc/millrace/connector/internal/capture"
-	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
@@ -109,10 +108,10 @@ func checkRequest(ctx context.Context, spec *stream.Spec, request snapshot.Reque
 		return err
 	}
 	for _, table := range tables {
-		trial := "SELECT 1 FROM " + mysqlconn.QuoteTable(table) + " WHERE TRUE" + snapshot.And(request.Where) + " LIMIT 0"
-		if err := conn.Patient(func() error { return conn.Exec(trial) }); err != nil {
-			return fmt.Errorf("table %s: %w", table, err)
+		if err := snapshot.TryCondition(conn, table, request.Where); err != nil {
+			return err
 		}
 	}
-	return nil
+	conn.Close() // a command has two connections at most
+	return spec.VetReplica(ctx, src.Server, tables)
 }

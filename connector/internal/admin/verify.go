@@ -27,6 +27,7 @@ type VerifyOptions struct {
 	Tables             []string
 	Sink               string
 	Repair, SoleWriter bool
+	FromSource         bool
 	Timeout            time.Duration
 }
 
@@ -96,6 +97,9 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 	}
 	defer src.Close()
 	v.Server = src.Server
+	if !options.FromSource {
+		v.Replica = s.Spec.Replica(src.Server)
+	}
 	if v.Captured, err = s.Spec.Filter.CapturedOn(ctx, src.Server.Dial); err != nil {
 		return nil, err
 	}

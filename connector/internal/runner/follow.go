@@ -186,6 +186,9 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	}
 	if src.Server != nil {
 		f.spec.Filter.WarnOfIdlePatterns(ctx, src.Server, f.spec.Log)
+		if err := f.spec.VetSnapshots(ctx, src.Server); err != nil {
+			return nil, err
+		}
 	} else if text := strings.TrimSpace(f.spec.Start); text == "" || strings.EqualFold(text, "latest") {
 		f.spec.Log.Warn("source.start is latest, so the stream begins after the last of the binlog files: " +
 			"to send their changes, run `millrace position set earliest`, or with only standard output start at earliest")

@@ -26,6 +26,7 @@ func (s *runner) newCopier(server *source.Server) (*snapshot.Copier, error) {
 	buffer := s.spec.Buffer
 	return snapshot.NewCopier(snapshot.Options{
 		Server: server, Scope: s.spec.Filter.Scope, Mailboxes: s.sinks.Mailboxes(), Log: s.spec.Log,
+		Replica: s.spec.Replica(server), Choice: s.spec.Snapshot.Choice,
 		Readers: s.spec.Snapshot.Readers, MaxRowsPerSecond: s.spec.Snapshot.MaxRowsPerSecond,
 		LockKeyless: s.spec.Snapshot.LockKeyless, SpoolDir: s.spillDir(),
 		ChunkCost: int(min(buffer/chunksPerBuffer, s.pool.Share(buffer)/chunksPerShare, int64(2*sinks.MiB))),

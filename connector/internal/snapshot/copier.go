@@ -25,8 +25,11 @@ import (
 // Options say how tables are read.
 type Options struct {
 	Server *source.Server
+	// Replica, if set, is read in place of Server, except for repairs.
+	Replica *source.Replica
 	// Scope is what the stream captures now.
 	Scope     Scope
+	Choice    Choice
 	Mailboxes []sinks.Mailbox
 	// Readers is the number of chunks that are read at once.
 	Readers int
@@ -74,7 +77,7 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 	for _, stored := range progress {
 		state, err := ParseState(stored)
 		if err == nil {
-			err = state.widen(options.Scope, fmt.Sprintf("added-%x", crc32.ChecksumIEEE(fmt.Append(nil, state.Copied, options.Scope))))
+			err = state.widen(options.Scope, options.Choice, fmt.Sprintf("added-%x", crc32.ChecksumIEEE(fmt.Append(nil, state.Copied, options.Scope))))
 		}
 		if err != nil {
 			return nil, err
@@ -179,13 +182,15 @@ func (c *Copier) Busy() bool {
 }
 
 // Withheld implements pipeline.Copier. Without a key, a consumer could not tell
-// a row that came as a change from the same row in the copy.
+// a row that came as a change from the same row in the copy. A copy with a
+// condition does not include every change, so nothing is withheld for it.
 func (c *Copier) Withheld(table change.TableName) (set pipeline.DestinationSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, state := range c.states {
 		for j := range state.Jobs {
-			if job := &state.Jobs[j]; job.First && job.awaits(table) && (job.Table != table || !job.reading) {
+			job := &state.Jobs[j]
+			if job.First && job.awaits(table) && (job.Table != table || !job.reading) && c.conditionOn(job, table) == "" {
 				set |= 1 << i
 			}
 		}
@@ -247,6 +252,7 @@ func (c *Copier) nextTask() *task {
 		return nil
 	}
 	t := &task{Job: last.Jobs[0], epoch: c.epoch, cursors: make([]*Job, len(c.states))}
+	t.Where = c.conditionOn(&t.Job, t.Table)
 	t.inTheWay = slices.ContainsFunc(last.Jobs, func(job Job) bool { return job.due.Before(t.due) })
 	for i, state := range c.states {
 		if len(state.Jobs) > 0 && state.Jobs[0].ID == t.ID && state.Jobs[0].Table == t.Table {

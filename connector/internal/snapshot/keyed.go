@@ -64,7 +64,7 @@ type span struct {
 func (w *worker) copyKeyed(t *task) error {
 	keyset := w.keyset
 	var after, limit Key
-	err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
+	err := w.from.with(func(conn *mysqlconn.Conn) (err error) {
 		if err = keyset.CheckWalkable(conn); err == nil {
 			after, limit, err = t.bounds(conn, keyset)
 		}
@@ -120,7 +120,7 @@ func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, star
 		if w.limiter.wait(ctx, s.rows); ctx.Err() != nil {
 			return ctx.Err()
 		}
-		err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
+		err := w.from.with(func(conn *mysqlconn.Conn) (err error) {
 			s.upTo, err = keyset.Boundary(conn, after, limit, s.rows)
 			return err
 		})

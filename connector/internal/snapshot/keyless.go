@@ -27,7 +27,7 @@ type keylessCopy struct {
 // the table or lets other tables go first.
 const quietTries = 3
 
-// copyKeyless returns a waitError if the table is too busy.
+// copyKeyless returns a waitError if the table is too busy, or from a replica ErrWritten.
 func (w *worker) copyKeyless(t *task) error {
 	transactional, err := w.isTransactional(t)
 	if err != nil {
@@ -42,6 +42,9 @@ func (w *worker) copyKeyless(t *task) error {
 			return err
 		}
 	}
+	if w.from != w.source {
+		return pipeline.ErrWritten // a lock on a replica holds no writer
+	}
 	if !w.LockKeyless {
 		return waitError("it has no key and is written without a pause; give it a primary key, or allow a brief lock with snapshot.lock_keyless: true")
 	}
@@ -49,7 +52,7 @@ func (w *worker) copyKeyless(t *task) error {
 }
 
 func (w *worker) isTransactional(t *task) (transactional bool, err error) {
-	err = w.conns.with(func(conn *mysqlconn.Conn) error {
+	err = w.from.with(func(conn *mysqlconn.Conn) error {
 		found, err := conn.Query("SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) " +
 			"WHERE transactions = 'YES' AND table_schema = " + mysqlconn.QuoteText(t.Table.Database) + " AND table_name = " + mysqlconn.QuoteText(t.Table.Name))
 		transactional = len(found) > 0
@@ -70,13 +73,13 @@ func (w *worker) tryKeyless(t *task, try func(keylessCopy) error) error {
 // fromView reads a transactional table, and asks for no row until its view is known to count.
 func (k keylessCopy) fromView() error {
 	return k.inView(func(conn *mysqlconn.Conn) error {
-		if err := k.Server.AwaitVisible(k.ctx, conn, k.window.Forwarded); err != nil {
+		if err := k.from.await(conn, k.window); err != nil {
 			return err
 		}
 		if err := k.openView(conn); err != nil {
 			return err
 		}
-		end, err := k.Server.BinlogEnd(conn)
+		end, err := k.from.end(conn)
 		if err != nil {
 			return err
 		}
@@ -95,7 +98,7 @@ func (k keylessCopy) fromLockedView() error {
 // inView sends the rows of the view that begin opens and marks.
 func (k keylessCopy) inView(begin func(*mysqlconn.Conn) error) error {
 	var busy error
-	err := k.conns.with(func(conn *mysqlconn.Conn) error {
+	err := k.from.with(func(conn *mysqlconn.Conn) error {
 		commit := func() error { return conn.Exec("COMMIT") }
 		err := begin(conn)
 		if _, waits := errors.AsType[waitError](err); waits || errors.Is(err, pipeline.ErrWritten) {
@@ -135,7 +138,7 @@ func (k keylessCopy) throughSpool() error {
 	// The writers that wait will commit as the SELECT ends, so the binlog's end is read
 	// while it runs, unless there is no second connection.
 	mark := func() error {
-		end, err := k.conns.binlogEnd()
+		end, err := k.from.binlogEnd()
 		if err == nil {
 			err = k.merger.Merge(k.ctx, k.window, k.mark(end))
 		}
@@ -144,7 +147,7 @@ func (k keylessCopy) throughSpool() error {
 		}
 		return err
 	}
-	err = k.conns.with(func(conn *mysqlconn.Conn) error {
+	err = k.from.with(func(conn *mysqlconn.Conn) error {
 		rows, err := k.selectRows(conn, k.task, k.window, "TRUE")
 		if err != nil {
 			return err

@@ -21,6 +21,7 @@ func Connections(readers int) int { return readers + 1 }
 type pool struct {
 	ctx    context.Context
 	server *source.Server
+	dial   func() (*mysqlconn.Conn, error)
 	log    *slog.Logger
 	most   int
 
@@ -39,6 +40,7 @@ const refusalHolds = 10 * time.Second
 
 func newPool(ctx context.Context, options Options) *pool {
 	p := &pool{ctx: ctx, server: options.Server, log: options.Log, most: Connections(options.Readers)}
+	p.dial = func() (*mysqlconn.Conn, error) { return Dial(ctx, options.Server) }
 	p.returned = sync.NewCond(&p.mu)
 	return p
 }
@@ -77,7 +79,7 @@ func (p *pool) take() (*mysqlconn.Conn, error) {
 			return conn, nil
 		}
 		p.mu.Unlock()
-		conn, err := Dial(p.ctx, p.server)
+		conn, err := p.dial()
 		p.mu.Lock()
 		if err == nil {
 			return conn, nil
@@ -116,8 +118,13 @@ func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
 	return end, cmp.Or(p.ctx.Err(), err)
 }
 
+// Dialer is a source.Server or a source.Replica.
+type Dialer interface {
+	Dial(context.Context) (*mysqlconn.Conn, error)
+}
+
 // Dial opens a connection for reading tables.
-func Dial(ctx context.Context, server *source.Server) (*mysqlconn.Conn, error) {
+func Dial(ctx context.Context, server Dialer) (*mysqlconn.Conn, error) {
 	conn, err := server.Dial(ctx)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 		return r, err
 	}
 	r.Rows = w.buffer()
-	err = w.conns.with(func(conn *mysqlconn.Conn) error {
+	err = w.from.with(func(conn *mysqlconn.Conn) error {
 		rows, err := w.selectRows(conn, t, r.window, keys)
 		for more := err == nil; more; {
 			if r.Rows, more, err = rows.Next(r.Rows); more {
@@ -48,7 +48,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 			}
 		}
 		if err == nil {
-			r.End, err = w.Server.BinlogEnd(conn)
+			r.End, err = w.from.end(conn)
 		}
 		return err
 	})
@@ -60,7 +60,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 
 func (w *worker) selectRows(conn *mysqlconn.Conn, t *task, window *pipeline.Window, keys string) (*mysqlconn.Rows, error) {
 	// An older row would overwrite the change that was sent for it, for good.
-	if err := w.Server.AwaitVisible(w.ctx, conn, window.Forwarded); err != nil {
+	if err := w.from.await(conn, window); err != nil {
 		return nil, err
 	}
 	return conn.Select(w.query(t, window, keys))
@@ -120,7 +120,7 @@ func (w *worker) copyKeys(t *task) error {
 	// Rows may be huge, so the keys go in groups that shrink until they fit.
 	keys := t.Keys[:min(len(t.Keys), w.size.get())]
 	var condition string
-	err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
+	err := w.from.with(func(conn *mysqlconn.Conn) (err error) {
 		condition, err = w.keyset.find(conn, keys)
 		return err
 	})

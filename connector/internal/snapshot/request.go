@@ -150,6 +150,12 @@ func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (
 			return err
 		}
 	}
+	// A backdated window would leave out rows that were sent before they were asked for again.
+	if c.Replica != nil && !request.Cancel && request.Keys == nil {
+		if err := merger.DropJournal(ctx, end); err != nil {
+			return err
+		}
+	}
 	return c.update(ctx, merger, end, func() {
 		for _, state := range c.states {
 			state.handle(l.id, l.body)

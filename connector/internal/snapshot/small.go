@@ -26,7 +26,7 @@ func (w *worker) copyIfSmall(t *task, selection pipeline.Selection) (tried bool,
 	w.keyset = NewKeyset(w.table)
 	w.keyset.primary = w.table.KeyIsPrimary
 	var rows int
-	err = w.conns.with(func(conn *mysqlconn.Conn) (err error) {
+	err = w.from.with(func(conn *mysqlconn.Conn) (err error) {
 		rows, err = w.keyset.countUpTo(conn, most+1)
 		if mysqlconn.HasCode(err, mysql.ER_KEY_DOES_NOT_EXITS) { // a unique key stands in for the primary one
 			w.keyset.primary = false

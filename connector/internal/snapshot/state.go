@@ -44,6 +44,8 @@ type Job struct {
 	Scope  Scope            `json:"scope,omitzero"`
 	Except *Scope           `json:"except,omitempty"`
 	Only   change.TableName `json:"only,omitzero"`
+	// Chosen, if set, narrows those to the tables of snapshot.tables, whose conditions then apply.
+	Chosen []string `json:"chosen,omitempty"`
 	// Where is an SQL condition on the rows.
 	Where string `json:"where,omitempty"`
 	// Keys, if set, names the rows. Those that do not exist are sent as deletions.
@@ -61,7 +63,7 @@ type Job struct {
 	Estimate uint64 `json:"estimate,omitempty"`
 	// Owes says that rows whose key changed were yet to be sent. See pipeline.MovedRows.
 	Owes bool `json:"owes,omitempty"`
-	// Waits says why the copy of Only could not begin when it was last tried.
+	// Waits says why the job could not go on when it was last tried.
 	Waits string `json:"waits,omitempty"`
 
 	// due is when to try again, if the last try was in this run.
@@ -119,20 +121,22 @@ func (s *State) Marshal() json.RawMessage {
 	return stored
 }
 
-// Restart drops all jobs for one that copies the whole scope.
-func (s *State) Restart(scope Scope, gap *Gap) {
+// Restart drops all jobs for one that copies the chosen tables, or after a gap the whole scope.
+func (s *State) Restart(scope Scope, choice Choice, gap *Gap) {
 	s.Jobs, s.Copied = []Job{{ID: "start", Scope: scope, First: true}}, &scope
-	if gap != nil {
+	if gap == nil {
+		s.Jobs[0].Chosen = choice.Patterns
+	} else {
 		s.Gaps = latest(append(s.Gaps, *gap))
 	}
 }
 
 // widen adds a job for the tables that the configuration has gained.
-func (s *State) widen(scope Scope, id string) error {
+func (s *State) widen(scope Scope, choice Choice, id string) error {
 	if s.Copied == nil || s.Copied.equal(scope) {
 		return nil
 	}
-	job := Job{ID: id, Scope: scope, Except: s.Copied, First: true}
+	job := Job{ID: id, Scope: scope, Except: s.Copied, Chosen: choice.Patterns, First: true}
 	err := job.compile()
 	s.Jobs, s.Copied = append(s.Jobs, job), &scope
 	return err
@@ -150,12 +154,16 @@ func (j *Job) compile() error {
 		excepted, exceptErr := j.Except.Compile()
 		j.has, err = func(name change.TableName) bool { return inScope(name) && !excepted(name) }, errors.Join(err, exceptErr)
 	}
+	if has := j.has; j.Chosen != nil && j.Only.Name == "" {
+		chosen, chosenErr := change.ParsePatterns(j.Chosen...)
+		j.has, err = func(name change.TableName) bool { return has(name) && chosen.Match(name.String()) }, errors.Join(err, chosenErr)
+	}
 	return err
 }
 
 // splitOff returns a job that does this one's work on a single table.
 func (j *Job) splitOff(table change.TableName) Job {
-	part := Job{ID: j.ID + "/" + table.String(), Only: table, Where: j.Where, Keys: j.Keys, First: j.First}
+	part := Job{ID: j.ID + "/" + table.String(), Only: table, Chosen: j.Chosen, Where: j.Where, Keys: j.Keys, First: j.First}
 	_ = part.compile() // it has no patterns
 	return part
 }

@@ -19,10 +19,13 @@ type worker struct {
 	merger  *pipeline.Merger
 	buffers chan []byte
 	limiter limiter
+	source  origin
+	replica *fromReplica // or nil
 	// caughtUp says that the last task has just ended with a chunk, whose End the stream has passed.
 	caughtUp bool
 
 	// These describe the table under way, across tries.
+	from     origin
 	table    *change.Table
 	keyset   Keyset
 	size     chunkSize
@@ -37,9 +40,23 @@ const (
 )
 
 func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker {
-	return &worker{
+	w := &worker{
 		Copier: c, ctx: ctx, merger: merger, limiter: limiter{rate: c.MaxRowsPerSecond},
-		buffers: make(chan []byte, c.Readers+2),
+		buffers: make(chan []byte, c.Readers+2), source: fromSource{c.conns},
+	}
+	if c.Replica != nil {
+		w.replica = newFromReplica(ctx, c, merger)
+	}
+	return w
+}
+
+// idle gives up what only a snapshot under way needs.
+func (w *worker) idle() {
+	w.conns.hangUp()
+	w.caughtUp = false
+	if w.replica != nil {
+		w.replica.conns.hangUp()
+		_ = w.merger.DropJournal(w.ctx, nil) // fails only when ctx has ended
 	}
 }
 
@@ -47,8 +64,7 @@ func (w *worker) run() error {
 	for failures := 0; w.ctx.Err() == nil; {
 		t := w.nextTask()
 		if t == nil {
-			w.conns.hangUp()
-			w.caughtUp = false
+			w.idle()
 			select {
 			case <-w.changed:
 			case <-w.ctx.Done():
@@ -63,6 +79,8 @@ func (w *worker) run() error {
 		err := w.do(t)
 		if reason, waits := errors.AsType[waitError](err); waits {
 			err = w.postpone(t, string(reason), time.Now().Add(restAfter(time.Since(start))))
+		} else if wait, waits := errors.AsType[*replicaWait](err); waits && w.ctx.Err() == nil {
+			err = w.waitForReplica(t, wait)
 		}
 		if err == nil || w.ctx.Err() != nil {
 			failures, w.setbacks = 0, 0
@@ -89,11 +107,16 @@ func (w *worker) run() error {
 }
 
 func (w *worker) do(t *task) (err error) {
+	read := w.copyTable
+	w.from = w.source
+	if w.replica != nil && t.Keys == nil {
+		w.from, read = w.replica, w.copyFromReplica
+	}
 	// Catching up first makes the stream's definition the server's. That only saves a
 	// try: DDL that the stream has yet to see spoils the chunk before it is merged.
 	var end *change.Checkpoint
 	if !w.caughtUp {
-		if end, err = w.conns.binlogEnd(); err != nil {
+		if end, err = w.from.binlogEnd(); err != nil {
 			return err
 		}
 	}
@@ -109,7 +132,7 @@ func (w *worker) do(t *task) (err error) {
 	if table := window.Table(); table != w.table {
 		w.table, w.size = table, newChunkSize(w.Options, len(table.Columns))
 	}
-	err = w.copyTable(t, window.Selection)
+	err = read(t, window.Selection)
 	w.caughtUp = err == nil && len(w.table.Key) > 0 // a table with no key takes its End first
 	return err
 }
@@ -120,7 +143,7 @@ func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
 			return err
 		}
 	}
-	err := w.conns.with(func(conn *mysqlconn.Conn) (err error) {
+	err := w.from.with(func(conn *mysqlconn.Conn) (err error) {
 		if w.keyset, err = ReadKeyset(w.Server, conn, w.table); err == nil && t.Estimate == 0 && t.Keys == nil {
 			t.Estimate, err = estimate(conn, t.Table)
 		}

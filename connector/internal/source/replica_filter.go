@@ -32,20 +32,31 @@ func readReplicaFilter(values map[string]string) replicaFilter {
 // passes reports whether the channel may apply a table's rows. Servers differ in whether
 // case matters, so only the rules that let rows through disregard it.
 func (f replicaFilter) passes(table change.TableName) bool {
+	return f.judge(table, strings.ToLower, asItIs)
+}
+
+// surelyPasses is passes with case disregarded only by the rules that keep rows out.
+func (f replicaFilter) surelyPasses(table change.TableName) bool {
+	return f.judge(table, asItIs, strings.ToLower)
+}
+
+func asItIs(text string) string { return text }
+
+// judge compares names as do makes them for the rules that let rows through, and as ignore does for the others.
+func (f replicaFilter) judge(table change.TableName, do, ignore func(string) string) bool {
 	name := table.Database + "." + table.Name
 	listed := func(list, item string) bool { return strings.Contains(","+list+",", ","+item+",") }
-	allowed := func(list, item string) bool { return listed(strings.ToLower(list), strings.ToLower(item)) }
 	switch {
-	case f.doDB != "" && !allowed(f.doDB, table.Database), f.doDB == "" && listed(f.ignoreDB, table.Database):
+	case f.doDB != "" && !listed(do(f.doDB), do(table.Database)), f.doDB == "" && listed(ignore(f.ignoreDB), ignore(table.Database)):
 		return false
-	case allowed(f.doTable, name):
+	case listed(do(f.doTable), do(name)):
 		return true
-	case listed(f.ignoreTable, name):
+	case listed(ignore(f.ignoreTable), ignore(name)):
 		return false
-	case anyLike(strings.ToLower(f.wildDo), strings.ToLower(name)):
+	case anyLike(do(f.wildDo), do(name)):
 		return true
 	}
-	return f.doTable == "" && f.wildDo == "" && !anyLike(f.wildIgnore, name)
+	return f.doTable == "" && f.wildDo == "" && !anyLike(ignore(f.wildIgnore), ignore(name))
 }
 
 // anyLike reports whether a text matches one of a list of LIKE patterns.

@@ -102,16 +102,25 @@ func ReadReplication(c *mysqlconn.Conn, server pipeline.Server, captures func(ch
 		r.running = r.running || applier != "No" || receiver != "No"
 		r.executed += fmt.Sprintln(host, cmp.Or(channel["Relay_Source_Log_File"], channel["Relay_Master_Log_File"]),
 			cmp.Or(channel["Exec_Source_Log_Pos"], channel["Exec_Master_Log_Pos"]))
-		// The errors' texts can hold row values.
-		switch {
-		case applier != "Yes":
-			r.Stopped = append(r.Stopped, fmt.Sprintf("its applier for %s is stopped (error %s)", host, channel["Last_SQL_Errno"]))
-		case receiver != "Yes":
-			r.Stopped = append(r.Stopped, fmt.Sprintf("it is not connected to %s (error %s)", host, channel["Last_IO_Errno"]))
+		if stopped := describeStop(channel); stopped != "" {
+			r.Stopped = append(r.Stopped, stopped)
 		}
 	}
 	r.Promoted = r.Replica && !r.running && settings["read_only"] == "OFF"
 	return r, err
+}
+
+// describeStop is empty for a channel that receives and applies. It leaves out the
+// errors' texts, which can hold row values.
+func describeStop(channel map[string]string) string {
+	host := cmp.Or(channel["Source_Host"], channel["Master_Host"])
+	switch {
+	case cmp.Or(channel["Replica_SQL_Running"], channel["Slave_SQL_Running"]) != "Yes":
+		return fmt.Sprintf("its applier for %s is stopped (error %s)", host, channel["Last_SQL_Errno"])
+	case cmp.Or(channel["Replica_IO_Running"], channel["Slave_IO_Running"]) != "Yes":
+		return fmt.Sprintf("it is not connected to %s (error %s)", host, channel["Last_IO_Errno"])
+	}
+	return ""
 }
 
 func statusQuery(server pipeline.Server) string {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +25,8 @@ type Server struct {
 	// replication is as of the connect.
 	replication Replication
 	galera      galera
+	// instance is instanceOf its settings.
+	instance string
 }
 
 // galera says whether a server is a node of MariaDB's Galera, and what its GTIDs mean on the other nodes.
@@ -90,13 +91,14 @@ func (s *Server) inspect() error {
 	settings, err := s.conn.Variables(append([]string{
 		"log_bin", "binlog_format", "binlog_storage_engine", "gtid_mode", "lower_case_table_names", "innodb_read_only",
 		"rpl_semi_sync_source_enabled", "rpl_semi_sync_master_enabled", "wsrep_on", "wsrep_gtid_mode",
+		"server_uuid", "server_id", "hostname", "port",
 	}, platformVariables...)...)
 	if err != nil {
 		return err
 	}
 	s.info = ParseVersion(settings["version"])
 	s.info.GTIDs = s.info.MariaDB || settings["gtid_mode"] == "ON"
-	s.galera = galeraOf(s.info, settings)
+	s.galera, s.instance = galeraOf(s.info, settings), instanceOf(settings)
 	s.info.HiddenRowIDs = platformOf(settings) == AliyunRDS
 	s.info.LowerCaseNames, _ = strconv.Atoi(settings["lower_case_table_names"])
 	if s.info.Identity, err = s.readIdentity(s.conn); err != nil {
@@ -236,14 +238,9 @@ func (s *Server) checkLogged(delivered change.GTIDSet) error {
 	if err != nil {
 		return err
 	}
-	logged := parseGTIDs(row[0])
-	for _, last := range parseGTIDs(delivered.String()) {
-		if !slices.ContainsFunc(logged, func(g change.GTID) bool {
-			return g.Source == last.Source && g.Server == last.Server && g.Number >= last.Number
-		}) {
-			return fmt.Errorf("%w: it lacks the transaction %s, which the stream has passed, and has only %q; %s",
-				ErrDiverged, last, row[0], divergedAdvice)
-		}
+	if missing := notAmong(parseGTIDs(delivered.String()), parseGTIDs(row[0])); missing != nil {
+		return fmt.Errorf("%w: it lacks the transaction %s, which the stream has passed, and has only %q; %s",
+			ErrDiverged, missing[0], row[0], divergedAdvice)
 	}
 	return nil
 }

@@ -49,8 +49,11 @@ type Spec struct {
 	Sinks    []sinks.Config
 }
 
-// SnapshotSpec says how hard a snapshot may press the source.
+// SnapshotSpec says what snapshots read, from where, and how hard they may press that server.
 type SnapshotSpec struct {
+	// Replica is nil if they read the source.
+	Replica          *mysqlconn.Address
+	Choice           snapshot.Choice
 	Readers          int
 	MaxRowsPerSecond int
 	LockKeyless      bool
@@ -130,8 +133,8 @@ func (s *Spec) OpenAny(ctx context.Context) (src *source.Source, errs error) {
 	return nil, errs
 }
 
-// RestartSnapshot makes a checkpoint begin a copy of every captured table. If the
-// stream was somewhere else before, what lies between is recorded as a gap.
+// RestartSnapshot makes a checkpoint begin a snapshot. If the stream was somewhere else
+// before, what lies between is recorded as a gap, and every captured table is copied.
 func (s *Spec) RestartSnapshot(checkpoint, before *change.Checkpoint) error {
 	state, err := snapshot.ParseState(checkpoint.Snapshot)
 	if err != nil {
@@ -141,7 +144,7 @@ func (s *Spec) RestartSnapshot(checkpoint, before *change.Checkpoint) error {
 	if before != nil {
 		gap = &snapshot.Gap{From: source.DescribeCheckpoint(before), To: source.DescribeCheckpoint(checkpoint), GivenUp: time.Now().UTC().Truncate(time.Second)}
 	}
-	state.Restart(s.Filter.Scope, gap)
+	state.Restart(s.Filter.Scope, s.Snapshot.Choice, gap)
 	checkpoint.Snapshot = state.Marshal()
 	return nil
 }

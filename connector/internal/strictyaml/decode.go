@@ -63,6 +63,8 @@ func (d *decoder) decodeNode(node *yaml.Node, v reflect.Value, at place) error {
 		return setScalar(v, text, at)
 	case v.Kind() == reflect.Slice:
 		return d.decodeList(node, v, at)
+	case node.Kind == yaml.ScalarNode && shorthandOf(v.Type()) != "":
+		d.decodeStruct([]entry{{shorthandOf(v.Type()), node.Line, node}}, v, at)
 	case node.Kind != yaml.MappingNode:
 		return errors.New("expected keys and values here, indented and each written as key: value" + keysOf(v.Type()))
 	case v.Kind() == reflect.Struct:
@@ -250,6 +252,19 @@ func fieldsOf(t reflect.Type) map[string]reflect.StructField {
 		}
 	}
 	return fields
+}
+
+// shorthandOf returns the key whose value may be written in place of a whole struct, or "".
+func shorthandOf(t reflect.Type) string {
+	if t.Kind() != reflect.Struct {
+		return ""
+	}
+	for key, field := range fieldsOf(t) {
+		if strings.HasSuffix(field.Tag.Get("yaml"), ",shorthand") {
+			return key
+		}
+	}
+	return ""
 }
 
 func fold(word string) string { return strings.ToLower(strings.TrimSpace(word)) }

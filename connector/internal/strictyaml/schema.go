@@ -48,7 +48,11 @@ func (o Options) describe(v reflect.Value, tag reflect.StructTag) object {
 		for key, field := range fieldsOf(t) {
 			properties[key] = o.describe(v.FieldByIndex(field.Index), field.Tag)
 		}
-		return object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}
+		types := []string{"object", "null"}
+		if shorthandOf(t) != "" {
+			types = append(types, "string")
+		}
+		return object{"type": types, "properties": properties, "additionalProperties": false}
 	}
 	return o.describeTyped()
 }

@@ -21,27 +21,37 @@ const (
 	progressEvery = 10 * time.Second
 )
 
-// scan enters a table's rows into their keys' histories.
-func (r *round) scan(t *table) error {
-	r.Log.Info("reading", "table", t.Table)
-	return r.with(func(conn *mysqlconn.Conn) error {
-		keyset, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
-		if err != nil {
-			return err
-		}
-		if err := keyset.CheckWalkable(conn); err != nil {
-			return err
-		}
-		if err := r.scanRanges(conn, t, keyset); err != nil {
-			return err
-		}
-		// Another collation reorders the key, and shows in no definition.
-		now, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
-		if err == nil && now.Shape() != keyset.Shape() {
-			err = errRedefined
-		}
+func (r *round) scanOnSource() error {
+	if err := r.awaitVisible(); err != nil {
 		return err
-	})
+	}
+	for _, t := range r.tables {
+		if t.Verdict == "" {
+			t.err = r.with(func(conn *mysqlconn.Conn) error { return r.scan(conn, t) })
+		}
+	}
+	return nil
+}
+
+// scan enters a table's rows into their keys' histories.
+func (r *round) scan(conn *mysqlconn.Conn, t *table) error {
+	r.Log.Info("reading", "table", t.Table)
+	keyset, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
+	if err != nil {
+		return err
+	}
+	if err := keyset.CheckWalkable(conn); err != nil {
+		return err
+	}
+	if err := r.scanRanges(conn, t, keyset); err != nil {
+		return err
+	}
+	// Another collation reorders the key, and shows in no definition.
+	now, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
+	if err == nil && now.Shape() != keyset.Shape() {
+		err = errRedefined
+	}
+	return err
 }
 
 func (r *round) scanRanges(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyset) error {

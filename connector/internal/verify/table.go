@@ -23,7 +23,8 @@ type table struct {
 	index     int
 	selection pipeline.Selection
 	// sent is the table as messages have it, after masks.
-	sent *change.Table
+	sent      *change.Table
+	onReplica bool
 	// err spoils the round for this table.
 	err error
 
@@ -158,6 +159,9 @@ func (t *table) conclude() {
 	}
 	for _, keys := range [][]json.RawMessage{t.MissingKeys, t.StaleKeys, t.ExtraKeys, t.UnownedKeys} {
 		slices.SortFunc(keys, func(a, b json.RawMessage) int { return cmp.Or(len(a)-len(b), bytes.Compare(a, b)) })
+	}
+	if t.Verdict == Different && t.onReplica {
+		t.Notes = append(t.Notes, "the rows were read from the replica in snapshot.url; if --from-source finds them equal, the replica has drifted")
 	}
 	t.note(t.lost, "rows that the topic lacks", "retention has removed its oldest records, so no proof is possible; "+
 		"set the topic's cleanup.policy to compact, and take a snapshot")

@@ -35,7 +35,9 @@ import (
 // Verifier compares the topics of one sink.
 type Verifier struct {
 	Server *source.Server
-	Filter pipeline.Filter
+	// Replica, if set, has the tables read from it.
+	Replica *source.Replica
+	Filter  pipeline.Filter
 	// Captured lists all of the stream's tables, because they may share topics.
 	Captured []change.TableName
 	// MaxRowsPerSecond is unlimited if zero.
@@ -168,13 +170,12 @@ func (r *round) run(names []change.TableName) error {
 	if err := r.readTopics(earlier); err != nil {
 		return err
 	}
-	if err := r.awaitVisible(); err != nil {
-		return err
+	scanTables := r.scanOnSource
+	if r.Replica != nil {
+		scanTables = r.scanOnReplica
 	}
-	for _, t := range r.tables {
-		if t.Verdict == "" {
-			t.err = r.scan(t)
-		}
+	if err := scanTables(); err != nil {
+		return err
 	}
 	after, err := r.catchUp(false)
 	if err != nil {

@@ -61,22 +61,12 @@ func (t *translation) debeziumPosition(path, name, prefix string) error {
 		t.differ("snapshot.mode", "Millrace goes on streaming after a snapshot, unless it is run with --until caught-up")
 	}
 	copies := path == "" && slices.Contains([]string{"initial", "initial_only", "when_needed", "always"}, mode)
-	for _, key := range t.unused() {
-		if !strings.HasPrefix(key, "snapshot.select.statement.overrides") && key != "snapshot.include.collection.list" {
-			continue
-		}
-		const whole = "a snapshot copies all rows of all captured tables; `millrace snapshot TABLE --where` copies some"
-		if copies {
-			t.differ(key, whole)
-		} else {
-			t.warn("Unlike Debezium's, " + whole + ".")
-		}
-	}
+	t.debeziumSnapshot(copies)
 	if !copies {
 		return t.takeOver(path, func(data []byte) (string, error) { return debeziumStart(data, name, prefix) })
 	}
 	t.source.set("start", "snapshot", "snapshot.mode")
-	t.warn("No position was taken over, so the stream copies all tables again. To go on where Debezium stopped, import with --position.")
+	t.warn("No position was taken over, so the stream copies the tables again. To go on where Debezium stopped, import with --position.")
 	return nil
 }
 

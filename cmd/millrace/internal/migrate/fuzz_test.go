@@ -37,7 +37,7 @@ func FuzzTranslate(f *testing.F) {
 			t.Fatal(text)
 		}
 		var keys map[string]any
-		if err == nil && (yaml.Unmarshal([]byte(result.YAML), &keys) != nil || len(keys) != 3) {
+		if err == nil && (yaml.Unmarshal([]byte(result.YAML), &keys) != nil || len(keys) < 3 || len(keys) > 4) {
 			t.Fatal(result.YAML)
 		}
 	})

@@ -195,7 +195,7 @@ func TestDifferences(t *testing.T) {
 		{debezium, "table.ignore.builtin=false", "table.ignore.builtin"},
 		{debezium, "column.truncate.to.5.chars=a.b.c", "column.truncate.to.5.chars"},
 		{debezium, "column.mask.hash.SHA-256.with.salt.hunter2=a.b.c", "column.mask.hash.SHA-256.with.salt.*"},
-		{debezium, "snapshot.select.statement.overrides=a.b", "snapshot.select.statement.overrides"},
+		{debezium, "snapshot.select.statement.overrides=a.b\nsnapshot.select.statement.overrides.a.b=SELECT c FROM a.b", "snapshot.select.statement.overrides.a.b"},
 		{debezium, "message.key.columns=a.b:id_.*", "message.key.columns"},
 		{debezium, "database.include.list=a.*\ntable.include.list=.*b\\\\.t", "table.include.list"},
 		{canal, "canal.serverMode=rocketMQ", "canal.serverMode"},

@@ -1,0 +1,78 @@
+package connector
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/capture"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+)
+
+// SnapshotTables chooses tables for the snapshot at a stream's start. In a file, a
+// pattern alone stands for an entry with no condition.
+type SnapshotTables struct {
+	// Tables has patterns as in source.tables.
+	Tables []string `yaml:"tables,shorthand"`
+	// Where is an SQL condition on the rows. A table that several entries match must meet all of theirs.
+	Where string `yaml:"where"`
+}
+
+func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
+	if s.Readers < 1 || s.Readers > maxReaders {
+		faults.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
+	}
+	if s.MaxRowsPerSecond < 0 {
+		faults.Addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
+	}
+	if s.URL != "" {
+		faults.Add("snapshot.url", checkReplicaURL(s.URL, source))
+	}
+	for i, entry := range s.Tables {
+		key := problem.Item("snapshot.tables", i) + ".tables"
+		if len(entry.Tables) == 0 {
+			faults.Addf(key, "is missing: write the tables that the entry is for")
+		}
+		validatePatterns(key, entry.Tables, faults)
+		if strings.HasSuffix(strings.TrimSpace(entry.Where), ";") {
+			faults.Addf(problem.Item("snapshot.tables", i)+".where", "is a condition and no statement: remove the semicolon")
+		}
+	}
+}
+
+func checkReplicaURL(url string, source SourceConfig) error {
+	address, err := mysqlconn.ParseURL(url)
+	streamed, _ := mysqlconn.ParseURL(source.URL) // whose errors are reported under its own key
+	switch {
+	case err != nil:
+		return err
+	case address.Dir != "":
+		return errors.New("must be a server: write mysql://USER:PASSWORD@HOST:PORT")
+	case streamed.Dir != "":
+		return capture.ErrNoTables
+	case address.Password != "" && source.PasswordFile != "":
+		return errors.New("source.password_file serves the replica too: remove the password from the URL")
+	case address.Password != "" && source.Auth == authRDSIAM:
+		return errors.New("source.auth serves the replica too: remove the password from the URL")
+	}
+	return nil
+}
+
+func (s SnapshotConfig) spec() (spec stream.SnapshotSpec, err error) {
+	spec = stream.SnapshotSpec{Readers: s.Readers, MaxRowsPerSecond: s.MaxRowsPerSecond, LockKeyless: s.LockKeyless}
+	if s.URL != "" {
+		address, err := mysqlconn.ParseURL(s.URL)
+		if err != nil {
+			return spec, err
+		}
+		spec.Replica = &address
+	}
+	var entries []snapshot.Entry
+	for _, entry := range s.Tables {
+		entries = append(entries, snapshot.Entry(entry))
+	}
+	spec.Choice, err = snapshot.NewChoice(entries)
+	return spec, err
+}

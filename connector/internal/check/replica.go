@@ -1,0 +1,103 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// Replica tests the server of snapshot.url, for tables as the source has them.
+func Replica(ctx context.Context, replica *source.Replica, stream Stream, tables []*change.Table) sinks.Findings {
+	s := &server{Stream: stream}
+	if err := s.runOnReplica(ctx, replica, tables); err != nil {
+		s.Fail("connection", err.Error())
+	}
+	return s.Findings
+}
+
+func (s *server) runOnReplica(ctx context.Context, replica *source.Replica, tables []*change.Table) (err error) {
+	if s.conn, err = replica.Dial(ctx); err != nil {
+		return err
+	}
+	defer s.conn.Close()
+	if err := s.describe(); err != nil {
+		return err
+	}
+	var names, keyless []change.TableName
+	for _, table := range tables {
+		names = append(names, table.TableName)
+		if len(table.Key) == 0 {
+			keyless = append(keyless, table.TableName)
+		}
+	}
+	state, err := replica.Vet(ctx, names)
+	switch {
+	case err != nil:
+		s.Fail("replication", err.Error())
+		return nil
+	case state.IsSource:
+		s.Warn("replication", "it is the source itself, which snapshots then do not spare", "put a replica in snapshot.url")
+		return nil
+	case state.Stopped != nil:
+		s.Warn("replication", strings.Join(state.Stopped, "; ")+", and a snapshot waits for it", "on it, START REPLICA;")
+	case state.Delay > 0:
+		s.Warn("replication", fmt.Sprintf("it is set to a delay of %s, which a snapshot waits out as it begins", state.Delay))
+	}
+	s.Pass("replication", "it replicates the source, and has no transaction that the source lacks")
+	if state.Writable {
+		s.Warn("read_only", "it is writable, and a change made on it without a GTID would be copied unnoticed", s.set("read_only", "ON")...)
+	}
+	if keyless != nil && !s.LockKeyless {
+		s.Warn("keys", "a table with no key waits for a pause in its writes as long as the replica's lag: "+ListTables(keyless),
+			"give it a primary key, or set snapshot.lock_keyless: true to copy it from the source")
+	}
+	return s.conn.Patient(func() error { return s.compareTables(tables) })
+}
+
+// compareTables only warns of a difference, since the replica may have yet to apply DDL.
+func (s *server) compareTables(tables []*change.Table) error {
+	catalog := pipeline.NewCatalog(s.info, nil)
+	var unreadable, different []change.TableName
+	var fix []string
+	for _, table := range tables {
+		definition, err := s.definition(table.TableName)
+		switch {
+		case mysqlconn.IsLost(err):
+			return err
+		case denied(err):
+			unreadable = append(unreadable, table.TableName)
+			fix = append(fix, grantOn(table.Database, "SELECT", s.account))
+			continue
+		case err == nil:
+			err = catalog.DefineTable(table.TableName, definition, nil)
+		}
+		var selection pipeline.Selection
+		if err == nil {
+			selection, err = catalog.Selection(table.TableName, s.Filter)
+		}
+		if err != nil || !slices.EqualFunc(selection.Table().Columns, table.Columns, storesAlike) {
+			different = append(different, table.TableName)
+		}
+	}
+	if unreadable != nil {
+		s.Fail("grants", "the user may not read "+ListTables(unreadable), slices.Compact(fix)...)
+	}
+	if different != nil {
+		s.Warn("tables", "it lacks these tables, or has other columns than the source: "+ListTables(different),
+			"unless it has yet to apply DDL, use another replica")
+	}
+	s.Pass("tables", fmt.Sprintf("%d to copy", len(tables)))
+	return nil
+}
+
+func storesAlike(a, b change.Column) bool {
+	return a.Name == b.Name && a.Type == b.Type && a.Length == b.Length && a.Scale == b.Scale && a.Unsigned == b.Unsigned &&
+		a.Charset == b.Charset && slices.Equal(a.Labels, b.Labels)
+}

@@ -1,0 +1,94 @@
+package verify
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// scanOnReplica enters the tables' rows from the replica, once that has all that the topics
+// have given. A lag only lengthens the time of which the topics' versions count.
+//
+// One connection serves from the first look to the last, as an address may lead to several servers.
+func (r *round) scanOnReplica() error {
+	at, err := r.catchUp(false)
+	if err != nil {
+		return err
+	}
+	if at.GTIDs.IsZero() && r.Server.Describe().GTIDs && !at.Time.IsZero() {
+		return r.Replica.Explain(fmt.Errorf("%w: the stream's checkpoint has no GTIDs; restart the stream", source.ErrUnfitReplica))
+	}
+	var conn *mysqlconn.Conn
+	for _, t := range r.tables {
+		if t.Verdict != "" {
+			continue
+		}
+		if conn == nil {
+			if conn, err = snapshot.Dial(r.ctx, r.Replica); err != nil {
+				return r.Replica.Explain(err)
+			}
+			defer conn.Close()
+		}
+		if err := r.awaitReplica(conn, at.GTIDs); err != nil {
+			return r.Replica.Explain(err)
+		}
+		t.onReplica = true
+		if t.err = conn.Patient(func() error { return r.scanAndProve(conn, t) }); t.err != nil {
+			conn.Close() // it may be in the middle of a result
+			conn = nil
+		}
+	}
+	return nil
+}
+
+func (r *round) scanAndProve(conn *mysqlconn.Conn, t *table) error {
+	if err := r.scan(conn, t); err != nil {
+		return err
+	}
+	state, err := r.look(conn)
+	if err == nil {
+		err = state.CheckApplies(t.Table)
+	}
+	return r.Replica.Explain(err)
+}
+
+// look also proves that the source has all that conn has shown.
+func (r *round) look(conn *mysqlconn.Conn) (source.ReplicaState, error) {
+	state, err := r.Replica.Look(r.ctx, conn)
+	if err != nil {
+		return state, err
+	}
+	return state, r.with(func(source *mysqlconn.Conn) error {
+		_, err := r.Replica.End(r.ctx, source, state)
+		return err
+	})
+}
+
+// awaitReplica gives up on a replica that applies nothing for longer than its delay and the Patience.
+func (r *round) awaitReplica(conn *mysqlconn.Conn, gtids change.GTIDSet) error {
+	var applied string
+	moved, told := time.Now(), time.Now()
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		state, err := r.look(conn)
+		if err != nil || state.Has(gtids) {
+			return err
+		}
+		if now := state.Applied.String(); now != applied {
+			applied, moved = now, time.Now()
+		} else if time.Since(moved) > r.Patience+state.Delay {
+			return fmt.Errorf("the replica has stood still for %s: %s; allow more time with --timeout, or use --from-source",
+				r.Patience+state.Delay, state.Lacks(gtids))
+		}
+		if time.Since(told) > quietWait {
+			told = time.Now()
+			r.Log.Info("waiting for the replica", "replica", r.Replica.String(), "because", state.Lacks(gtids))
+		}
+		if err := r.sleep(pause); err != nil {
+			return err
+		}
+	}
+}
