@@ -66,7 +66,7 @@ func (t *translation) debeziumPosition(path, name, prefix string) error {
 		return t.takeOver(path, func(data []byte) (string, error) { return debeziumStart(data, name, prefix) })
 	}
 	t.source.set("start", "snapshot", "snapshot.mode")
-	t.warn("No position was taken over, so the stream copies the tables again. To go on where Debezium stopped, import with --position.")
+	t.warn("No position was taken over, so the stream copies all tables again. To go on where Debezium stopped, import with --position.")
 	return nil
 }
 
