@@ -55,6 +55,7 @@ func TestSnapshotListsAreCarriedOver(t *testing.T) {
 		return connector.SnapshotTables{Tables: []string{pattern}}
 	}
 	t.Setenv("MYSQL_PASSWORD", "secret")
+	t.Setenv("KAFKA_BROKERS", "127.0.0.1:9092")
 	for lines, want := range map[string][]connector.SnapshotTables{
 		"": nil,
 		"snapshot.include.collection.list=shop.orders,crm\\\\.u_\\\\d{1,2}": {only("shop.orders"), only(`/crm\.u_\d{1,2}/`)},
