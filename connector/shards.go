@@ -111,8 +111,11 @@ func (c Config) shardFaults() (faults problem.List) {
 			}
 		}
 	}
-	if start, _ := source.ParseStart(c.Source.Start); start.IsPlace() && c.startsServersAlike(valid) {
+	if start, _ := source.ParseStart(c.Source.Start); start.IsPlace() && c.serversInherit(valid, func(own ShardConfig) bool { return own.Source.Start == "" }) {
 		faults.Addf("source.start", "is a place in one server's binlog, and the shards read several servers: give each shard its own start")
+	}
+	if c.Snapshot.URL != "" && c.serversInherit(valid, func(own ShardConfig) bool { return own.Snapshot.URL == "" && !own.written["snapshot.url"] }) {
+		faults.Addf("snapshot.url", "is a replica of one server, and the shards read several: give each shard its own `snapshot: {url: ...}`")
 	}
 	if faults != nil {
 		return faults.Distinct()
@@ -123,11 +126,11 @@ func (c Config) shardFaults() (faults problem.List) {
 	return faults
 }
 
-// startsServersAlike reports whether shards of different servers inherit source.start.
-func (c Config) startsServersAlike(shards []Config) bool {
+// serversInherit reports whether shards of different servers inherit a key.
+func (c Config) serversInherit(shards []Config, inherits func(ShardConfig) bool) bool {
 	servers := map[string]bool{}
 	for _, own := range shards {
-		if c.Shards[own.Shard.Name].Source.Start == "" {
+		if inherits(c.Shards[own.Shard.Name]) {
 			servers[fmt.Sprint(own.Source.URL, own.Source.URLs)] = true
 		}
 	}

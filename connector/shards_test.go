@@ -33,7 +33,7 @@ shards:
     exclude_tables: []
     semi_sync: false
     tls: {server_name: db}
-    snapshot: {max_rows_per_second: 0}
+    snapshot: {max_rows_per_second: 0, url: "mysql://u@127.0.0.1:4"}
 `
 
 func TestShardsAreLaidOverTheSource(t *testing.T) {
@@ -49,7 +49,7 @@ func TestShardsAreLaidOverTheSource(t *testing.T) {
 	want := config.Source
 	want.URL, want.URLs = "", []string{"mysql://u@127.0.0.1:2", "mysql://u@127.0.0.1:3"}
 	want.ExcludeTables, want.SemiSync, want.TLS.ServerName = nil, false, "db"
-	if !reflect.DeepEqual(b.Source, want) || b.Snapshot.Readers != 3 || b.Snapshot.MaxRowsPerSecond != 0 {
+	if !reflect.DeepEqual(b.Source, want) || b.Snapshot.Readers != 3 || b.Snapshot.MaxRowsPerSecond != 0 || b.Snapshot.URL == a.Snapshot.URL {
 		t.Errorf("got  %+v and %+v\nwant %+v", b.Source, b.Snapshot, want)
 	}
 	toKafka := b.Sinks[0].(*kafka.Config)
@@ -70,16 +70,17 @@ func TestShardsAreLaidOverTheSource(t *testing.T) {
 func TestShardErrorsHaveTheirLines(t *testing.T) {
 	const two = "shards:\n  a: {url: 'mysql://u@127.0.0.1:1'}\n  b: {url: 'mysql://u@127.0.0.1:2'}\n"
 	for text, want := range map[string]string{
-		"shards: {}":                        "1: shards: is empty",
-		"shards: [a, b]":                    "1: shards: expected keys",
-		two + "  c: {}":                     "4: shards.c.url: is missing",
-		two + "  c:\n    urll: x":           "5: shards.c: unknown",
-		two + "  c.d: {url: 'file:///x'}":   `1: shards: the name "c.d" must be`,
-		two + "  A: {url: 'file:///x'}":     `2: shards.a: shares the name "millrace-a" with shards.A`,
-		two + "source: {heartbeat: 1ms}":    "4: source.heartbeat: must be",
-		two + "source: {start: 'b.0001:4'}": "4: source.start: is a place in one server's binlog",
-		two + "sinks: {type: kafka}":        "4: sinks[0].brokers: name at least one",
-		two + "name: a.b":                   "4: name: must be",
+		"shards: {}":                                     "1: shards: is empty",
+		"shards: [a, b]":                                 "1: shards: expected keys",
+		two + "  c: {}":                                  "4: shards.c.url: is missing",
+		two + "  c:\n    urll: x":                        "5: shards.c: unknown",
+		two + "  c.d: {url: 'file:///x'}":                `1: shards: the name "c.d" must be`,
+		two + "  A: {url: 'file:///x'}":                  `2: shards.a: shares the name "millrace-a" with shards.A`,
+		two + "source: {heartbeat: 1ms}":                 "4: source.heartbeat: must be",
+		two + "source: {start: 'b.0001:4'}":              "4: source.start: is a place in one server's binlog",
+		two + "snapshot: {url: 'mysql://u@127.0.0.1:3'}": "4: snapshot.url: is a replica of one server",
+		two + "sinks: {type: kafka}":                     "4: sinks[0].brokers: name at least one",
+		two + "name: a.b":                                "4: name: must be",
 
 		two + "name: " + strings.Repeat("n", 63):                                                  "2: shards.a: its stream would be\n3: shards.b: its stream would be",
 		two + "  c:\n    url: file:///x\n    snapshot: {readers: 0}":                              "6: shards.c.snapshot.readers: must be",

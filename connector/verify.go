@@ -23,6 +23,8 @@ type VerifyOptions struct {
 	// SoleWriter vouches that no other stream or program has ever written to the topics.
 	// Without it, a key is extra only if the sink is known to have written its last message.
 	SoleWriter bool
+	// FromSource reads the tables from the source even if snapshot.url names a replica.
+	FromSource bool
 	// Timeout is how long the stream may stand still while it is waited for. The
 	// default is 30 seconds.
 	Timeout time.Duration
@@ -90,7 +92,7 @@ func (s *Streams) Verify(ctx context.Context, options VerifyOptions) ([]Verifica
 	return admin.Each(ctx, chosen, func(ctx context.Context, spec *stream.Spec) (results []Verification, err error) {
 		found, err := admin.Verify(ctx, spec, admin.VerifyOptions{
 			Tables: tables[spec], Sink: options.Sink, Repair: options.Repair, SoleWriter: options.SoleWriter, Timeout: options.Timeout,
-			Streams: slices.Concat(specs, others),
+			FromSource: options.FromSource, Streams: slices.Concat(specs, others),
 		})
 		for _, result := range found {
 			result.Stream = spec.Name
