@@ -1,16 +1,8 @@
 package connector
 
 import (
-	"context"
-	"reflect"
-	"slices"
-
-	"golang.org/x/sync/errgroup"
-
-	"github.com/millrace-cdc/millrace/connector/internal/cluster"
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
-	"github.com/millrace-cdc/millrace/connector/internal/runner"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
@@ -38,74 +30,4 @@ func (c Config) clusterFaults() (faults problem.List) {
 		}
 	}
 	return faults
-}
-
-// runCluster joins once for each way in which the streams reach Kafka, since one
-// login need not see another's topics.
-func (s *Streams) runCluster(ctx context.Context, options RunOptions) error {
-	var members [][]cluster.Stream
-	for _, config := range s.Configs {
-		w := &clusterStream{cluster: s.Cluster, config: config, options: options}
-		w.show()
-		defer w.idle(nil)
-		stream := cluster.Stream{Name: config.Name, Sink: config.Sinks[0].(*kafka.Config), Run: w.run, Idle: w.idle}
-		if i := slices.IndexFunc(members, func(its []cluster.Stream) bool { return sameAccess(its[0].Sink, stream.Sink) }); i >= 0 {
-			members[i] = append(members[i], stream)
-		} else {
-			members = append(members, []cluster.Stream{stream})
-		}
-	}
-	running, ctx := errgroup.WithContext(ctx)
-	for _, streams := range members {
-		running.Go(func() error { return cluster.Run(ctx, s.Cluster, streams, options.Log) })
-	}
-	return running.Wait()
-}
-
-func sameAccess(a, b *kafka.Config) bool {
-	return brokerSet(a) == brokerSet(b) && reflect.DeepEqual(a.TLS, b.TLS) && reflect.DeepEqual(a.SASL, b.SASL)
-}
-
-// clusterStream is a stream that may be this worker's at times.
-type clusterStream struct {
-	cluster string
-	config  Config
-	options RunOptions
-	// ended is set while the status shows the stream as starting, though it does not run.
-	ended func(error)
-	// absent says that the status does not show the stream.
-	absent bool
-}
-
-func (c *clusterStream) run(ctx context.Context, whileOwner cluster.Guard) error {
-	c.absent = false
-	config := c.config
-	config.Sinks = slices.Clone(config.Sinks)
-	for i, sink := range config.Sinks {
-		config.Sinks[i] = sink.(*kafka.Config).InCluster(c.cluster, whileOwner)
-	}
-	return Run(ctx, config, c.options)
-}
-
-// show keeps a worker that is not in the cluster from passing for a ready standby.
-func (c *clusterStream) show() {
-	c.ended = func(error) {}
-	// What can fail here fails the stream's run too, which reports it.
-	if spec, err := c.config.spec(quiet); err == nil {
-		if ended, err := runner.Show(spec); err == nil {
-			c.ended = ended
-		}
-	}
-}
-
-// idle puts the trouble in the status, or takes the stream out of it.
-func (c *clusterStream) idle(trouble error) {
-	if trouble == nil && c.absent {
-		return
-	}
-	if c.ended == nil {
-		c.show()
-	}
-	c.ended(trouble)
-	c.ended, c.absent = nil, trouble == nil
 }

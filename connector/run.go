@@ -3,7 +3,7 @@
 //
 // [Run] and [Streams] stream. [Check], [Positions], [Snapshots], [RequestSnapshot]
 // and [Verify] work beside a stream that runs, in any process. [PlanMove] moves one
-// that is stopped.
+// that is stopped, or that [Pause] has stopped.
 package connector
 
 import (
@@ -13,7 +13,6 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/runner"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
-	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -27,9 +26,8 @@ type RunOptions struct {
 	// OnSnapshot, if set, replaces the log lines about a snapshot's progress. It is
 	// called several times a second, and with nil when the snapshot ends.
 	OnSnapshot func(*SnapshotProgress)
-
-	// pool is shared by the streams of [Streams.Run], and may be nil.
-	pool *pipeline.Pool
+	// Reload, if set, lets [Streams.Run] change its streams while it runs.
+	Reload *Reload
 }
 
 // SnapshotProgress describes the copy that a running stream has under way.
@@ -49,15 +47,19 @@ func (p SnapshotProgress) TimeLeft() time.Duration { return runner.TimeLeft(snap
 
 // Run streams changes from each sink's checkpoint, and waits out outages of
 // either end. Cancelling ctx finishes the batch under way and returns nil.
-// Binlog files are streamed to their end.
+// Binlog files are streamed to their end. A stream that is paused waits for [Resume].
 func Run(ctx context.Context, config Config, options RunOptions) error {
 	spec, err := config.spec(options.Log)
 	if err != nil {
 		return err
 	}
-	how := runner.Options{UntilCaughtUp: options.UntilCaughtUp, Pool: options.pool}
-	if options.OnSnapshot != nil {
-		how.OnSnapshot = func(status *snapshot.Status) { options.OnSnapshot((*SnapshotProgress)(status)) }
+	return runner.Run(ctx, spec, options.forRunner())
+}
+
+func (o RunOptions) forRunner() runner.Options {
+	how := runner.Options{UntilCaughtUp: o.UntilCaughtUp}
+	if o.OnSnapshot != nil {
+		how.OnSnapshot = func(status *snapshot.Status) { o.OnSnapshot((*SnapshotProgress)(status)) }
 	}
-	return runner.Run(ctx, spec, how)
+	return how
 }

@@ -10,12 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/hashicorp/go-multierror"
 
-	"github.com/millrace-cdc/millrace/connector/internal/monitor"
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/supervisor"
 )
 
 // Streams are the streams of one process.
@@ -85,48 +84,32 @@ func configFiles(path string) (files []string, err error) {
 	return files, nil
 }
 
-// Run runs each stream as [Run] does. One that fails is logged and stays in the
-// status while the others go on, and its error is returned when all have ended.
+// Run runs each stream as [Run] does. One that fails is logged, and started again after a
+// wait while the others go on. Run returns the errors of the streams that are down: when ctx
+// ends, or when none is up. Under Reload.Watch it waits for them instead.
+//
+// Never started again are a stream that another process has taken over, one that is to
+// catch up or reads binlog files, and one that keeps no checkpoint.
 //
 // Their buffers share one budget: a quarter of the runtime's memory limit, if it has
 // one. See [runtime/debug.SetMemoryLimit].
 //
-// In a cluster, a stream that fails is started again, and Run returns only when
-// ctx ends, after handing its streams over.
+// In a cluster, Run returns only when ctx ends, after handing its streams over.
 func (s *Streams) Run(ctx context.Context, options RunOptions) error {
-	if err := s.validate(options); err != nil {
+	options.Log = cmp.Or(options.Log, slog.Default())
+	loader := specLoader{cluster: s.Cluster, options: options}
+	specs, err := loader.specs(s.Configs, nil)
+	if err != nil {
 		return err
 	}
-	if len(s.Configs) == 1 && s.Cluster == "" {
-		return Run(ctx, s.Configs[0], options)
-	}
-	options.Log = cmp.Or(options.Log, slog.Default())
-	for _, config := range s.Configs {
-		if config.HTTP != "" { // held, so that it outlives the streams that it shows
-			server, err := monitor.Open(config.HTTP, options.Log)
-			if err != nil {
-				return fmt.Errorf("stream %s: http: %w", config.Name, err)
-			}
-			defer server.Close()
+	how := supervisor.Options{Cluster: s.Cluster, Runner: options.forRunner(), Log: options.Log}
+	if reload := options.Reload; reload != nil {
+		how.Load, how.Signal = loader.reload, reload.Signal
+		if len(reload.Watch) > 0 {
+			how.Fingerprint = func() string { return fingerprint(reload.Watch) }
 		}
 	}
-	s.sharePool(&options)
-	if s.Cluster != "" {
-		return s.runCluster(ctx, options)
-	}
-
-	errs := make([]error, len(s.Configs))
-	var running sync.WaitGroup
-	for i, config := range s.Configs {
-		running.Go(func() {
-			if err := Run(ctx, config, options); err != nil {
-				options.Log.Error("the stream has failed", "stream", config.Name, "error", err)
-				errs[i] = fmt.Errorf("stream %s: %w", config.Name, err)
-			}
-		})
-	}
-	running.Wait()
-	return problem.Join(errs...)
+	return supervisor.Run(ctx, specs, how)
 }
 
 func (s *Streams) validate(options RunOptions) error {

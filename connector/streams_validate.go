@@ -86,10 +86,10 @@ func (c Config) sinkResources() (all []resource) {
 		case *kafka.Config:
 			all = append(all, folder(key+".fallback.dir", sink.Fallback.Dir))
 			if sink.StateTopic != "" {
-				all = append(all, named(key+".state_topic", "the topic "+sink.StateTopic, brokerSet(sink)))
+				all = append(all, named(key+".state_topic", "the topic "+sink.StateTopic, stream.BrokerSet(sink)))
 			}
 			if sink.TransactionalID != "" {
-				all = append(all, named(key+".transactional_id", "the transactional id "+sink.TransactionalID, brokerSet(sink)))
+				all = append(all, named(key+".transactional_id", "the transactional id "+sink.TransactionalID, stream.BrokerSet(sink)))
 			}
 		}
 	}
@@ -118,13 +118,6 @@ func folder(key, dir string) resource {
 		return resource{}
 	}
 	return resource{key: key, what: "the folder " + dir, folder: realPath(dir) + string(filepath.Separator)}
-}
-
-// brokerSet is the same for the same brokers in any order.
-func brokerSet(sink *kafka.Config) string {
-	brokers := strings.Fields(strings.ToLower(strings.ReplaceAll(strings.Join(sink.Brokers, " "), ",", " ")))
-	slices.Sort(brokers)
-	return strings.Join(brokers, ",")
 }
 
 // realPath resolves the links in as much of a path as exists.

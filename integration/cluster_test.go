@@ -155,14 +155,15 @@ func newFleet(t *testing.T, kafka *harness.Kafka, streams int) *fleet {
 	loading, cancel := context.WithCancel(t.Context())
 	loaded := make(chan struct{})
 	f.stopLoad = func() { cancel(); <-loaded }
-	background.Go(func() { defer close(loaded); f.load(loading, conn) })
+	tables := f.streams // which a test may narrow
+	background.Go(func() { defer close(loaded); f.load(loading, conn, tables) })
 	t.Cleanup(background.Wait)
 	return f
 }
 
-func (f *fleet) load(ctx context.Context, conn *harness.Conn) {
+func (f *fleet) load(ctx context.Context, conn *harness.Conn, tables []string) {
 	for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-tick {
-		for _, table := range f.streams {
+		for _, table := range tables {
 			if err := conn.Try(fmt.Sprintf("INSERT INTO %s VALUES (%d)", table, f.written.Load()+1)); err != nil {
 				if ctx.Err() == nil {
 					f.t.Error(err)
@@ -233,9 +234,8 @@ type worker struct {
 	name, dir string
 }
 
-// join starts a worker in the folder of its name, with files for these streams.
-func (f *fleet) join(name string, streams ...string) *worker {
-	dir := filepath.Join(f.root, name)
+// writeStreams gives the worker in a folder the files of these streams.
+func (f *fleet) writeStreams(dir string, streams ...string) {
 	for _, stream := range streams {
 		writeStreamFile(f.t, filepath.Join(dir, "streams"), harness.Keys{
 			"name":   stream,
@@ -244,6 +244,12 @@ func (f *fleet) join(name string, streams ...string) *worker {
 			"sinks":  harness.Keys{"type": "kafka", "brokers": f.kafka.Addrs, "topic": stream, "ddl": "none", "send_timeout": "30s"},
 		})
 	}
+}
+
+// join starts a worker in the folder of its name, with files for these streams.
+func (f *fleet) join(name string, streams ...string) *worker {
+	dir := filepath.Join(f.root, name)
+	f.writeStreams(dir, streams...)
 	w := &worker{harness.Start(f.t, dir, "run", "-c", "streams", "--cluster", f.name, "--log-format", "json"), name, dir}
 	f.t.Cleanup(func() {
 		if f.t.Failed() {

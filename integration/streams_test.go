@@ -1,8 +1,6 @@
 package integration_test
 
 import (
-	"encoding/json"
-	"net/http"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -36,24 +34,7 @@ func TestOneStreamFailsAndTheOthersGoOn(t *testing.T) {
 		})
 	}
 
-	response, err := http.Get(loggedURL.FindString(process.Log()) + "/status.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	var status struct {
-		Streams []struct{ Name, State string }
-	}
-	if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
-		t.Fatal(err)
-	}
-	var states []string
-	for _, stream := range status.Streams {
-		states = append(states, stream.Name+" "+stream.State)
-	}
-	if got := strings.Join(states, ", "); got != "one streaming, refused failed, two streaming" {
-		t.Errorf("the status says: %s", got)
-	}
+	awaitServed(t, process, "/readyz", "503 one: streaming\nrefused: failed\ntwo: streaming\n")
 
 	if code := process.Stop(); code != 1 || !strings.Contains(process.Log(), "millrace: stream refused: ") {
 		t.Errorf("exit code %d:\n%s", code, process.Log())

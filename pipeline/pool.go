@@ -18,8 +18,8 @@ import (
 //     their stream has been lent. Streams take turns at it, and split such a
 //     transaction only if all who hold the reserve are stuck.
 type Pool struct {
-	share, quarter int64
-	lent           atomic.Int64
+	half, quarter int64
+	share, lent   atomic.Int64
 
 	reserve *semaphore.Weighted
 	// turned is when some of the reserve last changed hands, in Unix nanoseconds.
@@ -35,18 +35,20 @@ const (
 
 // NewPool returns a pool of size bytes for up to so many streams at a time.
 func NewPool(size int64, streams int) *Pool {
-	return &Pool{
-		share: max(size/2/int64(max(streams, 1)), minShare), quarter: size / 4,
-		reserve: semaphore.NewWeighted(size / 4),
-	}
+	p := &Pool{half: size / 2, quarter: size / 4, reserve: semaphore.NewWeighted(size / 4)}
+	p.Divide(streams)
+	return p
 }
+
+// Divide changes the number of streams. A pipeline that runs keeps the share that it has.
+func (p *Pool) Divide(streams int) { p.share.Store(max(p.half/int64(max(streams, 1)), minShare)) }
 
 // Share returns how much of its buffer a stream can count on. With a nil Pool that is all.
 func (p *Pool) Share(buffer int64) int64 {
 	if p == nil {
 		return buffer
 	}
-	return min(buffer, p.share)
+	return min(buffer, p.share.Load())
 }
 
 // exhausted reports whether there is no more to lend.

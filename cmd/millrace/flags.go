@@ -23,6 +23,7 @@ type streamFlags struct {
 	name, stateDir, source string
 	brokers                []string
 	dump, format, start    string
+	http                   string
 	tables                 []string
 }
 
@@ -92,6 +93,7 @@ func (f *streamFlags) loadSinks(cmd *cobra.Command) (connector.Config, error) {
 func (f *streamFlags) apply(config *connector.Config) error {
 	override(&config.Name, f.name)
 	override(&config.StateDir, f.stateDir)
+	override(&config.HTTP, f.http)
 	override(&config.Source.Start, f.start)
 	if f.source != "" {
 		config.Source.URL, config.Source.URLs = f.source, nil

@@ -51,9 +51,9 @@ func positionSetCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "set [TO]",
-		Short: "Move a stopped stream on purpose",
-		Long: `Move a stopped stream to TO: latest, earliest, FILE:POS, a GTID set, a time,
-or an age such as 1h. "next" skips one transaction. "snapshot" moves to the
+		Short: "Move a paused or stopped stream on purpose",
+		Long: `Move a paused or stopped stream to TO: latest, earliest, FILE:POS, a GTID set,
+a time, or an age such as 1h. "next" skips one transaction. "snapshot" moves to the
 binlog's end and has the stream copy all tables again, which is the way out of
 a purged position.
 

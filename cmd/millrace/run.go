@@ -14,6 +14,7 @@ func (a *app) runCommand() *cobra.Command {
 	var stream streamFlags
 	var streams connector.Streams
 	var until string
+	var watch bool
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Stream changes until stopped",
@@ -24,8 +25,11 @@ output and no checkpoint is kept. SIGINT or SIGTERM finishes the batch under way
 a second signal does not wait.
 
 Each file is a stream. Give -c several times, or a folder, to run many: one that
-fails does not stop the others. Workers with the same --cluster share the streams,
-and take over from one that dies.`,
+fails is started again while the others go on. Workers with the same --cluster
+share the streams, and take over from one that dies.
+
+SIGHUP reads the files again, and so does --watch when they change. Only the
+streams that have changed are restarted, and a file with an error changes nothing.`,
 		Example: `  # Watch a database's changes
   millrace run --source mysql://root@127.0.0.1:3306 --tables 'shop.*'
 
@@ -46,10 +50,18 @@ and take over from one that dies.`,
 			if cmd.Flag("until").Changed && !caughtUp {
 				return usagef("--until takes only caught-up")
 			}
+			if caughtUp && watch {
+				return usagef("--watch is for a process that stays up: leave it out, or --until")
+			}
+			reload, stopReloading, err := stream.reloading(cmd, streams.Cluster, watch)
+			if err != nil {
+				return err
+			}
+			defer stopReloading()
 			if err := stream.loadAll(cmd, &streams); err != nil {
 				return err
 			}
-			options := connector.RunOptions{Log: a.log, UntilCaughtUp: caughtUp}
+			options := connector.RunOptions{Log: a.log, UntilCaughtUp: caughtUp, Reload: reload}
 			if len(streams.Configs) == 1 { // there is one progress bar
 				options.OnSnapshot = a.onSnapshot(streams.Configs[0])
 			}
@@ -62,6 +74,8 @@ and take over from one that dies.`,
 	flags.StringVar(&stream.start, "start", "", "`WHERE` to begin with no checkpoint: latest (default), snapshot, earliest, FILE:POS, a GTID set, a time or an age")
 	flags.StringVar(&until, "until", "", "with `caught-up`, exit once all that was committed at the start is delivered")
 	flags.StringVar(&streams.Cluster, "cluster", "", "share the streams with the other workers of the cluster of this `NAME`")
+	flags.BoolVar(&watch, "watch", false, "reload when the files change, and stay up even if every stream fails")
+	flags.StringVar(&stream.http, "http", "", "serve metrics, health and the status page at this `ADDRESS`, such as 127.0.0.1:9464")
 	flags.Lookup("config").Usage = "a configuration `FILE` in YAML or JSON, or a folder of them; may be repeated"
 	suggest(cmd, "until", "caught-up")
 	suggest(cmd, "start", "latest", "snapshot", "earliest")

@@ -38,7 +38,7 @@ func statusCommand() *cobra.Command {
 		Long: `Show the streams of a running Millrace: their state, lag, throughput and last error.
 
 It asks at ADDRESS, or at the http address of a file's stream, or else at
-` + usualHTTP + `. The exit code is 0 only if every stream shown is ready.`,
+` + usualHTTP + `. The exit code is 0 only if every stream shown is ready or paused.`,
 		Example: `  millrace status -c millrace.yaml
   millrace status worker-2:9464 --json | jq '.streams[].lag_seconds'`,
 		Args: cobra.MaximumNArgs(1),
@@ -147,10 +147,15 @@ type processStatus struct {
 	Time    time.Time
 	Ready   bool
 	Streams []streamStatus
+	Reload  struct {
+		Time  time.Time
+		Error string
+	}
 }
 
 type streamStatus struct {
 	Name, State, Bottleneck string
+	PausedSince             time.Time `json:"paused_since"`
 	Source                  struct {
 		Address, Server, Position string
 		Headroom                  *float64 `json:"headroom_seconds"`
@@ -197,10 +202,17 @@ func (p processStatus) print(w io.Writer) error {
 			fmt.Fprintf(out, "  %s\t%s\n", report.Printable(label), report.Printable(fmt.Sprintf(format, args...)))
 		})
 	}
+	if p.Reload.Error != "" {
+		fmt.Fprintf(out, "\nThe configuration was refused %s ago, and the streams run as before:\n%s\n",
+			roughly(p.Time.Sub(p.Reload.Time).Seconds()), printableLines(p.Reload.Error))
+	}
 	return out.Flush()
 }
 
 func (s streamStatus) describe(now time.Time, line func(label, format string, args ...any)) {
+	if !s.PausedSince.IsZero() {
+		line("paused", "for %s, until `millrace resume`", roughly(now.Sub(s.PausedSince).Seconds()))
+	}
 	if s.Source.Address != "" {
 		line("source", "%s, %s", s.Source.Address, s.Source.Server)
 	}

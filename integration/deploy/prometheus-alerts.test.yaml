@@ -11,6 +11,11 @@ tests:
       - {series: 'millrace_ready{stream="broken"}', values: 0x10}
       - {series: 'millrace_failed{stream="away"}', values: 0x10}
       - {series: 'millrace_failed{stream="broken"}', values: 1x10}
+      - {series: 'millrace_ready{stream="resting"}', values: 0x10}
+      - {series: 'millrace_paused{stream="resting"}', values: 1x70}
+      - {series: 'millrace_lag_seconds{stream="resting", sink="kafka"}', values: 300+60x10}
+      - {series: 'millrace_reload_failed{instance="well"}', values: 0x10}
+      - {series: 'millrace_reload_failed{instance="mistyped"}', values: 1x10}
       - {series: 'millrace_lag_seconds{stream="well"}', values: 2x10}
       - {series: 'millrace_lag_seconds{stream="away"}', values: 300+60x10}
       - {series: 'millrace_binlog_retention_seconds{stream="well"}', values: 3600x10}
@@ -34,9 +39,14 @@ tests:
           - {labels: '{alertname="MillraceDown", instance="gone"}', value: 1}
           - {labels: '{alertname="MillraceFailed", stream="broken"}', value: 1}
           - {labels: '{alertname="MillraceNotDelivering", stream="away"}', value: 1}
+          - {labels: '{alertname="MillraceReloadFailed", instance="mistyped"}', value: 1}
           - {labels: '{alertname="MillraceLagging", stream="away"}', value: 1}
           - {labels: '{alertname="MillraceBinlogExpiring", stream="away"}', value: 1}
           - {labels: '{alertname="MillraceBinlogExpiring", stream="keeps-none"}', value: 1}
           - {labels: '{alertname="MillraceFallbackFilling", stream="away"}', value: 1}
           - {labels: '{alertname="MillraceMissedRecords", stream="lossy"}', value: 1}
           - {labels: '{alertname="MillraceUnseenXACommit", stream="lossy"}', value: 1}
+      - expr: count by (alertname, stream) (ALERTS{alertstate="firing", stream="resting"})
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="MillracePaused", stream="resting"}', value: 1}

@@ -16,14 +16,28 @@ groups:
           summary: "Stream {{ $labels.stream }} has stopped. millrace status shows why."
 
       - alert: MillraceNotDelivering
-        expr: millrace_ready == 0 unless millrace_failed == 1
+        expr: millrace_ready == 0 unless millrace_failed == 1 unless millrace_paused == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Stream {{ $labels.stream }} cannot reach its source or a sink. millrace status shows which."
 
+      - alert: MillracePaused
+        expr: millrace_paused == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Stream {{ $labels.stream }} has been paused for an hour. Run millrace resume before its binlog expires."
+
+      - alert: MillraceReloadFailed
+        expr: millrace_reload_failed == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Millrace has refused its changed configuration, and could not start with it. millrace status shows why."
+
       - alert: MillraceLagging
-        expr: millrace_lag_seconds > 300
+        expr: millrace_lag_seconds > 300 unless ignoring (sink) millrace_paused == 1
         for: 5m
         labels: {severity: warning}
         annotations:

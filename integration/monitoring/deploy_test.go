@@ -39,7 +39,9 @@ func TestDashboardAndAlertsFitTheMetrics(t *testing.T) {
 	for line := range strings.Lines(scrape) {
 		if name := metricName.FindString(line); name != "" && strings.HasPrefix(line, name) {
 			series[name] = line
-			mustContain(t, line, `stream="`+stream.Name+`"`)
+			if name != "millrace_reload_failed" { // which is about the process
+				mustContain(t, line, `stream="`+stream.Name+`"`)
+			}
 		}
 	}
 	for _, file := range []string{dashboardFile, alertsFile, alertTestsFile, manualFile} {

@@ -40,5 +40,9 @@ func (s *KafkaSender) Post(ctx context.Context, id string, body []byte) error {
 	return s.mailbox.Post(ctx, id, body)
 }
 
+// FollowRequests keeps Requests up to date until Stop, for a sender that has been
+// inspected and will not be started.
+func (s *KafkaSender) FollowRequests() { s.mailbox.Start() }
+
 // Requests implements sinks.Mailbox. After Start they are about a second old.
 func (s *KafkaSender) Requests() map[string][]byte { return s.mailbox.Requests() }

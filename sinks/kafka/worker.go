@@ -29,6 +29,15 @@ func (c *Config) NewClient(stream string, options ...kgo.Opt) (*kgo.Client, erro
 	return l.Client(), nil
 }
 
+// StateTopicOf returns the name of the sink's state topic in a stream.
+func (c *Config) StateTopicOf(stream string) (string, error) {
+	s, err := newSink(c, sinks.Env{Stream: stream})
+	if err != nil {
+		return "", err
+	}
+	return s.state.Name, nil
+}
+
 // PrepareStateTopic makes one attempt to find the state topic, or to create it if
 // CreateTopics allows, and returns its name. It does not disturb a running stream.
 func (c *Config) PrepareStateTopic(ctx context.Context, env sinks.Env) (string, error) {

@@ -55,6 +55,7 @@ func checkAll(ctx context.Context, s *stream.Sinks) (all sinks.Findings) {
 	}
 	var state sinks.Findings
 	orphan.Check(ctx, s, &state)
+	checkPause(s, &state)
 	state.CheckFolder("state_dir", s.Spec.Dir, 0)
 	add("state", state)
 	return all

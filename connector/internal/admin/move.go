@@ -56,6 +56,9 @@ func planMove(ctx context.Context, s *stream.Sinks, move Move) (_ *MovePlan, err
 	if err != nil {
 		return nil, err
 	}
+	if err := checkFallbacksAreHere(s, progress); err != nil {
+		return nil, err
+	}
 	var movable []SinkProgress
 	for i, sink := range s.All {
 		mover.reference = cmp.Or(mover.reference, progress[i].Fallback, progress[i].Checkpoint)
@@ -249,7 +252,7 @@ func (p *MovePlan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
 	}
 	for i, sink := range s.All {
 		if !samePlace(p.steps[i].from, sink.Held) {
-			return sink.Explain(errors.New("it has moved meanwhile; stop the stream and try again"))
+			return sink.Explain(errors.New("it has moved meanwhile; pause or stop the stream, and try again"))
 		}
 	}
 	if err := s.Flush(ctx); err != nil {

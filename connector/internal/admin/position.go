@@ -4,7 +4,6 @@ package admin
 import (
 	"context"
 
-	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/sinks"
 )
@@ -21,14 +20,10 @@ func Positions(ctx context.Context, spec *stream.Spec) ([]SinkProgress, error) {
 }
 
 func inspect(ctx context.Context, s *stream.Sinks) ([]SinkProgress, error) {
+	progress, err := s.Inspect(ctx)
 	all := make([]SinkProgress, len(s.All))
-	errs := make([]error, len(s.All))
 	for i, sink := range s.All {
-		all[i].Name = sink.Name()
-		if inspector, ok := sink.Sender.(sinks.Inspector); ok {
-			all[i].Progress, errs[i] = inspector.Inspect(ctx)
-			errs[i] = sink.Explain(errs[i])
-		}
+		all[i] = SinkProgress{sink.Name(), progress[i]}
 	}
-	return all, problem.Join(errs...)
+	return all, err
 }

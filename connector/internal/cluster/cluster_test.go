@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -31,19 +30,25 @@ func newBroker(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, *kafka.Confi
 	return broker, sink
 }
 
-func join(t *testing.T, streams ...Stream) {
+func join(t *testing.T, streams ...Stream) *Member {
+	member := NewMember(t.Context(), "test", slog.New(slog.NewTextHandler(t.Output(), nil)))
+	t.Cleanup(member.Leave)
+	offer(t, member, streams...)
+	return member
+}
+
+func offer(t *testing.T, member *Member, streams ...Stream) {
 	for i := range streams {
-		if streams[i].Idle == nil {
-			streams[i].Idle = func(error) {}
+		s := &streams[i]
+		if s.Idle == nil {
+			s.Idle = func(error) {}
+		}
+		var err error
+		if s.Topic, err = s.Sink.StateTopicOf(s.Name); err != nil {
+			t.Fatal(err)
 		}
 	}
-	done := make(chan error)
-	go func() { done <- Run(t.Context(), "test", streams, slog.New(slog.NewTextHandler(t.Output(), nil))) }()
-	t.Cleanup(func() {
-		if err := <-done; err != nil {
-			t.Error(err)
-		}
-	})
+	member.Offer(streams)
 }
 
 func receive[T any](t *testing.T, from <-chan T) T {
@@ -58,11 +63,10 @@ func receive[T any](t *testing.T, from <-chan T) T {
 }
 
 // holding returns a Run that hands its guard over, and lasts.
-func holding(guards chan<- Guard) func(context.Context, Guard) error {
-	return func(ctx context.Context, guard Guard) error {
+func holding(guards chan<- Guard) func(context.Context, Guard) {
+	return func(ctx context.Context, guard Guard) {
 		guards <- guard
 		<-ctx.Done()
-		return nil
 	}
 }
 
@@ -76,22 +80,53 @@ func troubles() (func(error), <-chan error) {
 	}, first
 }
 
-func TestFailedStreamIsRetriedUnlessReplaced(t *testing.T) {
+func TestStreamsAreReplacedWhileOthersRun(t *testing.T) {
 	_, sink := newBroker(t)
-	failures, replacements := make(chan struct{}, 100), make(chan struct{}, 100)
-	join(t, Stream{Name: "failing", Sink: sink, Run: func(context.Context, Guard) error {
-		failures <- struct{}{}
-		return errors.New("access denied")
-	}}, Stream{Name: "replaced", Sink: sink, Run: func(context.Context, Guard) error {
-		replacements <- struct{}{}
-		return fmt.Errorf("sink kafka: %w", kafka.ErrReplaced)
-	}})
-	receive(t, replacements)
-	for range 3 {
-		receive(t, failures)
+	events := make(chan string, 100)
+	stream := func(name, version string) Stream {
+		return Stream{Name: name, Sink: sink, Run: func(ctx context.Context, _ Guard) {
+			events <- "start " + name + version
+			<-ctx.Done()
+			events <- "stop " + name + version
+		}}
 	}
-	if runs := 1 + len(replacements); runs != 1 {
-		t.Errorf("the replaced stream ran %d times", runs)
+	expect := func(want ...string) {
+		t.Helper()
+		for _, event := range want {
+			if got := receive(t, events); got != event {
+				t.Fatalf("%s, and not %s", got, event)
+			}
+		}
+	}
+	a := join(t, stream("old", ""))
+	expect("start old")
+	a.Withdraw([]string{"old"}) // its only one
+	offer(t, a, stream("kept", ""))
+	expect("stop old", "start kept")
+	offer(t, a, stream("shop", "1"))
+	expect("start shop1")
+	a.Withdraw([]string{"shop"})
+	offer(t, a, stream("shop", "2"))
+	expect("stop shop1", "start shop2")
+
+	a.Withdraw([]string{"shop"})
+	offer(t, a)
+	offer(t, a, stream("shop", "3")) // perhaps before the group has heard
+	expect("stop shop2", "start shop3")
+}
+
+func TestWithdrawnStreamGoesToAnotherWorker(t *testing.T) {
+	_, sink := newBroker(t)
+	first, second := make(chan Guard, 100), make(chan Guard, 100)
+	a := join(t, Stream{Name: "shop", Sink: sink, Run: holding(first)}, Stream{Name: "kept", Sink: sink, Run: holding(first)})
+	receive(t, first)
+	receive(t, first)
+	a.Withdraw([]string{"shop"})
+	offer(t, a)
+	join(t, Stream{Name: "shop", Sink: sink, Run: holding(second)})
+	receive(t, second)
+	if len(first) > 0 {
+		t.Error("the stream that stayed was started again")
 	}
 }
 

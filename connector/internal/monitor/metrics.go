@@ -26,6 +26,7 @@ func counter(name, help string, labels ...string) metric {
 var (
 	readyMetric    = gauge("ready", "Whether changes are being delivered to every sink.")
 	failedMetric   = gauge("failed", "Whether the stream has stopped with an error.")
+	pausedMetric   = gauge("paused", "Whether the stream is paused.")
 	unseenXAMetric = counter("unseen_xa_commits_total", "Commits of XA transactions prepared before the stream's start, whose rows are not delivered.")
 
 	connectedMetric   = gauge("source_connected", "Whether the binlog is being read.")
@@ -69,7 +70,9 @@ type collector struct{ server *Server }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, stream := range c.server.status("", "").Streams {
+	status := c.server.status("", "")
+	scope{out: out}.flag(reloadFailedMetric, status.Reload != nil && status.Reload.Error != "")
+	for _, stream := range status.Streams {
 		scope{out, []string{stream.Name}}.stream(&stream)
 	}
 }
@@ -99,6 +102,7 @@ func (s scope) flag(m metric, set bool) {
 func (s scope) stream(stream *StreamStatus) {
 	s.flag(readyMetric, stream.Ready)
 	s.flag(failedMetric, stream.State == failed)
+	s.flag(pausedMetric, stream.State == paused)
 	s.emit(unseenXAMetric, float64(stream.UnseenXACommits))
 	s.source(&stream.Source)
 	for _, stage := range stream.Stages {

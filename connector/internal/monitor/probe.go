@@ -24,10 +24,15 @@ type facts struct {
 // Streaming says that the binlog is being read. From then on the server is asked
 // about it on a connection of its own.
 func (s *Stream) Streaming(address mysqlconn.Address, src *source.Source) {
+	s.Probe(address, src)
+	s.update(func(time.Time) { s.source.Connected, s.away = true, false })
+}
+
+// Probe has a server asked about its binlog, whether or not that is being read.
+func (s *Stream) Probe(address mysqlconn.Address, src *source.Source) {
 	s.update(func(time.Time) {
 		s.stopProbe()
 		s.source.Address, s.source.Server = address.String(), describe(src.Describe())
-		s.source.Connected, s.away = true, false
 		if src.Server != nil {
 			var ctx context.Context
 			ctx, s.stopProbe = context.WithCancel(s.ctx)

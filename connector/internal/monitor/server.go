@@ -34,6 +34,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	streams map[string]*Stream
+	reload  *ReloadStatus
 }
 
 // ParseAddress returns HOST:PORT for an address as people write it. A port alone
@@ -137,13 +138,15 @@ func (s *Server) End(stream *Stream, err error) {
 // status describes one stream, or with "" all. One may be asked for its history.
 func (s *Server) status(only, history string) Status {
 	s.mu.Lock()
-	streams := slices.Collect(maps.Values(s.streams))
+	streams, reload := slices.Collect(maps.Values(s.streams)), s.reload
 	s.mu.Unlock()
-	status := Status{Version: statusVersion, Time: time.Now(), Ready: true, Streams: []StreamStatus{}}
+	status := Status{Version: statusVersion, Time: time.Now(), Ready: true, Reload: reload, Streams: []StreamStatus{}}
 	for _, stream := range streams {
 		if name := stream.config.Name; only == "" || only == name {
 			its := stream.status(name == history)
-			status.Streams, status.Ready = append(status.Streams, its), status.Ready && its.Ready
+			status.Streams = append(status.Streams, its)
+			// A pause is meant, and must not hold up a rollout or take the page out of a Service.
+			status.Ready = status.Ready && (its.Ready || its.State == paused)
 		}
 	}
 	slices.SortFunc(status.Streams, func(a, b StreamStatus) int { return cmp.Compare(a.Name, b.Name) })

@@ -141,7 +141,7 @@ func (k *Sink) move(f *frontier, to *change.Checkpoint, now time.Time) {
 func (k *Sink) lag(f *frontier, waiting bool, now time.Time) float64 {
 	since := f.complete
 	owing := waiting || f.owed != nil || !k.sendBegan.IsZero()
-	if !owing && k.stream.source.Connected {
+	if !owing && k.stream.seesSource(now) {
 		return 0
 	}
 	if since.IsZero() || !waiting && !k.dated {
@@ -166,7 +166,7 @@ func (k *Sink) counts() sinks.Counts {
 
 // mode is empty for a sender that has only one way to its destination.
 func (k *Sink) mode() string {
-	if sender, ok := k.Sender.(diverter); ok {
+	if sender, ok := k.Sender.(diverter); ok && !k.stream.paused {
 		return sender.Mode()
 	}
 	return ""
@@ -182,6 +182,8 @@ func (k *Sink) state(now time.Time) (State, error) {
 	switch {
 	case !k.stream.ended.IsZero():
 		return stopped, nil
+	case k.stream.paused:
+		return paused, nil
 	case mode == "spooling" && !overdue:
 		return diverting, err
 	case err != nil:
@@ -219,7 +221,7 @@ func (k *Sink) status(now time.Time) SinkStatus {
 	if c := k.delivered.checkpoint; c != nil {
 		status.Position, status.GTIDs = c.Position.String(), c.GTIDs.String()
 	}
-	if sender, ok := k.Sender.(diverter); ok {
+	if sender, ok := k.Sender.(diverter); ok && !k.stream.paused {
 		status.Fallback = &FallbackStatus{Bytes: sender.FallbackSize(), MaxBytes: k.FallbackLimit}
 		if c := k.durable.checkpoint; k.diverted && c != nil {
 			status.Fallback.Age, status.Fallback.Position = status.Lag, c.Position.String()

@@ -9,6 +9,7 @@ type Status struct {
 	Time    time.Time      `json:"time"`
 	Ready   bool           `json:"ready"`
 	Streams []StreamStatus `json:"streams"`
+	Reload  *ReloadStatus  `json:"reload,omitempty"`
 }
 
 const statusVersion = 1
@@ -22,6 +23,7 @@ const (
 	streaming  State = "streaming"
 	sourceAway State = "source-away"
 	sinkAway   State = "sink-away"
+	paused     State = "paused" // of a sink too
 	failed     State = "failed"
 )
 
@@ -42,6 +44,7 @@ type StreamStatus struct {
 	State           State         `json:"state"`
 	Ready           bool          `json:"ready"`
 	Started         time.Time     `json:"started"`
+	PausedSince     time.Time     `json:"paused_since,omitzero"`
 	Lag             float64       `json:"lag_seconds"`
 	RowRate         float64       `json:"rows_per_second"`
 	Source          SourceStatus  `json:"source"`

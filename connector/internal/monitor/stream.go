@@ -41,6 +41,9 @@ type Stream struct {
 	stages    [len(stageNames)]struct{ busy, blocked rate }
 	byteRate  rate
 
+	paused      bool
+	pausedSince time.Time
+
 	source    SourceStatus
 	away      bool
 	stopProbe context.CancelFunc
@@ -187,6 +190,8 @@ func (s *Stream) summary(now time.Time) StreamStatus {
 	switch {
 	case !s.ended.IsZero():
 		status.State = failed
+	case s.paused:
+		status.State, status.PausedSince = paused, s.pausedSince
 	case s.away:
 		status.State = sourceAway
 	}

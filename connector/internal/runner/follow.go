@@ -25,6 +25,7 @@ type follower struct {
 	*runner
 	untilCaughtUp bool
 	until         *change.Checkpoint
+	onStreaming   func()
 	// current indexes the address that is tried first.
 	current int
 	// streamed says that the last connection got as far as the binlog.
@@ -146,6 +147,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 	}
 	f.spec.Log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)
+	f.onStreaming()
 	return pipeline.Run(ctx, config)
 }
 

@@ -1,4 +1,5 @@
-// Package runner runs one stream: it follows the source, and reconnects.
+// Package runner runs one stream: it follows the source and reconnects, stands still
+// through a pause, and starts again after a failure.
 package runner
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/orphan"
+	"github.com/millrace-cdc/millrace/connector/internal/pause"
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
@@ -26,8 +28,12 @@ type Options struct {
 	UntilCaughtUp bool
 	// OnSnapshot, if set, replaces the log lines about a snapshot's progress.
 	OnSnapshot func(*snapshot.Status)
-	// Pool may be shared with other streams, or nil.
-	Pool *pipeline.Pool
+	// Pool, if set, is asked at each start. Its result may be shared with other streams, or nil.
+	Pool func() *pipeline.Pool
+	// Restart, if set, is told of each failure, and says whether to start again after about so long.
+	Restart func(failure error, wait time.Duration) bool
+	// OnPhase may be nil.
+	OnPhase func(Phase)
 }
 
 // runner is a stream that runs.
@@ -40,13 +46,16 @@ type runner struct {
 	observer observer
 }
 
-// Run streams from each sink's checkpoint until ctx ends, which is no error.
-func Run(ctx context.Context, spec *stream.Spec, options Options) (err error) {
+// runOnce streams until ctx ends, which is no error. For a pause it calls onPause, which ends ctx.
+func runOnce(ctx context.Context, spec *stream.Spec, options Options, onPause func()) (err error) {
 	sinks, err := stream.NewSinks(spec)
 	if err != nil {
 		return err
 	}
-	s := &runner{spec: spec, sinks: sinks, pool: options.Pool}
+	s := &runner{spec: spec, sinks: sinks}
+	if options.Pool != nil {
+		s.pool = options.Pool()
+	}
 	ended, err := s.observe()
 	if err != nil {
 		return problem.Join(err, s.sinks.Stop())
@@ -66,15 +75,19 @@ func Run(ctx context.Context, spec *stream.Spec, options Options) (err error) {
 		}
 	}()
 
-	err = s.run(running, options)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { s.watchForPause(running, onPause) })
+
+	err = s.run(running, options, onPause)
 	if running.Err() != nil {
 		err = withoutCancellation(err)
 	}
 	cancel()
+	watcher.Wait()
 	if background := <-failure; background != nil && (err == nil || !errors.Is(err, errors.Unwrap(background))) {
 		err = problem.Join(background, err)
 	}
-	if err = problem.Join(err, s.sinks.Stop()); err == nil && ctx.Err() != nil {
+	if err = problem.Join(err, s.sinks.Stop()); err == nil && ctx.Err() != nil && !errors.Is(context.Cause(ctx), ErrPaused) {
 		s.logStop(options)
 	}
 	return err
@@ -115,9 +128,13 @@ func (s *runner) logStop(options Options) {
 	}
 }
 
-func (s *runner) run(ctx context.Context, options Options) error {
+func (s *runner) run(ctx context.Context, options Options, onPause func()) error {
 	if err := orphan.StartSinks(ctx, s.sinks); err != nil {
 		return err
+	}
+	if pause.Read(s.sinks).Paused() { // before the source is read, and not at the watcher's next look
+		onPause()
+		return nil
 	}
 	reporting, stopReporting := context.WithCancel(ctx)
 	var reporter sync.WaitGroup
@@ -125,7 +142,7 @@ func (s *runner) run(ctx context.Context, options Options) error {
 	defer reporter.Wait()
 	defer stopReporting()
 
-	f := follower{runner: s, untilCaughtUp: options.UntilCaughtUp}
+	f := follower{runner: s, untilCaughtUp: options.UntilCaughtUp, onStreaming: func() { options.enter(Streaming) }}
 	err := f.follow(ctx)
 	s.spec.RecordStop(err)
 	if _, sinkFailed := errors.AsType[*stream.SinkError](err); sinkFailed || ctx.Err() != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
@@ -42,6 +43,16 @@ func Post(ctx context.Context, mailbox sinks.Mailbox, request Request) (id strin
 	}
 	id = time.Now().UTC().Format("20060102T150405.000000Z-") + rand.Text()[:4]
 	return id, mailbox.Post(ctx, id, body)
+}
+
+// ReservedPrefix begins the ids of a mailbox's records that are no snapshot requests.
+const ReservedPrefix = "stream-"
+
+// Waiting returns the snapshot requests in a mailbox, by id.
+func Waiting(mailbox sinks.Mailbox) map[string][]byte {
+	requests := maps.Clone(mailbox.Requests())
+	maps.DeleteFunc(requests, func(id string, _ []byte) bool { return strings.HasPrefix(id, ReservedPrefix) })
+	return requests
 }
 
 // ParseRequest reads what Post stored.
@@ -89,7 +100,7 @@ type letter struct {
 func (c *Copier) letters() []letter {
 	found := map[string]letter{}
 	for _, mailbox := range c.Mailboxes {
-		for id, body := range mailbox.Requests() {
+		for id, body := range Waiting(mailbox) {
 			if !c.taken[id] {
 				found[id] = letter{id, body, mailbox}
 			}

@@ -140,7 +140,7 @@ func (s *Sinks) LockDir() error {
 	if locked, err := s.lock.TryLock(); err != nil {
 		return fmt.Errorf("state_dir: %w", err)
 	} else if !locked {
-		return fmt.Errorf("another process is using %s; stop it first, or if this is meant to be a second stream, give it another name", s.Spec.Dir)
+		return fmt.Errorf("another process is using %s; stop it or pause the stream first, or if this is meant to be a second stream, give it another name", s.Spec.Dir)
 	}
 	return nil
 }
@@ -166,6 +166,19 @@ func (s *Sinks) StartSenders(ctx context.Context) error {
 		return cmp.Or(problem.Join(errs...), err)
 	}
 	return nil
+}
+
+// Inspect returns each sink's progress, as far as it could be read, and brings the
+// mailboxes up to date. It disturbs no process that runs the stream.
+func (s *Sinks) Inspect(ctx context.Context) ([]sinks.Progress, error) {
+	progress, errs := make([]sinks.Progress, len(s.All)), make([]error, len(s.All))
+	for i, sink := range s.All {
+		if inspector, ok := sink.Sender.(sinks.Inspector); ok {
+			progress[i], errs[i] = inspector.Inspect(ctx)
+			errs[i] = sink.Explain(errs[i])
+		}
+	}
+	return progress, problem.Join(errs...)
 }
 
 // Flush waits until all that was sent is at its destination, not in a fallback.
@@ -203,11 +216,11 @@ func (s *Sinks) Mailboxes() (mailboxes []sinks.Mailbox) {
 	return append(mailboxes, snapshot.Folder(filepath.Join(s.Spec.Dir, "requests")))
 }
 
-// Requests returns those that wait in any mailbox, by id.
+// Requests returns the snapshot requests that wait in any mailbox, by id.
 func (s *Sinks) Requests() map[string][]byte {
 	requests := map[string][]byte{}
 	for _, mailbox := range s.Mailboxes() {
-		maps.Copy(requests, mailbox.Requests())
+		maps.Copy(requests, snapshot.Waiting(mailbox))
 	}
 	return requests
 }

@@ -76,7 +76,7 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 		if at.Seq != seq {
 			seq, moved = at.Seq, time.Now()
 		} else if time.Since(moved) > r.Patience {
-			return nil, fmt.Errorf("the stream is not running, or has been stuck for %s: %s; start it, or allow more time with --timeout", r.Patience, lacks)
+			return nil, fmt.Errorf("the stream is not running, or has been paused or stuck for %s: %s; start it, or allow more time with --timeout", r.Patience, lacks)
 		}
 		if time.Since(told) > quietWait {
 			told = time.Now()

@@ -67,7 +67,7 @@ spec:
       containers:
         - name: millrace
           image: registry.example.com/millrace:VERSION # yours
-          args: [run, -c, /etc/millrace, --log-format, json, --cluster, production]
+          args: [run, -c, /etc/millrace, --watch, --log-format, json, --cluster, production]
           ports:
             - {name: http, containerPort: 9464}
           # Green through an outage of either end, which a restart would not mend.

@@ -39,6 +39,8 @@ function streamView(stream) {
   return [
     h("div", "title", h("h1", "", stream.name), h("span", `pill ${stateTone(stream.state)}`, stateName(stream.state)),
       h("span", "note end", `started ${since(stream.started)} ago`)),
+    stream.state === "paused" && notice("warn", "Paused", stream.paused_since ? `for ${since(stream.paused_since)}` : "",
+      "Changes wait in the source's binlog until millrace resume. Mind the purge headroom."),
     stream.last_error && !stream.ready && lastError(stream),
     figures(stream),
     flow(stream),
@@ -62,6 +64,8 @@ function render() {
   patch(main, [
     unreachable && notice("bad offline", "Millrace does not answer", status && `last heard at ${new Date(status.time).toLocaleTimeString()}`,
       "The process has stopped or cannot be reached. This page keeps trying."),
+    status?.reload?.error && notice("warn", "The configuration was refused, and the streams run as before", `${since(status.reload.time)} ago`,
+      h("code", "", status.reload.error)),
     ...stream ? streamView(stream) : [status && notice("idle", "Standing by", "", "This process runs no stream at the moment.")],
   ].filter(Boolean));
 }

@@ -33,6 +33,7 @@ const states = {
   "streaming": ["Streaming", "good"],
   "source-away": ["Source away", "bad"],
   "sink-away": ["Sink away", "warn"],
+  "paused": ["Paused", "idle"],
   "failed": ["Failed", "bad"],
   "delivering": ["Delivering", "good"],
   "retrying": ["Retrying", "warn"],

@@ -1,18 +1,18 @@
-package connector
+package supervisor
 
 import (
 	"math"
 	"slices"
 	"testing"
 
-	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
 )
 
 func TestThePoolFollowsTheMemoryLimit(t *testing.T) {
 	const none, mib = math.MaxInt64, 1 << 20
 	for _, c := range []struct {
 		streams     int
-		buffer      sinks.Size
+		buffer      int64
 		limit, want int64 // want is 0 for no pool
 	}{
 		{8, 32 * mib, none, 0},
@@ -22,8 +22,8 @@ func TestThePoolFollowsTheMemoryLimit(t *testing.T) {
 		{200, 32 * mib, 65536 * mib, 0},
 		{1, 1024 * mib, 512 * mib, 0},
 	} {
-		configs := slices.Repeat([]Config{{Pipeline: PipelineConfig{Buffer: c.buffer}}}, c.streams)
-		if size, needed := poolSize(configs, c.limit); needed != (c.want > 0) || needed && size != c.want {
+		specs := slices.Repeat([]*stream.Spec{{Buffer: c.buffer}}, c.streams)
+		if size, needed := poolSize(specs, c.limit); needed != (c.want > 0) || needed && size != c.want {
 			t.Errorf("%+v: a pool of %d, needed: %v", c, size, needed)
 		}
 	}

@@ -1,0 +1,101 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/pause"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+var (
+	// ErrUnconfirmed says that a pause is stored, and that no process has said that it stands still.
+	ErrUnconfirmed = errors.New("no process has confirmed the pause")
+
+	errResumed = errors.New("the stream was resumed before it had stopped")
+)
+
+// Pause stores a pause, unless the stream has one.
+func Pause(ctx context.Context, spec *stream.Spec) error {
+	_, err := withPause(ctx, spec, func(s *stream.Sinks, state pause.State) error {
+		if state.Paused() {
+			return state.Unreadable
+		}
+		return pause.Request(ctx, s)
+	})
+	return err
+}
+
+// AwaitPause returns once a process has stopped the stream for the pause that is stored.
+func AwaitPause(ctx context.Context, spec *stream.Spec, patience time.Duration) (*pause.Confirmation, error) {
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var last pause.View
+	pause.Watch(waiting, spec, func(view pause.View) bool {
+		last = view
+		return view.Confirmation != nil || view.Resumed()
+	})
+	switch {
+	case last.Resumed():
+		return nil, errResumed
+	case last.Confirmation != nil:
+		return last.Confirmation, nil
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("the pause is stored, but the wait for it was %w", ctx.Err())
+	}
+	return nil, errors.Join(fmt.Errorf("%w within %s: none runs the stream, or that one is stuck or cannot reach the stream's state. "+
+		"The pause is stored, and holds until `millrace resume`", ErrUnconfirmed, patience), last.Err)
+}
+
+// Resume ends the stream's pause, and reports whether it had one.
+func Resume(ctx context.Context, spec *stream.Spec) (wasPaused bool, err error) {
+	before, err := withPause(ctx, spec, func(s *stream.Sinks, state pause.State) error {
+		if state.Resumed() {
+			return nil
+		}
+		return pause.Resume(ctx, s)
+	})
+	return before.Paused(), err
+}
+
+func withPause(ctx context.Context, spec *stream.Spec, work func(*stream.Sinks, pause.State) error) (pause.State, error) {
+	return stream.WithSinks(spec, func(s *stream.Sinks) (state pause.State, err error) {
+		progress, err := inspect(ctx, s)
+		if err != nil {
+			return state, err
+		}
+		// Otherwise a pause could outlive the checkpoint that ending it needs.
+		if state = pause.Read(s); !state.Paused() {
+			if err := checkHasRun(s, progress); err != nil {
+				return state, err
+			}
+		}
+		return state, work(s, state)
+	})
+}
+
+// checkFallbacksAreHere refuses to move a paused stream past, or back before, changes that
+// wait on another machine. The sinks have been inspected.
+func checkFallbacksAreHere(s *stream.Sinks, progress []SinkProgress) error {
+	confirmation := pause.Read(s).Confirmation
+	if confirmation == nil {
+		return nil
+	}
+	for _, sink := range progress {
+		if seq, waits := confirmation.Fallbacks[sink.Name]; waits && sink.Fallback == nil && sink.Checkpoint != nil && sink.Checkpoint.Seq < seq {
+			return fmt.Errorf("sink %s: the stream was paused with changes in its fallback on host %q: "+
+				"run this command there, or resume the stream until they are delivered", sink.Name, confirmation.Host)
+		}
+	}
+	return nil
+}
+
+// checkPause follows the inspection of the sinks.
+func checkPause(s *stream.Sinks, found *sinks.Findings) {
+	if pause.Read(s).Paused() {
+		found.Warn("pause", "the stream is paused, and the source goes on purging its binlog", "millrace resume")
+	}
+}

@@ -1,0 +1,142 @@
+// Package pause stores and reads the pause of a stream.
+//
+// A pause is two records in the mailbox that carries snapshot requests. A command
+// writes the Order. The process that has the stream stops it, lets go of its sinks
+// and its state directory, and then writes the Confirmation. A paused stream is thus
+// a stopped one that a process will start again, and whatever may be done to a stopped
+// stream needs no second way of being done.
+//
+// A resume overwrites the Order. A tombstone would not do: a replica of the state
+// topic can miss one, and requests also vanish when their topic is given up.
+package pause
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+const (
+	orderID        = snapshot.ReservedPrefix + "pause"
+	confirmationID = snapshot.ReservedPrefix + "paused"
+
+	// version is the first of this format. The first release takes any record of
+	// version 1 for a snapshot request. It reports and removes all others.
+	version = 2
+)
+
+var errDamaged = errors.New("the record of the stream's pause is damaged: run `millrace resume`")
+
+// Order says whether the stream is to stand still.
+type Order struct {
+	Version int `json:"version"`
+	// ID tells one pause from the next. It is empty in an order to resume.
+	ID string    `json:"id,omitempty"`
+	At time.Time `json:"at"`
+}
+
+// Confirmation says that the stream stands still.
+type Confirmation struct {
+	Version int `json:"version"`
+	// ID is the Order's.
+	ID   string `json:"id"`
+	Host string `json:"host"`
+	// Fallbacks has, by sink, the Seq up to which changes wait on that host's disk.
+	Fallbacks map[string]uint64 `json:"fallbacks,omitempty"`
+}
+
+// State is what a stream's mailboxes say.
+type State struct {
+	// Order is a pause if any mailbox has one, so that a new sink resumes nothing.
+	// It is nil if the stream was never paused.
+	Order *Order
+	// Confirmation is nil until that pause has one.
+	Confirmation *Confirmation
+	// Unreadable is set for an order that is damaged or too new, which counts as a pause.
+	Unreadable error
+}
+
+// Paused reports whether the stream is to stand still.
+func (s State) Paused() bool { return s.Unreadable != nil || s.Order != nil && s.Order.ID != "" }
+
+// Resumed reports whether the last order was to go on.
+func (s State) Resumed() bool { return s.Order != nil && !s.Paused() }
+
+// Read does not wait. It is as recent as sinks.Mailbox.Requests.
+func Read(s *stream.Sinks) State { return read(s.Mailboxes()...) }
+
+func read(mailboxes ...sinks.Mailbox) (state State) {
+	for _, mailbox := range mailboxes {
+		if body, found := mailbox.Requests()[orderID]; found && !state.Paused() {
+			state.Order, state.Unreadable = decode[Order](body)
+		}
+	}
+	if state.Order == nil {
+		return state
+	}
+	// One that cannot be read confirms nothing, and is written again.
+	if confirmation, err := decode[Confirmation](mailboxes[0].Requests()[confirmationID]); err == nil && confirmation.ID == state.Order.ID {
+		state.Confirmation = confirmation
+	}
+	return state
+}
+
+func decode[T any](body []byte) (*T, error) {
+	var header struct{ Version int }
+	record := new(T)
+	switch err := json.Unmarshal(body, &header); {
+	case header.Version > version:
+		return nil, fmt.Errorf("a newer Millrace has paused or resumed the stream (version %d, and this one reads up to %d): "+
+			"upgrade, or run `millrace resume` with this one", header.Version, version)
+	case err != nil || header.Version < version || json.Unmarshal(body, record) != nil:
+		return nil, errDamaged
+	}
+	return record, nil
+}
+
+// Request stores a new pause.
+func Request(ctx context.Context, s *stream.Sinks) error {
+	return post(ctx, s.Mailboxes()[0], orderID, Order{Version: version, ID: rand.Text(), At: time.Now().UTC()})
+}
+
+// Resume ends the pause in every mailbox that has one. It always writes to the first,
+// for a process that has seen a pause which is no longer stored.
+func Resume(ctx context.Context, s *stream.Sinks) error {
+	for i, mailbox := range s.Mailboxes() {
+		if i > 0 && !read(mailbox).Paused() {
+			continue
+		}
+		if err := post(ctx, mailbox, orderID, Order{Version: version, At: time.Now().UTC()}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Confirm says that this process has stopped the stream for the pause that it has seen.
+func Confirm(ctx context.Context, seen View) error {
+	host, _ := os.Hostname() // only for messages
+	confirmation := Confirmation{Version: version, ID: seen.Order.ID, Host: host, Fallbacks: map[string]uint64{}}
+	for i, progress := range seen.Progress {
+		if progress.Fallback != nil {
+			confirmation.Fallbacks[seen.sinks.All[i].Name()] = progress.Fallback.Seq
+		}
+	}
+	return post(ctx, seen.sinks.Mailboxes()[0], confirmationID, confirmation)
+}
+
+func post(ctx context.Context, mailbox sinks.Mailbox, id string, record any) error {
+	body, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return mailbox.Post(ctx, id, body)
+}
