@@ -55,8 +55,7 @@ func checkTwins(streams []Config) (found sinks.Findings) {
 }
 
 // warnOfSharedKeys logs what Check would fail, as a stream can run with it.
-func warnOfSharedKeys(ctx context.Context, configs []Config, log *slog.Logger) {
-	specs, _ := specsOf(quiet, configs...) // each run reports its own errors
+func warnOfSharedKeys(ctx context.Context, specs []*stream.Spec, log *slog.Logger) {
 	for _, finding := range admin.CheckKeys(ctx, specs) {
 		if ctx.Err() == nil {
 			log.Warn(finding.Subject+": "+finding.Message, "fix", strings.Join(finding.Fix, "; "))

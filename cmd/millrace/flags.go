@@ -23,6 +23,7 @@ type streamFlags struct {
 	name, stateDir, source string
 	brokers                []string
 	dump, format, start    string
+	http                   string
 	tables                 []string
 }
 
@@ -126,6 +127,7 @@ func isChosen(shards []string, name string) bool {
 func (f *streamFlags) apply(config *connector.Config) error {
 	override(&config.Name, f.name)
 	override(&config.StateDir, f.stateDir)
+	override(&config.HTTP, f.http)
 	if err := f.applySource(config); err != nil {
 		return err
 	}
