@@ -13,7 +13,6 @@ tests:
       - {series: 'millrace_failed{stream="broken"}', values: 1x10}
       - {series: 'millrace_ready{stream="resting"}', values: 0x10}
       - {series: 'millrace_paused{stream="resting"}', values: 1x70}
-      - {series: 'millrace_lag_seconds{stream="resting", sink="kafka"}', values: 300+60x10}
       - {series: 'millrace_reload_failed{instance="well"}', values: 0x10}
       - {series: 'millrace_reload_failed{instance="mistyped"}', values: 1x10}
       - {series: 'millrace_lag_seconds{stream="well"}', values: 2x10}

@@ -37,7 +37,7 @@ groups:
           summary: "Millrace has refused its changed configuration, and could not start with it. millrace status shows why."
 
       - alert: MillraceLagging
-        expr: millrace_lag_seconds > 300 unless ignoring (sink) millrace_paused == 1
+        expr: millrace_lag_seconds > 300
         for: 5m
         labels: {severity: warning}
         annotations:
