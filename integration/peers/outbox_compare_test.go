@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/millrace-cdc/millrace/integration/harness"
+	"github.com/millrace-cdc/millrace/integration/peers"
 )
 
 const outboxRecording = "testdata/outbox"
@@ -37,7 +38,7 @@ func compareWithEventRouter(t *testing.T, recording string) {
 	explained := map[*knownDifference]bool{}
 	for _, mode := range outboxModes {
 		t.Run(mode.name, func(t *testing.T) {
-			theirs, ours := eventsOf(loadCaptured(t, recording, mode.name)), eventsOf(mode.replay(t, recording))
+			theirs, ours := eventsOf(loadCaptured(t, recording, mode.name)), eventsOf(replayImported(t, recording, mode.properties()))
 			for id := range ours {
 				if theirs[id] == nil {
 					t.Errorf("only Millrace sends event %s", id)
@@ -61,8 +62,8 @@ func compareWithEventRouter(t *testing.T, recording string) {
 	}
 }
 
-// replay imports the mode, and has Millrace read a recording's binlog with the result.
-func (m outboxMode) replay(t *testing.T, recording string) []captured {
+// replayImported imports a connector, and has Millrace read a recording's binlog with the result.
+func replayImported(t *testing.T, recording string, properties peers.Properties) []captured {
 	t.Helper()
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 	noError(t, err)
@@ -78,7 +79,6 @@ func (m outboxMode) replay(t *testing.T, recording string) []captured {
 		return result.Stdout
 	}
 
-	properties := m.properties()
 	properties["database.hostname"], properties["database.user"] = "127.0.0.1", "root"
 	properties["producer.override.bootstrap.servers"] = cluster.ListenAddrs()[0]
 	connector, err := json.Marshal(properties)
