@@ -23,15 +23,17 @@ type budget struct {
 	pool    *Pool
 	blocked *atomic.Int64
 
-	mu       sync.Mutex
-	used     int64
+	mu   sync.Mutex
+	used int64
+	// window is the part of the limit that may be used so far. See open.
+	window   int64
 	favoured *part
 	// changed is closed when there may be room. It is nil while nobody waits.
 	changed chan struct{}
 }
 
 func newBudget(limit int64, blocked *atomic.Int64) *budget {
-	return &budget{limit: limit, own: limit, blocked: blocked}
+	return &budget{limit: limit, own: limit, window: limit, blocked: blocked}
 }
 
 // wait returns once there is room, or ctx has ended. It serves a producer that
@@ -61,7 +63,8 @@ func (b *budget) take(ctx context.Context, bytes int64, p *part, blocked *atomic
 func (b *budget) try(bytes int64, p *part) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used < b.own || b.used < b.limit && !b.pool.exhausted() || p != nil && p == b.favoured {
+	hasRoom := b.used < b.window && (b.used < b.own || !b.pool.exhausted())
+	if hasRoom || p != nil && p == b.favoured {
 		if p == b.favoured && p == unparsed {
 			b.favoured = nil // the store waits for one run, and may be slow to notice that it has come
 		}
@@ -81,6 +84,22 @@ func (b *budget) charge(bytes int64) {
 }
 
 func (b *budget) refund(bytes int64) { b.charge(-bytes) }
+
+// open doubles the window, and follows each Send. A sink packs no records until it has met
+// their topics, so a stream that began with the whole limit would fill it with buffers
+// of the wrong shape.
+func (b *budget) open() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.window = min(2*b.window, b.limit)
+}
+
+// unused is what is left of the limit.
+func (b *budget) unused() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.limit - b.used
+}
 
 // favour names the part that the last stage waits for, or none.
 func (b *budget) favour(p *part) {
@@ -112,27 +131,5 @@ func (b *budget) wake() {
 	if b.changed != nil {
 		close(b.changed)
 		b.changed = nil
-	}
-}
-
-// spares keeps used things for reuse. A sync.Pool would drop them at each
-// garbage collection, and growing them again would cause the next.
-type spares[T any] chan *T
-
-func (s spares[T]) get() *T {
-	select {
-	case thing := <-s:
-		return thing
-	default:
-		return nil
-	}
-}
-
-func (s spares[T]) put(thing *T) (kept bool) {
-	select {
-	case s <- thing:
-		return true
-	default:
-		return false
 	}
 }

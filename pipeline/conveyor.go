@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -38,20 +37,18 @@ type conveyor struct {
 	// idle is the footprint of the spares. Their number is no bound: a stalled sink
 	// leaves many small ones behind, and reuse makes each of them large.
 	idle atomic.Int64
-	// latest has the lengths in the run that was put last, which a new one is made to fit.
+	// latest has the lengths in the longest of the last few runs, which a new one is made to fit.
 	latest struct{ steps, txs, raw int }
 }
 
 func newConveyor(limits limits, workers, sinks int, stats *Stats) *conveyor {
 	const slots = 1024
 	room := newBudget(limits.runs, &stats.Parse.Blocked)
-	room.own, room.pool = limits.own, limits.pool
+	room.own, room.pool, room.window = limits.own, limits.pool, limits.runs/8
 	return &conveyor{
 		undecoded: make(chan *run, workers), ordered: make(chan *run, slots), hungry: make(chan struct{}),
 		room: room, unit: limits.run, partSize: limits.part,
-		spareRuns: make(spares[run], slots), spareParts: make(spares[part], slots),
-		spareInputs: make(spares[run], slots),
-		sinks:       sinks, largest: limits.batch / 2,
+		sinks: sinks, largest: limits.batch / 2,
 	}
 }
 
@@ -62,25 +59,31 @@ func (r *ratio) Load() float64   { return math.Float64frombits(r.bits.Load()) }
 func (r *ratio) Store(f float64) { r.bits.Store(math.Float64bits(f)) }
 
 func (c *conveyor) newRun() *run {
-	// With a margin, or a run that is a little longer than the latest would be copied.
-	steps, txs, raw := c.latest.steps*9/8, c.latest.txs*9/8, c.latest.raw*9/8
 	r := c.spareRuns.get()
 	if r != nil {
 		c.idle.Add(-r.footprint())
 	} else {
-		r = &run{txs: slices.Grow([]change.Transaction(nil), txs)}
-		r.boundaries = boundaries{before: slices.Grow([]boundary(nil), txs), passed: slices.Grow([]change.GTID(nil), txs)}
+		r = new(run)
 	}
-	if cap(r.steps)+cap(r.raw) > 0 {
-		return r
+	if cap(r.steps)+cap(r.raw) == 0 {
+		if input := c.spareInputs.get(); input != nil {
+			c.idle.Add(-input.footprint())
+			r.steps, r.raw = input.steps, input.raw
+		}
 	}
-	if input := c.spareInputs.get(); input != nil {
-		c.idle.Add(-input.footprint())
-		r.steps, r.raw = input.steps, input.raw
-		return r
-	}
-	r.steps, r.raw = slices.Grow(r.steps, steps), slices.Grow(r.raw, raw)
+	b := &r.boundaries
+	r.steps, r.raw = fitted(r.steps, c.latest.steps), fitted(r.raw, c.latest.raw)
+	r.txs, b.before, b.passed = fitted(r.txs, c.latest.txs), fitted(b.before, c.latest.txs), fitted(b.passed, c.latest.txs)
 	return r
+}
+
+// fitted returns an empty slice with room for n. Append would get there in small
+// steps, and leave four times as much behind. The margin is for a run that is a little longer.
+func fitted[E any](empty []E, n int) []E {
+	if cap(empty) >= n {
+		return empty
+	}
+	return make([]E, 0, n+n/8)
 }
 
 func (c *conveyor) newPart(r *run) *part {
@@ -112,7 +115,8 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 		c.piece = pieceEnd{r.checkpoint, r.progress}
 	}
 	if r.charged <= c.largest && !r.borrowed {
-		c.latest.steps, c.latest.txs, c.latest.raw = len(r.steps), len(r.txs), len(r.raw)
+		l := &c.latest
+		l.steps, l.txs, l.raw = max(len(r.steps), l.steps*7/8), max(len(r.txs), l.txs*7/8), max(len(r.raw), l.raw*7/8)
 	}
 	// A run with DDL is decoded alone, so that encoders meet a table's definitions in order.
 	// So is a table's first chunk, because the next ones are sized by what it comes to.
@@ -163,7 +167,7 @@ func (c *conveyor) decoded(r *run, failed bool) {
 	r.charged = r.footprint()
 	c.room.refund(unused)
 	if input != nil && input.footprint() > 0 {
-		keep(c, c.spareInputs, input, input.footprint())
+		keep(c, &c.spareInputs, input, input.footprint())
 	}
 }
 
@@ -173,7 +177,7 @@ func (c *conveyor) recycle(p *part) {
 	if r := p.run; p.next == nil {
 		clear(r.steps)
 		*r = run{steps: r.steps[:0], txs: r.txs[:0], boundaries: r.boundaries.emptied(), raw: r.raw[:0]}
-		keep(c, c.spareRuns, r, r.footprint())
+		keep(c, &c.spareRuns, r, r.footprint())
 	}
 	for i := range p.out {
 		p.out[i].Reset()
@@ -181,12 +185,14 @@ func (c *conveyor) recycle(p *part) {
 	clear(p.settled)
 	*p = part{out: p.out, settled: p.settled, decoded: p.decoded}
 	p.weighPacks()
-	keep(c, c.spareParts, p, p.footprint())
+	keep(c, &c.spareParts, p, p.footprint())
 	c.room.refund(size)
 }
 
-func keep[T any](c *conveyor, spare spares[T], thing *T, size int64) {
-	if size <= c.largest && c.idle.Load() <= c.room.own && spare.put(thing) {
+// keep drops a thing that would take the spares far beyond what the budget has left.
+func keep[T any](c *conveyor, spare *spares[T], thing *T, size int64) {
+	if size <= c.largest && c.idle.Load() <= min(c.room.own, c.room.unused()+c.largest) {
+		spare.put(thing)
 		c.idle.Add(size)
 	}
 }

@@ -22,8 +22,8 @@ type ring struct {
 func newRing(limits limits, stats *Stats) *ring {
 	slots := limits.ring/int64(limits.block) + 2
 	return &ring{
-		blocks: make(chan *block, slots), spare: make(spares[block], slots),
-		room: newBudget(limits.ring, &stats.Receive.Blocked), blockSize: limits.block, stats: stats,
+		blocks: make(chan *block, slots),
+		room:   newBudget(limits.ring, &stats.Receive.Blocked), blockSize: limits.block, stats: stats,
 	}
 }
 
@@ -47,11 +47,13 @@ type event struct {
 func receive(ctx context.Context, source Source, ring *ring) error {
 	defer close(ring.blocks)
 	reader := eventReader{source: source}
+	events := 0 // in the last block
 	for ring.room.wait(ctx) == nil {
 		b := ring.spare.get()
 		if b == nil {
 			b = &block{data: make([]byte, 0, ring.blockSize+ring.blockSize/4)}
 		}
+		b.events = fitted(b.events, events)
 		reader.next(b)
 		start := time.Now()
 		for b.err == nil && len(b.data) < ring.blockSize && source.Buffered() {
@@ -64,6 +66,7 @@ func receive(ctx context.Context, source Source, ring *ring) error {
 			ring.stats.LastEvent.Store(start.UnixNano())
 		}
 		err := b.err
+		events = len(b.events)
 		ring.room.charge(int64(cap(b.data)))
 		ring.blocks <- b // never waits: the budget runs out before the slots do
 		if err != nil {

@@ -229,6 +229,7 @@ func (s *store) send(ctx context.Context, count int) error {
 			break
 		}
 	}
+	s.runs.room.open()
 	for _, p := range parts {
 		if p.stored != nil {
 			close(p.stored)

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -186,8 +188,22 @@ func (b *builder) write(records []byte) {
 		b.batch.data = append(b.batch.data, records...)
 		return
 	}
-	// With less room the encoder works in memory of its own.
-	b.batch.data = xerial.Encode(slices.Grow(b.batch.data, len(records)+len(records)/512+64), records)
+	scratch := borrowScratch(s2.MaxEncodedLen(snappyBlock))
+	defer scratches.Put(scratch)
+	for block := range slices.Chunk(records, snappyBlock) {
+		room := scratch.AvailableBuffer()
+		b.batch.data = kbin.AppendBytes(b.batch.data, s2.EncodeSnappy(room[:cap(room)], block))
+	}
+}
+
+// scratches take what a codec writes. It needs room for the worst case, which no batch should keep.
+var scratches = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func borrowScratch(size int) *bytes.Buffer {
+	scratch := scratches.Get().(*bytes.Buffer)
+	scratch.Reset()
+	scratch.Grow(size)
+	return scratch
 }
 
 // finish returns the batch under way, which is valid until the next add.
@@ -204,12 +220,15 @@ func (b *builder) finish() batch {
 
 // compressWhole leaves the records as they are if that is smaller.
 func (b *builder) compressWhole() {
-	data := slices.Grow(b.batch.data, len(b.stage)+len(b.stage)/64+64)
-	compressed, kind := b.codec.compressor.Compress(bytes.NewBuffer(data[headerSize:headerSize]), b.stage)
+	scratch := borrowScratch(len(b.stage) + len(b.stage)/64 + 64)
+	if len(b.stage) <= largestBatch {
+		defer scratches.Put(scratch)
+	}
+	compressed, kind := b.codec.compressor.Compress(scratch, b.stage)
 	if kind != b.codec.kind || len(compressed) >= len(b.stage) {
 		compressed, b.batch.codec = b.stage, kgo.CodecNone
 	}
-	b.batch.data = append(data, compressed...)
+	b.batch.data = append(b.batch.data, compressed...)
 }
 
 // reader takes a batch apart again. It panics if that fails, since this process built the batch.

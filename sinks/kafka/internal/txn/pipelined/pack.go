@@ -13,24 +13,21 @@ const largestInflation = 4
 
 // Pack is a change.Pack: record batches, and for each record what a batch does not say.
 type Pack struct {
-	bytes   []byte
-	batches []packedBatch // those of one partition are in order
-	entries []entry       // one for each record, in order
+	// batches of one partition are in order. Each keeps its memory for the Pack's next use.
+	batches []packedBatch
+	entries []entry // one for each record, in order
 	// sources and tallies are parallel.
 	sources []source
 	tallies []change.Tally
 	samples []change.Record
 	// inflated is the memory that the records take when unpacked.
 	inflated int
-	// inLanes is the size of the batches under way.
-	inLanes int
 }
 
 type packedBatch struct {
-	batch      // less its data
-	start, end int
-	topic      *Topic
-	partition  uint32
+	batch
+	topic     *Topic
+	partition uint32
 }
 
 type entry struct {
@@ -58,8 +55,12 @@ func (p *Pack) Size() (filled, held int) {
 		entrySize  = int(unsafe.Sizeof(entry{}))
 		sampleSize = int(unsafe.Sizeof(change.Record{}) + unsafe.Sizeof(source{}) + unsafe.Sizeof(change.Tally{}))
 	)
-	filled = len(p.bytes) + p.inLanes + len(p.entries)*entrySize + len(p.samples)*sampleSize
-	held = cap(p.bytes) + cap(p.entries)*entrySize + cap(p.samples)*sampleSize + cap(p.batches)*int(unsafe.Sizeof(packedBatch{}))
+	filled = len(p.entries)*entrySize + len(p.samples)*sampleSize
+	held = cap(p.entries)*entrySize + cap(p.samples)*sampleSize + cap(p.batches)*int(unsafe.Sizeof(packedBatch{}))
+	all := p.batches[:cap(p.batches)]
+	for i := range all {
+		filled, held = filled+len(all[i].data), held+cap(all[i].data)
+	}
 	filled = max(filled, p.inflated/largestInflation)
 	return filled, max(held, filled)
 }
@@ -85,8 +86,7 @@ func (p *Pack) Fits(topicOf func(route string) *Topic) bool {
 func (p *Pack) AppendRecords(dst []change.Record) []change.Record {
 	readers := make([]reader, len(p.batches))
 	for i := range readers {
-		b := p.batch(i)
-		readers[i] = newReader(&b)
+		readers[i] = newReader(&p.batches[i].batch)
 	}
 	for _, e := range p.entries {
 		r := readers[e.batch].next()
@@ -97,17 +97,14 @@ func (p *Pack) AppendRecords(dst []change.Record) []change.Record {
 	return dst
 }
 
-func (p *Pack) batch(i int) batch {
-	b := p.batches[i]
-	b.data = p.bytes[b.start:b.end:b.end]
-	return b.batch
-}
-
 // Reset implements change.Pack.
 func (p *Pack) Reset() {
 	clear(p.entries)
+	for i := range p.batches {
+		p.batches[i].data = p.batches[i].data[:0]
+	}
 	*p = Pack{
-		bytes: p.bytes[:0], batches: p.batches[:0], entries: p.entries[:0],
+		batches: p.batches[:0], entries: p.entries[:0],
 		sources: p.sources[:0], tallies: p.tallies[:0], samples: p.samples[:0],
 	}
 }
@@ -140,6 +137,8 @@ type Packer struct {
 	chosen   []uint8 // the lane of each record in the Buffer
 
 	rest int
+	// packed is the length of the last Pack, which the next is made to fit.
+	packed int
 }
 
 // route has the lane of each partition, counted from 1.
@@ -155,6 +154,8 @@ type lane struct {
 	topic     *Topic
 	partition uint32
 	index     int // of the batch under way, in the Pack
+	// expected is the length of the longest of the last few batches, which the next is made to fit.
+	expected int
 }
 
 // NewPacker returns a Packer for one goroutine.
@@ -172,18 +173,11 @@ func (k *Packer) Seal(out *change.Buffer) {
 	if out.Len() > len(out.Records) {
 		k.move(out)
 		p := out.Pack.(*Pack)
-		total := len(p.bytes)
-		for i := range k.lanes {
-			k.lanes[i].drain()
-			total += len(k.lanes[i].batch.data)
-		}
-		if total > cap(p.bytes) { // in one step, and with a margin for the next use
-			p.bytes = append(make([]byte, 0, total+total/8), p.bytes...)
-		}
 		for i := range k.lanes {
 			k.finish(p, &k.lanes[i])
 		}
-		p.inLanes = 0
+		clear(p.batches[len(p.batches):cap(p.batches)])
+		k.packed = p.Len()
 	}
 	k.rest = max(k.rest-1, 0)
 	k.declined, k.routes, k.lanes = k.rest > 0, k.routes[:0], k.lanes[:0]
@@ -198,6 +192,9 @@ func (k *Packer) move(out *change.Buffer) bool {
 		out.Pack = &Pack{}
 	}
 	p, from := out.Pack.(*Pack), -1
+	if len(p.entries) == 0 && cap(p.entries) < k.packed {
+		p.entries = make([]entry, 0, k.packed+k.packed/8)
+	}
 	for i := range out.Records {
 		r, l := &out.Records[i], &k.lanes[k.chosen[i]]
 		if from < 0 || !p.isSource(from, r) {
@@ -207,16 +204,17 @@ func (k *Packer) move(out *change.Buffer) bool {
 			k.finish(p, l)
 		}
 		if l.batch.records == 0 {
-			l.index, p.batches = len(p.batches), append(p.batches, packedBatch{topic: l.topic, partition: l.partition})
+			l.open(p)
 		}
 		l.add(r)
 		p.note(r, from, l)
 	}
 	clear(out.Records)
 	out.Records, out.Bytes = out.Records[:0], out.Bytes[:0]
-	p.inLanes = 0
 	for i := range k.lanes {
-		p.inLanes += len(k.lanes[i].batch.data)
+		if l := &k.lanes[i]; l.batch.records > 0 {
+			p.batches[l.index].data = l.batch.data // so that Size counts it
+		}
 	}
 	return true
 }
@@ -284,19 +282,26 @@ func (k *Packer) openLane(t *Topic, partition uint32) uint8 {
 	return uint8(len(k.lanes))
 }
 
-// finish moves a lane's batch into the Pack.
+// open begins a batch in the Pack's memory. A worker keeps none, as that would be outside the pipeline's budget.
+func (l *lane) open(p *Pack) {
+	l.index = len(p.batches)
+	p.batches = slices.Grow(p.batches, 1)[:l.index+1]
+	b := &p.batches[l.index]
+	b.topic, b.partition, l.batch.data = l.topic, l.partition, b.data
+	if have := cap(b.data); have < l.expected || have > 2*l.expected+snappyBlock {
+		l.batch.data = make([]byte, 0, l.expected+l.expected/4)
+	}
+}
+
+// finish completes a lane's batch in the Pack.
 func (k *Packer) finish(p *Pack, l *lane) {
 	if l.batch.records == 0 {
 		return
 	}
-	b := &p.batches[l.index]
-	b.batch, b.start = l.finish(), len(p.bytes)
-	p.bytes = append(p.bytes, b.data...)
-	b.data, b.end = nil, len(p.bytes)
-	l.batch.data = l.batch.data[:0]
-	// What a worker keeps is outside the pipeline's budget.
-	if cap(l.batch.data)+cap(l.stage) > 2*largestBatch/len(k.lanes)+2*snappyBlock {
-		l.batch.data, l.stage = nil, nil
+	p.batches[l.index].batch = l.finish()
+	l.expected, l.batch.data = max(len(l.batch.data), l.expected*7/8), nil
+	if cap(l.stage) > largestBatch/len(k.lanes)+2*snappyBlock {
+		l.stage = nil
 	}
 }
 

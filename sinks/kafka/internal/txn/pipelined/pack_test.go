@@ -107,7 +107,7 @@ func checkBatches(t *testing.T, pack *Pack, records []change.Record) {
 		want[place] = append(want[place], change.Record{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp})
 	}
 	for i, packed := range pack.batches {
-		b := pack.batch(i)
+		b := pack.batches[i].batch
 		if size := max(len(b.data), headerSize+b.size); size > packed.topic.Limit {
 			t.Fatalf("a batch of %d bytes exceeds the limit of %s", size, packed.topic.Name)
 		}

@@ -132,7 +132,7 @@ func (p *Producer) Add(topic string, number uint32, r *change.Record) {
 func (p *Producer) AddPack(pack *Pack) {
 	for i := range pack.batches {
 		to := p.queue(pack.batches[i].topic.Name, pack.batches[i].partition)
-		to.packed = append(to.packed, placedBatch{pack.batch(i), len(to.loose)})
+		to.packed = append(to.packed, placedBatch{pack.batches[i].batch, len(to.loose)})
 		p.packedBytes += pack.batches[i].size
 	}
 }
