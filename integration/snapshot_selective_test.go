@@ -3,7 +3,6 @@ package integration_test
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -48,6 +47,26 @@ func expectRows(t *testing.T, sink string, counts map[int]int, rows, most int) {
 	}
 }
 
+// copyAmidWrites runs a stream until it has caught up. It holds each query of the locked
+// tables back, and commits the writes before and after it. So every chunk's rows change
+// while it is read, and the writes are as few on a slow machine as on a fast one.
+func copyAmidWrites(t *testing.T, stream *harness.Stream, sql *harness.Conn, locks, writes string) {
+	t.Helper()
+	const waiting = "SELECT COUNT(*) FROM information_schema.processlist " +
+		"WHERE state = 'Waiting for table metadata lock' AND LOCATE(DATABASE(), info)"
+	lock, commit := "LOCK TABLES "+locks+"; ", writes+"; COMMIT; "
+	sql.Exec("SET autocommit = 0; " + lock)
+	process := stream.Start("--until", "caught-up")
+	for process.Running() {
+		harness.Eventually(t, "a query or the stream's end", func() bool { return sql.Value(waiting) != "0" || !process.Running() })
+		sql.Exec(commit + "UNLOCK TABLES; " + lock + commit)
+	}
+	sql.Exec("UNLOCK TABLES")
+	if code := process.Wait(); code != 0 {
+		t.Fatalf("exit code %d", code)
+	}
+}
+
 func TestSnapshotReachesSinksThatDropChanges(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		kafka, database := harness.SharedKafka(t), server.NewDatabase(t)
@@ -65,17 +84,9 @@ func TestSnapshotReachesSinksThatDropChanges(t *testing.T) {
 		stream.ToKafka(kafka)["outbox"] = harness.Keys{
 			"tables": database + ".t_outbox", "topic": events, "key_column": "n", "payload_column": "n", "headers": []string{},
 		}
-		var stops []func()
-		for _, statement := range []string{
-			"UPDATE t_updated SET v = v + 1", "UPDATE t_outbox SET v = v + 1",
-			"BEGIN; DELETE FROM t_replaced WHERE n % 10 = 0; INSERT INTO t_replaced SELECT n * 10, 1 FROM numbers WHERE n < 10; COMMIT",
-		} {
-			stops = append(stops, keepWriting(t, server.Connect(t, database), func(*rand.Rand) string { return strings.Repeat(statement+";", 2) }))
-		}
-		stream.CatchUp()
-		for _, stop := range stops {
-			stop()
-		}
+		copyAmidWrites(t, stream, server.Connect(t, database), "t_updated WRITE, t_outbox WRITE, t_replaced WRITE, numbers READ",
+			"UPDATE t_updated SET v = v + 1; UPDATE t_outbox SET v = v + 1; "+
+				"DELETE FROM t_replaced WHERE n % 10 = 0; INSERT INTO t_replaced SELECT n * 10, 1 FROM numbers WHERE n < 10")
 		stream.CatchUp()
 
 		equalsTable(t, sql, stream.Dumped(), "t_updated", 1)
