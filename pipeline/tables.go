@@ -166,6 +166,9 @@ func (t *tables) captured() (names []change.TableName) {
 // selectable returns a table's projection, or nil and no error if there is no such table.
 func (t *tables) selectable(name change.TableName) (*projection, error) {
 	definition, err := t.tracker.Table(name)
+	if len(t.tracker.Rivals(name)) > 0 {
+		err = rivalError(name)
+	}
 	if err != nil && !errors.Is(err, schema.ErrNoTable) {
 		if t.rereader.live != nil && t.rereader.walker.fileCreated == 0 { // the stream has no position here yet
 			return nil, ErrStale
@@ -256,10 +259,9 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	}
 	if err == nil {
 		var bound *binding
-		if bound, err = t.layOut(m, definition); err == nil {
+		if bound, err = t.bindTracked(m, definition); err == nil {
 			return bound, bound.fault
 		}
-		err = fmt.Errorf("the definition of %s disagrees with the binlog: %w", m.Name, err)
 	}
 	bound, unread := t.bindReread(m, err)
 	if bound != nil {

@@ -276,6 +276,7 @@ func (w *walker) statement(header *binlog.Header, query binlog.Query) error {
 		ClientCollation: query.ClientCollation, ConnectionCollation: query.ConnectionCollation, Direct: query.Direct,
 		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
 		SessionBound: header.SessionBound(), TimeZone: string(query.TimeZone), DatabaseCollation: query.DatabaseCollation,
+		Atomic: query.Atomic,
 	})
 	switch statement.Kind {
 	case schema.Begin, schema.XAStart:

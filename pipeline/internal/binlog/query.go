@@ -32,6 +32,8 @@ type Query struct {
 	// an XID (MariaDB since 10.6). A client's CREATE TABLE has that, and the one
 	// that the server writes for ... SELECT or for LIKE a temporary table has not.
 	Direct bool
+	// Atomic says that the event has the XID of MySQL 8's atomic DDL.
+	Atomic bool
 }
 
 // AlterPhase tells apart the copies of an ALTER TABLE that MariaDB logs under
@@ -109,6 +111,7 @@ const (
 	statusInvoker           = 11
 	statusUpdatedDatabases  = 12
 	statusTimestampDefaults = 16
+	statusDDLXID            = 17
 	statusMariaXID          = 129
 	statusMariaGTIDFlags    = 130
 	statusMariaCollations   = 131
@@ -121,7 +124,6 @@ var skippedStatusSizes = [256]uint8{
 	9:   8, // the tables of a multi-table update
 	10:  4, // the event's size on the source
 	13:  3, // microseconds
-	17:  8, // the XID of DDL
 	18:  2, // default_collation_for_utf8mb4
 	19:  1, // sql_require_primary_key
 	20:  1, // default_table_encryption
@@ -162,6 +164,9 @@ func (q *Query) readStatus(c *cursor) {
 			c.take(c.uint(1)) // host
 		case statusMariaCollations:
 			c.take(c.uint(1) * 4)
+		case statusDDLXID:
+			q.Atomic = true
+			c.take(8)
 		case statusMariaXID:
 			q.Direct = true
 			c.take(8)

@@ -113,7 +113,7 @@ func (t *Tracker) noteNamesake(d *ddl.Statement, name change.TableName) {
 		if e.table != nil {
 			hidden := *e.table
 			hidden.layout.Hidden = true
-			t.store(name, &entry{table: &hidden})
+			t.store(name, &entry{table: &hidden, rivals: e.rivals})
 		}
 	case !d.IfExists: // it would have failed for a table
 		t.put(name, nil)
@@ -199,7 +199,7 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 		if source.table == nil || source.table.layout.Hashes == 0 {
 			return source
 		}
-		return t.edited(s, name, source.table)
+		return t.editedWithRivals(s, name, source)
 	}
 	inherited := t.databaseCharset(name)
 	if s.session.charsetOmitted && !t.server.mysqlSince(80000) { // later table maps expose a wrong one
@@ -237,11 +237,17 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	case s.mayMeanTemporary(old):
 		next = mayBeHidden
 	case d.Redefines:
-		if next = a.edited(s, name, old.table); encode(next) == encode(old) {
+		if next = a.editedWithRivals(s, name, old); encode(next) == encode(old) {
 			next = old
 		}
 	}
 	a.Target = a.server.fold(cmp.Or(d.RenameTo, name))
+	if s.mayAlterTemporary() {
+		next = next.withRivals(old.candidates()...)
+		if a.Target != name {
+			next = a.mayHaveMoved(name, a.Target, next)
+		}
+	}
 	if next.table == nil {
 		a.put(name, next) // its columns are unknown under any name
 	}
@@ -287,13 +293,17 @@ func (a *application) renameTable(from, to change.TableName, ifExists bool) {
 		a.put(to, mayBeHidden)
 		return
 	}
+	next := e
+	if a.server.MariaDB && e != nil {
+		next = a.mayHaveMoved(from, to, e)
+	}
 	a.put(from, nil)
 	if e == nil {
 		a.store(to, nil) // its lineage stays, as row metadata may yet show it to be a table
 		return
 	}
-	a.put(to, e)
-	a.record(from, e, to, e)
+	a.put(to, next)
+	a.record(from, e, to, next)
 }
 
 func (a *application) dropTable(name change.TableName) {

@@ -29,6 +29,8 @@ type Query struct {
 	Direct bool
 	// SessionBound says that the event is marked as depending on its session, as on a temporary table.
 	SessionBound bool
+	// Atomic says that MySQL committed it to its data dictionary, which has no temporary tables.
+	Atomic bool
 	// TimeZone is the session's, if the statement used it.
 	TimeZone string
 	// DatabaseCollation is zero unless the session has set character_set_database.
@@ -101,8 +103,8 @@ type session struct {
 	charsetOmitted bool
 	// described marks SHOW CREATE TABLE, to which the server has nothing to add.
 	described bool
-	// bound marks DDL that may have used a temporary table.
-	bound bool
+	// bound marks DDL that may have used a temporary table, and atomic DDL that has changed a permanent one.
+	bound, atomic bool
 }
 
 func (s *session) setDescribed() { s.printed, s.described, s.explicitTimestamps = true, true, true }
@@ -158,7 +160,7 @@ func Parse(server Server, q Query) Statement {
 	selects := q.InTransaction || !server.MariaDB
 	likeTemporary := q.SessionBound && !q.InTransaction && s.ddl.Engine != ""
 	s.session.charsetOmitted = printed && (likeTemporary || selects && dialect.Has(lex.NoTableOptions))
-	s.session.bound = q.SessionBound && !printed
+	s.session.bound, s.session.atomic = q.SessionBound && !printed, q.Atomic
 	s.session.mode, s.session.timeZone = lex.Mode(q.SQLMode), q.TimeZone
 	if set := charset.ByCollationID(q.DatabaseCollation, server.MariaDB); set != nil {
 		s.session.databaseCharset = set.Name

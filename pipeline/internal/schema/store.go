@@ -23,6 +23,9 @@ type storedEntry struct {
 	Untraced bool   `json:"untraced,omitempty"`
 	// Defaults has, by column, those that are not UTF-8 and so do not survive in Table.
 	Defaults map[int][]byte `json:"binary_defaults,omitempty"`
+	// Rivals are entries of their own.
+	Rivals []json.RawMessage `json:"rivals,omitempty"`
+	Moves  []move            `json:"moves,omitempty"`
 }
 
 // keyOf returns an entry's name in change.Definitions: `database` or `database`.`table`.
@@ -44,7 +47,10 @@ func encode(e *entry) string {
 	if e == nil {
 		return ""
 	}
-	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset, Untraced: e.untraced}
+	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset, Untraced: e.untraced, Moves: e.moves}
+	for _, rival := range e.rivals {
+		stored.Rivals = append(stored.Rivals, json.RawMessage(encode(&entry{table: rival})))
+	}
 	if e.table != nil {
 		stored.Layout, stored.Defaults = e.table.layout, map[int][]byte{}
 		for i, column := range e.table.Columns {
@@ -82,7 +88,15 @@ func decode(text string) *entry {
 	case stored.Version < 1, stored.Table != nil && !stored.Table.consistent():
 		return unknown("its stored text is damaged")
 	}
-	return &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset, untraced: stored.Untraced}
+	e := &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset, untraced: stored.Untraced, moves: stored.Moves}
+	for _, text := range stored.Rivals {
+		rival := decode(string(text))
+		if rival.table == nil {
+			return rival
+		}
+		e.rivals = append(e.rivals, rival.table)
+	}
+	return e
 }
 
 // consistent reports whether every position that t holds is in range.

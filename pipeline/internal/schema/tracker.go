@@ -70,6 +70,9 @@ type entry struct {
 	charset string
 	// untraced marks an unknown table that may have taken the place of any other.
 	untraced bool
+	// rivals and moves are for DDL that may have been about temporary tables: see rival.go.
+	rivals []*Table
+	moves  []move
 }
 
 func unknown(format string, args ...any) *entry { return &entry{why: fmt.Sprintf(format, args...)} }
@@ -161,9 +164,10 @@ func (t *Tracker) Names() iter.Seq[change.TableName] {
 }
 
 func (t *Tracker) tablesIn(database string) (tables []change.TableName) {
-	for name := range t.Names() {
-		if name.Database == database {
-			tables = append(tables, name)
+	prefix := keyOf(change.TableName{Database: database}) + ".`"
+	for key := range t.Definitions().Since(nil) {
+		if strings.HasPrefix(key, prefix) {
+			tables = append(tables, parseKey(key))
 		}
 	}
 	return tables

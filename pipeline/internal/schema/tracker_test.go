@@ -131,6 +131,50 @@ func TestStoredBinaryDefault(t *testing.T) {
 	}
 }
 
+func TestStoredRivals(t *testing.T) {
+	const a, b = `{"version":1,"table":{"columns":[{"name":"a","type":"date","declared":"date","nullable":true}],"row_end":-1},` +
+		`"layout":{"charset":"utf8mb4","complete":true}`,
+		`{"version":1,"table":{"columns":[{"name":"b","type":"date","declared":"date","nullable":true}],"row_end":-1},` +
+			`"layout":{"charset":"utf8mb4","complete":true}`
+	golden := map[string]string{
+		"`db`.`t`": b + `,"rivals":[` + a + `}]}`,
+		"``":       `{"version":1,"moves":[{"from":{"db":"db","table":"u"},"to":{"db":"db","table":"t"}}]}`,
+	}
+	stored := tracking(mariaDB, "CREATE TABLE t (a DATE)", "CREATE TABLE u (b DATE)", "RENAME TABLE t TO old, u TO t").Definitions()
+	for key, want := range golden {
+		if text := stored.Get(key); text != want || encode(decode(want)) != want {
+			t.Errorf("the format has changed:\n%s", text)
+		}
+	}
+}
+
+func TestRivals(t *testing.T) {
+	const swap = "RENAME TABLE t TO v, u TO t, v TO u"
+	for _, c := range []struct{ sql, want string }{
+		{swap, "b|a"},
+		{swap + ";" + swap, "a|b"},
+		{swap + ";ALTER TABLE t ADD c INT", "b c|a c"},
+		{swap + ";ALTER TABLE t CHANGE b c INT", "c"},
+		{swap + ";CREATE OR REPLACE TABLE t LIKE u", "a|b"},
+		{"RENAME TABLE t TO v;RENAME TABLE v TO w;RENAME TABLE u TO t", "b|a"},
+		{"RENAME TABLE t TO v;DROP TABLE v;RENAME TABLE u TO t", "b"},
+		{"RENAME TABLE t TO v, v TO t", "a"},
+	} {
+		tracker := tracking(mariaDB, "CREATE TABLE t (a INT)", "CREATE TABLE u (b INT)")
+		for sql := range strings.SplitSeq(c.sql, ";") {
+			apply(tracker, sql)
+			tracker = NewTracker(mariaDB, tracker.Definitions())
+		}
+		var got []string
+		for _, table := range tracker.get(inDB("t")).candidates() {
+			got = append(got, strings.Join(table.columnNames(), " "))
+		}
+		if strings.Join(got, "|") != c.want {
+			t.Errorf("%s: %q, want %s", c.sql, got, c.want)
+		}
+	}
+}
+
 func TestUpcoming(t *testing.T) {
 	for sql, touches := range map[string]bool{
 		"ALTER TABLE T ADD a INT": true, "RENAME TABLE other TO t": true, "DROP DATABASE db": true, "CREATE GADGET g": true, "DROP TABLE 'x'": true,
@@ -308,7 +352,7 @@ func FuzzApply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sql string, mode uint64, collation uint16, maria bool) {
 		server := map[bool]Server{true: mariaDB, false: mysql84}[maria]
 		tracker := NewTracker(server, stored)
-		effect := tracker.Apply(Parse(server, Query{SQL: []byte(sql), Database: "db", SQLMode: mode, ClientCollation: collation}))
+		effect := tracker.Apply(Parse(server, Query{SQL: []byte(sql), Database: "db", SQLMode: mode, ClientCollation: collation, SessionBound: len(sql)%2 == 0}))
 		for _, c := range effect.Changes {
 			if c.New != nil && decode(encode(&entry{table: c.New})).table == nil {
 				t.Errorf("cannot store %+v", c.New)

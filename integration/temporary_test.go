@@ -1,0 +1,91 @@
+package integration_test
+
+import (
+	"testing"
+
+	"github.com/millrace-cdc/millrace/integration/harness"
+)
+
+// hidingSession returns a session whose temporary table hides t, and which logs what it does to that.
+func hidingSession(t *testing.T, server *harness.MySQL, database string) *harness.Conn {
+	session := server.Connect(t, database)
+	session.Exec("SET binlog_format = STATEMENT; CREATE TEMPORARY TABLE t (a INT, b INT)")
+	return session
+}
+
+func TestAlterOfATemporaryTableFromBeforeTheStart(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		sql.Exec("CREATE TABLE t (a INT, b INT); CREATE TABLE u (x INT, y INT)")
+		first, second, third := hidingSession(t, server, database), hidingSession(t, server, database), hidingSession(t, server, database)
+		stream := harness.NewStream(t, server, database+".*")
+		stream.ToFile()
+		stream.CatchUp()
+
+		first.Exec("ALTER TABLE t ADD c INT; ALTER TABLE t DROP a") // which ends in the first shape
+		sql.Exec("INSERT INTO t VALUES (1, 2)")
+		stream.CatchUp()
+		second.Exec("ALTER TABLE t RENAME u")
+		sql.Exec("INSERT INTO t VALUES (3, 4); INSERT INTO u VALUES (5, 6)")
+		stream.CatchUp()
+		third.Exec("ALTER TABLE t CHANGE a z INT")
+		sql.Exec("INSERT INTO t VALUES (7, 8); ALTER TABLE t ADD later INT")
+		wantStop(t, stream, "temporary table of the same name", "later DDL may have changed the table")
+		wantRows(t, stream, "c "+database+`.t {"a":1,"b":2}`, "c "+database+`.t {"a":3,"b":4}`, "c "+database+`.u {"x":5,"y":6}`)
+	})
+}
+
+// MySQL renames the permanent tables instead, so SELECT says what is right.
+func TestRenameOfTemporaryTablesThatHideOthers(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		stream, sql, database := startedStream(t, server, "*", "CREATE TABLE t (a INT PRIMARY KEY); CREATE TABLE u (b INT UNSIGNED PRIMARY KEY)")
+		hider := server.Connect(t, database)
+		hider.Exec("CREATE TEMPORARY TABLE t (x INT); CREATE TEMPORARY TABLE u (y INT)")
+		row := func(op, value string) string {
+			return op + " " + database + `.t {"` + sql.Value("SHOW COLUMNS FROM t") + `":` + value + "}"
+		}
+		const swap = "RENAME TABLE t TO v, u TO t, v TO u"
+
+		hider.Exec(swap)
+		sql.Exec("INSERT INTO t VALUES (1)")
+		want := []string{row("c", "1")}
+		stream.CatchUp()
+
+		hider.Exec("RENAME TABLE t TO v")
+		stream.CatchUp()
+		hider.Exec("RENAME TABLE u TO t; RENAME TABLE v TO u")
+		sql.Exec("INSERT INTO t VALUES (2); INSERT INTO u VALUES (3)")
+		want = append(want, row("c", "2"), "c "+database+`.u {"b":3}`)
+		stream.CatchUp()
+
+		if server.Version == harness.MariaDB {
+			hider.Exec(swap)
+			mustRun(t, stream, "snapshot", database+".t")
+			stream.CatchUp()
+			want = append(want, row("r", "1"), row("r", "2"))
+
+			sql.Exec("INSERT INTO u VALUES (4); ALTER TABLE u ADD later INT")
+			wantStop(t, stream, "temporary table of the same name", "later DDL may have changed the table")
+		}
+		wantRows(t, stream, want...)
+	})
+}
+
+// Each statement here may have been about a temporary table, and later DDL forbids asking the server.
+func TestDDLThatOnlyLooksTemporaryDoesNotStopAStreamThatIsBehind(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		stream, sql, database := startedStream(t, server, "t", "CREATE TABLE t (a INT)")
+		sql.Exec("CREATE PROCEDURE widen() BEGIN CREATE TEMPORARY TABLE work (n INT); INSERT INTO work VALUES (1); " +
+			"ALTER TABLE t ADD b INT; ALTER TABLE t ADD KEY (b); END")
+		sql.Exec("CALL widen(); INSERT INTO t VALUES (1, 2)")
+		sql.Exec("CREATE TABLE next LIKE t; RENAME TABLE t TO old, next TO t; DROP TABLE old; INSERT INTO t VALUES (3, 4)")
+		sql.Exec("CREATE TABLE _t_new LIKE t; ALTER TABLE _t_new MODIFY a INT UNSIGNED; RENAME TABLE t TO _t_old, _t_new TO t")
+		sql.Exec("INSERT INTO t VALUES (4000000000, 5)")
+		sql.Exec("CREATE TABLE next (x INT, y INT); RENAME TABLE t TO old; DROP TABLE old; RENAME TABLE next TO t; INSERT INTO t VALUES (6, 7)")
+		sql.Exec("DROP TABLE t")
+		stream.CatchUp()
+		prefix := "c " + database + ".t "
+		wantRows(t, stream, prefix+`{"a":1,"b":2}`, prefix+`{"a":3,"b":4}`, prefix+`{"a":4000000000,"b":5}`, prefix+`{"x":6,"y":7}`)
+	})
+}
