@@ -139,7 +139,7 @@ func (f *follower) streamFrom(ctx context.Context, address source.Address) error
 			return err
 		}
 		f.copier.Store(copier)
-		config.Copier, config.Live = copier, src.Server
+		config.Copier, config.Live = copier, copier.Live()
 	}
 	f.log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)

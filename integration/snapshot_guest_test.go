@@ -254,6 +254,27 @@ func testFewConnections(t *testing.T, server *harness.MySQL) {
 	}
 }
 
+// The snapshot has the only spare connection, for a quarter of an hour.
+func TestSnapshotGivesUpAConnectionForReadingADefinition(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		fillNumbers(sql)
+		sql.Exec("CREATE TABLE t (n INT PRIMARY KEY)")
+		stream := copyingStream(t, server, database+".*")
+		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 1}
+		stream.Source["url"] = newUser(sql, server, database, "WITH MAX_USER_CONNECTIONS 3")
+		stream.Start().AwaitLog(t, "streaming")
+		copied := func() int { return len(arrivals(t, stream.Dumped(), "numbers", "r")) }
+		harness.Eventually(t, "the first chunk", func() bool { return copied() > 0 })
+
+		sql.Exec(unlogged("ALTER TABLE t ADD v INT") + "INSERT INTO t VALUES (1, 2)")
+		harness.Eventually(t, "the row", func() bool { return arrivals(t, stream.Dumped(), "t", "c")[1] == 1 })
+		before := copied()
+		harness.Eventually(t, "the snapshot to go on", func() bool { return copied() > before })
+	})
+}
+
 // The table is larger than a socket's buffers, and its copy would take hours.
 func TestSnapshotOfAKeylessMyISAMTableLetsItsWritersGoOn(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {

@@ -10,7 +10,8 @@ import (
 
 // Connections counts what a stream opens on its source.
 type Connections struct {
-	// Streaming are always open. A snapshot adds from one up to Snapshot.
+	// Streaming are always open. A snapshot adds from one up to Snapshot. Reading
+	// a definition from the server adds one, which a snapshot gives up if it must.
 	Streaming, Snapshot int
 }
 
@@ -24,7 +25,8 @@ func (s *server) checkConnections() error {
 	limit, _ := strconv.Atoi(row[0])
 	need := s.Connections
 	most := need.Streaming + need.Snapshot
-	counts := fmt.Sprintf("the stream uses %d, and a snapshot needs 1 more and uses up to %d more", need.Streaming, need.Snapshot)
+	counts := fmt.Sprintf("the stream uses %d, needs 1 more for a snapshot or to read a table's definition again, and uses up to %d more for a snapshot",
+		need.Streaming, need.Snapshot)
 	allowed := fmt.Sprintf("the user may open %d: %s", limit, counts)
 	fix := fmt.Sprintf("ALTER USER %s WITH MAX_USER_CONNECTIONS %d;", s.account, most+commandConnections)
 	switch {
@@ -33,7 +35,7 @@ func (s *server) checkConnections() error {
 	case limit < source.StreamConnections:
 		s.Fail("connections", allowed, fix)
 	case limit <= need.Streaming:
-		s.Warn("connections", allowed+"; a snapshot would wait for ever", fix)
+		s.Warn("connections", allowed+"; a snapshot, or DDL that the stream cannot follow, would wait for ever", fix)
 	case limit < most:
 		s.Warn("connections", allowed+"; a snapshot will be slower, and leave none for other commands", fix)
 	default:

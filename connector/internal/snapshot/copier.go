@@ -49,7 +49,6 @@ type Copier struct {
 	Options
 	// apart says that the destinations began with different states.
 	apart bool
-	// conns is set by Copy.
 	conns *pool
 
 	// mu guards what the parser and the readers share. States change only in the
@@ -70,6 +69,7 @@ type Copier struct {
 // NewCopier goes on from each destination's Checkpoint.Snapshot.
 func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 	c := &Copier{Options: options, changed: make(chan struct{}, 1), finished: make(chan struct{}, 1), taken: map[string]bool{}}
+	c.conns = newPool(options)
 	for _, stored := range progress {
 		state, err := ParseState(stored)
 		if err == nil {
@@ -90,7 +90,7 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 // Copy implements pipeline.Copier.
 func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	both, ctx := errgroup.WithContext(ctx)
-	c.conns = newPool(ctx, c.Options)
+	c.conns.ctx = ctx
 	defer c.conns.hangUp()
 	if c.Busy() {
 		err := c.resume(ctx, merger)

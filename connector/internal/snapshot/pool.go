@@ -18,7 +18,7 @@ func Connections(readers int) int { return readers + 1 }
 // pool lends connections. If the server refuses one more, work waits for those
 // that are open. So whoever holds one must not wait for a second.
 type pool struct {
-	ctx    context.Context
+	ctx    context.Context // set before the first loan
 	server *source.Server
 	log    *slog.Logger
 	most   int
@@ -36,8 +36,8 @@ type pool struct {
 // refusalHolds is how long a pool does not try to grow after a refusal.
 const refusalHolds = 10 * time.Second
 
-func newPool(ctx context.Context, options Options) *pool {
-	p := &pool{ctx: ctx, server: options.Server, log: options.Log, most: Connections(options.Readers)}
+func newPool(options Options) *pool {
+	p := &pool{server: options.Server, log: options.Log, most: Connections(options.Readers)}
 	p.returned = sync.NewCond(&p.mu)
 	return p
 }
@@ -105,6 +105,19 @@ func (p *pool) hangUp() {
 		conn.Close()
 	}
 	p.idle = nil
+}
+
+// yieldTo runs work that opens a connection of its own. While the server refuses that for
+// its limit, the pool gives up those that are idle, which the server takes a moment to notice.
+func (p *pool) yieldTo(ctx context.Context, work func() error) error {
+	const tries, pause = 20, 100 * time.Millisecond
+	err := work()
+	for try := 1; try < tries && source.IsConnectionLimit(err); try++ {
+		p.hangUp()
+		sleep(ctx, pause)
+		err = work()
+	}
+	return err
 }
 
 func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
