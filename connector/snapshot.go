@@ -112,6 +112,8 @@ func (s *stream) logSnapshot(p *SnapshotProgress) {
 	case p == nil:
 	case p.Waits != "":
 		s.log.Info("the snapshot waits", "table", p.Table, "because", p.Waits, "tables_left", p.TablesLeft)
+	case p.TimeLeft() == 0:
+		s.log.Info("copying", "table", p.Table, "rows", p.Rows, "rows_per_second", int(p.RowsPerSecond), "tables_left", p.TablesLeft)
 	default:
 		s.log.Info("copying", "table", p.Table, "rows", p.Rows, "of_about", p.Estimate, "rows_per_second", int(p.RowsPerSecond),
 			"time_left", p.TimeLeft(), "tables_left", p.TablesLeft)
