@@ -88,6 +88,10 @@ func (e *editor) define(c *ddl.Column) (*field, error) {
 		f.Nullable = !c.SaysNotNull
 	}
 	f.Default = e.defaultText(&f.Column, c.Default)
+	// MariaDB gives a compressed column that is NOT NULL an empty default.
+	if c.Compressed && !f.Nullable && !f.Generated && !c.Default.Given && !e.described {
+		f.Default = new("")
+	}
 	return f, nil
 }
 
