@@ -264,7 +264,8 @@ func TestSnapshotGivesUpAConnectionForReadingADefinition(t *testing.T) {
 		stream := copyingStream(t, server, database+".*")
 		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 1}
 		stream.Source["url"] = newUser(sql, server, database, "WITH MAX_USER_CONNECTIONS 3")
-		stream.Start().AwaitLog(t, "streaming")
+		process := stream.Start()
+		process.AwaitLog(t, "streaming")
 		copied := func() int { return len(arrivals(t, stream.Dumped(), "numbers", "r")) }
 		harness.Eventually(t, "the first chunk", func() bool { return copied() > 0 })
 
@@ -272,6 +273,9 @@ func TestSnapshotGivesUpAConnectionForReadingADefinition(t *testing.T) {
 		harness.Eventually(t, "the row", func() bool { return arrivals(t, stream.Dumped(), "t", "c")[1] == 1 })
 		before := copied()
 		harness.Eventually(t, "the snapshot to go on", func() bool { return copied() > before })
+		if strings.Contains(process.Log(), "the source is away") {
+			t.Error("the stream had to reconnect")
+		}
 	})
 }
 
