@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -66,6 +67,7 @@ func TestRandomWorkload(t *testing.T) {
 			work.check("behind", oracle.Produced(t, kafka, behind))
 			work.check("restarted, to Kafka", oracle.Produced(t, kafka, toKafka.Stream))
 			work.check("restarted, to a dump", oracle.Dumped(toFile.Stream))
+			work.checkSchemas(toFile.Stream, harness.NewStream(t, server, recorder.Tables()))
 		})
 	}
 }
@@ -138,6 +140,49 @@ func (s *randomScript) check(name string, records []oracle.Record) {
 	}
 	if err != nil {
 		s.t.Errorf("%s: %v", name, err)
+	}
+}
+
+// checkSchemas demands the same schemas, and so the same defaults, of a stream that has
+// followed the DDL and of one that reads the tables from the server.
+func (s *randomScript) checkSchemas(followed, fresh *harness.Stream) {
+	s.t.Helper()
+	streams := []*harness.Stream{followed, fresh}
+	for _, stream := range streams {
+		stream.DumpDir = filepath.Join(stream.Dir, "schemas")
+		sink := stream.ToFile()
+		sink["name"], sink["format"], sink["operations"] = "schemas", "debezium-json", []string{"insert"}
+		sink["debezium"] = harness.Keys{"value_schema": true}
+		stream.CatchUp()
+	}
+	inserts := s.generator.InsertDefaults()
+	for _, insert := range inserts {
+		s.run(workload.Step{SQL: insert})
+	}
+	var fields [2][]string
+	for i, stream := range streams {
+		stream.CatchUp()
+		for _, message := range stream.Dumped() {
+			var m struct {
+				Schema struct {
+					Fields []struct{ Fields []json.RawMessage }
+				}
+			}
+			if err := json.Unmarshal(message, &m); err != nil {
+				s.t.Fatal(err)
+			}
+			for _, field := range m.Schema.Fields[1].Fields {
+				fields[i] = append(fields[i], string(field))
+			}
+		}
+	}
+	if len(fields[0]) != len(fields[1]) || len(fields[0]) < len(inserts) {
+		s.t.Fatalf("%d tables have %d fields from the DDL and %d from the server", len(inserts), len(fields[0]), len(fields[1]))
+	}
+	for i, field := range fields[0] {
+		if field != fields[1][i] {
+			s.t.Errorf("from the DDL:    %s\nfrom the server: %s", field, fields[1][i])
+		}
 	}
 }
 

@@ -52,6 +52,9 @@ func (g *Generator) columnOf(name string, of columnType) column {
 	case g.oneIn(12) && g.version != harness.MySQL57:
 		c.attributes += " INVISIBLE"
 	}
+	if of.constant != nil && g.oneIn(3) {
+		c.attributes += " DEFAULT " + of.constant()
+	}
 	if g.oneIn(10) {
 		c.attributes += " COMMENT " + literal(pick(g, "NOT NULL, x INT", "it's /* not */ SQL", "-- \\"))
 	}
@@ -103,7 +106,8 @@ func (g *Generator) tableStatement(t *table) Step {
 		copied := t.clone()
 		copied.name = name
 		return Step{SQL: "CREATE TABLE " + name + " LIKE " + t.name, accept: func() { g.tables = append(g.tables, copied) }}
-	case n == 2 && other != t:
+	case n == 2 && other != t && (g.version != harness.MariaDB || len(t.columns) != len(other.columns)):
+		// On MariaDB only the rows show that a swap was not of temporary tables.
 		return Step{
 			SQL:    fmt.Sprintf("RENAME TABLE %[1]s TO %[3]s, %[2]s TO %[1]s, %[3]s TO %[2]s", t.name, other.name, name),
 			accept: func() { t.name, other.name = other.name, t.name },
@@ -149,6 +153,10 @@ func (g *Generator) alterColumn(t *table, touched map[string]bool) string {
 	if old.generated || old.name != id && g.oneIn(3) {
 		t.columns = slices.Delete(t.columns, i, i+1)
 		return "DROP COLUMN " + old.name
+	}
+
+	if old.constant != nil && g.oneIn(5) {
+		return "ALTER " + old.name + " SET DEFAULT " + old.constant()
 	}
 
 	changed := &t.columns[i]

@@ -29,6 +29,14 @@ func (g *Generator) change(t *table) string {
 	return pick(g, "INSERT", "INSERT", "REPLACE") + " INTO " + t.name + " (" + names + ") VALUES " + rows
 }
 
+// InsertDefaults returns a statement for each table that inserts a row of its defaults.
+func (g *Generator) InsertDefaults() (statements []string) {
+	for _, t := range g.tables {
+		statements = append(statements, "INSERT INTO "+t.name+" (`id`) VALUES ("+g.value(column{name: id})+")")
+	}
+	return statements
+}
+
 func (g *Generator) assignments(columns []column) string {
 	var assignments []string
 	for _, c := range columns {

@@ -61,12 +61,12 @@ func (g *Generator) columnCharset(inherited *charset) (*charset, string) {
 func (g *Generator) text(inherited *charset) columnType {
 	c, clause := g.columnCharset(inherited)
 	name, length := g.sized("CHAR", "VARCHAR", "TEXT")
-	return columnType{sql: name + clause, value: func() string {
+	return stringType(name+clause, func() string {
 		if length > 1<<16 && g.oneIn(10) {
 			return fmt.Sprintf("REPEAT(%s, 10000)", literal(g.characters(c, 7)))
 		}
 		return literal(g.characters(c, g.between(0, min(length, 300))))
-	}}
+	})
 }
 
 func (g *Generator) characters(c *charset, n int) string {
@@ -80,30 +80,35 @@ func (g *Generator) characters(c *charset, n int) string {
 
 // labels returns n labels that differ under any collation. They keep to letters
 // of the basic plane, as the server shows no others in a table's definition.
-func (g *Generator) labels(c *charset, n int, oddities ...string) string {
-	return list(n, func(i int) string {
+func (g *Generator) labels(c *charset, n int, oddities ...string) []string {
+	labels := make([]string, n)
+	for i := range labels {
 		letters := strings.Map(func(r rune) rune {
 			if r > 0xffff || !unicode.IsLetter(r) {
 				return -1
 			}
 			return r
 		}, g.characters(c, 3))
-		return literal("v" + strconv.Itoa(i) + pick(g, oddities...) + letters)
-	})
+		labels[i] = literal("v" + strconv.Itoa(i) + pick(g, oddities...) + letters)
+	}
+	return labels
+}
+
+func (g *Generator) labelled(kind string, labels []string, clause string, value func() string) columnType {
+	return columnType{
+		sql: kind + "(" + strings.Join(labels, ", ") + ")" + clause, labelled: true,
+		value: value, constant: func() string { return pick(g, labels...) },
+	}
 }
 
 func (g *Generator) enum(inherited *charset) columnType {
 	c, clause := g.columnCharset(inherited)
 	n := pick(g, 1, 3, 3, 9, 255, 256)
-	return columnType{sql: "ENUM(" + g.labels(c, n, "-", "-", "'", ",", ")", " .") + ")" + clause, labelled: true, value: func() string {
-		return strconv.Itoa(g.between(0, n))
-	}}
+	return g.labelled("ENUM", g.labels(c, n, "-", "-", "'", ",", ")", " ."), clause, func() string { return strconv.Itoa(g.between(0, n)) })
 }
 
 func (g *Generator) set(inherited *charset) columnType {
 	c, clause := g.columnCharset(inherited)
 	n := pick(g, 1, 8, 9, 17, 25, 33, 64)
-	return columnType{sql: "SET(" + g.labels(c, n, "-", "-", "'", ")") + ")" + clause, labelled: true, value: func() string {
-		return fmt.Sprint(g.bits(n))
-	}}
+	return g.labelled("SET", g.labels(c, n, "-", "-", "'", ")"), clause, func() string { return fmt.Sprint(g.bits(n)) })
 }

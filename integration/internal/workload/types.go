@@ -13,11 +13,18 @@ import (
 type columnType struct {
 	sql   string
 	value func() string
+	// constant gives the literals that DEFAULT takes. It is nil if the type takes none.
+	constant func() string
 	// family holds the types that ALTER may turn this one into. Without one the
 	// column keeps its declaration, and is nullable.
 	family        []typeMaker
 	neverRequired bool // NOT NULL would bring implicit defaults with it
 	labelled      bool // ENUM or SET
+}
+
+// plain returns a type whose values are all fit for DEFAULT.
+func plain(sql string, value func() string) columnType {
+	return columnType{sql: sql, value: value, constant: value}
 }
 
 // A typeMaker draws a type for a table with the given default character set.
@@ -48,7 +55,7 @@ func (g *Generator) anyType(inherited *charset) columnType {
 
 func (g *Generator) specialTypes() []columnType {
 	types := []columnType{
-		{sql: "YEAR", value: func() string { return strconv.Itoa(pick(g, 0, g.between(1901, 2155))) }},
+		plain("YEAR", func() string { return strconv.Itoa(pick(g, 0, g.between(1901, 2155))) }),
 		{sql: "JSON", value: g.document},
 		{sql: "JSON", value: g.document},
 		{sql: "GEOMETRY", value: g.geometry},
@@ -73,11 +80,11 @@ func (g *Generator) integer(*charset) columnType {
 	i := g.IntN(5)
 	name, bits := []string{"TINYINT", "SMALLINT", "MEDIUMINT", "INT", "BIGINT"}[i], []int{8, 16, 24, 32, 64}[i]
 	if g.oneIn(2) {
-		return columnType{sql: name + pick(g, " UNSIGNED", " UNSIGNED", "(7) ZEROFILL"), value: func() string { return fmt.Sprint(g.bits(bits)) }}
+		return plain(name+pick(g, " UNSIGNED", " UNSIGNED", "(7) ZEROFILL"), func() string { return fmt.Sprint(g.bits(bits)) })
 	}
-	return columnType{sql: name + pick(g, "", "", "(1)"), value: func() string {
+	return plain(name+pick(g, "", "", "(1)"), func() string {
 		return fmt.Sprint(int64(g.bits(bits)<<(64-bits)) >> (64 - bits))
-	}}
+	})
 }
 
 // bits returns an n-bit pattern, often one at a signed or unsigned limit.
@@ -88,15 +95,15 @@ func (g *Generator) bits(n int) uint64 {
 
 func (g *Generator) bit(*charset) columnType {
 	n := g.between(1, 64)
-	return columnType{sql: fmt.Sprintf("BIT(%d)", n), value: func() string { return fmt.Sprintf("b'%b'", g.bits(n)) }}
+	return plain(fmt.Sprintf("BIT(%d)", n), func() string { return fmt.Sprintf("b'%b'", g.bits(n)) })
 }
 
 func (g *Generator) decimal(*charset) columnType {
 	precision := g.between(1, 65)
 	scale := g.between(0, min(precision, 30))
-	return columnType{sql: fmt.Sprintf("%s(%d,%d)", pick(g, "DECIMAL", "NUMERIC"), precision, scale), value: func() string {
+	return plain(fmt.Sprintf("%s(%d,%d)", pick(g, "DECIMAL", "NUMERIC"), precision, scale), func() string {
 		return "'" + pick(g, "", "-") + "0" + g.digits(g.between(0, precision-scale)) + "." + g.digits(scale) + "0'"
-	}}
+	})
 }
 
 func (g *Generator) digits(n int) string {
@@ -113,10 +120,10 @@ func (g *Generator) float(*charset) columnType {
 	if g.oneIn(2) {
 		name, largest, smallest, exponent = "FLOAT", math.MaxFloat32, math.SmallestNonzeroFloat32, 36
 	}
-	return columnType{sql: name, value: func() string {
+	return plain(name, func() string {
 		number := pick(g, 0, 0.1, 1e21, 1e-7, largest, smallest, float64(g.Int32()), g.Float64()*math.Pow10(g.between(-exponent, exponent)))
 		return pick(g, "", "-") + strconv.FormatFloat(number, 'e', -1, 64)
-	}}
+	})
 }
 
 func (g *Generator) day() string {
@@ -130,39 +137,47 @@ func (g *Generator) clock(hours, precision int) string {
 }
 
 func (g *Generator) date(*charset) columnType {
-	return columnType{sql: "DATE", value: func() string { return literal(g.day()) }}
+	return plain("DATE", func() string { return literal(g.day()) })
 }
 
 func (g *Generator) time(*charset) columnType {
 	precision := g.IntN(7)
-	return columnType{sql: fmt.Sprintf("TIME(%d)", precision), value: func() string {
+	return plain(fmt.Sprintf("TIME(%d)", precision), func() string {
 		return literal(pick(g, "", "-") + g.clock(838, precision))
-	}}
+	})
 }
 
 func (g *Generator) datetime(*charset) columnType {
 	precision := g.IntN(7)
-	return columnType{sql: fmt.Sprintf("DATETIME(%d)", precision), value: func() string {
+	return plain(fmt.Sprintf("DATETIME(%d)", precision), func() string {
 		return literal(g.day() + " " + g.clock(23, precision))
-	}}
+	})
 }
 
 func (g *Generator) timestamp(*charset) columnType {
 	precision := g.IntN(7)
-	return columnType{sql: fmt.Sprintf("TIMESTAMP(%d)", precision), neverRequired: true, value: func() string {
-		return pick(g, "'0000-00-00 00:00:00'", fmt.Sprintf("FROM_UNIXTIME(%d.%s0)", g.between(1, math.MaxInt32), g.digits(precision)),
-			literal("2024-02-29 "+g.clock(23, precision)))
+	constant := func() string { return pick(g, "'0000-00-00 00:00:00'", literal("2024-02-29 "+g.clock(23, precision))) }
+	return columnType{sql: fmt.Sprintf("TIMESTAMP(%d)", precision), neverRequired: true, constant: constant, value: func() string {
+		return pick(g, constant(), constant(), fmt.Sprintf("FROM_UNIXTIME(%d.%s0)", g.between(1, math.MaxInt32), g.digits(precision)))
 	}}
 }
 
 func (g *Generator) binary(*charset) columnType {
 	name, length := g.sized("BINARY", "VARBINARY", "BLOB")
-	return columnType{sql: name, value: func() string {
+	return stringType(name, func() string {
 		if length > 1<<16 && g.oneIn(10) {
 			return fmt.Sprintf("REPEAT(%s, 10000)", g.bytes(7))
 		}
 		return g.bytes(g.between(0, min(length, 300)))
-	}}
+	})
+}
+
+// stringType is plain but for TEXT and BLOB, which take no literal as their default.
+func stringType(sql string, value func() string) columnType {
+	if strings.Contains(sql, "TEXT") || strings.Contains(sql, "BLOB") {
+		return columnType{sql: sql, value: value}
+	}
+	return plain(sql, value)
 }
 
 // sized draws a string type and its capacity, often near where the length prefix grows.
