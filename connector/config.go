@@ -6,7 +6,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Config describes one stream. Start from [DefaultConfig] or [LoadConfig].
+// Config describes one stream, or one for each of its Shards. Start from [DefaultConfig] or [LoadConfig].
 type Config struct {
 	// Name names the stream in topics, checkpoints and logs.
 	Name string `yaml:"name"`
@@ -20,6 +20,11 @@ type Config struct {
 	Snapshot SnapshotConfig `yaml:"snapshot"`
 	// Sinks receive every change. With none, messages go to standard output.
 	Sinks []sinks.Config `yaml:"sinks"`
+
+	// Shards, if set, makes a stream of each entry. See [Config.Split].
+	Shards map[string]ShardConfig `yaml:"shards"`
+	// Shard is set by Split.
+	Shard sinks.Shard `yaml:"-"`
 }
 
 // SourceConfig says which binlog to read, and what of it.
@@ -64,8 +69,12 @@ type PipelineConfig struct {
 	Buffer sinks.Size `yaml:"buffer"`
 }
 
-// SnapshotConfig says how hard a copy of tables may press the source.
+// SnapshotConfig says what snapshots read, from where, and how hard they may press that server.
 type SnapshotConfig struct {
+	// URL is a replica to read tables from in place of the source, whose TLS, Auth and PasswordFile it shares.
+	URL string `yaml:"url" expand:"url"`
+	// Tables are those that a stream copies at its start. None means all.
+	Tables []SnapshotTables `yaml:"tables"`
 	// Readers is the number of chunks that are read at once.
 	Readers int `yaml:"readers"`
 	// MaxRowsPerSecond is 0 for no limit.

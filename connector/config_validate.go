@@ -31,6 +31,9 @@ var errBadName = errors.New("must be 1 to 64 letters, digits, _ and -, and start
 func (c Config) Validate() error { return c.faults().Err() }
 
 func (c Config) faults() problem.List {
+	if c.Shards != nil {
+		return c.shardFaults()
+	}
 	var faults problem.List
 	if !stream.IsSafeName(c.Name) {
 		faults.Add("name", errBadName)
@@ -46,12 +49,7 @@ func (c Config) faults() problem.List {
 	if c.Pipeline.Buffer < minBuffer || c.Pipeline.Buffer > maxBuffer {
 		faults.Addf("pipeline.buffer", "must be at least %s and at most %s; a number with no unit counts bytes", minBuffer, maxBuffer)
 	}
-	if c.Snapshot.Readers < 1 || c.Snapshot.Readers > maxReaders {
-		faults.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
-	}
-	if c.Snapshot.MaxRowsPerSecond < 0 {
-		faults.Addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
-	}
+	c.Snapshot.validate(c.Source, &faults)
 	if len(c.Sinks) > maxSinks {
 		faults.Addf("sinks", "a stream has at most %d", maxSinks)
 	} else {

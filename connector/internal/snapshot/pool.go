@@ -21,6 +21,7 @@ func Connections(readers int) int { return readers + 1 }
 type pool struct {
 	ctx    context.Context // set before the first loan
 	server *source.Server
+	dial   func() (*mysqlconn.Conn, error)
 	log    *slog.Logger
 	most   int
 
@@ -39,6 +40,7 @@ const refusalHolds = 10 * time.Second
 
 func newPool(options Options) *pool {
 	p := &pool{server: options.Server, log: options.Log, most: Connections(options.Readers)}
+	p.dial = func() (*mysqlconn.Conn, error) { return Dial(p.ctx, p.server) }
 	p.returned = sync.NewCond(&p.mu)
 	return p
 }
@@ -77,7 +79,7 @@ func (p *pool) take() (*mysqlconn.Conn, error) {
 			return conn, nil
 		}
 		p.mu.Unlock()
-		conn, err := Dial(p.ctx, p.server)
+		conn, err := p.dial()
 		p.mu.Lock()
 		if err == nil {
 			return conn, nil
@@ -129,8 +131,13 @@ func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
 	return end, cmp.Or(p.ctx.Err(), err)
 }
 
+// Dialer is a source.Server or a source.Replica.
+type Dialer interface {
+	Dial(context.Context) (*mysqlconn.Conn, error)
+}
+
 // Dial opens a connection for reading tables.
-func Dial(ctx context.Context, server *source.Server) (*mysqlconn.Conn, error) {
+func Dial(ctx context.Context, server Dialer) (*mysqlconn.Conn, error) {
 	conn, err := server.Dial(ctx)
 	if err != nil {
 		return nil, err

@@ -23,9 +23,12 @@ type table struct {
 	index     int
 	selection pipeline.Selection
 	// sent is the table as messages have it, after masks.
-	sent *change.Table
+	sent      *change.Table
+	onReplica bool
 	// err spoils the round for this table.
 	err error
+	// meetsShards says that other shards can send the table's keys to its topic.
+	meetsShards bool
 
 	expired bool // the topic may have lost records to retention
 	// These count keys, but foreign counts records.
@@ -64,7 +67,7 @@ func (t *table) define(catalog *pipeline.Catalog, filter pipeline.Filter) (err e
 
 // dismiss ends the table's part with a verdict that rests on no comparison.
 func (t *table) dismiss(verdict, why string) {
-	t.Result = Result{Sink: t.Sink, Table: t.Table, Topic: t.Topic, Verdict: verdict, Notes: []string{why}}
+	t.Result = Result{Sink: t.Sink, Shard: t.Shard, Table: t.Table, Topic: t.Topic, Verdict: verdict, Notes: []string{why}}
 }
 
 // judge counts one key.
@@ -77,6 +80,9 @@ func (r *round) judge(entered string, h *history) error {
 		if *total++; len(*shown) < shownKeys {
 			*shown = append(*shown, r.show(t, key))
 		}
+	}
+	if t.meetsShards {
+		h.leaveToSiblings(r.siblings)
 	}
 	outcome := h.outcome(r.own)
 	if (outcome == missing || outcome == stale) && !h.isOwn(r.own) {
@@ -114,6 +120,9 @@ func (r *round) show(t *table, key []byte) json.RawMessage {
 		return quote(key, false)
 	}
 	var shown []byte
+	if shard, _ := r.Decoder.ShardOf(key); shard != "" && shard != t.Shard { // DecodeKey has read the key
+		shown = append([]byte(`,"__shard":`), quote([]byte(shard), false)...)
+	}
 	for _, c := range columns {
 		column := &t.sent.Columns[c.Index]
 		shown = append(append(append(shown, ','), quote([]byte(column.Name), false)...), ':')
@@ -158,6 +167,9 @@ func (t *table) conclude() {
 	}
 	for _, keys := range [][]json.RawMessage{t.MissingKeys, t.StaleKeys, t.ExtraKeys, t.UnownedKeys} {
 		slices.SortFunc(keys, func(a, b json.RawMessage) int { return cmp.Or(len(a)-len(b), bytes.Compare(a, b)) })
+	}
+	if t.Verdict == Different && t.onReplica {
+		t.Notes = append(t.Notes, "the rows were read from the replica in snapshot.url; if --from-source finds them equal, the replica has drifted")
 	}
 	t.note(t.lost, "rows that the topic lacks", "retention has removed its oldest records, so no proof is possible; "+
 		"set the topic's cleanup.policy to compact, and take a snapshot")
