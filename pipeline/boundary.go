@@ -70,7 +70,7 @@ func (b *boundaries) add(at *change.Checkpoint, progress []json.RawMessage) {
 }
 
 func (b *boundaries) addStretch(at *change.Checkpoint, progress []json.RawMessage) {
-	const definitionsSize = 3 << 10 // of a set that shares all but one shard; that adds under a byte a name
+	const definitionsSize = 3 << 10 // of a set that shares all but three shards; those add about a byte a name
 	if n := len(b.stretches); n > 0 && b.stretches[n-1].checkpoint.Definitions != at.Definitions {
 		b.history += definitionsSize + at.Definitions.Len()
 	}

@@ -27,6 +27,20 @@ func (e *TransactionError) Error() string {
 
 func (e *TransactionError) Unwrap() error { return e.Err }
 
+// A DefinitionError says that nothing gives a table's definition at some of its rows.
+type DefinitionError struct {
+	Table change.TableName
+	Err   error
+}
+
+func (e *DefinitionError) Error() string {
+	return e.Err.Error() + "; give a source.schema_file of that time and go back there with `millrace position set`, " +
+		"or skip to now and copy all tables with `millrace position set snapshot`, or, " +
+		"only if the server's table is today as it was here, " + rereadAdvice(e.Table)
+}
+
+func (e *DefinitionError) Unwrap() error { return e.Err }
+
 // ErrUndelivered accompanies a [TransactionError] if a sink failed, an encoder was
 // still waiting or the stream was stopped before the earlier transactions were delivered.
 var ErrUndelivered = errors.New("earlier transactions are not delivered yet: run the stream again before you skip this one")

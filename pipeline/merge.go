@@ -147,8 +147,9 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 	err = m.call(ctx, after, func() error {
 		p := m.parser
 		projection, err := p.tables.selectable(table)
-		if read := p.tables.definitions(); read != p.at.Definitions && !p.walker.open {
-			p.at.Definitions, p.dirty = read, true
+		if !p.walker.open {
+			p.tables.history.Amend(&p.at, p.tables.definitions())
+			p.noteHistory()
 		}
 		if projection == nil {
 			return err

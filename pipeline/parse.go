@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/history"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 )
 
@@ -62,7 +63,7 @@ type parser struct {
 // captured change, so that it never ages out of the source's retention.
 const checkpointInterval = time.Second
 
-func newParser(intake, work context.Context, config *Config, limits limits, runs *conveyor) *parser {
+func newParser(intake, work context.Context, config *Config, past *history.History, limits limits, runs *conveyor) *parser {
 	p := &parser{
 		Config: config, limits: limits, runs: runs, intake: intake, work: work,
 		at: *config.From, run: runs.newRun(), runSize: runs.runSize(), prepared: map[string]*txBuffer{},
@@ -70,12 +71,13 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
 	p.walker = walker{server: config.Server.schema(), identity: config.Server.Identity, visitor: p}
-	p.tables = newTables(intake, config, &p.walker)
+	p.tables = newTables(intake, config, past, &p.walker)
 	p.buffer = p.newBuffer()
 	for _, destination := range config.Destinations {
 		p.held = append(p.held, destination.Held)
 	}
-	p.at.Definitions = p.tables.definitions()
+	p.at.Definitions = past.Stored()
+	p.pruneHistory()
 	p.noteProgress()
 	p.forgetReached(&p.at)
 	return p
@@ -139,6 +141,7 @@ func (p *parser) loop(ring *ring) error {
 		case <-hungry:
 			err = p.handOn(nil)
 		case <-ticker.C:
+			p.pruneHistory()
 			if p.dirty && !p.urgent() {
 				err = p.handOn(nil)
 			}
@@ -152,6 +155,24 @@ func (p *parser) loop(ring *ring) error {
 		if p.caughtUp() {
 			return nil
 		}
+	}
+}
+
+// pruneHistory drops the schema history of the binlog that the source has purged.
+func (p *parser) pruneHistory() {
+	if p.Oldest == nil || p.walker.open {
+		return
+	}
+	if oldest := p.Oldest(); oldest != nil {
+		p.tables.history.Prune(oldest)
+		p.noteHistory()
+	}
+}
+
+// noteHistory takes in a change of the schema history between transactions.
+func (p *parser) noteHistory() {
+	if stored := p.tables.history.Stored(); stored != p.at.Definitions {
+		p.at.Definitions, p.dirty = stored, true
 	}
 }
 

@@ -8,7 +8,7 @@
 // It is made of three parts here:
 //
 //   - [Run] streams from a [Source] to each [Sink].
-//   - [Scan], [Cursor] and [Catalog] make the checkpoint that a stream starts from.
+//   - [Scan], [Cursor] and [Catalog] make the checkpoint that a stream starts from, and a [Rehearsal] tests it.
 //   - A [Copier] puts the rows of tables into the stream, through a [Merger].
 package pipeline
 
@@ -24,6 +24,7 @@ import (
 	"github.com/hashicorp/go-multierror"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/history"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
@@ -81,6 +82,11 @@ func (s Server) schema() schema.Server {
 	return schema.Server{MariaDB: s.MariaDB, Version: s.Version, LowerCaseNames: s.LowerCaseNames}
 }
 
+// History returns the server as a schema history needs to know it.
+func (s Server) History() history.Server {
+	return history.Server{Identity: s.Identity, MariaDB: s.MariaDB, GTIDs: s.GTIDs}
+}
+
 // Config describes one run of the pipeline.
 type Config struct {
 	// Source may start at any transaction boundary up to From, and must start
@@ -95,6 +101,9 @@ type Config struct {
 
 	// Live, if set, is asked for what the binlog does not say.
 	Live LiveServer
+	// Oldest, if set, returns where the source's binlog begins, or nil if that is not
+	// known. It must not wait. The schema history from before that place is dropped.
+	Oldest func() *change.Checkpoint
 
 	// Copier may be nil. With one, there are at most 64 destinations.
 	Copier Copier
@@ -130,6 +139,11 @@ func Run(ctx context.Context, config Config) error {
 	if config.Workers == 0 {
 		config.Workers = runtime.GOMAXPROCS(0)
 	}
+	past, err := history.Open(config.Server.History(), config.From)
+	if err != nil {
+		config.Source.Close()
+		return err
+	}
 	limits := newLimits(config.Buffer, config.Pool)
 	end := newEnding(ctx, config.Overdue)
 	defer end.close()
@@ -139,7 +153,7 @@ func Run(ctx context.Context, config Config) error {
 
 	var stages sync.WaitGroup
 	var lost, sourceErr, copyErr error
-	parser := newParser(end.intake, end.work, &config, limits, runs)
+	parser := newParser(end.intake, end.work, &config, past, limits, runs)
 	stages.Go(func() {
 		context.AfterFunc(end.intake, config.Source.Close)
 		// The parser may not get as far as this error while an encoder waits.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/history"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
@@ -129,9 +130,26 @@ func (r *rereader) scan() error {
 	return err
 }
 
+// ask is rereader.read, unless the stream has been at this transaction before.
+func (t *tables) ask(name change.TableName) (*schema.Table, error) {
+	w := t.rereader.walker
+	if !w.open {
+		return t.rereader.read(name)
+	}
+	question := history.Question{Name: t.tracker.Key(name), Position: w.tx.Position, GTID: w.tx.GTID, AfterDDL: t.afterDDL}
+	if definition := schema.DecodeTable(t.history.Recall(question)); definition != nil {
+		return definition, nil
+	}
+	definition, err := t.rereader.read(name)
+	if err == nil {
+		t.history.Remember(question, schema.EncodeTable(definition))
+	}
+	return definition, err
+}
+
 // reread replaces a definition that is unknown or wrong for the given cause.
 func (t *tables) reread(name change.TableName, cause error) (*schema.Table, error) {
-	definition, err := t.rereader.read(name)
+	definition, err := t.ask(name)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +186,7 @@ func (t *tables) settleLabels(format binlog.Format, bound *binding, rows binlog.
 		return bound, nil
 	}
 	r.unsettled = bound.projection
-	today, err := r.read(name)
+	today, err := t.ask(name)
 	if isSourceError(err) || errors.Is(err, context.Canceled) {
 		return nil, err
 	}

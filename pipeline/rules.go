@@ -137,6 +137,32 @@ func (c *Catalog) Adopt(earlier *change.Definitions, filter Filter) {
 	c.tracker.Follow(nil)
 }
 
+// protectedAnew maps earlier names of columns, which no rule conceals any more, to the present
+// names that one does conceal. An earlier name is only recorded while a rule matches it.
+func (c *Catalog) protectedAnew(filter Filter) map[schema.ColumnName]schema.ColumnName {
+	conceals := func(name schema.ColumnName) bool {
+		treatment := rules{filter}.Judge(name)
+		return treatment.Excluded || treatment.Mask != nil
+	}
+	present := map[schema.ColumnName]schema.ColumnName{}
+	for table := range c.tracker.Lineages() {
+		definition, err := c.tracker.Table(table)
+		if err != nil {
+			continue
+		}
+		lineage := c.tracker.Lineage(table)
+		for _, column := range definition.Columns {
+			names := lineage.Names(table, column.Name)
+			for _, earlier := range names[1:] {
+				if conceals(names[0]) && !conceals(earlier) {
+					present[earlier] = names[0]
+				}
+			}
+		}
+	}
+	return present
+}
+
 // Renamed visits each known column that has recorded earlier names which no column
 // has any more. Names have the form database.table.column.
 func (c *Catalog) Renamed(visit func(name string, earlier []string)) {

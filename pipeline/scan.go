@@ -30,6 +30,8 @@ type Scan struct {
 	// Catalog, if set, holds today's definitions. The scan then goes on to the
 	// source's end, and makes it forget what DDL has touched since the start.
 	Catalog *Catalog
+	// Until, if set, is where the Catalog's definitions are from, and so where the scan ends.
+	Until *change.Checkpoint
 	// Captures, if set, makes a scan with a Catalog find ScanResult.Unreadable.
 	Captures func(change.TableName) bool
 	// ConvertZone, if set, is LiveServer's, for the DDL that After's definitions are carried across.
@@ -46,8 +48,8 @@ type ScanResult struct {
 	Start *change.Checkpoint
 	// Passed counts the transactions before Start.
 	Passed int
-	// Touched counts the tables that the catalog was made to forget.
-	Touched int
+	// Touched lists the tables that the catalog was made to forget, as often as it was.
+	Touched []change.TableName
 	// Unreadable are the captured tables that the catalog was made to forget, and that
 	// have rows before that DDL. A stream would stop at those rows.
 	Unreadable []change.TableName
@@ -75,7 +77,7 @@ func (scan Scan) Run() (ScanResult, error) {
 		s.tracker = schema.NewTracker(scan.Server.schema(), scan.After.Definitions).Follow(rulesOf(scan.Filter)).Ask(s.zones.ask)
 	}
 	reader := eventReader{source: scan.Source}
-	for b := new(block); s.result.Start == nil || s.Catalog != nil; b.reset() {
+	for b := new(block); !s.done(); b.reset() {
 		if reader.read(b); errors.Is(b.err, io.EOF) {
 			break
 		} else if b.err != nil {
@@ -104,11 +106,19 @@ type scanner struct {
 	anonymous bool
 }
 
+func (s *scanner) done() bool {
+	if s.result.Start == nil {
+		return false
+	}
+	return s.Catalog == nil || s.Until != nil && s.Server.History().Reached(&s.at, s.Until)
+}
+
 func (s *scanner) start() {
 	if s.result.Start != nil {
 		return
 	}
 	start := s.at
+	start.GTIDs = start.GTIDs.Clone()
 	if s.anonymous || !s.Server.GTIDs {
 		start.GTIDs = change.GTIDSet{}
 	}
@@ -175,6 +185,7 @@ func (s *scanner) end(how outcome, xid string) error {
 		s.start()
 		if s.Catalog != nil {
 			s.forgetTouched(tx)
+			s.pass(tx)
 		}
 	}
 	return nil
@@ -183,7 +194,7 @@ func (s *scanner) end(how outcome, xid string) error {
 func (s *scanner) forgetTouched(tx *change.Transaction) {
 	for _, statement := range s.pending {
 		for _, name := range s.Catalog.tracker.ForgetTouched(statement, "DDL has changed it since the stream's start, at "+tx.Position.String()) {
-			s.result.Touched++
+			s.result.Touched = append(s.result.Touched, name)
 			if s.written[name] && !slices.Contains(s.result.Unreadable, name) {
 				s.result.Unreadable = append(s.result.Unreadable, name)
 			}
@@ -210,7 +221,9 @@ func (s *scanner) carry(how outcome, xid string) {
 		return
 	}
 	for _, statement := range s.pending {
-		s.tracker.Apply(statement)
+		if s.tracker.Apply(statement).Err != nil {
+			s.tracker.ForgetAll(unreadableAt(s.walker.tx.Position))
+		}
 	}
 	if how == xaCommitted || how == xaRolledBack {
 		s.at.Prepared = withoutXA(s.at.Prepared, xid)

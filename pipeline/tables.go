@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/history"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
@@ -16,6 +17,7 @@ import (
 // tables pins rows events to the definitions of their moment.
 type tables struct {
 	tracker      *schema.Tracker
+	history      *history.History
 	server       schema.Server
 	filter       Filter
 	log          *slog.Logger
@@ -28,6 +30,8 @@ type tables struct {
 	// DDL. A restart reads that DDL again, so a checkpoint must not show it yet.
 	settled   *change.Definitions
 	unsettled bool
+	// afterDDL says that the open transaction has had DDL.
+	afterDDL bool
 
 	projections map[change.TableName]*projection
 	// mapped remembers table maps by id. Servers reuse ids, so an entry serves
@@ -56,14 +60,15 @@ func (b *binding) explain(err error) error { return fmt.Errorf("table %s: %w", b
 // maxMapped bounds the maps remembered, as ids grow for as long as a server runs.
 const maxMapped = 1 << 14
 
-func newTables(ctx context.Context, config *Config, at *walker) *tables {
+func newTables(ctx context.Context, config *Config, past *history.History, at *walker) *tables {
 	t := &tables{
+		history:  past,
 		rereader: rereader{ctx: ctx, live: config.Live, server: config.Server, walker: at, upcoming: schema.NewUpcoming(config.Server.schema())},
 		zones:    zonesOf(ctx, config.Live),
 		server:   config.Server.schema(), filter: config.Filter, log: config.Log, destinations: config.Destinations,
 		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{}, hiddenRowIDs: config.Server.HiddenRowIDs,
 	}
-	t.track(config.From.Definitions)
+	t.track(past.Tables())
 	return t
 }
 
@@ -73,6 +78,7 @@ func (t *tables) track(definitions *change.Definitions) {
 
 func (t *tables) beginTransaction() {
 	t.transaction++
+	t.afterDDL = false
 	if len(t.mapped) > maxMapped {
 		clear(t.mapped)
 	}
@@ -106,10 +112,11 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 	if inTransaction {
 		t.settled, t.unsettled = t.definitions(), true
 	}
+	t.afterDDL = true
 	effect := t.tracker.Apply(*s)
 	if effect.Err != nil {
 		t.log.Warn("cannot tell which tables a DDL statement changes, so all are unknown from here on", "position", at, "cause", effect.Err)
-		t.tracker.ForgetAll(fmt.Sprintf("the statement at %s cannot be read and may have changed it", at))
+		t.tracker.ForgetAll(unreadableAt(at))
 	}
 	t.rereadChanged(effect.Changes)
 	if effect.Err != nil || len(effect.Changes) > 0 {
@@ -123,6 +130,10 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		delete(t.projections, c.NewName)
 	}
 	return effect, t.zones.err
+}
+
+func unreadableAt(at change.Position) string {
+	return fmt.Sprintf("the statement at %s cannot be read and may have changed it", at)
 }
 
 func (t *tables) logInherited(inherited []schema.Inheritance, at change.Position) {
@@ -273,10 +284,7 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 		if errors.Is(err, schema.ErrNoTable) {
 			err = fmt.Errorf("%w, perhaps because the user had no SELECT on it, which `millrace check` tests", err)
 		}
-		return nil, fmt.Errorf("%w; it cannot be taken from the server (%s); "+
-			"give a source.schema_file of that time and go back there with `millrace position set`, "+
-			"or skip to now and copy all tables with `millrace position set snapshot`, or, "+
-			"only if the server's table is today as it was here, %s", err, unread.Error(), rereadAdvice(m.Name))
+		return nil, &DefinitionError{Table: m.Name, Err: fmt.Errorf("%w; it cannot be taken from the server (%s)", err, unread.Error())}
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
 	columns, key = withoutRowID(columns, key)

@@ -76,7 +76,8 @@ func (p *parser) end(how outcome, xid string) (err error) {
 	}
 	p.buffer.reset()
 	p.tables.endTransaction()
-	p.at.Definitions = p.tables.definitions()
+	p.tables.history.Commit(tx, p.tables.definitions())
+	p.at.Definitions = p.tables.history.Stored()
 	p.noteProgress()
 	if p.preparedAt(tx) < 0 {
 		p.passGTID(tx.GTID)

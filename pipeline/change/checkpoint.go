@@ -37,7 +37,7 @@ type Checkpoint struct {
 	Prepared []Prepared `json:"prepared,omitempty"`
 	// Snapshot is the progress of table copies. It is opaque to senders.
 	Snapshot json.RawMessage `json:"snapshot,omitempty"`
-	// Definitions are the tables as they were at Position.
+	// Definitions are the tables as they were at Position, and their history.
 	Definitions *Definitions `json:"definitions,omitempty"`
 }
 

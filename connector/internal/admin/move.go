@@ -16,6 +16,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/history"
 )
 
 // Move is connector.Move.
@@ -89,20 +90,34 @@ func planMove(ctx context.Context, s *stream.Sinks, move Move) (_ *MovePlan, err
 	}
 
 	plan := &MovePlan{relocates: !mover.next && move.To != ""}
+	var planned moveStep
 	for i, sink := range movable {
-		step, err := mover.plan(ctx, sink.Name, checkpoints[i])
+		if i == 0 || !alike(checkpoints[i-1], checkpoints[i]) { // planning reads the binlog
+			if planned, err = mover.plan(ctx, checkpoints[i]); err != nil {
+				return nil, fmt.Errorf("sink %s: %w", sink.Name, err)
+			}
+		}
+		step := moveStep{sink: sink.Name, from: checkpoints[i], to: planned.to, notes: slices.Clone(planned.notes)}
 		if sink.Fallback != nil {
 			step.notes = append(step.notes, "first delivers what its fallback holds")
 		}
 		if checkpoints[i] == nil {
 			step.notes = append(step.notes, orphan.Warnings(ctx, s)...)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("sink %s: %w", sink.Name, err)
-		}
 		plan.steps = append(plan.steps, step)
 	}
 	return plan, nil
+}
+
+// alike reports whether one plan serves two checkpoints.
+func alike(a, b *change.Checkpoint) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	for range a.Definitions.Since(b.Definitions) {
+		return false
+	}
+	return samePlace(a, b) && a.Server == b.Server && a.Position == b.Position && len(a.Prepared)+len(b.Prepared) == 0
 }
 
 type mover struct {
@@ -112,54 +127,68 @@ type mover struct {
 	// To is either of these.
 	next  bool
 	start source.Start
-	// located is start, found once for all sinks.
-	located *change.Checkpoint
-	// reference is any sink's checkpoint, whose renames a sink with none takes over.
+	// found is start without definitions, and located is start with those of the server or
+	// the schema file. Each is looked for once for all sinks.
+	found, located *change.Checkpoint
+	// reference is any sink's checkpoint, whose schema history a sink with none takes over.
 	reference *change.Checkpoint
 	// skip is what next gives up.
 	skip skip
 }
 
-func (m *mover) plan(ctx context.Context, sink string, from *change.Checkpoint) (step moveStep, err error) {
-	target, notes, err := m.target(ctx, from)
-	if err != nil {
-		return step, err
+func (m *mover) plan(ctx context.Context, from *change.Checkpoint) (moveStep, error) {
+	if m.To != "" && !m.next {
+		return m.relocate(ctx, from)
 	}
-	to := *target
+	past, err := history.Open(m.source.Describe().History(), from)
+	if err != nil {
+		return moveStep{}, err
+	}
+	r := route{to: from, history: past, known: from}
+	if m.next {
+		if r.to, r.notes, err = m.passSkipped(ctx, from); err != nil {
+			return moveStep{}, err
+		}
+	}
+	return m.follow(ctx, from, r)
+}
+
+// route is where a sink goes, and how it comes by the definitions of that place.
+type route struct {
+	to    *change.Checkpoint
+	notes []string
+	// known is the place nearest to to whose definitions the stream knows, or nil. History
+	// stands there. It is nil if the past is of another binlog.
+	known   *change.Checkpoint
+	history *history.History
+}
+
+// follow does to a route's checkpoint what else the Move asks for.
+func (m *mover) follow(ctx context.Context, from *change.Checkpoint, r route) (step moveStep, err error) {
+	to := *r.to
 	to.Seq = 1
 	if from != nil {
 		to.Snapshot = from.Snapshot
 	}
-	step = moveStep{sink: sink, from: from, to: &to, notes: notes}
+	step = moveStep{from: from, to: &to, notes: r.notes}
 	if m.start.Snapshot {
 		step.notes = append(step.notes, "copies all tables again; rows that were deleted meanwhile stay until `millrace verify --repair`")
 		err = m.spec.RestartSnapshot(&to, from)
 	}
 	if len(m.Reread) > 0 && err == nil {
-		err = m.reread(ctx, &step)
+		err = m.reread(ctx, &step, r.history)
 	}
 	if err == nil {
-		err = m.carryRules(ctx, &step)
+		err = m.carryRules(ctx, &step, r)
+	}
+	if err == nil && r.history != nil {
+		r.history.Jump(r.known, &to)
+		to.Definitions = r.history.Stored()
 	}
 	return step, err
 }
 
-// target returns where a sink goes, and what that skips or repeats.
-func (m *mover) target(ctx context.Context, from *change.Checkpoint) (_ *change.Checkpoint, notes []string, err error) {
-	switch {
-	case m.next:
-		return m.passSkipped(ctx, from)
-	case m.To == "":
-		return from, nil, nil
-	case m.located == nil:
-		if m.located, err = m.source.Locate(ctx, m.start); err != nil {
-			return nil, nil, err
-		}
-	}
-	return m.located, consequences(from, m.located), nil
-}
-
-func (m *mover) reread(ctx context.Context, step *moveStep) error {
+func (m *mover) reread(ctx context.Context, step *moveStep, past *history.History) error {
 	patterns, err := change.ParsePatterns(m.Reread...)
 	if err != nil {
 		return &problem.ConfigError{Key: "reread", Err: err}
@@ -172,6 +201,11 @@ func (m *mover) reread(ctx context.Context, step *moveStep) error {
 	}
 	if len(tables) == 0 {
 		return fmt.Errorf("the server has no table that matches %s", strings.Join(m.Reread, ", "))
+	}
+	if past != nil {
+		for name, text := range definitions.Since(step.to.Definitions) {
+			past.RememberAt(step.to, name, text)
+		}
 	}
 	step.to.Definitions = definitions
 	step.notes = append(step.notes, "takes today's definition of "+check.ListTables(tables))

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"strings"
 
@@ -11,10 +10,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// carryRules keeps column rules on renamed columns across a move, which takes its
-// definitions from the server or from DDL that it skips.
-func (m *mover) carryRules(ctx context.Context, step *moveStep) error {
-	from := cmp.Or(step.from, m.reference)
+// carryRules keeps column rules on renamed columns from the nearest place that the
+// stream knows to the end of a move, whose definitions may be the server's.
+func (m *mover) carryRules(ctx context.Context, step *moveStep, r route) error {
+	from := r.known
 	if from == nil {
 		return nil
 	}
@@ -33,7 +32,8 @@ func (m *mover) carryRules(ctx context.Context, step *moveStep) error {
 	}
 	earlier := *from
 	earlier.Definitions = catalog.Definitions()
-	if m.To != "" && m.spec.Filter.HasColumnRules() {
+	skips := r.history == nil || !m.reached(from, step.to)
+	if skips && m.spec.Filter.HasColumnRules() {
 		switch followed, err := m.source.FollowRenames(ctx, &earlier, step.to, m.spec.Filter); {
 		case err == nil:
 			earlier.Definitions = followed

@@ -2,6 +2,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,9 +100,12 @@ func (f *Filter) CheckColumnRules(ctx context.Context, src *source.Source, check
 	if src.Server == nil {
 		return nil
 	}
-	// Listing all columns of a large server is slow, so that comes last.
+	// Listing all columns of a large server is slow, and so is reading ahead, so those come last.
+	everywhere := func(visit func(change.TableName, string)) error {
+		return cmp.Or(src.Server.Columns(visit), f.columnsAhead(ctx, src, checkpoints, visit))
+	}
 	var err error
-	for _, onServer := range []func(func(change.TableName, string)) error{src.Server.CapturedColumns, src.Server.Columns} {
+	for _, onServer := range []func(func(change.TableName, string)) error{src.Server.CapturedColumns, src.Server.Columns, everywhere} {
 		err = f.checkAgainst(func(visit func(change.TableName, string)) error {
 			for _, checkpoint := range checkpoints {
 				if checkpoint != nil {

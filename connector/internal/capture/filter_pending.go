@@ -19,6 +19,25 @@ func (everyRename) Table(change.TableName) bool                  { return true }
 func (everyRename) Column(change.TableName, string, bool) bool   { return true }
 func (everyRename) Mask(change.TableName, string) *pipeline.Mask { return new(pipeline.Mask) }
 
+// columnsAhead visits the names that the schema history will have at the binlog's end. A stream
+// that was moved back may stand before the creation of a column that has since been renamed.
+func (f *Filter) columnsAhead(ctx context.Context, src *source.Source, checkpoints []*change.Checkpoint, visit func(change.TableName, string)) error {
+	checkpoints = slices.DeleteFunc(slices.Clone(checkpoints), func(c *change.Checkpoint) bool { return c == nil })
+	if len(checkpoints) == 0 {
+		return nil
+	}
+	end, err := src.End()
+	if err != nil {
+		return err
+	}
+	definitions, err := src.FollowRenames(ctx, source.Earliest(checkpoints), end, f)
+	if mysqlconn.IsLost(err) {
+		return err
+	}
+	pipeline.NewCatalog(src.Describe(), definitions).Columns(visit) // none, if the binlog cannot be read
+	return nil
+}
+
 // checkPendingRenames fails for a rule that was changed to a column's new name before
 // the stream has read the rename. The rows before that would be sent unmasked.
 func (f *Filter) checkPendingRenames(ctx context.Context, src *source.Source, checkpoints []*change.Checkpoint) error {

@@ -142,7 +142,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 			return err
 		}
 		f.copier.Store(copier)
-		config.Copier, config.Live = copier, src.Server
+		config.Copier, config.Live, config.Oldest = copier, src.Server, src.Server.Oldest
 	}
 	f.spec.Log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)

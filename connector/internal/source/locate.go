@@ -105,7 +105,7 @@ func (s *Source) committedEnd(ctx context.Context) (*change.Checkpoint, error) {
 func (s *Source) gtidsAt(ctx context.Context, position change.Position) (gtids change.GTIDSet, err error) {
 	if s.Server != nil && s.Describe().MariaDB && position.Offset < 1<<32 {
 		err = s.Server.conn.Patient(func() error {
-			gtids, err = s.Server.gtidSet(fmt.Sprintf("BINLOG_GTID_POS(X'%x', %d)", position.File, position.Offset))
+			gtids, err = s.Server.gtidSet(mariaGTIDsAt(position))
 			return err
 		})
 		return gtids, err
@@ -117,17 +117,25 @@ func (s *Source) gtidsAt(ctx context.Context, position change.Position) (gtids c
 	return found.Start.GTIDs, nil
 }
 
+func mariaGTIDsAt(position change.Position) string {
+	return fmt.Sprintf("BINLOG_GTID_POS(X'%x', %d)", position.File, position.Offset)
+}
+
 // forgetTouched makes the catalog forget what DDL has changed since a checkpoint.
 func (s *Source) forgetTouched(ctx context.Context, since *change.Checkpoint, catalog *pipeline.Catalog) (pipeline.ScanResult, error) {
 	return s.scanFrom(ctx, since, pipeline.Scan{Catalog: catalog, Captures: s.options.Captures, Starts: func(*change.Transaction) bool { return true }})
 }
 
-func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pipeline.Scan) (found pipeline.ScanResult, err error) {
-	start := *from
+// readToEnd reads from no later than a checkpoint to where the binlog ends now.
+func (s *Source) readToEnd(ctx context.Context, from change.Checkpoint) (pipeline.Source, error) {
 	if from.Server == s.Describe().Identity && s.Describe().MariaDB {
-		start.GTIDs = change.GTIDSet{} // the position says the same and needs no search
+		from.GTIDs = change.GTIDSet{} // the position says the same and needs no search
 	}
-	if scan.Source, err = s.readFrom(ctx, &start, false); err != nil {
+	return s.readFrom(ctx, &from, false)
+}
+
+func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pipeline.Scan) (found pipeline.ScanResult, err error) {
+	if scan.Source, err = s.readToEnd(ctx, *from); err != nil {
 		return found, err
 	}
 	defer context.AfterFunc(ctx, scan.Source.Close)()
@@ -186,7 +194,22 @@ func (s *Source) scanTo(ctx context.Context, position change.Position, catalog *
 	})
 }
 
+// locate finds a start. A file's Previous_gtids lacks what SET gtid_purged has added, and
+// MySQL serves no set without that. It is read first, as more may be purged meanwhile.
 func (s *Source) locate(ctx context.Context, start Start, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
+	var purged change.GTIDSet
+	if server := s.Describe(); s.Server != nil && server.GTIDs && !server.MariaDB && !start.atEnd() {
+		if purged, err = s.Server.gtidSet("@@global.gtid_purged"); err != nil {
+			return found, err
+		}
+	}
+	if found, err = s.locateInBinlog(ctx, start, catalog); err == nil && !found.Start.GTIDs.IsZero() {
+		found.Start.GTIDs = found.Start.GTIDs.Union(purged)
+	}
+	return found, err
+}
+
+func (s *Source) locateInBinlog(ctx context.Context, start Start, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
 	files, err := s.files()
 	if err != nil {
 		return found, err

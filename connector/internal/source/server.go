@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -26,6 +27,7 @@ type Server struct {
 	// replication is as of the connect.
 	replication Replication
 	galera      galera
+	oldest      atomic.Pointer[change.Checkpoint]
 }
 
 // galera says whether a server is a node of MariaDB's Galera, and what its GTIDs mean on the other nodes.
@@ -188,15 +190,21 @@ func (s *Server) BinlogEnd(conn *mysqlconn.Conn) (*change.Checkpoint, error) {
 func (s *Server) end() (*change.Checkpoint, error) { return s.BinlogEnd(s.conn) }
 
 func (s *Server) gtidSet(expression string) (change.GTIDSet, error) {
-	row, err := s.conn.QueryRow("SELECT "+expression, 1)
+	return queryGTIDs(s.conn, expression)
+}
+
+func queryGTIDs(conn *mysqlconn.Conn, expression string) (change.GTIDSet, error) {
+	row, err := conn.QueryRow("SELECT "+expression, 1)
 	if err != nil {
 		return change.GTIDSet{}, err
 	}
 	return change.ParseGTIDSet(row[0])
 }
 
-func (s *Server) files() ([]change.Position, error) {
-	rows, err := s.conn.Query("SHOW BINARY LOGS")
+func (s *Server) files() ([]change.Position, error) { return queryFiles(s.conn) }
+
+func queryFiles(conn *mysqlconn.Conn) ([]change.Position, error) {
+	rows, err := conn.Query("SHOW BINARY LOGS")
 	if err != nil || len(rows) == 0 {
 		return nil, fmt.Errorf("SHOW BINARY LOGS: %w", cmp.Or(err, errors.New("there are none")))
 	}

@@ -26,6 +26,7 @@ func (s *Server) watch(ctx context.Context, stream pipeline.Source) pipeline.Sou
 	w := &watched{Source: stream}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	s.warnOfReplication(Replication{}, s.replication)
+	s.lookForOldest(s.conn)
 	go func() {
 		if err := s.watchReplication(w.ctx); err != nil {
 			w.cancel(err)
@@ -51,7 +52,7 @@ func (w *watched) Close() {
 // watchReplication returns nil when ctx ends. A look that fails is repeated on a new
 // connection: whether the server is lost is for the binlog stream to find out.
 func (s *Server) watchReplication(ctx context.Context) error {
-	conn, last := s.conn, s.replication
+	conn, last, looked := s.conn, s.replication, time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -74,6 +75,10 @@ func (s *Server) watchReplication(ctx context.Context) error {
 		default:
 			s.warnOfReplication(last, now)
 			last = now
+			if time.Since(looked) >= oldestHeartbeats*s.options.Heartbeat {
+				s.lookForOldest(conn)
+				looked = time.Now()
+			}
 		}
 	}
 }

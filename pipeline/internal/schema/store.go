@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -39,6 +40,15 @@ func parseKey(key string) change.TableName {
 	database, _, table := s.Next(), s.Next(), s.Next()
 	return change.TableName{Database: database.Text, Name: table.Text}
 }
+
+// Key returns a table's name in change.Definitions.
+func (t *Tracker) Key(name change.TableName) string { return keyOf(t.server.fold(name)) }
+
+// EncodeTable returns a definition's text in change.Definitions.
+func EncodeTable(table *Table) string { return encode(&entry{table: table}) }
+
+// DecodeTable returns nil unless the text is that of a known definition.
+func DecodeTable(text string) *Table { return cmp.Or(decode(text), &entry{}).table }
 
 func encode(e *entry) string {
 	if e == nil {

@@ -1,0 +1,167 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/history"
+)
+
+// errStranded refuses a move after which the stream could not go on.
+var errStranded = errors.New("the stream could not go on from there")
+
+// relocate plans a move to m.start. The definitions are those of the schema history. The
+// server's or the schema file's serve where it has none, and the file's also where it
+// does not get the stream through.
+func (m *mover) relocate(ctx context.Context, from *change.Checkpoint) (moveStep, error) {
+	r, err := m.recall(ctx, from)
+	if err != nil {
+		return moveStep{}, err
+	}
+	if r.to != nil {
+		step, verdict, err := m.try(ctx, from, r)
+		if err != nil {
+			return step, err
+		}
+		if m.spec.Source.SchemaFile == "" || verdict.Stop == nil || errors.Is(verdict.Stop, pipeline.ErrUnmasked) {
+			return m.judge(ctx, step, verdict)
+		}
+		if r, err = m.recall(ctx, from); err != nil { // the first try has moved its history
+			return moveStep{}, err
+		}
+	}
+	if m.located == nil {
+		if m.located, err = m.source.Locate(ctx, m.start); err != nil {
+			return moveStep{}, err
+		}
+	}
+	r.to = m.located
+	step, verdict, err := m.try(ctx, from, r)
+	if err != nil {
+		return step, err
+	}
+	if file := m.spec.Source.SchemaFile; file != "" {
+		step.notes = append(step.notes, "takes the definitions in "+file+", which must be those of that place")
+	}
+	return m.judge(ctx, step, verdict)
+}
+
+// recall returns the route by the schema history. It has no target if that must come
+// from Locate.
+func (m *mover) recall(ctx context.Context, from *change.Checkpoint) (r route, err error) {
+	origin := cmp.Or(from, m.reference)
+	if origin == nil {
+		return r, nil
+	}
+	if err := m.source.CheckDelivered(ctx, origin); err != nil {
+		return route{known: origin}, outage(ctx, err)
+	}
+	past, err := history.Open(m.source.Describe().History(), origin)
+	if err != nil {
+		return r, err
+	}
+	if m.source.IsLive(m.start) {
+		return route{known: origin, history: past}, nil
+	}
+	if m.found == nil {
+		if m.found, err = m.source.Find(ctx, m.start); err != nil {
+			return r, err
+		}
+	}
+	r = route{known: past.Rewind(origin, m.found), history: past}
+	if r.known == nil {
+		return route{known: origin}, nil
+	}
+	if m.spec.Source.SchemaFile != "" && !past.BeginsBefore(m.found) { // the file is of the stream's start
+		return r, nil
+	}
+	to := *m.found
+	if to.Definitions, err = m.source.DefinitionsAt(ctx, &to, r.known); err != nil {
+		return r, outage(ctx, err)
+	}
+	r.to = &to
+	return r, nil
+}
+
+// outage returns an error only if it is no answer of the source's.
+func outage(ctx context.Context, err error) error {
+	if mysqlconn.IsLost(err) || ctx.Err() != nil {
+		return err
+	}
+	return nil
+}
+
+func (m *mover) reached(c, d *change.Checkpoint) bool {
+	return m.source.Describe().History().Reached(c, d)
+}
+
+// try completes a route's checkpoint, and rehearses the stream from there.
+func (m *mover) try(ctx context.Context, from *change.Checkpoint, r route) (step moveStep, verdict pipeline.Verdict, err error) {
+	to, origin := *r.to, cmp.Or(from, m.reference)
+	rehearsal := pipeline.Rehearsal{Filter: m.spec.Filter}
+	if r.history != nil && !m.reached(&to, origin) {
+		rehearsal.Later = origin.Definitions
+		// The stream will not pass their rows again, and their commits are still to come.
+		to.Prepared = slices.DeleteFunc(slices.Clone(origin.Prepared), func(xa change.Prepared) bool {
+			return !m.source.Describe().Passed(&to, &change.Transaction{Position: xa.Position, GTID: xa.GTID})
+		})
+	}
+	r.to, r.notes = &to, consequences(from, &to)
+	if step, err = m.follow(ctx, from, r); err != nil {
+		return step, verdict, err
+	}
+	if rehearsal.Later != nil {
+		if err := m.spec.Filter.CheckColumnRules(ctx, m.source, []*change.Checkpoint{step.to}); err != nil {
+			return step, verdict, stranded(ctx, err)
+		}
+	}
+	rehearsal.From = step.to
+	verdict, err = m.source.Rehearse(ctx, rehearsal)
+	if errors.Is(err, source.ErrBinlogGap) || errors.Is(err, source.ErrDiverged) && m.source.Server == nil { // in later files
+		verdict.Obstacle, err = cmp.Or(verdict.Obstacle, err), nil
+	}
+	return step, verdict, stranded(ctx, err)
+}
+
+func stranded(ctx context.Context, err error) error {
+	if err == nil || outage(ctx, err) != nil {
+		return err
+	}
+	return fmt.Errorf("%w: %w", errStranded, err)
+}
+
+// judge refuses a move that makes the stream stop, and warns of a stop that would come anyway.
+func (m *mover) judge(ctx context.Context, step moveStep, verdict pipeline.Verdict) (moveStep, error) {
+	if obstacle := verdict.Obstacle; obstacle != nil {
+		step.notes = append(step.notes, "WARNING: the stream will stop: "+obstacle.Error())
+	}
+	stop := verdict.Stop
+	if stop == nil {
+		return step, nil
+	}
+	if step.from != nil && !errors.Is(stop, pipeline.ErrUnmasked) {
+		unmoved, err := m.source.Rehearse(ctx, pipeline.Rehearsal{From: step.from, Filter: m.spec.Filter})
+		if err := outage(ctx, err); err != nil {
+			return step, err
+		}
+		if unmoved.Stop != nil && unmoved.Stop.Position == stop.Position {
+			step.notes = append(step.notes, "WARNING: with or without this move, the stream will stop: "+stop.Error())
+			return step, nil
+		}
+	}
+	unknown, ok := errors.AsType[*pipeline.DefinitionError](stop)
+	if !ok {
+		return step, stranded(ctx, stop)
+	}
+	return step, stranded(ctx, fmt.Errorf("the transaction %s has rows of %s, and %w; "+
+		"set source.schema_file to a dump of the tables as they were at %s, or choose a later place, or, "+
+		"only if the server's table is today as it was there, add --reread '%[2]s'",
+		nameTransaction(&change.Transaction{Position: stop.Position, GTID: stop.GTID}), unknown.Table, unknown.Err, step.to.Position))
+}
