@@ -41,7 +41,7 @@ It is safe to ask while the stream runs.`,
 	}
 	stream.register(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.AddCommand(positionSetCommand(), positionCarryCommand(), positionDropCommand(), positionRestoreCommand())
+	cmd.AddCommand(positionSetCommand(), positionCarryCommand(), positionDropCommand(), positionRestoreCommand(), positionExportCommand())
 	return cmd
 }
 
@@ -57,7 +57,8 @@ or an age such as 1h. "next" skips one transaction. "snapshot" moves to the
 binlog's end and has the stream copy all tables again, which is the way out of
 a purged position.
 
-It prints what would be skipped or repeated, and changes nothing without --yes.`,
+It prints what would be skipped or repeated, and changes nothing without --yes.
+It refuses a move after which the stream could not go on.`,
 		Example: `  # See what giving up on a purged stretch of the binlog would skip, then do it
   millrace position set snapshot -c millrace.yaml
   millrace position set snapshot -c millrace.yaml --yes

@@ -120,8 +120,7 @@ func (c *cutover) imported(args ...string) string {
 	return result.Stdout
 }
 
-// finish runs Millrace while the writes go on. Then every change of every row must
-// be on the topic once, in order, on one partition and under one key.
+// finish runs Millrace while the writes go on, and checks the topic.
 func (c *cutover) finish(config string, stopWrites func()) {
 	t, byPeer := c.t, c.sent()
 	path := c.save("millrace.yaml", config)
@@ -137,7 +136,14 @@ func (c *cutover) finish(config string, stopWrites func()) {
 	if result := harness.Run(t, c.dir, "run", "-c", path, "--until", "caught-up"); result.Code != 0 {
 		t.Fatalf("exit code %d\n%s", result.Code, result.Stderr)
 	}
+	c.checkVersions()
+	t.Logf("the peer sent %d rows and Millrace %d", byPeer, c.sent()-byPeer)
+}
 
+// checkVersions demands every change of every row on the topic once, in order, on one
+// partition and under one key.
+func (c *cutover) checkVersions() {
+	t := c.t
 	versions, places := map[string]int{}, map[string]string{}
 	for _, record := range c.kafka.ReadTopic(t, c.topic) {
 		for _, row := range c.parse(record.Value) {
@@ -156,7 +162,6 @@ func (c *cutover) finish(config string, stopWrites func()) {
 			t.Errorf("row %s has had %s changes, and the topic has %s", row[0].String, row[1].String, got)
 		}
 	}
-	t.Logf("the peer sent %d rows and Millrace %d", byPeer, c.sent()-byPeer)
 }
 
 // settle lets a peer that cannot be stopped in good order store all that it has sent.

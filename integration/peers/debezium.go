@@ -108,7 +108,7 @@ func (c *Connect) StartDebezium(name string, server *harness.MySQL, properties P
 	c.t.Helper()
 	const connected = "Connected to binlog"
 	before := strings.Count(c.Log(), connected)
-	c.mustCall(http.MethodPut, "/connectors/"+name+"/config", c.configure(name, server, properties))
+	c.Call(http.MethodPut, "/connectors/"+name+"/config", c.configure(name, server, properties))
 	c.await(name+" to follow the binlog", func() bool {
 		c.Check(name)
 		return strings.Count(c.Log(), connected) > before
@@ -122,12 +122,12 @@ func (c *Connect) LaunchDebezium(name string, server *harness.MySQL, properties 
 	c.t.Helper()
 	config := c.configure(name, server, properties)
 	if offset == nil {
-		c.mustCall(http.MethodPut, "/connectors/"+name+"/config", config)
+		c.Call(http.MethodPut, "/connectors/"+name+"/config", config)
 		return
 	}
 	config["snapshot.mode"] = "recovery"
-	c.mustCall(http.MethodPost, "/connectors", map[string]any{"name": name, "config": config, "initial_state": "STOPPED"})
-	c.mustCall(http.MethodPatch, "/connectors/"+name+"/offsets", map[string]any{
+	c.Call(http.MethodPost, "/connectors", map[string]any{"name": name, "config": config, "initial_state": "STOPPED"})
+	c.Call(http.MethodPatch, "/connectors/"+name+"/offsets", map[string]any{
 		"offsets": []any{map[string]any{"partition": Properties{"server": config["topic.prefix"]}, "offset": offset}},
 	})
 	c.ResumeDebezium(name)
@@ -136,7 +136,7 @@ func (c *Connect) LaunchDebezium(name string, server *harness.MySQL, properties 
 // ResumeDebezium starts a stopped connector again, and does not wait.
 func (c *Connect) ResumeDebezium(name string) {
 	c.t.Helper()
-	c.mustCall(http.MethodPut, "/connectors/"+name+"/resume", nil)
+	c.Call(http.MethodPut, "/connectors/"+name+"/resume", nil)
 }
 
 func (c *Connect) configure(name string, server *harness.MySQL, properties Properties) Properties {
@@ -182,7 +182,7 @@ func (c *Connect) Failure(name string) string {
 // StopDebezium stops a connector, which stores its last offsets.
 func (c *Connect) StopDebezium(name string) {
 	c.t.Helper()
-	c.mustCall(http.MethodPut, "/connectors/"+name+"/stop", nil)
+	c.Call(http.MethodPut, "/connectors/"+name+"/stop", nil)
 	c.await(name+" to stop", func() bool {
 		status := c.status(name)
 		return status.Connector.State == "STOPPED" && len(status.Tasks) == 0
@@ -192,7 +192,7 @@ func (c *Connect) StopDebezium(name string) {
 // Offsets returns a connector's stored offsets, as GET /connectors/NAME/offsets does.
 func (c *Connect) Offsets(name string) []byte {
 	c.t.Helper()
-	return c.mustCall(http.MethodGet, "/connectors/"+name+"/offsets", nil)
+	return c.Call(http.MethodGet, "/connectors/"+name+"/offsets", nil)
 }
 
 // Stop shuts the worker down in good order.
@@ -246,7 +246,8 @@ func (c *Connect) await(what string, holds func() bool) {
 	})
 }
 
-func (c *Connect) mustCall(method, path string, request any) []byte {
+// Call makes a request of the REST interface, which must succeed.
+func (c *Connect) Call(method, path string, request any) []byte {
 	c.t.Helper()
 	body, err := c.call(method, path, request)
 	must(c.t, err)
