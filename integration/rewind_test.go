@@ -25,8 +25,8 @@ func TestRewindAcrossRandomDDL(t *testing.T) {
 	for _, version := range harness.Versions() {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()
-			options := randomServerOptions(rand.New(rand.NewPCG(seed, 2)), version)
-			t.Logf("-random.seed=%d -random.steps=%d; NoGTIDs %t, flags %s", seed, *randomSteps, options.NoGTIDs, options.Flags)
+			options := harness.MySQLOptions{NoGTIDs: seed%2 == 0} // and no row metadata, which could stand in for the history
+			t.Logf("-random.seed=%d -random.steps=%d", seed, *randomSteps)
 			server, kafka := harness.StartMySQL(t, version, options).MySQL, harness.SharedKafka(t)
 			database := server.NewDatabase(t)
 			sql, generator := server.Connect(t, database), workload.New(seed, version, server.Connect(t, ""))

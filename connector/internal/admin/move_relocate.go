@@ -108,10 +108,7 @@ func (m *mover) try(ctx context.Context, from *change.Checkpoint, r route) (step
 	rehearsal := pipeline.Rehearsal{Filter: m.spec.Filter}
 	if r.history != nil && !m.reached(&to, origin) {
 		rehearsal.Later = origin.Definitions
-		// The stream will not pass their rows again, and their commits are still to come.
-		to.Prepared = slices.DeleteFunc(slices.Clone(origin.Prepared), func(xa change.Prepared) bool {
-			return !m.source.Describe().Passed(&to, &change.Transaction{Position: xa.Position, GTID: xa.GTID})
-		})
+		to.Prepared = m.preparedBefore(to, origin.Prepared)
 	}
 	r.to, r.notes = &to, consequences(from, &to)
 	if step, err = m.follow(ctx, from, r); err != nil {
@@ -128,6 +125,14 @@ func (m *mover) try(ctx context.Context, from *change.Checkpoint, r route) (step
 		verdict.Obstacle, err = cmp.Or(verdict.Obstacle, err), nil
 	}
 	return step, verdict, stranded(ctx, err)
+}
+
+// preparedBefore returns the open XA transactions whose rows a stream that goes back to a place will not pass again.
+func (m *mover) preparedBefore(to change.Checkpoint, open []change.Prepared) []change.Prepared {
+	return slices.DeleteFunc(slices.Clone(open), func(xa change.Prepared) bool {
+		to.Prepared = []change.Prepared{xa} // tells whose position it is
+		return !m.source.Describe().Passed(&to, &change.Transaction{Position: xa.Position, GTID: xa.GTID})
+	})
 }
 
 func stranded(ctx context.Context, err error) error {
