@@ -46,7 +46,7 @@ func (l *specLoader) specs(configs []Config, current []*stream.Spec) (specs []*s
 	for _, spec := range current {
 		known[spec] = l.configs[spec]
 	}
-	for _, config := range configs {
+	for _, config := range splitAll(configs) {
 		unchanged := func(spec *stream.Spec) bool {
 			return spec.Name == config.Name && reflect.DeepEqual(known[spec], config)
 		}

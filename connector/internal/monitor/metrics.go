@@ -70,7 +70,7 @@ type collector struct{ server *Server }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	status := c.server.status("", "")
+	status := c.server.status(nil, "")
 	scope{out: out}.flag(reloadFailedMetric, status.Reload != nil && status.Reload.Error != "")
 	for _, stream := range status.Streams {
 		scope{out, []string{stream.Name}}.stream(&stream)

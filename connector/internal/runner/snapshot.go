@@ -63,6 +63,8 @@ func (s *runner) logSnapshot(p *snapshot.Status) {
 	case p == nil:
 	case p.Waits != "":
 		s.spec.Log.Info("the snapshot waits", "table", p.Table, "because", p.Waits, "tables_left", p.TablesLeft)
+	case TimeLeft(*p) == 0:
+		s.spec.Log.Info("copying", "table", p.Table, "rows", p.Rows, "rows_per_second", int(p.RowsPerSecond), "tables_left", p.TablesLeft)
 	default:
 		s.spec.Log.Info("copying", "table", p.Table, "rows", p.Rows, "of_about", p.Estimate, "rows_per_second", int(p.RowsPerSecond),
 			"time_left", TimeLeft(*p), "tables_left", p.TablesLeft)

@@ -48,7 +48,8 @@ type replicaWait struct {
 func (w *replicaWait) Error() string { return w.reason }
 
 func newFromReplica(ctx context.Context, c *Copier, merger *pipeline.Merger) *fromReplica {
-	o := &fromReplica{ctx: ctx, replica: c.Replica, conns: newPool(ctx, c.Options), source: c.conns, merger: merger}
+	o := &fromReplica{ctx: ctx, replica: c.Replica, conns: newPool(c.Options), source: c.conns, merger: merger}
+	o.conns.ctx = ctx
 	o.conns.dial = func() (*mysqlconn.Conn, error) {
 		conn, err := Dial(ctx, c.Replica)
 		if err != nil && !mysqlconn.IsConnectionLimit(err) { // the pool waits that out
