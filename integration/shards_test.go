@@ -214,16 +214,32 @@ func TestSeparateFilesWithEqualKeys(t *testing.T) {
 
 func TestCheckFailsURLsWithNoSharedHistory(t *testing.T) {
 	t.Parallel()
-	first, second := harness.SharedMySQL(t, harness.MySQL84), harness.SharedMySQL(t, harness.MariaDB)
-	first.NewDatabase(t)
-	second.NewDatabase(t)
-	stream := harness.NewStream(t, first, "none.*")
-	delete(stream.Source, "url")
-	for other, shared := range map[*harness.MySQL]bool{first: true, second: false} {
-		stream.Source["urls"] = []string{first.URL(), other.URL()}
-		if out := stream.Run("check").Stdout; strings.Contains(out, "`shards`") == shared || strings.Contains(out, "ok  history") != shared {
-			t.Errorf("%s beside %s:\n%s", other.Version, first.Version, out)
-		}
+	for _, version := range []harness.Version{harness.MySQL84, harness.MariaDB} {
+		t.Run(string(version), func(t *testing.T) {
+			primary := harness.StartMySQL(t, version, harness.MySQLOptions{})
+			replica := harness.StartMySQL(t, version, harness.MySQLOptions{ReplicaOf: primary})
+			expect := func(other *harness.MySQL, want string) {
+				t.Helper()
+				stream := harness.NewStream(t, primary.MySQL, "common.*")
+				stream.Source["url"], stream.Source["urls"] = nil, []string{primary.URL(), other.URL()}
+				if out := stream.Run("check").Stdout; !strings.Contains(out, want) || strings.Contains(out, "`shards`") == strings.HasPrefix(want, "ok") {
+					t.Errorf("want %q, got:\n%s", want, out)
+				}
+			}
+			first, second := primary.Connect(t, ""), replica.Connect(t, "")
+			first.Exec("CREATE DATABASE common")
+			harness.Eventually(t, "the replica to follow", func() bool { return second.Try("USE common") == nil })
+			expect(replica.MySQL, "ok  history")
+			expect(harness.SharedMySQL(t, version), "no transaction in common")
+			second.Exec("STOP REPLICA; RESET REPLICA ALL; SET GLOBAL read_only = 0; CREATE DATABASE later")
+			expect(replica.MySQL, "ok  history")
+			first.Exec("CREATE DATABASE later")
+			expect(replica.MySQL, "no history any more")
+			if version == harness.MariaDB {
+				second.Exec("SET GLOBAL server_id = " + first.Value("SELECT @@server_id"))
+				expect(replica.MySQL, "no transaction in common")
+			}
+		})
 	}
 }
 

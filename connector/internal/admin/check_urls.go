@@ -37,7 +37,7 @@ func checkURLs(ctx context.Context, spec *stream.Spec) (found sinks.Findings) {
 		addresses, lineages = append(addresses, address), append(lineages, lineage)
 	}
 	if len(lineages) == len(spec.Addresses) {
-		found.Pass("history", "the servers have transactions in common")
+		found.Pass("history", "the servers have one history, as far as their GTIDs show")
 	}
 	return found
 }

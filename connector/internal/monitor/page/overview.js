@@ -14,8 +14,8 @@ const weights = {bad: 3, warn: 2, idle: 1, good: 0, "": 0};
 const severity = stream => stream.state === "failed" ? 8 :
   Math.max(2 * weights[stateTone(stream.state)], 2 * weights[lagTone(stream)] - 1, 2 * weights[headroomTone(stream.source)] - 1);
 
-// Only a lag that matters orders rows, so that healthy ones stay where they are.
-const lag = stream => lagTone(stream) ? stream.lag_seconds : 0;
+// Only a lag that matters orders rows, and only by its magnitude, so that they stay where they are.
+const lag = stream => lagTone(stream) ? Math.floor(Math.log2(stream.lag_seconds)) : 0;
 const byName = new Intl.Collator("en", {numeric: true}).compare;
 const worstFirst = (a, b) => severity(b) - severity(a) || lag(b) - lag(a) || byName(a.name, b.name);
 
