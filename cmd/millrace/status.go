@@ -30,8 +30,7 @@ const (
 )
 
 func statusCommand() *cobra.Command {
-	var file string
-	var shards []string
+	var files, shards []string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status [ADDRESS]",
@@ -44,7 +43,7 @@ It asks at ADDRESS, or at the http address of a file's stream, or else at
   millrace status worker-2:9464 --json | jq '.streams[].lag_seconds'`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			target, err := statusTarget(file, args, shards...)
+			target, err := statusTarget(files, args, shards...)
 			if err != nil {
 				return err
 			}
@@ -66,16 +65,17 @@ It asks at ADDRESS, or at the http address of a file's stream, or else at
 			return err
 		},
 	}
-	cmd.Flags().StringVarP(&file, "config", "c", "", "ask about the streams of this configuration `FILE`, or of a directory of them")
+	cmd.Flags().StringArrayVarP(&files, "config", "c", nil, "ask about the streams of this configuration `FILE`, or of a directory of them; may be repeated")
 	cmd.Flags().StringSliceVar(&shards, "shard", nil, "only the shards of these `NAMES`, separated by commas (default all)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print status.json")
 	return cmd
 }
 
-func statusTarget(file string, args []string, shards ...string) (*url.URL, error) {
+func statusTarget(files, args []string, shards ...string) (*url.URL, error) {
 	address, query := usualHTTP, url.Values{}
-	if file != "" {
-		configs, err := loadNamesAndAddresses(file, shards)
+	if files != nil {
+		named := strings.Join(files, ", ")
+		configs, err := loadNamesAndAddresses(files, shards)
 		if err != nil {
 			return nil, err
 		}
@@ -83,11 +83,12 @@ func statusTarget(file string, args []string, shards ...string) (*url.URL, error
 		for _, config := range configs {
 			query.Add("stream", config.Name)
 			if config.HTTP != address && len(args) == 0 {
-				return nil, usagef("the streams of %s differ in http: give one of the files, or an ADDRESS", file)
+				return nil, usagef("the streams of %s differ in http: give one of the files, or an ADDRESS", named)
 			}
 		}
 		if address == "" && len(args) == 0 {
-			return nil, usagef("%s has no http key: add `http: %s` and restart the stream, or use `millrace position`", file, usualHTTP)
+			return nil, usagef("%s has no http key: give the ADDRESS of `run --http`, add `http: %s` and reload, or use `millrace position`",
+				named, usualHTTP)
 		}
 	} else if shards != nil {
 		return nil, usagef("--shard chooses among the shards of a file: give that with -c FILE")
@@ -117,10 +118,10 @@ func statusTarget(file string, args []string, shards ...string) (*url.URL, error
 
 // loadNamesAndAddresses passes over the faults of other keys, so that asking needs none
 // of the streams' secrets.
-func loadNamesAndAddresses(file string, shards []string) ([]connector.Config, error) {
+func loadNamesAndAddresses(files, shards []string) ([]connector.Config, error) {
 	var read []connector.Config
 	streams := connector.Streams{Shards: shards}
-	err := streams.Load([]string{file}, func(config *connector.Config) { read = append(read, config.Split()...) })
+	err := streams.Load(files, func(config *connector.Config) { read = append(read, config.Split()...) })
 	if faults, ok := errors.AsType[*multierror.Error](err); ok && !slices.ContainsFunc(faults.Errors, func(err error) bool {
 		fault, ok := errors.AsType[*connector.ConfigError](err)
 		return !ok || slices.Contains([]string{"", "name", "http", "shards"}, fault.Key)
@@ -219,11 +220,15 @@ func (p processStatus) print(w io.Writer) error {
 			fmt.Fprintf(out, "  %s\t%s\n", report.Printable(label), report.Printable(fmt.Sprintf(format, args...)))
 		})
 	}
+	p.printRefusal(out)
+	return out.Flush()
+}
+
+func (p processStatus) printRefusal(w io.Writer) {
 	if p.Reload.Error != "" {
-		fmt.Fprintf(out, "\nThe configuration was refused %s ago, and the streams run as before:\n%s\n",
+		fmt.Fprintf(w, "\nThe configuration was refused %s ago, and the streams run as before:\n%s\n",
 			roughly(p.Time.Sub(p.Reload.Time).Seconds()), printableLines(p.Reload.Error))
 	}
-	return out.Flush()
 }
 
 func (s streamStatus) describe(now time.Time, line func(label, format string, args ...any)) {

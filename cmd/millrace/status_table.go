@@ -33,5 +33,6 @@ func (p processStatus) printTable(w io.Writer, asked []string) error {
 	if len(asked) > 0 {
 		fmt.Fprintln(out, "\nNot at this address:", strings.Join(asked, ", "))
 	}
+	p.printRefusal(out)
 	return out.Flush()
 }

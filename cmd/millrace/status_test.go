@@ -19,7 +19,7 @@ func TestStatusTarget(t *testing.T) {
 		"mysql://root@db:3306":   "",
 	} {
 		got := ""
-		if target, err := statusTarget("", []string{address}); err == nil {
+		if target, err := statusTarget(nil, []string{address}); err == nil {
 			got = target.String()
 		}
 		if got != want {
@@ -30,12 +30,12 @@ func TestStatusTarget(t *testing.T) {
 
 func TestStatusNeedsNoSecrets(t *testing.T) {
 	const source = "\nsource: {url: 'mysql://u:${MILLRACE_UNSET}@db', password_file: /absent}"
-	target, err := statusTarget(writeConfig(t, "name: shop\nhttp: 1234"+source), nil)
+	target, err := statusTarget([]string{writeConfig(t, "name: shop\nhttp: 1234"+source)}, nil)
 	if err != nil || target.String() != "http://127.0.0.1:1234/status.json?stream=shop" {
 		t.Errorf("got %v, %v", target, err)
 	}
 	for _, text := range []string{"name: ${MILLRACE_UNSET}\nhttp: 1234", "naem: shop\nhttp: 1234", "http: x", "http: ["} {
-		if target, err := statusTarget(writeConfig(t, text+source), nil); err == nil {
+		if target, err := statusTarget([]string{writeConfig(t, text+source)}, nil); err == nil {
 			t.Errorf("%q gave %v", text, target)
 		}
 	}
