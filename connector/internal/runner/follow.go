@@ -143,7 +143,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 			return err
 		}
 		f.copier.Store(copier)
-		config.Copier, config.Live = copier, copier.Live()
+		config.Copier, config.Live, config.Oldest = copier, copier.Live(), src.Server.Oldest
 	}
 	f.spec.Log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)
