@@ -96,7 +96,7 @@ func (e *Encoding) newDebeziumJSON(env Env) change.Encoder {
 
 func (e *Encoding) debeziumOptionsIn(env Env) debezium.Options {
 	options := e.debeziumOptions()
-	options.Options.Merging = env.Merging
+	options.Merging = env.Merging
 	options.Prefix, options.Topic = cmp.Or(strings.TrimSpace(e.Debezium.TopicPrefix), env.Stream), env.Topic
 	return options
 }
