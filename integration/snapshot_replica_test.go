@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -93,15 +95,19 @@ func TestSnapshotFromAReplica(t *testing.T) {
 func (r replicated) testStopped(t *testing.T) {
 	const keyed = "PRIMARY KEY (n)"
 	database, sql := r.newTables(t, map[string]string{
-		"t_altered": keyed, "t_busy": keyed, "t_keyless": "KEY (n)", "t_keyless_quiet": "KEY (n)", "t_partial": keyed,
+		"t_altered": keyed, "t_busy": keyed, "t_keyless": "KEY (n)", "t_keyless_quiet": "KEY (n)", "t_moved": keyed, "t_partial": keyed,
 	})
 	r.onReplica(t, "STOP REPLICA; SET sql_log_bin = 0; UPDATE "+database+".t_busy SET origin = 'replica'")
 	sql.Exec("UPDATE t_busy SET v = 1 WHERE n < 500")
 	start := r.untilNow(sql)
 
 	stream := copyingStream(t, r.source.MySQL, database+".t_*")
-	stream.Config["snapshot"] = harness.Keys{"url": r.replica.URL()}
+	link := harness.StartProxy(t, r.replica.Addr)
+	link.Refuse(true)
+	stream.Config["snapshot"] = harness.Keys{"url": "mysql://root@" + link.Addr}
 	process := stream.Start()
+	awaitSnapshotStatus(t, stream, "snapshot.url "+link.Addr)
+	link.Refuse(false)
 	awaitSnapshotStatus(t, stream, "behind the start of the snapshot", "is stopped")
 
 	for range 10 {
@@ -109,7 +115,8 @@ func (r replicated) testStopped(t *testing.T) {
 	}
 	sql.Exec(`DELETE FROM t_busy WHERE n % 20 = 1; INSERT INTO t_busy (n, v) SELECT n, 7 FROM numbers WHERE n % 40 = 1;
 		UPDATE t_busy SET n = -n WHERE n % 20 = 2;
-		SET binlog_row_image = 'MINIMAL'; UPDATE t_partial SET origin = 'patched' WHERE n % 2; SET binlog_row_image = 'FULL';
+		SET binlog_row_image = 'MINIMAL'; UPDATE t_partial SET origin = 'patched' WHERE n % 2;
+		UPDATE t_moved SET n = -1 WHERE n = 999; SET binlog_row_image = 'FULL';
 		ALTER TABLE t_altered ADD extra INT DEFAULT 5; UPDATE t_keyless SET v = 1 WHERE n = 1; INSERT INTO t_busy (n, v) VALUES (5000, 0)`)
 	harness.Eventually(t, "the stream to flow", func() bool { return countContaining(stream.Dumped(), `"n":5000`) > 0 })
 	if copied := countContaining(stream.Dumped(), `"op":"r"`); copied > 0 {
@@ -120,7 +127,7 @@ func (r replicated) testStopped(t *testing.T) {
 		return fmt.Sprintf("UPDATE t_busy SET v = v + 1 WHERE n = %d", dice.IntN(500))
 	})
 	r.onReplica(t, start)
-	awaitSnapshotStatus(t, stream, "t_altered: the replica", "behind DDL", "t_keyless: it has no key")
+	awaitSnapshotStatus(t, stream, "t_altered: the replica", "behind DDL", "t_keyless: it has no key", "behind an update of a key")
 	harness.Eventually(t, "the other tables to be copied", func() bool {
 		return countContaining(stream.Dumped(), `"op":"r"`, `"t_partial"`) == 1000
 	})
@@ -141,6 +148,9 @@ func (r replicated) testStopped(t *testing.T) {
 	values = stream.Dumped()
 	for _, table := range []string{"t_altered", "t_busy", "t_keyless"} {
 		equalsTable(t, sql, values, table, 1)
+	}
+	if moved := countContaining(values, `"op":"r"`, `"t_moved"`, `"n":-1,"v":0`); moved != 1 {
+		t.Errorf("the row whose new key was logged without its columns was copied %d times", moved)
 	}
 	if altered := countContaining(values, `"op":"r"`, `"extra":5`); altered != 1000 {
 		t.Errorf("%d of 1000 rows have the new column", altered)
@@ -211,9 +221,7 @@ func (r replicated) testRefusals(t *testing.T) {
 	other := harness.SharedMySQL(t, r.source.Version)
 	otherDatabase := other.NewDatabase(t)
 	other.Connect(t, otherDatabase).Exec("CREATE TABLE t (n INT PRIMARY KEY)")
-	if r.source.Version == harness.MySQL57 || r.source.Version == harness.MySQL80 {
-		refuses(newStream(other, r.replica.MySQL, otherDatabase+".t"), "the source has no GTIDs")
-	} else {
+	if r.source.Version != harness.MySQL57 && r.source.Version != harness.MySQL80 { // which run without GTIDs
 		refuses(newStream(other, r.replica.MySQL, otherDatabase+".t"), "shares no history")
 		refuses(newStream(r.source.MySQL, other, database+".t"), "is not a replica")
 	}
@@ -233,6 +241,28 @@ func (r replicated) testRefusals(t *testing.T) {
 	filter("replicate_ignore_table", database+".t")
 	refuses(stream, "filters leave out "+database+".t")
 	filter("replicate_ignore_table", "")
+
+	if r.mariaDB() {
+		r.onReplica(t, "STOP SLAVE; CHANGE MASTER TO MASTER_USE_GTID = no")
+		refuses(stream, "replicates without GTIDs")
+		r.onReplica(t, "CHANGE MASTER TO MASTER_USE_GTID = slave_pos; START SLAVE")
+	}
+
+	// The source's password file serves the replica too, where the user needs the grants that the manual names.
+	user, monitor := harness.Name("cdc"), "REPLICATION CLIENT"
+	if r.mariaDB() {
+		monitor = "SLAVE MONITOR"
+	}
+	createUser := fmt.Sprintf("SET sql_log_bin = 0; CREATE USER %[1]s IDENTIFIED BY 'secret'; GRANT SELECT ON %s.* TO %[1]s", user, database)
+	r.source.Connect(t, "").Exec(createUser + "; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO " + user)
+	r.onReplica(t, createUser)
+	stream.Source["url"], stream.Source["password_file"] = "mysql://"+user+"@"+r.source.Addr, "password"
+	stream.Config["snapshot"] = harness.Keys{"url": "mysql://" + user + "@" + r.replica.Addr}
+	if err := os.WriteFile(filepath.Join(stream.Dir, "password"), []byte("secret\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	refuses(stream, monitor)
+	r.replica.Connect(t, "").Exec("SET sql_log_bin = 0; GRANT " + monitor + " ON *.* TO " + user)
 
 	// As after a failover to the replica.
 	itself := newStream(r.source.MySQL, r.source.MySQL, database+".t")
@@ -255,6 +285,9 @@ func (r replicated) testRefusals(t *testing.T) {
 	sql.Exec("SET gtid_next = '" + errant + "'; BEGIN; COMMIT; SET gtid_next = AUTOMATIC")
 	awaitSnapshotStatus(t, stream, "No snapshot is under way")
 	equalsTable(t, sql, stream.Dumped(), "t", 2)
+
+	sql.Exec("SET GLOBAL gtid_mode = ON_PERMISSIVE")
+	refuses(newStream(r.source.MySQL, r.replica.MySQL, database+".t"), "the source has no GTIDs")
 }
 
 func TestSnapshotOfChosenTablesAndRows(t *testing.T) {
