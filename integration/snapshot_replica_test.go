@@ -30,7 +30,7 @@ func (r replicated) untilNow(sql *harness.Conn) string {
 	if r.mariaDB() {
 		return "START SLAVE UNTIL master_gtid_pos = '" + sql.Value("SELECT @@gtid_binlog_pos") + "'"
 	}
-	return "START REPLICA UNTIL SQL_AFTER_GTIDS = '" + sql.Value("SELECT @@gtid_executed") + "'"
+	return "START REPLICA UNTIL SQL_AFTER_GTIDS = '" + sql.Value("SELECT @@global.gtid_executed") + "'"
 }
 
 // newTables makes tables of 1000 rows, which the replica has too.
