@@ -192,8 +192,12 @@ func (s *scanner) end(how outcome, xid string) error {
 }
 
 func (s *scanner) forgetTouched(tx *change.Transaction) {
+	why := "DDL has changed it since the stream's start, at "
+	if s.Until != nil {
+		why = "the schema history begins only after the DDL that changed it at "
+	}
 	for _, statement := range s.pending {
-		for _, name := range s.Catalog.tracker.ForgetTouched(statement, "DDL has changed it since the stream's start, at "+tx.Position.String()) {
+		for _, name := range s.Catalog.tracker.ForgetTouched(statement, why+tx.Position.String()) {
 			s.result.Touched = append(s.result.Touched, name)
 			if s.written[name] && !slices.Contains(s.result.Unreadable, name) {
 				s.result.Unreadable = append(s.result.Unreadable, name)

@@ -80,7 +80,7 @@ func TestRewindThatWouldStrandTheStreamIsRefused(t *testing.T) {
 	back, schema := r.binlogEnd(), r.schemaFile()
 	r.sql.Exec("INSERT INTO orders VALUES (1, 2, 'early'); " + swapOrders)
 	r.CatchUp()
-	r.refusesMove(back, "could not go on", r.database+".orders", "source.schema_file")
+	r.refusesMove(back, "could not go on", r.database+".orders", "history begins only after", "source.schema_file")
 
 	r.Source["schema_file"] = schema
 	mentions(t, r.rewindTo(back), schema)
