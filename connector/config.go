@@ -74,7 +74,8 @@ type SnapshotConfig struct {
 	// URL is a replica to read tables from in place of the source, whose TLS, Auth and PasswordFile it shares.
 	URL string `yaml:"url" expand:"url"`
 	// Tables are those that a stream copies at its start. None means all.
-	Tables []SnapshotTables `yaml:"tables"`
+	// It is a pointer so that a SnapshotConfig can be compared.
+	Tables *[]SnapshotTables `yaml:"tables"`
 	// Readers is the number of chunks that are read at once.
 	Readers int `yaml:"readers"`
 	// MaxRowsPerSecond is 0 for no limit.

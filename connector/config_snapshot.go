@@ -20,6 +20,13 @@ type SnapshotTables struct {
 	Where string `yaml:"where"`
 }
 
+func (s SnapshotConfig) entries() []SnapshotTables {
+	if s.Tables == nil {
+		return nil
+	}
+	return *s.Tables
+}
+
 func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
 	if s.Readers < 1 || s.Readers > maxReaders {
 		faults.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
@@ -30,7 +37,7 @@ func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
 	if s.URL != "" {
 		faults.Add("snapshot.url", checkReplicaURL(s.URL, source))
 	}
-	for i, entry := range s.Tables {
+	for i, entry := range s.entries() {
 		key := problem.Item("snapshot.tables", i) + ".tables"
 		if len(entry.Tables) == 0 {
 			faults.Addf(key, "is missing: write the tables that the entry is for")
@@ -70,7 +77,7 @@ func (s SnapshotConfig) spec() (spec stream.SnapshotSpec, err error) {
 		spec.Replica = &address
 	}
 	var entries []snapshot.Entry
-	for _, entry := range s.Tables {
+	for _, entry := range s.entries() {
 		entries = append(entries, snapshot.Entry(entry))
 	}
 	spec.Choice, err = snapshot.NewChoice(entries)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -32,7 +33,7 @@ type Scan struct {
 	Catalog *Catalog
 	// Until, if set, is where the Catalog's definitions are from, and so where the scan ends.
 	Until *change.Checkpoint
-	// Captures, if set, makes a scan with a Catalog find ScanResult.Unreadable.
+	// Captures, if set, makes a scan with a Catalog find Forgotten.Unreadable.
 	Captures func(change.TableName) bool
 	// ConvertZone, if set, is LiveServer's, for the DDL that After's definitions are carried across.
 	ConvertZone func(datetime, from, to string) (string, error)
@@ -48,13 +49,20 @@ type ScanResult struct {
 	Start *change.Checkpoint
 	// Passed counts the transactions before Start.
 	Passed int
-	// Touched lists the tables that the catalog was made to forget, as often as it was.
-	Touched []change.TableName
-	// Unreadable are the captured tables that the catalog was made to forget, and that
-	// have rows before that DDL. A stream would stop at those rows.
-	Unreadable []change.TableName
+	// Touched counts the names that the catalog was made to forget.
+	Touched int
+	// Forgotten says which they are. It is nil if there are none.
+	Forgotten *Forgotten
 	// Skipped is the transaction that SkipOne passed, or nil if there is none.
 	Skipped *Skipped
+}
+
+// Forgotten lists the tables that a scan made its catalog forget.
+type Forgotten struct {
+	// Tables has each as often as that happened.
+	Tables []change.TableName
+	// Unreadable are the captured ones that have rows before that DDL. A stream would stop at those rows.
+	Unreadable []change.TableName
 }
 
 // Skipped describes a transaction for the person who gives it up.
@@ -198,9 +206,11 @@ func (s *scanner) forgetTouched(tx *change.Transaction) {
 	}
 	for _, statement := range s.pending {
 		for _, name := range s.Catalog.tracker.ForgetTouched(statement, why+tx.Position.String()) {
-			s.result.Touched = append(s.result.Touched, name)
-			if s.written[name] && !slices.Contains(s.result.Unreadable, name) {
-				s.result.Unreadable = append(s.result.Unreadable, name)
+			forgotten := cmp.Or(s.result.Forgotten, new(Forgotten))
+			forgotten.Tables = append(forgotten.Tables, name)
+			s.result.Touched, s.result.Forgotten = len(forgotten.Tables), forgotten
+			if s.written[name] && !slices.Contains(forgotten.Unreadable, name) {
+				forgotten.Unreadable = append(forgotten.Unreadable, name)
 			}
 			if statement.Creates() {
 				s.written[name] = false

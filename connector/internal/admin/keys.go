@@ -127,7 +127,7 @@ func findClash(ctx context.Context, tables []keyedTable) (a, b keyedTable, found
 	}
 	for i, b := range tables {
 		for _, a := range tables[:i] {
-			equalKeys := a.sink.meets[b.sink] && !(a.Vouched && b.Vouched) && (a.Columns == b.Columns || a.Columns == "" || b.Columns == "")
+			equalKeys := a.sink.meets[b.sink] && (!a.Vouched || !b.Vouched) && (a.Columns == b.Columns || a.Columns == "" || b.Columns == "")
 			if equalKeys && (a.sink.reader.Erases() || b.sink.reader.Erases() || isCompacted(a)) {
 				return a, b, true
 			}

@@ -33,12 +33,12 @@ func (s *Source) Locate(ctx context.Context, start Start) (*change.Checkpoint, e
 		if err != nil {
 			return nil, err
 		}
-		if len(found.Unreadable) == 0 || try == tries {
+		if found.Forgotten == nil || len(found.Forgotten.Unreadable) == 0 || try == tries {
 			found.Start.Definitions = catalog.Definitions()
 			return found.Start, nil
 		}
 		s.options.log().Warn("a captured table was written to and then altered before its definition could be read; "+
-			"starting at the binlog's new end instead", "table", found.Unreadable[0], "skipped_from", found.Start.Position)
+			"starting at the binlog's new end instead", "table", found.Forgotten.Unreadable[0], "skipped_from", found.Start.Position)
 		start.pinned = nil
 	}
 }

@@ -62,7 +62,10 @@ func (s *Source) Rehearse(ctx context.Context, rehearsal pipeline.Rehearsal) (_ 
 func (s *Source) ChangedSince(ctx context.Context, at *change.Checkpoint, filter pipeline.Filter) (changed []change.TableName, err error) {
 	catalog := pipeline.NewCatalog(s.Describe(), at.Definitions)
 	found, err := s.forgetTouched(ctx, at, catalog)
-	for _, name := range found.Touched {
+	if found.Forgotten == nil {
+		return nil, err
+	}
+	for _, name := range found.Forgotten.Tables {
 		if filter.Table(name) && !slices.Contains(changed, name) {
 			changed = append(changed, name)
 		}

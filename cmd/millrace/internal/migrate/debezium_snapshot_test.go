@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"reflect"
 	"strings"
 	"testing"
@@ -67,8 +68,9 @@ func TestSnapshotListsAreCarriedOver(t *testing.T) {
 			t.Fatalf("%s: %v, %q", lines, err, result.Differences)
 		}
 		config, err := connector.LoadConfig(save(t, "millrace.yaml", result.YAML))
-		if err != nil || !reflect.DeepEqual(config.Snapshot.Tables, want) {
-			t.Errorf("%s: got %+v, %v, want %+v", lines, config.Snapshot.Tables, err, want)
+		got := *cmp.Or(config.Snapshot.Tables, new([]connector.SnapshotTables))
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v, want %+v", lines, got, err, want)
 		}
 	}
 }
