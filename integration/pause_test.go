@@ -139,6 +139,25 @@ func TestPauseMoveAndResume(t *testing.T) {
 	}
 }
 
+func TestPauseOutlivesTheFirstSink(t *testing.T) {
+	t.Parallel()
+	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
+	stream := harness.NewStream(t, server, server.NewDatabase(t)+".*")
+	stream.ToKafka(kafka)
+	second := stream.ToKafka(kafka)
+	second["name"], second["topic"] = "second", stream.Name+"-second"
+	stream.CatchUp()
+	succeed(t, stream.Run("pause", "--no-wait"), "the pause is stored")
+	succeed(t, stream.Run("resume"), "resumed")
+	stream.CatchUp()
+
+	succeed(t, stream.Run("pause", "--no-wait"), "the pause is stored")
+	stream.Config["sinks"] = []harness.Keys{second}
+	refused(t, stream.Run("run", "--until", "caught-up"), "the stream is paused")
+	succeed(t, stream.Run("resume"), "resumed")
+	stream.CatchUp()
+}
+
 func TestPauseAndReloadInACluster(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, harness.SharedKafka(t), 4)

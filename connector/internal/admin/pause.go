@@ -20,11 +20,11 @@ var (
 
 // Pause stores a pause, unless the stream has one.
 func Pause(ctx context.Context, spec *stream.Spec) error {
-	_, err := withPause(ctx, spec, func(s *stream.Sinks, state pause.State) error {
+	_, err := withPause(ctx, spec, func(s *stream.Sinks, progress []SinkProgress, state pause.State) error {
 		if state.Paused() {
 			return state.Unreadable
 		}
-		return pause.Request(ctx, s)
+		return pause.Request(ctx, s, func(sink int) bool { return progress[sink].Checkpoint != nil })
 	})
 	return err
 }
@@ -52,7 +52,7 @@ func AwaitPause(ctx context.Context, spec *stream.Spec, patience time.Duration) 
 
 // Resume ends the stream's pause, and reports whether it had one.
 func Resume(ctx context.Context, spec *stream.Spec) (wasPaused bool, err error) {
-	before, err := withPause(ctx, spec, func(s *stream.Sinks, state pause.State) error {
+	before, err := withPause(ctx, spec, func(s *stream.Sinks, _ []SinkProgress, state pause.State) error {
 		if state.Resumed() {
 			return nil
 		}
@@ -61,7 +61,7 @@ func Resume(ctx context.Context, spec *stream.Spec) (wasPaused bool, err error) 
 	return before.Paused(), err
 }
 
-func withPause(ctx context.Context, spec *stream.Spec, work func(*stream.Sinks, pause.State) error) (pause.State, error) {
+func withPause(ctx context.Context, spec *stream.Spec, work func(*stream.Sinks, []SinkProgress, pause.State) error) (pause.State, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) (state pause.State, err error) {
 		progress, err := inspect(ctx, s)
 		if err != nil {
@@ -73,7 +73,7 @@ func withPause(ctx context.Context, spec *stream.Spec, work func(*stream.Sinks, 
 				return state, err
 			}
 		}
-		return state, work(s, state)
+		return state, work(s, progress, state)
 	})
 }
 

@@ -102,9 +102,17 @@ func decode[T any](body []byte) (*T, error) {
 	return record, nil
 }
 
-// Request stores a new pause.
-func Request(ctx context.Context, s *stream.Sinks) error {
-	return post(ctx, s.Mailboxes()[0], orderID, Order{Version: version, ID: rand.Text(), At: time.Now().UTC()})
+// Request stores a new pause in the first mailbox, and with every other sink that has a
+// mailbox and a checkpoint, so that removing a sink resumes nothing.
+func Request(ctx context.Context, s *stream.Sinks, hasRun func(sink int) bool) error {
+	order, first := Order{Version: version, ID: rand.Text(), At: time.Now().UTC()}, s.Mailboxes()[0]
+	err := post(ctx, first, orderID, order)
+	for i, sink := range s.All {
+		if mailbox, ok := sink.Sender.(sinks.Mailbox); ok && mailbox != first && hasRun(i) && err == nil {
+			err = post(ctx, mailbox, orderID, order)
+		}
+	}
+	return err
 }
 
 // Resume ends the pause in every mailbox that has one. It always writes to the first,

@@ -94,7 +94,11 @@ func (s *standing) wait(ctx context.Context) (err error) {
 	pause.Watch(ctx, s.spec, func(view pause.View) bool {
 		if view.Resumed() || view.Err == nil && !view.Paused() && !s.seen {
 			setMark(s.spec, false)
-			s.spec.Log.Info("resuming")
+			if view.Resumed() {
+				s.spec.Log.Info("resuming")
+			} else {
+				s.spec.Log.Warn("resuming, because no sink has the stream's pause any more: the sinks or their state have changed")
+			}
 			return true
 		}
 		s.show(view)
