@@ -63,8 +63,8 @@ func warnOfSharedKeys(ctx context.Context, specs []*stream.Spec, log *slog.Logge
 	}
 }
 
-// GrantStatements returns the statements that give the source's user, on any host,
-// all that the stream needs.
+// GrantStatements returns the statements that give the users of the source and of
+// snapshot.url, on any host, all that the stream needs.
 func GrantStatements(ctx context.Context, config Config) ([]string, error) {
 	return besideEach(ctx, config, admin.GrantStatements)
 }

@@ -124,3 +124,16 @@ func TestStreamsLoadGivesEachShard(t *testing.T) {
 		t.Error("a file may have the name of another's shard")
 	}
 }
+
+func TestGrantsCoverEachShardsReplica(t *testing.T) {
+	config, err := loadConfigText(t, strings.Replace(shardedFile, "u@127.0.0.1:4", "copier@127.0.0.1:4", 1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	grants, err := GrantStatements(t.Context(), config)
+	for _, want := range []string{"SLAVE MONITOR */ ON *.* TO `copier`@`%`;", "GRANT SELECT ON `shop`.* TO `copier`@`%`;"} {
+		if err != nil || !strings.Contains(strings.Join(grants, "\n"), want) {
+			t.Errorf("%q lacks %q: %v", grants, want, err)
+		}
+	}
+}

@@ -248,7 +248,7 @@ func (r replicated) testRefusals(t *testing.T) {
 		r.onReplica(t, "CHANGE MASTER TO MASTER_USE_GTID = slave_pos; START SLAVE")
 	}
 
-	// The source's password file serves the replica too, where the user needs the grants that the manual names.
+	// The source's password file serves the replica too, where the user needs the grants that `check` prints.
 	user, monitor := harness.Name("cdc"), "REPLICATION CLIENT"
 	if r.mariaDB() {
 		monitor = "SLAVE MONITOR"
@@ -262,7 +262,7 @@ func (r replicated) testRefusals(t *testing.T) {
 		t.Fatal(err)
 	}
 	refuses(stream, monitor)
-	r.replica.Connect(t, "").Exec("SET sql_log_bin = 0; GRANT " + monitor + " ON *.* TO " + user)
+	r.replica.Connect(t, "").Exec("SET sql_log_bin = 0; " + strings.TrimSpace(mustRun(t, stream, "check", "--print", "grants")))
 
 	// As after a failover to the replica.
 	itself := newStream(r.source.MySQL, r.source.MySQL, database+".t")

@@ -10,18 +10,24 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// GrantStatements returns the statements that give the source's user, on any host,
-// all that the stream needs.
+// GrantStatements returns the statements that give the users of the source and of
+// snapshot.url, on any host, all that the stream needs.
 func GrantStatements(_ context.Context, spec *stream.Spec) (statements []string, err error) {
-	for _, address := range spec.Addresses {
-		if address.Dir != "" {
-			return nil, errors.New("a file:// source has no user")
-		}
-		for _, statement := range check.Grants(check.Account(address.User, "%"), spec.Filter.Scope.Tables, spec.Snapshot.LockKeyless) {
+	add := func(more []string) {
+		for _, statement := range more {
 			if !slices.Contains(statements, statement) {
 				statements = append(statements, statement)
 			}
 		}
+	}
+	for _, address := range spec.Addresses {
+		if address.Dir != "" {
+			return nil, errors.New("a file:// source has no user")
+		}
+		add(check.Grants(check.Account(address.User, "%"), spec.Filter.Scope.Tables, spec.Snapshot.LockKeyless))
+	}
+	if replica := spec.Snapshot.Replica; replica != nil {
+		add(check.ReplicaGrants(check.Account(replica.User, "%"), spec.Filter.Scope.Tables))
 	}
 	return statements, nil
 }

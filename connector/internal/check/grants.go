@@ -27,6 +27,16 @@ func Grants(account string, patterns []string, lockKeyless bool) []string {
 	return grants
 }
 
+// ReplicaGrants is Grants for the account of snapshot.url. Only the MariaDB versions that
+// have SLAVE MONITOR, and need it, read the comment.
+func ReplicaGrants(account string, patterns []string) []string {
+	grants := []string{grant("REPLICATION CLIENT /*M!100509 , SLAVE MONITOR */", "*.*", account)}
+	for _, database := range databases(patterns) {
+		grants = append(grants, grantOn(database, "SELECT", account))
+	}
+	return grants
+}
+
 // anyDatabase stands for all of them.
 const anyDatabase = ""
 

@@ -87,7 +87,8 @@ func (s *server) compareTables(tables []*change.Table) error {
 		}
 	}
 	if unreadable != nil {
-		s.Fail("grants", "the user may not read "+ListTables(unreadable), slices.Compact(fix)...)
+		// A GRANT that the replica logged would be a transaction that the source lacks.
+		s.Fail("grants", "the user may not read "+ListTables(unreadable), append([]string{"SET sql_log_bin = 0;"}, slices.Compact(fix)...)...)
 	}
 	if different != nil {
 		s.Warn("tables", "it lacks these tables, or has other columns than the source: "+ListTables(different),

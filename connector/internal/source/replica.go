@@ -94,8 +94,8 @@ func (r *Replica) Look(ctx context.Context, conn *mysqlconn.Conn) (state Replica
 	}
 	if state.channels, err = conn.QueryByName(statusQuery(info)); err != nil {
 		if !mysqlconn.IsLost(err) {
-			err = unfit("the user may not read its replication status; on it, GRANT REPLICATION CLIENT ON *.* " +
-				"(SLAVE MONITOR on MariaDB from 10.5.9)")
+			err = unfit("the user may not read its replication status; GRANT REPLICATION CLIENT ON *.* " +
+				"(SLAVE MONITOR on MariaDB from 10.5.9) on the source, or on the replica after SET sql_log_bin = 0")
 		}
 		return state, err
 	}
