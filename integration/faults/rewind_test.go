@@ -240,26 +240,37 @@ func TestRewindOnARestoredServer(t *testing.T) {
 	r.delivers(note, 2)
 }
 
+var export = []string{"position", "export", "debezium", "--topic-prefix", "shop"}
+
+func (r *rig) refusesExport(cause string) {
+	r.t.Helper()
+	if result := r.Run(export...); result.Code != 1 || result.Stdout != "" || !strings.Contains(result.Stderr, cause) {
+		r.t.Fatalf("exit code %d, want 1 and %q:\n%s%s", result.Code, cause, result.Stdout, result.Stderr)
+	}
+}
+
+func TestExportRefusesAFallback(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t))
+	r.fillFallback(r.toKafkaByLink(), r.fallbackDir())
+	r.refusesExport("its fallback holds changes")
+	r.CatchUp()
+	r.command(export...)
+}
+
 func TestExportRefusesWhatDebeziumWouldLoseOrMisread(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, anyPrivate.start(t).MySQL).toFile()
-	export := []string{"position", "export", "debezium", "--topic-prefix", "shop"}
-	refused := func(cause string) {
-		t.Helper()
-		if result := r.Run(export...); result.Code != 1 || result.Stdout != "" || !strings.Contains(result.Stderr, cause) {
-			t.Fatalf("exit code %d, want 1 and %q:\n%s%s", result.Code, cause, result.Stdout, result.Stderr)
-		}
-	}
-	refused("no checkpoint")
+	r.refusesExport("no checkpoint")
 	r.CatchUp()
 	r.sql.Exec(swapOrders)
-	refused("DDL on " + r.database + ".orders")
+	r.refusesExport("DDL on " + r.database + ".orders")
 	xid := r.prepareXA(inserts("accounts", 0, 1))
 	r.CatchUp()
-	refused("XA transaction")
+	r.refusesExport("XA transaction")
 	r.sql.Exec("XA COMMIT " + xid)
 	r.command("position", "set", "snapshot", "--yes")
-	refused("snapshot is unfinished")
+	r.refusesExport("snapshot is unfinished")
 	r.CatchUp()
 
 	var exported struct {
@@ -276,4 +287,7 @@ func TestExportRefusesWhatDebeziumWouldLoseOrMisread(t *testing.T) {
 	if got := exported.Offsets[0]; got.Partition.Server != "shop" || got.Offset.File != file || got.Offset.Pos != offset || got.Offset.GTIDs != r.executed() {
 		t.Errorf("exported %+v, and the binlog ends at %s:%d with %s", got, file, offset, r.executed())
 	}
+
+	r.sourceAt(anyShared(t).Addr)
+	r.refusesExport("is a position of server")
 }
