@@ -53,6 +53,8 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 	return outbox
 }
 
+var lazyQuantifier = regexp.MustCompile(`[^\\][*+?}]\?`)
+
 const sharedKeys = "Tables that share a compacted topic need a route with unique_keys."
 
 // logicalRouter renames a value's schemas only while that is an envelope, as the transform does.
@@ -98,6 +100,10 @@ func (t *translation) setReplacement(rewrite section, prefix, fromKey, toKey str
 	expression := t.compile(fromKey, from)
 	if t.used[toKey] = true; expression == nil {
 		return
+	}
+	if lazyQuantifier.MatchString(from) && !strings.HasSuffix(from, "$") {
+		t.warn("With a lazy quantifier, Java may replace only the start of a name, where Millrace replaces all of it: " +
+			"compare the topics of " + printable(fromKey) + " with those that exist.")
 	}
 	to := javaReplacement.ReplaceAllStringFunc(t.values[toKey], func(special string) string {
 		group, rest := javaGroup(expression, special)

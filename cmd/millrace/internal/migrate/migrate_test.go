@@ -135,6 +135,7 @@ func TestCarriedOver(t *testing.T) {
 		{debezium, "", "key_schema: true"},
 		{debezium, "key.converter.schemas.enable=false", "value_schema: true"},
 		{debezium, "skipped.operations=none", "truncates: true"},
+		{debezium, router + "transforms.x.regex=(.*?)(_old)?\ntransforms.x.replacement=$1", "With a lazy quantifier"},
 		{debezium, "snapshot.mode=initial", "start: snapshot"},
 		{debezium, "database.ssl.mode=VERIFY_CA", "mode: verify #"},
 		{debezium, "database.hostname=::1", "@[::1]:3306"},
