@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"sync"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy/xerial"
@@ -106,6 +105,9 @@ type builder struct {
 	codec Codec
 	batch batch
 	stage []byte // records that are not yet in batch.data
+	// scratch takes what the codec writes, which needs room for the worst case. No batch
+	// should keep that much. The builders of one goroutine may share it.
+	scratch *bytes.Buffer
 }
 
 // takes reports whether r may join the batch under way, given the topic's limit.
@@ -188,22 +190,23 @@ func (b *builder) write(records []byte) {
 		b.batch.data = append(b.batch.data, records...)
 		return
 	}
-	scratch := borrowScratch(s2.MaxEncodedLen(snappyBlock))
-	defer scratches.Put(scratch)
+	room := b.emptyScratch(s2.MaxEncodedLen(snappyBlock)).AvailableBuffer()
 	for block := range slices.Chunk(records, snappyBlock) {
-		room := scratch.AvailableBuffer()
 		b.batch.data = kbin.AppendBytes(b.batch.data, s2.EncodeSnappy(room[:cap(room)], block))
 	}
 }
 
-// scratches take what a codec writes. It needs room for the worst case, which no batch should keep.
-var scratches = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-func borrowScratch(size int) *bytes.Buffer {
-	scratch := scratches.Get().(*bytes.Buffer)
-	scratch.Reset()
-	scratch.Grow(size)
-	return scratch
+// emptyScratch keeps no memory that only a single large record needs.
+func (b *builder) emptyScratch(size int) *bytes.Buffer {
+	if size > 2*largestBatch {
+		return bytes.NewBuffer(make([]byte, 0, size))
+	}
+	if b.scratch == nil {
+		b.scratch = new(bytes.Buffer)
+	}
+	b.scratch.Reset()
+	b.scratch.Grow(size)
+	return b.scratch
 }
 
 // finish returns the batch under way, which is valid until the next add.
@@ -220,11 +223,7 @@ func (b *builder) finish() batch {
 
 // compressWhole leaves the records as they are if that is smaller.
 func (b *builder) compressWhole() {
-	scratch := borrowScratch(len(b.stage) + len(b.stage)/64 + 64)
-	if len(b.stage) <= largestBatch {
-		defer scratches.Put(scratch)
-	}
-	compressed, kind := b.codec.compressor.Compress(scratch, b.stage)
+	compressed, kind := b.codec.compressor.Compress(b.emptyScratch(len(b.stage)+len(b.stage)/64+64), b.stage)
 	if kind != b.codec.kind || len(compressed) >= len(b.stage) {
 		compressed, b.batch.codec = b.stage, kgo.CodecNone
 	}

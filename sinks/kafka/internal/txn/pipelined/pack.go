@@ -1,6 +1,7 @@
 package pipelined
 
 import (
+	"bytes"
 	"slices"
 	"unsafe"
 
@@ -136,7 +137,8 @@ type Packer struct {
 	lanes    []lane
 	chosen   []uint8 // the lane of each record in the Buffer
 
-	rest int
+	scratch bytes.Buffer // for all lanes
+	rest    int
 	// packed is the length of the last Pack, which the next is made to fit.
 	packed int
 }
@@ -278,7 +280,7 @@ func (k *Packer) routeOf(name string) *route {
 func (k *Packer) openLane(t *Topic, partition uint32) uint8 {
 	k.lanes = slices.Grow(k.lanes, 1)[:len(k.lanes)+1]
 	l := &k.lanes[len(k.lanes)-1]
-	l.codec, l.topic, l.partition = k.codec, t, partition
+	l.codec, l.scratch, l.topic, l.partition = k.codec, &k.scratch, t, partition
 	return uint8(len(k.lanes))
 }
 
