@@ -41,6 +41,8 @@ type SourceConfig struct {
 	Tables         []string `yaml:"tables"`
 	ExcludeTables  []string `yaml:"exclude_tables"`
 	ExcludeColumns []string `yaml:"exclude_columns"`
+	// Databases, if set, keeps only the tables of the databases that it matches.
+	Databases []string `yaml:"databases"`
 	// IncludeColumns, if set, keeps only the columns that it matches and those of keys.
 	IncludeColumns []string `yaml:"include_columns"`
 	// MaskColumns are tried in order.

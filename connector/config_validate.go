@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/monitor"
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -58,6 +59,7 @@ func (c Config) faults() problem.List {
 		c.validateSharing(&faults)
 	}
 	validateSinks(c.Sinks, &faults)
+	c.validateQueries(&faults)
 	return faults
 }
 
@@ -86,6 +88,10 @@ func (s SourceConfig) validate(faults *problem.List) {
 	}
 	validatePatterns("source.tables", s.Tables, faults)
 	validatePatterns("source.exclude_tables", s.ExcludeTables, faults)
+	for i, pattern := range s.Databases {
+		_, err := snapshot.ParseDatabases(pattern)
+		faults.Add(problem.Item("source.databases", i), err)
+	}
 	validateColumnPatterns("source.include_columns", s.IncludeColumns, faults)
 	validateColumnPatterns("source.exclude_columns", s.ExcludeColumns, faults)
 	for i, mask := range s.MaskColumns {

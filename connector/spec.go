@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 
 	"github.com/millrace-cdc/millrace/connector/internal/capture"
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
@@ -38,6 +39,7 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 		Heartbeat: c.Source.Heartbeat, SemiSync: c.Source.SemiSync, Security: c.Source.security(),
 		SchemaFile: c.Source.SchemaFile, Captures: filter.Table, Log: spec.Log,
 	}
+	spec.Source.Queries = slices.ContainsFunc(spec.Sinks, sendsQueries)
 	urls := c.Source.URLs
 	if c.Source.URL != "" {
 		urls = []string{c.Source.URL}
@@ -54,6 +56,7 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 
 func (s SourceConfig) rules() capture.Rules {
 	rules := capture.Rules{Tables: s.Tables, ExcludeTables: s.ExcludeTables, IncludeColumns: s.IncludeColumns, ExcludeColumns: s.ExcludeColumns}
+	rules.Databases = s.Databases
 	for _, mask := range s.MaskColumns {
 		rules.Masks = append(rules.Masks, capture.Mask{Columns: mask.Columns, With: mask.mask()})
 	}

@@ -55,6 +55,9 @@ func TestStartInsideTransaction(t *testing.T) {
 			{"Debezium in the second table", begin + " events=4 rows=2", "5 6 7 ddl 8"},
 			{"Debezium in the first table again", begin + " events=6 rows=1", "7 ddl 8"},
 			{"Debezium at the last row", begin + " events=6 rows=2", "ddl 8"},
+			{"Debezium owes END", begin + " events=6 rows=2 begun", "ddl 8"},
+			{"Debezium has sent only BEGIN", begin + " events=0 begun", "1 2 3 4 5 6 7 ddl 8"},
+			{"a transaction's id that is stale before DDL", ddl + " events=0 begun", "ddl 8"},
 			{"Debezium's heartbeat, with a stale row", begin + " events=3 rows=2", "3 4 5 6 7 ddl 8"},
 		} {
 			stream := harness.NewStream(t, server, database+".*")

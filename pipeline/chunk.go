@@ -10,6 +10,8 @@ import (
 type chunkEdits struct {
 	changed map[string]keyNote
 	moved   []movedRow
+	// starts and ends have the destinations that get a marker before and after the chunk.
+	starts, ends DestinationSet
 }
 
 // movedRow is a row that a chunk carries for one destination. See MovedRows.
@@ -32,6 +34,22 @@ func (c *chunkEdits) addMoved(m mover, room int) (size int) {
 		c.changed[key] = note
 	}
 	return size
+}
+
+// decodeMarkedChunk encodes a chunk between its markers. They share its checkpoint, and
+// so are delivered exactly as often as its rows.
+func (d *decoder) decodeMarkedChunk(r *run, s *step) error {
+	mark := func(op change.Op, destinations DestinationSet) error {
+		d.event = change.Event{Tx: d.event.Tx, Seq: d.event.Seq, Table: s.binding.table}
+		return d.encode(r, &step{kind: chunkStep, skip: ^destinations}, op)
+	}
+	if err := mark(change.SnapshotStart, s.edits.starts); err != nil {
+		return err
+	}
+	if err := d.decodeChunk(r, s); err != nil {
+		return err
+	}
+	return mark(change.SnapshotEnd, s.edits.ends)
 }
 
 // decodeChunk encodes a chunk's rows for the destinations that the stream has not

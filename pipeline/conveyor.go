@@ -108,8 +108,11 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 	r.first = c.newPart(r)
 	r.first.firstSeq = r.firstSeq()
 	r.piece, c.piece = c.piece, pieceEnd{}
+	if r.piece.numberings != nil {
+		r.numberings = r.piece.numberings
+	}
 	if !r.whole {
-		c.piece = pieceEnd{r.checkpoint, r.progress}
+		c.piece = pieceEnd{r.checkpoint, r.progress, r.numberings}
 	}
 	if r.charged <= c.largest && !r.borrowed {
 		c.latest.steps, c.latest.txs, c.latest.raw = len(r.steps), len(r.txs), len(r.raw)
@@ -123,7 +126,7 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if alone {
+	if alone || r.piece.numberings != nil { // a piece numbers on from the one before
 		c.decoding.Wait()
 	}
 	c.decoding.Add(1)

@@ -17,6 +17,9 @@ import (
 type Cursor struct {
 	Position     change.Position
 	Events, Rows uint64
+	// Begun says that the reader has announced the transaction, as Debezium does with BEGIN.
+	// It has announced the end too if all events before the commit are delivered.
+	Begun bool
 }
 
 // Resolve returns the position from which a stream goes on, and what is delivered
@@ -47,6 +50,8 @@ func (c Cursor) Resolve(source Source, server Server, catalog *Catalog) (change.
 		return c.Position, nil, nil
 	case !r.aligned:
 		return c.Position, nil, fmt.Errorf("no event begins at %s, so it is no position of this server; read from the server that it was taken on", c.Position)
+	case r.owesEnd():
+		return tx.Position, &change.Partial{Position: tx.Position, GTID: tx.GTID, Tables: r.delivered}, nil
 	case !r.undelivered:
 		return change.Position{File: tx.Position.File, Offset: tx.End}, nil, nil
 	case len(r.delivered) == 0:
@@ -72,6 +77,15 @@ type cursorReader struct {
 
 	delivered   []change.TableRows
 	undelivered bool
+	// owesDDL says that a statement is undelivered, and atCommit that all events before the commit are delivered.
+	owesDDL, atCommit bool
+}
+
+// owesEnd reports whether the transaction is to go on with no second beginning, even if
+// none or all of its rows are delivered. A checkpoint inside it would pass its DDL.
+func (r *cursorReader) owesEnd() bool {
+	entered := r.Events > 0 || r.walker.tx.Position.Compare(r.Position) < 0
+	return r.Begun && entered && !r.atCommit && !r.owesDDL
 }
 
 func (r *cursorReader) step(e *event) error {
@@ -172,7 +186,8 @@ func (r *cursorReader) count(header binlog.Header, body []byte) (table change.Ta
 }
 
 func (r *cursorReader) statement(_ binlog.Header, statement *schema.Statement, _ []byte) error {
-	r.undelivered = r.undelivered || statement.Kind == schema.DDL && !r.passed()
+	r.owesDDL = r.owesDDL || statement.Kind == schema.DDL && !r.passed()
+	r.undelivered = r.undelivered || r.owesDDL
 	return nil
 }
 
@@ -182,7 +197,7 @@ func (r *cursorReader) obstacle(error) error {
 }
 
 func (r *cursorReader) end(outcome, string) error {
-	r.ended = true
+	r.ended, r.atCommit = true, r.counted <= r.Events
 	return nil
 }
 

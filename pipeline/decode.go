@@ -35,6 +35,8 @@ type decoder struct {
 	masks       masker
 	event       change.Event
 	key         []byte
+	// discarded takes the records that are encoded only to be numbered.
+	discarded change.Buffer
 	// Scratch for the images of system-versioned tables.
 	before, after []change.Value
 }
@@ -45,9 +47,19 @@ type outlet struct {
 	encoder change.Encoder
 	packer  change.Packer // nil for most sinks
 	waiter  change.Waiter
+	// numbering is that of the current transaction, or nil.
+	numbering *change.Numbering
 	usage
 	// rowStart is the length of its buffer before the row that encodeDirect is at.
 	rowStart struct{ bytes, records int }
+}
+
+func (o *outlet) encode(e *change.Event, out *change.Buffer) error {
+	e.Waiter, e.Numbering = o.waiter, o.numbering
+	if err := o.encoder.Encode(e, out); err != nil {
+		return o.explain(err)
+	}
+	return nil
 }
 
 func (o *outlet) explain(err error) error {
@@ -95,6 +107,7 @@ func (d *decoder) decode(r *run) error {
 	if err := d.openRun(r); err != nil {
 		return err
 	}
+	d.numberWith(r.numberings)
 	for i := range r.steps {
 		s := &r.steps[i]
 		if err := d.decodeStep(r, s); err != nil {
@@ -120,11 +133,16 @@ func (d *decoder) decodeStep(r *run, s *step) error {
 		if err := d.beforeTransaction(s); err != nil {
 			return err
 		}
+		if r.numberings != nil {
+			d.beginNumbering(r, s)
+		}
 		return d.encode(r, s, change.Begin)
 	case rowsStep:
 		return d.decodeRows(r, s)
 	case chunkStep:
-		return d.decodeChunk(r, s)
+		return d.decodeMarkedChunk(r, s)
+	case heartbeatStep:
+		return d.encode(r, s, change.Heartbeat)
 	case statementStep:
 		d.event.Statement = s.statement
 		return d.encode(r, s, change.DDL)
@@ -139,6 +157,8 @@ func (d *decoder) explain(r *run, s *step, err error) error {
 		return errInterrupted
 	case s.kind == chunkStep:
 		return fmt.Errorf("copy %w; %w", s.binding.explain(err), ErrChunk)
+	case s.kind == heartbeatStep:
+		return fmt.Errorf("a heartbeat: %w", err)
 	}
 	tx := &r.txs[s.tx]
 	err = fmt.Errorf("%w; if the cause cannot be fixed, %s", err, skipAdvice)
@@ -160,7 +180,7 @@ func (d *decoder) decodeRows(r *run, s *step) error {
 	}
 	d.rows.Reset(s.binding.layout, rows)
 	e := &d.event
-	e.Table, e.Row = s.binding.table, s.row
+	e.Table, e.Row, e.Query = s.binding.table, s.row, r.raw[s.query.start:s.query.end]
 	if err := d.encodeRowsDirect(r, s, rows.Op); err != nil {
 		return s.binding.explain(err)
 	}
@@ -219,13 +239,15 @@ func (d *decoder) encode(r *run, s *step, op change.Op) error {
 	e := &d.event
 	e.Op = op
 	for i := range d.outlets {
-		if !d.lacks(r, s, i) {
-			continue
+		var err error
+		switch o := &d.outlets[i]; {
+		case d.lacks(r, s, i):
+			err = o.encode(e, &d.part.out[i])
+		case op.IsRow() && !s.skip.Has(i) && d.resumesNumbering(r, i):
+			err = d.recount(o)
 		}
-		o := &d.outlets[i]
-		e.Waiter = o.waiter
-		if err := o.encoder.Encode(e, &d.part.out[i]); err != nil {
-			return o.explain(err)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -240,6 +262,9 @@ func (d *decoder) lacks(r *run, s *step, destination int) bool {
 		return true
 	}
 	e := &d.event
+	if e.Op == change.Begin && d.resumesNumbering(r, destination) {
+		return false // its message went with the first rows
+	}
 	return !r.held[destination].Holds(&change.Record{Op: e.Op, Table: e.TableName(), Tx: e.Tx, Row: e.Row})
 }
 

@@ -32,7 +32,7 @@ func (d *decoder) mayGoDirect(s *step) bool {
 
 // encodeRowsDirect leaves d.rows and d.event at the first row that it has not encoded.
 func (d *decoder) encodeRowsDirect(r *run, s *step, op change.Op) error {
-	if !d.mayGoDirect(s) {
+	if mayRecount := r.held != nil && r.numberings != nil; mayRecount || !d.mayGoDirect(s) {
 		return nil
 	}
 	e := &d.event
@@ -74,7 +74,7 @@ func (d *decoder) encodeDirect(r *run, s *step, row direct.Row) bool {
 	for i, encoder := range d.direct {
 		o, out := &d.outlets[i], &d.part.out[i]
 		o.rowStart.bytes, o.rowStart.records = len(out.Bytes), len(out.Records)
-		d.event.Waiter = o.waiter
+		d.event.Waiter, d.event.Numbering = o.waiter, o.numbering
 		if d.lacks(r, s, i) && !encoder.EncodeDirect(&d.event, row, out) {
 			d.takeBackRow(d.outlets[:i])
 			return false

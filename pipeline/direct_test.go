@@ -21,6 +21,7 @@ import (
 // formatSink keeps what a real sender's encoder makes.
 type formatSink struct {
 	sender sinks.Sender
+	extras change.Extras
 	// declines says which rows are kept from the direct way. Nil hides that way altogether.
 	declines func(*change.Event) bool
 	taken    atomic.Int64
@@ -32,6 +33,8 @@ type countingEncoder struct {
 	change.Encoder
 	sink *formatSink
 }
+
+func (s *formatSink) Extras() change.Extras { return s.extras }
 
 func (s *formatSink) NewEncoder() change.Encoder {
 	encoder := s.sender.NewEncoder()
@@ -95,8 +98,12 @@ func TestDirectWayGivesTheSameRecords(t *testing.T) {
 	}{
 		"defaults":      {func(*kafka.Config) {}, allButHidden{}, recordedRows},
 		"debezium-json": {func(c *kafka.Config) { c.Format = "debezium-json" }, allButHidden{}, recordedRows},
-		"by table":      {func(c *kafka.Config) { c.PartitionBy = "table" }, allButHidden{}, recordedRows},
-		"another key":   {route(kafka.Route{Key: []string{"note", "n"}}), allButHidden{}, rowsOfBCD},
+		"numbered":      {func(c *kafka.Config) { c.TransactionMetadata, c.IncludeQuery = true, true }, allButHidden{}, recordedRows},
+		"numbered debezium-json": {
+			func(c *kafka.Config) { c.Format, c.TransactionMetadata, c.IncludeQuery = "debezium-json", true, true }, allButHidden{}, recordedRows,
+		},
+		"by table":    {func(c *kafka.Config) { c.PartitionBy = "table" }, allButHidden{}, recordedRows},
+		"another key": {route(kafka.Route{Key: []string{"note", "n"}}), allButHidden{}, rowsOfBCD},
 		"by columns": {
 			route(kafka.Route{Partitioning: kafka.Partitioning{PartitionBy: "columns", PartitionColumns: []string{"note"}}}),
 			allButHidden{}, rowsOfBCD,
@@ -124,6 +131,7 @@ func TestDirectWayGivesTheSameRecords(t *testing.T) {
 							t.Error(err)
 						}
 					}()
+					both[i].extras = sinks.ExtrasOf(sink)
 					config.Destinations[i].Sink = both[i]
 				}
 				if err := Run(t.Context(), config); err != nil {

@@ -58,6 +58,8 @@ type Chunk struct {
 	// Each that is not among Rows becomes a deletion.
 	Expected []byte
 	Wanted   int
+	// First and Last say that the chunk begins and ends a snapshot of its table. A repair has neither.
+	First, Last bool
 	// End is the binlog's end as read after the SELECT.
 	End *change.Checkpoint
 	// Accept is called by the parser as the chunk enters the stream. It moves the
@@ -217,6 +219,12 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 		r.raw = append(append(r.raw, chunk.Rows...), chunk.Expected...)
 	}
 	edits, size := &chunkEdits{changed: w.changed}, len(r.raw)
+	if chunk.First {
+		edits.starts = destinations & p.extras.snapshotMarkers
+	}
+	if chunk.Last {
+		edits.ends = destinations & p.extras.snapshotMarkers
+	}
 	for _, m := range movers {
 		if destinations&m.only != 0 {
 			size += edits.addMoved(m, p.limits.notes())

@@ -110,6 +110,9 @@ func (d *decoder) beforeRow(s *step) error {
 	if s.end-s.start > largeRow {
 		large = largeRowSize(e)
 	}
+	if len(e.Query) > largeRow {
+		large += len(e.Query) + escapesOf(change.Text, e.Query)
+	}
 	for i := range d.outlets {
 		o, out := &d.outlets[i], &d.part.out[i]
 		bytes, records := cap(out.Bytes), cap(out.Records)
@@ -178,7 +181,7 @@ func escapesOf(kind change.Type, data []byte) (added int) {
 func (d *decoder) forgetRows(size int) {
 	if size > d.runs.partSize {
 		d.rows, d.selected, d.masks, d.event = binlog.Decoder{}, resultset.Decoder{}, masker{}, change.Event{}
-		d.before, d.after = nil, nil
+		d.before, d.after, d.discarded = nil, nil, change.Buffer{}
 	}
 	if size > hugeRun {
 		for i := range d.outlets {

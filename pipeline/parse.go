@@ -21,6 +21,7 @@ import (
 type parser struct {
 	*Config
 	limits limits
+	extras extras
 	walker walker
 	tables *tables
 	runs   *conveyor
@@ -46,6 +47,7 @@ type parser struct {
 	// commitFollows says that the current event is rows, and that the next of its block is their commit.
 	commitFollows bool
 	buffer        *txBuffer
+	query         pendingQuery
 	prepared      map[string]*txBuffer
 	calls         chan call
 	waiting       []call
@@ -66,10 +68,13 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 	p := &parser{
 		Config: config, limits: limits, runs: runs, intake: intake, work: work,
 		at: *config.From, run: runs.newRun(), runSize: runs.runSize(), prepared: map[string]*txBuffer{},
-		calls: make(chan call, queuedCalls), tracksGTIDs: config.Server.GTIDs,
+		calls: make(chan call, queuedCalls), tracksGTIDs: config.Server.GTIDs, extras: gatherExtras(config.Destinations),
 	}
 	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
 	p.walker = walker{server: config.Server.schema(), identity: config.Server.Identity, visitor: p}
+	if p.extras.queryBytes > 0 {
+		p.walker.onRowsQuery = p.noteQuery
+	}
 	p.tables = newTables(intake, config, &p.walker)
 	p.buffer = p.newBuffer()
 	for _, destination := range config.Destinations {
@@ -122,6 +127,8 @@ func (p *parser) close() {
 func (p *parser) loop(ring *ring) error {
 	ticker := time.NewTicker(checkpointInterval)
 	defer ticker.Stop()
+	pulse := newPulse(p.Destinations)
+	defer pulse.timer.Stop()
 	for err := error(nil); ; {
 		var hungry <-chan struct{}
 		if p.urgent() {
@@ -142,6 +149,8 @@ func (p *parser) loop(ring *ring) error {
 			if p.dirty && !p.urgent() {
 				err = p.handOn(nil)
 			}
+		case <-pulse.due:
+			err = p.beat(pulse.take(time.Now()))
 		case <-p.intake.Done():
 			return nil
 		}
@@ -217,6 +226,9 @@ func (p *parser) handOn(partial *change.Partial) error {
 
 	r := p.run
 	r.checkpoint, r.whole, r.held, r.progress = &checkpoint, partial == nil, p.held, p.progress
+	if p.extras.numbering != 0 && len(r.boundaries.before) > 0 { // a later piece takes the first one's
+		r.numberings = newNumberings(p.extras.numbering, len(p.Destinations))
+	}
 	p.forgetReached(&checkpoint)
 	p.run, p.dirty, p.afterPiece = p.runs.newRun(), false, !r.whole
 	p.runSize = p.runs.runSize()
@@ -282,6 +294,9 @@ func (p *parser) rows(header *binlog.Header, body []byte) error {
 		return nil
 	}
 	bound, err := p.tables.bindingOf(body)
+	if err == nil && p.extras.queryBytes > 0 {
+		err = p.bufferQuery(body, bound.projection != nil)
+	}
 	if err != nil || bound.projection == nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type run struct {
 	held []*change.Checkpoint
 	// progress has each destination's Checkpoint.Snapshot.
 	progress []json.RawMessage
+	// numberings, if any destination asks for one, is parallel to the destinations.
+	numberings []*change.Numbering
 	// stored, if set, is closed once the run is durable.
 	stored chan struct{}
 
@@ -50,12 +52,16 @@ type run struct {
 type pieceEnd struct {
 	checkpoint *change.Checkpoint
 	progress   []json.RawMessage
+	numberings []*change.Numbering
 }
 
-// step is a Begin, a Commit, a DDL statement, the rows of one binlog event, or a
-// chunk of a table's copy.
+// step is a Begin, a Commit, a DDL statement, the rows of one binlog event, a
+// chunk of a table's copy, or a heartbeat.
 type step struct {
 	kind stepKind
+	// hasRows says of a Begin that its transaction has captured rows.
+	hasRows bool
+
 	tx   int // in run.txs
 	seq  uint64
 	skip DestinationSet
@@ -69,6 +75,7 @@ type step struct {
 	row        uint64 // the first row's Event.Row
 	lastRow    int    // the index of the transaction's last row, or -1
 	origin     change.Origin
+	query      span
 
 	edits *chunkEdits
 }
@@ -81,6 +88,7 @@ const (
 	statementStep
 	commitStep
 	chunkStep
+	heartbeatStep
 )
 
 // firstSeq is the Seq at which the run begins.

@@ -21,6 +21,7 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	case schema.Savepoint:
 		return p.buffer.mark(s.Name)
 	case schema.RollbackTo:
+		p.query.unbuffered = true
 		return p.buffer.rollBackTo(s.Name)
 	case schema.DDL:
 		return p.define(header, s, string(database))

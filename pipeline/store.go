@@ -323,4 +323,4 @@ func (s *store) checkpointBefore(destination int, parts []*part, tx *change.Tran
 	return nil
 }
 
-func isChange(r change.Record) bool { return r.Op != change.Begin && r.Op != change.Commit }
+func isChange(r change.Record) bool { return !r.IsBoundary() }

@@ -16,6 +16,7 @@ func (p *parser) begin() {
 	}
 	p.delivered = p.Server.Passed(p.From, &p.walker.tx) && p.preparedAt(&p.walker.tx) < 0
 	p.tables.beginTransaction()
+	p.query.text, p.query.unbuffered = p.query.text[:0], false
 }
 
 // Passed reports whether a checkpoint has passed a transaction of this server's binlog.
@@ -165,7 +166,8 @@ func (p *parser) emit(buffer *txBuffer) error {
 	p.emitting = true
 	p.run.txs = append(p.run.txs, p.walker.tx)
 	p.run.boundaries.add(&p.at, p.progress)
-	p.newStep(beginStep, 0)
+	begin := p.newStep(beginStep, 0)
+	begin.origin.Offset, begin.hasRows = p.walker.beginStart, buffer.rows > 0
 	for _, statement := range buffer.statements {
 		s := p.newStep(statementStep, 1)
 		s.statement, s.origin = statement.Statement, statement.origin
@@ -197,12 +199,17 @@ func (p *parser) sealPiece(buffer *txBuffer) error {
 }
 
 func (p *parser) addRows(buffer *txBuffer, e *entry) (err error) {
+	var query span
+	if len(buffer.query) > 0 {
+		query = p.run.placeQuery(buffer)
+	}
 	start := len(p.run.raw)
 	if p.run.raw, err = buffer.appendRows(p.run.raw, e); err != nil {
 		return err
 	}
 	s := p.newStep(rowsStep, uint64(e.rows))
 	s.binding, s.start, s.end, s.origin, s.row, s.lastRow = e.binding, start, len(p.run.raw), e.origin, e.row, -1
+	s.query = query
 	if e.origin.InTx+uint64(e.rows) == buffer.rows {
 		s.lastRow = int(e.rows) - 1
 	}

@@ -46,6 +46,9 @@ type txBuffer struct {
 	cursor   int64 // of read
 	fromFile *bufio.Reader
 	header   [entrySize]byte
+	// query is the text of the entry's statement, and newQuery says that no run has it yet.
+	query    []byte
+	newQuery bool
 }
 
 type bufferedStatement struct {
@@ -196,7 +199,13 @@ func (b *txBuffer) replay(visit func(*entry) error) error {
 		if err := b.read(header); err != nil {
 			return err
 		}
-		if le.Uint32(header) == savepointTag {
+		switch le.Uint32(header) {
+		case savepointTag:
+			continue
+		case queryTag:
+			if err := b.readQuery(header); err != nil {
+				return err
+			}
 			continue
 		}
 		e.binding, e.rows, e.size = b.bindings.items[le.Uint32(header[0:])], le.Uint32(header[4:]), le.Uint32(header[8:])
@@ -260,7 +269,7 @@ func (b *txBuffer) reset() {
 	}
 	b.memory, b.file, b.spilled, b.rows, b.cost = trimmed(b.memory, 2*b.limit), nil, 0, 0, 0
 	b.statements, b.savepoint, b.counts = nil, 0, b.counts[:0]
-	b.last, b.lastRows = entry{}, binlog.Rows{}
+	b.last, b.lastRows, b.query = entry{}, binlog.Rows{}, trimmed(b.query, b.limit)
 	b.bindings.reset()
 	b.tables.reset()
 }

@@ -19,6 +19,8 @@ type walker struct {
 	// identity is the Server of a TransactionError.
 	identity string
 	visitor  visitor
+	// onRowsQuery, if set, is given the text of each statement whose rows follow.
+	onRowsQuery func(text []byte)
 
 	format     binlog.Format
 	position   change.Position // after the current event
@@ -28,6 +30,8 @@ type walker struct {
 	fileBegun   bool
 
 	tx change.Transaction
+	// beginStart is where tx's BEGIN starts, or else its first event.
+	beginStart uint64
 	// open is true inside a transaction. It is explicit if it runs to a commit
 	// of some kind, and otherwise ends with its one statement.
 	open, explicit bool
@@ -154,6 +158,10 @@ func (w *walker) visit(header *binlog.Header, body []byte) error {
 		return w.end(xaPrepared, xid)
 	case binlog.PayloadEvent:
 		return w.compressed(body)
+	case binlog.RowsQueryEvent, binlog.MariaAnnotateRowsEvent:
+		if w.onRowsQuery != nil {
+			w.onRowsQuery(binlog.RowsQuery(header.Type, body))
+		}
 	}
 	return w.control(header, body)
 }
@@ -229,7 +237,7 @@ func (w *walker) beginIfClosed(header *binlog.Header) {
 }
 
 func (w *walker) begin(header *binlog.Header, group *binlog.Group) {
-	w.open, w.tx = true, change.Transaction{}
+	w.open, w.tx, w.beginStart = true, change.Transaction{}, w.eventStart
 	tx := &w.tx
 	tx.Position = change.Position{File: w.position.File, Offset: w.eventStart}
 	tx.GTID, tx.ServerID, tx.Thread = group.GTID, header.ServerID, group.Thread
@@ -252,7 +260,7 @@ func (w *walker) end(how outcome, xid string) error {
 func (w *walker) query(header *binlog.Header, body []byte) error {
 	if thread, begins := binlog.ParseBegin(body); begins && header.Type == binlog.QueryEvent {
 		w.beginIfClosed(header)
-		w.tx.Thread, w.explicit = thread, true
+		w.tx.Thread, w.explicit, w.beginStart = thread, true, w.eventStart
 		return nil
 	}
 	query, err := binlog.ParseQuery(header.Type, body)

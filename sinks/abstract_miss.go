@@ -25,7 +25,7 @@ func (s *AbstractSender) miss(ctx context.Context, batch *change.Batch, refused 
 	}
 	var count uint64
 	for i := range missed.Records {
-		if op := missed.Records[i].Op; op != change.Begin && op != change.Commit {
+		if !missed.Records[i].IsBoundary() {
 			count++
 		}
 	}

@@ -24,6 +24,15 @@ type Encoding struct {
 	// NullZeroDates writes null for a date whose month or day is zero.
 	NullZeroDates bool `yaml:"null_zero_dates"`
 
+	// IncludeQuery adds to each row the statement that changed it, if the binlog has that.
+	IncludeQuery bool `yaml:"include_query" json:",omitempty"`
+	// MaxQueryLength cuts the statement to so many UTF-16 units. Zero is no limit.
+	MaxQueryLength int `yaml:"max_query_length" json:",omitempty"`
+	// AllowUnmaskedQuery allows IncludeQuery beside masks and column lists, whose values a statement shows.
+	AllowUnmaskedQuery bool `yaml:"allow_unmasked_query" json:"-"`
+	// TransactionMetadata adds to each row its transaction's id and its place in that.
+	TransactionMetadata bool `yaml:"transaction_metadata" json:",omitempty"`
+
 	// Each of these tunes its own formats and is ignored by the others.
 	Debezium DebeziumOptions `yaml:"debezium"` // debezium-json and avro
 	Avro     AvroOptions     `yaml:"avro"`
@@ -52,6 +61,7 @@ func (e *Encoding) Validate() error {
 	e.validateAvro(faults)
 	e.validateCanal(faults)
 	e.validateMaxwell(faults)
+	e.validateExtras(faults)
 	known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
 	faults.Require("format", formats[setting.Fold(e.Format)] != nil, "unknown format %q: use one of %s", e.Format, known)
 	for _, part := range e.KeyInclude {
@@ -76,6 +86,8 @@ func (e *Encoding) options() format.Options {
 		KeyDatabase:   setting.Lists(e.KeyInclude, "database"),
 		KeyTable:      setting.Lists(e.KeyInclude, "table"),
 		NullZeroDates: e.NullZeroDates,
+
+		Query: e.IncludeQuery, MaxQueryLength: e.MaxQueryLength, Block: e.TransactionMetadata,
 	}
 }
 

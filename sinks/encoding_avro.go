@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/avro"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/debezium"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
@@ -75,10 +76,12 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 	faults.Require("avro.token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
 }
 
-func (e *Encoding) newAvro(env Env) change.Encoder {
+func (e *Encoding) newAvro(env Env) change.Encoder { return e.newAvroWith(env, debezium.NewEncoder) }
+
+func (e *Encoding) newAvroWith(env Env, newEncoder func(debezium.Options, connect.Converter) change.Encoder) change.Encoder {
 	registry := e.Avro.registry()
 	registry.Log, registry.Stopping = cmp.Or(env.Log, slog.Default()), env.Stopping
-	rows := debezium.NewEncoder(e.avroOptionsIn(env), avro.Converter(registry, env.topicOf))
+	rows := newEncoder(e.avroOptionsIn(env), avro.Converter(registry, env.topicOf))
 	encoder := &avroEncoder{Speller: rows.(format.Speller), rows: rows}
 	registry.Wait = func(service string, call change.Call) error { return encoder.event.Wait(service, call) }
 	return encoder

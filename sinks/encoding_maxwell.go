@@ -18,6 +18,8 @@ type MaxwellOptions struct {
 	// SnapshotType is the type of a snapshot's rows: "bootstrap-insert", as with
 	// Maxwell, or "insert" for readers that know no other, such as Flink's.
 	SnapshotType string `yaml:"snapshot_type" enum:"bootstrap-insert,insert"`
+	// BootstrapMarkers sends bootstrap-start and bootstrap-complete around each table's snapshot.
+	BootstrapMarkers bool `yaml:"bootstrap_markers" json:",omitempty"`
 
 	OutputCommitInfo        bool `yaml:"output_commit_info"`         // xid and commit
 	OutputXOffset           bool `yaml:"output_xoffset"`             // the row's number in its transaction

@@ -1,5 +1,7 @@
 package change
 
+import "iter"
+
 // An Encoder turns events into a sink's records. Each decode worker has its
 // own, so it needs no locks; it sees only some of the stream's events, in order.
 // No encoder sees an event that follows DDL until all before that DDL are encoded.
@@ -25,6 +27,9 @@ type Record struct {
 	// Route is set by the encoders of sinks that have topics.
 	Route Route
 }
+
+// IsBoundary reports whether r only marks where a transaction begins or ends, and is no message.
+func (r *Record) IsBoundary() bool { return (r.Op == Begin || r.Op == Commit) && r.Value == nil }
 
 // Header is a Kafka record header.
 type Header struct {
@@ -79,4 +84,16 @@ type Batch struct {
 	// Before, if set, returns the checkpoint right before the Tx of a record, or nil if
 	// that is not known. It is borrowed like the records. See [Batch.CutBefore].
 	Before func(*Transaction) *Checkpoint `json:"-"`
+}
+
+// WithoutHeartbeats yields the other records and their indexes. No checkpoint tells whether
+// a heartbeat was delivered, so a sender leaves them out of a batch that it may have in part.
+func (b *Batch) WithoutHeartbeats() iter.Seq2[int, *Record] {
+	return func(yield func(int, *Record) bool) {
+		for i := range b.Records {
+			if r := &b.Records[i]; r.Op != Heartbeat && !yield(i, r) {
+				return
+			}
+		}
+	}
 }

@@ -79,7 +79,7 @@ func (c *Checkpoint) Passed(tx *Transaction) bool {
 }
 
 // Holds reports whether a destination at c already has r. It does not judge
-// snapshot rows, and it lets Begin and Commit of a partial transaction through.
+// snapshot rows, and it lets the boundaries of a partial transaction through.
 func (c *Checkpoint) Holds(r *Record) bool {
 	if r.Op == Read {
 		return false
@@ -88,12 +88,15 @@ func (c *Checkpoint) Holds(r *Record) bool {
 		return true
 	}
 	partial := c.Partial.find(r.Tx)
-	if partial == nil || r.Op == Begin || r.Op == Commit {
+	if partial == nil || r.IsBoundary() || r.Op == Commit {
 		return false
 	}
 	// DDL precedes the rows of its transaction.
-	return r.Op == DDL || r.Row < partial.rows(r.Table)
+	return r.Op == Begin || r.Op == DDL || r.Row < partial.rows(r.Table)
 }
+
+// Inside reports whether c stands inside tx, so that part of it is delivered.
+func (c *Checkpoint) Inside(tx *Transaction) bool { return !c.Passed(tx) && c.Partial.find(tx) != nil }
 
 // Reached reports whether c holds every transaction and row that d holds.
 // Without GTIDs the two must be of one server.

@@ -18,6 +18,16 @@ const (
 	Commit Op = 'e'
 )
 
+// Kinds of Event that only a sink with [Extras] gets. They belong to no transaction.
+const (
+	SnapshotStart Op = 'o' // precedes the first Read of Table
+	SnapshotEnd   Op = 'f' // follows the last
+	Heartbeat     Op = 'h' // says that the stream was following the binlog at Tx.Time
+)
+
+// IsRow reports whether events of this kind have a row.
+func (op Op) IsRow() bool { return op == Insert || op == Update || op == Delete || op == Read }
+
 // Event is one committed change. It and all that it points to are valid only
 // until Encode returns, except Table and Statement, which are immutable, and
 // Tx, which lives as long as the event's records.
@@ -40,6 +50,12 @@ type Event struct {
 	// Omitted names the columns that a sink made Absent because the record was
 	// too large with them.
 	Omitted []string
+
+	// Query is the statement that changed the row, in UTF-8. It is empty unless a sink's
+	// Extras ask for it and the binlog has it. No mask applies to it.
+	Query []byte
+	// Numbering is set for all events of a transaction that has rows, if this sink's Extras ask for it.
+	Numbering *Numbering
 
 	// Statement is set for DDL.
 	Statement *Statement
@@ -112,7 +128,7 @@ const (
 	DropDatabase   StatementKind = "DROP DATABASE"
 )
 
-// TableName names what the event is about. It is zero for Begin and Commit.
+// TableName names what the event is about. It is zero for Begin, Commit and Heartbeat.
 func (e *Event) TableName() TableName {
 	switch {
 	case e.Table != nil:

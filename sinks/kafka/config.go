@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -39,6 +38,9 @@ type Config struct {
 	DDL string `yaml:"ddl" enum:"topic,inline,none"`
 	// DDLTopic is a template like Topic.
 	DDLTopic string `yaml:"ddl_topic"`
+	// TransactionTopic takes BEGIN and END under transaction_metadata. It may use {name}.
+	TransactionTopic string          `yaml:"transaction_topic"`
+	Heartbeat        HeartbeatConfig `yaml:"heartbeat"`
 
 	// Partitioner is the hash: "canal-no-database" is canal.mq.database.hash=false,
 	// and "maxwell-murmur3" is kafka_partition_hash=murmur3.
@@ -55,6 +57,10 @@ type Config struct {
 	Partitions        int               `yaml:"partitions"`
 	ReplicationFactor int               `yaml:"replication_factor"`
 	TopicConfig       map[string]string `yaml:"topic_config"`
+	// TopicGroups are tried in order for each topic that is created.
+	TopicGroups []TopicGroup `yaml:"topic_groups"`
+	// CreateTopicsAtStart does not wait for a table's first change to make its topic.
+	CreateTopicsAtStart bool `yaml:"create_topics_at_start"`
 
 	MaxRecordSize sinks.Size `yaml:"max_record_size"`
 	// MaxRequestSize is for brokers that limit a whole request. Zero means Event Hubs' limit there, and else none.
@@ -124,6 +130,9 @@ func NewConfig() *Config {
 		Delivery:      exactlyOnce,
 		SendTimeout:   5 * time.Second,
 		Fallback:      FallbackConfig{MaxSize: 4 * sinks.GiB},
+
+		TransactionTopic: "{name}.transaction",
+		Heartbeat:        HeartbeatConfig{Topic: "{name}.heartbeat"},
 	}
 }
 
@@ -140,19 +149,15 @@ func (c *Config) Validate() error {
 	faults.OneOf("producer", cmp.Or(c.Producer, pipelinedProducer), pipelinedProducer, standardProducer)
 	faults.OneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
 	faults.OneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
-	faults.Require("partitions", 0 <= c.Partitions && c.Partitions <= math.MaxInt32, "%d is no number of partitions", c.Partitions)
-	faults.Require("replication_factor", 0 <= c.ReplicationFactor && c.ReplicationFactor <= math.MaxInt16,
-		"%d is no number of replicas", c.ReplicationFactor)
+	checkTopicSettings(faults, "", c.Partitions, c.ReplicationFactor, c.TopicConfig)
+	c.topicGroups(faults)
+	faults.Require("create_topics_at_start", c.CreateTopics || !c.CreateTopicsAtStart, "it needs create_topics: true")
 	faults.Require("max_record_size", sinks.KiB <= c.MaxRecordSize && c.MaxRecordSize <= largestRecord,
 		"%v is not between 1KiB and %v", c.MaxRecordSize, largestRecord)
 	faults.Require("max_request_size", c.MaxRequestSize == 0 || smallestRequest <= c.MaxRequestSize && c.MaxRequestSize <= largestRecord,
 		"%v is not between %v and %v", c.MaxRequestSize, smallestRequest, largestRecord)
 	faults.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a time such as 5s", c.SendTimeout)
 	faults.Require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
-	if text, set := c.TopicConfig[broker.MaxMessageBytes]; set {
-		limit, err := strconv.ParseInt(text, 10, 32)
-		faults.Require("topic_config", err == nil && limit >= int64(sinks.KiB), "%s must be a number of bytes from 1024, not %.40q", broker.MaxMessageBytes, text)
-	}
 	if c.StateTopic != "" {
 		faults.Check("state_topic", routing.CheckName(c.StateTopic))
 	}

@@ -44,9 +44,10 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 		naming.Reserved = []string{stateTopic, l.DDLTopic}
 	}
 	r.Check("ddl_topic", err)
+	r.metadata(c, &naming, l)
 	l.Router = r.router(c, naming)
 	l.OutboxTables, l.Outbox = r.outbox(&c.Outbox, naming)
-	l.Operations = r.Operations(c.Operations)
+	l.Operations, l.SendsQuery = r.Operations(c.Operations), c.IncludeQuery
 	if err := r.Err(); err != nil {
 		return nil, err
 	}
@@ -55,6 +56,8 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	if topic := l.Outbox.Topic.Fixed(); topic != "" {
 		l.FixedTopics = append(l.FixedTopics, topic)
 	}
+	r.requireUnshared("transaction_topic", l.TransactionTopic, l.FixedTopics)
+	r.requireUnshared("heartbeat.topic", l.HeartbeatTopic, l.FixedTopics)
 	if c.Tombstones {
 		r.Check("tombstones", l.Router.CheckAllKeys())
 	}

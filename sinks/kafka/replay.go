@@ -67,7 +67,7 @@ func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 	routed := make([]change.Record, 0, len(records))
 	for _, record := range records {
 		switch {
-		case record.Op == change.Begin || record.Op == change.Commit:
+		case record.IsBoundary():
 		case record.Route.Topic != "" && record.Route.Topic != format.AmongRows:
 			routed = append(routed, record)
 		case !r.sink.layout.Operations[record.Op]:
@@ -75,6 +75,9 @@ func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 			for _, record.Route = range r.ddlRoutes(&record) {
 				routed = append(routed, record)
 			}
+		case !record.Op.IsRow(): // a snapshot's marker
+			record.Route = r.sink.layout.Router.AmongRows(record.Table)
+			routed = append(routed, record)
 		default:
 			place, err := r.placer(record.Table)
 			if err != nil {

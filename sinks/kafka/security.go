@@ -19,6 +19,8 @@ type SASL struct {
 	Username     string `yaml:"username"`
 	Password     string `yaml:"password"`
 	PasswordFile string `yaml:"password_file"`
+	// AllowCleartext lets plain send its password without TLS.
+	AllowCleartext bool `yaml:"allow_cleartext"`
 
 	// For oauthbearer, the token is given, or fetched from TokenURL with client credentials.
 	Token            string            `yaml:"token"`
@@ -49,6 +51,9 @@ func (c *Config) validateSecurity() error {
 		return faults.Err()
 	case broker.Plain, broker.Scram256, broker.Scram512:
 		used = []string{"username", "password", "password_file"}
+		if s.Mechanism == broker.Plain {
+			used = append(used, "allow_cleartext")
+		}
 		faults.Require("sasl.username", s.Username != "", "is missing")
 		secret("password", s.Password, s.PasswordFile)
 	case broker.OAuth:
@@ -74,8 +79,14 @@ func (c *Config) validateSecurity() error {
 	for _, key := range s.keys() {
 		faults.Require("sasl."+key, slices.Contains(used, key), "is of no use with this mechanism and these other keys")
 	}
-	faults.Require("sasl.mechanism", c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"),
-		"%s would send its secret in the clear: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
+	switch {
+	case c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"):
+	case s.Mechanism == broker.Plain:
+		faults.Require("sasl.mechanism", s.AllowCleartext, "plain would send its secret in the clear: set tls.mode: verify, "+
+			"or use scram-sha-512, or on a network that you trust set sasl.allow_cleartext: true")
+	default:
+		faults.Require("sasl.mechanism", false, "%s would send its secret in the clear: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
+	}
 	return faults.Err()
 }
 
@@ -92,6 +103,9 @@ func (s *SASL) keys() (set []string) {
 	}
 	if len(s.Extensions) > 0 {
 		set = append(set, "extensions")
+	}
+	if s.AllowCleartext {
+		set = append(set, "allow_cleartext")
 	}
 	slices.Sort(set)
 	return set

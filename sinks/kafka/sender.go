@@ -30,6 +30,7 @@ type KafkaSender struct {
 	writer   *writer
 	fallback *fallback
 	mailbox  *statetopic.Mailbox
+	creator  *topicCreator
 	limit    layout.Limit // nil unless columns may be omitted
 	stop     func() error
 }
@@ -50,6 +51,7 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 	s := &KafkaSender{sink: sink, ledger: newLedger(env.StateDir, sink.env.Log), mailbox: sink.state.NewMailbox(running, sink.brokers)}
 	s.writer = &writer{sink: sink, ledger: s.ledger, mailbox: s.mailbox, claim: statetopic.NewClaim(rand.Text(), env.Stream, c.Name)}
 	s.fallback = newFallback(running, sink, s.writer)
+	s.creator = &topicCreator{sink: sink, running: running}
 	if c.OnOversize == oversizeOmit {
 		s.limit = sink.topics.NewLimits(running, sink.brokers).Of
 	}
@@ -60,6 +62,7 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 		cancel()
 		s.writer.close()
 		s.mailbox.Wait()
+		s.creator.work.Wait()
 		return errors.Join(err, s.fallback.close(), s.ledger.close())
 	})
 	return s, nil
@@ -67,7 +70,15 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 
 // NewEncoder implements sinks.Sender.
 func (s *KafkaSender) NewEncoder() change.Encoder {
-	return s.sink.layout.NewEncoder(s.sink.config.NewEncoder(s.sink.env), s.limit, s.sink.env.Log)
+	config, env, l := &s.sink.config, s.sink.env, s.sink.layout
+	formats := layout.Formats{Messages: config.NewEncoder(env)}
+	if l.TransactionTopic != "" {
+		formats.Transactions = config.NewMetadataEncoder(env, l.TransactionTopic)
+	}
+	if l.HeartbeatTopic != "" {
+		formats.Heartbeats = config.NewMetadataEncoder(env, l.HeartbeatTopic)
+	}
+	return l.NewEncoder(formats, s.limit, env.Log)
 }
 
 // Send implements sinks.Sender.

@@ -71,7 +71,7 @@ func checkServer(ctx context.Context, s *stream.Sinks, address mysqlconn.Address
 	return check.Server(ctx, check.Stream{
 		Dialer: s.Spec.Source.Dialer(address), TLS: s.Spec.TLS, ServerID: s.Spec.ServerID, SemiSync: s.Spec.Source.SemiSync,
 		FailsOver: len(s.Spec.Addresses) > 1, Tables: s.Spec.Filter.Scope.Tables, ExcludeTables: s.Spec.Filter.Scope.Exclude, Filter: s.Spec.Filter,
-		Connections: connections, LockKeyless: s.Spec.Snapshot.LockKeyless,
+		Connections: connections, LockKeyless: s.Spec.Snapshot.LockKeyless, Queries: s.Spec.Source.Queries,
 	})
 }
 

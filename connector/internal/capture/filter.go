@@ -17,6 +17,7 @@ import (
 // Rules are the patterns of a stream's configuration.
 type Rules struct {
 	Tables, ExcludeTables          []string
+	Databases                      []string
 	IncludeColumns, ExcludeColumns []string
 	Masks                          []Mask
 }
@@ -44,7 +45,7 @@ type columnRule struct {
 
 // NewFilter compiles the rules.
 func NewFilter(config Rules) (*Filter, error) {
-	f := &Filter{Scope: snapshot.Scope{Tables: config.Tables, Exclude: config.ExcludeTables}}
+	f := &Filter{Scope: snapshot.Scope{Tables: config.Tables, Exclude: config.ExcludeTables, Databases: config.Databases}}
 	var errs error
 	f.captures, errs = f.Scope.Compile()
 	compile := func(key string, texts []string, mask *pipeline.Mask) (rules []columnRule) {

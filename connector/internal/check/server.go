@@ -24,6 +24,8 @@ type Stream struct {
 	// ServerID is 0 if it is drawn at random.
 	ServerID uint32
 	SemiSync bool
+	// Queries says that a sink has include_query.
+	Queries bool
 	// FailsOver says that the stream has other servers too.
 	FailsOver bool
 	// Tables and ExcludeTables are the patterns that Filter was made of.

@@ -38,6 +38,11 @@ func (s *server) checkSettings() {
 	}
 	s.Pass("row images", "full")
 
+	if logs := s.named("binlog_rows_query_log_events", "binlog_annotate_row_events"); s.Queries && logs != "" && s.variables[logs] != "ON" {
+		s.Warn("statements", is(logs)+", so include_query finds no statement in the binlog",
+			append(s.set(logs, "ON"), "then have the applications reconnect")...)
+	}
+
 	if s.variables["sync_binlog"] != "1" {
 		s.Warn("durability", is("sync_binlog")+", so a crash of the server's machine can undo changes that were delivered, which stops the stream",
 			s.set("sync_binlog", "1")...)

@@ -81,9 +81,9 @@ func (k *Sink) Sending(batch *change.Batch) {
 	k.stream.update(func(now time.Time) {
 		k.refresh(now)
 		k.sendBegan, k.failuresBefore = now, k.counts().Failures
-		// The time of a snapshot row says nothing of how far the binlog has been read.
+		// The time of a snapshot or a heartbeat says nothing of how far the binlog has been read.
 		op, tx := batch.First()
-		if op == change.Read || tx == nil {
+		if op == change.Read || op == change.SnapshotStart || op == change.SnapshotEnd || op == change.Heartbeat || tx == nil {
 			return
 		}
 		oldest := k.stream.onOurClock(tx.Time)

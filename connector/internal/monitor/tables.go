@@ -35,7 +35,7 @@ func (t *tally) add(records []change.Record) {
 	var run change.Tally // rows come in runs of one table
 	for i := range records {
 		r := &records[i]
-		if r.Op == change.Begin || r.Op == change.Commit || r.Op == change.DDL {
+		if !r.Op.IsRow() {
 			continue
 		}
 		if run.Table != r.Table {

@@ -38,6 +38,8 @@ type DumpRequest struct {
 	ServerID  uint32
 	Heartbeat time.Duration
 	SemiSync  bool
+	// Queries asks MariaDB for the text of statements, which MySQL sends unasked.
+	Queries bool
 	// Explain turns an error packet into the stream's error.
 	Explain func(*mysql.MyError) error
 }
@@ -95,8 +97,9 @@ func (r DumpRequest) command() ([]byte, error) {
 	if r.ServerID == 0 {
 		flags |= dumpNonBlock
 	}
-	if r.Server.MariaDB && r.Server.Version >= 110400 {
-		flags |= dumpAnnotate // without them, events that carry no offset could not be placed
+	// From 11.4, events that carry no offset could not be placed without the annotations.
+	if r.Server.MariaDB && (r.Queries || r.Server.Version >= 110400) {
+		flags |= dumpAnnotate
 	}
 	le, packet := binary.LittleEndian, make([]byte, packetHeaderSize, 64)
 	if r.Server.MariaDB || r.GTIDs.IsZero() {

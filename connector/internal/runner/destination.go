@@ -36,6 +36,9 @@ func (s destination) BatchLimit() int64 {
 	return 0
 }
 
+// Extras implements pipeline.ExtrasSink.
+func (s destination) Extras() change.Extras { return sinks.ExtrasOf(s.Config) }
+
 // Passes implements pipeline.SelectiveSink.
 func (s destination) Passes(table change.TableName, op change.Op) bool {
 	selective, ok := s.Sender.(sinks.Selective)

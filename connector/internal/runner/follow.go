@@ -33,6 +33,8 @@ type follower struct {
 	launch *source.Start
 	// checkedRules keeps DDL that drops a masked column from stopping a later reconnect.
 	checkedRules bool
+	// prepared says that the sinks have been told of the captured tables.
+	prepared bool
 }
 
 const (
@@ -126,6 +128,9 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 
 	f.streamed = true
 	if err := f.join(ctx, from); err != nil {
+		return err
+	}
+	if err := f.prepareSinks(ctx, src.Describe(), from); err != nil {
 		return err
 	}
 	config := pipeline.Config{

@@ -91,13 +91,16 @@ func (w *worker) copyKeyed(t *task) error {
 			})
 		})
 	})
+	first := after == nil
 	for s := range spans {
 		if <-s.done; err != nil {
 			w.release(s.reading)
 			continue
 		}
 		if err = s.err; err == nil {
-			s.Accept = w.advance(t, members, s.Count, s.upTo == nil, func(job *Job) { job.After, job.KeyShape = s.upTo, keyset.shape })
+			s.First, s.Last = first, s.upTo == nil
+			first = false
+			s.Accept = w.advance(t, members, s.Count, s.Last, func(job *Job) { job.After, job.KeyShape = s.upTo, keyset.shape })
 			err = w.merge(s.reading)
 			// Only now is the cost of a table's first chunk known.
 			w.size.set(min(overrun*s.rows, s.rows*w.ChunkCost/max(s.window.Cost(len(s.Rows), s.Count), 1)))

@@ -181,7 +181,7 @@ func (k keylessCopy) throughLockedSpool() error {
 // mark returns the chunk after which the table's changes are no longer part of the copy.
 func (k keylessCopy) mark(end *change.Checkpoint) pipeline.Chunk {
 	begin := func(job *Job) { job.reading, job.Rows = true, 0 }
-	return pipeline.Chunk{End: end, Accept: k.advance(k.task, k.task.members(everyone), 0, false, begin)}
+	return pipeline.Chunk{First: true, End: end, Accept: k.advance(k.task, k.task.members(everyone), 0, false, begin)}
 }
 
 // markLocked runs fix, which must settle the rows of the copy, while no one can write the table.
@@ -229,8 +229,9 @@ func (k keylessCopy) send(rows rowReader, finish func() error) (err error) {
 			size, count = size+sizes[count], count+1
 		}
 		k.limiter.wait(k.ctx, count)
-		accept := k.advance(k.task, k.task.members(everyone), count, !more && count == len(sizes), func(*Job) {})
-		if err := k.merger.Merge(k.ctx, k.window, pipeline.Chunk{Rows: ahead[:size], Count: count, Accept: accept}); err != nil {
+		chunk := pipeline.Chunk{Rows: ahead[:size], Count: count, Last: !more && count == len(sizes)}
+		chunk.Accept = k.advance(k.task, k.task.members(everyone), count, chunk.Last, func(*Job) {})
+		if err := k.merger.Merge(k.ctx, k.window, chunk); err != nil {
 			return err
 		}
 		ahead, sizes = slices.Delete(ahead, 0, size), slices.Delete(sizes, 0, count)

@@ -42,6 +42,7 @@ func (w *worker) copyIfSmall(t *task, selection pipeline.Selection) (tried bool,
 	if err != nil {
 		return true, err
 	}
+	r.First, r.Last = true, true
 	r.Accept = w.advance(t, t.members(everyone), r.Count, true, func(*Job) {})
 	return true, w.merge(r)
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-var cursorForm = regexp.MustCompile(`(?i)^(.*?)\s+events\s*=\s*(\d{1,18})(?:\s+rows\s*=\s*(\d{1,18}))?$`)
+var cursorForm = regexp.MustCompile(`(?i)^(.*?)\s+events\s*=\s*(\d{1,18})(?:\s+rows\s*=\s*(\d{1,18}))?(\s+begun)?$`)
 
-// parseCursor reads FILE:POS events=N, and rows=M after that.
+// parseCursor reads FILE:POS events=N, and after that rows=M and begun.
 func parseCursor(text string) (Start, bool) {
 	match := cursorForm.FindStringSubmatch(text)
 	if match == nil {
@@ -22,7 +22,8 @@ func parseCursor(text string) (Start, bool) {
 	position, err := change.ParsePosition(match[1])
 	events, _ := strconv.ParseUint(match[2], 10, 64)
 	rows, _ := strconv.ParseUint(match[3], 10, 64) // 0 if left out
-	return Start{Position: position, Cursor: &pipeline.Cursor{Position: position, Events: events, Rows: rows}}, err == nil
+	cursor := &pipeline.Cursor{Position: position, Events: events, Rows: rows, Begun: match[4] != ""}
+	return Start{Position: position, Cursor: cursor}, err == nil
 }
 
 // locateCursor finds the first row or statement that another program has not delivered.

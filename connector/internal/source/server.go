@@ -212,7 +212,7 @@ func (s *Server) files() ([]change.Position, error) {
 func (s *Server) read(ctx context.Context, position change.Position, gtids change.GTIDSet, follow bool) (pipeline.Source, error) {
 	request := mysqlconn.DumpRequest{Position: position, GTIDs: gtids, Heartbeat: s.options.Heartbeat}
 	if follow {
-		request.ServerID, request.SemiSync = s.options.ServerID, s.options.SemiSync
+		request.ServerID, request.SemiSync, request.Queries = s.options.ServerID, s.options.SemiSync, s.options.Queries
 	}
 	return s.dump(ctx, request)
 }

@@ -25,6 +25,8 @@ type Options struct {
 	Heartbeat time.Duration
 	SemiSync  bool
 	Security  mysqlconn.Security
+	// Queries says that the stream needs the text of the statements that changed rows.
+	Queries bool
 	// SchemaFile, if set, gives the definitions at the start.
 	SchemaFile string
 	Captures   func(change.TableName) bool

@@ -57,7 +57,6 @@ func TableID(body []byte) (uint64, error) {
 // ParseRows reads an event of a type that IsRows. A compressed one is inflated
 // into *inflated, which the result then aliases until that is used again.
 func ParseRows(t EventType, body []byte, inflated *[]byte) (Rows, error) {
-	const statementEnd = 1
 	kind := rowsKinds[t]
 	if kind.op == 0 {
 		return Rows{}, fmt.Errorf("found a %s event where a rows event belongs", t)

@@ -12,6 +12,11 @@ type Options struct {
 	KeyDatabase, KeyTable bool
 	// NullZeroDates nulls the dates that IsZeroDate reports, except in keys.
 	NullZeroDates bool
+	// Query adds a row's statement, cut to MaxQueryLength UTF-16 units unless that is 0.
+	Query          bool
+	MaxQueryLength int
+	// Block adds a row's place in its transaction, where that member is optional.
+	Block bool
 }
 
 // AmongRows stands in for the topic of a DDL record that belongs with its table's

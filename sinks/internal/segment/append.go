@@ -214,7 +214,7 @@ func (w *channelWriter) encode(req *request, seg *segment, it item) (long *chang
 		w.lines = w.appendLine(w.lines, seg.Last, req.sink, &change.Record{Op: it.marker, Tx: r.Tx})
 		return nil
 	}
-	if !isMarker(r) {
+	if !r.IsBoundary() {
 		seg.Records++
 	}
 	if len(r.Value) > flushAt {

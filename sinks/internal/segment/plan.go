@@ -54,12 +54,10 @@ func (p *plan) add(database string, it item) {
 // channelOf returns a name that survives being stored as JSON.
 func channelOf(r *change.Record) string { return strings.ToValidUTF8(r.Table.Database, "\uFFFD") }
 
-func isMarker(r *change.Record) bool { return r.Op == change.Begin || r.Op == change.Commit }
-
-// addRecords plans rows and DDL alone.
+// addRecords plans messages alone.
 func (p *plan) addRecords(records []change.Record) {
 	for i := range records {
-		if r := &records[i]; !isMarker(r) {
+		if r := &records[i]; !r.IsBoundary() {
 			p.add(channelOf(r), item{record: r})
 		}
 	}
@@ -76,7 +74,7 @@ func (p *plan) addTransactions(batch *change.Batch, open []openTransaction) []op
 	begun := map[string]bool{} // current.Databases as a set
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		if r.Op == change.Read || r.Tx == nil {
+		if r.Op == change.Read || r.Op == change.SnapshotStart || r.Op == change.SnapshotEnd || r.Tx == nil {
 			p.addRecords(batch.Records[i : i+1])
 			continue
 		}

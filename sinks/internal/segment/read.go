@@ -186,7 +186,7 @@ func (r *reader) deliver(s *source) error {
 	if record.Tx != nil {
 		at = Point{record.Tx.Position, record.Tx.Time}
 	}
-	if isMarker(record) || r.bound.excludes(s.current.n, at) || !f.Until.IsZero() && at.Time.After(f.Until) ||
+	if record.IsBoundary() || r.bound.excludes(s.current.n, at) || !f.Until.IsZero() && at.Time.After(f.Until) ||
 		f.Sink != "" && f.Sink != sink || f.Table != nil && !f.Table(record.Table) {
 		return nil
 	}

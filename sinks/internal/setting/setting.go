@@ -70,5 +70,6 @@ func (f *Faults) Operations(names []string) (passes Operations) {
 	for _, name := range names {
 		passes[Choose(f, "operations", name, operationNames)] = true
 	}
+	passes[change.SnapshotStart], passes[change.SnapshotEnd] = passes[change.Read], passes[change.Read]
 	return passes
 }

@@ -127,6 +127,10 @@ func (t *translation) sasl(named func(string) []string, protocolKey string) {
 		jaas, jaasKey := t.text(named("sasl.jaas.config")...)
 		t.sink.set("sasl.username", cmp.Or(jaasUser(jaas), t.variable("KAFKA_USER", "the user that logs in to the brokers")), jaasKey)
 		t.sink.set("sasl.password", t.variable("KAFKA_PASSWORD", "the password for the brokers"), "")
+		if mechanism == "plain" && !t.sink.has("tls") {
+			t.sink.set("sasl.allow_cleartext", true, protocolKey)
+			t.warn("As with " + t.program + ", the password for the brokers crosses the network in the clear. TLS or SCRAM would protect it.")
+		}
 	default:
 		t.differ(cmp.Or(key, protocolKey), "Millrace has no Kerberos, and OAUTHBEARER must be set up by hand under the sink's sasl")
 	}

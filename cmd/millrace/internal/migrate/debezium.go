@@ -14,10 +14,9 @@ const maskVariable = "MASK_SECRET"
 
 var debeziumHarmless = keys(`
 	tasks.max errors.* exactly.once.support transaction.boundary* offsets.storage.topic offset.* config.action.reload config.providers*
-	database.server.id* database.ssl.* database.history* database.connectionTimeZone database.serverTimezone database.protocol
-	database.allowPublicKeyRetrieval database.useSSL database.jdbc.driver database.dbname database.characterEncoding driver.*
+	database.server.id* database.ssl.* database.history* database.jdbc.driver driver.*
 	schema.history.* snapshot.* incremental.snapshot.* signal.* read.only notification.* heartbeat.action.query
-	topic.heartbeat.* heartbeat.topics.prefix topic.transaction topic.cache.size max.batch.size max.queue.* poll.interval.ms connect.*
+	topic.heartbeat.* heartbeat.topics.prefix topic.transaction transaction.topic topic.cache.size max.batch.size max.queue.* poll.interval.ms connect.*
 	binlog.buffer.size min.row.count.to.stream.results event.processing.failure.handling.mode event.deserialization.failure.handling.mode
 	event.converting.failure.handling.mode inconsistent.schema.handling.mode retriable.restart.connector.wait.ms custom.metric.tags
 	use.nongraceful.disconnect gtid.new.channel.position database.initial.statements database.query.timeout.ms streaming.delay.ms
@@ -52,6 +51,8 @@ func Debezium(path, worker, position string) (Result, error) {
 		t.warn("The file is for Debezium 1. Messages will be those of Debezium 3.7, which have more members and headers.")
 	}
 	t.debeziumSink(cmp.Or(prefix, "debezium"), prefixKey)
+	t.debeziumChannels()
+	t.debeziumDriver()
 	return t.finish(debeziumHarmless)
 }
 
@@ -199,6 +200,7 @@ func (t *translation) debeziumSink(prefix, prefixKey string) {
 		t.sink.set("ddl", "none", "include.schema.changes")
 	}
 	t.debeziumTopicCreation()
+	t.debeziumMetadata(prefix, cmp.Or(delimiter, "."))
 
 	skipped := splitList(t.word("skipped.operations", "t"))
 	t.skipOperations("skipped.operations", func(operation string) bool {
@@ -210,22 +212,6 @@ func (t *translation) debeziumSink(prefix, prefixKey string) {
 	t.debeziumKeys()
 	t.sink.set("debezium.topic_prefix", prefix, prefixKey)
 	t.debeziumFormat()
-}
-
-func (t *translation) debeziumTopicCreation() {
-	const prefix = "topic.creation.default."
-	if count := t.number(prefix+"partitions", -1); count > 0 {
-		t.sink.set("partitions", count, prefix+"partitions")
-	}
-	if count := t.number(prefix+"replication.factor", -1); count > 0 {
-		t.sink.set("replication_factor", count, prefix+"replication.factor")
-	}
-	for _, key := range t.unused() {
-		if strings.HasPrefix(key, "topic.creation.") {
-			t.drop(key)
-			t.warn("Topics that exist keep their settings. Those of new ones go in the sink's topic_config.")
-		}
-	}
 }
 
 func (t *translation) debeziumKeys() {

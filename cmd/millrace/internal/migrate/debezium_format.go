@@ -82,8 +82,6 @@ func (t *translation) debeziumFormat() {
 			t.differ(name+".type", "Millrace runs no Java classes")
 		}
 	}
-	t.lacks("provide.transaction.metadata", "there are no transaction messages, and transaction is null", "false")
-	t.lacks("include.query", "source.query is null", "false")
 	t.lacks("skip.messages.without.change", "every update is sent", "false")
 	t.lacks("include.schema.comments", "comments are null", "false")
 	t.lacks("enable.time.adjuster", "years are as the server stores them", "true")
@@ -94,9 +92,6 @@ func (t *translation) debeziumFormat() {
 		t.lacks("field.name.adjustment.mode", "names are adjusted only for Avro", "none", avroOnly(value))
 	}
 	t.lacks("topic.naming.strategy", "Millrace runs no Java classes", "io.debezium.schema.defaulttopicnamingstrategy")
-	if t.number("heartbeat.interval.ms", 0) > 0 {
-		t.warn("There are no heartbeat messages. The checkpoint moves without them, and lag is in the metrics.")
-	}
 }
 
 func avroOnly(c converter) string {

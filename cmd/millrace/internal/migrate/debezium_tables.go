@@ -16,7 +16,7 @@ func (t *translation) debeziumTables() {
 			tables, key = append(tables, inDatabase(database)), databasesKey
 		}
 	case len(databases) > 0: // a table must be on both lists
-		tables = t.within(databases, tables, key)
+		tables = t.within(databases, tables, databasesKey, key)
 	}
 	setList(t.source, "tables", patterns(tables), key)
 
@@ -48,8 +48,9 @@ func splitTableExpression(expression string) (database, table string, ok bool) {
 	return "", "", false
 }
 
-// within narrows expressions for tables to the databases that others match.
-func (t *translation) within(databases, tables []string, key string) (narrowed []string) {
+// within narrows expressions for tables to the databases that others match. Where it
+// cannot take one apart, it leaves the narrowing to source.databases.
+func (t *translation) within(databases, tables []string, databasesKey, key string) (narrowed []string) {
 	anyDatabase := part(strings.Join(databases, "|"))
 	listed := t.compile(key, anyDatabase)
 	names := splitOutsideBrackets(strings.Join(databases, "|"), "|")
@@ -84,7 +85,7 @@ func (t *translation) within(databases, tables []string, key string) (narrowed [
 			}
 		default:
 			narrowed = append(narrowed, expression)
-			t.differ(key, "one of its expressions may reach beyond database.include.list: if none does, remove that setting")
+			t.source.set("databases", []string{"/" + anyDatabase + "/"}, databasesKey)
 		}
 	}
 	if len(narrowed) == 0 {

@@ -71,6 +71,15 @@ func (s section) set(path string, value any, comment string) {
 	}
 }
 
+func (s section) has(name string) bool {
+	for i := 0; i < len(s.node.Content); i += 2 {
+		if s.node.Content[i].Value == name {
+			return true
+		}
+	}
+	return false
+}
+
 func toNode(value any) *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	switch value := value.(type) {

@@ -159,7 +159,12 @@ func (t *translation) maxwellFormat() {
 		push_timestamp primary_keys primary_key_columns nulls`) {
 		t.carryFlag("output_"+name, "maxwell.output_"+name)
 	}
-	t.lacks("output_row_query", "messages have no query", "false")
+	t.sink.set("maxwell.bootstrap_markers", true, "")
+	if t.includeQuery("output_row_query") {
+		if length := t.number("row_query_max_length", 0); length > 0 {
+			t.sink.set("max_query_length", length, "row_query_max_length")
+		}
+	}
 	t.lacks("output_schema_id", "messages have no schema_id", "false")
 	t.lacks("encrypt", "Millrace does not encrypt messages", "none")
 	t.lacks("javascript", "Millrace runs no scripts")

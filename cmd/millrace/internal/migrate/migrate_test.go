@@ -122,6 +122,7 @@ const (
 	noSchemas = "key.converter.schemas.enable=false\nvalue.converter.schemas.enable=false\n"
 	asText    = "key.converter=org.apache.kafka.connect.storage.StringConverter\nvalue.converter=org.apache.kafka.connect.storage.StringConverter\n"
 	avro      = "key.converter=io.confluent.connect.avro.AvroConverter\nvalue.converter=io.confluent.connect.avro.AvroConverter\n"
+	group     = "topic.creation.groups=g\ntopic.creation.g.include=app\\\\.big.*\n"
 	jaas      = "kafka.security.protocol=SASL_SSL\nkafka.sasl.mechanism=PLAIN\nkafka.sasl.jaas.config=PlainLoginModule required "
 )
 
@@ -148,6 +149,19 @@ func TestCarriedOver(t *testing.T) {
 		{debezium, avro + "value.converter.schema.registry.url=https://hunter2@registry", "username: ${SCHEMA_REGISTRY_USER}"},
 		{debezium, avro + "value.converter.schema.registry.url=https://r\nvalue.converter.basic.auth.user.info=me:hunter2", "username: me"},
 		{debezium, "schema.history.internal.producer.ssl.key.password=hunter2", "schema.history.internal.producer.ssl.key.password"},
+		{debezium, "provide.transaction.metadata=true\ntopic.transaction=tx", "transaction_topic: app.tx"},
+		{debezium, "heartbeat.interval.ms=90000", "every: 1m30s # heartbeat.interval.ms\n      topic: __debezium-heartbeat.app"},
+		{debezium, "heartbeat.interval.ms=1\ntopic.heartbeat.name=beats", "topic: beats"},
+		{debezium, "include.query=true", "include_query: true"},
+		{debezium, "topic.creation.default.cleanup.policy=compact\ntopic.creation.default.retention.ms=-1", "cleanup.policy: compact\n      retention.ms: \"-1\""},
+		{debezium, group + "topic.creation.g.partitions=9\ntopic.creation.unlisted.partitions=2", "- app\\.big.*\n        partitions: 9"},
+		{debezium, "database.useUnicode=true\ndatabase.autoReconnect=true", "no effect on the messages:\n#   - database.autoReconnect, database.useUnicode"},
+		{debezium, "database.tinyInt1isBit=false", "database.tinyInt1isBit may have changed values"},
+		{debezium, "database.trustCertificateKeyStorePassword=hunter2", "Set up TLS"},
+		{debezium, "signal.data.collection=a.signals", "reads no signals"},
+		{debezium, "notification.enabled.channels=sink", "sends no notifications"},
+		{canal, "kafka.security.protocol=SASL_PLAINTEXT\nkafka.sasl.mechanism=PLAIN", "allow_cleartext: true"},
+		{maxwell, "output_row_query=true\nrow_query_max_length=80", "max_query_length: 80"},
 		{canal, jaas + `password="x username=hunter2" username="me";`, "username: me"},
 		{canal, jaas + `username="me password="hunter2";`, "username: ${KAFKA_USER}"},
 		{canal, "canal.instance.dbUsername=${canal.instance.dbPassword}", "mysql://${CANAL_INSTANCE_DBPASSWORD}:"},
@@ -191,13 +205,14 @@ func TestDifferences(t *testing.T) {
 		{debezium, avro + "value.converter.schema.registry.url=http://a\nkey.converter.schema.registry.url=http://b", "key.converter.schema.registry.url"},
 		{debezium, "topic.delimiter=_", "topic.delimiter"},
 		{debezium, "time.precision.mode=isostring", "time.precision.mode"},
-		{debezium, "provide.transaction.metadata=true", "provide.transaction.metadata"},
+		{debezium, "include.query=true\ncolumn.exclude.list=a.b.c", "include.query"},
+		{maxwell, "output_row_query=true\nexclude_columns=pin", "output_row_query"},
+		{debezium, group + "topic.creation.default.partitions=3\ntopic.creation.g.partitions=-1", "topic.creation.g.partitions"},
 		{debezium, "table.ignore.builtin=false", "table.ignore.builtin"},
 		{debezium, "column.truncate.to.5.chars=a.b.c", "column.truncate.to.5.chars"},
 		{debezium, "column.mask.hash.SHA-256.with.salt.hunter2=a.b.c", "column.mask.hash.SHA-256.with.salt.*"},
 		{debezium, "snapshot.select.statement.overrides=a.b", "snapshot.select.statement.overrides"},
 		{debezium, "message.key.columns=a.b:id_.*", "message.key.columns"},
-		{debezium, "database.include.list=a.*\ntable.include.list=.*b\\\\.t", "table.include.list"},
 		{canal, "canal.serverMode=rocketMQ", "canal.serverMode"},
 		{canal, "canal.instance.filter.field=a.b:c", "canal.instance.filter.field"},
 		{canal, "kafka.kerberos.enable=true", "kafka.kerberos.enable"},
@@ -282,6 +297,8 @@ func TestCapturedTables(t *testing.T) {
 		{debezium, "database.include.list=shop_.*\ntable.include.list=shop_.*\\\\.orders", "shop_1.orders", "shop_1.a"},
 		{debezium, "database.include.list=a1|b2\ntable.include.list=[ac]\\\\d\\\\.t", "a1.t", "a2.t b2.t c1.t"},
 		{debezium, "database.include.list=a,b\ntable.include.list=.*\\\\.t,c.u,^a.v$,b[.](x|y)", "a.t b.t a.v b.y", "a.u c.t c.u b.v"},
+		{debezium, "database.include.list=a.*,x\ntable.include.list=.*b\\\\.t", "ab.t", "b.t xb.t ab.u"},
+		{debezium, "database.include.list=a,b\ntable.include.list=.*orders|c.t", "a.orders b.old_orders", "c.orders c.t a.t"},
 		{debezium, "table.include.list=.*\\\\.user", "a.user", "mysql.user"},
 		{debezium, "database.exclude.list=.*_test", "a.t a.t_test", "a_test.t"},
 		{canal, "canal.instance.filter.regex=shop\\\\.t\\\\d{1,2},a.b\ncanal.instance.filter.black.regex=shop\\\\.t13", "shop.t12 a.b", "shop.t123 shop.t13"},
@@ -298,9 +315,12 @@ func TestCapturedTables(t *testing.T) {
 		source := loaded(t, result).Source
 		included, _ := change.ParsePatterns(source.Tables...)
 		excluded, _ := change.ParsePatterns(source.ExcludeTables...)
+		databases, _ := change.ParsePatterns(source.Databases...) // import writes only expressions
 		for names, want := range map[string]bool{test.in: true, test.out: false} {
 			for name := range strings.FieldsSeq(names) {
-				if got := (len(source.Tables) == 0 || included.Match(name)) && !excluded.Match(name); got != want {
+				database, _, _ := strings.Cut(name, ".")
+				listed := len(source.Databases) == 0 || databases.Match(database)
+				if got := listed && (len(source.Tables) == 0 || included.Match(name)) && !excluded.Match(name); got != want {
 					t.Errorf("%s: %s is captured: %t, by %q less %q", test.lines, name, got, source.Tables, source.ExcludeTables)
 				}
 			}

@@ -20,6 +20,7 @@ type debeziumOffset struct {
 	Snapshot          any
 	SnapshotCompleted bool   `json:"snapshot_completed"`
 	Incremental       string `json:"incremental_snapshot_collections"`
+	TransactionID     string `json:"transaction_id"`
 }
 
 // debeziumStart finds a connector's offset in the answer of Connect's REST
@@ -55,7 +56,11 @@ func debeziumStart(data []byte, connector, prefix string) (string, error) {
 		return "", errors.New("the connector's snapshot is unfinished, so its topics lack rows: " +
 			"let it finish, or import without --position and set source.start to snapshot")
 	}
-	return cursor(offset.File, offset.Pos, offset.Event, offset.Row)
+	start, err := cursor(offset.File, offset.Pos, offset.Event, offset.Row)
+	if err == nil && offset.TransactionID != "" {
+		start += " begun"
+	}
+	return start, err
 }
 
 // unwrap removes the envelope that old workers wrote.

@@ -12,9 +12,6 @@ import (
 
 const opTruncate change.Op = 't'
 
-// schemaChanges writes the messages of the schema-change topic. It is zero until the first.
-type schemaChanges struct{ writeKey, writeValue connect.Writer }
-
 func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	statement := e.Statement
 	if statement.Kind == change.TruncateTable {
@@ -58,21 +55,18 @@ func isIndexStatement(s *change.Statement) bool {
 }
 
 func (enc *encoder) addSchemaChange(out *change.Buffer, e *change.Event, database string, tables connect.Value, sql string, changes ...connect.Value) error {
-	if enc.ddl.writeValue == nil {
+	if enc.ddl.value == nil {
 		keySchema, valueSchema := enc.schemaChangeSchemas()
-		writeKey, keyErr := enc.converter(change.TableName{}, connect.KeyPart, &keySchema)
-		writeValue, valueErr := enc.converter(change.TableName{}, connect.ValuePart, &valueSchema)
-		if err := errors.Join(keyErr, valueErr); err != nil {
+		if err := enc.prepare(&enc.ddl, &keySchema, &valueSchema); err != nil {
 			return err
 		}
-		enc.ddl = schemaChanges{writeKey, writeValue}
 	}
 	name := connect.Text(database)
-	key, err := enc.write(out, enc.ddl.writeKey, connect.Of(name))
+	key, err := enc.write(out, enc.ddl.key, connect.Of(name))
 	if err != nil {
 		return err
 	}
-	value, err := enc.write(out, enc.ddl.writeValue, connect.Of(enc.source.of(e, &name, &tables), connect.Number(time.Now().UnixMilli()),
+	value, err := enc.write(out, enc.ddl.value, connect.Of(enc.source.of(e, &name, &tables), connect.Number(time.Now().UnixMilli()),
 		name, connect.Null, connect.Text(strings.ToValidUTF8(sql, "\uFFFD")), connect.Of(changes...)))
 	if err != nil {
 		return err

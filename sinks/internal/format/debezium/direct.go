@@ -125,7 +125,13 @@ func (enc *jsonEncoder) EncodeDirect(e *change.Event, row direct.Row, out *chang
 	if !ok {
 		return false
 	}
-	dst = append(append(enc.origin.appendSource(dst, e, f), `,"transaction":null,"op":"`...), byte(e.Op))
+	dst = enc.origin.appendSource(dst, e, f)
+	if query := enc.QueryOf(e); len(query) > 0 {
+		dst = append(connect.AppendString(append(dst, `,"query":`...), query), '}')
+	} else {
+		dst = append(dst, `,"query":null}`...)
+	}
+	dst = append(append(format.AppendBlock(dst, e, e.Seq), `,"op":"`...), byte(e.Op))
 	out.Bytes = append(append(appendNow(dst), '}'), f.valueTail...)
 	value := format.Tail(out, start)
 
@@ -161,6 +167,7 @@ type origin struct {
 	text, scratch []byte
 }
 
+// appendSource leaves out the last member, query.
 func (o *origin) appendSource(dst []byte, e *change.Event, f *frame) []byte {
 	if snapshot := e.Op == change.Read; o.offset != e.Origin.Offset || o.frame != f || o.snapshot != snapshot || o.tx != *e.Tx {
 		o.tx, o.frame, o.offset, o.snapshot = *e.Tx, f, e.Origin.Offset, snapshot
@@ -168,9 +175,9 @@ func (o *origin) appendSource(dst []byte, e *change.Event, f *frame) []byte {
 	}
 	dst = jsontext.AppendInt(append(dst, o.text...), int64(e.Origin.Index))
 	if o.snapshot || o.tx.Thread == 0 {
-		return append(dst, `,"thread":null,"query":null}`...)
+		return append(dst, `,"thread":null`...)
 	}
-	return append(jsontext.AppendUint(append(dst, `,"thread":`...), uint64(o.tx.Thread)), `,"query":null}`...)
+	return jsontext.AppendUint(append(dst, `,"thread":`...), uint64(o.tx.Thread))
 }
 
 func (o *origin) render() {

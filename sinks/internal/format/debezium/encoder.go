@@ -14,7 +14,7 @@ type encoder struct {
 	Options
 	converter connect.Converter
 	tables    format.Cache[table]
-	ddl       schemaChanges
+	ddl       writers
 	headers   headers
 
 	// Writers are handed pointers to these, which would otherwise be allocated.
@@ -60,22 +60,26 @@ func (enc *encoder) encodeRow(e *change.Event, out *change.Buffer) error {
 	switch rows := format.Split(e, e.Table.Key, &space); {
 	case len(rows) == 1 && e.After == nil:
 		*oldKey = enc.space.key(t, e.Table.Key, &before, &after)
-		return enc.add(out, e, t, message{op: e.Op, before: before, after: after, key: oldKey})
+		return enc.add(out, e, t, message{op: e.Op, seq: e.Seq, before: before, after: after, key: oldKey})
 	case len(rows) == 1:
 		*newKey = enc.space.key(t, e.Table.Key, &after, &before)
-		return enc.add(out, e, t, message{op: e.Op, before: before, after: after, key: newKey})
+		return enc.add(out, e, t, message{op: e.Op, seq: e.Seq, before: before, after: after, key: newKey})
 	}
 	*oldKey, *newKey = enc.space.key(t, e.Table.Key, &before, &after), enc.space.key(t, e.Table.Key, &after, &before)
-	deletion := message{op: change.Delete, before: before, after: connect.Null, key: oldKey, otherKey: keyHeader(out, newKeyHeader, t, newKey)}
+	deletion := message{op: change.Delete, seq: space[0].Seq, before: before, after: connect.Null, key: oldKey}
+	deletion.otherKey = keyHeader(out, newKeyHeader, t, newKey)
 	if err := enc.add(out, e, t, deletion); err != nil {
 		return err
 	}
-	return enc.add(out, e, t, message{op: change.Insert, before: connect.Null, after: after, key: newKey, otherKey: keyHeader(out, oldKeyHeader, t, oldKey)})
+	insertion := message{op: change.Insert, seq: space[1].Seq, before: connect.Null, after: after, key: newKey}
+	insertion.otherKey = keyHeader(out, oldKeyHeader, t, oldKey)
+	return enc.add(out, e, t, insertion)
 }
 
 // message is what differs between the two messages of an update that changes a key.
 type message struct {
 	op            change.Op
+	seq           uint64
 	before, after connect.Value
 	key           *connect.Value
 	otherKey      change.Header // zero unless the key changes
@@ -85,12 +89,16 @@ type message struct {
 func (enc *encoder) fillEnvelope(e *change.Event, t *table) {
 	now, m := time.Now().UnixNano(), &enc.envelope
 	m[envelopeSource], m[envelopeTransaction] = enc.source.of(e, &t.database, &t.name), connect.Null
+	if query := enc.QueryOf(e); len(query) > 0 {
+		m[envelopeSource].Members[sourceQuery] = connect.Data(query)
+	}
 	m[envelopeMillis], m[envelopeMicros], m[envelopeNanos] = connect.Number(now/1e6), connect.Number(now/1e3), connect.Number(now)
 }
 
 // add adds a message's record and its tombstone, as far as the options keep them.
 func (enc *encoder) add(out *change.Buffer, e *change.Event, t *table, m message) error {
 	enc.envelope[envelopeBefore], enc.envelope[envelopeAfter] = m.before, m.after
+	enc.envelope[envelopeTransaction] = enc.block(e, m.seq)
 	enc.envelope[envelopeOp] = connect.Data(enc.space.keep(append(enc.space.bytes, byte(m.op))))
 	write, value, tombstone := t.writeValue, connect.Of(enc.envelope[:]...), enc.Tombstones && m.op == change.Delete
 	if f := enc.Flatten; f != nil {

@@ -55,11 +55,11 @@ func find(path string) (Addition, bool) {
 }
 
 func (a *Addition) of(envelope *[envelopeMembers]connect.Value) *connect.Value {
-	if a.member != envelopeSource {
-		return &envelope[a.member] // transaction is always null
+	if envelope[a.member].Members == nil { // no struct, or the transaction of a row that has none
+		return &envelope[a.member]
 	}
 	value := &envelope[a.member].Members[a.inner]
-	if a.inner == sourceSnapshot && string(value.Data) == string(streamed.Data) {
+	if a.member == envelopeSource && a.inner == sourceSnapshot && string(value.Data) == string(streamed.Data) {
 		return &connect.Null // Debezium's "false" is only the default of its schema.
 	}
 	return value

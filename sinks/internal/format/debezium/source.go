@@ -84,7 +84,7 @@ type source struct {
 func newSource(o *Options) source {
 	return source{members: [sourceMembers]connect.Value{
 		sourceVersion: connect.Text(Release), sourceConnector: connect.Text(o.Connector), sourceName: connect.Text(o.Prefix),
-		sourceSequence: connect.Null, sourceQuery: connect.Null,
+		sourceSequence: connect.Null,
 	}}
 }
 
@@ -94,7 +94,7 @@ func (s *source) of(e *change.Event, database, table *connect.Value) connect.Val
 	s.file, s.gtid = append(s.file[:0], tx.Position.File...), tx.GTID.Append(s.gtid[:0])
 	micros := max(tx.Time.UnixMicro(), 0)
 	m[sourceSnapshot], m[sourcePosition] = streamed, connect.Number(int64(e.Origin.Offset))
-	m[sourceGTID], m[sourceThread] = connect.Null, connect.Null
+	m[sourceGTID], m[sourceThread], m[sourceQuery] = connect.Null, connect.Null, connect.Null
 	switch {
 	case e.Op == change.Read:
 		m[sourceSnapshot], m[sourcePosition] = copied, connect.Number(int64(tx.Position.Offset))

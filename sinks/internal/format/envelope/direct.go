@@ -19,7 +19,7 @@ func (enc *encoder) EncodeDirect(e *change.Event, row direct.Row, out *change.Bu
 	if !ok {
 		return false
 	}
-	out.Bytes = append(enc.source.append(append(dst, t.names...), e.Tx, e.Seq), '}')
+	out.Bytes = append(enc.appendOrigin(dst, e, t, e.Seq), '}')
 	t.key.AddMarked(out, e, t.template, start)
 	return true
 }

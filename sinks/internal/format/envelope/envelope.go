@@ -10,8 +10,9 @@ import (
 )
 
 type encoder struct {
-	tables format.Cache[table]
-	source source
+	options format.Options
+	tables  format.Cache[table]
+	source  source
 }
 
 // table is what all of one table's messages share.
@@ -24,7 +25,7 @@ type table struct {
 
 // NewEncoder returns an encoder for one goroutine.
 func NewEncoder(options format.Options) change.Encoder {
-	return &encoder{tables: format.NewCache(func(t *change.Table) *table {
+	return &encoder{options: options, tables: format.NewCache(func(t *change.Table) *table {
 		fields := format.Fields(t, options)
 		return &table{
 			fields:   fields,
@@ -57,11 +58,28 @@ func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 func (enc *encoder) appendRow(dst []byte, e *change.Event, t *table, row *format.Row) []byte {
 	dst = t.appendImage(appendOp(dst, row.Op), row.Before)
 	dst = t.appendImage(append(dst, direct.Between...), row.After)
-	dst = enc.source.append(append(dst, t.names...), e.Tx, row.Seq)
+	dst = enc.appendOrigin(dst, e, t, row.Seq)
 	if len(e.Omitted) > 0 {
 		dst = format.AppendStrings(append(dst, `,"omitted":`...), e.Omitted)
 	}
 	return append(dst, '}')
+}
+
+// appendOrigin appends what follows a row's images.
+func (enc *encoder) appendOrigin(dst []byte, e *change.Event, t *table, seq uint64) []byte {
+	dst = enc.source.append(append(dst, t.names...), e.Tx, seq)
+	if enc.options.Query {
+		dst = append(dst[:len(dst)-1], `,"query":`...) // source goes on
+		if query := enc.options.QueryOf(e); len(query) > 0 {
+			dst = append(format.AppendText(dst, query), '}')
+		} else {
+			dst = append(dst, "null}"...)
+		}
+	}
+	if enc.options.Block {
+		dst = format.AppendBlock(dst, e, seq)
+	}
+	return dst
 }
 
 // appendOp begins a row's message, up to its before image.

@@ -50,6 +50,8 @@ func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 		enc.encodeRow(e, out)
 	case change.DDL:
 		return enc.encodeDDL(e, out)
+	case change.SnapshotStart, change.SnapshotEnd:
+		enc.encodeMarker(e, out)
 	}
 	return nil
 }
@@ -76,13 +78,29 @@ func (enc *encoder) encodeRow(e *change.Event, out *change.Buffer) {
 }
 
 func (enc *encoder) appendRow(dst []byte, e *change.Event, t *table, row *format.Row, commit bool) []byte {
-	dst = append(append(append(dst, t.names...), `,"type":"`...), enc.rowType(row.Op)...)
+	dst = append(dst, t.names...)
+	if query := enc.QueryOf(e); len(query) > 0 {
+		dst = format.AppendText(append(dst, `,"query":`...), query)
+	}
+	dst = append(append(dst, `,"type":"`...), enc.rowType(row.Op)...)
 	dst = append(dst, `","ts":`...)
 	if e.Op == change.Read {
 		dst = strconv.AppendInt(dst, time.Now().Unix(), 10)
 	} else {
 		dst = enc.appendTransaction(strconv.AppendInt(dst, format.Seconds(e), 10), e, commit)
 	}
+	dst = t.appendData(append(enc.appendOutputs(dst, t, row), `,"data":`...), row, enc.Nulls)
+	if row.Op == change.Update {
+		dst = t.appendOld(dst, row, enc.Nulls)
+	}
+	if len(e.Omitted) > 0 {
+		dst = format.AppendStrings(append(dst, `,"omitted":`...), e.Omitted)
+	}
+	return append(dst, '}')
+}
+
+// appendOutputs appends the optional members that need no transaction.
+func (enc *encoder) appendOutputs(dst []byte, t *table, row *format.Row) []byte {
 	if enc.PushTimestamp {
 		dst = strconv.AppendFloat(append(dst, enc.pushTS...), float64(time.Now().UnixMicro())/1e6, 'f', 6, 64)
 	}
@@ -92,14 +110,7 @@ func (enc *encoder) appendRow(dst []byte, e *change.Event, t *table, row *format
 	if enc.PrimaryKeyColumns {
 		dst = append(dst, t.primaryKeyColumns...)
 	}
-	dst = t.appendData(append(dst, `,"data":`...), row, enc.Nulls)
-	if row.Op == change.Update {
-		dst = t.appendOld(dst, row, enc.Nulls)
-	}
-	if len(e.Omitted) > 0 {
-		dst = format.AppendStrings(append(dst, `,"omitted":`...), e.Omitted)
-	}
-	return append(dst, '}')
+	return dst
 }
 
 func (enc *encoder) rowType(op change.Op) string {

@@ -25,6 +25,7 @@ type SASL struct {
 	Mechanism string
 
 	Username, Password, PasswordFile string
+	AllowCleartext                   bool
 
 	Token, TokenFile, TokenURL, TokenCAFile         string
 	ClientID, ClientSecret, ClientSecretFile, Scope string

@@ -63,8 +63,7 @@ func trim(batch *change.Batch, from, held *change.Checkpoint) (Step, error) {
 	next := batch.Checkpoint
 	step := Step{Action: Commit, Batch: &change.Batch{Checkpoint: next}}
 	copies := false
-	for i := range batch.Records {
-		r := &batch.Records[i]
+	for i, r := range batch.WithoutHeartbeats() {
 		if isCopy(r) {
 			copies = true
 		} else if held.Holds(r) {

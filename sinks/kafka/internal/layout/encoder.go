@@ -23,6 +23,8 @@ type encoder struct {
 	limit  Limit
 	log    *slog.Logger
 	tables format.Cache[tableEncoder]
+
+	transactions, heartbeats change.Encoder
 }
 
 type tableEncoder struct {
@@ -35,10 +37,11 @@ type encoderFunc func(*change.Event, *change.Buffer) error
 
 func (f encoderFunc) Encode(e *change.Event, out *change.Buffer) error { return f(e, out) }
 
-// NewEncoder returns an encoder that routes the records of messages. Given a limit,
+// NewEncoder returns an encoder that routes the records of formats. Given a limit,
 // it omits columns from rows that exceed it, and logs that.
-func (l *Layout) NewEncoder(messages change.Encoder, limit Limit, log *slog.Logger) change.Encoder {
-	c := &encoder{layout: l, format: messages, limit: limit, log: log}
+func (l *Layout) NewEncoder(formats Formats, limit Limit, log *slog.Logger) change.Encoder {
+	messages := formats.Messages
+	c := &encoder{layout: l, format: messages, transactions: formats.Transactions, heartbeats: formats.Heartbeats, limit: limit, log: log}
 	c.direct, _ = messages.(direct.Encoder)
 	c.tables = format.NewCache(func(table *change.Table) *tableEncoder {
 		t, err := c.forTable(table)
@@ -53,6 +56,8 @@ func (l *Layout) NewEncoder(messages change.Encoder, limit Limit, log *slog.Logg
 // Encode implements change.Encoder.
 func (c *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	switch {
+	case !e.Op.IsRow() && e.Op != change.DDL:
+		return c.encodeMetadata(e, out)
 	case !c.layout.Operations[e.Op]:
 		return nil
 	case e.Op == change.DDL:
@@ -83,7 +88,7 @@ func (c *encoder) forTable(table *change.Table) (tableEncoder, error) {
 		if err != nil {
 			return tableEncoder{}, err
 		}
-		return tableEncoder{encode: events.Encode}, nil
+		return tableEncoder{encode: counting(events)}, nil
 	}
 	if c.layout.Tombstones {
 		if err := c.layout.Router.CheckKeys(table.TableName); err != nil {

@@ -26,10 +26,15 @@ type Layout struct {
 	// Operations are those that are sent at all.
 	Operations setting.Operations
 	Tombstones bool
+	// SendsQuery says that messages hold Event.Query.
+	SendsQuery bool
 
 	DDL         string
 	DDLTemplate *routing.Template
 	DDLTopic    string // "" unless all DDL has one topic
+
+	// TransactionTopic and HeartbeatTopic are "" unless such messages are sent.
+	TransactionTopic, HeartbeatTopic string
 
 	HasOutbox    bool
 	OutboxTables routing.Tables
@@ -54,7 +59,7 @@ func (l *Layout) OnlyDDL(topic string) bool {
 // MayBeRenamed reports whether topic gives way to an existing one that it
 // collides with. A name that the user spelled out does not.
 func (l *Layout) MayBeRenamed(topic string) bool {
-	return topic != l.DDLTopic && !slices.Contains(l.FixedTopics, topic)
+	return topic != l.DDLTopic && !l.IsMetadata(topic) && !slices.Contains(l.FixedTopics, topic)
 }
 
 // DDLRoutes returns where a statement goes that names target and changes tables.
@@ -106,7 +111,7 @@ func PrefixOf(t *routing.Template) string {
 
 // TopicsOf lists, in order, the topics with fixed names and those of the tables.
 func (l *Layout) TopicsOf(tables []change.TableName) []string {
-	topics := map[string]bool{}
+	topics := map[string]bool{l.TransactionTopic: true, l.HeartbeatTopic: true}
 	for _, template := range l.Templates() {
 		topics[template.Fixed()] = true
 	}

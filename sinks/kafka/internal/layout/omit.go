@@ -28,13 +28,8 @@ func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer)
 	}
 	smaller := *e
 	smaller.Before, smaller.After, smaller.Omitted = slices.Clone(e.Before), slices.Clone(e.After), nil
-	for _, column := range columnsBySize(e) {
-		for _, image := range [][]change.Value{smaller.Before, smaller.After} {
-			if image != nil {
-				image[column] = change.Value{State: change.Absent}
-			}
-		}
-		smaller.Omitted = append(smaller.Omitted, e.Table.Columns[column].Name)
+	for _, column := range columnsBySize(e, c.layout.SendsQuery) {
+		omit(&smaller, column)
 		out.Records, out.Bytes = out.Records[:records], out.Bytes[:bytes]
 		if err := c.format.Encode(&smaller, out); err != nil {
 			return err
@@ -46,6 +41,20 @@ func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer)
 		}
 	}
 	return nil
+}
+
+// omit takes a column out of e. The number after the table's last stands for the statement.
+func omit(e *change.Event, column int) {
+	if column == len(e.Table.Columns) {
+		e.Query, e.Omitted = nil, append(e.Omitted, "__query")
+		return
+	}
+	for _, image := range [][]change.Value{e.Before, e.After} {
+		if image != nil {
+			image[column] = change.Value{State: change.Absent}
+		}
+	}
+	e.Omitted = append(e.Omitted, e.Table.Columns[column].Name)
 }
 
 // fit reports whether the records are known to fit their topic.
@@ -67,8 +76,11 @@ func largest(records []change.Record) int {
 }
 
 // columnsBySize lists the columns that are worth omitting, largest first.
-func columnsBySize(e *change.Event) []int {
+func columnsBySize(e *change.Event, withQuery bool) []int {
 	sizes := make([]int, len(e.Table.Columns))
+	if withQuery {
+		sizes = append(sizes, len(e.Query))
+	}
 	for _, image := range [][]change.Value{e.Before, e.After} {
 		for column, value := range image {
 			sizes[column] += len(value.Data)

@@ -109,6 +109,9 @@ func (c *checker) checkTopic(t *broker.Topic) {
 			c.found.Fail("topics", fmt.Sprintf("state topic %s has %s=%s, so Kafka would delete checkpoints", t.Name, broker.CleanupPolicy, policy),
 				c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=compact"))
 		}
+	case t.Name == c.sink.Topics.Layout.HeartbeatTopic:
+	case broker.Compacts(policy) && t.Name == c.sink.Topics.Layout.TransactionTopic:
+		c.found.Warn("topics", "topic "+t.Name+" is compacted, so each END will erase its BEGIN", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
 	case broker.Compacts(policy) && (c.sink.Topics.Layout.OnlyDDL(t.Name) || c.sink.Topics.Layout.DDL == layout.DDLInline):
 		c.found.Fail("topics", "topic "+t.Name+" is compacted, and DDL messages have no key", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
 	}

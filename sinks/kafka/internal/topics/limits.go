@@ -28,10 +28,18 @@ type knownLimit struct {
 	expires time.Time
 }
 
-// ConfiguredLimit returns the largest record that fits a topic as it is created.
+// ConfiguredLimit returns the largest record that fits every topic as it is created.
 func (p *Policy) ConfiguredLimit() int {
+	limit := p.limitUnder(p.Config)
+	for _, group := range p.Groups {
+		limit = min(limit, p.limitUnder(group.Config))
+	}
+	return limit
+}
+
+func (p *Policy) limitUnder(config map[string]string) int {
 	largest := min(int(p.MaxRecordSize), p.RequestRoom-layout.Framing)
-	if limit, err := strconv.Atoi(p.Config[broker.MaxMessageBytes]); err == nil {
+	if limit, err := strconv.Atoi(config[broker.MaxMessageBytes]); err == nil {
 		return min(largest, limit-layout.Framing)
 	}
 	return largest
@@ -50,7 +58,7 @@ func (l *Limits) Of(e *change.Event, route string) (int, error) {
 	defer l.mu.Unlock()
 	known, asked := l.topics[route]
 	if !asked {
-		known.size = l.policy.ConfiguredLimit()
+		known.size = l.policy.limitUnder(l.policy.groupOf(route).Config)
 	}
 	now := time.Now()
 	if now.Before(known.expires) || now.Before(l.quiet) {

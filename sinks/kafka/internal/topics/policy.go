@@ -30,19 +30,22 @@ type Policy struct {
 	Create               bool
 	Partitions, Replicas int
 	Config               map[string]string
-	MaxRecordSize        sinks.Size
+	// Groups override those settings for some topics.
+	Groups        []Group
+	MaxRecordSize sinks.Size
 	// RequestRoom is that of broker.Options.
 	RequestRoom int
 }
 
 // Spec returns a topic as it is created.
 func (p *Policy) Spec(name string) broker.TopicSpec {
+	group := p.groupOf(name)
 	spec := broker.TopicSpec{
-		Name: name, Partitions: p.Partitions, Replicas: p.Replicas, Required: p.Config,
+		Name: name, Partitions: group.Partitions, Replicas: group.Replicas, Required: group.Config,
 		Preferred: map[string][]string{broker.MaxMessageBytes: broker.MessageLimits(int(p.MaxRecordSize) + layout.Framing)},
 	}
-	if p.Layout.OnlyDDL(name) { // statements have one order and no key
-		spec.Partitions, spec.Required = 1, maps.Clone(p.Config)
+	if p.Layout.OnlyDDL(name) || p.Layout.IsMetadata(name) { // these have one order, and no message replaces another
+		spec.Partitions, spec.Required = 1, maps.Clone(group.Config)
 		delete(spec.Required, broker.CleanupPolicy)
 	}
 	return spec
@@ -51,7 +54,7 @@ func (p *Policy) Spec(name string) broker.TopicSpec {
 // MessageLimit returns a topic's max.message.bytes, or what fits a request if that is less.
 // Where the setting cannot be read, it takes the word of topic_config.
 func (p *Policy) MessageLimit(t *broker.Topic) int {
-	limit, err := strconv.Atoi(cmp.Or(t.Config[broker.MaxMessageBytes], p.Config[broker.MaxMessageBytes]))
+	limit, err := strconv.Atoi(cmp.Or(t.Config[broker.MaxMessageBytes], p.groupOf(t.Name).Config[broker.MaxMessageBytes]))
 	if err != nil {
 		limit = DefaultLimit
 	}
@@ -79,6 +82,22 @@ func (p *Policy) Locate(l *broker.Link, routes ...string) (map[string]*broker.To
 		}
 	}
 	return topics, nil
+}
+
+// CreateMissing creates those of the routes' topics that do not exist.
+func (p *Policy) CreateMissing(l *broker.Link, routes []string) error {
+	for routes := range slices.Chunk(routes, broker.TopicsPerRequest) {
+		located, err := p.Locate(l, routes...)
+		if err != nil {
+			return err
+		}
+		missing := slices.DeleteFunc(slices.Clone(routes), func(route string) bool { return !located[route].Missing() })
+		if err := p.CreateFor(l, missing, map[string]string{}); err != nil {
+			return err
+		}
+		l.Progress()
+	}
+	return nil
 }
 
 // CreateFor creates the topics of routes and adds them to names.

@@ -25,7 +25,7 @@ func (c *catalog) screen(records []change.Record) error {
 		if t == nil || r.Route.Topic != route {
 			route, t = r.Route.Topic, c.topics[r.Route.Topic]
 		}
-		if t != nil && t.compacted && r.Op != change.DDL && r.Table != table {
+		if t != nil && t.compacted && r.Op.IsRow() && r.Table != table {
 			table = r.Table
 			if err := c.checkCompaction(t, table); err != nil {
 				return err
@@ -93,9 +93,13 @@ func (o *Options) refuse(records []change.Record, i int, oversize bool, why erro
 	case r.Tx != nil:
 		at = " at " + r.Tx.Position.String()
 	}
+	subject := "table " + r.Table.String()
+	if r.Table.Database == "" {
+		subject = "topic " + r.Route.Topic
+	}
 	return &sinks.RefusedError{
 		Records: []int{i}, Miss: &miss,
-		Err: fmt.Errorf("a record of %d bytes for table %v%s is refused: %w", layout.RecordSize(r), r.Table, at, why),
+		Err: fmt.Errorf("a record of %d bytes for %s%s is refused: %w", layout.RecordSize(r), subject, at, why),
 	}
 }
 

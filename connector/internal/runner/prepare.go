@@ -1,0 +1,29 @@
+package runner
+
+import (
+	"context"
+	"sync"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+)
+
+// prepareSinks tells the sinks, once, which tables are captured where the stream starts.
+func (f *follower) prepareSinks(ctx context.Context, server pipeline.Server, from *change.Checkpoint) error {
+	if f.prepared {
+		return nil
+	}
+	f.prepared = true
+	tables := sync.OnceValue(func() []change.TableName {
+		return pipeline.NewCatalog(server, from.Definitions).Tables(f.spec.Filter)
+	})
+	for _, sink := range f.sinks.All {
+		if preparer, ok := sink.Sender.(sinks.Preparer); ok {
+			if err := preparer.Prepare(ctx, tables); err != nil {
+				return sink.Explain(err)
+			}
+		}
+	}
+	return nil
+}

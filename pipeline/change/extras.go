@@ -1,0 +1,15 @@
+package change
+
+import "time"
+
+// Extras is what an Encoder gets only if its sink asks. The zero value costs nothing.
+type Extras struct {
+	// QueryBytes is how much of Event.Query the sink needs at most.
+	QueryBytes int
+	// Numbering asks for Event.Numbering.
+	Numbering bool
+	// SnapshotMarkers asks for SnapshotStart and SnapshotEnd events.
+	SnapshotMarkers bool
+	// Heartbeat is the time between Heartbeat events, or 0 for none.
+	Heartbeat time.Duration
+}

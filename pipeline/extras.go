@@ -1,0 +1,35 @@
+package pipeline
+
+import "github.com/millrace-cdc/millrace/pipeline/change"
+
+// An ExtrasSink is a Sink whose encoders need more than rows and DDL.
+type ExtrasSink interface {
+	Extras() change.Extras
+}
+
+// extras is what the destinations ask for together.
+type extras struct {
+	queryBytes                 int
+	numbering, snapshotMarkers DestinationSet
+}
+
+func extrasOf(sink Sink) change.Extras {
+	if asking, ok := sink.(ExtrasSink); ok {
+		return asking.Extras()
+	}
+	return change.Extras{}
+}
+
+func gatherExtras(destinations []Destination) (all extras) {
+	for i, destination := range destinations {
+		asked := extrasOf(destination.Sink)
+		all.queryBytes = max(all.queryBytes, asked.QueryBytes)
+		if asked.Numbering {
+			all.numbering |= 1 << i
+		}
+		if asked.SnapshotMarkers {
+			all.snapshotMarkers |= 1 << i
+		}
+	}
+	return all
+}

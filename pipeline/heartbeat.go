@@ -1,0 +1,70 @@
+package pipeline
+
+import (
+	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// pulse says when each destination is due a heartbeat.
+type pulse struct {
+	// every and next are parallel to the destinations. Every is 0 for one that takes none.
+	every []time.Duration
+	next  []time.Time
+	timer *time.Timer
+	// due is the timer's channel, or nil if no destination takes heartbeats.
+	due <-chan time.Time
+}
+
+func newPulse(destinations []Destination) *pulse {
+	p := &pulse{timer: time.NewTimer(0)}
+	now := time.Now()
+	for _, destination := range destinations {
+		every := extrasOf(destination.Sink).Heartbeat
+		p.every, p.next = append(p.every, every), append(p.next, now.Add(every))
+		if every > 0 {
+			p.due = p.timer.C
+		}
+	}
+	return p
+}
+
+// take returns the destinations that are due, and sets the timer for the next one.
+// Heartbeats that a stalled stream has missed are not made up for.
+func (p *pulse) take(now time.Time) (set DestinationSet) {
+	var soonest time.Time
+	for i, every := range p.every {
+		if every == 0 {
+			continue
+		}
+		if !now.Before(p.next[i]) {
+			set, p.next[i] = set|1<<i, now.Add(every)
+		}
+		if soonest.IsZero() || p.next[i].Before(soonest) {
+			soonest = p.next[i]
+		}
+	}
+	p.timer.Reset(soonest.Sub(now))
+	return set
+}
+
+// beat puts a heartbeat behind all that the parser has read. Like a chunk, it is a run of
+// its own and has a transaction of no length.
+func (p *parser) beat(destinations DestinationSet) error {
+	for i, held := range p.held {
+		if held != nil { // the stream has yet to come to where this destination is
+			destinations &^= 1 << i
+		}
+	}
+	if destinations == 0 || !p.walker.fileBegun {
+		return nil
+	}
+	if len(p.run.steps) > 0 {
+		if err := p.handOn(nil); err != nil {
+			return err
+		}
+	}
+	p.run.txs = append(p.run.txs, change.Transaction{Position: p.at.Position, End: p.at.Position.Offset, Time: time.Now()})
+	p.newStep(heartbeatStep, 0).skip = ^destinations
+	return p.handOn(nil)
+}

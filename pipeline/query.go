@@ -1,0 +1,84 @@
+package pipeline
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+)
+
+// This file carries the text of a statement from the event that announces it, through
+// the transaction buffer and a run, to Event.Query of the statement's rows.
+
+// pendingQuery is the text of the statement whose rows the parser is reading. It enters
+// the transaction buffer only before a captured row.
+type pendingQuery struct {
+	text []byte
+	// unbuffered says that the buffer's latest text may be another.
+	unbuffered bool
+}
+
+func (p *parser) noteQuery(text []byte) {
+	text = text[:min(len(text), p.extras.queryBytes)]
+	if !utf8.Valid(text) { // the text is in the client's character set, and may hold binary literals
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
+	}
+	p.query = pendingQuery{append(trimmed(p.query.text, p.limits.run), text...), true}
+}
+
+// bufferQuery precedes a rows event. A session can stop logging texts between two
+// statements, so a text ends with its statement's last event.
+func (p *parser) bufferQuery(body []byte, captured bool) error {
+	if captured && p.query.unbuffered {
+		p.query.unbuffered = false
+		if err := p.buffer.addQuery(p.query.text); err != nil {
+			return err
+		}
+	}
+	if len(p.query.text) > 0 && binlog.EndsStatement(body) {
+		p.noteQuery(nil)
+	}
+	return nil
+}
+
+// A text is an entry of the transaction buffer: this tag where others have their
+// binding, and the text's length. The text follows.
+const queryTag = math.MaxUint32 - 1
+
+func (b *txBuffer) addQuery(text []byte) error {
+	var header [entrySize]byte
+	binary.LittleEndian.PutUint32(header[0:], queryTag)
+	binary.LittleEndian.PutUint32(header[4:], uint32(len(text)))
+	b.memory = append(b.memory, header[:]...)
+	b.cost += len(text)
+	if len(text) > b.limit {
+		return b.spill(text...)
+	}
+	b.memory = append(b.memory, text...)
+	return b.spillIfFull()
+}
+
+// readQuery follows the header of a text in a replay.
+func (b *txBuffer) readQuery(header []byte) error {
+	size := int(binary.LittleEndian.Uint32(header[4:]))
+	b.query, b.newQuery = slices.Grow(b.query[:0], size)[:size], true
+	return b.read(b.query)
+}
+
+// span is a part of run.raw.
+type span struct{ start, end uint32 }
+
+// placeQuery returns where the run has the text of the rows that replay is at. A run
+// holds a statement's text once.
+func (r *run) placeQuery(b *txBuffer) span {
+	if last := len(r.steps) - 1; !b.newQuery && last >= 0 && r.steps[last].kind == rowsStep {
+		return r.steps[last].query
+	}
+	start := len(r.raw)
+	r.raw, b.newQuery = append(r.raw, b.query...), false
+	r.cost += len(b.query)
+	return span{uint32(start), uint32(len(r.raw))}
+}

@@ -1,0 +1,27 @@
+package format
+
+import (
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// QueryOf returns as much of a row's statement as its message is to have. That may be nothing.
+func (o *Options) QueryOf(e *change.Event) []byte {
+	switch {
+	case !o.Query:
+		return nil
+	case o.MaxQueryLength == 0 || len(e.Query) <= o.MaxQueryLength:
+		return e.Query
+	}
+	end := 0
+	for room := o.MaxQueryLength; end < len(e.Query); {
+		r, size := utf8.DecodeRune(e.Query[end:])
+		if room -= utf16.RuneLen(r); room < 0 {
+			break
+		}
+		end += size
+	}
+	return e.Query[:end]
+}
