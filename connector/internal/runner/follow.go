@@ -25,6 +25,7 @@ type follower struct {
 	*runner
 	untilCaughtUp bool
 	until         *change.Checkpoint
+	onStreaming   func()
 	// current indexes the address that is tried first.
 	current int
 	// streamed says that the last connection got as far as the binlog.
@@ -151,6 +152,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 	}
 	f.spec.Log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)
+	f.onStreaming()
 	return pipeline.Run(ctx, config)
 }
 
@@ -191,6 +193,9 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	}
 	if src.Server != nil {
 		f.spec.Filter.WarnOfIdlePatterns(ctx, src.Server, f.spec.Log)
+		if err := f.spec.VetSnapshots(ctx, src.Server); err != nil {
+			return nil, err
+		}
 	} else if text := strings.TrimSpace(f.spec.Start); text == "" || strings.EqualFold(text, "latest") {
 		f.spec.Log.Warn("source.start is latest, so the stream begins after the last of the binlog files: " +
 			"to send their changes, run `millrace position set earliest`, or with only standard output start at earliest")

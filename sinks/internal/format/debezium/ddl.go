@@ -12,6 +12,12 @@ import (
 
 const opTruncate change.Op = 't'
 
+// schemaChanges writes the messages of the schema-change topic. It is zero until the first.
+type schemaChanges struct {
+	writers
+	keyFields []connect.Value
+}
+
 func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	statement := e.Statement
 	if statement.Kind == change.TruncateTable {
@@ -57,12 +63,17 @@ func isIndexStatement(s *change.Statement) bool {
 func (enc *encoder) addSchemaChange(out *change.Buffer, e *change.Event, database string, tables connect.Value, sql string, changes ...connect.Value) error {
 	if enc.ddl.value == nil {
 		keySchema, valueSchema := enc.schemaChangeSchemas()
-		if err := enc.prepare(&enc.ddl, &keySchema, &valueSchema); err != nil {
+		merging := enc.MergingOf(change.TableName{})
+		if merging.KeyName != "" {
+			keySchema.Name = merging.KeyName + ".Key"
+		}
+		enc.ddl.keyFields = addConstants(&keySchema, merging.KeyFields)
+		if err := enc.prepare(&enc.ddl.writers, &keySchema, &valueSchema); err != nil {
 			return err
 		}
 	}
 	name := connect.Text(database)
-	key, err := enc.write(out, enc.ddl.key, connect.Of(name))
+	key, err := enc.write(out, enc.ddl.key, connect.Of(append([]connect.Value{name}, enc.ddl.keyFields...)...))
 	if err != nil {
 		return err
 	}

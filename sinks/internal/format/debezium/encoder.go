@@ -14,7 +14,7 @@ type encoder struct {
 	Options
 	converter connect.Converter
 	tables    format.Cache[table]
-	ddl       writers
+	ddl       schemaChanges
 	headers   headers
 
 	// Writers are handed pointers to these, which would otherwise be allocated.

@@ -31,7 +31,7 @@ func NewEncoder(options format.Options) change.Encoder {
 			fields:   fields,
 			template: newTemplate(fields, t.Key),
 			key:      format.NewKey(t, t.Key, options),
-			names:    appendNames(nil, t.TableName),
+			names:    appendNames(nil, options.Shard, t.TableName),
 		}
 	})}
 }
@@ -89,7 +89,7 @@ func appendOp(dst []byte, op change.Op) []byte {
 
 func (enc *encoder) appendDDL(dst []byte, e *change.Event) []byte {
 	dst = format.AppendString(append(dst, `{"op":"ddl","sql":`...), e.Statement.SQL)
-	dst = enc.source.append(appendNames(dst, e.Statement.Target), e.Tx, e.Seq)
+	dst = enc.source.append(appendNames(dst, enc.options.Shard, e.Statement.Target), e.Tx, e.Seq)
 	return append(dst, '}')
 }
 
@@ -107,8 +107,12 @@ func (t *table) appendImage(dst []byte, image []change.Value) []byte {
 }
 
 // appendNames opens the source member, which source.append completes.
-func appendNames(dst []byte, name change.TableName) []byte {
-	dst = format.AppendString(append(dst, `,"source":{"db":`...), name.Database)
+func appendNames(dst []byte, shard string, name change.TableName) []byte {
+	dst = append(dst, `,"source":{`...)
+	if shard != "" {
+		dst = append(format.AppendString(append(dst, `"shard":`...), shard), ',')
+	}
+	dst = format.AppendString(append(dst, `"db":`...), name.Database)
 	if name.Name == "" {
 		return append(dst, `,"table":null`...)
 	}
