@@ -45,7 +45,7 @@ func (r layoutReader) ownTopic(key, text string, naming *routing.Naming) string 
 		return ""
 	}
 	topic := template.Fixed()
-	r.Require(key, topic != "", "it is one topic for all tables: of the placeholders, use only {name}")
+	r.Require(key, topic != "", "it is one topic for all tables: of the placeholders, use only {name} and {shard}")
 	r.requireUnshared(key, topic, naming.Reserved)
 	naming.Reserved = append(slices.Clip(naming.Reserved), topic)
 	return topic

@@ -122,7 +122,7 @@ const (
 	noSchemas = "key.converter.schemas.enable=false\nvalue.converter.schemas.enable=false\n"
 	asText    = "key.converter=org.apache.kafka.connect.storage.StringConverter\nvalue.converter=org.apache.kafka.connect.storage.StringConverter\n"
 	avro      = "key.converter=io.confluent.connect.avro.AvroConverter\nvalue.converter=io.confluent.connect.avro.AvroConverter\n"
-	creation = "topic.creation.groups=g\ntopic.creation.g.include=app\\\\.big.*\n"
+	creation  = "topic.creation.groups=g\ntopic.creation.g.include=app\\\\.big.*\n"
 	group     = "canal.instance.global.spring.xml=classpath:spring/group-instance.xml\ncanal.instance.master1.address=127.0.0.1:1\n" +
 		"canal.instance.master2.address=127.0.0.1:2\ncanal.instance.standby2.address=127.0.0.1:3\ncanal.instance.master2.position=4\n"
 	jaas = "kafka.security.protocol=SASL_SSL\nkafka.sasl.mechanism=PLAIN\nkafka.sasl.jaas.config=PlainLoginModule required "
