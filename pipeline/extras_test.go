@@ -128,7 +128,7 @@ func (s beatingSink) Extras() change.Extras { return change.Extras{Heartbeat: s.
 func TestEachSinkGetsHeartbeatsAtItsOwnPace(t *testing.T) {
 	events := recording(t)
 	synctest.Test(t, func(t *testing.T) {
-		source, sinks := play(events), []*memorySink{{}, {}, {}}
+		source, sinks := play(events[:len(events)-1]), []*memorySink{{}, {}, {}} // less the rotation to a file that never comes
 		source.idle = true
 		config, beats := configFor(t, source, sinks...), make([]int, len(sinks))
 		for i, every := range []time.Duration{3 * time.Second, 0, 7 * time.Second} {

@@ -71,13 +71,14 @@ func TestMetadataThatKafkaHasIsNotRepeated(t *testing.T) {
 			}
 			must(t, p.Send(t.Context(), &change.Batch{Records: out.Records, Checkpoint: at}))
 		}
-		r.start().upTo(1).sendDirectly().stop()
-		elsewhere := r.startElsewhere()
-		send(elsewhere, 2)
-		elsewhere.stop()
+		p := r.start().upTo(1).sendDirectly()
+		restore := r.saveFiles(p)
+		send(p, 2)
+		p.stop()
+		restore()
 
 		r.freeze()
-		p := r.start()
+		p = r.start()
 		send(p, 3)
 		r.thaw()
 		p.flush()

@@ -39,3 +39,4 @@ sinks:
     maxwell:
       output_binlog_position: true # output_binlog_position
       output_nulls: false # output_nulls
+      bootstrap_markers: true
