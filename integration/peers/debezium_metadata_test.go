@@ -154,8 +154,11 @@ func TestCutoverKeepsTransactionPairs(t *testing.T) {
 		"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
 		"max.batch.size": "1", "max.queue.size": "2", "poll.interval.ms": "50",
 	})
+	// Debezium has an offset to resume from only once it has sent something.
+	sql.Exec("INSERT INTO m.t VALUES (-1)")
+	harness.Eventually(t, "the first pair", func() bool { return len(kafka.ReadTopic(t, name+".transaction")) == 2 })
 	connect.StopDebezium(name)
-	for id := range transactions {
+	for id := range transactions - 1 {
 		sql.Exec("INSERT INTO m.t VALUES (?)", id)
 	}
 	sent := func(prefix string) (boundaries []string, all int) {

@@ -49,14 +49,18 @@ func TestMaxwellQueryAndBootstrap(t *testing.T) {
 	await(changes)
 	stream.CatchUp()
 	sql.Exec("INSERT INTO maxwell.bootstrap (database_name, table_name) VALUES ('shop', 'orders'), ('shop', 'plain'), ('shop', 'unused')")
-	await(changes + 3*2 + 2)
-	if result := stream.Run("snapshot"); result.Code != 0 {
+	const requests, markers, rows = 3, 6, 2
+	await(changes + requests + markers + rows)
+	if result := stream.Run("snapshot", "shop.*"); result.Code != 0 {
 		t.Fatalf("snapshot: exit code %d\n%s", result.Code, result.Stderr)
 	}
 	stream.CatchUp()
 
 	read := func(topic string) (lines []string) {
 		for _, record := range kafka.ReadTopic(t, topic) {
+			if strings.HasPrefix(string(record.Key), `{"database":"maxwell"`) { // it sends the requests too, whatever its filter
+				continue
+			}
 			line := string(rune('0'+record.Partition)) + " " + string(record.Key) + " " + string(record.Value)
 			lines = append(lines, bootstrapClock.ReplaceAllString(randomUUID.ReplaceAllString(line, "UUID"), "${1}0"))
 		}
