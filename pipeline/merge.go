@@ -123,10 +123,15 @@ func (m *Merger) submit(ctx context.Context, after *change.Checkpoint, do func()
 // nil, with the captured tables of that moment. It waits until the Progress that
 // follows is durable at every destination.
 func (m *Merger) Update(ctx context.Context, after *change.Checkpoint, update func(tables []change.TableName)) error {
+	return m.store(ctx, after, func() { update(m.parser.tables.captured()) })
+}
+
+// store runs edit in the parser, and waits until the checkpoint that follows is durable.
+func (m *Merger) store(ctx context.Context, after *change.Checkpoint, edit func()) error {
 	stored := make(chan struct{})
 	err := m.call(ctx, after, func() error {
 		p := m.parser
-		update(p.tables.captured())
+		edit()
 		p.run.stored = stored
 		return p.seal(nil)
 	})

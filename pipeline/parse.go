@@ -68,7 +68,7 @@ func newParser(intake, work context.Context, config *Config, limits limits, runs
 		at: *config.From, run: runs.newRun(), runSize: runs.runSize(), prepared: map[string]*txBuffer{},
 		calls: make(chan call, queuedCalls), tracksGTIDs: config.Server.GTIDs,
 	}
-	p.at.GTIDs, p.at.Partial = p.at.GTIDs.Clone(), nil
+	p.at.GTIDs, p.at.Partial, p.at.CaughtUp = p.at.GTIDs.Clone(), nil, time.Time{}
 	p.walker = walker{server: config.Server.schema(), identity: config.Server.Identity, visitor: p}
 	p.tables = newTables(intake, config, &p.walker)
 	p.buffer = p.newBuffer()
@@ -150,6 +150,7 @@ func (p *parser) loop(ring *ring) error {
 		}
 		p.serve()
 		if p.caughtUp() {
+			p.noteCaughtUp(p.Until)
 			return nil
 		}
 	}

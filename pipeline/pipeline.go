@@ -99,6 +99,9 @@ type Config struct {
 	// Copier may be nil. With one, there are at most 64 destinations.
 	Copier Copier
 
+	// Clock, if set, keeps Checkpoint.CaughtUp moving.
+	Clock *Clock
+
 	// Until, if set, ends the run once the stream has come that far.
 	Until *change.Checkpoint
 
@@ -167,6 +170,9 @@ func Run(ctx context.Context, config Config) error {
 				end.stopFor(err)
 			}
 		})
+	}
+	if config.Clock != nil {
+		stages.Go(func() { (&Merger{parser}).followClock(end.intake) })
 	}
 	for range config.Workers {
 		stages.Go(func() { newDecoder(&config, end, runs).run() })

@@ -95,6 +95,10 @@ type Env struct {
 	// Tables, if set, asks the source which captured tables may exist now. Of those that
 	// a checkpoint knows, it leaves one out only on proof that it is gone.
 	Tables func(context.Context, *change.Checkpoint) ([]change.TableName, error)
+	// TablesAt, if set, lists the captured tables at a checkpoint, and Copying those of
+	// them that a snapshot has yet to finish. Neither asks the source.
+	TablesAt func(*change.Checkpoint) []change.TableName
+	Copying  func(*change.Checkpoint) ([]change.TableName, error)
 	// Topic tells a format the topic of a table's rows, or of DDL for the zero
 	// name. A sink that has topics sets it for its encoders. If it is nil, Avro's
 	// subjects follow "{name}.{database}.{table}" and "{name}.ddl", and the Route of

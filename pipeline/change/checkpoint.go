@@ -23,6 +23,9 @@ type Checkpoint struct {
 	GTIDs GTIDSet `json:"gtids,omitzero"`
 	// Time is when the last of those transactions committed.
 	Time time.Time `json:"time,omitzero"`
+	// CaughtUp is a time, by the source's clock, at which the binlog ended no later than
+	// Position. It is set only for cuts, once a run has read up to such an end.
+	CaughtUp time.Time `json:"caught_up,omitzero"`
 
 	// Seq is above the Seq of every event so far, and rises from each of a
 	// sender's checkpoints to the next. Two machines that go on from the same

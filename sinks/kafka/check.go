@@ -6,8 +6,11 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/preflight"
 )
+
+const compactionLag = "min.compaction.lag.ms"
 
 // Check implements sinks.Checker.
 func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found sinks.Findings) {
@@ -18,6 +21,10 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 		found.CheckFolder("fallback.dir", s.sink.fallbackDir(), c.Fallback.MaxSize)
 	} else if s.sink.env.SemiSync {
 		found.Warn("semi-sync", "with no fallback, commits on the source wait whenever Kafka is away", "fallback.max_size: 4GiB")
+	}
+	if c.Cuts != nil && broker.Compacts(c.TopicConfig[broker.CleanupPolicy]) && c.TopicConfig[compactionLag] == "" {
+		found.Warn("cuts", "compaction may remove a row's version at a cut as soon as a later one is written",
+			fmt.Sprintf(`in topic_config, allow consumers their lag: %s: "3600000"`, compactionLag))
 	}
 	if warning, fix := s.sink.outdatedFallback(); warning != "" {
 		found.Warn("fallback", warning, fix)

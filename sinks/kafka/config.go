@@ -71,6 +71,9 @@ type Config struct {
 	// AcceptLostTopics lists topics that were deleted or recreated on purpose.
 	AcceptLostTopics []string `yaml:"accept_lost_topics"`
 
+	// Cuts is nil for none.
+	Cuts *CutsConfig `yaml:"cuts" switch:"true"`
+
 	// SendTimeout is how long an attempt may go without progress.
 	SendTimeout time.Duration  `yaml:"send_timeout"`
 	Fallback    FallbackConfig `yaml:"fallback"`
@@ -156,6 +159,7 @@ func (c *Config) Validate() error {
 	if c.StateTopic != "" {
 		faults.Check("state_topic", routing.CheckName(c.StateTopic))
 	}
+	c.validateCuts(faults)
 
 	_, err := c.newLayout("stream", c.StateTopic)
 	return errors.Join(faults.Err(), err, c.validateSecurity(), c.Encoding.Validate())

@@ -44,6 +44,9 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 		naming.Reserved = []string{stateTopic, l.DDLTopic}
 	}
 	r.Check("ddl_topic", err)
+	if l.CutsTopic = r.cutsTopic(c.Cuts, naming); l.CutsTopic != "" {
+		naming.Reserved = append(naming.Reserved, l.CutsTopic)
+	}
 	l.Router = r.router(c, naming)
 	l.OutboxTables, l.Outbox = r.outbox(&c.Outbox, naming)
 	l.Operations = r.Operations(c.Operations)
@@ -55,6 +58,7 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	if topic := l.Outbox.Topic.Fixed(); topic != "" {
 		l.FixedTopics = append(l.FixedTopics, topic)
 	}
+	r.checkCutsTopic(l, stateTopic)
 	if c.Tombstones {
 		r.Check("tombstones", l.Router.CheckAllKeys())
 	}

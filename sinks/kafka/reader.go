@@ -39,7 +39,7 @@ type Message struct {
 	Producer int64
 }
 
-// NewReader returns a Reader that has not connected yet. Of env it uses Stream and Log.
+// NewReader returns a Reader that has not connected yet. Of env it uses Stream, Log and TablesAt.
 func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
 	sink, err := newSink(c, env)
 	if err != nil {

@@ -71,6 +71,9 @@ func (s *KafkaSender) Restore(ctx context.Context, checkpoint *change.Checkpoint
 		case session.State().Checkpoint() != nil:
 			return errMoved
 		}
+		if err := s.sink.restoreCuts(session, checkpoint); err != nil {
+			return err
+		}
 		return session.Commit(&change.Batch{Checkpoint: checkpoint}, "")
 	})
 }

@@ -48,7 +48,7 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 	}
 	running, cancel := context.WithCancel(context.Background())
 	s := &KafkaSender{sink: sink, ledger: newLedger(env.StateDir, sink.env.Log), mailbox: sink.state.NewMailbox(running, sink.brokers)}
-	s.writer = &writer{sink: sink, ledger: s.ledger, mailbox: s.mailbox, claim: statetopic.NewClaim(rand.Text(), env.Stream, c.Name)}
+	s.writer = &writer{sink: sink, ledger: s.ledger, mailbox: s.mailbox, running: running, claim: statetopic.NewClaim(rand.Text(), env.Stream, c.Name)}
 	s.fallback = newFallback(running, sink, s.writer)
 	if c.OnOversize == oversizeOmit {
 		s.limit = sink.topics.NewLimits(running, sink.brokers).Of
@@ -87,9 +87,13 @@ func (s *KafkaSender) halt(ctx context.Context, err error) error {
 	return err
 }
 
-// Flush waits until the fallback is empty.
+// Flush waits until the fallback is empty, and with Cuts until one covers all that was sent.
 func (s *KafkaSender) Flush(ctx context.Context) error {
-	return s.ledger.await(ctx, func(core *delivery.Core) bool { return !queueing(core) && core.Mode() != delivery.Stopped })
+	err := s.ledger.await(ctx, func(core *delivery.Core) bool { return !queueing(core) && core.Mode() != delivery.Stopped })
+	if err != nil || s.sink.txn.Cuts == nil {
+		return err
+	}
+	return s.halt(ctx, s.Retry(ctx, "writing the last cut", s.writer.cut))
 }
 
 // Stop implements sinks.Sender. It does not wait for Kafka.

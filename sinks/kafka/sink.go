@@ -74,6 +74,9 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	if c.Delivery == exactlyOnce && c.Producer != standardProducer {
 		s.txn.Fast = s.txn.NewFastPath()
 	}
+	if c.Cuts != nil {
+		s.txn.Cuts = &txn.Cuts{Topic: l.CutsTopic, Key: identity, Every: c.Cuts.Interval(), Copying: env.Copying}
+	}
 	return s, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -26,11 +27,14 @@ type writer struct {
 	ledger  *ledger
 	mailbox *statetopic.Mailbox
 	claim   statetopic.Claim
+	running context.Context // ends when the sender stops
 
 	mu      sync.Mutex // held for a whole attempt
 	session *txn.Session
 	closed  bool
 	suspect string // the topic for which a broker has refused some record
+
+	cutTimer *time.Timer
 }
 
 // connect makes sure of a session.
@@ -150,6 +154,7 @@ func (w *writer) try(ctx context.Context, batch *change.Batch) error {
 	if err == nil {
 		w.suspect = ""
 		w.ledger.commit()
+		w.oweCut()
 	}
 	return err
 }
@@ -198,5 +203,8 @@ func (w *writer) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.closed = true
+	if w.cutTimer != nil {
+		w.cutTimer.Stop()
+	}
 	w.drop()
 }

@@ -114,7 +114,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 		return err
 	}
 	if f.untilCaughtUp && (f.until == nil || f.until.Server != src.Describe().Identity) {
-		if f.until, err = src.End(); err != nil {
+		if f.until, err = f.end(ctx, src); err != nil {
 			return err
 		}
 	}
@@ -129,7 +129,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 		return err
 	}
 	config := pipeline.Config{
-		Source: binlog, Server: src.Describe(), From: from, Filter: f.spec.Filter, Until: f.until,
+		Source: binlog, Server: src.Describe(), From: from, Filter: f.spec.Filter, Until: f.until, Clock: f.clock(src),
 		Workers: f.spec.Workers, Buffer: f.spec.Buffer, SpillDir: f.spillDir(),
 		Pool: f.pool, Log: f.spec.Log, Stats: &f.stats, Overdue: f.reportOverdue,
 	}

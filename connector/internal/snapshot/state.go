@@ -171,6 +171,11 @@ func (j *Job) awaits(name change.TableName) bool {
 	return name.Name != "" && compareNames(name, j.Table) >= 0 && j.has(name)
 }
 
+// Awaits reports whether any job has yet to finish a table.
+func (s *State) Awaits(name change.TableName) bool {
+	return slices.ContainsFunc(s.Jobs, func(job Job) bool { return job.awaits(name) })
+}
+
 // Left counts those of the sorted tables that the job has yet to finish.
 func (j *Job) Left(tables []change.TableName) (count int) {
 	for _, name := range tables {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -26,6 +27,10 @@ type Server struct {
 	// replication is as of the connect.
 	replication Replication
 	galera      galera
+
+	// lending guards lent, which is conn until that has failed, and then a successor or nil.
+	lending sync.Mutex
+	lent    *mysqlconn.Conn
 }
 
 // galera says whether a server is a node of MariaDB's Galera, and what its GTIDs mean on the other nodes.
@@ -55,6 +60,7 @@ func openServer(ctx context.Context, address mysqlconn.Address, options Options)
 	if s.conn, err = s.dialer.Dial(ctx); err != nil {
 		return nil, err
 	}
+	s.lent = s.conn
 	if err := s.inspect(); err != nil {
 		s.close()
 		return nil, err
@@ -63,6 +69,24 @@ func openServer(ctx context.Context, address mysqlconn.Address, options Options)
 }
 
 func (s *Server) close() { s.conn.Close() }
+
+// lend shares the server's own connection between the looks that are taken while it is
+// followed, so that they need no other. After an error it makes a new one, which ends with ctx.
+func (s *Server) lend(ctx context.Context, look func(*mysqlconn.Conn) error) (err error) {
+	s.lending.Lock()
+	defer s.lending.Unlock()
+	if s.lent == nil {
+		if s.lent, err = s.Dial(ctx); err != nil {
+			return err
+		}
+	}
+	defer context.AfterFunc(ctx, s.lent.Close)()
+	if err = look(s.lent); err != nil {
+		s.lent.Close()
+		s.lent = nil
+	}
+	return err
+}
 
 // Describe tells what kind of server it is.
 func (s *Server) Describe() pipeline.Server { return s.info }

@@ -81,7 +81,7 @@ func (s *Source) End() (*change.Checkpoint, error) { return s.end() }
 
 // Follow streams all that comes after a checkpoint, or says why it cannot. It
 // returns the checkpoint again, with GTIDs if and only if they can be used.
-// After it, only Describe, Close and the Server's Dial and its methods as a
+// After it, only Describe, Close and the Server's Dial, ReadClock and methods as a
 // pipeline.LiveServer may be called.
 func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.Source, *change.Checkpoint, error) {
 	server := s.Describe()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
@@ -21,7 +22,6 @@ type watched struct {
 	cancel context.CancelCauseFunc
 }
 
-// watch hands the server's own connection to the watcher, so that it needs no other.
 func (s *Server) watch(ctx context.Context, stream pipeline.Source) pipeline.Source {
 	w := &watched{Source: stream}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
@@ -51,24 +51,20 @@ func (w *watched) Close() {
 // watchReplication returns nil when ctx ends. A look that fails is repeated on a new
 // connection: whether the server is lost is for the binlog stream to find out.
 func (s *Server) watchReplication(ctx context.Context) error {
-	conn, last := s.conn, s.replication
+	last := s.replication
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(watchHeartbeats * s.options.Heartbeat):
 		}
-		var err error
-		if conn == nil {
-			if conn, err = s.Dial(ctx); err != nil {
-				continue
-			}
-		}
-		now, err := ReadReplication(conn, s.info, s.options.Captures)
+		var now Replication
+		err := s.lend(ctx, func(conn *mysqlconn.Conn) (err error) {
+			now, err = ReadReplication(conn, s.info, s.options.Captures)
+			return err
+		})
 		switch {
 		case err != nil:
-			conn.Close()
-			conn = nil
 		case !now.Logged && now.appliedSince(last):
 			return now.unlogged()
 		default:

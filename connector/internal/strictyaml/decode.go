@@ -48,6 +48,8 @@ func (d *decoder) decodeNode(node *yaml.Node, v reflect.Value, at place) error {
 	switch {
 	case !strings.HasPrefix(node.ShortTag(), "!!"), isNull(node) && node.Anchor != "":
 		return errors.New("put a value that starts with ! or & in quotes")
+	case isSwitch(at.tag) && node.Kind == yaml.ScalarNode && (node.Value == "" || !isNull(node)):
+		return d.decodeSwitch(node, v, at)
 	case isNull(node):
 		return nil
 	case v.Kind() == reflect.Pointer:
@@ -73,6 +75,22 @@ func (d *decoder) decodeNode(node *yaml.Node, v reflect.Value, at place) error {
 		d.decodeTyped(node, v, at)
 	default:
 		return fmt.Errorf("a file cannot set a field of type %s", v.Type())
+	}
+	return nil
+}
+
+// isSwitch reports whether a field is a pointer to a struct whose presence turns something on.
+func isSwitch(tag reflect.StructTag) bool { return tag.Get("switch") != "" }
+
+// decodeSwitch takes true, or a key with no value, for a struct with no keys.
+func (d *decoder) decodeSwitch(node *yaml.Node, v reflect.Value, at place) error {
+	on := true
+	if !isNull(node) && d.decodeNode(node, reflect.ValueOf(&on).Elem(), place{path: at.path, key: at.key}) != nil {
+		return errors.New("expected true, false, or keys and values" + keysOf(v.Type().Elem()))
+	}
+	v.SetZero()
+	if on {
+		v.Set(reflect.New(v.Type().Elem()))
 	}
 	return nil
 }

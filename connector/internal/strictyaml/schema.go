@@ -25,6 +25,8 @@ func Schema(defaults any, options Options) map[string]any {
 // describe allows null everywhere, as a key with no value keeps its default.
 func (o Options) describe(v reflect.Value, tag reflect.StructTag) object {
 	switch t := v.Type(); {
+	case isSwitch(tag):
+		return object{"if": object{"type": "object"}, "then": o.describe(v, ""), "else": o.describe(reflect.ValueOf(false), "")}
 	case t.Kind() == reflect.Pointer && v.IsNil():
 		return o.describe(reflect.Zero(t.Elem()), tag)
 	case t.Kind() == reflect.Pointer:

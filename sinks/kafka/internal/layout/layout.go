@@ -36,6 +36,8 @@ type Layout struct {
 	Outbox       outbox.Options
 	// FixedTopics are those of rows and events that the configuration spells out.
 	FixedTopics []string
+	// CutsTopic is "" for a sink that writes no cuts.
+	CutsTopic string
 }
 
 // TopicOf returns the topic of a table's rows, or of DDL for the zero name.
@@ -54,7 +56,7 @@ func (l *Layout) OnlyDDL(topic string) bool {
 // MayBeRenamed reports whether topic gives way to an existing one that it
 // collides with. A name that the user spelled out does not.
 func (l *Layout) MayBeRenamed(topic string) bool {
-	return topic != l.DDLTopic && !slices.Contains(l.FixedTopics, topic)
+	return topic != l.DDLTopic && topic != l.CutsTopic && !slices.Contains(l.FixedTopics, topic)
 }
 
 // DDLRoutes returns where a statement goes that names target and changes tables.
@@ -106,7 +108,7 @@ func PrefixOf(t *routing.Template) string {
 
 // TopicsOf lists, in order, the topics with fixed names and those of the tables.
 func (l *Layout) TopicsOf(tables []change.TableName) []string {
-	topics := map[string]bool{}
+	topics := map[string]bool{l.CutsTopic: true}
 	for _, template := range l.Templates() {
 		topics[template.Fixed()] = true
 	}

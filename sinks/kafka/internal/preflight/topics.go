@@ -103,6 +103,8 @@ func (c *checker) checkTopic(t *broker.Topic) {
 	case t.Name == c.sink.State.Name && len(t.Leaders) != 1:
 		c.found.Fail("topics", fmt.Sprintf("state topic %s has %d partitions, and must have one", t.Name, len(t.Leaders)),
 			c.sink.command("kafka-topics.sh", "--delete", "--topic", t.Name), c.sink.createCommand(c.sink.State.Spec()))
+	case t.Name == c.sink.Topics.Layout.CutsTopic:
+		c.checkCutsTopic(t)
 	case !known:
 	case t.Name == c.sink.State.Name:
 		if policy != "compact" {
@@ -111,6 +113,16 @@ func (c *checker) checkTopic(t *broker.Topic) {
 		}
 	case broker.Compacts(policy) && (c.sink.Topics.Layout.OnlyDDL(t.Name) || c.sink.Topics.Layout.DDL == layout.DDLInline):
 		c.found.Fail("topics", "topic "+t.Name+" is compacted, and DDL messages have no key", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
+	}
+}
+
+func (c *checker) checkCutsTopic(t *broker.Topic) {
+	if len(t.Leaders) != 1 {
+		c.found.Warn("cuts", fmt.Sprintf("topic %s has %d partitions, and cuts go only to partition 0", t.Name, len(t.Leaders)),
+			c.sink.command("kafka-topics.sh", "--delete", "--topic", t.Name), c.sink.createCommand(c.sink.Topics.Spec(t.Name)))
+	}
+	if broker.Compacts(t.Config[broker.CleanupPolicy]) {
+		c.found.Warn("cuts", "topic "+t.Name+" is compacted, so it keeps only the newest cuts", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
 	}
 }
 

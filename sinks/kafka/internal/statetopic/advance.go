@@ -71,12 +71,15 @@ func (s *State) Advance(next *change.Checkpoint) ([]Entry, error) {
 		entries = append(entries, Entry{keyOfDefinition(name, s.generation), value})
 		s.supersede(name, s.generation)
 	}
+	if s.cuts != nil {
+		s.cuts.Repeats = s.repeatsAt(next)
+	}
 	s.checkpoint = next
 	entries = s.retireOffsets(entries)
 
 	bare := *next
 	bare.Definitions = nil
-	value, err := json.Marshal(storedCheckpoint{version, s.generation, &bare, s.since, s.checksum, byTopic(s.recent, s.offsets)})
+	value, err := json.Marshal(storedCheckpoint{version, s.generation, &bare, s.since, s.checksum, byTopic(s.recent, s.offsets), s.cuts})
 	if err != nil {
 		return nil, fmt.Errorf("encoding the checkpoint: %w", err)
 	}

@@ -41,6 +41,7 @@ type storedCheckpoint struct {
 	Definitions uint32 `json:"definitions"`
 	// Offsets holds the partitions that were written lately.
 	Offsets map[string]map[int32]int64 `json:"offsets,omitempty"`
+	Cuts    *cutState                  `json:"cuts,omitempty"`
 }
 
 // Identity tells a topic from an earlier one of its name.
@@ -76,6 +77,7 @@ type State struct {
 	changed []Entry                     // topics and producers to write
 
 	producers map[int64]bool
+	cuts      *cutState
 }
 
 // Entry is a record of the state topic. A nil value deletes its key.
@@ -131,7 +133,7 @@ func decodeState(values map[string][]byte) (*State, error) {
 			return nil, errors.New("the checkpoint is empty")
 		}
 	}
-	s.checkpoint, s.generation, s.since = stored.Checkpoint, stored.Generation, stored.Since
+	s.checkpoint, s.generation, s.since, s.cuts = stored.Checkpoint, stored.Generation, stored.Since, stored.Cuts
 
 	texts := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(values)) { // so, definitions by generation

@@ -41,7 +41,7 @@ func (p *Policy) Spec(name string) broker.TopicSpec {
 		Name: name, Partitions: p.Partitions, Replicas: p.Replicas, Required: p.Config,
 		Preferred: map[string][]string{broker.MaxMessageBytes: broker.MessageLimits(int(p.MaxRecordSize) + layout.Framing)},
 	}
-	if p.Layout.OnlyDDL(name) { // statements have one order and no key
+	if p.Layout.OnlyDDL(name) || name == p.Layout.CutsTopic { // these have one order, and none replaces another
 		spec.Partitions, spec.Required = 1, maps.Clone(p.Config)
 		delete(spec.Required, broker.CleanupPolicy)
 	}

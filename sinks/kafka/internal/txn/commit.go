@@ -21,6 +21,9 @@ var ErrUnconfirmed = errors.New("the coordinator has not confirmed the commit")
 // for those that Kafka is sure to refuse. After that error the Session is still usable.
 // It unpacks a batch whose packs cannot be sent as they are.
 func (c *Session) Prepare(batch *change.Batch) error {
+	if err := c.prepareCut(batch.Checkpoint); err != nil {
+		return err
+	}
 	c.samples = c.samples[:0]
 	if len(batch.Packs) > 0 {
 		if usable, err := c.preparePacks(batch); usable {
@@ -51,6 +54,9 @@ func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 	if err := c.produce(batch, suspect); err != nil {
 		return err
 	}
+	if err := c.addCut(batch.Checkpoint); err != nil {
+		return err
+	}
 	if err := c.writeState(batch.Checkpoint); err != nil {
 		return err
 	}
@@ -60,6 +66,7 @@ func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 		}
 		c.stateEnd++ // the marker
 	}
+	c.noteCut(batch.Checkpoint, began)
 	busy := began.Sub(c.committed) < brokerBackoff
 	c.committed, c.marked = time.Now(), false
 	// The next commit of a busy stream would begin with this wait. Made here, it lets
@@ -77,7 +84,7 @@ func (c *Session) begin(records []change.Record) error {
 		}
 		return nil
 	}
-	for _, records := range [...][]change.Record{c.samples, records} {
+	for _, records := range [...][]change.Record{c.samples, records, c.cut} {
 		if err := c.settleBeforeWriting(records); err != nil {
 			return err
 		}
@@ -151,6 +158,13 @@ func (c *Session) track(a acknowledgement) error {
 		c.interleaved = c.interleaved || a.last+1 != c.stateEnd+int64(a.records)
 		c.stateEnd = a.last + 1
 		return nil
+	}
+	switch cuts := c.options.Cuts; {
+	case cuts == nil:
+	case a.topic.name == cuts.Topic && len(c.cut) > 0:
+		return nil
+	case a.last < 0:
+		return fmt.Errorf("topic %s has not told the offset of a record, which cuts need", a.topic.name)
 	}
 	p := broker.Partition{Topic: a.topic.name, Number: a.partition}
 	if reached := c.state.Offset(p); 0 <= a.first && a.first < reached && !c.acceptsLoss(p.Topic) {

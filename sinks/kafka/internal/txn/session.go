@@ -36,6 +36,8 @@ type Options struct {
 	Pace        *Pace
 	// Fast is nil if only franz-go's producer is to be used.
 	Fast *FastPath
+	// Cuts is nil if there are none. They need a TransactionalID.
+	Cuts *Cuts
 	// TransactionalID is empty for at-least-once delivery.
 	TransactionalID string
 	// Urgent says that commits on the source wait for Commit to return.
@@ -67,6 +69,8 @@ type Session struct {
 	retired bool
 	// samples stand for the records in the packs of the prepared batch.
 	samples []change.Record
+	// cut has the record of that batch's cut, if one is due.
+	cut []change.Record
 
 	ours   statetopic.Claim
 	unused []string

@@ -1,0 +1,24 @@
+package stream
+
+import (
+	"slices"
+
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
+
+// TablesAt lists the captured tables that a checkpoint's schema history has.
+func (s *Spec) TablesAt(at *change.Checkpoint) []change.TableName {
+	// Stored definitions read the same whatever the server.
+	return pipeline.NewCatalog(pipeline.Server{}, at.Definitions).Tables(s.Filter)
+}
+
+// copying is sinks.Env.Copying.
+func (s *Spec) copying(at *change.Checkpoint) ([]change.TableName, error) {
+	state, err := snapshot.ParseState(at.Snapshot)
+	if err != nil || len(state.Jobs) == 0 {
+		return nil, err
+	}
+	return slices.DeleteFunc(s.TablesAt(at), func(table change.TableName) bool { return !state.Awaits(table) }), nil
+}

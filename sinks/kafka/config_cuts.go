@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
+)
+
+// CutsConfig turns consistent cuts on. docs/cuts.md describes them.
+type CutsConfig struct {
+	// Topic may use {name}. Empty means "{name}.cuts".
+	Topic string `yaml:"topic"`
+	// Every is the least time between two cuts. Zero means a second.
+	Every time.Duration `yaml:"every"`
+}
+
+// Interval returns Every or its default.
+func (c *CutsConfig) Interval() time.Duration { return cmp.Or(c.Every, time.Second) }
+
+// validateCuts refuses the settings under which a cut would claim more than the topics hold.
+func (c *Config) validateCuts(faults *setting.Faults) {
+	if c.Cuts == nil {
+		return
+	}
+	every := c.Cuts.Interval()
+	faults.Require("cuts.every", 10*time.Millisecond <= every && every <= 24*time.Hour, "%v is not between 10ms and 24h", every)
+	faults.Require("cuts", c.Delivery != atLeastOnce, "a cut is written in a Kafka transaction: use delivery: exactly-once")
+	faults.Require("cuts", !c.CanMissEvent, "a cut says that no change is missing: turn can_miss_event off")
+	faults.Require("cuts", c.OnOversize != oversizeMiss, "a cut says that no change is missing: set on_oversize to block or omit-columns")
+}
+
+// cutsTopic returns "" if there are no cuts.
+func (r layoutReader) cutsTopic(c *CutsConfig, naming routing.Naming) string {
+	if c == nil {
+		return ""
+	}
+	template, err := naming.Parse(cmp.Or(c.Topic, "{name}.cuts"))
+	r.Check("cuts.topic", err)
+	if err != nil {
+		return ""
+	}
+	r.Require("cuts.topic", template.Fixed() != "", "a cut is about all tables, so its topic cannot name one")
+	return template.Fixed()
+}
+
+func (r layoutReader) checkCutsTopic(l *layout.Layout, stateTopic string) {
+	holdsCuts := func(topic string) bool { return l.CutsTopic != "" && routing.Collide(topic, l.CutsTopic) }
+	r.Require("cuts.topic", !slices.ContainsFunc(append([]string{stateTopic, l.DDLTopic}, l.FixedTopics...), holdsCuts),
+		"%s would hold other records too: give the cuts a topic of their own", l.CutsTopic)
+}
