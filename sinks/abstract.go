@@ -159,7 +159,7 @@ func (s *AbstractSender) loop(parent context.Context, j job) error {
 		if err == nil && t.failures > 0 {
 			s.env.Log.Info("recovered", append(j.about(), "attempts", t.failures+1)...)
 		}
-		if err == nil || isFatal(err) {
+		if err == nil || IsFatal(err) {
 			return err
 		}
 		if s.interrupted(parent) != nil {
@@ -168,7 +168,7 @@ func (s *AbstractSender) loop(parent context.Context, j job) error {
 		t.failures++
 		s.failures.Add(1)
 		if j.rescue != nil {
-			if err = j.rescue(ctx, t.failures, err); err == nil || isFatal(err) {
+			if err = j.rescue(ctx, t.failures, err); err == nil || IsFatal(err) {
 				return err
 			}
 		}
@@ -228,7 +228,7 @@ func (s *AbstractSender) rescue(ctx context.Context, batch *change.Batch, failur
 			return nil, nil
 		}
 	}
-	if !s.usedUp(failures) || isFatal(cause) || ctx.Err() != nil {
+	if !s.usedUp(failures) || IsFatal(cause) || ctx.Err() != nil {
 		return nil, cause
 	}
 	return s.miss(ctx, batch, refused, failures, cause)

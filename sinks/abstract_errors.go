@@ -38,7 +38,8 @@ type fatalError struct{ error }
 
 func (e fatalError) Unwrap() error { return e.error }
 
-func isFatal(err error) bool {
+// IsFatal reports whether an error has been marked by Fatal.
+func IsFatal(err error) bool {
 	_, fatal := errors.AsType[fatalError](err)
 	return fatal
 }

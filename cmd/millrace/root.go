@@ -45,7 +45,7 @@ Logs go to standard error. The exit code is 0 when done or stopped cleanly,
 	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
 	root.PersistentFlags().StringVar(&a.logFormat, "log-format", "text", "the `FORMAT` of logs: text or json")
 	root.AddCommand(a.demoCommand(), a.runCommand(), checkCommand(), statusCommand(), positionCommand(), snapshotCommand(),
-		a.verifyCommand(), a.dumpCommand(), importCommand(), schemaCommand(), versionCommand())
+		a.verifyCommand(), a.waitCommand(), cutCommand(), a.tailCommand(), a.dumpCommand(), importCommand(), schemaCommand(), versionCommand())
 	addStrictBuiltins(root)
 	return root
 }

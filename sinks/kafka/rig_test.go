@@ -88,6 +88,7 @@ type process struct {
 	definitions *change.Definitions
 	snapshot    json.RawMessage
 	checkpoint  *change.Checkpoint // of the last batch
+	edit        func(*change.Checkpoint)
 }
 
 func (r *rig) newProcess() *process {
@@ -162,6 +163,10 @@ func (p *process) trySend(ctx context.Context) error {
 	p.seq, p.events = p.seq+1, 0
 	p.checkpoint = &change.Checkpoint{
 		Server: "one", Position: position(p.next), FirstSeq: first, Seq: p.seq, Definitions: p.definitions, Snapshot: p.snapshot,
+	}
+	if p.edit != nil {
+		p.edit(p.checkpoint)
+		p.edit = nil
 	}
 	err := p.Send(ctx, p.batch())
 	p.buffer = change.Buffer{}

@@ -33,6 +33,10 @@ type Message struct {
 	Row, Old Member
 	// NullsLeftOut says that a column which only Old has is now NULL.
 	NullsLeftOut bool
+	// Statement is the SQL of a message about DDL.
+	Statement string
+	// Source is an envelope's block of that name.
+	Source Member
 }
 
 // PlainKeys is the part of a Reader that serves the keys of type Key.
@@ -107,7 +111,10 @@ func ReadEnvelope(envelope Member) (m Message, err error) {
 			m.Old = member
 		case "after":
 			m.Row = member
+		case "sql", "ddl":
+			m.Statement = member.Text()
 		case "source":
+			m.Source = member
 			m.Table, err = change.TableName{Database: member.Get("db").Text(), Name: member.Get("table").Text()}, nil
 		}
 	}

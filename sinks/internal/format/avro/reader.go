@@ -14,11 +14,21 @@ import (
 // value reads the same under each version of its table.
 type reader struct {
 	format.Reader
-	registry  *Registry
-	fieldName func(column string) string
-	// shapes holds nil for an id that has no usable schema.
-	shapes     map[uint32]*shape
+	transcoder *Transcoder
+	fieldName  func(column string) string
 	key, value []byte
+}
+
+// A Transcoder turns Avro in Confluent's wire format into JSON. It is for one goroutine.
+type Transcoder struct {
+	registry *Registry
+	// shapes holds nil for an id that has no usable schema.
+	shapes map[uint32]*shape
+}
+
+// NewTranscoder returns a Transcoder that asks a registry for schemas.
+func NewTranscoder(registry *Registry) *Transcoder {
+	return &Transcoder{registry, map[uint32]*shape{}}
 }
 
 // cachedShapes bounds what a topic of foreign bytes can make a reader keep.
@@ -27,11 +37,11 @@ const cachedShapes = 4096
 // NewReader returns a reader for one goroutine, given one of the same values in JSON.
 // fieldName is the encoder's, and may be nil.
 func NewReader(registry *Registry, json format.Reader, fieldName func(column string) string) format.Reader {
-	return &reader{Reader: json, registry: registry, fieldName: fieldName, shapes: map[uint32]*shape{}}
+	return &reader{Reader: json, transcoder: NewTranscoder(registry), fieldName: fieldName}
 }
 
 func (r *reader) Read(value []byte) (m format.Message, err error) {
-	if r.value, err = r.transcode(r.value[:0], value); err != nil {
+	if r.value, err = r.transcoder.AppendJSON(r.value[:0], value); err != nil {
 		return m, err
 	}
 	m, err = r.Reader.Read(r.value)
@@ -40,7 +50,7 @@ func (r *reader) Read(value []byte) (m format.Message, err error) {
 }
 
 func (r *reader) ReadKey(key []byte) (_ []format.Member, _ change.TableName, err error) {
-	if r.key, err = r.transcode(r.key[:0], key); err != nil {
+	if r.key, err = r.transcoder.AppendJSON(r.key[:0], key); err != nil {
 		return nil, change.TableName{}, err
 	}
 	return r.Reader.ReadKey(r.key)
@@ -53,7 +63,8 @@ func (r *reader) Names(column string) (inRow, inKey string) {
 	return simpleName(column), simpleName(column)
 }
 
-func (r *reader) transcode(dst, data []byte) ([]byte, error) {
+// AppendJSON fails with format.ErrForeign for data that is no Avro of the registry's.
+func (r *Transcoder) AppendJSON(dst, data []byte) ([]byte, error) {
 	const prefixSize = 5
 	if len(data) < prefixSize || data[0] != 0 {
 		return dst, format.ErrForeign
@@ -68,7 +79,7 @@ func (r *reader) transcode(dst, data []byte) ([]byte, error) {
 	return s.transcode(dst, data[prefixSize:])
 }
 
-func (r *reader) shape(id uint32) (*shape, error) {
+func (r *Transcoder) shape(id uint32) (*shape, error) {
 	if s, known := r.shapes[id]; known {
 		return s, nil
 	}

@@ -80,6 +80,8 @@ func (*flatReader) Read(value []byte) (m format.Message, err error) {
 			m.Table.Database = member.Text()
 		case "table":
 			m.Table.Name = member.Text()
+		case "sql":
+			m.Statement = member.Text()
 		case "data":
 			m.Row = member.Get("")
 		case "old":
@@ -115,7 +117,7 @@ func (r *packetReader) Read(value []byte) (m format.Message, err error) {
 		return format.Message{
 			Op:    rowOps[eventType(rowChange.number(changeEventType))],
 			Table: change.TableName{Database: string(header.get(headerSchemaName)), Name: string(header.get(headerTableName))},
-			Row:   format.Member{Value: r.row}, Old: format.Member{Value: r.old},
+			Row:   format.Member{Value: r.row}, Old: format.Member{Value: r.old}, Statement: string(rowChange.get(changeSQL)),
 		}, nil
 	}
 	return m, format.ErrForeign

@@ -46,7 +46,7 @@ func (r *reader) Read(value []byte) (format.Message, error) {
 	case flatten == nil:
 		return format.ReadEnvelope(body)
 	case body.Get("tableChanges").Value != nil && body.Get("ddl").Value != nil:
-		return format.Message{}, nil
+		return format.ReadEnvelope(body)
 	}
 	// A flattened row does not say whether it is new, and may be partial.
 	m := format.Message{Op: change.Update, Row: body}

@@ -33,6 +33,8 @@ func (r *reader) Read(value []byte) (format.Message, error) {
 			m.Table.Database = member.Text()
 		case "table":
 			m.Table.Name = member.Text()
+		case "sql":
+			m.Statement = member.Text()
 		case "data":
 			m.Row = member
 		case "old":

@@ -1,0 +1,74 @@
+package connector
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/millrace-cdc/millrace/connector/internal/admin"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+	"github.com/millrace-cdc/millrace/sinks/kafka/cuts"
+)
+
+// WaitOptions say what Wait waits for.
+type WaitOptions struct {
+	// GTIDs are the transactions. The default is all that the source has committed now.
+	GTIDs change.GTIDSet
+	// Sink names a Kafka sink. The default is each of them.
+	Sink string
+	// Cut also waits for a cut that has those transactions, at the sinks that write cuts.
+	Cut bool
+	// Log defaults to slog.Default().
+	Log *slog.Logger
+}
+
+// Wait returns nil once some transactions are in Kafka, and the first snapshot is if there
+// is one. It outlasts outages and a stream that is not running, so give ctx a deadline.
+func Wait(ctx context.Context, config Config, options WaitOptions) error {
+	spec, err := config.spec(options.Log)
+	if err != nil {
+		return err
+	}
+	return admin.Wait(ctx, spec, admin.WaitOptions{GTIDs: options.GTIDs, Sink: options.Sink, Cut: options.Cut})
+}
+
+// CutOptions say which cut FindCut returns.
+type CutOptions struct {
+	// At asks for the first cut that has all changes committed before it. The default is the newest.
+	At time.Time
+	// Sink names a Kafka sink. The default is the first that writes cuts.
+	Sink string
+}
+
+// FindCut reads a cut from its topic. If that has not been written, the error is [kafka.ErrNoCut].
+func FindCut(ctx context.Context, config Config, options CutOptions) (*cuts.Cut, error) {
+	spec, err := config.spec(quiet)
+	if err != nil {
+		return nil, err
+	}
+	return admin.Cut(ctx, spec, options.Sink, options.At)
+}
+
+// TailOptions say what Tail shows.
+type TailOptions struct {
+	// Tables has patterns as in source.tables. The default is every message.
+	Tables []string
+	// Sink names a Kafka sink. The default is the first.
+	Sink string
+	// Last is how many of the messages so far. A negative number means all.
+	Last int
+	// Follow goes on with new messages until the context ends.
+	Follow bool
+	// Log defaults to slog.Default().
+	Log *slog.Logger
+}
+
+// Tail shows the committed messages of a Kafka sink's topics, whatever their format.
+func Tail(ctx context.Context, config Config, options TailOptions, show func(*kafka.TailLine) error) error {
+	spec, err := config.spec(options.Log)
+	if err != nil {
+		return err
+	}
+	return admin.Tail(ctx, spec, admin.TailOptions{Tables: options.Tables, Sink: options.Sink, Last: options.Last, Follow: options.Follow}, show)
+}

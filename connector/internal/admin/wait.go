@@ -1,0 +1,203 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+)
+
+// WaitOptions are those of connector.WaitOptions.
+type WaitOptions struct {
+	GTIDs change.GTIDSet
+	Sink  string
+	Cut   bool
+}
+
+const (
+	firstPause, longestPause = 20 * time.Millisecond, 500 * time.Millisecond
+	// quietWait is how long a wait goes without a log line.
+	quietWait = 5 * time.Second
+)
+
+// Wait returns once each Kafka sink has committed what the options ask for. If ctx ends
+// first, the error says what was lacking.
+func Wait(ctx context.Context, spec *stream.Spec, options WaitOptions) (err error) {
+	s, err := stream.NewSinks(spec)
+	if err != nil {
+		return err
+	}
+	defer func() { err = problem.Join(err, s.Stop()) }()
+	found, err := kafkaSinks(s, options.Sink, options.Cut)
+	if err != nil {
+		return err
+	}
+	w := &waiter{WaitOptions: options, spec: spec, ends: map[string]*change.Checkpoint{}}
+	if options.GTIDs.IsZero() {
+		if err := w.readEnds(ctx); len(w.ends) == 0 {
+			return err
+		}
+	}
+	for _, sink := range found {
+		err := w.await(ctx, sink, w.look)
+		if err == nil && options.Cut {
+			err = w.await(ctx, sink, w.lookAtCut)
+		}
+		if err != nil {
+			return sink.explainRead(err)
+		}
+	}
+	return nil
+}
+
+type waiter struct {
+	WaitOptions
+	spec *stream.Spec
+	// ends has the first end that was read of each server, since the stream may fail over.
+	ends map[string]*change.Checkpoint
+	// reached is the progress with which look was last content.
+	reached sinks.Progress
+}
+
+func (w *waiter) readEnds(ctx context.Context) (errs error) {
+	for _, address := range w.spec.Addresses {
+		end, err := readEnd(ctx, address, w.spec.Source)
+		if err != nil {
+			errs = problem.Join(errs, fmt.Errorf("source %s: %w", address, err))
+		} else if w.ends[end.Server] == nil {
+			w.ends[end.Server] = end
+		}
+	}
+	return errs
+}
+
+func readEnd(ctx context.Context, address mysqlconn.Address, options source.Options) (*change.Checkpoint, error) {
+	src, err := source.Open(ctx, address, options)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	return src.End()
+}
+
+func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Context, kafkaSink) (lacks string, err error)) error {
+	var lacks string
+	for pause, told := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
+		switch now, err := look(ctx, sink); {
+		case err == nil && now == "":
+			return nil
+		case ctx.Err() != nil:
+			return fmt.Errorf("%w: %s", context.Cause(ctx), cmp.Or(lacks, "Kafka has not answered"))
+		case err == nil:
+			lacks = now
+		case sinks.IsFatal(err), errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.SaslAuthenticationFailed):
+			return err
+		default: // the stream outlasts an outage, and so does this
+			lacks = err.Error()
+		}
+		if time.Since(told) > quietWait {
+			told = time.Now()
+			w.spec.Log.Info("waiting for the stream", "sender", sink.Name(), "because", lacks)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// look says what the sink lacks, if anything.
+func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err error) {
+	progress, err := sink.inspect(ctx)
+	if err != nil {
+		return "", err
+	}
+	at := progress.Checkpoint
+	if at == nil {
+		return fmt.Sprintf("no stream named %q has delivered to it", w.spec.Name), nil
+	}
+	goal, err := w.goal(ctx, at)
+	if err != nil {
+		return "", err
+	}
+	if !at.Reached(goal) {
+		lacks = fmt.Sprintf("it stands at %s and has yet to reach %s", source.DescribeCheckpoint(at), describeGoal(goal))
+		if progress.Fallback != nil {
+			lacks += ", and changes wait in its fallback"
+		}
+		return lacks, nil
+	}
+	// Until a table's first snapshot is done, its topic lacks rows that are committed.
+	state, err := snapshot.ParseState(at.Snapshot)
+	if err != nil {
+		return "", sinks.Fatal(err)
+	}
+	if slices.ContainsFunc(state.Jobs, func(job snapshot.Job) bool { return job.First }) {
+		return "its first snapshot is under way", nil
+	}
+	w.reached = progress
+	return "", nil
+}
+
+// goal returns what a sink that stands on some server must reach.
+func (w *waiter) goal(ctx context.Context, at *change.Checkpoint) (*change.Checkpoint, error) {
+	if !w.GTIDs.IsZero() {
+		if at.GTIDs.IsZero() {
+			return nil, sinks.Fatal(errors.New("its checkpoint has no GTIDs: leave the set out, to wait for all that is committed now"))
+		}
+		return &change.Checkpoint{GTIDs: w.GTIDs}, nil
+	}
+	var err error
+	if w.ends[at.Server] == nil {
+		err = w.readEnds(ctx)
+	}
+	if w.ends[at.Server] == nil {
+		return nil, problem.Join(errors.New("it follows another server than those that answer"), err)
+	}
+	// Only the position can say: MySQL adds a GTID to its set after the commit shows.
+	return &change.Checkpoint{Position: w.ends[at.Server].Position}, nil
+}
+
+func describeGoal(goal *change.Checkpoint) string {
+	return cmp.Or(goal.GTIDs.String(), goal.Position.String())
+}
+
+// lookAtCut says what the newest cut lacks of w.reached, if anything.
+func (w *waiter) lookAtCut(ctx context.Context, sink kafkaSink) (lacks string, err error) {
+	const behind = "it has the changes, and no cut after them yet"
+	cut, err := sink.reader.Cut(ctx, time.Time{})
+	if errors.Is(err, kafka.ErrNoCut) {
+		return behind, nil
+	} else if err != nil {
+		return "", err
+	}
+	gtids, err := change.ParseGTIDSet(cut.GTIDs)
+	if err != nil {
+		return "", sinks.Fatal(err)
+	}
+	at := &change.Checkpoint{Position: change.Position{File: cut.File, Offset: cut.Pos}, GTIDs: gtids}
+	if !at.Reached(w.reached.Checkpoint) {
+		return behind, nil
+	}
+	for topic, offsets := range w.reached.Offsets { // a snapshot's rows move no position
+		for number, offset := range offsets {
+			if cut.Offsets[topic][number] < offset {
+				return behind, nil
+			}
+		}
+	}
+	return "", nil
+}
