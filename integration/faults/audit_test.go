@@ -34,6 +34,7 @@ type message struct {
 		Table    string
 		Seq, Pos uint64
 		File     string
+		Millis   int64 `json:"ts_ms"`
 	}
 	partition int32
 	text      string
@@ -95,7 +96,7 @@ func auditPlaces(messages []message) error {
 func (r *rig) selected() map[rowKey]*row {
 	r.t.Helper()
 	rows := map[rowKey]*row{}
-	for _, table := range tables {
+	for _, table := range slices.Concat(tables, r.banks) {
 		for _, values := range r.sql.Rows("SELECT id, version, note FROM " + table) {
 			id, _ := strconv.Atoi(values[0].String)
 			version, _ := strconv.Atoi(values[1].String)

@@ -92,6 +92,7 @@ func TestChaos(t *testing.T) {
 	c.await(c.process, c.mark())
 	stops(t, c.process)
 	c.CatchUp()
+	c.auditCuts()
 	want := c.selected()
 	for sink, messages := range map[string][]message{"kafka": c.inKafka(), "file": c.inDump(c.DumpDir)} {
 		if err := c.ledger.audit(sink, messages, want); err != nil {
@@ -121,6 +122,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	c.broker, c.link = c.cluster.Brokers[0], linksToKafka(t, c.cluster.Kafka)[0]
 	c.rig = newRig(t, c.primary.MySQL).toKafka(c.cluster.Kafka).impatient().toFile()
 	c.sink["brokers"] = []string{c.link.addr}
+	c.withBanks()
 	c.keepOnFailure(fmt.Sprintf("chaos-%d-%s", seed, c.began.Format("20060102-150405")))
 
 	// The standby is out of reach until it is promoted, or the stream would move there at each cut.
@@ -136,6 +138,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	c.Source["urls"], c.Source["heartbeat"] = urls, "300ms"
 	c.CatchUp()
 	c.mark()
+	c.openAccounts()
 	c.load, c.process = c.startLoad(c.dice.Uint64()), c.Start()
 	return c
 }
@@ -220,7 +223,8 @@ func (c *chaos) killInsideLargeTransaction() {
 	note, insert := c.nextMark()
 	c.load.stop() // it would deadlock with this
 	c.link.cutAt(note)
-	c.sql.Exec("BEGIN; UPDATE accounts SET version = version + 1; " + insert + "; UPDATE accounts SET version = version + 1 WHERE id < 100; COMMIT")
+	c.sql.Exec("BEGIN; " + book("checking", 0, bankRows, -1) + "; UPDATE accounts SET version = version + 1; " + insert +
+		"; UPDATE accounts SET version = version + 1 WHERE id < 100; " + book("savings", 0, bankRows, 1) + "; COMMIT")
 	c.load = c.startLoad(c.dice.Uint64())
 	c.link.awaitCut(c.process)
 	c.restart()
@@ -275,7 +279,7 @@ func (c *chaos) promoteStandby() {
 
 func (c *chaos) killDuringSnapshot() {
 	c.settle()
-	c.command("snapshot", c.database+".accounts")
+	c.command("snapshot", c.database+".accounts", c.database+".savings")
 	c.snapshots++
 	c.linger()
 	c.restart()

@@ -36,7 +36,7 @@ func (r *rig) startLoad(seed uint64) *load {
 				return
 			case <-time.After(25 * time.Millisecond):
 			}
-			if err := session.Try(transaction(dice)); err != nil {
+			if err := session.Try(r.transaction(dice)); err != nil {
 				l.ended <- err
 				return
 			}
@@ -45,12 +45,15 @@ func (r *rig) startLoad(seed uint64) *load {
 	return l
 }
 
-func transaction(dice *rand.Rand) string {
+func (r *rig) transaction(dice *rand.Rand) string {
 	first, width := dice.IntN(loadRows), 1
 	if dice.IntN(100) == 0 {
 		width = 300
 	}
 	statements := []string{"BEGIN", fmt.Sprintf("UPDATE accounts SET version = version + 1 WHERE id BETWEEN %d AND %d", first, first+width)}
+	if r.banks != nil {
+		statements = append(statements, transfer(dice))
+	}
 	if dice.IntN(10) == 0 {
 		statements = append(statements, fmt.Sprint("DELETE FROM accounts WHERE id = ", dice.IntN(loadRows)))
 	}

@@ -32,6 +32,8 @@ type rig struct {
 	sink  harness.Keys
 	// dumps says that there is a file sink.
 	dumps bool
+	// banks are further tables, if withBanks has made them.
+	banks []string
 
 	marks int
 }
