@@ -26,6 +26,7 @@ func (s *runner) newCopier(server *source.Server) (*snapshot.Copier, error) {
 	buffer := s.spec.Buffer
 	return snapshot.NewCopier(snapshot.Options{
 		Server: server, Scope: s.spec.Filter.Scope, Mailboxes: s.sinks.Mailboxes(), Log: s.spec.Log,
+		Replica: s.spec.Replica(server), Choice: s.spec.Snapshot.Choice,
 		Readers: s.spec.Snapshot.Readers, MaxRowsPerSecond: s.spec.Snapshot.MaxRowsPerSecond,
 		LockKeyless: s.spec.Snapshot.LockKeyless, SpoolDir: s.spillDir(),
 		ChunkCost: int(min(buffer/chunksPerBuffer, s.pool.Share(buffer)/chunksPerShare, int64(2*sinks.MiB))),
@@ -62,6 +63,8 @@ func (s *runner) logSnapshot(p *snapshot.Status) {
 	case p == nil:
 	case p.Waits != "":
 		s.spec.Log.Info("the snapshot waits", "table", p.Table, "because", p.Waits, "tables_left", p.TablesLeft)
+	case TimeLeft(*p) == 0:
+		s.spec.Log.Info("copying", "table", p.Table, "rows", p.Rows, "rows_per_second", int(p.RowsPerSecond), "tables_left", p.TablesLeft)
 	default:
 		s.spec.Log.Info("copying", "table", p.Table, "rows", p.Rows, "of_about", p.Estimate, "rows_per_second", int(p.RowsPerSecond),
 			"time_left", TimeLeft(*p), "tables_left", p.TablesLeft)

@@ -25,8 +25,11 @@ import (
 // Options say how tables are read.
 type Options struct {
 	Server *source.Server
+	// Replica, if set, is read in place of Server, except for repairs.
+	Replica *source.Replica
 	// Scope is what the stream captures now.
 	Scope     Scope
+	Choice    Choice
 	Mailboxes []sinks.Mailbox
 	// Readers is the number of chunks that are read at once.
 	Readers int
@@ -50,7 +53,6 @@ type Copier struct {
 	Options
 	// apart says that the destinations began with different states.
 	apart bool
-	// conns is set by Copy.
 	conns *pool
 
 	// mu guards what the parser and the readers share. States change only in the
@@ -71,10 +73,11 @@ type Copier struct {
 // NewCopier goes on from each destination's Checkpoint.Snapshot.
 func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 	c := &Copier{Options: options, changed: make(chan struct{}, 1), finished: make(chan struct{}, 1), taken: map[string]bool{}}
+	c.conns = newPool(options)
 	for _, stored := range progress {
 		state, err := ParseState(stored)
 		if err == nil {
-			err = state.widen(options.Scope, fmt.Sprintf("added-%x", crc32.ChecksumIEEE(fmt.Append(nil, state.Copied, options.Scope))))
+			err = state.widen(options.Scope, options.Choice, fmt.Sprintf("added-%x", crc32.ChecksumIEEE(fmt.Append(nil, state.Copied, options.Scope))))
 		}
 		if err != nil {
 			return nil, err
@@ -91,7 +94,7 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 // Copy implements pipeline.Copier.
 func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	both, ctx := errgroup.WithContext(ctx)
-	c.conns = newPool(ctx, c.Options)
+	c.conns.ctx = ctx
 	defer c.conns.hangUp()
 	if c.Busy() {
 		err := c.resume(ctx, merger)
@@ -179,13 +182,15 @@ func (c *Copier) Busy() bool {
 }
 
 // Withheld implements pipeline.Copier. Without a key, a consumer could not tell
-// a row that came as a change from the same row in the copy.
+// a row that came as a change from the same row in the copy. A copy with a
+// condition does not include every change, so nothing is withheld for it.
 func (c *Copier) Withheld(table change.TableName) (set pipeline.DestinationSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, state := range c.states {
 		for j := range state.Jobs {
-			if job := &state.Jobs[j]; job.First && job.awaits(table) && (job.Table != table || !job.reading) {
+			job := &state.Jobs[j]
+			if job.First && job.awaits(table) && (job.Table != table || !job.reading) && c.conditionOn(job, table) == "" {
 				set |= 1 << i
 			}
 		}
@@ -247,6 +252,7 @@ func (c *Copier) nextTask() *task {
 		return nil
 	}
 	t := &task{Job: last.Jobs[0], epoch: c.epoch, cursors: make([]*Job, len(c.states))}
+	t.Where = c.conditionOn(&t.Job, t.Table)
 	t.inTheWay = slices.ContainsFunc(last.Jobs, func(job Job) bool { return job.due.Before(t.due) })
 	for i, state := range c.states {
 		if len(state.Jobs) > 0 && state.Jobs[0].ID == t.ID && state.Jobs[0].Table == t.Table {

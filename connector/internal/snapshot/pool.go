@@ -19,8 +19,9 @@ func Connections(readers int) int { return readers + 1 }
 // pool lends connections. If the server refuses one more, work waits for those
 // that are open. So whoever holds one must not wait for a second.
 type pool struct {
-	ctx    context.Context
+	ctx    context.Context // set before the first loan
 	server *source.Server
+	dial   func() (*mysqlconn.Conn, error)
 	log    *slog.Logger
 	most   int
 
@@ -37,8 +38,9 @@ type pool struct {
 // refusalHolds is how long a pool does not try to grow after a refusal.
 const refusalHolds = 10 * time.Second
 
-func newPool(ctx context.Context, options Options) *pool {
-	p := &pool{ctx: ctx, server: options.Server, log: options.Log, most: Connections(options.Readers)}
+func newPool(options Options) *pool {
+	p := &pool{server: options.Server, log: options.Log, most: Connections(options.Readers)}
+	p.dial = func() (*mysqlconn.Conn, error) { return Dial(p.ctx, p.server) }
 	p.returned = sync.NewCond(&p.mu)
 	return p
 }
@@ -77,7 +79,7 @@ func (p *pool) take() (*mysqlconn.Conn, error) {
 			return conn, nil
 		}
 		p.mu.Unlock()
-		conn, err := Dial(p.ctx, p.server)
+		conn, err := p.dial()
 		p.mu.Lock()
 		if err == nil {
 			return conn, nil
@@ -108,6 +110,19 @@ func (p *pool) hangUp() {
 	p.idle = nil
 }
 
+// yieldTo runs work that opens a connection of its own. While the server refuses that for
+// its limit, the pool gives up those that are idle, which the server takes a moment to notice.
+func (p *pool) yieldTo(ctx context.Context, work func() error) error {
+	const tries, pause = 20, 100 * time.Millisecond
+	err := work()
+	for try := 1; try < tries && mysqlconn.IsConnectionLimit(err); try++ {
+		p.hangUp()
+		sleep(ctx, pause)
+		err = work()
+	}
+	return err
+}
+
 func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
 	err = p.with(func(conn *mysqlconn.Conn) (err error) {
 		end, err = p.server.BinlogEnd(conn)
@@ -116,8 +131,13 @@ func (p *pool) binlogEnd() (end *change.Checkpoint, err error) {
 	return end, cmp.Or(p.ctx.Err(), err)
 }
 
+// Dialer is a source.Server or a source.Replica.
+type Dialer interface {
+	Dial(context.Context) (*mysqlconn.Conn, error)
+}
+
 // Dial opens a connection for reading tables.
-func Dial(ctx context.Context, server *source.Server) (*mysqlconn.Conn, error) {
+func Dial(ctx context.Context, server Dialer) (*mysqlconn.Conn, error) {
 	conn, err := server.Dial(ctx)
 	if err != nil {
 		return nil, err
