@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/admin"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 	"github.com/millrace-cdc/millrace/sinks/kafka/cuts"
@@ -26,11 +27,19 @@ type WaitOptions struct {
 // Wait returns nil once some transactions are in Kafka, and the first snapshot is if there
 // is one. It outlasts outages and a stream that is not running, so give ctx a deadline.
 func Wait(ctx context.Context, config Config, options WaitOptions) error {
-	spec, err := config.spec(options.Log)
+	return (&Streams{Configs: []Config{config}}).Wait(ctx, options)
+}
+
+// Wait is [Wait] for each stream.
+func (s *Streams) Wait(ctx context.Context, options WaitOptions) error {
+	specs, err := specsOf(options.Log, s.Configs...)
 	if err != nil {
 		return err
 	}
-	return admin.Wait(ctx, spec, admin.WaitOptions{GTIDs: options.GTIDs, Sink: options.Sink, Cut: options.Cut})
+	_, err = admin.Each(ctx, specs, func(ctx context.Context, spec *stream.Spec) ([]struct{}, error) {
+		return nil, admin.Wait(ctx, spec, admin.WaitOptions{GTIDs: options.GTIDs, Sink: options.Sink, Cut: options.Cut})
+	})
+	return err
 }
 
 // CutOptions say which cut FindCut returns.
@@ -41,7 +50,7 @@ type CutOptions struct {
 	Sink string
 }
 
-// FindCut reads a cut from its topic. If that has not been written, the error is [kafka.ErrNoCut].
+// FindCut reads a cut of one stream from its topic. If that has not been written, the error is [kafka.ErrNoCut].
 func FindCut(ctx context.Context, config Config, options CutOptions) (*cuts.Cut, error) {
 	spec, err := config.spec(quiet)
 	if err != nil {
@@ -56,7 +65,7 @@ type TailOptions struct {
 	Tables []string
 	// Sink names a Kafka sink. The default is the first.
 	Sink string
-	// Last is how many of the messages so far. A negative number means all.
+	// Last is how many of each stream's messages so far. A negative number means all.
 	Last int
 	// Follow goes on with new messages until the context ends.
 	Follow bool
@@ -66,9 +75,14 @@ type TailOptions struct {
 
 // Tail shows the committed messages of a Kafka sink's topics, whatever their format.
 func Tail(ctx context.Context, config Config, options TailOptions, show func(*kafka.TailLine) error) error {
-	spec, err := config.spec(options.Log)
+	return (&Streams{Configs: []Config{config}}).Tail(ctx, options, show)
+}
+
+// Tail is [Tail] for each stream. One call of show runs at a time.
+func (s *Streams) Tail(ctx context.Context, options TailOptions, show func(*kafka.TailLine) error) error {
+	specs, err := specsOf(options.Log, s.Configs...)
 	if err != nil {
 		return err
 	}
-	return admin.Tail(ctx, spec, admin.TailOptions{Tables: options.Tables, Sink: options.Sink, Last: options.Last, Follow: options.Follow}, show)
+	return admin.Tail(ctx, specs, admin.TailOptions{Tables: options.Tables, Sink: options.Sink, Last: options.Last, Follow: options.Follow}, show)
 }

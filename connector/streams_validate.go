@@ -98,6 +98,9 @@ func (c Config) sinkResources() (all []resource) {
 			if sink.StateTopic != "" {
 				all = append(all, named(key+".state_topic", "the topic "+sink.StateTopic, stream.BrokerSet(sink)))
 			}
+			if topic := sink.CutsTopic(c.Name); topic != "" { // only its shard tells whose a cut is
+				all = append(all, named(key+".cuts.topic", "the cuts topic "+topic, stream.BrokerSet(sink)+" "+c.Shard.Name))
+			}
 			if sink.TransactionalID != "" {
 				all = append(all, named(key+".transactional_id", "the transactional id "+sink.TransactionalID, stream.BrokerSet(sink)))
 			}

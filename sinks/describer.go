@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -61,7 +62,7 @@ func (d *Describer) Describe(key, value []byte) (Description, error) {
 	}
 	members, named, _ := d.reader.ReadKey(key) // a foreign key has no members
 	if value == nil {
-		return Description{Action: "tombstone", Table: named, Text: describeRow(members, format.Member{})}, nil
+		return Description{Action: "tombstone", Table: named, Text: cmp.Or(describeRow(members, format.Member{}), asText(key))}, nil
 	}
 	m, err := d.reader.Read(value)
 	if m.Table.Name == "" && named.Name != "" {
@@ -74,12 +75,17 @@ func (d *Describer) Describe(key, value []byte) (Description, error) {
 		described.Action, described.Text = actions[m.Op], describeChange(m, members)
 	case err == nil && m.Statement != "":
 		described.Action, described.Text = "ddl", m.Statement
-	case utf8.Valid(value):
-		described.Text = string(value)
 	default:
-		described.Text = fmt.Sprintf("%q", value)
+		described.Text = asText(value)
 	}
 	return described, nil
+}
+
+func asText(data []byte) string {
+	if utf8.Valid(data) {
+		return string(data)
+	}
+	return fmt.Sprintf("%q", data)
 }
 
 // asJSON leaves data alone unless it is the sink's Avro.

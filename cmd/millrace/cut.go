@@ -2,11 +2,13 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/millrace-cdc/millrace/connector"
+	"github.com/millrace-cdc/millrace/sinks/kafka/cuts"
 )
 
 func cutCommand() *cobra.Command {
@@ -18,7 +20,7 @@ func cutCommand() *cobra.Command {
 		Short: "Print a consistent cut",
 		Long: `Print the newest cut as one line of JSON. A consumer that reads every partition up to,
 but not including, its offsets holds all tables as of one commit. The Kafka sink must
-have the key cuts.`,
+have the key cuts. With shards, there is a line for each.`,
 		Example: `  millrace cut -c millrace.yaml | jq .offsets
   millrace cut -c millrace.yaml --at 2026-03-01T00:00:00Z`,
 		Args: noArgs,
@@ -28,15 +30,19 @@ have the key cuts.`,
 					return usagef("--at: %w", err)
 				}
 			}
-			config, err := stream.loadSinks(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
-			cut, err := connector.FindCut(cmd.Context(), config, options)
-			if err != nil {
-				return err
+			found, errs := askEach(configs, func(config connector.Config) (*cuts.Cut, error) {
+				return connector.FindCut(cmd.Context(), config, options)
+			})
+			for _, cut := range found {
+				if cut != nil {
+					errs = append(errs, json.NewEncoder(cmd.OutOrStdout()).Encode(cut))
+				}
 			}
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(cut)
+			return errors.Join(errs...)
 		},
 	}
 	flags := cmd.Flags()

@@ -34,11 +34,11 @@ format. A TABLE is database.table, a glob or a /regex/.`,
 			if options.Last, err = parseLines(lines); err != nil {
 				return err
 			}
-			config, err := stream.loadSinks(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
-			err = connector.Tail(cmd.Context(), config, options, func(line *kafka.TailLine) error {
+			err = (&connector.Streams{Configs: configs}).Tail(cmd.Context(), options, func(line *kafka.TailLine) error {
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), describeLine(line))
 				return err
 			})
@@ -76,6 +76,9 @@ func describeLine(line *kafka.TailLine) string {
 		text = strings.Join(strings.Fields(text), " ")
 	} else if line.Table.Name != "" {
 		text = line.Table.String() + "  " + text
+	}
+	if line.Shard != "" {
+		text = line.Shard + "  " + text
 	}
 	return report.Printable(fmt.Sprintf("%s  %s[%d]@%d  %-6s  %s",
 		line.Time.UTC().Format("2006-01-02T15:04:05.000Z"), line.Topic, line.Partition, line.Offset, line.Action, text))

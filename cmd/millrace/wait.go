@@ -28,14 +28,17 @@ the source has committed now. A first snapshot is waited for too. A fallback doe
   millrace wait --cut -c millrace.yaml && millrace cut -c millrace.yaml`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			load := stream.load
+			load := stream.loadEach
 			if len(args) > 0 {
-				load = stream.loadSinks
+				load = stream.loadEachSinks
 				if options.GTIDs, err = parseGTIDArguments(args); err != nil {
 					return err
 				}
 			}
-			config, err := load(cmd)
+			configs, err := load(cmd)
+			if err == nil && len(args) > 0 {
+				_, err = sole("a GTID set", configs)
+			}
 			if err != nil {
 				return err
 			}
@@ -46,7 +49,7 @@ the source has committed now. A first snapshot is waited for too. A fallback doe
 				defer cancel()
 			}
 			options.Log = a.log
-			return connector.Wait(ctx, config, options)
+			return (&connector.Streams{Configs: configs}).Wait(ctx, options)
 		},
 	}
 	flags := cmd.Flags()

@@ -1,13 +1,17 @@
 package faults_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/millrace-cdc/millrace/integration/harness"
+	"github.com/millrace-cdc/millrace/sinks/kafka/cuts"
 )
 
 // One stream goes through a snapshot, a split transaction, the fallback, a crash and a rewind.
@@ -83,5 +87,37 @@ func TestCutsOfAnIdleSource(t *testing.T) {
 	mentions(t, lines, "insert  "+r.database+`.accounts  id=-1 version=0 note="`+note)
 	if strings.Count(lines, "\n") != 1 {
 		t.Errorf("tail prints more than the table's one row:\n%s", lines)
+	}
+}
+
+func TestCutsOfShards(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, anyShared(t)).toKafka(harness.SharedKafka(t))
+	r.sink["cuts"] = true
+	r.Config["shards"] = harness.Keys{"a": harness.Keys{"tables": r.database + ".accounts"}, "b": harness.Keys{"tables": r.database + ".orders"}}
+	r.CatchUp()
+	r.Start()
+	r.sql.Exec(inserts("accounts", 0, 2) + "; " + inserts("orders", 0, 3))
+	r.command("wait", "--cut")
+	if lines := strings.Split(r.command("cut"), "\n"); len(lines) != 3 || !strings.Contains(lines[1], `"shard":"b"`) {
+		t.Errorf("the cuts are %q", lines)
+	}
+	if lines := r.command("tail", "--shard", "b"); strings.Count(lines, "\n") != 3 || strings.Count(lines, " b  "+r.database+".orders ") != 3 {
+		t.Errorf("of the topic that they share, shard b has:\n%s", lines)
+	}
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+	defer cancel()
+	reader, err := cuts.NewReader(cuts.Options{Topic: r.Name + ".cuts", Shard: "a"}, kgo.SeedBrokers(r.kafka.Addrs...))
+	must(t, err)
+	defer reader.Close()
+	for rows := 0; rows < 2; {
+		cut, err := reader.Next(ctx, func(record *kgo.Record) error {
+			rows += strings.Count(string(record.Value), `"shard":"a"`)
+			return nil
+		})
+		if err != nil || cut.Shard != "a" || rows == 1 {
+			t.Fatalf("got %d rows at the cut %+v, and %v", rows, cut, err)
+		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 // CutsConfig turns consistent cuts on. docs/cuts.md describes them.
 type CutsConfig struct {
-	// Topic may use {name}. Empty means "{name}.cuts".
+	// Topic may use {name} and {shard}. Empty means "{name}.cuts".
 	Topic string `yaml:"topic"`
 	// Every is the least time between two cuts. Zero means a second.
 	Every time.Duration `yaml:"every"`
@@ -20,6 +20,18 @@ type CutsConfig struct {
 
 // Interval returns Every or its default.
 func (c *CutsConfig) Interval() time.Duration { return cmp.Or(c.Every, time.Second) }
+
+// CutsTopic returns the topic of a stream's cuts, or "" if there are none or c is invalid.
+func (c *Config) CutsTopic(stream string) string {
+	if c.Cuts == nil {
+		return ""
+	}
+	l, err := c.newLayout(stream, c.StateTopic)
+	if err != nil {
+		return ""
+	}
+	return l.CutsTopic
+}
 
 // validateCuts refuses the settings under which a cut would claim more than the topics hold.
 func (c *Config) validateCuts(faults *setting.Faults) {

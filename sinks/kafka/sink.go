@@ -75,7 +75,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 		s.txn.Fast = s.txn.NewFastPath()
 	}
 	if c.Cuts != nil {
-		s.txn.Cuts = &txn.Cuts{Topic: l.CutsTopic, Key: identity, Every: c.Cuts.Interval(), Copying: env.Copying}
+		s.txn.Cuts = &txn.Cuts{Topic: l.CutsTopic, Shard: c.Shard.Name, Key: identity, Every: c.Cuts.Interval(), Copying: env.Copying}
 	}
 	return s, nil
 }

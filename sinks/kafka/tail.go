@@ -30,6 +30,8 @@ type TailOptions struct {
 // TailLine is one message.
 type TailLine struct {
 	sinks.Description
+	// Shard is empty unless the stream is one.
+	Shard     string
 	Topic     string
 	Partition int32
 	Offset    int64
@@ -104,8 +106,10 @@ type tailer struct {
 	ends, next map[broker.Partition]int64
 	// wanted has an entry for each topic that has been seen.
 	wanted map[string]bool
-	lines  []TailLine
-	size   int
+	// own has a shard's producer ids, which tell its messages from other shards'. It is nil for any other stream.
+	own   map[int64]bool
+	lines []TailLine
+	size  int
 }
 
 func (t *tailer) hangUp() {
@@ -159,6 +163,9 @@ func (t *tailer) survey() (err error) {
 	state, err := t.state.Decode()
 	if err != nil {
 		return err
+	}
+	if t.sink.config.Shard.Name != "" {
+		t.own = state.Producers()
 	}
 	offsets := state.Offsets()
 	t.choose(slices.Collect(maps.Keys(offsets)), state.Checkpoint())
@@ -238,6 +245,10 @@ func (t *tailer) scan(p broker.Partition, from, end int64, take func(TailLine) (
 		if r.Offset >= end {
 			return errEnough
 		}
+		if t.own != nil && !t.own[r.ProducerID] {
+			from = r.Offset + 1
+			return nil
+		}
 		described, err := t.describer.Describe(r.Key, r.Value)
 		if err != nil {
 			return err
@@ -246,7 +257,8 @@ func (t *tailer) scan(p broker.Partition, from, end int64, take func(TailLine) (
 			order = r.Timestamp
 		}
 		from = r.Offset + 1
-		if t.shows(p.Topic, described.Table) && !take(TailLine{described, p.Topic, p.Number, r.Offset, r.Timestamp, order}) {
+		line := TailLine{described, t.sink.config.Shard.Name, p.Topic, p.Number, r.Offset, r.Timestamp, order}
+		if t.shows(p.Topic, described.Table) && !take(line) {
 			return errEnough
 		}
 		return nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
-	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 	"github.com/millrace-cdc/millrace/sinks/kafka/cuts"
@@ -64,66 +63,25 @@ func (s kafkaSink) explainRead(err error) error {
 	return s.Explain(err)
 }
 
-// Cut asks the sink of that name, or the first that writes cuts. See kafka.Reader.Cut.
-func Cut(ctx context.Context, spec *stream.Spec, sink string, at time.Time) (*cuts.Cut, error) {
-	return stream.WithSinks(spec, func(s *stream.Sinks) (*cuts.Cut, error) {
-		found, err := kafkaSinks(s, sink, true)
-		if err != nil {
-			return nil, err
-		}
-		cut, err := found[0].reader.Cut(ctx, at)
-		return cut, found[0].explainRead(err)
-	})
-}
-
-// TailOptions are those of connector.TailOptions.
-type TailOptions struct {
-	Tables []string
-	Sink   string
-	Last   int
-	Follow bool
-}
-
-// Tail shows the messages of the sink that the options name, or of the first Kafka sink.
-func Tail(ctx context.Context, spec *stream.Spec, options TailOptions, show func(*kafka.TailLine) error) (err error) {
+// withKafkaSink lends the first of kafkaSinks.
+func withKafkaSink(spec *stream.Spec, name string, withCuts bool, work func(kafkaSink) error) (err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
 		return err
 	}
 	defer func() { err = problem.Join(err, s.Stop()) }()
-	found, err := kafkaSinks(s, options.Sink, false)
+	found, err := kafkaSinks(s, name, withCuts)
 	if err != nil {
 		return err
 	}
-	sink, chosen := found[0], kafka.TailOptions{Last: options.Last, Follow: options.Follow}
-	if len(options.Tables) > 0 {
-		patterns, err := change.ParsePatterns(options.Tables...)
-		if err != nil {
-			return &problem.ConfigError{Key: "tables", Err: err}
-		}
-		chosen.Tables = func(table change.TableName) bool { return patterns.Match(table.String()) }
-	}
-	// What is followed may be yet to come.
-	if err := checkTail(ctx, spec, sink, options.Tables); errors.Is(err, errNothingToTail) && options.Follow {
-		spec.Log.Warn("there is nothing to show so far", "because", err)
-	} else if err != nil {
-		return err
-	}
-	return sink.explainRead(sink.reader.Tail(ctx, chosen, show))
+	return found[0].explainRead(work(found[0]))
 }
 
-var errNothingToTail = errors.New("nothing has been delivered")
-
-func checkTail(ctx context.Context, spec *stream.Spec, sink kafkaSink, tables []string) error {
-	progress, err := sink.inspect(ctx)
-	if err != nil {
-		return sink.Explain(err)
-	}
-	if progress.Checkpoint == nil {
-		return sink.Explain(fmt.Errorf("%w: it has no checkpoint under the name %q", errNothingToTail, spec.Name))
-	}
-	if _, err := spec.Filter.ChooseTables(spec.TablesAt(progress.Checkpoint), tables); err != nil {
-		return fmt.Errorf("%w: %w", errNothingToTail, err)
-	}
-	return nil
+// Cut asks the sink of that name, or the first that writes cuts. See kafka.Reader.Cut.
+func Cut(ctx context.Context, spec *stream.Spec, name string, at time.Time) (cut *cuts.Cut, err error) {
+	err = withKafkaSink(spec, name, true, func(sink kafkaSink) (err error) {
+		cut, err = sink.reader.Cut(ctx, at)
+		return err
+	})
+	return cut, err
 }
