@@ -2,7 +2,6 @@ package cuts
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -34,7 +33,8 @@ type partition struct {
 	queue  []*kgo.Record
 	bytes  int
 	paused bool
-	// err follows the queue. It matters only once a cut needs more of the partition.
+	// err follows the queue for good, because the client may go on past records that were
+	// lost. It matters only once a cut needs more of the partition.
 	err error
 }
 
@@ -64,11 +64,8 @@ func (f *fetcher) read(ctx context.Context, at place, end int64, visit func(*kgo
 // peek waits for a partition's next record.
 func (f *fetcher) peek(ctx context.Context, p *partition) (*kgo.Record, error) {
 	for len(p.queue) == 0 {
-		if err := p.err; err != nil {
-			if _, lost := errors.AsType[*kgo.ErrDataLoss](err); !lost { // the client goes past a loss, and repeats the others
-				p.err = nil
-			}
-			return nil, fmt.Errorf("read partition %d of topic %s from offset %d: %w", p.number, p.topic, p.next, err)
+		if p.err != nil {
+			return nil, fmt.Errorf("read partition %d of topic %s from offset %d: %w", p.number, p.topic, p.next, p.err)
 		}
 		if p.paused {
 			f.client.ResumeFetchPartitions(p.alone())
@@ -88,7 +85,7 @@ func (f *fetcher) poll(ctx context.Context) (err error) {
 			err = fetched.Err
 			return
 		}
-		if _, lost := errors.AsType[*kgo.ErrDataLoss](p.err); lost {
+		if p.err != nil {
 			return
 		}
 		p.queue, p.err = append(p.queue, fetched.Records...), fetched.Err

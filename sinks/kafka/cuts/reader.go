@@ -60,7 +60,8 @@ func (r *Reader) Close() { r.fetcher.client.Close() }
 // Records come one partition after the other, so each key's are in commit order, and
 // the tables agree with each other only once Next has returned.
 //
-// After an error, another call goes on with the first record that was not accepted.
+// After an error of ctx or of visit, another call goes on with the first record that was
+// not accepted. After any other, undo the step and make a new Reader.
 func (r *Reader) Next(ctx context.Context, visit func(*kgo.Record) error) (_ *Cut, err error) {
 	if r.next == nil {
 		if r.next, err = r.readCut(ctx); err != nil {
