@@ -26,6 +26,7 @@ func (s *Server) watch(ctx context.Context, stream pipeline.Source) pipeline.Sou
 	w := &watched{Source: stream}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	s.warnOfReplication(Replication{}, s.replication)
+	s.lookForOldest(s.conn)
 	go func() {
 		if err := s.watchReplication(w.ctx); err != nil {
 			w.cancel(err)
@@ -51,7 +52,7 @@ func (w *watched) Close() {
 // watchReplication returns nil when ctx ends. A look that fails is repeated on a new
 // connection: whether the server is lost is for the binlog stream to find out.
 func (s *Server) watchReplication(ctx context.Context) error {
-	last := s.replication
+	last, looked := s.replication, time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -61,6 +62,10 @@ func (s *Server) watchReplication(ctx context.Context) error {
 		var now Replication
 		err := s.lend(ctx, func(conn *mysqlconn.Conn) (err error) {
 			now, err = ReadReplication(conn, s.info, s.options.Captures)
+			if err == nil && time.Since(looked) >= oldestHeartbeats*s.options.Heartbeat {
+				s.lookForOldest(conn)
+				looked = time.Now()
+			}
 			return err
 		})
 		switch {
