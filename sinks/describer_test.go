@@ -15,7 +15,7 @@ func FuzzDescriber(f *testing.F) {
 	row := func(note string) []change.Value {
 		return []change.Value{{State: change.Present, Data: []byte("a")}, {State: change.Present, Data: []byte(note)}}
 	}
-	const sql = "DROP TABLE t"
+	const sql = "DROP TABLE `shop`.`t`"
 	events := []change.Event{
 		{Op: change.Insert, Table: table, After: row("old")},
 		{Op: change.Update, Table: table, Before: row("old"), After: row("new")},
@@ -29,7 +29,7 @@ func FuzzDescriber(f *testing.F) {
 	var describers []*Describer
 	for name := range formats {
 		encoding := avroEncoding(newRegistry(f).URL(), untuned)
-		encoding.Format, encoding.Tombstones = name, true
+		encoding.Format, encoding.Tombstones, encoding.Debezium.Flatten = name, true, false
 		describer, err := encoding.NewDescriber()
 		if err != nil {
 			f.Fatal(err)
