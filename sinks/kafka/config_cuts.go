@@ -61,6 +61,6 @@ func (r layoutReader) cutsTopic(c *CutsConfig, naming routing.Naming) string {
 
 func (r layoutReader) checkCutsTopic(l *layout.Layout, stateTopic string) {
 	holdsCuts := func(topic string) bool { return l.CutsTopic != "" && routing.Collide(topic, l.CutsTopic) }
-	r.Require("cuts.topic", !slices.ContainsFunc(append([]string{stateTopic, l.DDLTopic}, l.FixedTopics...), holdsCuts),
+	r.Require("cuts.topic", !slices.ContainsFunc(append([]string{stateTopic, l.DDLTopic, l.TransactionTopic, l.HeartbeatTopic}, l.FixedTopics...), holdsCuts),
 		"%s would hold other records too: give the cuts a topic of their own", l.CutsTopic)
 }

@@ -14,8 +14,8 @@ const opTruncate change.Op = 't'
 
 // schemaChanges writes the messages of the schema-change topic. It is zero until the first.
 type schemaChanges struct {
-	writeKey, writeValue connect.Writer
-	keyFields            []connect.Value
+	writers
+	keyFields []connect.Value
 }
 
 func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
@@ -61,26 +61,23 @@ func isIndexStatement(s *change.Statement) bool {
 }
 
 func (enc *encoder) addSchemaChange(out *change.Buffer, e *change.Event, database string, tables connect.Value, sql string, changes ...connect.Value) error {
-	if enc.ddl.writeValue == nil {
+	if enc.ddl.value == nil {
 		keySchema, valueSchema := enc.schemaChangeSchemas()
 		merging := enc.MergingOf(change.TableName{})
 		if merging.KeyName != "" {
 			keySchema.Name = merging.KeyName + ".Key"
 		}
-		keyFields := addConstants(&keySchema, merging.KeyFields)
-		writeKey, keyErr := enc.converter(change.TableName{}, connect.KeyPart, &keySchema)
-		writeValue, valueErr := enc.converter(change.TableName{}, connect.ValuePart, &valueSchema)
-		if err := errors.Join(keyErr, valueErr); err != nil {
+		enc.ddl.keyFields = addConstants(&keySchema, merging.KeyFields)
+		if err := enc.prepare(&enc.ddl.writers, &keySchema, &valueSchema); err != nil {
 			return err
 		}
-		enc.ddl = schemaChanges{writeKey, writeValue, keyFields}
 	}
 	name := connect.Text(database)
-	key, err := enc.write(out, enc.ddl.writeKey, connect.Of(append([]connect.Value{name}, enc.ddl.keyFields...)...))
+	key, err := enc.write(out, enc.ddl.key, connect.Of(append([]connect.Value{name}, enc.ddl.keyFields...)...))
 	if err != nil {
 		return err
 	}
-	value, err := enc.write(out, enc.ddl.writeValue, connect.Of(enc.source.of(e, &name, &tables), connect.Number(time.Now().UnixMilli()),
+	value, err := enc.write(out, enc.ddl.value, connect.Of(enc.source.of(e, &name, &tables), connect.Number(time.Now().UnixMilli()),
 		name, connect.Null, connect.Text(strings.ToValidUTF8(sql, "\uFFFD")), connect.Of(changes...)))
 	if err != nil {
 		return err
