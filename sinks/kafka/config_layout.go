@@ -51,6 +51,9 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	}
 	r.Check("ddl_topic", err)
 	r.metadata(c, &naming, l)
+	if l.CutsTopic = r.cutsTopic(c.Cuts, naming); l.CutsTopic != "" {
+		naming.Reserved = append(naming.Reserved, l.CutsTopic)
+	}
 	l.Router = r.router(c, naming)
 	l.OutboxTables, l.Outbox = r.outbox(&c.Outbox, naming)
 	l.Operations, l.SendsQuery = r.Operations(c.Operations), c.IncludeQuery
@@ -64,6 +67,7 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	}
 	r.requireUnshared("transaction_topic", l.TransactionTopic, l.FixedTopics)
 	r.requireUnshared("heartbeat.topic", l.HeartbeatTopic, l.FixedTopics)
+	r.checkCutsTopic(l, stateTopic)
 	if c.Tombstones {
 		r.Check("tombstones", l.Router.CheckAllKeys())
 	}

@@ -117,7 +117,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 		return err
 	}
 	if f.untilCaughtUp && (f.until == nil || f.until.Server != src.Describe().Identity) {
-		if f.until, err = src.End(); err != nil {
+		if f.until, err = f.end(ctx, src); err != nil {
 			return err
 		}
 	}
@@ -135,7 +135,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 		return err
 	}
 	config := pipeline.Config{
-		Source: binlog, Server: src.Describe(), From: from, Filter: f.spec.Filter, Until: f.until,
+		Source: binlog, Server: src.Describe(), From: from, Filter: f.spec.Filter, Until: f.until, Clock: f.clock(src),
 		Workers: f.spec.Workers, Buffer: f.spec.Buffer, SpillDir: f.spillDir(),
 		Pool: f.pool, Log: f.spec.Log, Stats: &f.stats, Overdue: f.reportOverdue,
 	}
@@ -148,7 +148,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 			return err
 		}
 		f.copier.Store(copier)
-		config.Copier, config.Live = copier, src.Server
+		config.Copier, config.Live, config.Oldest = copier, copier.Live(), src.Server.Oldest
 	}
 	f.spec.Log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)

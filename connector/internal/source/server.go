@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -25,8 +27,13 @@ type Server struct {
 	// replication is as of the connect.
 	replication Replication
 	galera      galera
+	oldest      atomic.Pointer[change.Checkpoint]
 	// instance is instanceOf its settings.
 	instance string
+
+	// lending guards lent, which is conn until that has failed, and then a successor or nil.
+	lending sync.Mutex
+	lent    *mysqlconn.Conn
 }
 
 // galera says whether a server is a node of MariaDB's Galera, and what its GTIDs mean on the other nodes.
@@ -56,6 +63,7 @@ func openServer(ctx context.Context, address mysqlconn.Address, options Options)
 	if s.conn, err = s.dialer.Dial(ctx); err != nil {
 		return nil, err
 	}
+	s.lent = s.conn
 	if err := s.inspect(); err != nil {
 		s.close()
 		return nil, err
@@ -64,6 +72,24 @@ func openServer(ctx context.Context, address mysqlconn.Address, options Options)
 }
 
 func (s *Server) close() { s.conn.Close() }
+
+// lend shares the server's own connection between the looks that are taken while it is
+// followed, so that they need no other. After an error it makes a new one, which ends with ctx.
+func (s *Server) lend(ctx context.Context, look func(*mysqlconn.Conn) error) (err error) {
+	s.lending.Lock()
+	defer s.lending.Unlock()
+	if s.lent == nil {
+		if s.lent, err = s.Dial(ctx); err != nil {
+			return err
+		}
+	}
+	defer context.AfterFunc(ctx, s.lent.Close)()
+	if err = look(s.lent); err != nil {
+		s.lent.Close()
+		s.lent = nil
+	}
+	return err
+}
 
 // Describe tells what kind of server it is.
 func (s *Server) Describe() pipeline.Server { return s.info }
@@ -190,15 +216,21 @@ func (s *Server) BinlogEnd(conn *mysqlconn.Conn) (*change.Checkpoint, error) {
 func (s *Server) end() (*change.Checkpoint, error) { return s.BinlogEnd(s.conn) }
 
 func (s *Server) gtidSet(expression string) (change.GTIDSet, error) {
-	row, err := s.conn.QueryRow("SELECT "+expression, 1)
+	return queryGTIDs(s.conn, expression)
+}
+
+func queryGTIDs(conn *mysqlconn.Conn, expression string) (change.GTIDSet, error) {
+	row, err := conn.QueryRow("SELECT "+expression, 1)
 	if err != nil {
 		return change.GTIDSet{}, err
 	}
 	return change.ParseGTIDSet(row[0])
 }
 
-func (s *Server) files() ([]change.Position, error) {
-	rows, err := s.conn.Query("SHOW BINARY LOGS")
+func (s *Server) files() ([]change.Position, error) { return queryFiles(s.conn) }
+
+func queryFiles(conn *mysqlconn.Conn) ([]change.Position, error) {
+	rows, err := conn.Query("SHOW BINARY LOGS")
 	if err != nil || len(rows) == 0 {
 		return nil, fmt.Errorf("SHOW BINARY LOGS: %w", cmp.Or(err, errors.New("there are none")))
 	}

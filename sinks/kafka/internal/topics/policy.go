@@ -44,7 +44,7 @@ func (p *Policy) Spec(name string) broker.TopicSpec {
 		Name: name, Partitions: group.Partitions, Replicas: group.Replicas, Required: group.Config,
 		Preferred: map[string][]string{broker.MaxMessageBytes: broker.MessageLimits(int(p.MaxRecordSize) + layout.Framing)},
 	}
-	if p.Layout.OnlyDDL(name) || p.Layout.IsMetadata(name) { // these have one order, and no message replaces another
+	if p.Layout.OnlyDDL(name) || p.Layout.IsMetadata(name) || name == p.Layout.CutsTopic { // these have one order, and no message replaces another
 		spec.Partitions, spec.Required = 1, maps.Clone(group.Config)
 		delete(spec.Required, broker.CleanupPolicy)
 	}
