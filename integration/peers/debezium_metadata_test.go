@@ -162,10 +162,14 @@ func TestCutoverKeepsTransactionPairs(t *testing.T) {
 		sql.Exec("INSERT INTO m.t VALUES (?)", id)
 	}
 	sent := func(prefix string) (boundaries []string, all int) {
+		seen := map[string]bool{}
 		for _, record := range kafka.ReadTopic(t, prefix+".transaction") {
-			var value struct{ Status string }
+			var value struct{ Status, ID string }
 			noError(t, json.Unmarshal(record.Value, &value))
-			boundaries = append(boundaries, value.Status)
+			if !seen[value.Status+value.ID] || prefix != name { // Debezium repeats some when it resumes
+				boundaries = append(boundaries, value.Status)
+			}
+			seen[value.Status+value.ID] = true
 		}
 		return boundaries, len(boundaries) + len(kafka.ReadTopic(t, prefix+".m.t"))
 	}
@@ -174,7 +178,6 @@ func TestCutoverKeepsTransactionPairs(t *testing.T) {
 		return file
 	}
 
-	// Debezium repeats BEGIN when it resumes, so the last message tells where it stands.
 	for tried := map[string]bool{}; len(tried) < 3; {
 		_, before := sent(name)
 		connect.ResumeDebezium(name)
