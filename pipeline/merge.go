@@ -58,6 +58,8 @@ type Chunk struct {
 	// Each that is not among Rows becomes a deletion.
 	Expected []byte
 	Wanted   int
+	// First and Last say that the chunk begins and ends a snapshot of its table. A repair has neither.
+	First, Last bool
 	// End is the binlog's end as read after the SELECT.
 	End *change.Checkpoint
 	// Accept is called by the parser as the chunk enters the stream. It moves the
@@ -123,10 +125,15 @@ func (m *Merger) submit(ctx context.Context, after *change.Checkpoint, do func()
 // nil, with the captured tables of that moment. It waits until the Progress that
 // follows is durable at every destination.
 func (m *Merger) Update(ctx context.Context, after *change.Checkpoint, update func(tables []change.TableName)) error {
+	return m.store(ctx, after, func() { update(m.parser.tables.captured()) })
+}
+
+// store runs edit in the parser, and waits until the checkpoint that follows is durable.
+func (m *Merger) store(ctx context.Context, after *change.Checkpoint, edit func()) error {
 	stored := make(chan struct{})
 	err := m.call(ctx, after, func() error {
 		p := m.parser
-		update(p.tables.captured())
+		edit()
 		p.run.stored = stored
 		return p.seal(nil)
 	})
@@ -221,6 +228,12 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 		r.raw = append(append(r.raw, chunk.Rows...), chunk.Expected...)
 	}
 	edits, size := &chunkEdits{changed: w.changed}, len(r.raw)
+	if chunk.First {
+		edits.starts = destinations & p.extras.snapshotMarkers
+	}
+	if chunk.Last {
+		edits.ends = destinations & p.extras.snapshotMarkers
+	}
 	for _, m := range movers {
 		if destinations&m.only != 0 {
 			size += edits.addMoved(m, p.limits.notes())

@@ -23,6 +23,9 @@ type Checkpoint struct {
 	GTIDs GTIDSet `json:"gtids,omitzero"`
 	// Time is when the last of those transactions committed.
 	Time time.Time `json:"time,omitzero"`
+	// CaughtUp is a time, by the source's clock, at which the binlog ended no later than
+	// Position. It is set only for cuts, once a run has read up to such an end.
+	CaughtUp time.Time `json:"caught_up,omitzero"`
 
 	// Seq is above the Seq of every event so far, and rises from each of a
 	// sender's checkpoints to the next. Two machines that go on from the same
@@ -79,7 +82,7 @@ func (c *Checkpoint) Passed(tx *Transaction) bool {
 }
 
 // Holds reports whether a destination at c already has r. It does not judge
-// snapshot rows, and it lets Begin and Commit of a partial transaction through.
+// snapshot rows, and it lets the boundaries of a partial transaction through.
 func (c *Checkpoint) Holds(r *Record) bool {
 	if r.Op == Read {
 		return false
@@ -88,12 +91,15 @@ func (c *Checkpoint) Holds(r *Record) bool {
 		return true
 	}
 	partial := c.Partial.find(r.Tx)
-	if partial == nil || r.Op == Begin || r.Op == Commit {
+	if partial == nil || r.IsBoundary() || r.Op == Commit {
 		return false
 	}
 	// DDL precedes the rows of its transaction.
-	return r.Op == DDL || r.Row < partial.rows(r.Table)
+	return r.Op == Begin || r.Op == DDL || r.Row < partial.rows(r.Table)
 }
+
+// Inside reports whether c stands inside tx, so that part of it is delivered.
+func (c *Checkpoint) Inside(tx *Transaction) bool { return !c.Passed(tx) && c.Partial.find(tx) != nil }
 
 // Reached reports whether c holds every transaction and row that d holds.
 // Without GTIDs the two must be of one server.

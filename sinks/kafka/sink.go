@@ -61,7 +61,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	s.topics = &topics.Policy{
 		Layout: l, Create: c.CreateTopics, Partitions: c.Partitions, Replicas: c.ReplicationFactor,
-		Config: c.TopicConfig, MaxRecordSize: c.MaxRecordSize, RequestRoom: s.brokers.RequestRoom(),
+		Config: c.TopicConfig, Groups: c.topicGroups(newFaults()), MaxRecordSize: c.MaxRecordSize, RequestRoom: s.brokers.RequestRoom(),
 	}
 	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor}
 	s.txn = &txn.Options{
@@ -73,6 +73,9 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	if c.Delivery == exactlyOnce && c.Producer != standardProducer {
 		s.txn.Fast = s.txn.NewFastPath()
+	}
+	if c.Cuts != nil {
+		s.txn.Cuts = &txn.Cuts{Topic: l.CutsTopic, Shard: c.Shard.Name, Key: identity, Every: c.Cuts.Interval(), Copying: env.Copying}
 	}
 	return s, nil
 }

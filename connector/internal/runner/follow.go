@@ -34,6 +34,8 @@ type follower struct {
 	launch *source.Start
 	// checkedRules keeps DDL that drops a masked column from stopping a later reconnect.
 	checkedRules bool
+	// prepared says that the sinks have been told of the captured tables.
+	prepared bool
 }
 
 const (
@@ -115,7 +117,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 		return err
 	}
 	if f.untilCaughtUp && (f.until == nil || f.until.Server != src.Describe().Identity) {
-		if f.until, err = src.End(); err != nil {
+		if f.until, err = f.end(ctx, src); err != nil {
 			return err
 		}
 	}
@@ -129,8 +131,11 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 	if err := f.join(ctx, from); err != nil {
 		return err
 	}
+	if err := f.prepareSinks(ctx, src.Describe(), from); err != nil {
+		return err
+	}
 	config := pipeline.Config{
-		Source: binlog, Server: src.Describe(), From: from, Filter: f.spec.Filter, Until: f.until,
+		Source: binlog, Server: src.Describe(), From: from, Filter: f.spec.Filter, Until: f.until, Clock: f.clock(src),
 		Workers: f.spec.Workers, Buffer: f.spec.Buffer, SpillDir: f.spillDir(),
 		Pool: f.pool, Log: f.spec.Log, Stats: &f.stats, Overdue: f.reportOverdue,
 	}

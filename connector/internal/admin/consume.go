@@ -1,0 +1,87 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+	"github.com/millrace-cdc/millrace/sinks/kafka/cuts"
+)
+
+// kafkaSink is a Kafka sink as its consumers see it.
+type kafkaSink struct {
+	*stream.Sink
+	config *kafka.Config
+	reader *kafka.Reader
+}
+
+// kafkaSinks returns the one of that name, or all for "". With withCuts it passes over
+// those that write none. It is an error if none is left.
+func kafkaSinks(s *stream.Sinks, name string, withCuts bool) (found []kafkaSink, err error) {
+	for _, sink := range s.All {
+		if config, isKafka := sink.Config.(*kafka.Config); isKafka && (name == "" || name == config.Name) {
+			reader, err := config.NewReader(s.Env(config.Name))
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, kafkaSink{sink, config, reader})
+		}
+	}
+	switch {
+	case found == nil && name != "":
+		err = fmt.Errorf("no Kafka sink is named %q", name)
+	case found == nil:
+		err = errors.New("there is no Kafka sink: add one, or give --kafka BROKERS")
+	case withCuts:
+		if found = slices.DeleteFunc(found, func(sink kafkaSink) bool { return sink.config.Cuts == nil }); len(found) == 0 {
+			err = errors.New("the Kafka sink writes no cuts: give it the key cuts, and restart the stream")
+		}
+	}
+	if err != nil {
+		return nil, &problem.ConfigError{Key: "sinks", Err: err}
+	}
+	return found, nil
+}
+
+func (s kafkaSink) inspect(ctx context.Context) (sinks.Progress, error) {
+	return s.Sender.(sinks.Inspector).Inspect(ctx)
+}
+
+// explainRead is Explain for an error of the reader.
+func (s kafkaSink) explainRead(err error) error {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		err = fmt.Errorf("%w; this command needs the ACL Read on that topic, which a stream does not", err)
+	}
+	return s.Explain(err)
+}
+
+// withKafkaSink lends the first of kafkaSinks.
+func withKafkaSink(spec *stream.Spec, name string, withCuts bool, work func(kafkaSink) error) (err error) {
+	s, err := stream.NewSinks(spec)
+	if err != nil {
+		return err
+	}
+	defer func() { err = problem.Join(err, s.Stop()) }()
+	found, err := kafkaSinks(s, name, withCuts)
+	if err != nil {
+		return err
+	}
+	return found[0].explainRead(work(found[0]))
+}
+
+// Cut asks the sink of that name, or the first that writes cuts. See kafka.Reader.Cut.
+func Cut(ctx context.Context, spec *stream.Spec, name string, at time.Time) (cut *cuts.Cut, err error) {
+	err = withKafkaSink(spec, name, true, func(sink kafkaSink) (err error) {
+		cut, err = sink.reader.Cut(ctx, at)
+		return err
+	})
+	return cut, err
+}
