@@ -1,6 +1,7 @@
-// Package jsontext appends JSON's numbers and strings eight bytes at a time.
+// Package jsontext appends JSON's numbers and strings eight bytes at a time, and
+// takes valid JSON apart.
 //
-// Its functions store whole words and then take back what was too much, so they
+// Its Append functions store whole words and then take back what was too much, so they
 // may write to dst's spare capacity beyond what they return.
 package jsontext
 

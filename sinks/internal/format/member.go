@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+
+	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
 // Member is a part of a valid JSON text: the whole, an object's member, or an
@@ -23,27 +25,16 @@ func Parse(text []byte) (Member, error) {
 	if !json.Valid(text) {
 		return Member{}, ErrForeign
 	}
-	start := skipSpace(text, 0)
-	return Member{Value: text[start:skipValue(text, start)], Offset: start}, nil
+	value := bytes.TrimSpace(text)
+	return Member{Value: value, Offset: bytes.IndexByte(text, value[0])}, nil
 }
 
 // Members yields an object's members or an array's items.
 func (m Member) Members(yield func(Member) bool) {
-	text := m.Value
-	if len(text) == 0 || text[0] != '{' && text[0] != '[' {
-		return
-	}
-	for at := skipSpace(text, 1); at < len(text)-1; {
-		var name []byte
-		if text[0] == '{' {
-			end := skipValue(text, at)
-			name, at = Unquote(text[at:end]), skipSpace(text, skipSpace(text, end)+len(":"))
-		}
-		end := skipValue(text, at)
-		if !yield(Member{name, text[at:end], m.Offset + at}) {
+	for member := range jsontext.Container(m.Value).Members {
+		if !yield(Member{Unquote(member.Name), member.Value, m.Offset + member.Offset}) {
 			return
 		}
-		at = skipSpace(text, skipSpace(text, end)+len(","))
 	}
 }
 
@@ -76,40 +67,5 @@ func Unquote(value []byte) []byte {
 	if bytes.IndexByte(value, '\\') < 0 {
 		return value[1 : len(value)-1]
 	}
-	var text string
-	_ = json.Unmarshal(value, &text) // it is valid
-	return []byte(text)
-}
-
-func skipSpace(text []byte, at int) int {
-	for at < len(text) && text[at] <= ' ' {
-		at++
-	}
-	return at
-}
-
-// skipValue returns the end of the value that starts at the given place.
-func skipValue(text []byte, at int) int {
-	for depth := 0; at < len(text); at++ {
-		switch c := text[at]; {
-		case c == '"':
-			for at++; text[at] != '"'; at++ {
-				if text[at] == '\\' {
-					at++
-				}
-			}
-			if depth == 0 {
-				return at + 1
-			}
-		case c == '{' || c == '[':
-			depth++
-		case depth == 0 && (c == ',' || c == '}' || c == ']' || c <= ' '):
-			return at
-		case c == '}' || c == ']':
-			if depth--; depth == 0 {
-				return at + 1
-			}
-		}
-	}
-	return at
+	return jsontext.AppendUnquoted(nil, value)
 }
