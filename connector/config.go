@@ -37,7 +37,7 @@ type SourceConfig struct {
 	ServerID uint32 `yaml:"server_id"`
 	// Tables and ExcludeTables match database.table, and ExcludeColumns matches
 	// database.table.column, by glob or /regular expression/. No Tables means all
-	// outside the system databases.
+	// outside the system databases. In ExcludeColumns, a pattern after ! is an exception.
 	Tables         []string `yaml:"tables"`
 	ExcludeTables  []string `yaml:"exclude_tables"`
 	ExcludeColumns []string `yaml:"exclude_columns"`
@@ -45,6 +45,10 @@ type SourceConfig struct {
 	IncludeColumns []string `yaml:"include_columns"`
 	// MaskColumns are tried in order.
 	MaskColumns []MaskConfig `yaml:"mask_columns"`
+	// Filters choose rows. A table's rows must meet all that match the table.
+	Filters []FilterConfig `yaml:"filters"`
+	// SkipUnchanged drops an update in which no column that is sent has changed.
+	SkipUnchanged bool `yaml:"skip_unchanged"`
 	// Start is where a stream with no checkpoint begins.
 	Start string `yaml:"start"`
 	// SemiSync makes commits on the source wait until every sink holds them.

@@ -87,9 +87,12 @@ func (s SourceConfig) validate(faults *problem.List) {
 	validatePatterns("source.tables", s.Tables, faults)
 	validatePatterns("source.exclude_tables", s.ExcludeTables, faults)
 	validateColumnPatterns("source.include_columns", s.IncludeColumns, faults)
-	validateColumnPatterns("source.exclude_columns", s.ExcludeColumns, faults)
+	validateColumnPatterns("source.exclude_columns", capture.WithoutMarks(s.ExcludeColumns), faults)
 	for i, mask := range s.MaskColumns {
 		mask.validate(problem.Item("source.mask_columns", i), faults)
+	}
+	for i, filter := range s.Filters {
+		filter.validate(problem.Item("source.filters", i), faults)
 	}
 	start, err := source.ParseStart(s.Start)
 	if start.Snapshot && files {

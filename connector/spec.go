@@ -32,6 +32,9 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 		ColumnRules: fmt.Sprintf("%q %q %q", c.Source.ExcludeColumns, c.Source.IncludeColumns, c.Source.MaskColumns),
 		Workers:     c.Pipeline.Workers, Buffer: int64(c.Pipeline.Buffer), Snapshot: stream.SnapshotSpec(c.Snapshot), Sinks: c.sinksOrStdout(),
 	}
+	if len(c.Source.Filters) > 0 {
+		spec.ColumnRules += fmt.Sprintf(" %q", c.Source.Filters)
+	}
 	spec.Source = source.Options{
 		// Not a hash of the name: two teams' streams may share one, and would evict each other.
 		ServerID:  cmp.Or(c.Source.ServerID, 1<<30+rand.Uint32N(1<<30)),
@@ -57,6 +60,10 @@ func (s SourceConfig) rules() capture.Rules {
 	for _, mask := range s.MaskColumns {
 		rules.Masks = append(rules.Masks, capture.Mask{Columns: mask.Columns, With: mask.mask()})
 	}
+	for _, filter := range s.Filters {
+		rules.Rows = append(rules.Rows, capture.Rows(filter))
+	}
+	rules.SkipUnchanged = s.SkipUnchanged
 	return rules
 }
 

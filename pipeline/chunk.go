@@ -35,7 +35,7 @@ func (c *chunkEdits) addMoved(m mover, room int) (size int) {
 }
 
 // decodeChunk encodes a chunk's rows for the destinations that the stream has not
-// sent them to, and deletions for the expected rows that are not there.
+// sent them to, and deletions for the expected rows that are not there or that are filtered out.
 func (d *decoder) decodeChunk(r *run, s *step) error {
 	table, others := s.binding.stored, s.skip
 	e := &d.event
@@ -50,17 +50,24 @@ func (d *decoder) decodeChunk(r *run, s *step) error {
 		return err
 	}
 	for ; len(rows) > 0; e.Seq += seqsPerEvent {
-		if e.After, rows, err = d.selected.Next(table.Columns, rows); err != nil {
+		if e.After, rows, err = d.selected.Next(s.binding.read, rows); err != nil {
 			return err
 		}
 		if s.edits.changed != nil || found != nil {
 			d.key, _ = appendKey(d.key[:0], table.Key, e.After, nil)
-			if found != nil {
-				found[string(d.key)] = true
-			}
 			note := s.edits.changed[string(d.key)]
 			s.skip = others | note.sparedRow()
 			note.patch(e.After)
+		}
+		matches, err := d.sieve.matches(s.binding.projection, e.After)
+		if err != nil {
+			return err
+		}
+		if !matches {
+			continue
+		}
+		if found != nil {
+			found[string(d.key)] = true
 		}
 		if err := d.encodeCopied(r, s, change.Read); err != nil {
 			return err

@@ -35,8 +35,7 @@ type decoder struct {
 	masks       masker
 	event       change.Event
 	key         []byte
-	// Scratch for the images of system-versioned tables.
-	before, after []change.Value
+	sieve       sieve
 }
 
 // outlet is a decoder's way to one destination.
@@ -173,8 +172,14 @@ func (d *decoder) decodeRows(r *run, s *step) error {
 			return s.binding.explain(err)
 		}
 		op := rows.Op
-		if s.binding.rowEnd >= 0 {
-			op = d.keepCurrent(s.binding.projection)
+		if s.sifted || s.binding.rowEnd >= 0 {
+			if e.Before, e.After, err = d.sieve.narrow(s.binding.projection, e.Before, e.After); err != nil {
+				return s.binding.explain(err)
+			}
+			op = opOf(e.Before, e.After)
+		}
+		if op == 0 && s.sifted {
+			e.Origin.InTx-- // as in the parser's tally, the row does not count
 		}
 		e.Last = e.Origin.Index == s.lastRow
 		if op != 0 {
@@ -200,6 +205,7 @@ func (d *decoder) encodeRow(r *run, s *step, op change.Op) error {
 			return err
 		}
 	}
+	e.Before, e.After = p.captured(e.Before), p.captured(e.After)
 	if p.masks != nil {
 		d.masks.apply(p, e.Before, e.After)
 	}
@@ -241,20 +247,4 @@ func (d *decoder) lacks(r *run, s *step, destination int) bool {
 	}
 	e := &d.event
 	return !r.held[destination].Holds(&change.Record{Op: e.Op, Table: e.TableName(), Tx: e.Tx, Row: e.Row})
-}
-
-// keepCurrent removes the history rows of a system-versioned table from the
-// current event, and returns the operation that is left, or 0.
-func (d *decoder) keepCurrent(p *projection) change.Op {
-	e := &d.event
-	e.Before, e.After = p.current(e.Before, &d.before), p.current(e.After, &d.after)
-	switch {
-	case e.Before != nil && e.After != nil:
-		return change.Update
-	case e.Before != nil:
-		return change.Delete
-	case e.After != nil:
-		return change.Insert
-	}
-	return 0
 }

@@ -27,6 +27,9 @@ func directEncoders(outlets []outlet) (encoders []direct.Encoder) {
 // mayGoDirect reports whether the pipeline itself needs none of a step's values.
 func (d *decoder) mayGoDirect(s *step) bool {
 	p := s.binding.projection
+	if s.sifted || s.kind == chunkStep && p.tests != nil || len(p.read) > len(p.stored.Columns) {
+		return false
+	}
 	return d.direct != nil && p.masks == nil && p.doubts == nil && p.rowEnd < 0 && s.rescue == 0
 }
 

@@ -37,6 +37,11 @@ func (m *Mask) column(c change.Column) change.Column {
 	}
 }
 
+// hidesChange reports whether two different values are the same once masked.
+func (m *Mask) hidesChange(a, b change.Value) bool {
+	return m.HashKey == nil && (m.Text == nil || a.State == b.State)
+}
+
 type maskedColumn struct {
 	index int
 	*Mask

@@ -54,7 +54,7 @@ type Chunk struct {
 	// Rows holds Count rows, as Selection.Each takes them.
 	Rows  []byte
 	Count int
-	// Expected holds Wanted rows in the same form, of which only the keys matter.
+	// Expected holds Wanted rows of the columns of Selection.Table, of which only the keys matter.
 	// Each that is not among Rows becomes a deletion.
 	Expected []byte
 	Wanted   int

@@ -178,7 +178,7 @@ func escapesOf(kind change.Type, data []byte) (added int) {
 func (d *decoder) forgetRows(size int) {
 	if size > d.runs.partSize {
 		d.rows, d.selected, d.masks, d.event = binlog.Decoder{}, resultset.Decoder{}, masker{}, change.Event{}
-		d.before, d.after = nil, nil
+		d.sieve = sieve{}
 	}
 	if size > hugeRun {
 		for i := range d.outlets {

@@ -56,6 +56,7 @@ type parser struct {
 	// afterPiece says that the last run ended inside a transaction.
 	afterPiece bool
 	inflated   []byte
+	counter    counter
 }
 
 // checkpointInterval is how often a position is stored that moves with no

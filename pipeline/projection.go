@@ -1,11 +1,13 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/condition"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
@@ -15,15 +17,20 @@ type projection struct {
 	// stored has the captured columns as the server has them, and table as masks leave them.
 	stored, table *change.Table
 	masks         []maskedColumn
+	// read has the columns of stored, and then those that only tests read. Images have
+	// them all until they are encoded.
+	read           []change.Column
+	tests          []*condition.Test
+	skipsUnchanged bool
 	// wanted lists the definition's columns that are decoded.
 	wanted []int
 	// rowEnd is the place among those of a system-versioned table's end of period,
 	// or -1. If hidesRowEnd, that column is decoded and is not in table.
 	rowEnd      int
 	hidesRowEnd bool
-	// doubts are the ENUM and SET labels whose text is not sure, by column of table.
+	// doubts are the ENUM and SET labels whose text is not sure, by column of read.
 	doubts []schema.Label
-	// fault is why rows cannot be delivered under the column filter, if they cannot.
+	// fault is why rows cannot be delivered under the filter, if they cannot.
 	fault error
 	// chunkYield is the memory that a unit of cost was encoded to in the last chunk, or 0 before the first.
 	chunkYield ratio
@@ -46,8 +53,10 @@ func project(name change.TableName, definition *schema.Table, own Filter, lineag
 			shown, table.Columns = append(shown, i), append(table.Columns, column)
 		}
 	}
+	p.read = table.Columns
+	read, unsuited := p.filterRows(own, shown)
 	for _, label := range definition.Doubtful {
-		if place := slices.Index(shown, label.Column); place >= 0 {
+		if place := slices.Index(read, label.Column); place >= 0 {
 			p.doubts = append(p.doubts, schema.Label{Column: place, Index: label.Index})
 		}
 	}
@@ -62,7 +71,7 @@ func project(name change.TableName, definition *schema.Table, own Filter, lineag
 	}
 	p.mask(filter)
 	if p.fault == nil {
-		p.fault = filter.checkDoubts(table)
+		p.fault = cmp.Or(filter.checkDoubts(table), unsuited)
 	}
 	return p
 }
@@ -86,8 +95,8 @@ func (p *projection) mask(filter Filter) {
 // checkLabels refuses to deliver a label that the server may have misprinted.
 func (p *projection) checkLabels(image []change.Value) error {
 	for _, label := range p.doubts {
-		column := &p.stored.Columns[label.Column]
-		if image != nil && usesLabel(column.Type, image[label.Column].Num, label.Index) {
+		column := &p.read[label.Column]
+		if label.Column < len(image) && usesLabel(column.Type, image[label.Column].Num, label.Index) {
 			return fmt.Errorf("label %d of column %s has a ? that may stand for a character which SHOW CREATE TABLE cannot print; "+
 				"while a row has that value, %s", label.Index+1, column.Name, rereadAdvice(p.table.TableName))
 		}
@@ -100,6 +109,11 @@ func usesLabel(kind change.Type, number uint64, index int) bool {
 		return number>>index&1 == 1
 	}
 	return number == uint64(index)+1
+}
+
+// captured cuts off the columns that only tests read.
+func (p *projection) captured(image []change.Value) []change.Value {
+	return image[:min(len(image), len(p.stored.Columns))]
 }
 
 // rowCost is about what a message needs beside its columns.

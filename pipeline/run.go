@@ -69,6 +69,8 @@ type step struct {
 	row        uint64 // the first row's Event.Row
 	lastRow    int    // the index of the transaction's last row, or -1
 	origin     change.Origin
+	// sifted is tally.sifted. Without it, a sieve would leave the rows as they are.
+	sifted bool
 
 	edits *chunkEdits
 }

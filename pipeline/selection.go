@@ -17,6 +17,15 @@ type Selection struct {
 // Table returns the captured columns as the server has them, before any mask.
 func (s Selection) Table() *change.Table { return s.projection.stored }
 
+// Sent returns the table as events have it.
+func (s Selection) Sent() *change.Table { return s.projection.table }
+
+// Unfiltered returns the selection of all rows, which has no columns but those of Table.
+func (s Selection) Unfiltered() Selection {
+	p := s.projection
+	return Selection{&projection{definition: p.definition, stored: p.stored, table: p.table, masks: p.masks, read: p.stored.Columns}}
+}
+
 // Unlogged returns why the binlog never has the table's rows, or nil.
 func (s Selection) Unlogged() error {
 	if versionedByTransaction(s.projection.definition) {
@@ -25,11 +34,11 @@ func (s Selection) Unlogged() error {
 	return nil
 }
 
-// Columns returns the list that follows SELECT.
+// Columns returns the list that follows SELECT: the columns of Table, and then any others that a Condition reads.
 func (s Selection) Columns() string {
 	var list []string
-	for i := range s.Table().Columns {
-		list = append(list, resultset.Expression(&s.Table().Columns[i]))
+	for i := range s.projection.read {
+		list = append(list, resultset.Expression(&s.projection.read[i]))
 	}
 	return strings.Join(list, ", ")
 }
@@ -42,20 +51,34 @@ func (s Selection) Cost(bytes, rows int) int {
 	return int(float64(s.projection.cost(bytes, rows)) * max(s.projection.chunkYield.Load()/yieldAllowed, 1))
 }
 
-// Each calls visit with a Read event for each of rows, which are the payloads of
-// the result's row packets, one after another.
-func (s Selection) Each(rows []byte, visit func(*change.Event) error) (err error) {
+// Each calls visit with a Read event for each of rows that the stream would send. Rows
+// are the payloads of the result's row packets, one after another.
+func (s Selection) Each(rows []byte, visit func(*change.Event) error) error {
+	return s.EachRow(rows, func(e *change.Event, _ []byte) error { return visit(e) })
+}
+
+// EachRow is Each, and also passes the row that each event is made of.
+func (s Selection) EachRow(rows []byte, visit func(e *change.Event, row []byte) error) error {
 	var decoder resultset.Decoder
 	var masks masker
-	e := change.Event{Op: change.Read, Table: s.projection.table, Tx: &change.Transaction{}}
+	var sieve sieve
+	p := s.projection
+	e := change.Event{Op: change.Read, Table: p.table, Tx: &change.Transaction{}}
 	for len(rows) > 0 {
-		if e.After, rows, err = decoder.Next(s.Table().Columns, rows); err != nil {
+		image, rest, err := decoder.Next(p.read, rows)
+		if err != nil {
 			return err
 		}
-		masks.apply(s.projection, nil, e.After)
-		if err := visit(&e); err != nil {
+		matches, err := sieve.matches(p, image)
+		if matches {
+			e.After = p.captured(image)
+			masks.apply(p, nil, e.After)
+			err = visit(&e, rows[:len(rows)-len(rest)])
+		}
+		if err != nil {
 			return err
 		}
+		rows = rest
 	}
 	return nil
 }

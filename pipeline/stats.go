@@ -14,6 +14,8 @@ type Stats struct {
 	// UnseenXACommits counts commits of XA transactions that were prepared before
 	// the stream's start, whose rows are therefore not delivered.
 	UnseenXACommits atomic.Uint64
+	// FilteredRows counts the changes that a RowFilter has dropped.
+	FilteredRows atomic.Uint64
 	// LastEvent is when the source last spoke, heartbeats included, in Unix nanoseconds.
 	LastEvent atomic.Int64
 

@@ -121,6 +121,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 	for _, c := range effect.Changes {
 		delete(t.projections, c.OldName)
 		delete(t.projections, c.NewName)
+		t.warnOfLostFilter(c.OldName, c.NewName, at)
 	}
 	return effect, t.zones.err
 }

@@ -151,7 +151,8 @@ func withoutXA(prepared []change.Prepared, xid string) []change.Prepared {
 
 // emit puts the changes of a transaction that has committed into runs. One that
 // fits a run joins the current one. A larger one gets runs of its own, so that
-// the store can end a batch on either side of it.
+// the store can end a batch on either side of it. One of which a sieve leaves nothing is like
+// one of tables that are not captured.
 func (p *parser) emit(buffer *txBuffer) error {
 	if buffer.empty() {
 		return nil
@@ -162,6 +163,46 @@ func (p *parser) emit(buffer *txBuffer) error {
 			return err
 		}
 	}
+	if len(buffer.statements) > 0 {
+		p.beginEmitting(buffer)
+	}
+	var rows uint64
+	var last int
+	err := buffer.replay(func(e *entry) error {
+		kept, err := p.tally(buffer, e)
+		switch {
+		case err != nil:
+		case kept.rows == 0 && large:
+			err = p.intake.Err()
+		case kept.rows == 0:
+		case !p.emitting:
+			p.beginEmitting(buffer)
+		case large && rows > 0 && p.run.cost >= p.runSize:
+			err = p.sealPiece(buffer)
+		}
+		if err != nil || kept.rows == 0 {
+			return err
+		}
+		err = p.addRows(buffer, e, rows, kept.sifted)
+		rows, last = rows+uint64(kept.rows), kept.last
+		return err
+	})
+	if cap(p.counter.plain) > p.limits.part {
+		p.counter = counter{}
+	}
+	if err != nil || !p.emitting {
+		return err
+	}
+	if rows > 0 { // A piece is sealed only before a row, so the last row is still here.
+		p.run.steps[len(p.run.steps)-1].lastRow = last
+	}
+	p.newStep(commitStep, 0)
+	p.emitting = false
+	return nil
+}
+
+// beginEmitting adds the open transaction and its statements to the run.
+func (p *parser) beginEmitting(buffer *txBuffer) {
 	p.emitting = true
 	p.run.txs = append(p.run.txs, p.walker.tx)
 	p.run.boundaries.add(&p.at, p.progress)
@@ -171,20 +212,6 @@ func (p *parser) emit(buffer *txBuffer) error {
 		s.statement, s.origin = statement.Statement, statement.origin
 		p.run.cost, p.run.hasDDL = p.run.cost+len(statement.SQL)+rowCost, true
 	}
-	err := buffer.replay(func(e *entry) error {
-		if large && e.origin.InTx > 0 && p.run.cost >= p.runSize {
-			if err := p.sealPiece(buffer); err != nil {
-				return err
-			}
-		}
-		return p.addRows(buffer, e)
-	})
-	if err != nil {
-		return err
-	}
-	p.newStep(commitStep, 0)
-	p.emitting = false
-	return nil
 }
 
 func (p *parser) sealPiece(buffer *txBuffer) error {
@@ -196,16 +223,17 @@ func (p *parser) sealPiece(buffer *txBuffer) error {
 	return p.intake.Err()
 }
 
-func (p *parser) addRows(buffer *txBuffer, e *entry) (err error) {
+// addRows takes an entry that has been tallied, and that follows so many of its transaction's rows.
+func (p *parser) addRows(buffer *txBuffer, e *entry, inTx uint64, sifted bool) (err error) {
 	start := len(p.run.raw)
-	if p.run.raw, err = buffer.appendRows(p.run.raw, e); err != nil {
+	if e.binding.sifts() {
+		p.run.raw = append(p.run.raw, p.counter.plain...)
+	} else if p.run.raw, err = buffer.appendRows(p.run.raw, e); err != nil {
 		return err
 	}
 	s := p.newStep(rowsStep, uint64(e.rows))
 	s.binding, s.start, s.end, s.origin, s.row, s.lastRow = e.binding, start, len(p.run.raw), e.origin, e.row, -1
-	if e.origin.InTx+uint64(e.rows) == buffer.rows {
-		s.lastRow = int(e.rows) - 1
-	}
+	s.origin.InTx, s.sifted = inTx, sifted
 	if p.Copier != nil {
 		p.withhold(s)
 		if err := p.notice(e.binding, p.run.raw[start:]); err != nil {

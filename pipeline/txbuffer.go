@@ -133,7 +133,7 @@ func (b *txBuffer) spill(more ...byte) (err error) {
 func (b *txBuffer) borrow(bound *binding, rows *binlog.Rows, count int, origin change.Origin) {
 	size := rows.PlainSize()
 	b.last.binding, b.last.rows, b.last.size, b.last.origin = bound, uint32(count), uint32(size), origin
-	b.last.origin.TableID, b.last.origin.InTx = bound.tableID, b.rows
+	b.last.origin.TableID = bound.tableID
 	b.lastRows = *rows
 	b.rows += uint64(count)
 	b.cost += bound.cost(size, count)
@@ -208,7 +208,6 @@ func (b *txBuffer) replay(visit func(*entry) error) error {
 			return err
 		}
 		*count += uint64(e.rows)
-		e.origin.InTx += uint64(e.rows)
 	}
 	if b.last.binding == nil {
 		return nil

@@ -153,7 +153,7 @@ func (w *Window) check(chunk Chunk) (err error) {
 	var row []change.Value
 	var key []byte
 	for rows := chunk.Rows; len(rows) > 0; {
-		if row, rows, err = decoder.Next(w.Table().Columns, rows); err != nil {
+		if row, rows, err = decoder.Next(w.projection.read, rows); err != nil {
 			return err
 		}
 		key, _ = appendKey(key[:0], w.Table().Key, row, nil)
@@ -229,7 +229,7 @@ func eachChange(bound *binding, plain []byte, visit func(c *rowChange, keyed boo
 		return err
 	}
 	var decoder binlog.Decoder
-	var scratch [2][]change.Value
+	var sieve sieve
 	var c rowChange
 	for decoder.Reset(bound.layout, rows); ; {
 		c.before, c.after, err = decoder.Next()
@@ -238,10 +238,10 @@ func eachChange(bound *binding, plain []byte, visit func(c *rowChange, keyed boo
 		} else if err != nil {
 			return err
 		}
-		if bound.rowEnd >= 0 {
-			c.before, c.after = bound.current(c.before, &scratch[0]), bound.current(c.after, &scratch[1])
+		if c.before, c.after, err = sieve.narrow(bound.projection, c.before, c.after); err != nil {
+			return err
 		}
-		c.whole = !slices.ContainsFunc(c.after, func(v change.Value) bool { return v.State == change.Absent })
+		c.whole = !slices.ContainsFunc(bound.captured(c.after), isAbsent)
 		hasOld, hasNew := true, true
 		if c.before != nil {
 			c.oldKey, hasOld = appendKey(c.oldKey[:0], bound.stored.Key, c.before, nil)

@@ -136,7 +136,7 @@ func checkHistory(ctx context.Context, s *stream.Sinks, address mysqlconn.Addres
 	found.Pass("start", "there is no checkpoint yet, and the stream can begin at "+cmp.Or(s.Spec.Start, "latest"))
 }
 
-// checkRules reports what column rules would stop a start, or a table's next row.
+// checkRules reports what column rules or row filters would stop a start, or a table's next row.
 func checkRules(ctx context.Context, s *stream.Sinks, src *source.Source, held []checkedSink, found *sinks.Findings) {
 	var checkpoints []*change.Checkpoint
 	var problems []string
@@ -155,5 +155,10 @@ func checkRules(ctx context.Context, s *stream.Sinks, src *source.Source, held [
 	slices.Sort(problems)
 	for _, problem := range slices.Compact(problems) {
 		found.Fail("column rules", problem)
+	}
+	if err := s.Spec.Filter.CheckRowFilters(src, checkpoints); err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			found.Fail("row filters", line)
+		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package capture decides which tables and columns a stream sends.
+// Package capture decides which tables, columns and rows a stream sends.
 package capture
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
@@ -19,6 +20,8 @@ type Rules struct {
 	Tables, ExcludeTables          []string
 	IncludeColumns, ExcludeColumns []string
 	Masks                          []Mask
+	Rows                           []Rows
+	SkipUnchanged                  bool
 }
 
 // Mask replaces the values of the columns that its patterns match.
@@ -32,7 +35,10 @@ type Filter struct {
 	Scope            snapshot.Scope
 	captures         func(change.TableName) bool
 	include, exclude []columnRule
-	masks            []columnRule
+	// spare has the exceptions to exclude.
+	spare, masks  []columnRule
+	rows          []rowRule
+	skipUnchanged bool
 }
 
 // columnRule is one pattern of database.table.column.
@@ -44,7 +50,7 @@ type columnRule struct {
 
 // NewFilter compiles the rules.
 func NewFilter(config Rules) (*Filter, error) {
-	f := &Filter{Scope: snapshot.Scope{Tables: config.Tables, Exclude: config.ExcludeTables}}
+	f := &Filter{Scope: snapshot.Scope{Tables: config.Tables, Exclude: config.ExcludeTables}, skipUnchanged: config.SkipUnchanged}
 	var errs error
 	f.captures, errs = f.Scope.Compile()
 	compile := func(key string, texts []string, mask *pipeline.Mask) (rules []columnRule) {
@@ -55,11 +61,35 @@ func NewFilter(config Rules) (*Filter, error) {
 		return rules
 	}
 	f.include = compile("source.include_columns", config.IncludeColumns, nil)
-	f.exclude = compile("source.exclude_columns", config.ExcludeColumns, nil)
+	for _, text := range config.ExcludeColumns {
+		if pattern, spares := cutMark(text); spares {
+			f.spare = append(f.spare, compile("source.exclude_columns", []string{pattern}, nil)...)
+		} else {
+			f.exclude = append(f.exclude, compile("source.exclude_columns", []string{text}, nil)...)
+		}
+	}
 	for i, mask := range config.Masks {
 		f.masks = append(f.masks, compile(problem.Item("source.mask_columns", i), mask.Columns, mask.With)...)
 	}
+	for i, rows := range config.Rows {
+		rule, err := newRowRule(problem.Item("source.filters", i), rows)
+		f.rows, errs = append(f.rows, rule), errors.Join(errs, err)
+	}
 	return f, errs
+}
+
+// cutMark takes the ! off an exception.
+func cutMark(text string) (pattern string, found bool) {
+	return strings.CutPrefix(strings.TrimSpace(text), "!")
+}
+
+// WithoutMarks returns the patterns of Rules.ExcludeColumns, exceptions or not.
+func WithoutMarks(texts []string) []string {
+	patterns := make([]string, len(texts))
+	for i, text := range texts {
+		patterns[i], _ = cutMark(text)
+	}
+	return patterns
 }
 
 // Table implements pipeline.Filter.
@@ -70,21 +100,26 @@ func (f *Filter) HasColumnRules() bool { return len(f.include)+len(f.exclude)+le
 
 // Column implements pipeline.Filter.
 func (f *Filter) Column(table change.TableName, column string, inKey bool) bool {
-	included := len(f.include) == 0 || inKey || firstMatch(f.include, table, column) != nil
-	return included && firstMatch(f.exclude, table, column) == nil
+	name := table.String() + "." + column
+	included := len(f.include) == 0 || inKey || firstMatch(f.include, name) != nil
+	return included && !f.excludes(name)
+}
+
+func (f *Filter) excludes(name string) bool {
+	return firstMatch(f.exclude, name) != nil && firstMatch(f.spare, name) == nil
 }
 
 // Mask implements pipeline.Filter.
 func (f *Filter) Mask(table change.TableName, column string) *pipeline.Mask {
-	if rule := firstMatch(f.masks, table, column); rule != nil {
+	if rule := firstMatch(f.masks, table.String()+"."+column); rule != nil {
 		return rule.mask
 	}
 	return nil
 }
 
-func firstMatch(rules []columnRule, table change.TableName, column string) *columnRule {
+func firstMatch(rules []columnRule, name string) *columnRule {
 	for i := range rules {
-		if rules[i].pattern.Match(table.String() + "." + column) {
+		if rules[i].pattern.Match(name) {
 			return &rules[i]
 		}
 	}
@@ -121,7 +156,7 @@ func (f *Filter) CheckColumnRules(ctx context.Context, src *source.Source, check
 }
 
 func (f *Filter) checkAgainst(eachColumn func(visit func(change.TableName, string)) error) error {
-	unmatched := slices.Concat(f.include, f.exclude, f.masks)
+	unmatched := slices.Concat(f.include, f.exclude, f.spare, f.masks)
 	if len(unmatched) == 0 {
 		return nil
 	}

@@ -46,9 +46,7 @@ func (f *Filter) checkPendingRenames(ctx context.Context, src *source.Source, ch
 	if mysqlconn.IsLost(err) {
 		return err
 	}
-	concealed := func(name string) bool {
-		return slices.ContainsFunc(concealing, func(rule columnRule) bool { return rule.pattern.Match(name) })
-	}
+	concealed := func(name string) bool { return f.excludes(name) || firstMatch(f.masks, name) != nil }
 	var faults problem.List
 	// After any other error there are no definitions, and the stream stops at the same place.
 	pipeline.NewCatalog(src.Describe(), definitions).Renamed(func(name string, earlier []string) {

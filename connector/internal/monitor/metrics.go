@@ -26,6 +26,7 @@ func counter(name, help string, labels ...string) metric {
 var (
 	readyMetric    = gauge("ready", "Whether changes are being delivered to every sink.")
 	failedMetric   = gauge("failed", "Whether the stream has stopped with an error.")
+	filteredMetric = counter("filtered_rows_total", "Changes in the binlog that source.filters or source.skip_unchanged dropped.")
 	unseenXAMetric = counter("unseen_xa_commits_total", "Commits of XA transactions prepared before the stream's start, whose rows are not delivered.")
 
 	connectedMetric   = gauge("source_connected", "Whether the binlog is being read.")
@@ -99,6 +100,7 @@ func (s scope) flag(m metric, set bool) {
 func (s scope) stream(stream *StreamStatus) {
 	s.flag(readyMetric, stream.Ready)
 	s.flag(failedMetric, stream.State == failed)
+	s.emit(filteredMetric, float64(stream.FilteredRows))
 	s.emit(unseenXAMetric, float64(stream.UnseenXACommits))
 	s.source(&stream.Source)
 	for _, stage := range stream.Stages {

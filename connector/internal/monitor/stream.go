@@ -169,6 +169,7 @@ func (s *Stream) status(withHistory bool) (status StreamStatus) {
 func (s *Stream) summary(now time.Time) StreamStatus {
 	status := StreamStatus{
 		Name: s.config.Name, State: streaming, Started: s.started, Stages: s.stageStatus(),
+		FilteredRows:    s.config.Stats.FilteredRows.Load(),
 		UnseenXACommits: s.config.Stats.UnseenXACommits.Load(),
 	}
 	if !s.source.Connected {

@@ -107,6 +107,9 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 		if err := f.spec.Filter.CheckColumnRules(ctx, src, f.sinks.Checkpoints()); err != nil {
 			return err
 		}
+		if err := f.spec.Filter.CheckRowFilters(src, f.sinks.Checkpoints()); err != nil {
+			return err
+		}
 		f.checkedRules = true
 	}
 	from, err := f.resumePoint(ctx, src)

@@ -64,6 +64,25 @@ func (s *Server) CapturedColumns(visit func(table change.TableName, column strin
 	})
 }
 
+// Catalog has today's definitions of the chosen tables that the user can see.
+func (s *Server) Catalog(chosen func(change.TableName) bool) (*pipeline.Catalog, error) {
+	tables, err := s.patientTables()
+	if err != nil {
+		return nil, err
+	}
+	catalog := pipeline.NewCatalog(s.info, nil)
+	return catalog, s.define(s.conn, catalog, slices.DeleteFunc(tables, func(name change.TableName) bool { return !chosen(name) }))
+}
+
+// RowImage returns the server's binlog_row_image.
+func (s *Server) RowImage() (string, error) {
+	row, err := s.conn.QueryRow("SELECT @@GLOBAL.binlog_row_image", 1)
+	if err != nil {
+		return "", err
+	}
+	return row[0], nil
+}
+
 // maxBystanders bounds the tables that a start reads although they are not captured.
 const maxBystanders = 300
 

@@ -89,6 +89,7 @@ func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 	if err != nil || len(columns) != len(stored.Key) {
 		return removal{}, errOneWay
 	}
+	const nullCell = 0xFB
 	key := make(snapshot.Key, len(stored.Key))
 	cells := slices.Repeat([][]byte{{nullCell}}, len(stored.Columns))
 	for _, c := range columns {
@@ -104,7 +105,7 @@ func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 	}
 	found := removal{key: key}
 	fault := errOneWay // stays if the cells are no values of their columns
-	_ = t.selection.Each(slices.Concat(cells...), func(e *change.Event) error {
+	_ = t.selection.Unfiltered().Each(slices.Concat(cells...), func(e *change.Event) error {
 		found.recordKeys, fault = r.tryDeletion(e, recordKey)
 		return nil
 	})

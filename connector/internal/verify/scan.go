@@ -50,7 +50,8 @@ func (r *round) scanRanges(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyse
 		size = min(size, max(r.MaxRowsPerSecond/4, 1))
 	}
 	start, told := time.Now(), time.Now()
-	for after := snapshot.Key(nil); ; {
+	// The pace goes by the rows that are read, of which a row filter may pass few.
+	for after, read := snapshot.Key(nil), size; ; read += size {
 		upTo, err := keyset.Boundary(conn, after, nil, size)
 		if err != nil {
 			return err
@@ -70,7 +71,7 @@ func (r *round) scanRanges(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyse
 			r.Log.Info("reading", "table", t.Table, "rows", t.Rows)
 		}
 		if r.MaxRowsPerSecond > 0 {
-			if err := r.sleep(time.Duration(t.Rows)*time.Second/time.Duration(r.MaxRowsPerSecond) - time.Since(start)); err != nil {
+			if err := r.sleep(time.Duration(read)*time.Second/time.Duration(r.MaxRowsPerSecond) - time.Since(start)); err != nil {
 				return err
 			}
 		}
@@ -87,28 +88,22 @@ func (r *round) scanChunk(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyset
 		if err != nil {
 			return err
 		}
-		rest := batch
-		err = t.selection.Each(batch, func(e *change.Event) error {
-			var cells []byte
-			cells, rest = t.cutKey(rest)
-			return r.takeRow(t, e, cells)
-		})
+		err = t.selection.EachRow(batch, func(e *change.Event, row []byte) error { return r.takeRow(t, e, t.cutKey(row)) })
 	}
 	return err
 }
 
-// cutKey returns the key's cells of the first of some rows that are known to be
-// well formed, as parseKey reads them, and the other rows.
-func (t *table) cutKey(rows []byte) (cells, rest []byte) {
+// cutKey returns the key's cells of a row that is known to be well formed, as parseKey reads them.
+func (t *table) cutKey(row []byte) []byte {
 	t.cut, t.cells = t.cut[:0], t.cells[:0]
 	for range t.sent.Columns {
-		cell, _, size, _ := mysql.LengthEncodedString(rows)
-		t.cut, rows = append(t.cut, cell), rows[size:]
+		cell, _, size, _ := mysql.LengthEncodedString(row)
+		t.cut, row = append(t.cut, cell), row[size:]
 	}
 	for _, i := range t.sent.Key {
 		t.cells = appendBytes(t.cells, t.cut[i])
 	}
-	return t.cells, rows
+	return t.cells
 }
 
 func parseKey(cells []byte) (key snapshot.Key) {
@@ -138,7 +133,7 @@ func (r *round) takeRow(t *table, e *change.Event, cells []byte) error {
 	if row == nil {
 		return errors.New("the sink's message for a row does not read as a row")
 	}
-	for i, value := range row.Columns {
+	for i, value := range row.Columns[:len(e.After)] {
 		if value == nil && e.After[i].State == change.Null { // a format may leave nulls out
 			row.Columns[i] = []byte("null")
 		}

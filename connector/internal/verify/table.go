@@ -49,17 +49,12 @@ type table struct {
 	cells []byte
 }
 
-const nullCell = 0xFB
-
 func (t *table) define(catalog *pipeline.Catalog, filter pipeline.Filter) (err error) {
 	if t.selection, err = catalog.Selection(t.Table, filter); err != nil {
 		return err
 	}
-	t.sent = t.selection.Table()
-	return t.selection.Each(bytes.Repeat([]byte{nullCell}, len(t.sent.Columns)), func(e *change.Event) error {
-		t.sent = e.Table
-		return nil
-	})
+	t.sent = t.selection.Sent()
+	return nil
 }
 
 // dismiss ends the table's part with a verdict that rests on no comparison.

@@ -86,7 +86,7 @@ var conversions = [...]conversion{
 // NewLayout holds a table map against the table's definition and fails if they
 // disagree. The map may have more columns than the definition: the caller must
 // have made sure that those are the server's hidden ones, which come last.
-// wanted lists the columns to decode, in rising order.
+// wanted lists the columns to decode, each once. The direct way needs them in rising order.
 func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, error) {
 	if m.unreadable != nil {
 		return nil, m.unreadable
@@ -119,8 +119,8 @@ func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, err
 	}
 	l.strides = stridesOf(l.fields)
 	for output, i := range wanted {
-		if i < 0 || i >= len(columns) || output > 0 && i <= wanted[output-1] {
-			return nil, fmt.Errorf("the wanted columns of %s are out of order or not among its %d", m.Name, len(columns))
+		if i < 0 || i >= len(columns) || l.fields[i].conversion != skip {
+			return nil, fmt.Errorf("the wanted columns of %s are repeated or not among its %d", m.Name, len(columns))
 		}
 		l.fields[i].output = output
 		if err := l.fields[i].choose(&m.columns[i], &columns[i]); err != nil {

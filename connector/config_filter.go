@@ -1,0 +1,24 @@
+package connector
+
+import (
+	"github.com/millrace-cdc/millrace/connector/internal/problem"
+	"github.com/millrace-cdc/millrace/pipeline"
+)
+
+// FilterConfig narrows some tables to the rows that meet a condition. An update that
+// makes a row meet it is sent as an insert, and one that makes it fail as a delete.
+type FilterConfig struct {
+	// Tables match database.table.
+	Tables []string `yaml:"tables"`
+	// Where is SQL, as docs/filters.md describes it.
+	Where string `yaml:"where"`
+}
+
+func (f FilterConfig) validate(key string, faults *problem.List) {
+	if len(f.Tables) == 0 {
+		faults.Addf(key+".tables", "is missing: list database.table patterns")
+	}
+	validatePatterns(key+".tables", f.Tables, faults)
+	_, err := pipeline.ParseCondition(key, f.Where)
+	faults.Add(key+".where", err)
+}

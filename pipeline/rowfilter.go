@@ -1,0 +1,83 @@
+package pipeline
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/condition"
+)
+
+// A RowFilter is a Filter that also chooses rows.
+type RowFilter interface {
+	// Conditions returns those that a table's rows must all meet. They see the values
+	// before any mask, and may read columns that are not captured.
+	Conditions(change.TableName) []*Condition
+	// SkipsUnchanged drops an update that changes no value as the sinks get it.
+	SkipsUnchanged() bool
+}
+
+// A Condition is SQL that chooses rows, as after WHERE. docs/filters.md describes it.
+type Condition struct {
+	name   string
+	parsed *condition.Condition
+}
+
+// ParseCondition checks as much as can be told without a table. Later errors call the condition by name.
+func ParseCondition(name, text string) (*Condition, error) {
+	parsed, err := condition.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return &Condition{name, parsed}, nil
+}
+
+// A ConditionError means that a Condition does not suit a table's definition.
+type ConditionError struct {
+	// Name is the Condition's.
+	Name  string
+	Table change.TableName
+	Err   error
+}
+
+func (e *ConditionError) Error() string {
+	return fmt.Sprintf("%s does not suit table %s: %v; write it for the columns that the table has where the stream stands, "+
+		"or leave the table out", e.Name, e.Table, e.Err)
+}
+
+func (e *ConditionError) Unwrap() error { return e.Err }
+
+// filterRows binds a table's conditions. It takes the definition's captured columns, and
+// returns them followed by those that only the conditions read.
+func (p *projection) filterRows(filter Filter, captured []int) (read []int, err error) {
+	rows, chooses := filter.(RowFilter)
+	if !chooses {
+		return captured, nil
+	}
+	p.skipsUnchanged, read = rows.SkipsUnchanged(), captured
+	conditions, definition := rows.Conditions(p.stored.TableName), p.definition
+	for i, column := range definition.Columns {
+		reads := func(c *Condition) bool { return c.parsed.Reads(column.Name) }
+		isOwn := i != definition.RowEnd && (definition.Internal == nil || !definition.Internal[i])
+		if isOwn && slices.ContainsFunc(conditions, reads) && !slices.Contains(captured, i) {
+			read, p.wanted, p.read = append(read, i), append(p.wanted, i), append(slices.Clip(p.read), column)
+		}
+	}
+	for _, c := range conditions {
+		test, err := c.parsed.Bind(p.read)
+		if err != nil {
+			return read, &ConditionError{c.name, p.stored.TableName, err}
+		}
+		p.tests = append(p.tests, test)
+	}
+	return read, nil
+}
+
+// warnOfLostFilter covers a rename, because conditions belong to names.
+func (t *tables) warnOfLostFilter(from, to change.TableName, at change.Position) {
+	rows, chooses := t.filter.(RowFilter)
+	if chooses && from.Name != "" && t.captures(to, nil) && len(rows.Conditions(from)) > 0 && len(rows.Conditions(to)) == 0 {
+		t.log.Warn("a table with a row filter is renamed to a name that has none, so all of its changes are sent from here on",
+			"from", from, "to", to, "position", at)
+	}
+}
