@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+	"github.com/millrace-cdc/millrace/sinks/internal/shape"
 )
 
 // ErrForeign means that a record is not in the format of the Decoder that got it.
@@ -23,17 +24,29 @@ var ErrForeign = format.ErrForeign
 // the same of a row. It serves one goroutine, and keeps what it derives from each
 // table that it is shown.
 type Decoder struct {
-	reader format.Reader
-	names  map[*change.Table]columnNames
-	row    Row
-	old    [][]byte
+	// KeyOf, if set, returns the columns that a sink's routes put into a table's keys.
+	// A bare key does not name them.
+	KeyOf func(*change.Table) []int
+
+	reader  format.Reader
+	columns *shape.Columns
+	bare    *shape.BareKey // nil if keys are the format's
+	tables  map[*change.Table]*sentTable
+	row     Row
+	old     [][]byte
 }
 
-// columnNames gives a column's index by what a format calls it.
-type columnNames struct{ inRow, inKey map[string]int }
+// sentTable is a table as its messages have it.
+type sentTable struct {
+	*change.Table
+	// These give a column's index by what the format calls it.
+	inRow, inKey map[string]int
+	key          []int
+}
 
 // Row is what a record says of a row.
 type Row struct {
+	// Table has the renamed columns in their own places, and the added ones after them.
 	Table *change.Table
 	// Op is Insert, Update or Delete. A snapshot's row is an insertion, a tombstone
 	// a deletion, and any other row whose operation the format hides an update.
@@ -55,7 +68,7 @@ func (e *Encoding) NewDecoder() (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Decoder{reader: reader, names: map[*change.Table]columnNames{}}, nil
+	return &Decoder{reader: reader, columns: e.columns(), bare: e.bareKey(), tables: map[*change.Table]*sentTable{}}, nil
 }
 
 func (e *Encoding) newReader() (format.Reader, error) {
@@ -73,8 +86,9 @@ func (e *Encoding) newReader() (format.Reader, error) {
 	case "debezium-json":
 		return e.newDebeziumReader(e.Debezium.KeySchema, e.Debezium.ValueSchema)
 	case "avro":
-		reader, err := e.newDebeziumReader(false, false)
-		return avro.NewReader(e.Avro.registry(), reader, e.Avro.fieldName()), err
+		jsonKeys := setting.Fold(e.KeyFormat) != ""
+		reader, err := e.newDebeziumReader(jsonKeys && e.Debezium.KeySchema, false)
+		return avro.NewReader(e.Avro.registry(), reader, e.Avro.fieldName(), jsonKeys), err
 	}
 	return envelope.NewReader(), nil
 }
@@ -104,17 +118,21 @@ func (d *Decoder) Decode(key, value []byte, tableOf func(change.TableName) *chan
 		return nil, err
 	}
 	if m.Table.Database == "" || m.Table.Name == "" {
-		_, named, err := d.reader.ReadKey(key)
+		named, err := d.tableInKey(key)
 		if err != nil && !errors.Is(err, ErrForeign) {
 			return nil, err
 		}
 		m.Table = change.TableName{Database: cmp.Or(m.Table.Database, named.Database), Name: cmp.Or(m.Table.Name, named.Name)}
 	}
-	table := tableOf(m.Table)
-	if table == nil {
+	own := tableOf(m.Table)
+	if own == nil {
 		return nil, err
 	}
-	d.row = Row{Table: table, Op: m.Op, Columns: d.spread(d.row.Columns, table, m.Row)}
+	table, unshaped := d.sent(own)
+	if unshaped != nil {
+		return nil, unshaped
+	}
+	d.row = Row{Table: table.Table, Op: m.Op, Columns: d.spread(d.row.Columns, table, m.Row)}
 	if m.Op != change.Update || m.Old.IsNull() {
 		return &d.row, err
 	}
@@ -128,12 +146,19 @@ func (d *Decoder) Decode(key, value []byte, tableOf func(change.TableName) *chan
 	return &d.row, nil
 }
 
+func (d *Decoder) tableInKey(key []byte) (name change.TableName, err error) {
+	if d.bare != nil {
+		return d.bare.TableName(key), nil
+	}
+	_, name, err = d.reader.ReadKey(key)
+	return name, err
+}
+
 // spread puts an image's values in their columns' places.
-func (d *Decoder) spread(dst [][]byte, table *change.Table, image format.Member) [][]byte {
+func (d *Decoder) spread(dst [][]byte, table *sentTable, image format.Member) [][]byte {
 	dst = append(dst[:0], make([][]byte, len(table.Columns))...)
-	inRow := d.namesOf(table).inRow
 	for member := range image.Members {
-		if i, found := inRow[string(member.Name)]; found {
+		if i, found := table.inRow[string(member.Name)]; found {
 			dst[i] = member.Value
 		}
 	}
@@ -141,12 +166,14 @@ func (d *Decoder) spread(dst [][]byte, table *change.Table, image format.Member)
 }
 
 // oldKey returns key with the earlier values of its columns, or nil if none has changed.
-func (d *Decoder) oldKey(table *change.Table, key []byte) (old []byte) {
+func (d *Decoder) oldKey(table *sentTable, key []byte) (old []byte) {
+	if d.bare != nil {
+		return d.oldBareKey(table, key)
+	}
 	members, _, _ := d.reader.ReadKey(key) // a foreign key has no members
-	inKey := d.namesOf(table).inKey
 	for _, member := range slices.Backward(members) {
-		i, found := inKey[string(member.Name)]
-		if !found || (format.Member{Value: d.old[i]}).IsNull() || d.row.Columns[i] == nil || bytes.Equal(d.old[i], d.row.Columns[i]) {
+		i, found := table.inKey[string(member.Name)]
+		if !found || !d.hasChanged(i) {
 			continue
 		}
 		if old == nil {
@@ -155,6 +182,26 @@ func (d *Decoder) oldKey(table *change.Table, key []byte) (old []byte) {
 		old = slices.Replace(old, member.Offset, member.Offset+len(member.Value), d.reader.AsKey(&table.Columns[i], d.old[i])...)
 	}
 	return old
+}
+
+func (d *Decoder) oldBareKey(table *sentTable, key []byte) (old []byte) {
+	for n, i := range table.key {
+		if !d.hasChanged(i) {
+			continue
+		}
+		column := &table.Columns[i]
+		if text, err := d.reader.KeyText(column, d.reader.AsKey(column, d.old[i])); err == nil {
+			key = d.bare.With(table.Table, table.key, key, n, text)
+			old = key
+		}
+	}
+	return old
+}
+
+// hasChanged reports whether the current update has given a column of a key another value.
+func (d *Decoder) hasChanged(column int) bool {
+	old, now := d.old[column], d.row.Columns[column]
+	return !(format.Member{Value: old}).IsNull() && now != nil && !bytes.Equal(old, now)
 }
 
 // KeyColumn is one column of a key.
@@ -168,14 +215,21 @@ type KeyColumn struct {
 // DecodeKey turns a key back into values. Some formats lose detail, so only encoding
 // the values again shows that they make the same key.
 func (d *Decoder) DecodeKey(table *change.Table, key []byte) ([]KeyColumn, error) {
+	sent, err := d.sent(table)
+	if err != nil {
+		return nil, err
+	}
+	if d.bare != nil {
+		return d.decodeBareKey(sent, key)
+	}
 	members, _, err := d.reader.ReadKey(key)
 	if err != nil || len(members) == 0 {
 		return nil, cmp.Or(err, ErrForeign)
 	}
 	columns := make([]KeyColumn, len(members))
 	for n, member := range members {
-		i, found := d.namesOf(table).inKey[string(member.Name)]
-		if !found {
+		i, found := sent.inKey[string(member.Name)]
+		if !found || i >= len(table.Columns) {
 			return nil, ErrForeign
 		}
 		text, err := d.reader.KeyText(&table.Columns[i], member.Value)
@@ -187,15 +241,30 @@ func (d *Decoder) DecodeKey(table *change.Table, key []byte) ([]KeyColumn, error
 	return columns, nil
 }
 
-func (d *Decoder) namesOf(table *change.Table) columnNames {
-	names, known := d.names[table]
-	if !known {
-		names = columnNames{map[string]int{}, map[string]int{}}
-		for i := range table.Columns {
-			inRow, inKey := d.reader.Names(table.Columns[i].Name)
-			names.inRow[inRow], names.inKey[inKey] = i, i
-		}
-		d.names[table] = names
+func (d *Decoder) decodeBareKey(table *sentTable, key []byte) (columns []KeyColumn, err error) {
+	texts, err := d.bare.Texts(table.Table, table.key, key)
+	for n, text := range texts {
+		columns = append(columns, KeyColumn{table.key[n], text})
 	}
-	return names
+	return columns, err
+}
+
+func (d *Decoder) sent(own *change.Table) (*sentTable, error) {
+	if known := d.tables[own]; known != nil {
+		return known, nil
+	}
+	shaped, err := d.columns.Table(own)
+	if err != nil {
+		return nil, err
+	}
+	table := &sentTable{Table: shaped, inRow: map[string]int{}, inKey: map[string]int{}, key: own.Key}
+	for i := range shaped.Columns {
+		inRow, inKey := d.reader.Names(shaped.Columns[i].Name)
+		table.inRow[inRow], table.inKey[inKey] = i, i
+	}
+	if d.KeyOf != nil {
+		table.key = d.KeyOf(own)
+	}
+	d.tables[own] = table
+	return table, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+	"github.com/millrace-cdc/millrace/sinks/internal/shape"
 )
 
 // Encoding holds the keys that choose and tune a message format. A sink's
@@ -23,6 +24,17 @@ type Encoding struct {
 	KeyInclude []string `yaml:"key_include"`
 	// NullZeroDates writes null for a date whose month or day is zero.
 	NullZeroDates bool `yaml:"null_zero_dates"`
+
+	// The next three are left out of the JSON when unset, because a fallback stores its digest.
+
+	// RenameColumns gives columns new names in rows and keys, each by its own name
+	// or by a pattern of database.table.column.
+	RenameColumns map[string]string `yaml:"rename_columns" json:",omitempty"`
+	// AddColumns gives every row further columns of constant text.
+	AddColumns map[string]string `yaml:"add_columns" json:",omitempty"`
+	// KeyFormat is "string" for a key's bare values, or "json" for JSON keys beside
+	// Avro values. Empty means the format's own keys.
+	KeyFormat string `yaml:"key_format" enum:"string,json" json:",omitempty"`
 
 	// Each of these tunes its own formats and is ignored by the others.
 	Debezium DebeziumOptions `yaml:"debezium"` // debezium-json and avro
@@ -52,6 +64,7 @@ func (e *Encoding) Validate() error {
 	e.validateAvro(faults)
 	e.validateCanal(faults)
 	e.validateMaxwell(faults)
+	e.validateShape(faults)
 	known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
 	faults.Require("format", formats[setting.Fold(e.Format)] != nil, "unknown format %q: use one of %s", e.Format, known)
 	for _, part := range e.KeyInclude {
@@ -66,7 +79,7 @@ func (e *Encoding) NewEncoder(env Env) change.Encoder {
 	if err := e.Validate(); err != nil {
 		return invalidEncoder{err}
 	}
-	return formats[setting.Fold(e.Format)](e, env)
+	return shape.Wrap(formats[setting.Fold(e.Format)](e, env), e.columns(), e.bareKey())
 }
 
 // options are those that every format honours.

@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/avro"
+	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/debezium"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
@@ -78,10 +79,20 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 func (e *Encoding) newAvro(env Env) change.Encoder {
 	registry := e.Avro.registry()
 	registry.Log, registry.Stopping = cmp.Or(env.Log, slog.Default()), env.Stopping
-	rows := debezium.NewEncoder(e.avroOptionsIn(env), avro.Converter(registry, env.topicOf))
+	rows := debezium.NewEncoder(e.avroOptionsIn(env), e.withJSONKeys(avro.Converter(registry, env.topicOf)))
 	encoder := &avroEncoder{Speller: rows.(format.Speller), rows: rows}
 	registry.Wait = func(service string, call change.Call) error { return encoder.event.Wait(service, call) }
 	return encoder
+}
+
+// withJSONKeys keeps keys away from the registry under either KeyFormat.
+func (e *Encoding) withJSONKeys(values connect.Converter) connect.Converter {
+	return func(table change.TableName, part connect.Part, schema *connect.Schema) (connect.Writer, error) {
+		if part == connect.KeyPart && setting.Fold(e.KeyFormat) != "" {
+			return connect.JSON(e.Debezium.KeySchema, false)(table, part, schema)
+		}
+		return values(table, part, schema)
+	}
 }
 
 // avroEncoder lets the registry wait on behalf of the event that is being encoded,
@@ -111,10 +122,14 @@ func (f *Findings) CheckEncoding(ctx context.Context, e *Encoding) {
 
 // CheckSchema reports a table whose rows the format could not describe, and would stop at.
 func (f *Findings) CheckSchema(e *Encoding, table *change.Table) {
-	if setting.Fold(e.Format) != "avro" {
+	table, err := e.columns().Table(table)
+	if err != nil {
+		f.Fail("columns", err.Error())
+	}
+	if err != nil || setting.Fold(e.Format) != "avro" {
 		return
 	}
-	if err := debezium.CheckTable(e.avroOptionsIn(Env{}), avro.Vet, table); err != nil {
+	if err := debezium.CheckTable(e.avroOptionsIn(Env{}), e.withJSONKeys(avro.Vet), table); err != nil {
 		first, _, _ := strings.Cut(err.Error(), "\n") // the key's and the value's say the same
 		f.Fail("schemas", first)
 	}

@@ -19,6 +19,7 @@ func (s *FileDumpSender) Check(ctx context.Context, tables []*change.Table) (fou
 				found.CheckSchema(&s.config.Encoding, table)
 			}
 		}
+		found.CheckRenames(&s.config.Encoding, tables)
 		found.CheckPatterns("tables", s.config.Tables, names)
 		found.CheckPatterns("exclude_tables", s.config.ExcludeTables, names)
 	}

@@ -60,6 +60,7 @@ func (s *sink) checkRoutes(tables []*change.Table, found *sinks.Findings) (names
 		for i, route := range s.config.Routes {
 			found.CheckPatterns(fmt.Sprintf("routes[%d].tables", i), route.Tables, names)
 		}
+		found.CheckRenames(&s.config.Encoding, tables)
 		found.CheckPatterns("outbox.tables", s.config.Outbox.Tables, names)
 	}
 	return names

@@ -67,7 +67,7 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 }
 
 func (r layoutReader) router(c *Config, naming routing.Naming) routing.Router {
-	namesAll := setting.Fold(c.Format) == "maxwell" // as its keys do
+	namesAll := setting.Fold(c.Format) == "maxwell" && setting.Fold(c.KeyFormat) != "string" // as its keys do
 	router := routing.Router{
 		Partitioner: setting.Choose(r.Faults, "partitioner", c.Partitioner, partitioners),
 		KeyDatabase: namesAll || setting.Lists(c.KeyInclude, "database"), KeyTable: namesAll || setting.Lists(c.KeyInclude, "table"),

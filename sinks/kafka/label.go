@@ -32,7 +32,7 @@ func (s *sink) outdatedFallback() (warning, fix string) {
 	format, rules, _ := strings.Cut(s.label(), " ")
 	var changed []string
 	if slices.ContainsFunc(summary.Labels, func(label string) bool { return !strings.HasSuffix(label, rules) }) {
-		changed = append(changed, "other masks or column lists")
+		changed = append(changed, "other masks, column lists or row filters")
 	}
 	if slices.ContainsFunc(summary.Labels, func(label string) bool { return !strings.HasPrefix(label, format) }) {
 		changed = append(changed, "another format or other format options")

@@ -48,6 +48,25 @@ func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
 	return &Reader{sink}, nil
 }
 
+// NewDecoder is that of the sink's Encoding, and knows the keys that its routes choose.
+func (c *Config) NewDecoder() (*sinks.Decoder, error) {
+	decoder, err := c.Encoding.NewDecoder()
+	if err != nil {
+		return nil, err
+	}
+	l, err := c.newLayout("stream", "_state") // keys depend on neither name
+	if err != nil {
+		return nil, err
+	}
+	decoder.KeyOf = func(table *change.Table) []int {
+		if plan, err := l.Router.Plan(table); err == nil {
+			return plan.Table.Key
+		}
+		return table.Key
+	}
+	return decoder, nil
+}
+
 // Topic finds the topic of a table.
 func (r *Reader) Topic(ctx context.Context, table change.TableName) (found TableTopic, err error) {
 	if r.sink.layout.OutboxTables.Has(table) {

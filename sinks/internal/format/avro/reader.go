@@ -16,6 +16,7 @@ type reader struct {
 	format.Reader
 	registry  *Registry
 	fieldName func(column string) string
+	jsonKeys  bool
 	// shapes holds nil for an id that has no usable schema.
 	shapes     map[uint32]*shape
 	key, value []byte
@@ -25,9 +26,9 @@ type reader struct {
 const cachedShapes = 4096
 
 // NewReader returns a reader for one goroutine, given one of the same values in JSON.
-// fieldName is the encoder's, and may be nil.
-func NewReader(registry *Registry, json format.Reader, fieldName func(column string) string) format.Reader {
-	return &reader{Reader: json, registry: registry, fieldName: fieldName, shapes: map[uint32]*shape{}}
+// fieldName is the encoder's, and may be nil. With jsonKeys, only values are Avro.
+func NewReader(registry *Registry, json format.Reader, fieldName func(column string) string, jsonKeys bool) format.Reader {
+	return &reader{Reader: json, registry: registry, fieldName: fieldName, jsonKeys: jsonKeys, shapes: map[uint32]*shape{}}
 }
 
 func (r *reader) Read(value []byte) (m format.Message, err error) {
@@ -40,6 +41,9 @@ func (r *reader) Read(value []byte) (m format.Message, err error) {
 }
 
 func (r *reader) ReadKey(key []byte) (_ []format.Member, _ change.TableName, err error) {
+	if r.jsonKeys {
+		return r.Reader.ReadKey(key)
+	}
 	if r.key, err = r.transcode(r.key[:0], key); err != nil {
 		return nil, change.TableName{}, err
 	}
@@ -49,6 +53,9 @@ func (r *reader) ReadKey(key []byte) (_ []format.Member, _ change.TableName, err
 func (r *reader) Names(column string) (inRow, inKey string) {
 	if r.fieldName != nil {
 		column = r.fieldName(column)
+	}
+	if r.jsonKeys {
+		return simpleName(column), column
 	}
 	return simpleName(column), simpleName(column)
 }

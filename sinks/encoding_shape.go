@@ -1,0 +1,43 @@
+package sinks
+
+import (
+	"fmt"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+	"github.com/millrace-cdc/millrace/sinks/internal/shape"
+)
+
+func (e *Encoding) validateShape(faults *setting.Faults) {
+	e.readColumns(faults)
+	checkChoice(faults, "key_format", e.KeyFormat, "string", "json")
+	if name := setting.Fold(e.Format); name == "canal-json" || name == "canal-protobuf" {
+		faults.Require("key_format", setting.Fold(e.KeyFormat) == "" || !e.Canal.NullKeys, "canal.null_keys leaves the records without keys: remove one of the two")
+	}
+}
+
+func (e *Encoding) readColumns(faults *setting.Faults) *shape.Columns {
+	columns := new(shape.Columns)
+	faults.Check("rename_columns", columns.Rename(e.RenameColumns))
+	faults.Check("add_columns", columns.Add(e.AddColumns))
+	return columns
+}
+
+// columns is for an Encoding that is valid.
+func (e *Encoding) columns() *shape.Columns { return e.readColumns(newFaults()) }
+
+// bareKey returns nil if keys are the format's.
+func (e *Encoding) bareKey() *shape.BareKey {
+	if setting.Fold(e.KeyFormat) != "string" {
+		return nil
+	}
+	options := e.options()
+	return &shape.BareKey{Database: options.KeyDatabase, Table: options.KeyTable}
+}
+
+// CheckRenames warns of each rename that matches no column of the tables.
+func (f *Findings) CheckRenames(e *Encoding, tables []*change.Table) {
+	for _, text := range e.columns().Unmatched(tables) {
+		f.Warn("patterns", fmt.Sprintf("%q in rename_columns matches no column", text), "correct or remove it, unless the column is yet to be created")
+	}
+}
