@@ -130,20 +130,32 @@ func (t *translation) canalSource() error {
 	excluded, key := t.expressions(prefix + "filter.black.regex")
 	setList(t.source, "exclude_tables", patterns(excluded), key)
 
-	t.lacks(prefix+"filter.field", "source.include_columns applies to all tables: list the other columns in source.exclude_columns")
-	fields, key := t.get(prefix + "filter.black.field")
-	var columns []string
-	for _, item := range splitList(fields) {
-		table, names, _ := strings.Cut(item, ":")
-		if !strings.Contains(table, ".") || strings.TrimSpace(names) == "" || strings.Contains(item, "*") {
-			t.refuse(key, "it has an item that is not like database.table:column/column")
-		}
-		for _, name := range splitOutsideBrackets(names, "/") {
-			columns = append(columns, strings.TrimSpace(table)+"."+name)
-		}
-	}
-	setList(t.source, "exclude_columns", columns, key)
+	t.canalFields(prefix+"filter.field", prefix+"filter.black.field")
 	return nil
+}
+
+// canalFields writes a table's white list as exceptions to the exclusion of all its
+// columns. As in Canal, they also override its black list.
+func (t *translation) canalFields(whiteKey, blackKey string) {
+	for _, key := range []string{blackKey, whiteKey} {
+		fields, _ := t.get(key)
+		var columns []string
+		for _, item := range splitList(fields) {
+			table, names, _ := strings.Cut(item, ":")
+			if !strings.Contains(table, ".") || strings.TrimSpace(names) == "" || strings.ContainsAny(item, "*!") {
+				t.refuse(key, "it has an item that is not like database.table:column/column")
+			}
+			table = strings.TrimSpace(table) + "."
+			if key == whiteKey {
+				columns, table = append(columns, table+"*"), "!"+table
+				t.warn(key + " must list the columns of each table's key.")
+			}
+			for _, name := range splitOutsideBrackets(names, "/") {
+				columns = append(columns, table+name)
+			}
+		}
+		t.source.extend("exclude_columns", columns, key)
+	}
 }
 
 // canalConfiguredStart only speaks of it, because a Canal that has run has long left it behind.

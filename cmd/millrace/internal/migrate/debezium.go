@@ -139,6 +139,9 @@ func (t *translation) debeziumSource() error {
 	t.lacks("table.ignore.builtin", "the server's own tables are captured only if source.tables lists them", "true")
 	t.debeziumTables()
 	t.debeziumColumns()
+	if t.flag("skip.messages.without.change", false) {
+		t.source.set("skip_unchanged", true, "skip.messages.without.change")
+	}
 	return nil
 }
 

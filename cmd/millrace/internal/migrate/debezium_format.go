@@ -48,16 +48,20 @@ func (t *translation) debeziumFormat() {
 	switch outbox := t.transforms(key, value); {
 	case outbox:
 		t.sink.set("format", "debezium-json", "")
-	case key.class == "AvroConverter" && value.class == key.class:
+	case value.class == "AvroConverter" && (key.class == value.class || key.class == "JsonConverter" || t.fields.bareKey != ""):
 		t.sink.set("format", "avro", value.key)
 		t.registry(key, value)
+		if key.class == "JsonConverter" && t.fields.bareKey == "" {
+			t.sink.set("key_format", "json", key.key)
+			t.sink.set("debezium.key_schema", key.schemas, key.key+".schemas.enable")
+		}
 	default:
 		t.sink.set("format", "debezium-json", value.key)
 		t.sink.set("debezium.key_schema", key.schemas, key.key+".schemas.enable")
 		t.sink.set("debezium.value_schema", value.schemas, value.key+".schemas.enable")
 		for _, c := range []converter{key, value} {
-			if c.class != "JsonConverter" {
-				t.differ(c.key, "Millrace writes keys and values both as JsonConverter does, or both as AvroConverter does")
+			if c.class != "JsonConverter" && (c != key || t.fields.bareKey == "") {
+				t.differ(c.key, "Millrace writes values as JsonConverter or AvroConverter does, and keys likewise, as JSON, or bare after ExtractField$Key")
 			}
 		}
 	}
@@ -84,7 +88,6 @@ func (t *translation) debeziumFormat() {
 	}
 	t.lacks("provide.transaction.metadata", "there are no transaction messages, and transaction is null", "false")
 	t.lacks("include.query", "source.query is null", "false")
-	t.lacks("skip.messages.without.change", "every update is sent", "false")
 	t.lacks("include.schema.comments", "comments are null", "false")
 	t.lacks("enable.time.adjuster", "years are as the server stores them", "true")
 	t.lacks("schema.name.adjustment.mode", "names are adjusted only for Avro", "none", avroOnly(value))
@@ -112,7 +115,9 @@ func (t *translation) registry(key, value converter) {
 	if other, otherKey := t.text(key.key + ".schema.registry.url"); other != "" && t.values[otherKey] != t.values[from] {
 		t.differ(otherKey, "keys and values share one registry")
 	}
-	t.warn("A key's bytes hold its schema's id. Start with avro.auto_register: false, which stops where an id would change.")
+	if key.class == "AvroConverter" {
+		t.warn("A key's bytes hold its schema's id. Start with avro.auto_register: false, which stops where an id would change.")
+	}
 	t.text(option("basic.auth.credentials.source")...)
 	login, _ := t.text(append(option("basic.auth.user.info"), option("schema.registry.basic.auth.user.info")...)...)
 	user, _, hasPassword := strings.Cut(login, ":")

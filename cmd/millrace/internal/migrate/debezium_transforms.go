@@ -15,9 +15,14 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 	chain := splitList(names)
 	for _, name := range chain {
 		prefix := "transforms." + name + "."
+		class, _ := t.get(prefix + "type")
+		if class == debeziumFilter && !outbox {
+			t.filter(prefix, flattened, len(rewrites) > 0)
+			continue
+		}
 		t.lacks(prefix+"predicate", "the transform would apply to every message")
 		t.drop(prefix + "negate")
-		switch class, _ := t.get(prefix + "type"); simpleName(class) {
+		switch simpleName(class) {
 		case "ExtractNewRecordState", "UnwrapFromEnvelope":
 			if flattened || outbox {
 				t.differ(prefix+"type", "only whole envelopes are flattened")
@@ -42,10 +47,17 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 			}
 			outbox = true
 			t.outbox(prefix, key, value)
+		case "ReplaceField$Value", "ReplaceField$Key", "InsertField$Value", "ExtractField$Key":
+			if outbox {
+				t.differ(prefix+"type", "an outbox's events are sent as they are")
+			} else {
+				t.fieldTransform(prefix, simpleName(class), flattened)
+			}
 		default:
 			t.differ(prefix+"type", "Millrace has no such transform")
 		}
 	}
+	t.finishFields(key)
 	setList(t.sink, "topic_rewrites", rewrites, "transforms")
 	if len(rewrites) > 0 {
 		t.warn("Tables that share a compacted topic need a route with unique_keys.")

@@ -71,6 +71,38 @@ func (s section) set(path string, value any, comment string) {
 	}
 }
 
+// find returns the value of a key, or nil.
+func (s section) find(name string) *yaml.Node {
+	for i := 0; i < len(s.node.Content); i += 2 {
+		if s.node.Content[i].Value == name {
+			return s.node.Content[i+1]
+		}
+	}
+	return nil
+}
+
+// extend adds to a list, which need not exist yet.
+func (s section) extend(name string, items []string, comment string) {
+	if list := s.find(name); list != nil {
+		list.Content = append(list.Content, toNode(items).Content...)
+	} else {
+		setList(s, name, items, comment)
+	}
+}
+
+// setMap leaves an empty map out. Its keys may be any text.
+func (s section) setMap(path string, values map[string]string, comment string) {
+	node := newSection().node
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		name := toNode(key)
+		name.Value = key // keys have no variables, so a dollar sign is not doubled
+		node.Content = append(node.Content, name, toNode(values[key]))
+	}
+	if len(values) > 0 {
+		s.set(path, node, comment)
+	}
+}
+
 func toNode(value any) *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	switch value := value.(type) {

@@ -28,6 +28,9 @@ func FuzzTranslate(f *testing.F) {
 	f.Add(byte(0), router+"transforms.x.regex=(a)\ntransforms.x.replacement=$1\ndatabase.include.list=a|b\ntable.include.list=.*[.]t,a.*\nmessage.key.columns=a.b:c")
 	f.Add(byte(0), noSchemas+outbox+"transforms.x.table.fields.additional.placement=a:header:b\ndatabase.user=${file:/a:b}x")
 	f.Add(byte(1), read(f, "canal/shop/instance.properties")+jaas+"username='a';\ncanal.mq.dynamicTopicPartitionNum=a.*:3\ncanal.mq.topic=${a:b}")
+	f.Add(byte(0), flattened+"transforms=flat,x\ntransforms.x.type=ReplaceField$Value\ntransforms.x.renames=a:b\ntransforms.x.exclude=c")
+	f.Add(byte(0), scripted+"transforms.x.topic.regex=app.shop.orders\ntransforms.x.condition=value.after.n > 1 && !(value.after.s == 'x')")
+	f.Add(byte(2), "filter=exclude: a.b.c=*, include: a.b.c=/^x/, exclude: a.b.`d`='null'")
 	f.Add(byte(2), read(f, "maxwell/config.properties"))
 	f.Fuzz(func(t *testing.T, which byte, lines string) {
 		p := programs[int(which)%len(programs)]

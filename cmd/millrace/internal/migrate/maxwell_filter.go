@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -55,6 +56,7 @@ func (t *translation) maxwellTables(ownDatabase string) {
 		expression := t.maxwellExpression(key, text, true)
 		return nameRule{expression, t.compile(key, expression)}
 	}
+	var steps []maxwellStep
 	for rules := 0; strings.TrimSpace(text) != ""; rules++ {
 		match := maxwellRule.FindStringSubmatch(text)
 		if match == nil || rules == maxRules {
@@ -63,16 +65,22 @@ func (t *translation) maxwellTables(ownDatabase string) {
 		}
 		text = text[len(match[0]):]
 		rule, verb := tableRule{name(match[2]), name(match[3])}, strings.ToLower(match[1])
-		if match[4] != "" {
-			if t.differ(key, "Millrace does not choose rows by their values, and would send all of the table's"); verb != "include" {
-				continue
-			}
+		step := maxwellStep{tables: rule, includes: verb == "include"}
+		if _, value, hasValue := strings.Cut(strings.Replace(match[4], match[5], "", 1), "="); hasValue {
+			step.test = t.maxwellTest(key, match[5], value)
+		}
+		steps = append(steps, step)
+		if step.includes {
+			excluded = slices.DeleteFunc(excluded, func(other tableRule) bool { return other.pattern() == rule.pattern() })
 		}
 		switch {
+		case step.test != "" && !step.includes:
 		case verb == "blacklist":
 			blacklisted = append(blacklisted, rule)
 		case rule.isEveryTable() && verb == "exclude":
 			included, excluded = nil, nil
+		case rule.isEveryTable() && step.test != "" && (len(excluded) > 0 || !slices.ContainsFunc(included, tableRule.isEveryTable)):
+			t.differ(key, "a rule on values for every table includes rows of the tables that it has excluded, and those stay out")
 		case rule.isEveryTable():
 			included, excluded = []tableRule{everyTable}, nil
 		case verb == "exclude":
@@ -97,7 +105,7 @@ func (t *translation) maxwellTables(ownDatabase string) {
 	}
 	setList(t.source, "tables", tables, key)
 	setList(t.source, "exclude_tables", append(exclusions, systemTables(tables)...), strings.TrimPrefix(key+", schema_database", ", "))
-
+	t.maxwellValues(key, steps)
 }
 
 func (t *translation) maxwellColumns() {
@@ -129,7 +137,12 @@ func (t *translation) maxwellOldFilter() (filter, firstKey string) {
 			}
 		}
 	}
-	return strings.Join(rules, ", "), firstKey
+	values, valuesKey := t.get("include_column_values")
+	for _, item := range splitList(values) {
+		column, _, _ := strings.Cut(item, "=")
+		rules = append(rules, "exclude: *.*."+column+"=*", "include: *.*."+item)
+	}
+	return strings.Join(rules, ", "), cmp.Or(firstKey, valuesKey)
 }
 
 // maxwellExpression returns the expression for a whole name. Maxwell's own may match

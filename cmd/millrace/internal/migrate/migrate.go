@@ -44,6 +44,8 @@ type translation struct {
 	expressionsSize int
 
 	root, source, sink    section
+	filters               []section
+	fields                fields
 	variables             map[string]string // what each stands for
 	differences, warnings []string
 	refusals, dropped     []string

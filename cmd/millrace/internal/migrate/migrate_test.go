@@ -199,7 +199,6 @@ func TestDifferences(t *testing.T) {
 		{debezium, "message.key.columns=a.b:id_.*", "message.key.columns"},
 		{debezium, "database.include.list=a.*\ntable.include.list=.*b\\\\.t", "table.include.list"},
 		{canal, "canal.serverMode=rocketMQ", "canal.serverMode"},
-		{canal, "canal.instance.filter.field=a.b:c", "canal.instance.filter.field"},
 		{canal, "kafka.kerberos.enable=true", "kafka.kerberos.enable"},
 		{canal, "canal.mq.dynamicTopic=.*\ncanal.mq.partitionHash=.*\ncanal.mq.dynamicTopicPartitionNum=a:2", "canal.mq.dynamicTopicPartitionNum"},
 		{maxwell, "kafka_topic=cdc_%{type}", "kafka_topic"},
@@ -210,7 +209,6 @@ func TestDifferences(t *testing.T) {
 		{maxwell, "kafka.partitioner.class=com.example.Ours", "kafka.partitioner.class"},
 		{maxwell, "encrypt=data\nsecret_key=hunter2", "encrypt"},
 		{maxwell, "javascript=/etc/filter.js", "javascript"},
-		{maxwell, "filter=exclude: *.*, include: shop.orders.state=paid", "filter"},
 		{maxwell, "filter=exclude: shop.*, include: shop.orders", "filter"},
 	} {
 		result, err := test.with(t, test.lines)
