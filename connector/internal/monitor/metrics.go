@@ -27,6 +27,7 @@ var (
 	readyMetric    = gauge("ready", "Whether changes are being delivered to every sink.")
 	failedMetric   = gauge("failed", "Whether the stream has stopped with an error.")
 	filteredMetric = counter("filtered_rows_total", "Changes in the binlog that source.filters or source.skip_unchanged dropped.")
+	pausedMetric   = gauge("paused", "Whether the stream is paused.")
 	unseenXAMetric = counter("unseen_xa_commits_total", "Commits of XA transactions prepared before the stream's start, whose rows are not delivered.")
 
 	connectedMetric   = gauge("source_connected", "Whether the binlog is being read.")
@@ -70,7 +71,9 @@ type collector struct{ server *Server }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, stream := range c.server.status("", "").Streams {
+	status := c.server.status("", "")
+	scope{out: out}.flag(reloadFailedMetric, status.Reload != nil && status.Reload.Error != "")
+	for _, stream := range status.Streams {
 		scope{out, []string{stream.Name}}.stream(&stream)
 	}
 }
@@ -101,6 +104,7 @@ func (s scope) stream(stream *StreamStatus) {
 	s.flag(readyMetric, stream.Ready)
 	s.flag(failedMetric, stream.State == failed)
 	s.emit(filteredMetric, float64(stream.FilteredRows))
+	s.flag(pausedMetric, stream.State == paused)
 	s.emit(unseenXAMetric, float64(stream.UnseenXACommits))
 	s.source(&stream.Source)
 	for _, stage := range stream.Stages {
