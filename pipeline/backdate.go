@@ -102,7 +102,7 @@ func (m *Merger) DropJournal(ctx context.Context, after *change.Checkpoint) erro
 // the replica's lag. The parser replays only what is added meanwhile.
 func (m *Merger) mergeBackdated(ctx context.Context, w *Window, chunk Chunk) error {
 	p := m.parser
-	keys, err := chunkKeys(w.Table(), chunk)
+	keys, err := chunkKeys(w.projection, chunk)
 	if err != nil {
 		return err
 	}
@@ -135,16 +135,16 @@ func (m *Merger) mergeBackdated(ctx context.Context, w *Window, chunk Chunk) err
 	})
 }
 
-func chunkKeys(table *change.Table, chunk Chunk) (keys map[string]struct{}, err error) {
+func chunkKeys(p *projection, chunk Chunk) (keys map[string]struct{}, err error) {
 	keys = make(map[string]struct{}, chunk.Count)
 	var decoder resultset.Decoder
 	var row []change.Value
 	var key []byte
 	for rows := chunk.Rows; len(rows) > 0; {
-		if row, rows, err = decoder.Next(table.Columns, rows); err != nil {
+		if row, rows, err = decoder.Next(p.read, rows); err != nil {
 			return nil, err
 		}
-		key, _ = appendKey(key[:0], table.Key, row, nil)
+		key, _ = appendKey(key[:0], p.stored.Key, row, nil)
 		keys[string(key)] = struct{}{}
 	}
 	return keys, nil
