@@ -215,3 +215,24 @@ func TestAFilterThatCannotBeEvaluatedStopsTheStream(t *testing.T) {
 		c null {"id":3,"phase":1,"body":null}
 		d {"id":1,"phase":1,"body":null} null`)
 }
+
+// The replica has the rows as they were before they crossed the filter, by a column that is not sent.
+func (r replicated) testFiltered(t *testing.T) {
+	database, sql := r.newTables(t, map[string]string{"t": "PRIMARY KEY (n)"})
+	r.onReplica(t, "STOP REPLICA")
+	sql.Exec("UPDATE t SET v = n % 2")
+	start := r.untilNow(sql)
+	stream := copyingStream(t, r.source.MySQL, database+".t")
+	stream.Config["snapshot"] = harness.Keys{"url": r.replica.URL()}
+	stream.Source["filters"], stream.Source["exclude_columns"] = filterOn(database+".t", "v = 1"), []string{database + ".t.v"}
+	stream.Start()
+	awaitSnapshotStatus(t, stream, "behind the start of the snapshot")
+	sql.Exec("UPDATE t SET v = 1 - v WHERE n < 200")
+	harness.Eventually(t, "the stream to flow", func() bool { return len(stream.Dumped()) == 200 })
+	r.onReplica(t, start)
+	harness.Eventually(t, "the last row to be copied", func() bool { return countContaining(stream.Dumped(), `"n":999,`) > 0 })
+	r.onReplica(t, "STOP REPLICA; START REPLICA")
+	if copied := countContaining(stream.Dumped(), `"op":"r"`); copied != 400 {
+		t.Errorf("%d rows were copied, want the 400 that match and have not changed", copied)
+	}
+}

@@ -34,6 +34,8 @@ type Decoder struct {
 	tables  map[*change.Table]*sentTable
 	row     Row
 	old     [][]byte
+	// ignored are the members of keys that the sink has added.
+	ignored []string
 }
 
 // sentTable is a table as its messages have it.
@@ -68,21 +70,21 @@ func (e *Encoding) NewDecoder() (*Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Decoder{reader: reader, columns: e.columns(), bare: e.bareKey(), tables: map[*change.Table]*sentTable{}}, nil
+	return &Decoder{reader: reader, columns: e.columns(), bare: e.bareKey(Env{}), tables: map[*change.Table]*sentTable{}}, nil
 }
 
 func (e *Encoding) newReader() (format.Reader, error) {
 	switch name := setting.Fold(e.Format); name {
 	case "maxwell":
-		return maxwell.NewReader(e.maxwellOptions()), nil
+		return maxwell.NewReader(e.maxwellOptions(Env{})), nil
 	case "canal-json", "canal-protobuf":
 		if e.Canal.NullKeys {
 			return nil, errors.New("canal.null_keys leaves the records without keys")
 		}
 		if name == "canal-json" {
-			return canal.NewJSONReader(e.canalOptions()), nil
+			return canal.NewJSONReader(e.canalOptions(Env{})), nil
 		}
-		return canal.NewProtobufReader(e.canalOptions()), nil
+		return canal.NewProtobufReader(e.canalOptions(Env{})), nil
 	case "debezium-json":
 		return e.newDebeziumReader(e.Debezium.KeySchema, e.Debezium.ValueSchema)
 	case "avro":
@@ -204,6 +206,28 @@ func (d *Decoder) hasChanged(column int) bool {
 	return !(format.Member{Value: old}).IsNull() && now != nil && !bytes.Equal(old, now)
 }
 
+// ShardOf returns the shard that a key names, or "" if it names none or is foreign.
+func (d *Decoder) ShardOf(key []byte) (string, error) {
+	if d.bare != nil {
+		return d.bare.ShardOf(key), nil
+	}
+	switch _, _, err := d.reader.ReadKey(key); {
+	case errors.Is(err, ErrForeign):
+		return "", nil
+	case err != nil:
+		return "", err
+	}
+	return d.reader.KeyShard(), nil
+}
+
+// IgnoreKeyField says that a member of keys is no column. See Merging.
+func (d *Decoder) IgnoreKeyField(name string) {
+	d.ignored = append(d.ignored, name)
+	if d.bare != nil {
+		d.bare.Fields = d.ignored
+	}
+}
+
 // KeyColumn is one column of a key.
 type KeyColumn struct {
 	// Index is its place among the table's columns.
@@ -223,6 +247,7 @@ func (d *Decoder) DecodeKey(table *change.Table, key []byte) ([]KeyColumn, error
 		return d.decodeBareKey(sent, key)
 	}
 	members, _, err := d.reader.ReadKey(key)
+	members = slices.DeleteFunc(members, func(m format.Member) bool { return slices.Contains(d.ignored, string(m.Name)) })
 	if err != nil || len(members) == 0 {
 		return nil, cmp.Or(err, ErrForeign)
 	}

@@ -27,12 +27,22 @@ func (e *Encoding) readColumns(faults *setting.Faults) *shape.Columns {
 func (e *Encoding) columns() *shape.Columns { return e.readColumns(newFaults()) }
 
 // bareKey returns nil if keys are the format's.
-func (e *Encoding) bareKey() *shape.BareKey {
+func (e *Encoding) bareKey(env Env) *shape.BareKey {
 	if setting.Fold(e.KeyFormat) != "string" {
 		return nil
 	}
-	options := e.options()
-	return &shape.BareKey{Database: options.KeyDatabase, Table: options.KeyTable}
+	return &shape.BareKey{Options: e.options(env)}
+}
+
+// KeyNames returns what a table's keys call their columns. In a bare key, each name is empty.
+func (e *Encoding) KeyNames(table *change.Table) []string {
+	names := make([]string, len(table.Key))
+	if shaped, err := e.columns().Table(table); err == nil && e.bareKey(Env{}) == nil {
+		for n, i := range table.Key {
+			names[n] = shaped.Columns[i].Name
+		}
+	}
+	return names
 }
 
 // CheckRenames warns of each rename that matches no column of the tables.

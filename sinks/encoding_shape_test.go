@@ -87,7 +87,8 @@ func FuzzBareKey(f *testing.F) {
 		encoding.KeyFormat = "string"
 		if several {
 			encoding.KeyInclude, table = []string{"database", "table"}, shapedTable(1, 2)
-			want = `shop|a\|b|` + strings.NewReplacer(`\`, `\\`, `|`, `\|`).Replace(code) + "|00ff"
+			encoding.Shard = Shard{Of: "s", Name: "eu1"}
+			want = `__shard=eu1|shop|a\|b|` + strings.NewReplacer(`\`, `\\`, `|`, `\|`).Replace(code) + "|00ff"
 		}
 		key := encodeShaped(t, &encoding, change.Event{Op: change.Insert, Table: table, After: shapedRow(1, code)})[0].Key
 		if key == nil || string(key) != want {
@@ -96,6 +97,9 @@ func FuzzBareKey(f *testing.F) {
 		decoder, _ := encoding.NewDecoder()
 		if columns, err := decoder.DecodeKey(table, key); err != nil || string(columns[0].Text) != code {
 			t.Errorf("%q is read as %v, %v", key, columns, err)
+		}
+		if shard, _ := decoder.ShardOf(key); shard != encoding.Shard.Name {
+			t.Errorf("%q names shard %q", key, shard)
 		}
 		_, _ = decoder.DecodeKey(table, []byte(code))
 		_, _ = decoder.Decode(key, nil, func(name change.TableName) *change.Table {

@@ -36,7 +36,7 @@ Changes wait in the binlog meanwhile, and the source goes on purging that.`,
 			if timeout <= 0 {
 				return usagef("--timeout must be a time such as 30s")
 			}
-			configs, err := stream.loadSteered(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
@@ -81,7 +81,7 @@ starts it within moments.`,
 		Example: `  millrace resume -c millrace.yaml`,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			configs, err := stream.loadSteered(cmd)
+			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
 				return err
 			}
@@ -114,15 +114,4 @@ func steer(cmd *cobra.Command, configs []connector.Config, order func(connector.
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// loadSteered is loadSinks for any number of files and directories.
-func (f *streamFlags) loadSteered(cmd *cobra.Command) ([]connector.Config, error) {
-	if len(f.files) == 0 {
-		config, err := f.loadSinks(cmd)
-		return []connector.Config{config}, err
-	}
-	var streams connector.Streams
-	err := f.loadAll(cmd, &streams)
-	return streams.Configs, err
 }

@@ -26,7 +26,8 @@ type TableTopic struct {
 	Name   string
 	Exists bool
 	// Expired says that records may have been removed other than by compaction.
-	Expired bool
+	Expired   bool
+	Compacted bool
 }
 
 // Message is a record that was read. Its bytes are valid during the visit.
@@ -46,25 +47,6 @@ func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
 		return nil, err
 	}
 	return &Reader{sink}, nil
-}
-
-// NewDecoder is that of the sink's Encoding, and knows the keys that its routes choose.
-func (c *Config) NewDecoder() (*sinks.Decoder, error) {
-	decoder, err := c.Encoding.NewDecoder()
-	if err != nil {
-		return nil, err
-	}
-	l, err := c.newLayout("stream", "_state") // keys depend on neither name
-	if err != nil {
-		return nil, err
-	}
-	decoder.KeyOf = func(table *change.Table) []int {
-		if plan, err := l.Router.Plan(table); err == nil {
-			return plan.Table.Key
-		}
-		return table.Key
-	}
-	return decoder, nil
 }
 
 // Topic finds the topic of a table.
@@ -87,6 +69,7 @@ func (r *Reader) Topic(ctx context.Context, table change.TableName) (found Table
 			return err
 		}
 		topic := described[found.Name]
+		found.Compacted = broker.Compacts(topic.Config[broker.CleanupPolicy])
 		// Compaction alone moves a partition's start too. A policy that we may not read counts as delete.
 		if !strings.Contains(cmp.Or(topic.Config[broker.CleanupPolicy], "delete"), "delete") {
 			return nil

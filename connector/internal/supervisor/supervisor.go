@@ -21,6 +21,8 @@ type Options struct {
 	Cluster string
 	Runner  runner.Options
 	Log     *slog.Logger
+	// OnStart, if set, is given all streams whenever some are new. It must not wait.
+	OnStart func([]*stream.Spec)
 
 	// Load returns the streams that are to run now. For one that has not changed it
 	// returns the same pointer as before. It is called for each Signal, and as Fingerprint says.
@@ -129,6 +131,9 @@ func (s *supervisor) apply(ctx context.Context, specs []*stream.Spec) (changes, 
 	s.specs = specs
 	s.memory.divide(specs, s.Log)
 	s.host.replace(ctx, changed.gone, changed.added)
+	if s.OnStart != nil && len(changed.added) > 0 {
+		s.OnStart(specs)
+	}
 	return changed, nil
 }
 

@@ -22,8 +22,8 @@ type encoder struct {
 
 type table struct {
 	*change.Table
-	keyNames [][]byte
-	err      error
+	keyPrefix []byte
+	err       error
 }
 
 // Wrap returns an encoder that shapes events for a format's. With no key, the format's
@@ -35,8 +35,9 @@ func Wrap(inner change.Encoder, columns *Columns, key *BareKey) change.Encoder {
 	enc := &encoder{columns: columns, key: key, format: inner}
 	enc.tables = format.NewCache(func(own *change.Table) *table {
 		t := new(table)
-		if t.Table, t.err = columns.Table(own); key != nil {
-			t.keyNames = key.names(own.TableName)
+		t.Table, t.err = columns.Table(own)
+		if key != nil {
+			t.keyPrefix = key.prefix(own.TableName)
 		}
 		return t
 	})
@@ -148,7 +149,7 @@ func (enc *encoder) replaceKeys(t *table, out *change.Buffer, first int) (err er
 			row.After = nil
 		}
 		start := len(out.Bytes)
-		if out.Bytes, err = enc.key.append(out.Bytes, t.Table, t.keyNames, &row); err != nil {
+		if out.Bytes, err = enc.key.append(append(out.Bytes, t.keyPrefix...), t.Table, &row); err != nil {
 			return err
 		}
 		out.Records[i].Key = format.Tail(out, start)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -14,9 +15,13 @@ import (
 //
 // Each part is a value as SELECT prints it, or bytes in hexadecimal. A single part stands
 // as it is. Several are joined by |, with a backslash before each | and backslash in them.
+//
+// Tags of the form name=value| come first: the shard, and the fields of Merging. Not all
+// tables have them, so they keep their names.
 type BareKey struct {
-	// Database and Table put those names before the columns.
-	Database, Table bool
+	format.Options
+	// Fields has the names of all Merging.KeyFields, for reading.
+	Fields []string
 }
 
 const (
@@ -24,22 +29,60 @@ const (
 	nullPart          = `\N`
 )
 
-func (k *BareKey) names(table change.TableName) (parts [][]byte) {
-	if k.Database {
-		parts = append(parts, []byte(table.Database))
+// names counts the parts before the columns.
+func (k *BareKey) names() (count int) {
+	for _, included := range [...]bool{k.KeyDatabase, k.KeyTable} {
+		if included {
+			count++
+		}
 	}
-	if k.Table {
-		parts = append(parts, []byte(table.Name))
-	}
-	return parts
+	return count
 }
 
-// append appends the key of a row, given the result of names.
-func (k *BareKey) append(dst []byte, table *change.Table, names [][]byte, row *format.Row) ([]byte, error) {
-	several := len(names)+len(table.Key) > 1
-	for _, name := range names {
-		dst = append(appendPart(dst, name, several), separator)
+// prefix returns what precedes the columns in a table's keys.
+func (k *BareKey) prefix(table change.TableName) (prefix []byte) {
+	names := k.KeyNames(table)
+	shard := len(names) - k.names()
+	for _, tag := range slices.Concat(names[:shard], k.MergingOf(table).KeyFields) {
+		prefix = append(appendPart(prefix, []byte(tag.Name+"="+tag.Value), true), separator)
 	}
+	for _, name := range names[shard:] {
+		prefix = append(appendPart(prefix, []byte(name.Value), true), separator)
+	}
+	return prefix
+}
+
+// cutTag returns the value of a key's first tag if it has that name, and the rest of the key.
+func cutTag(key []byte, name string) (value, rest []byte) {
+	tagged, found := bytes.CutPrefix(key, appendPart(nil, []byte(name+"="), true))
+	if parts := splitEscaped(tagged); found && len(parts) > 1 {
+		return unescape(parts[0]), tagged[len(parts[0])+1:]
+	}
+	return nil, key
+}
+
+// ShardOf returns the shard that a key names, or "".
+func (k *BareKey) ShardOf(key []byte) string {
+	if k.Shard == "" {
+		return ""
+	}
+	shard, _ := cutTag(key, format.ShardMember)
+	return string(shard)
+}
+
+func (k *BareKey) untagged(key []byte) []byte {
+	if k.Shard != "" {
+		_, key = cutTag(key, format.ShardMember)
+	}
+	for _, name := range k.Fields {
+		_, key = cutTag(key, name)
+	}
+	return key
+}
+
+// append appends the columns of a row's key.
+func (k *BareKey) append(dst []byte, table *change.Table, row *format.Row) ([]byte, error) {
+	several := k.names()+len(table.Key) > 1
 	for _, i := range table.Key {
 		switch column, v := &table.Columns[i], row.Value(i); {
 		case v.State == change.Absent:
@@ -75,7 +118,7 @@ func appendPart(dst, text []byte, several bool) []byte {
 
 // split returns the parts of a key of so many columns, as they are spelled, or nil if it has another number.
 func (k *BareKey) split(key []byte, columns int) (names, values [][]byte) {
-	count := len(k.names(change.TableName{}))
+	count, key := k.names(), k.untagged(key)
 	parts := [][]byte{key}
 	if count+columns > 1 {
 		parts = splitEscaped(key)
@@ -112,11 +155,11 @@ func unescape(part []byte) []byte {
 
 // TableName returns as much of the table's name as a key has.
 func (k *BareKey) TableName(key []byte) (name change.TableName) {
-	parts := splitEscaped(key)
-	if k.Database && len(parts) > 1 {
+	parts := splitEscaped(k.untagged(key))
+	if k.KeyDatabase && len(parts) > 1 {
 		name.Database, parts = string(unescape(parts[0])), parts[1:]
 	}
-	if k.Table && len(parts) > 1 {
+	if k.KeyTable && len(parts) > 1 {
 		name.Name = string(unescape(parts[0]))
 	}
 	return name
@@ -152,5 +195,6 @@ func (k *BareKey) With(table *change.Table, columns []int, key []byte, n int, te
 		text = hex.AppendEncode(nil, text)
 	}
 	parts[n] = appendPart(nil, text, len(names)+len(parts) > 1)
-	return bytes.Join(append(names, parts...), []byte{separator})
+	tags := key[:len(key)-len(k.untagged(key))]
+	return slices.Concat(tags, bytes.Join(append(names, parts...), []byte{separator}))
 }
