@@ -24,7 +24,7 @@ var (
 // sqlDice draws rows and conditions from few values, so that many comparisons are ties.
 //
 // It leaves out what docs/filters.md lists as unlike a server: overflow, quotients with
-// more than four digits, and on MariaDB and MySQL 5.7 what they lack of MySQL 8.
+// more than four digits, and on MariaDB what it lacks of MySQL 8.
 type sqlDice struct {
 	*rand.Rand
 	version harness.Version
@@ -82,6 +82,8 @@ func (d sqlDice) number(depth int, leaves string) string {
 	}
 	left, right := d.number(depth-1, leaves), d.number(depth-1, leaves)
 	switch op := d.one("+ ; - ; * ; % ; DIV ; negate"); {
+	case op == "%" && d.version == harness.MariaDB: // where -7.00 % 0.10 is a zero that does not equal 0
+		return left
 	case op == "negate" || op == "DIV" && strings.Contains(leaves, "e0"):
 		return "-(" + left + ")"
 	case d.IntN(2) == 0:
@@ -98,11 +100,14 @@ func (d sqlDice) text() string {
 	return d.one("s ; x ; c ; e ; tags")
 }
 
+// collated stands where the server needs a COLLATE clause, since JSON has a collation of its own.
+const collated = " /* collated */"
+
 func (d sqlDice) unquoted() string {
 	if d.version == harness.MariaDB {
-		return "JSON_UNQUOTE(JSON_EXTRACT(doc, " + d.one(somePaths) + "))"
+		return "JSON_UNQUOTE(JSON_EXTRACT(doc, " + d.one(somePaths) + "))" + collated
 	}
-	return "doc->>" + d.one(somePaths)
+	return "doc->>" + d.one(somePaths) + collated
 }
 
 // operands returns an operand, and a source of others that it may be compared with.
@@ -142,16 +147,17 @@ func (d sqlDice) predicate() string {
 	switch kind := d.IntN(12); {
 	case kind == 0:
 		return left + " IS" + not + " NULL"
+	case kind <= 2 && left == "m": // only the comparison operators round a FLOAT(M,D) on a server
 	case kind == 1:
 		return left + not + " BETWEEN " + other() + " AND " + other()
 	case kind == 2:
 		return left + not + " IN (" + other() + ", " + other() + ", " + other() + ")"
 	case kind == 3:
 		return d.text() + not + " LIKE " + d.one(somePatterns)
-	case kind == 4 && d.version != harness.MySQL57:
+	case kind == 4:
 		return d.one("s ; x") + not + " REGEXP " + d.one("'^a' ; '^.$' ; 'b$|7' ; '[A-Zé]'")
-	case kind == 5 && d.version != harness.MariaDB && d.version != harness.MySQL57:
-		return "doc->" + d.one(somePaths+" ; '$.a[0]'") + " " + d.one("= ; <> ; < ; >=") + " " + d.one("1 ; 2.50 ; 25e-1 ; i ; 'a' ; '7' ; s ; TRUE ; FALSE")
+	case kind == 5 && d.version != harness.MariaDB:
+		return "doc->" + d.one(somePaths+" ; '$.a[0]'") + " " + d.one("= ; <> ; < ; >=") + " " + d.one("1 ; 2.50 ; 25e-1 ; i ; 'a' ; '7' ; TRUE ; FALSE ; s"+collated)
 	}
 	return left + " " + d.one(comparisons) + " " + other()
 }
@@ -183,11 +189,12 @@ func (f oneCondition) Conditions(change.TableName) []*pipeline.Condition {
 
 func TestConditionsAgreeWithTheServer(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		collation := map[harness.Version]string{harness.MariaDB: "utf8mb4_nopad_bin", harness.MySQL57: "utf8mb4_bin"}[server.Version]
-		if server.Version == harness.MySQL57 {
+		collation := "utf8mb4_0900_bin"
+		switch server.Version {
+		case harness.MySQL57:
 			t.Skip("it has no collation that compares by code point and counts trailing spaces")
-		} else if collation == "" {
-			collation = "utf8mb4_0900_bin"
+		case harness.MariaDB:
+			collation = "utf8mb4_nopad_bin"
 		}
 		name, dice := change.TableName{Database: server.NewDatabase(t), Name: "t"}, sqlDice{rand.New(rand.NewPCG(*conditionSeed, 0)), server.Version}
 		sql := server.Connect(t, name.Database)
@@ -209,7 +216,7 @@ func TestConditionsAgreeWithTheServer(t *testing.T) {
 			text := dice.condition(dice.IntN(3))
 			// The server answers in the list of columns, where its optimizer rewrites least.
 			var want []string
-			for _, row := range sql.Rows("SELECT id, (" + text + ") IS TRUE FROM t ORDER BY id") {
+			for _, row := range sql.Rows("SELECT id, (" + strings.ReplaceAll(text, collated, " COLLATE "+collation) + ") IS TRUE FROM t ORDER BY id") {
 				if row[1].String == "1" {
 					want = append(want, row[0].String)
 				}

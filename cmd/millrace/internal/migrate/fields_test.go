@@ -45,10 +45,10 @@ func TestFiltersAndFieldsAreCarriedOver(t *testing.T) {
 	}{
 		{debezium, "skip.messages.without.change=true", "skip true"},
 		{debezium, replace + "transforms.x.renames=a:b, b:a, c$:d$", "rename map[a:b b:a c$:d$]"},
-		{debezium, replace + "transforms.x.blacklist=pin\ncolumn.exclude.list=a.b.c", `exclude [a.b.c /.*\..*\.pin/]`},
+		{debezium, replace + "transforms.x.blacklist=pin\ncolumn.exclude.list=a.b.c", "exclude [a.b.c *.*.pin]"},
 		{
 			debezium, replace + "transforms=flat,x,y\ntransforms.x.renames=a:b\ntransforms.y.type=ReplaceField$Value\ntransforms.y.include=b\ntransforms.y.renames=b:c",
-			`include [/.*\..*\.a/]; rename map[a:c]`,
+			"include [*.*.a]; rename map[a:c]",
 		},
 		{debezium, insert + "transforms.x.static.field=origin?\ntransforms.x.static.value=007: $x", "add map[origin:007: $x]"},
 		{debezium, extract + textKeys, "key_format string; key [id]"},
