@@ -111,8 +111,11 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 	r.first = c.newPart(r)
 	r.first.firstSeq = r.firstSeq()
 	r.piece, c.piece = c.piece, pieceEnd{}
+	if r.piece.numberings != nil {
+		r.numberings = r.piece.numberings
+	}
 	if !r.whole {
-		c.piece = pieceEnd{r.checkpoint, r.progress}
+		c.piece = pieceEnd{r.checkpoint, r.progress, r.numberings}
 	}
 	if r.charged <= c.largest && !r.borrowed {
 		l := &c.latest
@@ -127,7 +130,7 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if alone {
+	if alone || r.piece.numberings != nil { // a piece numbers on from the one before
 		c.decoding.Wait()
 	}
 	c.decoding.Add(1)

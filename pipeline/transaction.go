@@ -17,6 +17,7 @@ func (p *parser) begin() {
 	p.begun++
 	p.delivered = p.Server.Passed(p.From, &p.walker.tx) && p.preparedAt(&p.walker.tx) < 0
 	p.tables.beginTransaction()
+	p.query.text, p.query.unbuffered = p.query.text[:0], false
 }
 
 // Passed reports whether a checkpoint has passed a transaction of this server's binlog.
@@ -208,7 +209,8 @@ func (p *parser) beginEmitting(buffer *txBuffer) {
 	p.emitting = true
 	p.run.txs = append(p.run.txs, p.walker.tx)
 	p.run.boundaries.add(&p.at, p.progress)
-	p.newStep(beginStep, 0)
+	begin := p.newStep(beginStep, 0)
+	begin.origin.Offset, begin.hasRows = p.walker.beginStart, buffer.rows > 0
 	for _, statement := range buffer.statements {
 		s := p.newStep(statementStep, 1)
 		s.statement, s.origin = statement.Statement, statement.origin
@@ -227,6 +229,10 @@ func (p *parser) sealPiece(buffer *txBuffer) error {
 
 // addRows takes an entry that has been tallied, and that follows so many of its transaction's rows.
 func (p *parser) addRows(buffer *txBuffer, e *entry, inTx uint64, sifted bool) (err error) {
+	var query span
+	if len(buffer.query) > 0 {
+		query = p.run.placeQuery(buffer)
+	}
 	start := len(p.run.raw)
 	if e.binding.sifts() {
 		p.run.raw = append(p.run.raw, p.counter.plain...)
@@ -235,7 +241,7 @@ func (p *parser) addRows(buffer *txBuffer, e *entry, inTx uint64, sifted bool) (
 	}
 	s := p.newStep(rowsStep, uint64(e.rows))
 	s.binding, s.start, s.end, s.origin, s.row, s.lastRow = e.binding, start, len(p.run.raw), e.origin, e.row, -1
-	s.origin.InTx, s.sifted = inTx, sifted
+	s.origin.InTx, s.sifted, s.query = inTx, sifted, query
 	if p.Copier != nil {
 		p.withhold(s)
 		if err := p.notice(e.binding, p.run.raw[start:]); err != nil {

@@ -26,6 +26,15 @@ type Encoding struct {
 	// NullZeroDates writes null for a date whose month or day is zero.
 	NullZeroDates bool `yaml:"null_zero_dates"`
 
+	// IncludeQuery adds to each row the statement that changed it, if the binlog has that.
+	IncludeQuery bool `yaml:"include_query" json:",omitempty"`
+	// MaxQueryLength cuts the statement to so many UTF-16 units. Zero is no limit.
+	MaxQueryLength int `yaml:"max_query_length" json:",omitempty"`
+	// AllowUnmaskedQuery allows IncludeQuery beside masks and column lists, whose values a statement shows.
+	AllowUnmaskedQuery bool `yaml:"allow_unmasked_query" json:"-"`
+	// TransactionMetadata adds to each row its transaction's id and its place in that.
+	TransactionMetadata bool `yaml:"transaction_metadata" json:",omitempty"`
+
 	// The next three are left out of the JSON when unset, because a fallback stores its digest.
 
 	// RenameColumns gives columns new names in rows and keys, each by its own name
@@ -69,6 +78,7 @@ func (e *Encoding) Validate() error {
 	e.validateCanal(faults)
 	e.validateMaxwell(faults)
 	e.validateShape(faults)
+	e.validateExtras(faults)
 	known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
 	faults.Require("format", formats[setting.Fold(e.Format)] != nil, "unknown format %q: use one of %s", e.Format, known)
 	for _, part := range e.KeyInclude {
@@ -96,6 +106,8 @@ func (e *Encoding) options(env Env) format.Options {
 		NullZeroDates: e.NullZeroDates,
 		Shard:         e.Shard.Name,
 		Merging:       env.Merging,
+
+		Query: e.IncludeQuery, MaxQueryLength: e.MaxQueryLength, Block: e.TransactionMetadata,
 	}
 }
 

@@ -87,7 +87,7 @@ func (enc *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	shaped.Table, shaped.Omitted = t.Table, renamed(e.Omitted, e.Table, t.Table)
 	shaped.Before, shaped.After = enc.extend(&enc.before, e.Before), enc.extend(&enc.after, e.After)
 	first := len(out.Records)
-	if err := enc.format.Encode(shaped, out); err != nil || enc.key == nil {
+	if err := enc.format.Encode(shaped, out); err != nil || enc.key == nil || !e.Op.IsRow() {
 		return err
 	}
 	return enc.replaceKeys(t, out, first)

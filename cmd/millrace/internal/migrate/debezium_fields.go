@@ -81,7 +81,7 @@ func (t *translation) chooseFields(prefix string) {
 	}
 	switch included, key := columns(prefix+"include", prefix+"whitelist"); {
 	case included == nil:
-	case t.source.find("include_columns") != nil:
+	case t.source.has("include_columns"):
 		t.refuse(key, "another setting lists the columns to keep too: join the two in column.include.list")
 	default:
 		t.source.set("include_columns", included, printable(key))

@@ -21,7 +21,7 @@ func (t *translation) filter(prefix string, flattened, renamed bool) {
 	case tables == "":
 	case language != "jsr223.groovy":
 		t.differ(prefix+"language", "only conditions in jsr223.groovy are translated: write the condition in source.filters")
-	case kept != nil && !flattened && !scoped && t.sink.find("operations") == nil:
+	case kept != nil && !flattened && !scoped && !t.sink.has("operations"):
 		t.sink.set("operations", append(kept, "ddl"), printable(key))
 	case !isSimple:
 		t.differ(key, "it is more than comparisons of columns with constants, so all rows are sent: write it as SQL in source.filters")

@@ -103,6 +103,10 @@ func (s section) setMap(path string, values map[string]string, comment string) {
 	}
 }
 
+func (s section) has(name string) bool {
+	return s.find(name) != nil
+}
+
 func toNode(value any) *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode}
 	switch value := value.(type) {
