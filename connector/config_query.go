@@ -7,7 +7,7 @@ import (
 
 func sendsQueries(sink sinks.Config) bool { return sinks.ExtrasOf(sink).QueryBytes > 0 }
 
-// validateQueries keeps a statement's text from undoing the column rules unnoticed.
+// validateQueries keeps a statement's text from undoing the column rules or the row filters unnoticed.
 func (c Config) validateQueries(faults *problem.List) {
 	var rules string
 	switch s := &c.Source; {
@@ -17,6 +17,8 @@ func (c Config) validateQueries(faults *problem.List) {
 		rules = "source.exclude_columns"
 	case len(s.IncludeColumns) > 0:
 		rules = "source.include_columns"
+	case len(s.Filters) > 0:
+		rules = "source.filters"
 	default:
 		return
 	}

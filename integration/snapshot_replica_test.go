@@ -85,6 +85,7 @@ func TestSnapshotFromAReplica(t *testing.T) {
 			r.replica = harness.StartMySQL(t, version, harness.MySQLOptions{ReplicaOf: r.source, Flags: flags})
 			t.Run("stopped", r.testStopped)
 			t.Run("delayed", r.testDelayed)
+			t.Run("filtered", r.testFiltered)
 			t.Run("refusals", r.testRefusals)
 		})
 	}

@@ -181,7 +181,7 @@ func escapesOf(kind change.Type, data []byte) (added int) {
 func (d *decoder) forgetRows(size int) {
 	if size > d.runs.partSize {
 		d.rows, d.selected, d.masks, d.event = binlog.Decoder{}, resultset.Decoder{}, masker{}, change.Event{}
-		d.before, d.after, d.discarded = nil, nil, change.Buffer{}
+		d.sieve, d.discarded = sieve{}, change.Buffer{}
 	}
 	if size > hugeRun {
 		for i := range d.outlets {

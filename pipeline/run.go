@@ -76,6 +76,8 @@ type step struct {
 	lastRow    int    // the index of the transaction's last row, or -1
 	origin     change.Origin
 	query      span
+	// sifted is tally.sifted. Without it, a sieve would leave the rows as they are.
+	sifted bool
 
 	edits *chunkEdits
 }

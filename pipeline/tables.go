@@ -128,6 +128,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 	for _, c := range effect.Changes {
 		delete(t.projections, c.OldName)
 		delete(t.projections, c.NewName)
+		t.warnOfLostFilter(c.OldName, c.NewName, at)
 	}
 	return effect, t.zones.err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/envelope"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
+	"github.com/millrace-cdc/millrace/sinks/internal/shape"
 )
 
 // Encoding holds the keys that choose and tune a message format. A sink's
@@ -33,6 +34,17 @@ type Encoding struct {
 	AllowUnmaskedQuery bool `yaml:"allow_unmasked_query" json:"-"`
 	// TransactionMetadata adds to each row its transaction's id and its place in that.
 	TransactionMetadata bool `yaml:"transaction_metadata" json:",omitempty"`
+
+	// The next three are left out of the JSON when unset, because a fallback stores its digest.
+
+	// RenameColumns gives columns new names in rows and keys, each by its own name
+	// or by a pattern of database.table.column.
+	RenameColumns map[string]string `yaml:"rename_columns" json:",omitempty"`
+	// AddColumns gives every row further columns of constant text.
+	AddColumns map[string]string `yaml:"add_columns" json:",omitempty"`
+	// KeyFormat is "string" for a key's bare values, or "json" for JSON keys beside
+	// Avro values. Empty means the format's own keys.
+	KeyFormat string `yaml:"key_format" enum:"string,json" json:",omitempty"`
 
 	// Each of these tunes its own formats and is ignored by the others.
 	Debezium DebeziumOptions `yaml:"debezium"` // debezium-json and avro
@@ -65,6 +77,7 @@ func (e *Encoding) Validate() error {
 	e.validateAvro(faults)
 	e.validateCanal(faults)
 	e.validateMaxwell(faults)
+	e.validateShape(faults)
 	e.validateExtras(faults)
 	known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
 	faults.Require("format", formats[setting.Fold(e.Format)] != nil, "unknown format %q: use one of %s", e.Format, known)
@@ -81,7 +94,7 @@ func (e *Encoding) NewEncoder(env Env) change.Encoder {
 		return invalidEncoder{err}
 	}
 	env.Stream = cmp.Or(e.Shard.Of, env.Stream) // as messages and subjects have it
-	return formats[setting.Fold(e.Format)](e, env)
+	return shape.Wrap(formats[setting.Fold(e.Format)](e, env), e.columns(), e.bareKey(env))
 }
 
 // options are those that every format honours.

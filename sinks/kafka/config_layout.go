@@ -99,7 +99,7 @@ func (r layoutReader) logical(key string, c *Config, i int) routing.Logical {
 }
 
 func (r layoutReader) router(c *Config, naming routing.Naming) routing.Router {
-	namesAll := setting.Fold(c.Format) == "maxwell" // as its keys do
+	namesAll := setting.Fold(c.Format) == "maxwell" && setting.Fold(c.KeyFormat) != "string" // as its keys do
 	router := routing.Router{
 		Partitioner: setting.Choose(r.Faults, "partitioner", c.Partitioner, partitioners),
 		KeyDatabase: namesAll || setting.Lists(c.KeyInclude, "database"), KeyTable: namesAll || setting.Lists(c.KeyInclude, "table"),

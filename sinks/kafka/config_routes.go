@@ -3,6 +3,7 @@ package kafka
 import (
 	"strings"
 
+	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
@@ -74,6 +75,16 @@ func (c *Config) NewDecoder() (*sinks.Decoder, error) {
 		if field := strings.TrimSpace(rewrite.KeyField); field != "" {
 			decoder.IgnoreKeyField(field)
 		}
+	}
+	l, err := c.newLayout("stream", c.StateTopic) // keys do not depend on the stream's name
+	if err != nil {
+		return nil, err
+	}
+	decoder.KeyOf = func(table *change.Table) []int {
+		if plan, err := l.Router.Plan(table); err == nil {
+			return plan.Table.Key
+		}
+		return table.Key
 	}
 	return decoder, nil
 }

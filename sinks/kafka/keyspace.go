@@ -46,8 +46,8 @@ func (r *Reader) KeySpace(table *change.Table) (space KeySpace, keyed bool) {
 	if err != nil { // which stops the stream before it sends a row
 		return space, false
 	}
-	for _, column := range plan.Table.Key {
-		space.Columns += fmt.Sprintf("%q", table.Columns[column].Name)
+	for _, column := range c.KeyNames(plan.Table) {
+		space.Columns += fmt.Sprintf("%q", column)
 	}
 	return space, space.Columns != ""
 }

@@ -47,8 +47,8 @@ func (t *translation) includeQuery(key string) bool {
 	switch {
 	case !t.flag(key, false):
 		return false
-	case slices.ContainsFunc([]string{"include_columns", "exclude_columns", "mask_columns"}, t.source.has):
-		t.differ(key, "a statement's text shows the columns that are masked or left out: "+
+	case slices.ContainsFunc([]string{"include_columns", "exclude_columns", "mask_columns", "filters"}, t.source.has):
+		t.differ(key, "a statement's text shows the values that are masked or left out: "+
 			"to send it all the same, set the sink's include_query and allow_unmasked_query to true")
 		return false
 	}

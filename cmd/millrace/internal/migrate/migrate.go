@@ -45,6 +45,8 @@ type translation struct {
 
 	root, source, sink    section
 	shards                section
+	filters               []section
+	fields                fields
 	variables             map[string]string // what each stands for
 	differences, warnings []string
 	refusals, dropped     []string

@@ -221,7 +221,6 @@ func TestDifferences(t *testing.T) {
 		{debezium, "snapshot.select.statement.overrides=a.b\nsnapshot.select.statement.overrides.a.b=SELECT c FROM a.b", "snapshot.select.statement.overrides.a.b"},
 		{debezium, "message.key.columns=a.b:id_.*", "message.key.columns"},
 		{canal, "canal.serverMode=rocketMQ", "canal.serverMode"},
-		{canal, "canal.instance.filter.field=a.b:c", "canal.instance.filter.field"},
 		{canal, "canal.instance.master1.address=127.0.0.1:1", "canal.instance.master1.address"},
 		{canal, "kafka.kerberos.enable=true", "kafka.kerberos.enable"},
 		{canal, "canal.mq.dynamicTopic=.*\ncanal.mq.partitionHash=.*\ncanal.mq.dynamicTopicPartitionNum=a:2", "canal.mq.dynamicTopicPartitionNum"},
@@ -233,7 +232,6 @@ func TestDifferences(t *testing.T) {
 		{maxwell, "kafka.partitioner.class=com.example.Ours", "kafka.partitioner.class"},
 		{maxwell, "encrypt=data\nsecret_key=hunter2", "encrypt"},
 		{maxwell, "javascript=/etc/filter.js", "javascript"},
-		{maxwell, "filter=exclude: *.*, include: shop.orders.state=paid", "filter"},
 		{maxwell, "filter=exclude: shop.*, include: shop.orders", "filter"},
 	} {
 		result, err := test.with(t, test.lines)

@@ -16,6 +16,7 @@ type reader struct {
 	format.Reader
 	transcoder *Transcoder
 	fieldName  func(column string) string
+	jsonKeys   bool
 	key, value []byte
 }
 
@@ -35,9 +36,9 @@ func NewTranscoder(registry *Registry) *Transcoder {
 const cachedShapes = 4096
 
 // NewReader returns a reader for one goroutine, given one of the same values in JSON.
-// fieldName is the encoder's, and may be nil.
-func NewReader(registry *Registry, json format.Reader, fieldName func(column string) string) format.Reader {
-	return &reader{Reader: json, transcoder: NewTranscoder(registry), fieldName: fieldName}
+// fieldName is the encoder's, and may be nil. With jsonKeys, only values are Avro.
+func NewReader(registry *Registry, json format.Reader, fieldName func(column string) string, jsonKeys bool) format.Reader {
+	return &reader{Reader: json, transcoder: NewTranscoder(registry), fieldName: fieldName, jsonKeys: jsonKeys}
 }
 
 func (r *reader) Read(value []byte) (m format.Message, err error) {
@@ -50,6 +51,9 @@ func (r *reader) Read(value []byte) (m format.Message, err error) {
 }
 
 func (r *reader) ReadKey(key []byte) (_ []format.Member, _ change.TableName, err error) {
+	if r.jsonKeys {
+		return r.Reader.ReadKey(key)
+	}
 	if r.key, err = r.transcoder.AppendJSON(r.key[:0], key); err != nil {
 		return nil, change.TableName{}, err
 	}
@@ -59,6 +63,9 @@ func (r *reader) ReadKey(key []byte) (_ []format.Member, _ change.TableName, err
 func (r *reader) Names(column string) (inRow, inKey string) {
 	if r.fieldName != nil {
 		column = r.fieldName(column)
+	}
+	if r.jsonKeys {
+		return simpleName(column), column
 	}
 	return simpleName(column), simpleName(column)
 }
