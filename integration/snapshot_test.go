@@ -264,10 +264,7 @@ func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
 		kafka, recorder := harness.SharedKafka(t), oracle.NewRecorder(t, server)
 		var databases []string
 		for _, c := range loadCases(t, server.Version) {
-			// MySQL 5.7 prints a raw line break inside a JSON string.
-			if c.name != "json-opaque-values" || server.Version != harness.MySQL57 {
-				databases = append(databases, c.run(t, recorder, func() {}).Database)
-			}
+			databases = append(databases, c.run(t, recorder, func() {}).Database)
 		}
 		for format, images := range map[string][2]string{"json": {"after", "before"}, "canal-json": {"data", "data"}} {
 			stream := harness.NewStream(t, server, strings.Join(databases, "*.*,")+"*.*")

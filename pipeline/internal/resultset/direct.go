@@ -68,6 +68,9 @@ func (r *Row) appendCell(dst, cell []byte, i int, t *direct.Template) (_ []byte,
 		if column.Type == change.Enum || column.Type == change.Set || column.Type == change.Decimal {
 			break
 		}
+		if column.Type == change.JSON && hasLineBreak(cell) {
+			break
+		}
 		if out, ascii, ok := t.AppendText(dst, cell); ok && (ascii || utf8.Valid(cell)) {
 			return out, true
 		}

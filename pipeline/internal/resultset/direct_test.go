@@ -33,7 +33,7 @@ var samples = []struct {
 	{change.Column{Type: change.Timestamp, Scale: 3}, times},
 	{change.Column{Type: change.Char}, texts},
 	{change.Column{Type: change.Text}, texts},
-	{change.Column{Type: change.JSON}, []string{`{"a b": [1, "c\" d"]}`, `"😀"`, "\"\xff\""}},
+	{change.Column{Type: change.JSON}, []string{`{"a b": [1, "c\" d"]}`, `"😀"`, "\"\xff\"", "\"base64:type15:enp6\nenp6\""}},
 	{change.Column{Type: change.UUID}, []string{"123e4567-e89b-12d3-a456-426614174000"}},
 	{change.Column{Type: change.Enum, Labels: []string{`"`, "😀"}}, []string{"0", "1", "2", "3"}},
 	{change.Column{Type: change.Set, Labels: []string{"x", "y"}}, []string{"0", "3", "4"}},

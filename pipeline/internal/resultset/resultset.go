@@ -109,6 +109,8 @@ func (d *Decoder) value(column *change.Column, cell []byte) (v change.Value, ok 
 		v.Data = d.labels(column.Labels, v.Num)
 	case change.Char, change.VarChar, change.Text:
 		v.Data = d.text(cell)
+	case change.JSON:
+		v.Data = d.document(cell)
 	default:
 		v.Data = cell
 	}
@@ -127,6 +129,25 @@ func (d *Decoder) text(cell []byte) []byte {
 	d.scratch = utf8mb4.AppendValue(d.scratch, cell)
 	return d.scratch[start:]
 }
+
+// document escapes the line breaks that MySQL 5.7 leaves raw in the base64 of a binary
+// scalar, which makes its output invalid JSON. No server prints one anywhere else.
+func (d *Decoder) document(cell []byte) []byte {
+	if !hasLineBreak(cell) {
+		return cell
+	}
+	start := len(d.scratch)
+	for _, b := range cell {
+		if b == '\n' {
+			d.scratch = append(d.scratch, `\n`...)
+		} else {
+			d.scratch = append(d.scratch, b)
+		}
+	}
+	return d.scratch[start:]
+}
+
+func hasLineBreak(cell []byte) bool { return bytes.IndexByte(cell, '\n') >= 0 }
 
 // labels joins the chosen labels as the server does, with no comma after
 // nothing but empty ones.
