@@ -36,6 +36,26 @@ func TestAlterOfATemporaryTableFromBeforeTheStart(t *testing.T) {
 	})
 }
 
+func TestCreateLikeATemporaryTableFromBeforeTheStart(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		sql.Exec("CREATE TABLE t (x INT, y INT)")
+		hider := hidingSession(t, server, database)
+		stream := harness.NewStream(t, server, database+".*")
+		stream.ToFile()
+		stream.CatchUp()
+
+		hider.Exec("CREATE TABLE u LIKE t")
+		sql.Exec("INSERT INTO u VALUES (1, 2)")
+		stream.CatchUp()
+		hider.Exec("CREATE TABLE v LIKE t; DROP TABLE t")
+		sql.Exec("INSERT INTO v VALUES (3, 4); ALTER TABLE v ADD later INT")
+		wantStop(t, stream, "may have been a temporary table", "later DDL may have changed the table")
+		wantRows(t, stream, "c "+database+`.u {"a":1,"b":2}`)
+	})
+}
+
 // MySQL renames the permanent tables instead, so SELECT says what is right.
 func TestRenameOfTemporaryTablesThatHideOthers(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
@@ -80,12 +100,15 @@ func TestDDLThatOnlyLooksTemporaryDoesNotStopAStreamThatIsBehind(t *testing.T) {
 			"ALTER TABLE t ADD b INT; ALTER TABLE t ADD KEY (b); END")
 		sql.Exec("CALL widen(); INSERT INTO t VALUES (1, 2)")
 		sql.Exec("CREATE TABLE next LIKE t; RENAME TABLE t TO old, next TO t; DROP TABLE old; INSERT INTO t VALUES (3, 4)")
+		sql.Exec("CREATE PROCEDURE rebuild() BEGIN CREATE TEMPORARY TABLE more (n INT); INSERT INTO more VALUES (1); " +
+			"CREATE TABLE next LIKE t; DROP TABLE t; ALTER TABLE next RENAME t; DROP TEMPORARY TABLE more; END")
+		sql.Exec("CALL rebuild(); INSERT INTO t VALUES (8, 9)")
 		sql.Exec("CREATE TABLE _t_new LIKE t; ALTER TABLE _t_new MODIFY a INT UNSIGNED; RENAME TABLE t TO _t_old, _t_new TO t")
 		sql.Exec("INSERT INTO t VALUES (4000000000, 5)")
 		sql.Exec("CREATE TABLE next (x INT, y INT); RENAME TABLE t TO old; DROP TABLE old; RENAME TABLE next TO t; INSERT INTO t VALUES (6, 7)")
 		sql.Exec("DROP TABLE t")
 		stream.CatchUp()
 		prefix := "c " + database + ".t "
-		wantRows(t, stream, prefix+`{"a":1,"b":2}`, prefix+`{"a":3,"b":4}`, prefix+`{"a":4000000000,"b":5}`, prefix+`{"x":6,"y":7}`)
+		wantRows(t, stream, prefix+`{"a":1,"b":2}`, prefix+`{"a":3,"b":4}`, prefix+`{"a":8,"b":9}`, prefix+`{"a":4000000000,"b":5}`, prefix+`{"x":6,"y":7}`)
 	})
 }

@@ -15,6 +15,10 @@ func (t *tables) bindTracked(m *binlog.TableMap, definition *schema.Table) (*bin
 	if slices.ContainsFunc(rivals, func(rival *schema.Table) bool { return t.fits(m, rival) }) {
 		return nil, rivalError(m.Name)
 	}
+	definition, err := t.confirm(m, definition)
+	if err != nil {
+		return nil, err
+	}
 	bound, err := t.layOut(m, definition)
 	if err != nil {
 		return nil, fmt.Errorf("the definition of %s disagrees with the binlog: %w", m.Name, err)

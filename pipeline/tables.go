@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,6 +119,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		t.log.Warn("cannot tell which tables a DDL statement changes, so all are unknown from here on", "position", at, "cause", effect.Err)
 		t.tracker.ForgetAll(unreadableAt(at))
 	}
+	unasked := t.forgetRefuted(effect)
 	t.rereadChanged(effect.Changes)
 	if effect.Err != nil || len(effect.Changes) > 0 {
 		clear(t.mapped)
@@ -130,7 +132,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		delete(t.projections, c.NewName)
 		t.warnOfLostFilter(c.OldName, c.NewName, at)
 	}
-	return effect, t.zones.err
+	return effect, cmp.Or(unasked, t.zones.err)
 }
 
 func unreadableAt(at change.Position) string {
@@ -180,6 +182,10 @@ func (t *tables) selectable(name change.TableName) (*projection, error) {
 	definition, err := t.tracker.Table(name)
 	if len(t.tracker.Rivals(name)) > 0 {
 		err = rivalError(name)
+	} else if err == nil {
+		if source, presumed := definition.PresumedLike(); presumed {
+			err = presumedError(name, source)
+		}
 	}
 	if err != nil && !errors.Is(err, schema.ErrNoTable) {
 		if t.rereader.live != nil && t.rereader.walker.fileCreated == 0 { // the stream has no position here yet

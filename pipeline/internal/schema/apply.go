@@ -196,10 +196,13 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 		if source == nil {
 			return unknown("it was made like %s, whose definition was not known", d.Like)
 		}
-		if source.table == nil || source.table.layout.Hashes == 0 {
-			return source
+		if source.table != nil && source.table.layout.Hashes > 0 {
+			source = t.editedWithRivals(s, name, source)
 		}
-		return t.editedWithRivals(s, name, source)
+		if source.table != nil && s.session.bound {
+			return &entry{table: source.table.presumedLike(t.server.fold(d.Like)), rivals: source.rivals}
+		}
+		return source
 	}
 	inherited := t.databaseCharset(name)
 	if s.session.charsetOmitted && !t.server.mysqlSince(80000) { // later table maps expose a wrong one

@@ -82,6 +82,8 @@ type Statement struct {
 	session session
 	// deletesAll is the text of a DELETE that has nothing but its table's full name.
 	deletesAll string
+	// dropsTemporary has the tables of a DROP TEMPORARY TABLE.
+	dropsTemporary []change.TableName
 }
 
 // session is what the meaning of DDL depends on besides its text.
@@ -252,6 +254,12 @@ func parse(server Server, dialect lex.Dialect, database, text string) Statement 
 		s.Kind = DML
 		s.Tables, s.Certain = writtenTables(c, database)
 		s.Tables = server.foldAll(s.Tables)
+	case c.Take("DROP TEMPORARY TABLE"):
+		s.Kind = Ignored
+		c.Take("IF EXISTS")
+		for more := true; more; more = c.Take(",") {
+			s.dropsTemporary = append(s.dropsTemporary, server.fold(ddl.TableName(c, database)))
+		}
 	case c.Take("CREATE OR REPLACE", "CREATE", "ALTER", "DROP"):
 		if c.At(ignoredObjects...) {
 			s.Kind = Ignored

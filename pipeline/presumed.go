@@ -1,0 +1,74 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
+)
+
+// confirm settles a definition that is only presumed (see [schema.Table.PresumedLike]), before its first use.
+//
+// The server's definition is taken if it is provably that of the position. Otherwise the rest of
+// the binlog is the evidence: a session that logs its temporary tables logs their end too. With no
+// such sign the presumption stands. To stop there would leave no way past a procedure that builds
+// a table and renames or drops it.
+func (t *tables) confirm(m *binlog.TableMap, definition *schema.Table) (*schema.Table, error) {
+	source, presumed := definition.PresumedLike()
+	if !presumed {
+		return definition, nil
+	}
+	if _, _, full := m.Definition(); full { // which the definition must then match
+		return definition, nil
+	}
+	name := m.Name
+	doubt := presumedError(name, source)
+	confirmed, err := t.reread(name, doubt)
+	if err == nil || isSourceError(err) || errors.Is(err, context.Canceled) {
+		return confirmed, err
+	}
+	if refuted, err := t.rereader.dropsTemporary(source); err != nil || refuted {
+		return nil, cmp.Or(err, doubt)
+	}
+	t.log.Warn("presuming that a table was created LIKE a permanent table, not a temporary table of the same name; "+
+		"binlog_row_metadata=FULL removes this doubt", "table", name, "like", source, "cause", err)
+	accepted := definition.Accepted()
+	t.tracker.Set(name, accepted)
+	return accepted, nil
+}
+
+// forgetRefuted makes a table unknown as it is created, while the temporary table's end still lies ahead.
+func (t *tables) forgetRefuted(effect schema.Effect) error {
+	if effect.Kind != change.CreateTable || len(effect.Changes) == 0 || effect.Changes[0].New == nil {
+		return nil
+	}
+	c := &effect.Changes[0]
+	source, presumed := c.New.PresumedLike()
+	if !presumed {
+		return nil
+	}
+	refuted, err := t.rereader.dropsTemporary(source)
+	if refuted {
+		c.New, c.Err = nil, presumedError(c.NewName, source)
+		t.tracker.Forget(c.NewName, c.Err.Error())
+	}
+	return err
+}
+
+func (r *rereader) dropsTemporary(name change.TableName) (bool, error) {
+	if r.live == nil {
+		return false, nil
+	}
+	if err := r.scan(); err != nil {
+		return false, liveError(r.ctx, "look for a temporary table "+name.String(), err)
+	}
+	return r.upcoming.DropsTemporary(name), nil
+}
+
+func presumedError(name, source change.TableName) error {
+	return fmt.Errorf("%s was created LIKE %s, which may have been a temporary table", name, source)
+}
