@@ -23,6 +23,7 @@ import (
 
 func TestClusterThroughKillsFreezesAndJoins(t *testing.T) {
 	t.Parallel()
+	harness.DetectRaces(t)
 	f := newFleet(t, harness.SharedKafka(t), 6)
 	a, b, c := f.join("a", f.streams...), f.join("b", f.streams...), f.join("c", f.streams...)
 	f.settle(a, b, c)
@@ -56,6 +57,7 @@ func TestClusterThroughKillsFreezesAndJoins(t *testing.T) {
 }
 
 func TestClusterOfWorkersWithDifferentFiles(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, harness.SharedKafka(t), 3)
 	onlyA, both, onlyB := f.streams[0], f.streams[1], f.streams[2]
 	a, b := f.join("a", onlyA, both), f.join("b", both, onlyB)

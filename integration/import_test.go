@@ -16,6 +16,7 @@ import (
 // TestStartInsideTransaction starts where Canal, Debezium and Maxwell leave off,
 // at offsets that the server lists.
 func TestStartInsideTransaction(t *testing.T) {
+	t.Parallel()
 	harness.EachPrivateMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		conn := server.Connect(t, database)
@@ -79,6 +80,7 @@ func TestStartInsideTransaction(t *testing.T) {
 }
 
 func TestStartInsideCompressedTransaction(t *testing.T) {
+	t.Parallel()
 	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}).MySQL // nothing may rotate its binlog
 	database := server.NewDatabase(t)
 	conn := server.Connect(t, database)

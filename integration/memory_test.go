@@ -16,14 +16,21 @@ import (
 // these cases take unless encoded bytes are bounded.
 const memoryMargin = 192
 
+// quietMySQL starts a server whose binlog has no large event of another test, which a stream would have to read too.
+func quietMySQL(t *testing.T) *harness.MySQL {
+	t.Helper()
+	return harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}).MySQL
+}
+
 func TestLargeMessagesOfSmallRowsTakeBoundedMemory(t *testing.T) {
+	t.Parallel()
 	const rows = 12_000
 	var columns []string
 	for i := range 100 {
 		columns = append(columns, fmt.Sprintf("field_%d INT", i))
 	}
 	kafka := harness.SharedKafka(t)
-	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+	harness.EachPrivateMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		conn := server.Connect(t, database)
 		conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
@@ -53,13 +60,13 @@ func TestLargeMessagesOfSmallRowsTakeBoundedMemory(t *testing.T) {
 
 // These codecs take a batch's records all at once, so each worker holds some uncompressed.
 func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
+	t.Parallel()
 	const rows, mib = 1 << 14, 128
 	var columns []string
 	for i := range 100 {
 		columns = append(columns, fmt.Sprintf("field_%d INT", i))
 	}
-	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
-	t.Setenv("GOMAXPROCS", "16")
+	server, kafka := quietMySQL(t), harness.SharedKafka(t)
 	database := server.NewDatabase(t)
 	conn := server.Connect(t, database)
 	conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
@@ -67,6 +74,7 @@ func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 	for _, codec := range []string{"lz4", "zstd"} {
 		stream := harness.NewStream(t, server, database+".*")
 		stream.Source["start"], stream.Pipeline["workers"], streams[codec] = "latest", 16, stream
+		stream.Env = []string{"GOMAXPROCS=16"}
 		sink := stream.ToKafka(kafka)
 		sink["format"], sink["debezium"] = "debezium-json", harness.Keys{"value_schema": true}
 		sink["compression"], sink["partitions"] = codec, 6
@@ -90,12 +98,13 @@ func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 
 // Ranges grow while the condition leaves all their rows out, before anything is known of the messages.
 func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
+	t.Parallel()
 	const skipped, rows, mib = 12_000, 1 << 14, 96
 	var columns []string
 	for i := range 100 {
 		columns = append(columns, fmt.Sprintf("field_%050d INT", i))
 	}
-	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
+	server, kafka := quietMySQL(t), harness.SharedKafka(t)
 	database := server.NewDatabase(t)
 	conn := server.Connect(t, database)
 	conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, " + strings.Join(columns, ", ") + "); INSERT INTO t (id) VALUES (1)")
@@ -116,8 +125,9 @@ func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
 }
 
 func TestALargeRowTakesAboutThreeTimesItsSize(t *testing.T) {
+	t.Parallel()
 	const mib, idle = 40, 48
-	server, kafka := harness.SharedMySQL(t, harness.MySQL84), harness.SharedKafka(t)
+	server, kafka := quietMySQL(t), harness.SharedKafka(t)
 	database := server.NewDatabase(t)
 	conn := server.Connect(t, database)
 	conn.Exec("CREATE TABLE t (id INT PRIMARY KEY, content LONGBLOB)")

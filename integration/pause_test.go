@@ -70,6 +70,7 @@ func binlogEnd(conn *harness.Conn) string {
 
 func TestPauseMoveAndResume(t *testing.T) {
 	t.Parallel()
+	harness.DetectRaces(t)
 	for _, sink := range []string{"kafka", "file"} {
 		t.Run(sink, func(t *testing.T) {
 			t.Parallel()

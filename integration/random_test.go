@@ -23,6 +23,7 @@ var (
 // TestRandomWorkload has three streams follow one random workload: one from far
 // behind, and two that are stopped, killed and retuned along the way.
 func TestRandomWorkload(t *testing.T) {
+	t.Parallel()
 	seed := *randomSeed
 	if seed == 0 {
 		seed = rand.Uint64()

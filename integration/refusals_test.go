@@ -97,6 +97,7 @@ func TestCreateSelectLoggedWithoutItsCharset(t *testing.T) {
 
 // Binlog files do not say that their server ignores the case of names.
 func TestFilesOfAServerWithLowerCaseTableNames(t *testing.T) {
+	t.Parallel()
 	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{Flags: []string{"--lower-case-table-names=1"}})
 	server.Connect(t, "").Exec("CREATE DATABASE shop; USE shop; CREATE TABLE orders (a INT); INSERT INTO orders VALUES (1);" +
 		"ALTER TABLE Orders CHANGE a b INT; INSERT INTO orders VALUES (2); FLUSH BINARY LOGS")

@@ -68,6 +68,7 @@ func (e *estate) await(dump, text string) {
 }
 
 func TestReloadTouchesOnlyWhatHasChanged(t *testing.T) {
+	harness.DetectRaces(t)
 	e := newEstate(t)
 	for _, name := range []string{"kept", "changed", "removed"} {
 		e.write("streams", name, "")

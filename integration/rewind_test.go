@@ -17,6 +17,7 @@ var seqMember = regexp.MustCompile(`"seq":\d+`)
 // TestRewindAcrossRandomDDL moves a stream to and fro over a random workload, each time
 // on a new machine. From each place it must send what it first sent from there.
 func TestRewindAcrossRandomDDL(t *testing.T) {
+	t.Parallel()
 	const stretches, first = 4, 20
 	seed := *randomSeed
 	if seed == 0 {

@@ -142,6 +142,7 @@ func TestVerifyOfShardsWithUniqueKeys(t *testing.T) {
 
 func TestShardsComeAndGo(t *testing.T) {
 	t.Parallel()
+	harness.DetectRaces(t)
 	s := newSharded(t, nil, "a", "b")
 	s.Source["start"], s.Source["tables"] = "latest", s.databases["a"]+".*"
 	delete(s.Config, "shards")

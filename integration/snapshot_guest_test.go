@@ -19,6 +19,7 @@ import (
 
 // The servers are private because the tests read global counters and make users.
 func TestSnapshotsSpareTheSource(t *testing.T) {
+	t.Parallel()
 	for _, version := range harness.Versions() {
 		for name, noGTIDs := range map[string]bool{string(version): false, string(version) + " without GTIDs": true} {
 			if noGTIDs && version == harness.MariaDB {

@@ -74,6 +74,7 @@ func countContaining(values [][]byte, parts ...string) (count int) {
 }
 
 func TestSnapshotFromAReplica(t *testing.T) {
+	t.Parallel()
 	for _, version := range harness.Versions() {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()

@@ -68,6 +68,7 @@ func copyAmidWrites(t *testing.T, stream *harness.Stream, sql *harness.Conn, loc
 }
 
 func TestSnapshotReachesSinksThatDropChanges(t *testing.T) {
+	t.Parallel()
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		kafka, database := harness.SharedKafka(t), server.NewDatabase(t)
 		sql := server.Connect(t, database)

@@ -9,8 +9,10 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
+// The servers are private because other tests' commits would cost round trips too.
 func TestSnapshotOfASmallTableTakesFewRoundTrips(t *testing.T) {
-	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+	t.Parallel()
+	harness.EachPrivateMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		const tables = 40
 		database := server.NewDatabase(t)
 		sql := server.Connect(t, database)

@@ -31,7 +31,11 @@ type copyMessage struct {
 func foldCopy(t *testing.T, values [][]byte, table string) (versions map[int]int, copies map[int]int) {
 	t.Helper()
 	versions, copies = map[int]int{}, map[int]int{}
+	name := []byte(`"` + table + `"`)
 	for _, value := range values {
+		if !bytes.Contains(value, name) { // far cheaper than decoding it
+			continue
+		}
 		var m copyMessage
 		if err := json.Unmarshal(value, &m); err != nil {
 			t.Fatal(err)
@@ -143,6 +147,8 @@ var keyKinds = map[string][3]string{
 
 // Two sinks and kills make the sinks' progress differ; writes change, move and delete keys.
 func TestSnapshotOfEveryKindOfKeyUnderWritesAndKills(t *testing.T) {
+	t.Parallel()
+	harness.DetectRaces(t)
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		sql := server.Connect(t, database)
@@ -242,6 +248,7 @@ func createHardKeys(server *harness.MySQL, sql *harness.Conn, condition string) 
 // Each chunk ends at a key that must find its way back into SQL, and that the
 // index must order as a comparison does.
 func TestSnapshotOfKeysThatAreHardToCompare(t *testing.T) {
+	t.Parallel()
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		sql := server.Connect(t, database)
@@ -250,17 +257,16 @@ func TestSnapshotOfKeysThatAreHardToCompare(t *testing.T) {
 		stream.CatchUp()
 		values := stream.Dumped()
 		for _, name := range names {
-			t.Run(name, func(t *testing.T) {
-				ours := slices.DeleteFunc(slices.Clone(values), func(v []byte) bool { return !bytes.Contains(v, []byte(`"k_`+name+`"`)) })
-				equalsTable(t, sql, ours, "k_"+name, 1)
-			})
+			t.Run(name, func(t *testing.T) { equalsTable(t, sql, values, "k_"+name, 1) })
 		}
 	})
 }
 
 // Deleting every row makes the stream show them all, as the snapshot just did.
+// The servers are private, to keep the cases' largest events from other tests' streams.
 func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
-	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+	t.Parallel()
+	harness.EachPrivateMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		kafka, recorder := harness.SharedKafka(t), oracle.NewRecorder(t, server)
 		var databases []string
 		for _, c := range loadCases(t, server.Version) {
@@ -381,6 +387,7 @@ func startSlowCopy(t *testing.T, server *harness.MySQL, table string) (*harness.
 
 // No definition shows a collation. Under the first, capitals come before all small letters.
 func TestSnapshotStartsAgainWhenACollationReordersTheKey(t *testing.T) {
+	t.Parallel()
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		sql := server.Connect(t, database)
@@ -398,6 +405,7 @@ func TestSnapshotStartsAgainWhenACollationReordersTheKey(t *testing.T) {
 
 // The server has ended the SELECT, and so lets DDL through, while its rows wait in the socket.
 func TestSnapshotOfATableWithNoKeySendsNoRowAfterItsTruncation(t *testing.T) {
+	t.Parallel()
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		sql := server.Connect(t, database)
@@ -421,6 +429,7 @@ func TestSnapshotOfATableWithNoKeySendsNoRowAfterItsTruncation(t *testing.T) {
 // The stream goes back to before the rename for one sink, while the other is
 // half way through the table under its new name.
 func TestSnapshotOfARenamedTableWithOneSinkBehind(t *testing.T) {
+	t.Parallel()
 	server := harness.SharedMySQL(t, harness.MySQL84)
 	database := server.NewDatabase(t)
 	sql := server.Connect(t, database)
@@ -481,6 +490,7 @@ func TestSnapshotOfRowsThatAreLoggedInPart(t *testing.T) {
 // The server waits for a semi-sync replica that never comes, so the update is in
 // the binlog, and in the stream, while SELECT still finds the row as it was.
 func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
+	t.Parallel()
 	for name, options := range map[string]struct {
 		harness.Version
 		harness.MySQLOptions
@@ -556,6 +566,7 @@ func mustRun(t *testing.T, stream *harness.Stream, args ...string) string {
 }
 
 func TestSnapshotsOnRequest(t *testing.T) {
+	t.Parallel()
 	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{})
 	database := server.NewDatabase(t)
 	sql := server.Connect(t, database)

@@ -68,6 +68,7 @@ func TestStartInThePastBeforeConditionalCreates(t *testing.T) {
 }
 
 func TestLowerCaseTableNames(t *testing.T) {
+	t.Parallel()
 	for _, version := range harness.Versions() {
 		t.Run(string(version), func(t *testing.T) {
 			server := harness.StartMySQL(t, version, harness.MySQLOptions{Flags: []string{"--lower-case-table-names=1"}})
@@ -101,6 +102,7 @@ func TestLowerCaseTableNames(t *testing.T) {
 
 // The server logs a statement for such a table when it is first opened.
 func TestMemoryTableEmptiedByARestart(t *testing.T) {
+	t.Parallel()
 	for _, version := range harness.Versions() {
 		t.Run(string(version), func(t *testing.T) {
 			server := harness.StartMySQL(t, version, harness.MySQLOptions{})

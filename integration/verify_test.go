@@ -116,6 +116,7 @@ func verifiedFormats(t *testing.T) map[string]harness.Keys {
 }
 
 func TestVerifyFindsAndRepairsDriftInEachFormat(t *testing.T) {
+	t.Parallel()
 	const (
 		oddKey = `{"e":"b","s":"x,z","b":5,"d":"-0.00000012","day":"1969-12-31","at":"2024-02-29 23:59:59.123","ts":"2024-03-01 20:00:00.000001",` +
 			`"span":"-25:00:01.50","y":1999,"bin":"0x00ff22","txt":"secret-4242 \"é😀\\\u001b","f":0.10000000149011612,"u":9007199254740993}`
@@ -166,6 +167,8 @@ func TestVerifyFindsAndRepairsDriftInEachFormat(t *testing.T) {
 }
 
 func TestVerifyUnderHeavyWritesFindsOnlyTheDrift(t *testing.T) {
+	t.Parallel()
+	harness.DetectRaces(t)
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		v := newVerified(t, server, nil)
 		fillNumbers(v.sql)
@@ -198,6 +201,7 @@ func TestVerifyUnderHeavyWritesFindsOnlyTheDrift(t *testing.T) {
 // The server waits for a semi-sync replica that never comes, so the update is in the
 // topic while SELECT still finds the row as it was.
 func TestVerifyWaitsForACommitThatIsNotVisibleYet(t *testing.T) {
+	t.Parallel()
 	for name, noGTIDs := range map[string]bool{"GTIDs": false, "no GTIDs": true} {
 		t.Run(name, func(t *testing.T) {
 			server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{SemiSync: true, NoGTIDs: noGTIDs})
@@ -308,6 +312,7 @@ func TestVerifyFollowsRoutes(t *testing.T) {
 
 // Row metadata calls a unique key primary if the server has promoted it, but no index has that name.
 func TestVerifyAndSnapshotOfAPromotedKeyFromRowMetadata(t *testing.T) {
+	t.Parallel()
 	for _, version := range slices.DeleteFunc(slices.Clone(harness.Versions()), func(v harness.Version) bool { return v == harness.MySQL57 }) {
 		t.Run(string(version), func(t *testing.T) {
 			v := newVerified(t, harness.StartMySQL(t, version, harness.MySQLOptions{Flags: []string{"--binlog-row-metadata=FULL"}}).MySQL, nil)
@@ -353,6 +358,7 @@ func TestVerifyAndRepairOfAKeyWhoseIndexIsOutOfOrder(t *testing.T) {
 
 // A repair that did not find a row by its key would send its deletion.
 func TestRepairOfKeysThatAreHardToCompare(t *testing.T) {
+	t.Parallel()
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		v := newVerified(t, server, harness.Keys{"topic": "{name}", "partitions": 1})
 		v.Source["tables"] = []string{v.database + ".k_*"}

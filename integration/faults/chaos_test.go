@@ -75,6 +75,7 @@ func faults() []fault {
 
 func TestChaos(t *testing.T) {
 	t.Parallel()
+	harness.DetectRaces(t)
 	seed := *chaosSeed
 	for seed == 0 {
 		seed = rand.Uint64N(1e9)

@@ -15,7 +15,7 @@ import (
 func TestMain(m *testing.M) {
 	// These tests mostly wait for timeouts, so more can run than there are cores.
 	// The command line is parsed later and overrides this.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())

@@ -102,6 +102,7 @@ func (r *rig) waits() (at string) {
 }
 
 func TestRowsBeforeARefusedRecord(t *testing.T) {
+	t.Parallel()
 	for _, producer := range []string{"standard", "pipelined"} {
 		t.Run(producer, func(t *testing.T) {
 			t.Parallel()

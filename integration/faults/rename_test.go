@@ -52,6 +52,7 @@ func (r *rig) offsets() string {
 }
 
 func TestRenamedKafkaSink(t *testing.T) {
+	t.Parallel()
 	type keys = harness.Keys
 	for name, c := range map[string]struct {
 		before, after func(r *rig) keys
@@ -126,6 +127,7 @@ func TestRenamedSinkGetsItsNameBack(t *testing.T) {
 }
 
 func TestRenamedSinkWithAFilledFallback(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ ownDir, rename, move bool }{
 		"renamed":                        {rename: true},
 		"renamed with its own directory": {ownDir: true, rename: true},

@@ -18,6 +18,7 @@ import (
 )
 
 func TestPrivateMySQLReplicatesAndSurvivesKill(t *testing.T) {
+	t.Parallel()
 	for _, version := range Versions() {
 		t.Run(string(version), func(t *testing.T) {
 			source := StartMySQL(t, version, MySQLOptions{})
@@ -37,6 +38,7 @@ func TestPrivateMySQLReplicatesAndSurvivesKill(t *testing.T) {
 }
 
 func TestMySQLOptions(t *testing.T) {
+	t.Parallel()
 	for _, version := range Versions() {
 		t.Run(string(version), func(t *testing.T) {
 			options := MySQLOptions{NoGTIDs: true, SemiSync: true, Flags: []string{"--lower-case-table-names=1"}}
@@ -54,6 +56,7 @@ func TestMySQLOptions(t *testing.T) {
 }
 
 func TestReadTopicSeesOnlyCommittedRecords(t *testing.T) {
+	t.Parallel()
 	kafka, topic := SharedKafka(t), Name("topic")
 	if records := kafka.ReadTopic(t, topic); len(records) != 0 {
 		t.Fatalf("%d records in a topic that does not exist", len(records))
@@ -200,6 +203,7 @@ type throttles struct{ atomic.Int32 }
 func (n *throttles) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool) { n.Add(1) }
 
 func TestQuotasThrottleAllButTheHarness(t *testing.T) {
+	t.Parallel()
 	cluster, topic := StartKafka(t, KafkaOptions{}), Name("topic")
 	// Each use has a client id, and so a quota, of its own, and moves a little more than that allows at once.
 	const rate = 10_000
