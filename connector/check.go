@@ -46,8 +46,9 @@ func checkTwins(streams []Config) (found sinks.Findings) {
 		if twin := slices.IndexFunc(streams[:i], isTwin); twin >= 0 && config.Shard.Name != "" {
 			found = append(found, sinks.Finding{
 				Level: sinks.LevelWarning, Subject: "stream " + config.Name, Check: "shards",
-				Message: "it reads the same tables of the same source as shard " + streams[twin].Shard.Name + ", so each change is sent twice",
-				Fix:     []string{"give shard " + config.Shard.Name + " its own url or tables"},
+				Message: "this shard reads the same tables of the same source as shard " + streams[twin].Shard.Name +
+					", so each change is sent twice",
+				Fix: []string{"give shard " + config.Shard.Name + " its own url or tables"},
 			})
 		}
 	}

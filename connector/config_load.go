@@ -66,7 +66,7 @@ func readConfigFile(path string) (data []byte, err error) {
 		data, err = io.ReadAll(io.LimitReader(file, strictyaml.MaxSize+1))
 	}
 	if errors.Is(err, syscall.EISDIR) {
-		err = errors.New("this is a folder: name the file of one stream in it")
+		err = errors.New("this is a directory: name one stream's file in it")
 	} else if withPath, ok := errors.AsType[*fs.PathError](err); ok {
 		err = fmt.Errorf("cannot read the file: %w", withPath.Err)
 	}

@@ -41,7 +41,8 @@ func (m MaskConfig) validate(key string, faults *problem.List) {
 	case m.With != "" && m.With != "null" && m.With != "fixed" && m.With != "hash":
 		faults.Addf(key+".with", "must be null, fixed or hash")
 	case m.With == "hash" && len(m.Secret) < minMaskSecret:
-		faults.Addf(key+".secret", "must have at least %d characters: without it, anyone could hash their guesses", minMaskSecret)
+		faults.Addf(key+".secret", "must have at least %d characters: with a weak secret, "+
+			"anyone could hash guessed values", minMaskSecret)
 	case m.With != "hash" && m.Secret != "":
 		faults.Addf(key+".secret", "is only for `with: hash`")
 	case m.With != "fixed" && m.Value != "":

@@ -25,8 +25,8 @@ func (c Config) validateQueries(faults *problem.List) {
 	for i, sink := range c.Sinks {
 		consent, ok := sink.(interface{ AllowsUnmaskedQuery() bool })
 		if sendsQueries(sink) && (!ok || !consent.AllowsUnmaskedQuery()) {
-			faults.Addf(problem.Item("sinks", i)+".include_query", "a statement's text shows the values that %s hides: "+
-				"remove include_query, or set allow_unmasked_query: true if this sink's readers may see them", rules)
+			faults.Addf(problem.Item("sinks", i)+".include_query", "the text of a statement shows the values that %s "+
+				"hides: remove include_query, or set allow_unmasked_query: true if this sink's readers may see them", rules)
 		}
 	}
 }

@@ -28,7 +28,7 @@ func (s SourceConfig) validateSecurity(faults *problem.List) {
 		return address.Password != ""
 	})
 	if inURL && s.PasswordFile != "" {
-		faults.Addf("source.password_file", "the URL has a password too: give only one of them")
+		faults.Addf("source.password_file", "the URL has a password too: set only one of them")
 	}
 	switch {
 	case s.Auth == "" || s.Auth == authPassword:

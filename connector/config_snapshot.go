@@ -44,7 +44,8 @@ func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
 		}
 		validatePatterns(key, entry.Tables, faults)
 		if strings.HasSuffix(strings.TrimSpace(entry.Where), ";") {
-			faults.Addf(problem.Item("snapshot.tables", i)+".where", "is a condition and no statement: remove the semicolon")
+			faults.Addf(problem.Item("snapshot.tables", i)+".where", "must be a condition, not a statement: "+
+				"remove the semicolon")
 		}
 	}
 }
@@ -60,9 +61,9 @@ func checkReplicaURL(url string, source SourceConfig) error {
 	case streamed.Dir != "":
 		return capture.ErrNoTables
 	case address.Password != "" && source.PasswordFile != "":
-		return errors.New("source.password_file serves the replica too: remove the password from the URL")
+		return errors.New("source.password_file also applies to the replica: remove the password from the URL")
 	case address.Password != "" && source.Auth == authRDSIAM:
-		return errors.New("source.auth serves the replica too: remove the password from the URL")
+		return errors.New("source.auth also applies to the replica: remove the password from the URL")
 	}
 	return nil
 }

@@ -40,19 +40,19 @@ func (c Config) faults() problem.List {
 		faults.Add("name", errBadName)
 	}
 	if c.StateDir == "" {
-		faults.Addf("state_dir", "must name a folder")
+		faults.Addf("state_dir", "must name a directory")
 	}
 	faults.Add("http", checkHTTP(c.HTTP))
 	c.Source.validate(&faults)
 	if c.Pipeline.Workers < 0 || c.Pipeline.Workers > maxWorkers {
-		faults.Addf("pipeline.workers", "must be from 1 to %d, or 0 for one for each core", maxWorkers)
+		faults.Addf("pipeline.workers", "must be from 1 to %d, or 0 for one per core", maxWorkers)
 	}
 	if c.Pipeline.Buffer < minBuffer || c.Pipeline.Buffer > maxBuffer {
-		faults.Addf("pipeline.buffer", "must be at least %s and at most %s; a number with no unit counts bytes", minBuffer, maxBuffer)
+		faults.Addf("pipeline.buffer", "must be at least %s and at most %s; a number with no unit is in bytes", minBuffer, maxBuffer)
 	}
 	c.Snapshot.validate(c.Source, &faults)
 	if len(c.Sinks) > maxSinks {
-		faults.Addf("sinks", "a stream has at most %d", maxSinks)
+		faults.Addf("sinks", "a stream can have at most %d sinks", maxSinks)
 	} else {
 		c.validateSharing(&faults)
 	}
@@ -67,7 +67,7 @@ func (s SourceConfig) validate(faults *problem.List) {
 	case s.URL == "" && len(s.URLs) == 0:
 		faults.Addf("source.url", "is missing: write mysql://USER:PASSWORD@HOST:PORT")
 	case s.URL != "" && len(s.URLs) > 0:
-		faults.Addf("source.urls", "stands in place of url: set only one of them")
+		faults.Addf("source.urls", "is an alternative to url: set only one of them")
 	case s.URL != "":
 		address, err := mysqlconn.ParseURL(s.URL)
 		faults.Add("source.url", err)
@@ -76,7 +76,7 @@ func (s SourceConfig) validate(faults *problem.List) {
 	for i, url := range s.URLs {
 		address, err := mysqlconn.ParseURL(url)
 		if address.Dir != "" {
-			err = errors.New("only servers can be failed over between: put a file:// source in url")
+			err = errors.New("failover works only between servers: put a file:// source in url")
 		}
 		faults.Add(problem.Item("source.urls", i), err)
 	}
@@ -127,7 +127,7 @@ func validateSinks(configs []sinks.Config, faults *problem.List) {
 		if !stream.IsSafeName(name) {
 			faults.Add(key+".name", errBadName)
 		} else if first, taken := keyOf[strings.ToLower(name)]; taken {
-			faults.Addf(key+".name", "%s is named %q too: give each sink a name of its own", first, name)
+			faults.Addf(key+".name", "%s is named %q too: give each sink a unique name", first, name)
 		} else {
 			keyOf[strings.ToLower(name)] = key
 		}

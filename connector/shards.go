@@ -27,7 +27,8 @@ type ShardConfig struct {
 }
 
 // ErrSharded refuses a Config that has shards where one stream is meant.
-var ErrSharded = errors.New("this is about one stream, and the configuration has shards: choose one of those that Config.Split returns")
+var ErrSharded = errors.New("this operation takes one stream, but the configuration has shards: " +
+	"choose one of the streams that Config.Split returns")
 
 // Split returns the streams that c stands for: itself, or one for each of its shards in
 // the order of their names. The stream of shard eu1 of "orders" is named "orders-eu1".
@@ -82,7 +83,8 @@ func (c Config) shardFaults() (faults problem.List) {
 	}
 	for i, sink := range c.Sinks {
 		if _, ok := sink.(sinks.Shardable); !ok && sink != nil {
-			faults.Addf(problem.Item("sinks", i)+".type", "this type cannot serve shards, as it is no sinks.Shardable: give each shard a file of its own")
+			faults.Addf(problem.Item("sinks", i)+".type", "this type does not support shards (it does not implement "+
+				"sinks.Shardable): give each shard its own file")
 		}
 	}
 	whole, inherited := c, map[string]bool{}
@@ -99,7 +101,8 @@ func (c Config) shardFaults() (faults problem.List) {
 			continue
 		}
 		if stream.IsSafeName(c.Name) && !stream.IsSafeName(own.Name) {
-			faults.Addf(key, "its stream would be named %s, which is longer than 64 characters: shorten name or the shard's", own.Name)
+			faults.Addf(key, "its stream would be named %s, which is longer than 64 characters: "+
+				"shorten name or the shard's name", own.Name)
 		}
 		valid, origins = append(valid, own), append(origins, key)
 		for _, fault := range own.faults() {
@@ -112,10 +115,12 @@ func (c Config) shardFaults() (faults problem.List) {
 		}
 	}
 	if start, _ := source.ParseStart(c.Source.Start); start.IsPlace() && c.serversInherit(valid, func(own ShardConfig) bool { return own.Source.Start == "" }) {
-		faults.Addf("source.start", "is a place in one server's binlog, and the shards read several servers: give each shard its own start")
+		faults.Addf("source.start", "is a position in one server's binlog, but the shards read several servers: "+
+			"give each shard its own start")
 	}
 	if c.Snapshot.URL != "" && c.serversInherit(valid, func(own ShardConfig) bool { return own.Snapshot.URL == "" && !own.written["snapshot.url"] }) {
-		faults.Addf("snapshot.url", "is a replica of one server, and the shards read several: give each shard its own `snapshot: {url: ...}`")
+		faults.Addf("snapshot.url", "is a replica of one server, but the shards read several servers: "+
+			"give each shard its own `snapshot: {url: ...}`")
 	}
 	if faults != nil {
 		return faults.Distinct()

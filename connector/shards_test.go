@@ -77,7 +77,7 @@ func TestShardErrorsHaveTheirLines(t *testing.T) {
 		two + "  c.d: {url: 'file:///x'}":                `1: shards: the name "c.d" must be`,
 		two + "  A: {url: 'file:///x'}":                  `2: shards.a: shares the name "millrace-a" with shards.A`,
 		two + "source: {heartbeat: 1ms}":                 "4: source.heartbeat: must be",
-		two + "source: {start: 'b.0001:4'}":              "4: source.start: is a place in one server's binlog",
+		two + "source: {start: 'b.0001:4'}":              "4: source.start: is a position in one server's binlog",
 		two + "snapshot: {url: 'mysql://u@127.0.0.1:3'}": "4: snapshot.url: is a replica of one server",
 		two + "sinks: {type: kafka}":                     "4: sinks[0].brokers: name at least one",
 		two + "name: a.b":                                "4: name: must be",

@@ -86,7 +86,7 @@ func describeSnapshots(shard string, stored admin.StoredSnapshots) (status Snaps
 		if err != nil {
 			job.What = "unreadable: " + err.Error()
 		} else if request.Cancel {
-			job.What = "cancel all before this"
+			job.What = "cancel all earlier snapshots"
 		}
 		status.Jobs = append(status.Jobs, job)
 	}

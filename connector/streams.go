@@ -85,7 +85,7 @@ func configFiles(path string) (files []string, err error) {
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the folder: %w", errors.Unwrap(err))
+		return nil, fmt.Errorf("cannot read the directory: %w", errors.Unwrap(err))
 	}
 	for _, entry := range entries {
 		extension := strings.ToLower(filepath.Ext(entry.Name()))
@@ -95,7 +95,7 @@ func configFiles(path string) (files []string, err error) {
 		}
 	}
 	if files == nil {
-		return nil, errors.New("the folder holds no .yaml, .yml or .json file")
+		return nil, errors.New("the directory holds no .yaml, .yml or .json file")
 	}
 	return files, nil
 }
@@ -137,7 +137,7 @@ func (s *Streams) validate(options RunOptions) error {
 		faults.Addf("", "there is no stream to run")
 	}
 	if s.Cluster != "" && options.UntilCaughtUp {
-		faults.Addf("cluster", "a worker runs until it is stopped, not until it has caught up")
+		faults.Addf("cluster", "a cluster worker runs until it is stopped, and cannot exit when it has caught up")
 	}
 	var origins []string
 	for _, config := range s.Configs {

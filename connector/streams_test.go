@@ -20,7 +20,7 @@ func TestStreamsLoad(t *testing.T) {
 			"a.yaml": "name: a\n" + source + toKafka, "b.YML": "name: b\n" + source + toKafka, ".b.yaml": "x",
 			"millrace.schema.json": "x", "notes.txt": "x", "old.yaml/c.yaml": "x",
 		}},
-		"an empty folder": {files: map[string]string{"notes.txt": ""}, faults: []string{".: the folder holds no"}},
+		"an empty folder": {files: map[string]string{"notes.txt": ""}, faults: []string{".: the directory holds no"}},
 		"all faults at once": {
 			files:  map[string]string{"a.yaml": "name: a\nstray: x\n" + source + toKafka, "b.yaml": "name: A\nhttp: x\n" + source + toKafka},
 			faults: []string{"a.yaml:2: unknown", "b.yaml:2: http: ", `b.yaml: name: shares the name "a" with a.yaml`},
@@ -36,7 +36,7 @@ func TestStreamsLoad(t *testing.T) {
 				"c.yaml": "name: c\n" + source + "sinks: {type: file, dir: dump2}",
 				"d.yaml": "name: d\n" + source + "sinks: {type: file, dir: millrace-state/a/}",
 			},
-			faults: []string{"b.yaml: sinks[0].fallback.dir: shares the folder", "d.yaml: sinks[0].dir: shares the folder"},
+			faults: []string{"b.yaml: sinks[0].fallback.dir: shares the directory", "d.yaml: sinks[0].dir: shares the directory"},
 		},
 		"identities": {
 			files: map[string]string{

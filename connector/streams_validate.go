@@ -130,7 +130,7 @@ func folder(key, dir string) resource {
 	if dir == "" {
 		return resource{}
 	}
-	return resource{key: key, what: "the folder " + dir, folder: realPath(dir) + string(filepath.Separator)}
+	return resource{key: key, what: "the directory " + dir, folder: realPath(dir) + string(filepath.Separator)}
 }
 
 // realPath resolves the links in as much of a path as exists.

@@ -71,7 +71,7 @@ func TestClusterOfWorkersWithDifferentFiles(t *testing.T) {
 
 	// A process outside the cluster is not fought.
 	outsider := harness.Start(t, t.TempDir(), "run", "-c", filepath.Join(standby.dir, "streams", onlyB+".json"))
-	standby.AwaitLog(t, "a process outside the cluster has taken the stream")
+	standby.AwaitLog(t, "a process outside the cluster has taken over the stream")
 	f.awaitFresh(onlyB)
 	if code := outsider.Stop(); code != 0 {
 		t.Errorf("the outsider's exit code is %d:\n%s", code, outsider.Log())
@@ -93,7 +93,7 @@ func TestClusterWaitsOutKafka(t *testing.T) {
 
 	kafka.Brokers[0].Kill()
 	for _, w := range []*worker{a, b, c} {
-		w.AwaitLog(t, "out of the cluster")
+		w.AwaitLog(t, "not a member of the cluster")
 		harness.Eventually(t, "a worker without Kafka not to be ready", func() bool { return !w.answers("/readyz") })
 		if !w.answers("/healthz") {
 			t.Errorf("worker %s is not healthy", w.name)

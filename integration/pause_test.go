@@ -105,7 +105,7 @@ func TestPauseMoveAndResume(t *testing.T) {
 			awaitServed(t, process, "/metrics", `millrace_paused{stream="`+stream.Name+`"} 1`)
 			awaitServed(t, process, "/metrics", "millrace_binlog_headroom_seconds{")
 			succeed(t, stream.Run("status", loggedURL.FindString(process.Log())), "until `millrace resume`")
-			succeed(t, stream.Run("snapshot", "status"), "No snapshot is under way.\n")
+			succeed(t, stream.Run("snapshot", "status"), "No snapshot is running.\n")
 
 			process.Kill()
 			refused(t, stream.Run("run", "--until", "caught-up"), "the stream is paused")

@@ -80,7 +80,7 @@ func TestReloadTouchesOnlyWhatHasChanged(t *testing.T) {
 	e.write("streams", "added", "  no_such_key: 1\n")
 	e.must(os.Remove(filepath.Join(e.dir, "streams", "removed.yaml")))
 	process.Signal(syscall.SIGHUP)
-	process.AwaitLog(t, "the configuration is refused")
+	process.AwaitLog(t, "the new configuration was rejected")
 	awaitServed(t, process, "/metrics", "millrace_reload_failed 1")
 	succeed(t, harness.Run(t, e.dir, "status", loggedURL.FindString(process.Log())), "added.yaml:7: ")
 	e.conn.Exec("INSERT INTO t VALUES (1, 'plain')")

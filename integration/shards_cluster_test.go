@@ -144,14 +144,14 @@ func (c *shardedCluster) settle() {
 	})
 }
 
-// isStreaming reports whether the worker has begun to read the binlog since it last gave the stream up.
+// isStreaming reports whether the worker has begun to read the binlog since it last released the stream.
 func (w *worker) isStreaming(stream string) bool {
 	log := w.Log()
 	last := func(msg string) int {
 		found := regexp.MustCompile(`"msg":"`+msg+`".*"stream":"`+stream+`"`).FindAllStringIndex(log, -1)
 		return append([][]int{{-1}}, found...)[len(found)][0]
 	}
-	return last("streaming") > last("gave the stream up")
+	return last("streaming") > last("released the stream")
 }
 
 // undisturbed demands that an event restarts no stream that stays with its worker, and returns the others.

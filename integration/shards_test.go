@@ -125,7 +125,7 @@ func TestVerifyOfShardsWithUniqueKeys(t *testing.T) {
 	s.exec("a", "DELETE FROM t WHERE id = 3")
 	s.Start()
 
-	if result := s.Run("verify", "--repair", "--sole-writer"); !strings.Contains(result.Stderr, "none is the sole writer") {
+	if result := s.Run("verify", "--repair", "--sole-writer"); !strings.Contains(result.Stderr, "no shard is the sole writer") {
 		t.Errorf("--sole-writer: %+v", result)
 	}
 	s.expect(map[string]string{"a": `different extra:{"id":4}`}, "--shard", "a", "--repair")

@@ -237,7 +237,7 @@ func testFewConnections(t *testing.T, server *harness.MySQL) {
 	for table, definition := range tables {
 		sql.Exec(fmt.Sprintf("CREATE TABLE %[1]s %s; INSERT INTO %[1]s SELECT n, 0 FROM numbers", table, definition))
 	}
-	for limit, finding := range map[int]string{2: "wait for ever", 3: "will be slower", 4: "will be slower"} {
+	for limit, finding := range map[int]string{2: "wait forever", 3: "will be slower", 4: "will be slower"} {
 		stream := copyingStream(t, server, database+".t_*")
 		stream.Source["url"] = newUser(sql, server, database, fmt.Sprint("WITH MAX_USER_CONNECTIONS ", limit))
 		if limit > 2 {
@@ -273,7 +273,7 @@ func TestSnapshotGivesUpAConnectionForReadingADefinition(t *testing.T) {
 		harness.Eventually(t, "the row", func() bool { return arrivals(t, stream.Dumped(), "t", "c")[1] == 1 })
 		before := copied()
 		harness.Eventually(t, "the snapshot to go on", func() bool { return copied() > before })
-		if strings.Contains(process.Log(), "the source is away") {
+		if strings.Contains(process.Log(), "the source is unavailable") {
 			t.Error("the stream had to reconnect")
 		}
 	})

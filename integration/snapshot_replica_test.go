@@ -128,7 +128,7 @@ func (r replicated) testStopped(t *testing.T) {
 		return fmt.Sprintf("UPDATE t_busy SET v = v + 1 WHERE n = %d", dice.IntN(500))
 	})
 	r.onReplica(t, start)
-	awaitSnapshotStatus(t, stream, "t_altered: the replica", "behind DDL", "t_keyless: it has no key", "behind an update of a key")
+	awaitSnapshotStatus(t, stream, "t_altered: the replica", "behind DDL", "t_keyless: the table has no key", "behind a key update")
 	harness.Eventually(t, "the other tables to be copied", func() bool {
 		return countContaining(stream.Dumped(), `"op":"r"`, `"t_partial"`) == 1000
 	})
@@ -143,7 +143,7 @@ func (r replicated) testStopped(t *testing.T) {
 	equalsTable(t, sql, values, "t_keyless_quiet", 1)
 
 	r.onReplica(t, "STOP REPLICA; START REPLICA")
-	awaitSnapshotStatus(t, stream, "No snapshot is under way")
+	awaitSnapshotStatus(t, stream, "No snapshot is running")
 	process.Stop()
 	stream.CatchUp()
 	values = stream.Dumped()
@@ -179,7 +179,7 @@ func (r replicated) testDelayed(t *testing.T) {
 	harness.Eventually(t, "the copy to begin", func() bool { return countContaining(v.Dumped(), `"op":"r"`) > 0 })
 	process.Kill()
 	process = v.Start()
-	awaitSnapshotStatus(t, v.Stream, "No snapshot is under way")
+	awaitSnapshotStatus(t, v.Stream, "No snapshot is running")
 	v.verify(0)
 	stop()
 
@@ -284,7 +284,7 @@ func (r replicated) testRefusals(t *testing.T) {
 	}
 	errant := r.replica.Connect(t, "").Value("SELECT CONCAT(@@server_uuid, ':1')")
 	sql.Exec("SET gtid_next = '" + errant + "'; BEGIN; COMMIT; SET gtid_next = AUTOMATIC")
-	awaitSnapshotStatus(t, stream, "No snapshot is under way")
+	awaitSnapshotStatus(t, stream, "No snapshot is running")
 	equalsTable(t, sql, stream.Dumped(), "t", 2)
 
 	sql.Exec("SET GLOBAL gtid_mode = ON_PERMISSIVE")

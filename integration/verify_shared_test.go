@@ -55,7 +55,7 @@ func TestRepairSparesAnotherStreamOfTheSameTable(t *testing.T) {
 			"t":       `different stale:{"id":5} extra:{"id":3} extra:{"id":4} unowned:{"id":1} unowned:{"id":2}`,
 			"keyless": "skipped",
 		})
-		for _, note := range []string{"--sole-writer", "not deleted: 1", "sends this table's row over", "other writers: 1"} {
+		for _, note := range []string{"--sole-writer", "not deleted: 1", "overwrites that message", "other writers: 1"} {
 			ours.expectNote(found["t"], note)
 		}
 		ours.expect(ours.verify(1), map[string]string{"t": `different extra:{"id":3} unowned:{"id":1} unowned:{"id":2}`})

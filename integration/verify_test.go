@@ -344,10 +344,10 @@ func TestVerifyAndRepairOfAKeyWhoseIndexIsOutOfOrder(t *testing.T) {
 
 	// With no index the rows go in quickly, and this engine counts them exactly.
 	v.unlogged("ALTER TABLE k DROP PRIMARY KEY, ENGINE = MyISAM; INSERT INTO k (a) SELECT '' FROM seq_0_to_1000000")
-	v.expectNote(v.verify(1)["k"], "make it a VARCHAR")
+	v.expectNote(v.verify(1)["k"], "make the column a VARCHAR")
 	mustRun(t, v.Stream, "snapshot", v.database+".k")
 	harness.Eventually(t, "the copy to be refused", func() bool {
-		return strings.Contains(mustRun(t, v.Stream, "snapshot", "status"), "make it a VARCHAR")
+		return strings.Contains(mustRun(t, v.Stream, "snapshot", "status"), "make the column a VARCHAR")
 	})
 }
 

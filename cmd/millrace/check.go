@@ -21,12 +21,13 @@ func checkCommand() *cobra.Command {
 	var list string
 	cmd := &cobra.Command{
 		Use:   "check",
-		Short: "Test the source and the sinks, and say what mends each problem",
+		Short: "Test the source and the sinks, and show how to fix each problem",
 		Long: `Test the source's settings, grants and tables, each sink, and whether the stream
-can go on from its checkpoint. Errors make the exit code 1; warnings do not.
-It changes nothing, and is safe to run while the stream runs.
+can resume from its checkpoint. The exit code is 1 if there are errors; warnings
+do not change it.
 
-Given several files, it also fails those that can put equal keys on one topic.`,
+The check changes nothing, and is safe to run while the stream runs. Given several
+files, it also reports streams that can write equal keys to one topic.`,
 		Example: `  millrace check -c millrace.yaml
   millrace check -c millrace.yaml --json | jq -r '.errors[].fix[]?'
 
@@ -68,7 +69,8 @@ Given several files, it also fails those that can put equal keys on one topic.`,
 	}
 	stream.register(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().StringVar(&list, "print", "", "test nothing, and list `WHAT` must be provided: topics, acls or grants")
+	cmd.Flags().StringVar(&list, "print", "", "instead of testing, print `WHAT` an administrator must create: topics, "+
+		"acls or grants")
 	suggest(cmd, "print", "topics", "acls", "grants")
 	return cmd
 }

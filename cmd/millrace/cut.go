@@ -18,9 +18,10 @@ func cutCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cut",
 		Short: "Print a consistent cut",
-		Long: `Print the newest cut as one line of JSON. A consumer that reads every partition up to,
-but not including, its offsets holds all tables as of one commit. The Kafka sink must
-have the key cuts. With shards, there is a line for each.`,
+		Long: `Print the newest consistent cut as one line of JSON. A consumer that reads every
+partition up to, but not including, the cut's offsets has all tables as of one commit.
+
+The Kafka sink must have cuts set. With shards, each shard gets a line.`,
 		Example: `  millrace cut -c millrace.yaml | jq .offsets
   millrace cut -c millrace.yaml --at 2026-03-01T00:00:00Z`,
 		Args: noArgs,
@@ -47,7 +48,8 @@ have the key cuts. With shards, there is a line for each.`,
 	}
 	flags := cmd.Flags()
 	stream.register(flags)
-	flags.StringVar(&at, "at", "", "print the first cut that has all changes committed before this `TIME`, or an age such as 1h")
-	flags.StringVar(&options.Sink, "sink", "", "ask the Kafka sink of this `NAME` (default the first that writes cuts)")
+	flags.StringVar(&at, "at", "", "print the first cut that includes all changes committed before this `TIME`, "+
+		"or an age such as 1h")
+	flags.StringVar(&options.Sink, "sink", "", "read the Kafka sink with this `NAME` (default the first that writes cuts)")
 	return cmd
 }

@@ -11,12 +11,12 @@ func (a *app) demoCommand() *cobra.Command {
 	var tables []string
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "See the whole path with nothing installed",
+		Short: "Run an end-to-end demo with nothing else installed",
 		Long: `Replay a binlog recorded from MySQL 8.4 through the real pipeline and Kafka sender
-into a broker inside this process, read the topics back, and exit.
+into an in-process broker, read the topics back, and exit.
 
-With --source, follow your own database instead until interrupted. The broker
-listens on 127.0.0.1 for your own consumer, and keeps everything in memory.`,
+With --source, stream your own database instead, until interrupted. The broker
+listens on 127.0.0.1, so your own consumer can connect. It keeps everything in memory.`,
 		Example: `  millrace demo
   millrace demo --source mysql://root@127.0.0.1:3306 --tables 'shop.*'`,
 		Args: noArgs,
@@ -35,7 +35,7 @@ listens on 127.0.0.1 for your own consumer, and keeps everything in memory.`,
 			return demo.Replay(cmd.Context(), options)
 		},
 	}
-	cmd.Flags().StringVar(&source, "source", "", "follow the database at this `URL`, mysql://USER:PASSWORD@HOST:PORT")
+	cmd.Flags().StringVar(&source, "source", "", "stream the database at this `URL`, mysql://USER:PASSWORD@HOST:PORT")
 	cmd.Flags().StringArrayVar(&tables, "tables", nil, "capture these `PATTERNS`: database.table globs or /regex/, separated by commas")
 	return cmd
 }

@@ -20,7 +20,7 @@ func (a *app) dumpCommand() *cobra.Command {
 		Use:   "dump",
 		Short: "List, print or replay a file dump",
 		Long: `Read a file sink's dump, a Kafka sink's fallback, or the dump of missed records.
-It is safe to do so while a stream writes there.`,
+These commands are safe to run while a stream writes to the dump.`,
 		Example: `  millrace dump ls ./dump
   millrace dump cat ./dump --table shop.orders --follow`,
 		Args: noArgs,
@@ -31,7 +31,7 @@ It is safe to do so while a stream writes there.`,
 }
 
 func (a *app) warnOfGap() {
-	a.log.Warn("retention removed segments before they were read, which leaves a gap")
+	a.log.Warn("retention removed segments before they were read, so the output has a gap")
 }
 
 // warnOfIdleFilters logs each name or pattern that matches nothing in the whole dump. It looks
@@ -61,7 +61,7 @@ func (a *app) warnOfIdleFilters(ctx context.Context, dir string, q filedump.Quer
 
 func oneDir(_ *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return usagef("name one folder, that of the dump")
+		return usagef("give exactly one argument, the dump's directory")
 	}
 	return nil
 }
@@ -77,7 +77,8 @@ func (f *queryFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.databases, "database", nil, "only the databases that match `PATTERN`")
 	flags.StringArrayVar(&f.tables, "table", nil, "only the tables that match `PATTERN`, a database.table glob or /regex/")
 	flags.StringVar(&f.from, "from", "", "only transactions that start at or after `FILE:POS`")
-	flags.StringVar(&f.since, "since", "", "only transactions from this `TIME` on: 2026-03-01T12:00:00Z, or 15m or 7d for that long ago")
+	flags.StringVar(&f.since, "since", "", "only transactions at or after this `TIME`: 2026-03-01T12:00:00Z, "+
+		"or an age such as 15m or 7d")
 	flags.StringVar(&f.until, "until", "", "only transactions up to this `TIME`")
 	flags.StringVar(&f.missedBy, "missed-by", "", "in the dump of missed records, only those of this `SINK`")
 }

@@ -19,7 +19,7 @@ func (a *app) dumpCatCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cat DIR",
 		Short: "Print a dump's messages",
-		Long:  "Print the bare row and DDL messages up to the dump's checkpoint, one a line, in commit order.",
+		Long:  "Print the row and DDL messages up to the dump's checkpoint, one per line, in commit order.",
 		Example: `  millrace dump cat ./dump | jq .after
   millrace dump cat ./dump --database shop --from binlog.000042:157
   millrace dump cat ./dump --table shop.orders --since 15m --follow`,

@@ -17,7 +17,7 @@ import (
 func dumpLsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "ls DIR",
-		Short:   "Sum up a dump by database",
+		Short:   "Summarize a dump by database",
 		Example: "  millrace dump ls ./dump",
 		Args:    oneDir,
 		RunE: func(cmd *cobra.Command, args []string) error {

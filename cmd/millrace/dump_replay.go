@@ -25,12 +25,12 @@ func (a *app) dumpReplayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay DIR",
 		Short: "Send a dump's messages to Kafka",
-		Long: `Send a dump's messages, as they are stored, to the topics of a Kafka sink.
+		Long: `Send a dump's messages, exactly as stored, to the topics of a Kafka sink.
 
-The stream may be running: its checkpoint is neither read nor moved. Messages
-arrive after those already there, and twice if they are replayed twice. A record
-that was missed during an outage may have been committed, and is then repeated.`,
-		Example: `  # Deliver what the sink gave up on
+The stream may be running: the replay neither reads nor moves its checkpoint.
+Messages are appended to the topics, so replaying twice sends them twice. A record
+missed during an outage may have been committed after all, and is then duplicated.`,
+		Example: `  # Deliver the records that the sink missed
   millrace dump replay ./millrace-state/shop/missed -c millrace.yaml
 
   # Fill another cluster with a table's last day
@@ -54,8 +54,8 @@ that was missed during an outage may have been committed, and is then repeated.`
 				query.Sink = sink.Name // what other sinks missed, this one has
 			}
 			if query.Sink != "" || filepath.Base(args[0]) == "missed" {
-				a.log.Warn("records that were missed during an outage may be in Kafka already, if only the answer to their commit was lost: " +
-					"the replay repeats those, with the same source.seq")
+				a.log.Warn("records missed during an outage may already be in Kafka, " +
+					"if only the commit's response was lost; the replay duplicates those, with the same source.seq")
 			}
 			query.Overtaken = a.warnOfGap
 			replayer, err := sink.NewReplayer(sinks.Env{Stream: config.Name, Log: a.log})
@@ -132,7 +132,8 @@ func replay(ctx context.Context, dir string, query filedump.Query, replayer *kaf
 		err = flush()
 	}
 	if err != nil && sent > 0 {
-		err = fmt.Errorf("%w; %d records were replayed before that. --from %s goes on, and repeats any from there on that did arrive",
+		err = fmt.Errorf("%w; %d records were replayed before the error. Resume with --from %s, "+
+			"which repeats any records from there on that did arrive",
 			err, sent, first)
 	}
 	return sent, err

@@ -30,7 +30,7 @@ type streamFlags struct {
 // register adds the flags that say which stream is meant.
 func (f *streamFlags) register(flags *pflag.FlagSet) {
 	f.registerKafka(flags)
-	flags.StringVar(&f.source, "source", "", "the `URL` of the database, mysql://USER:PASSWORD@HOST:PORT, or file://FOLDER")
+	flags.StringVar(&f.source, "source", "", "the `URL` of the database, mysql://USER:PASSWORD@HOST:PORT, or file://DIR")
 	flags.StringVar(&f.dump, "dump", "", "write a file dump in `DIR`")
 	flags.StringArrayVar(&f.tables, "tables", nil, "capture these `PATTERNS`: database.table globs or /regex/, separated by commas")
 }
@@ -39,7 +39,7 @@ func (f *streamFlags) register(flags *pflag.FlagSet) {
 func (f *streamFlags) registerKafka(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.files, "config", "c", nil, "a configuration `FILE` in YAML or JSON, or a directory of them; may be repeated")
 	flags.Lookup("config").Annotations = map[string][]string{cobra.BashCompFilenameExt: {"yaml", "yml", "json"}}
-	flags.StringSliceVar(&f.shards, "shard", nil, "only the shards of these `NAMES`, separated by commas (default all)")
+	flags.StringSliceVar(&f.shards, "shard", nil, "only the shards with these `NAMES`, separated by commas (default all)")
 	flags.StringSliceVar(&f.brokers, "kafka", nil, "send to these Kafka `BROKERS`, separated by commas")
 	flags.StringVar(&f.name, "name", "", "the stream's `NAME` (default millrace)")
 	flags.StringVar(&f.stateDir, "state-dir", "", "keep local state under `DIR` (default ./millrace-state)")
@@ -63,7 +63,7 @@ func (f *streamFlags) loadAll(cmd *cobra.Command, streams *connector.Streams) er
 		err := streams.Load(f.files, func(config *connector.Config) { ambiguous = cmp.Or(ambiguous, f.apply(config)) })
 		return cmp.Or(ambiguous, err)
 	case f.shards != nil:
-		return usagef("--shard chooses among the shards of a file: give that with -c FILE")
+		return usagef("--shard selects shards of a configuration file: give the file with -c FILE")
 	case f.source == "":
 		return usagef("name the stream with -c FILE or --source URL")
 	}

@@ -81,7 +81,7 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"run", "--source", url, "--tables", ""}, exitUsage, "--tables is empty"},
 		{[]string{"run", "--source", url, "--until", "noon"}, exitUsage, "only caught-up"},
 		{[]string{"run", "--source", url, "--format", "xml"}, exitUsage, `unknown format "xml"`},
-		{[]string{"run", "--source", url, "--log-level", "loud"}, exitUsage, "--log-level is"},
+		{[]string{"run", "--source", url, "--log-level", "loud"}, exitUsage, "--log-level must be"},
 		{[]string{"run", "-c", "absent.yaml"}, exitUsage, "absent.yaml: cannot read the file"},
 		{[]string{"run", "-c", faulty}, exitUsage, "did you mean name?\n" + faulty + ":2: source.start"},
 		{[]string{"run", "-c", faulty, "--log-format", "JSON"}, exitUsage, `"level":"ERROR"`},
@@ -89,7 +89,7 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"run", "-c", twoDumps, "--dump", "c"}, exitUsage, "any of the file's 2 file sinks"},
 		{[]string{"position", "set", "-c", faulty}, exitUsage, "say where"},
 		{[]string{"dump"}, exitUsage, "needs a subcommand"},
-		{[]string{"dump", "cat"}, exitUsage, "name one folder"},
+		{[]string{"dump", "cat"}, exitUsage, "the dump's directory"},
 		{[]string{"dump", "cat", ".", "--since", "2026-03-01 12:00"}, exitUsage, "lacks a zone"},
 		{[]string{"dump", "cat", ".", "--database", "/(/"}, exitUsage, "--database: "},
 		{[]string{"dump", "replay", "."}, exitUsage, "--kafka BROKERS"},
@@ -352,7 +352,7 @@ func TestPositionSetLeavesStandardOutputOut(t *testing.T) {
 func TestStartAtTheEndOfFilesWarns(t *testing.T) {
 	for start, warns := range map[string]bool{"latest": true, "earliest": false} {
 		code, _, log := millrace(t, "run", "--source", recording, "--start", start, "--dump", t.TempDir(), "--state-dir", t.TempDir())
-		if code != 0 || strings.Contains(log, "begins after the last of the binlog files") != warns {
+		if code != 0 || strings.Contains(log, "begins after the last binlog file") != warns {
 			t.Errorf("from %s: exit %d and\n%s", start, code, log)
 		}
 	}

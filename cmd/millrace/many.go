@@ -56,9 +56,9 @@ func sole(what string, configs []connector.Config) (connector.Config, error) {
 	case len(configs) == 1:
 		return configs[0], nil
 	case commonName(configs) != "":
-		return connector.Config{}, usagef("%s is about one stream: choose a shard, as with --shard %s", what, configs[0].Shard.Name)
+		return connector.Config{}, usagef("%s applies to one stream: choose a shard, for example with --shard %s", what, configs[0].Shard.Name)
 	}
-	return connector.Config{}, usagef("%s is about one stream: give one configuration file", what)
+	return connector.Config{}, usagef("%s applies to one stream: give one configuration file", what)
 }
 
 // askEach asks about some streams at a time. An error names its stream if there are several,
@@ -167,7 +167,7 @@ func (p plans) Apply(ctx context.Context) error {
 		}
 	}
 	if errs != nil && done != nil {
-		errs = append(errs, errors.New("the plan was carried out for "+strings.Join(done, ", ")))
+		errs = append(errs, errors.New("the plan was applied to "+strings.Join(done, ", ")))
 	}
 	return errors.Join(errs...)
 }

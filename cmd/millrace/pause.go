@@ -19,22 +19,22 @@ func pauseCommand() *cobra.Command {
 	timeout := 30 * time.Second
 	cmd := &cobra.Command{
 		Use:   "pause",
-		Short: "Stop a stream until it is resumed, and leave its process up",
-		Long: `Stop a stream until "millrace resume", and return once it stands still.
+		Short: "Pause a stream without stopping its process",
+		Long: `Pause a stream until "millrace resume", and return once it has stopped.
 
-The pause is kept in the stream's state, so it reaches the stream on any machine,
-and lasts through restarts. "millrace position set" works on a paused stream.
-Changes wait in the binlog meanwhile, and the source goes on purging that.`,
+The pause is stored in the stream's state, so it reaches the stream on any machine
+and survives restarts. "millrace position set" works on a paused stream. Meanwhile,
+changes wait in the source's binlog, which the source keeps purging.`,
 		Example: `  millrace pause -c millrace.yaml
   millrace position set 1h -c millrace.yaml --yes
   millrace resume -c millrace.yaml
 
-  # A stream that no process runs now is to stay paused when one starts
+  # Pause a stream that is not running, so that it starts paused
   millrace pause -c millrace.yaml --no-wait`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if timeout <= 0 {
-				return usagef("--timeout must be a time such as 30s")
+				return usagef("--timeout must be a duration such as 30s")
 			}
 			configs, err := stream.loadEachSinks(cmd)
 			if err != nil {
@@ -42,8 +42,9 @@ Changes wait in the binlog meanwhile, and the source goes on purging that.`,
 			}
 			for _, config := range configs {
 				if config.Source.SemiSync && !force {
-					return fmt.Errorf("stream %s has source.semi_sync: while it is paused, commits on the source wait for the server's "+
-						"semi-sync timeout, and then go on unacknowledged. Nothing was paused; add --force to accept that", config.Name)
+					return fmt.Errorf("stream %s has source.semi_sync: while it is paused, "+
+						"commits on the source wait for the server's semi-sync timeout, "+
+						"and then complete unacknowledged. Nothing was paused; add --force to accept that", config.Name)
 				}
 			}
 			return steer(cmd, configs, func(config connector.Config) (string, error) {
@@ -75,9 +76,9 @@ func resumeCommand() *cobra.Command {
 	var stream streamFlags
 	cmd := &cobra.Command{
 		Use:   "resume",
-		Short: "Let a paused stream go on",
-		Long: `Let a paused stream go on from its checkpoints. A process that has the stream
-starts it within moments.`,
+		Short: "Resume a paused stream",
+		Long: `Resume a paused stream from its checkpoints. The process that runs the stream
+restarts it within moments.`,
 		Example: `  millrace resume -c millrace.yaml`,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

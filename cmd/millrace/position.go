@@ -19,9 +19,9 @@ func positionCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "position",
-		Short: "Show how far each sink has come",
+		Short: "Show each sink's binlog position",
 		Long: `Show each sink's binlog position, GTID set and Kafka offsets.
-It is safe to ask while the stream runs.`,
+This is safe to run while the stream runs.`,
 		Example: `  millrace position -c millrace.yaml
   millrace position -c millrace.yaml --json | jq -r '.sinks[].checkpoint.gtids'`,
 		Args: noArgs,
@@ -53,25 +53,30 @@ func positionSetCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "set [TO]",
-		Short: "Move a paused or stopped stream on purpose",
-		Long: `Move a paused or stopped stream to TO: latest, earliest, FILE:POS, a GTID set,
-a time, or an age such as 1h. "next" skips one transaction. "snapshot" moves to the
-binlog's end and has the stream copy all tables again, which is the way out of
-a purged position.
+		Short: "Move the checkpoint of a paused or stopped stream",
+		Long: `Move a paused or stopped stream to TO, which is one of:
 
-It prints what would be skipped or repeated, and changes nothing without --yes.
-It refuses a move after which the stream could not go on.`,
-		Example: `  # See what giving up on a purged stretch of the binlog would skip, then do it
+  latest, earliest    the end or the start of the binlog
+  FILE:POS            a binlog position
+  a GTID set          the point after those transactions
+  a time or an age    such as 2026-03-01T12:00:00Z or 1h
+  next                skip one transaction
+  snapshot            the end of the binlog, with a new snapshot of all tables;
+                      use this to recover from a purged binlog
+
+The command prints what would be skipped or repeated, and changes nothing without
+--yes. It refuses a position from which the stream could not continue.`,
+		Example: `  # Recover from a purged binlog: see what would be skipped, then do it
   millrace position set snapshot -c millrace.yaml
   millrace position set snapshot -c millrace.yaml --yes
 
-  # Pass a transaction that stops the stream
+  # Skip a transaction that stops the stream
   millrace position set next -c millrace.yaml --yes
 
-  # Send one sink the changes from a position again
+  # Resend the changes from a position to one sink
   millrace position set binlog.000042:157 --sink kafka -c millrace.yaml --yes
 
-  # Stay in place, and take a table's definition from the server again
+  # Keep the position, and reread a table's definition from the server
   millrace position set --reread shop.orders -c millrace.yaml --yes`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -98,10 +103,12 @@ It refuses a move after which the stream could not go on.`,
 	}
 	flags := cmd.Flags()
 	stream.register(flags)
-	flags.StringSliceVar(&move.Sinks, "sink", nil, "move only the sink of this `NAME` (default all)")
-	flags.StringArrayVar(&move.Reread, "reread", nil, "read the definitions of the tables that match `PATTERN` from the server again")
-	flags.StringArrayVar(&move.ForgetNames, "forget-names", nil, "release the tables that match `PATTERN` from the column rules that they have inherited")
-	flags.BoolVar(&yes, "yes", false, "carry the plan out")
+	flags.StringSliceVar(&move.Sinks, "sink", nil, "move only the sink with this `NAME` (default all)")
+	flags.StringArrayVar(&move.Reread, "reread", nil, "reread from the server the definitions of the tables that "+
+		"match `PATTERN`")
+	flags.StringArrayVar(&move.ForgetNames, "forget-names", nil, "drop the column rules that the tables matching "+
+		"`PATTERN` have inherited through renames")
+	flags.BoolVar(&yes, "yes", false, "apply the plan")
 	return cmd
 }
 
@@ -123,7 +130,7 @@ func showAndApply(cmd *cobra.Command, plan plan, yes bool) error {
 		return err // a plan that nobody has seen is not carried out
 	}
 	if !yes {
-		fmt.Fprintln(out, "\nNothing was changed. Add --yes to do this.")
+		fmt.Fprintln(out, "\nNothing was changed. Add --yes to apply this plan.")
 		return nil
 	}
 	if err := plan.Apply(cmd.Context()); err != nil {

@@ -10,11 +10,11 @@ func positionCarryCommand() *cobra.Command {
 	return carryPlanCommand(&cobra.Command{
 		Use:   "carry FROM TO",
 		Short: "Give a renamed or moved sink its former checkpoint",
-		Long: `Give the sink named TO the checkpoint that the sink FROM has left behind, after
-delivering what FROM's fallback holds. Run it with the new configuration, while the
-stream is stopped. If only a state_topic or a dir has changed, FROM and TO are the same.
+		Long: `Give the sink TO the checkpoint that the former sink FROM left behind, after
+delivering the changes in FROM's fallback. Run this with the new configuration, while
+the stream is stopped. If only state_topic or dir has changed, FROM and TO are the same.
 
-It prints what it would do, and changes nothing without --yes.`,
+The command prints its plan, and changes nothing without --yes.`,
 		Example: `  # The sink had no name, and so was named after its type
   millrace position carry kafka primary -c millrace.yaml --yes`,
 		Args: cobra.ExactArgs(2),
@@ -27,10 +27,10 @@ func positionDropCommand() *cobra.Command {
 	return carryPlanCommand(&cobra.Command{
 		Use:   "drop NAME",
 		Short: "Discard the checkpoint and fallback of a former sink",
-		Long: `Discard the checkpoint and the fallback that the sink NAME has left behind. Its
-topics and dumps keep their messages. Run it with the new configuration.
+		Long: `Discard the checkpoint and the fallback that the former sink NAME left behind. Its
+topics and dumps keep their messages. Run this with the new configuration.
 
-It prints what would be given up, and changes nothing without --yes.`,
+The command prints what would be discarded, and changes nothing without --yes.`,
 		Example: `  millrace position drop kafka -c millrace.yaml --yes`,
 		Args:    cobra.ExactArgs(1),
 	}, func(cmd *cobra.Command, config connector.Config, args []string) (*connector.CarryPlan, error) {
@@ -55,6 +55,6 @@ func carryPlanCommand(
 		return showAndApply(cmd, plan, yes)
 	}
 	stream.register(cmd.Flags())
-	cmd.Flags().BoolVar(&yes, "yes", false, "carry the plan out")
+	cmd.Flags().BoolVar(&yes, "yes", false, "apply the plan")
 	return cmd
 }

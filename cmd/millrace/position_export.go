@@ -14,17 +14,17 @@ func positionExportCommand() *cobra.Command {
 	var prefix, sink string
 	cmd := &cobra.Command{
 		Use:   "export debezium",
-		Short: "Print the offset from which Debezium goes on",
+		Short: "Print the position as an offset from which Debezium can resume",
 		Long: `Print a stopped stream's position as the body of Kafka Connect's
 PATCH /connectors/NAME/offsets. Debezium then sends the changes that follow it.
 
-It changes nothing. It refuses if a change would be lost, repeated or misread.`,
+The command changes nothing. It fails if a change would be lost, repeated or misread.`,
 		Example:   `  millrace position export debezium --topic-prefix shop -c millrace.yaml > offsets.json`,
 		ValidArgs: []string{"debezium"},
 		Args:      cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !strings.EqualFold(strings.TrimSpace(strings.Join(args, "")), "debezium") {
-				return usagef("say which program is to go on: only debezium is supported")
+				return usagef("name the connector to export to: only debezium is supported")
 			}
 			prefix := strings.TrimSpace(prefix)
 			if prefix == "" {
@@ -44,6 +44,6 @@ It changes nothing. It refuses if a change would be lost, repeated or misread.`,
 	flags := cmd.Flags()
 	stream.register(flags)
 	flags.StringVar(&prefix, "topic-prefix", "", "the Debezium connector's topic.prefix `PREFIX` (required)")
-	flags.StringVar(&sink, "sink", "", "export the position of the sink of this `NAME`, if the sinks differ")
+	flags.StringVar(&sink, "sink", "", "export the position of the sink with this `NAME`, if the sinks differ")
 	return cmd
 }

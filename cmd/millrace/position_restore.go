@@ -11,11 +11,11 @@ func positionRestoreCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "restore",
-		Short: "Rebuild a deleted state topic from this machine's copy",
+		Short: "Rebuild a deleted state topic from the local checkpoint",
 		Long: `Rebuild the state topic of each Kafka sink that has lost it, from the local
-checkpoint and the fallback. Run it on the machine that ran the stream last.
+checkpoint and the fallback. Run it on the machine that last ran the stream.
 
-It prints what would be repeated, and changes nothing without --yes.`,
+The command prints what would be repeated, and changes nothing without --yes.`,
 		Example: `  millrace position restore -c millrace.yaml
   millrace position restore -c millrace.yaml --yes`,
 		Args: noArgs,
@@ -34,6 +34,6 @@ It prints what would be repeated, and changes nothing without --yes.`,
 		},
 	}
 	stream.register(cmd.Flags())
-	cmd.Flags().BoolVar(&yes, "yes", false, "carry the plan out")
+	cmd.Flags().BoolVar(&yes, "yes", false, "apply the plan")
 	return cmd
 }

@@ -94,7 +94,7 @@ func drawProgress(p *connector.SnapshotProgress, width int) string {
 		figures += fmt.Sprintf("  %s left", left)
 	}
 	if p.Waits != "" {
-		figures = "waits: " + report.Printable(p.Waits)
+		figures = "waiting: " + report.Printable(p.Waits)
 	}
 	if p.TablesLeft > 1 {
 		figures += fmt.Sprintf("  %d more to copy", p.TablesLeft-1)

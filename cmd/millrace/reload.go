@@ -16,7 +16,7 @@ import (
 func (f *streamFlags) reloading(cmd *cobra.Command, cluster string, watch bool) (_ *connector.Reload, stop func(), _ error) {
 	if len(f.files) == 0 || slices.ContainsFunc(f.files, isPipe) {
 		if watch {
-			return nil, nil, usagef("--watch needs -c with files or directories, and not a pipe")
+			return nil, nil, usagef("--watch needs -c with files or directories, not a pipe")
 		}
 		return nil, func() {}, nil
 	}

@@ -22,12 +22,12 @@ type app struct {
 func (a *app) rootCommand(stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "millrace",
-		Short: "Stream MySQL and MariaDB changes to Kafka",
-		Long: `Millrace follows a MySQL or MariaDB binlog and delivers every committed change
-to Kafka or to local files, exactly once and in order.
+		Short: "Change data capture (CDC) from MySQL and MariaDB to Kafka",
+		Long: `Millrace is a change data capture (CDC) connector. It reads a MySQL or MariaDB binlog
+and delivers every committed change to Kafka or to local files, exactly once and in order.
 
-Logs go to standard error. The exit code is 0 when done or stopped cleanly,
-1 on failure, and 2 for wrong usage or a faulty configuration.`,
+Logs go to standard error. The exit code is 0 on success or a clean stop, 1 on
+failure, and 2 for a usage or configuration error.`,
 		Example: `  millrace demo
   millrace run --source mysql://root@127.0.0.1:3306 --kafka 127.0.0.1:9092
   millrace run -c millrace.yaml`,
@@ -42,7 +42,8 @@ Logs go to standard error. The exit code is 0 when done or stopped cleanly,
 	root.SetErr(stderr)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetVersionTemplate("millrace {{.Version}}\n")
-	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
+	root.PersistentFlags().StringVar(&a.logLevel, "log-level", "info", "the lowest `LEVEL` to log: debug, info, "+
+		"warn or error")
 	root.PersistentFlags().StringVar(&a.logFormat, "log-format", "text", "the `FORMAT` of logs: text or json")
 	root.AddCommand(a.demoCommand(), a.runCommand(), checkCommand(), statusCommand(), positionCommand(), snapshotCommand(),
 		pauseCommand(), resumeCommand(), a.verifyCommand(), a.waitCommand(), cutCommand(), a.tailCommand(),
@@ -54,7 +55,7 @@ Logs go to standard error. The exit code is 0 when done or stopped cleanly,
 func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	var level slog.Level
 	if level.UnmarshalText([]byte(strings.Replace(strings.ToLower(a.logLevel), "warning", "warn", 1))) != nil {
-		return usagef("--log-level is debug, info, warn or error, not %q", a.logLevel)
+		return usagef("--log-level must be debug, info, warn or error, not %q", a.logLevel)
 	}
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: asText}
 	switch a.logFormat = strings.ToLower(a.logFormat); a.logFormat {
@@ -63,7 +64,7 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	case "json":
 		a.log = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
 	default:
-		return usagef("--log-format is text or json, not %q", a.logFormat)
+		return usagef("--log-format must be text or json, not %q", a.logFormat)
 	}
 	slog.SetDefault(a.log)
 	return nil

@@ -18,31 +18,31 @@ func (a *app) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Stream changes until stopped",
-		Long: `Stream changes until stopped, going on from each sink's checkpoint.
+		Long: `Stream changes until stopped, resuming from each sink's checkpoint.
 
-Flags serve without a file, or override it. With no sink, messages go to standard
-output and no checkpoint is kept. SIGINT or SIGTERM finishes the batch under way;
-a second signal does not wait.
+Flags work without a configuration file, or override it. With no sink, messages go to
+standard output and no checkpoint is kept. SIGINT or SIGTERM finishes the current batch
+and exits; a second signal exits at once.
 
-Each file is a stream. Give -c several times, or a folder, to run many: one that
-fails is started again while the others go on. Workers with the same --cluster
-share the streams, and take over from one that dies.
+Each file defines a stream. To run several, repeat -c or give a directory. A stream
+that fails is restarted while the others keep running. Workers with the same --cluster
+share the streams, and take over from a worker that dies.
 
-SIGHUP reads the files again, and so does --watch when they change. Only the
-streams that have changed are restarted, and a file with an error changes nothing.`,
+SIGHUP reloads the files, and --watch reloads them when they change. Only the streams
+that changed are restarted. If a file has an error, the reload changes nothing.`,
 		Example: `  # Watch a database's changes
   millrace run --source mysql://root@127.0.0.1:3306 --tables 'shop.*'
 
   # Send them to Kafka
   millrace run --source mysql://root@127.0.0.1:3306 --kafka 127.0.0.1:9092
 
-  # Send the rows that the tables hold, as well as their changes
+  # Send a snapshot of the existing rows, as well as the changes
   millrace run -c millrace.yaml --start snapshot
 
   # Deliver what has been committed so far, then exit
   millrace run -c millrace.yaml --until caught-up
 
-  # Share a folder's streams with every other worker started like this
+  # Share a directory's streams with every other worker started like this
   millrace run -c /etc/millrace --cluster production`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -51,7 +51,7 @@ streams that have changed are restarted, and a file with an error changes nothin
 				return usagef("--until takes only caught-up")
 			}
 			if caughtUp && watch {
-				return usagef("--watch is for a process that stays up: leave it out, or --until")
+				return usagef("--watch keeps the process running, so it cannot be combined with --until")
 			}
 			reload, stopReloading, err := stream.reloading(cmd, streams.Cluster, watch)
 			if err != nil {
@@ -71,12 +71,13 @@ streams that have changed are restarted, and a file with an error changes nothin
 	flags := cmd.Flags()
 	stream.register(flags)
 	flags.StringVar(&stream.format, "format", "", "the message `FORMAT` of every sink (default json)")
-	flags.StringVar(&stream.start, "start", "", "`WHERE` to begin with no checkpoint: latest (default), snapshot, earliest, FILE:POS, a GTID set, a time or an age")
-	flags.StringVar(&until, "until", "", "with `caught-up`, exit once all that was committed at the start is delivered")
-	flags.StringVar(&streams.Cluster, "cluster", "", "share the streams with the other workers of the cluster of this `NAME`")
+	flags.StringVar(&stream.start, "start", "", "`WHERE` to start if there is no checkpoint: latest (default), "+
+		"snapshot, earliest, FILE:POS, a GTID set, a time or an age")
+	flags.StringVar(&until, "until", "", "with `caught-up`, exit once everything committed before the start is delivered")
+	flags.StringVar(&streams.Cluster, "cluster", "", "share the streams with the other workers of the cluster `NAME`")
 	flags.BoolVar(&watch, "watch", false, "reload when the files change, and stay up even if every stream fails")
 	flags.StringVar(&stream.http, "http", "", "serve metrics, health and the status page at this `ADDRESS`, such as 127.0.0.1:9464")
-	flags.Lookup("config").Usage = "a configuration `FILE` in YAML or JSON, or a folder of them; may be repeated"
+	flags.Lookup("config").Usage = "a configuration `FILE` in YAML or JSON, or a directory of them; may be repeated"
 	suggest(cmd, "until", "caught-up")
 	suggest(cmd, "start", "latest", "snapshot", "earliest")
 	format, _ := reflect.TypeFor[sinks.Encoding]().FieldByName("Format")

@@ -10,9 +10,9 @@ func schemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",
 		Short: "Print the JSON Schema of configuration files",
-		Long: `Print the JSON Schema of configuration files, with which an editor completes
-keys and marks mistakes. It knows each key's type, choices and default; what
-depends on other keys is found only when a file is loaded.`,
+		Long: `Print the JSON Schema of configuration files, which editors use to complete keys
+and mark errors. The schema has each key's type, allowed values and default. Rules that
+involve several keys are checked only when a file is loaded.`,
 		Example: `  millrace schema > millrace.schema.json
 
   # Then, as the first line of a YAML file:

@@ -43,7 +43,7 @@ func awaitTwo(signals <-chan os.Signal, atFirst func()) {
 	}
 }
 
-var errReaderGone = errors.New("nobody reads standard output")
+var errReaderGone = errors.New("standard output was closed")
 
 // pipeWatcher ends a command whose output is no longer read. Unlike SIGPIPE, it
 // lets the command clean up.

@@ -17,11 +17,11 @@ func snapshotCommand() *cobra.Command {
 	var request connector.SnapshotRequest
 	cmd := &cobra.Command{
 		Use:   "snapshot TABLE...",
-		Short: "Have the stream copy tables again",
-		Long: `Have the stream send the rows of tables again, between the changes that it streams.
-A TABLE is database.table, a glob or a /regex/.
+		Short: "Request a new snapshot of tables",
+		Long: `Ask the stream to send the current rows of tables again, interleaved with the changes
+that it streams. A TABLE is database.table, a glob or a /regex/.
 
-The request is left in the stream's state. A stream that runs takes it up within
+The request is stored in the stream's state. A running stream accepts it within
 moments, and a stopped one when it starts.`,
 		Example: `  millrace snapshot shop.orders 'billing.*' -c millrace.yaml
   millrace snapshot shop.orders --where "placed >= '2026-01-01'" -c millrace.yaml
@@ -29,7 +29,7 @@ moments, and a stopped one when it starts.`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if request.Tables = splitPatterns(args); len(request.Tables) == 0 {
-				return usagef("name the tables to copy, or all with '*.*'")
+				return usagef("name the tables to snapshot, or '*.*' for all")
 			}
 			var streams connector.Streams
 			if err := stream.loadAll(cmd, &streams); err != nil {
@@ -39,12 +39,13 @@ moments, and a stopped one when it starts.`,
 			if id == "" {
 				return err
 			}
-			_, printErr := fmt.Fprintf(cmd.OutOrStdout(), "Requested as %s. `millrace snapshot status` shows how far it has come.\n", id)
+			_, printErr := fmt.Fprintf(cmd.OutOrStdout(), "Requested as %s. `millrace snapshot status` shows its "+
+				"progress.\n", id)
 			return errors.Join(err, printErr)
 		},
 	}
 	stream.register(cmd.Flags())
-	cmd.Flags().StringVar(&request.Where, "where", "", "copy only the rows that meet this SQL `CONDITION`")
+	cmd.Flags().StringVar(&request.Where, "where", "", "send only the rows that meet this SQL `CONDITION`")
 	cmd.AddCommand(snapshotStatusCommand(), snapshotCancelCommand())
 	return cmd
 }
@@ -54,7 +55,7 @@ func snapshotStatusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "Show the copies under way, waiting and failed",
+		Short:   "Show running, waiting and failed snapshots",
 		Example: `  millrace snapshot status -c millrace.yaml --json | jq '.jobs | length'`,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -83,7 +84,7 @@ func snapshotCancelCommand() *cobra.Command {
 	var stream streamFlags
 	cmd := &cobra.Command{
 		Use:     "cancel",
-		Short:   "Drop the copy under way and all that wait",
+		Short:   "Cancel the running snapshot and all waiting ones",
 		Example: `  millrace snapshot cancel -c millrace.yaml`,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -95,7 +96,7 @@ func snapshotCancelCommand() *cobra.Command {
 				if err := connector.CancelSnapshots(cmd.Context(), config); err != nil {
 					return nil, err
 				}
-				return &section{text: "The stream will drop every copy that was asked for so far. Rows that were sent stay.\n"}, nil
+				return &section{text: "The stream will cancel every snapshot requested so far. Rows already sent stay.\n"}, nil
 			})
 		},
 	}
@@ -109,12 +110,12 @@ func describeSnapshots(status connector.SnapshotStatus) string {
 		fmt.Fprintf(&text, "%-8s %s\n", label, report.Printable(fmt.Sprintf(format, args...)))
 	}
 	if len(status.Jobs) == 0 {
-		text.WriteString("No snapshot is under way.\n")
+		text.WriteString("No snapshot is running.\n")
 	}
 	for _, job := range status.Jobs {
 		switch {
 		case job.Waiting:
-			line("waiting", "%s  %s: the stream has not taken it up yet", job.ID, job.What)
+			line("waiting", "%s  %s: the stream has not accepted the request yet", job.ID, job.What)
 		case job.Waits != "":
 			line("waiting", "%s  %s: %s", job.ID, job.What, job.Waits)
 		case job.Table.Name == "":
@@ -127,7 +128,7 @@ func describeSnapshots(status connector.SnapshotStatus) string {
 		line("failed", "%s  %s", job.ID, strings.TrimPrefix(job.Table.String()+": ", ".: ")+job.Error)
 	}
 	for _, gap := range status.Gaps {
-		line("gap", "from %s to %s, given up at %s", gap.From, gap.To, gap.GivenUp.Format(time.RFC3339))
+		line("gap", "from %s to %s, skipped at %s", gap.From, gap.To, gap.GivenUp.Format(time.RFC3339))
 	}
 	return text.String()
 }

@@ -53,7 +53,7 @@ func TestSnapshotOfAStreamThatNeverRan(t *testing.T) {
 func TestSnapshotRequestNeedsTheStreamsStateFolder(t *testing.T) {
 	dump, state := t.TempDir(), t.TempDir()
 	succeed(t, "run", "--source", recording, "--start", "earliest", "--dump", dump, "--state-dir", state)
-	if got := succeed(t, "snapshot", "status", "--dump", dump, "--state-dir", state); got != "No snapshot is under way.\n" {
+	if got := succeed(t, "snapshot", "status", "--dump", dump, "--state-dir", state); got != "No snapshot is running.\n" {
 		t.Errorf("status: %q", got)
 	}
 	for _, command := range []string{"status", "cancel"} {

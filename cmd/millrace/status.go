@@ -37,7 +37,7 @@ func statusCommand() *cobra.Command {
 		Short: "Show what a running Millrace is doing",
 		Long: `Show the streams of a running Millrace: their state, lag, throughput and last error.
 
-It asks at ADDRESS, or at the http address of a file's stream, or else at
+The command queries ADDRESS, or the http address in the configuration file, or else
 ` + usualHTTP + `. The exit code is 0 only if every stream shown is ready or paused.`,
 		Example: `  millrace status -c millrace.yaml
   millrace status worker-2:9464 --json | jq '.streams[].lag_seconds'`,
@@ -65,8 +65,10 @@ It asks at ADDRESS, or at the http address of a file's stream, or else at
 			return err
 		},
 	}
-	cmd.Flags().StringArrayVarP(&files, "config", "c", nil, "ask about the streams of this configuration `FILE`, or of a directory of them; may be repeated")
-	cmd.Flags().StringSliceVar(&shards, "shard", nil, "only the shards of these `NAMES`, separated by commas (default all)")
+	cmd.Flags().StringArrayVarP(&files, "config", "c", nil, "show the streams of this configuration `FILE`, "+
+		"or of a directory of them; may be repeated")
+	cmd.Flags().StringSliceVar(&shards, "shard", nil, "only the shards with these `NAMES`, "+
+		"separated by commas (default all)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print status.json")
 	return cmd
 }
@@ -83,7 +85,7 @@ func statusTarget(files, args []string, shards ...string) (*url.URL, error) {
 		for _, config := range configs {
 			query.Add("stream", config.Name)
 			if config.HTTP != address && len(args) == 0 {
-				return nil, usagef("the streams of %s differ in http: give one of the files, or an ADDRESS", named)
+				return nil, usagef("the streams of %s have different http addresses: give one of the files, or an ADDRESS", named)
 			}
 		}
 		if address == "" && len(args) == 0 {
@@ -91,7 +93,7 @@ func statusTarget(files, args []string, shards ...string) (*url.URL, error) {
 				named, usualHTTP)
 		}
 	} else if shards != nil {
-		return nil, usagef("--shard chooses among the shards of a file: give that with -c FILE")
+		return nil, usagef("--shard selects shards of a configuration file: give the file with -c FILE")
 	}
 	if len(args) > 0 {
 		address = args[0]
@@ -143,16 +145,16 @@ func fetchStatus(ctx context.Context, target *url.URL) (document []byte, status 
 		document, err = io.ReadAll(io.LimitReader(response.Body, maxStatusSize))
 	}
 	if err != nil {
-		return nil, status, fmt.Errorf("no answer from %s; is Millrace running, with that as its http address? %w", target.Host, err)
+		return nil, status, fmt.Errorf("no answer from %s; is Millrace running with that http address? %w", target.Host, err)
 	}
 	err = json.Unmarshal(document, &status)
 	switch name := strings.Join(target.Query()["stream"], " or "); {
 	case response.StatusCode == http.StatusNotFound && name != "":
 		return nil, status, fmt.Errorf("%s runs no stream named %.300s", target.Host, name)
 	case status.Version > statusVersion:
-		return nil, status, fmt.Errorf("%s runs a newer Millrace: ask it with that one", target.Host)
+		return nil, status, fmt.Errorf("%s runs a newer Millrace: use that version to query it", target.Host)
 	case err != nil || status.Version == 0:
-		return nil, status, fmt.Errorf("%s answers with HTTP %d, and not with Millrace's status", target.Host, response.StatusCode)
+		return nil, status, fmt.Errorf("%s answered with HTTP %d, but not with a Millrace status", target.Host, response.StatusCode)
 	}
 	return document, status, nil
 }
@@ -226,7 +228,7 @@ func (p processStatus) print(w io.Writer) error {
 
 func (p processStatus) printRefusal(w io.Writer) {
 	if p.Reload.Error != "" {
-		fmt.Fprintf(w, "\nThe configuration was refused %s ago, and the streams run as before:\n%s\n",
+		fmt.Fprintf(w, "\nThe new configuration was rejected %s ago; the streams keep running unchanged:\n%s\n",
 			roughly(p.Time.Sub(p.Reload.Time).Seconds()), printableLines(p.Reload.Error))
 	}
 }
@@ -261,7 +263,7 @@ func (s streamStatus) describe(now time.Time, line func(label, format string, ar
 		}
 	}
 	if copying := s.Snapshot; copying != nil && copying.Waits != "" {
-		line("snapshot", "%s waits: %s; tables left: %d", copying.Table, copying.Waits, copying.TablesLeft)
+		line("snapshot", "%s is waiting: %s; tables left: %d", copying.Table, copying.Waits, copying.TablesLeft)
 	} else if copying != nil {
 		line("snapshot", "%s: %d of about %d rows; tables left: %d", copying.Table, copying.Rows, copying.EstimatedRows, copying.TablesLeft)
 	}

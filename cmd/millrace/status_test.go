@@ -49,7 +49,7 @@ func TestStatusAnswers(t *testing.T) {
 		{`{"version":1,"ready":true,"streams":[]}`, "standing by", 0},
 		{`{"version":1,"streams":[{"name":"s","state":"failed","last_error":{"message":"table \u001b[2J"}}]}`, `table \x1b[2J`, exitFailed},
 		{`{"version":2,"streams":{}}`, "a newer Millrace", exitFailed},
-		{`<html>`, "not with Millrace's status", exitFailed},
+		{`<html>`, "not with a Millrace status", exitFailed},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, c.answer) }))
 		var out strings.Builder

@@ -20,9 +20,9 @@ func (a *app) tailCommand() *cobra.Command {
 	var lines string
 	cmd := &cobra.Command{
 		Use:   "tail [TABLE...]",
-		Short: "Print the stream's topics readably",
-		Long: `Print the last committed messages of the stream's topics, one a line, whatever their
-format. A TABLE is database.table, a glob or a /regex/.`,
+		Short: "Print the stream's Kafka messages in readable form",
+		Long: `Print the last committed messages of the stream's topics, one per line, whatever
+their format. A TABLE is database.table, a glob or a /regex/.`,
 		Example: `  millrace tail -c millrace.yaml
   millrace tail shop.orders -c millrace.yaml -n 100 --follow`,
 		Args: cobra.ArbitraryArgs,
@@ -51,7 +51,7 @@ format. A TABLE is database.table, a glob or a /regex/.`,
 	flags := cmd.Flags()
 	stream.register(flags)
 	flags.StringVar(&stream.format, "format", "", "the message `FORMAT` that the stream runs with (default json)")
-	flags.StringVar(&options.Sink, "sink", "", "read the Kafka sink of this `NAME` (default the first)")
+	flags.StringVar(&options.Sink, "sink", "", "read the Kafka sink with this `NAME` (default the first)")
 	flags.StringVarP(&lines, "lines", "n", "10", "begin with the last `COUNT` messages, or all")
 	flags.BoolVarP(&options.Follow, "follow", "f", false, "keep printing messages as they are committed")
 	return cmd
@@ -65,7 +65,7 @@ func parseLines(text string) (int, error) {
 	}
 	count, err := strconv.Atoi(text)
 	if err != nil || count < 0 {
-		return 0, usagef("--lines is a number or all, not %q", text)
+		return 0, usagef("--lines must be a number or all, not %q", text)
 	}
 	return count, nil
 }

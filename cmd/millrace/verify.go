@@ -21,20 +21,20 @@ func (a *app) verifyCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "verify [TABLE...]",
-		Short: "Prove that topics and tables agree",
-		Long: `Fold each table's topic to the latest row for each key, and compare that with the
-table while writes go on. The stream must be running.
+		Short: "Check that Kafka topics match their tables",
+		Long: `Reduce each table's topic to the latest row per key, and compare that with the table.
+Writes may continue meanwhile. The stream must be running.
 
-It reports the keys that are missing from the topic, stale in it, or extra, and
-exits with 1 if there are any or if no proof is possible. A TABLE is database.table,
-a glob or a /regex/; the default is all that the stream captures.
+The command reports keys that are missing, stale or extra in the topic. It exits
+with 1 if there are any, or if it cannot prove that there are none. A TABLE is
+database.table, a glob or a /regex/; the default is all captured tables.
 
-A key that the table lacks is extra only if this stream is known to have written its
-last message. Other such keys are reported as unowned, and are never deleted.`,
+A key that is not in the table counts as extra only if this stream is known to have
+written its last message. Otherwise it is reported as unowned, and is never deleted.`,
 		Example: `  millrace verify -c millrace.yaml
   millrace verify shop.orders -c millrace.yaml --json
 
-  # Have the stream mend the differences, then see that it has
+  # Have the stream repair the differences, then verify again
   millrace verify -c millrace.yaml --repair || millrace verify -c millrace.yaml`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -43,7 +43,7 @@ last message. Other such keys are reported as unowned, and are never deleted.`,
 			case len(args) > 0 && len(options.Tables) == 0:
 				return usagef("a TABLE is empty")
 			case options.Timeout <= 0:
-				return usagef("--timeout must be a time such as 30s")
+				return usagef("--timeout must be a duration such as 30s")
 			}
 			var streams connector.Streams
 			if err := stream.loadAll(cmd, &streams); err != nil {
@@ -67,13 +67,15 @@ last message. Other such keys are reported as unowned, and are never deleted.`,
 	flags := cmd.Flags()
 	stream.register(flags)
 	flags.StringVar(&stream.format, "format", "", "the message `FORMAT` that the stream runs with (default json)")
-	flags.StringVar(&options.Sink, "sink", "", "verify only the Kafka sink of this `NAME` (default all)")
-	flags.BoolVar(&options.Repair, "repair", false, "have the stream send the right rows, and deletions for the extra keys")
+	flags.StringVar(&options.Sink, "sink", "", "verify only the Kafka sink with this `NAME` (default all)")
+	flags.BoolVar(&options.Repair, "repair", false, "have the stream send the correct rows, "+
+		"and deletions for the extra keys")
 	flags.BoolVar(&options.SoleWriter, "sole-writer", false,
-		"vouch that nothing else has ever written to the topics, so that unowned keys count as extra")
-	flags.BoolVar(&options.FromSource, "from-source", false, "read the tables from the source, and not from the replica in snapshot.url")
+		"declare that nothing else has ever written to the topics, so that unowned keys count as extra")
+	flags.BoolVar(&options.FromSource, "from-source", false, "read the tables from the sourceinstead of the replica "+
+		"in snapshot.url")
 	options.Timeout = 30 * time.Second
-	flags.Var((*durationFlag)(&options.Timeout), "timeout", "give up when the stream stands still for this `TIME`")
+	flags.Var((*durationFlag)(&options.Timeout), "timeout", "give up when the stream makes no progress for this `TIME`")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
@@ -88,7 +90,8 @@ func summarize(results []connector.Verification) error {
 	}
 	switch different, unproven := verdicts["different"], verdicts["unproven"]; {
 	case repairs > 0:
-		return fmt.Errorf("%d of %d tables differ from their topics; verify again to see that the stream has repaired them", different, len(results))
+		return fmt.Errorf("%d of %d tables differ from their topics; "+
+			"verify again to confirm that the stream has repaired them", different, len(results))
 	case different > 0:
 		return fmt.Errorf("%d of %d tables differ from their topics", different, len(results))
 	case unproven > 0:

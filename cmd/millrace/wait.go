@@ -19,12 +19,14 @@ func (a *app) waitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait [GTID-SET]",
 		Short: "Wait until changes are in Kafka",
-		Long: `Exit with 0 once the transactions of GTID-SET are in Kafka, or without one, all that
-the source has committed now. A first snapshot is waited for too. A fallback does not count.`,
+		Long: `Exit with 0 once the transactions of GTID-SET are in Kafka. Without a GTID-SET, wait
+for everything that the source has committed so far.
+
+The command also waits for an initial snapshot. Changes in a fallback do not count.`,
 		Example: `  mysql shop < migration.sql && millrace wait -c millrace.yaml --timeout 5m
   millrace wait 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-42 -c millrace.yaml
 
-  # Get a cut that has all that is committed now
+  # Get a cut that includes everything committed so far
   millrace wait --cut -c millrace.yaml && millrace cut -c millrace.yaml`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -54,8 +56,8 @@ the source has committed now. A first snapshot is waited for too. A fallback doe
 	}
 	flags := cmd.Flags()
 	stream.register(flags)
-	flags.StringVar(&options.Sink, "sink", "", "wait only for the Kafka sink of this `NAME` (default all)")
-	flags.BoolVar(&options.Cut, "cut", false, "also wait for a cut that has those changes")
+	flags.StringVar(&options.Sink, "sink", "", "wait only for the Kafka sink with this `NAME` (default all)")
+	flags.BoolVar(&options.Cut, "cut", false, "also wait for a cut that includes those changes")
 	flags.Var((*durationFlag)(&timeout), "timeout", "exit with 1 after this `TIME`; 0 is no limit")
 	return cmd
 }
@@ -68,7 +70,7 @@ func parseGTIDArguments(args []string) (change.GTIDSet, error) {
 	case err != nil:
 		return set, usagef("GTID-SET: %w", err)
 	case set.IsZero():
-		return set, usagef("GTID-SET is empty: leave it out to wait for all that is committed now")
+		return set, usagef("GTID-SET is empty: omit it to wait for everything committed so far")
 	}
 	return set, nil
 }

@@ -33,15 +33,15 @@ func TestAdviceForBinlogFiles(t *testing.T) {
 
 	t.Run("the files are put right", func(t *testing.T) {
 		r, paths := backUp(t)
-		for i, advice := range []string{"add the older ones", "missing"} {
+		for i, advice := range []string{"add the older files", "missing"} {
 			aside := filepath.Join(r.Dir, "aside")
 			must(t, os.Rename(paths[i], aside))
 			r.refuses(advice)
 			must(t, os.Rename(aside, paths[i]))
 		}
 		for advice, spoil := range map[string]func([]byte) []byte{
-			"copy":      halve,
-			"unpack it": func(file []byte) []byte { return append([]byte("\x1f\x8b"), file...) },
+			"copy":          halve,
+			"decompress it": func(file []byte) []byte { return append([]byte("\x1f\x8b"), file...) },
 		} {
 			undo := edit(t, paths[1], spoil)
 			r.refuses(advice)

@@ -40,7 +40,7 @@ func copyAfterAReset(r *rig, _ *harness.PrivateMySQL) {
 	r.sql.Exec(changeSome)
 	r.nextSecond()
 	r.sql.Exec(dialect(r.server.Version, "RESET BINARY LOGS AND GTIDS"))
-	r.refuses("not the one that the checkpoint belongs to", "position set snapshot", "verify --repair")
+	r.refuses("does not match the checkpoint", "position set snapshot", "verify --repair")
 	r.copyAndRepair()
 }
 
@@ -193,7 +193,7 @@ func TestAdviceWithAReplica(t *testing.T) {
 			r.CatchUp()
 			r.mark()
 			r.sourceAt(replica.Addr)
-			r.refuses("not the one that the checkpoint belongs to")
+			r.refuses("does not match the checkpoint")
 			control.Exec(dialect(f.version, "START REPLICA SQL_THREAD"))
 			detour(r)
 		})
@@ -205,7 +205,7 @@ func TestAdviceWithAReplica(t *testing.T) {
 			r.CatchUp()
 			r.use(replica.MySQL)
 			r.sourceAt(replica.Addr)
-			r.refuses("not the one that the checkpoint belongs to", "position set snapshot", "verify --repair")
+			r.refuses("does not match the checkpoint", "position set snapshot", "verify --repair")
 			r.copyAndRepair()
 		})
 	})

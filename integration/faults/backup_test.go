@@ -13,7 +13,7 @@ import (
 
 const (
 	gapError      = "the binlog files have a gap"
-	divergedError = "not the one that the checkpoint belongs to"
+	divergedError = "does not match the checkpoint"
 )
 
 // A backup is a directory of copies of a server's binlog files, and a stream to read it.
@@ -160,7 +160,7 @@ func TestBackupWithAHole(t *testing.T) {
 			b.mark()
 			b.closeAndCopy()
 			b.readCopies()
-			mentions(t, b.command(append(advice(t, b.refusal(gapError), "give up"), "--yes")...), "SKIPS")
+			mentions(t, b.command(append(advice(t, b.refusal(gapError), "skip the gap"), "--yes")...), "SKIPS")
 			b.finish(lost)
 		})
 

@@ -20,7 +20,7 @@ func TestHalfOpenConnection(t *testing.T) {
 		r.await(process, r.mark())
 		proxy.HalfOpen()
 		r.await(process, r.mark())
-		mentions(t, process.Log(), "the source is away", "timeout")
+		mentions(t, process.Log(), "the source is unavailable", "timeout")
 		r.audit()
 	})
 }
@@ -40,7 +40,7 @@ func TestConnectionCutInsideATransaction(t *testing.T) {
 				source.cutAt(note)
 				r.sql.Exec(strings.ReplaceAll(largeTransaction(), "'note", "'"+r.database))
 				source.awaitCut(process)
-				process.AwaitLog(t, "the source is away")
+				process.AwaitLog(t, "the source is unavailable")
 				source.mend()
 				r.await(process, r.mark())
 				r.audit()
@@ -71,7 +71,7 @@ func TestBackPressureKeepsTheConnection(t *testing.T) {
 		})
 		kafka.mend()
 		r.await(process, r.mark())
-		if strings.Contains(process.Log(), "the source is away") {
+		if strings.Contains(process.Log(), "the source is unavailable") {
 			t.Errorf("the server dropped the connection:\n%s", process.Log())
 		}
 		r.audit()

@@ -73,7 +73,7 @@ func TestFailoverInterruptedWhileRereading(t *testing.T) {
 		source.cutAt(note)
 		process := r.Start()
 		source.awaitCut(process)
-		process.AwaitLog(t, "the source is away")
+		process.AwaitLog(t, "the source is unavailable")
 		source.mend()
 		r.sql.Exec("XA COMMIT " + xid)
 		r.await(process, r.mark())
@@ -120,7 +120,7 @@ func TestReplicaThatLacksDeliveredChangesIsRefused(t *testing.T) {
 				for range writes {
 					r.mark()
 				}
-				r.refuses("not the one that the checkpoint belongs to")
+				r.refuses("does not match the checkpoint")
 			}
 		}
 	})
@@ -140,7 +140,7 @@ func TestReplicaThatIsBehindIsAwaited(t *testing.T) {
 
 		proxy.Refuse(true)
 		proxy.Cut()
-		process.AwaitLog(t, "not the one that the checkpoint belongs to")
+		process.AwaitLog(t, "does not match the checkpoint")
 		control.Exec(dialect(f.version, "START REPLICA SQL_THREAD"))
 		r.await(process, r.mark())
 		r.audit()
@@ -174,7 +174,7 @@ func TestPositionOfAnotherServerIsRefused(t *testing.T) {
 	same := r.binlogEnd()
 	r.mark()
 	r.sourceAt(replica.Addr)
-	r.refuses("without GTIDs it means nothing here", "millrace position set FILE:POS")
+	r.refuses("without GTIDs a position does not carry over", "millrace position set FILE:POS")
 
 	mentions(t, r.command("position", "set", same, "--yes"), "another server")
 	r.finish()

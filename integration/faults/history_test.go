@@ -68,7 +68,7 @@ func TestBinlogReset(t *testing.T) {
 		r.CatchUp()
 		r.nextSecond()
 		r.sql.Exec(dialect(f.version, "RESET BINARY LOGS AND GTIDS"))
-		r.refuses("not the one that the checkpoint belongs to")
+		r.refuses("does not match the checkpoint")
 
 		// Now the checkpoint's file, offset and GTIDs all exist again.
 		for id := range 20 {

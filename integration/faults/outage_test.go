@@ -186,7 +186,7 @@ func TestReplayOfACommitInDoubtSaysThatItMayRepeat(t *testing.T) {
 
 	replayed := harness.Run(t, r.Dir, "dump", "replay", r.stateFolder("missed"), "-c", r.patientConfig())
 	r.delivers(note, 2)
-	mentions(t, replayed.Stderr, "may be in Kafka already")
+	mentions(t, replayed.Stderr, "may already be in Kafka")
 }
 
 func bySeq(messages []message) []message {

@@ -45,7 +45,7 @@ func TestPausedFallbackIsNotLeftBehind(t *testing.T) {
 	elsewhere := []string{"position", "set", "latest", "--state-dir", t.TempDir()}
 	result := harness.Run(t, r.Dir, append(elsewhere, "-c", r.patientConfig())...)
 	mentions(t, result.Stderr, "paused with changes in its fallback")
-	mentions(t, r.command("position", "set", "latest", "--yes"), "first delivers what its fallback holds")
+	mentions(t, r.command("position", "set", "latest", "--yes"), "first delivers the changes in its fallback")
 	r.command(append(elsewhere, "--yes")...)
 	r.command("resume")
 	r.await(process, r.mark())

@@ -158,7 +158,7 @@ func TestRowsBeforeARefusedRecordInTheFallback(t *testing.T) {
 	if result.Code == 0 {
 		t.Fatalf("a transaction behind the fallback would be skipped:\n%s", result.Stdout)
 	}
-	mentions(t, result.Stderr, at, "move the fallback's directory away")
+	mentions(t, result.Stderr, at, "move the fallback directory aside")
 	must(t, os.Rename(r.fallbackDir(), r.fallbackDir()+".kept"))
 	r.skip(r.waits())
 	r.finish(lost, oversize)

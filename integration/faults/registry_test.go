@@ -27,7 +27,7 @@ func TestAnErrorIsReportedWhileTheRegistryIsDown(t *testing.T) {
 	r.misfit("orders", "1, 2, 'wider', 3")
 	process.Resume()
 	fails(t, process, "the binlog has 4 columns", "earlier transactions are not delivered yet")
-	mentions(t, r.Run("position", "set", "next", "--yes").Stderr, "still lacks")
+	mentions(t, r.Run("position", "set", "next", "--yes").Stderr, "has not yet received")
 
 	registry.SetDown(false)
 	r.refuses("the binlog has 4 columns")

@@ -25,8 +25,8 @@ func (r *rig) follows(after string) string {
 	return r.command(append(command, "--yes")...)
 }
 
-func (r *rig) carries() string { return r.follows("go on from there") }
-func (r *rig) drops() string   { return r.follows("give that up") }
+func (r *rig) carries() string { return r.follows("resume from there") }
+func (r *rig) drops() string   { return r.follows("discard that state") }
 
 // fillFallback leaves a new row in a fallback, and returns its note.
 func (r *rig) fillFallback(kafka *link, dir string) string {
@@ -148,7 +148,7 @@ func TestRenamedSinkWithAFilledFallback(t *testing.T) {
 			if c.move {
 				r.sink["fallback"] = harness.Keys{"dir": filepath.Join(r.Dir, "spool")}
 			}
-			mentions(t, r.carries(), "first delivers what its fallback holds")
+			mentions(t, r.carries(), "first delivers the changes in its fallback")
 			r.finish()
 		})
 	}

@@ -49,8 +49,8 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		control.Exec("SET GLOBAL read_only = 0")
 		process := r.run()
 		if f.version == harness.MariaDB {
-			mentions(t, process.Log(), "may not ask whether the server is a replica")
-			mentions(t, r.checkText(), "may not ask whether the server is a replica", "GRANT SLAVE MONITOR")
+			mentions(t, process.Log(), "may not check whether the server is a replica")
+			mentions(t, r.checkText(), "may not check whether the server is a replica", "GRANT SLAVE MONITOR")
 		}
 
 		control.Exec(f.replicate(primary.MySQL))
@@ -58,7 +58,7 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		fails(t, process, unloggedError)
 		replica.AwaitReplication(t, primary)
 		log := r.refusal(unloggedError)
-		mentions(t, r.checkText(), "ERROR", "its binlog lacks all that it replicates")
+		mentions(t, r.checkText(), "ERROR", "its binlog lacks all replicated changes")
 		control.Exec(dialect(f.version, "STOP REPLICA"))
 		r.sourceAt(replica.Addr)
 		if f.version == harness.MariaDB {

@@ -90,7 +90,7 @@ func TestBinlogResetWithTheCheckpointsFileGone(t *testing.T) {
 					return
 				}
 				mentions(t, strings.Join(strings.Fields(r.Run("check").Stdout), " "), "ERROR", "the later file")
-				r.command(append(advice(t, r.refusal(divergedError), "start afresh"), "--yes")...)
+				r.command(append(advice(t, r.refusal(divergedError), "start over"), "--yes")...)
 				r.CatchUp()
 				r.delivers(noteOf("accounts", -r.marks+9), 1)
 			})

@@ -80,7 +80,7 @@ func TestRewindThatWouldStrandTheStreamIsRefused(t *testing.T) {
 	back, schema := r.binlogEnd(), r.schemaFile()
 	r.sql.Exec("INSERT INTO orders VALUES (1, 2, 'early'); " + swapOrders)
 	r.CatchUp()
-	r.refusesMove(back, "could not go on", r.database+".orders", "history begins only after", "source.schema_file")
+	r.refusesMove(back, "could not continue", r.database+".orders", "history begins only after", "source.schema_file")
 
 	r.Source["schema_file"] = schema
 	mentions(t, r.rewindTo(back), schema)
@@ -186,7 +186,7 @@ func TestRewindAcrossDDLInTheFallback(t *testing.T) {
 	r.awaitInDump(process, r.fallbackDir(), r.mark())
 	process.Kill()
 	kafka.mend()
-	mentions(t, r.command("position", "set", back, "--yes"), "first delivers what its fallback holds")
+	mentions(t, r.command("position", "set", back, "--yes"), "first delivers the changes in its fallback")
 	r.CatchUp()
 	r.delivers(note, 2)
 }
@@ -289,5 +289,5 @@ func TestExportRefusesWhatDebeziumWouldLoseOrMisread(t *testing.T) {
 	}
 
 	r.sourceAt(anyShared(t).Addr)
-	r.refusesExport("is a position of server")
+	r.refusesExport("is a position on server")
 }

@@ -169,7 +169,7 @@ func releasedCommitsAreDeliveredLater(r semiSyncRig) {
 	must(r.t, <-outcome)
 	process.Kill()
 
-	r.refuses("commits do not wait")
+	r.refuses("semi-sync is off on the server")
 	r.Source["semi_sync"] = false
 	r.finish()
 }
@@ -178,6 +178,6 @@ func TestSemiSyncNeedsTheServersHalf(t *testing.T) {
 	eachShared(t, func(t *testing.T, server *harness.MySQL) {
 		r := newRig(t, server).toFile()
 		r.Source["semi_sync"] = true
-		r.refuses("commits do not wait", "rpl_semi_sync_source_enabled")
+		r.refuses("semi-sync is off on the server", "rpl_semi_sync_source_enabled")
 	})
 }

@@ -22,9 +22,9 @@ func TestRunLeavesNoGoroutine(t *testing.T) {
 		during func(r *rig, source, kafka *link)
 		logged string
 	}{
-		"while streaming":          {logged: "streaming"},
-		"while the source is away": {during: func(_ *rig, source, _ *link) { source.cut() }, logged: "the source is away"},
-		"in the fallback":          {during: func(_ *rig, _, kafka *link) { kafka.cut() }, logged: "writing to the fallback"},
+		"while streaming":                 {logged: "streaming"},
+		"while the source is unavailable": {during: func(_ *rig, source, _ *link) { source.cut() }, logged: "the source is unavailable"},
+		"in the fallback":                 {during: func(_ *rig, _, kafka *link) { kafka.cut() }, logged: "writing to the fallback"},
 		"while a batch is stuck": {
 			before: func(r *rig, _, _ *link) { r.withoutFallback() },
 			during: func(_ *rig, _, kafka *link) { kafka.cut() },

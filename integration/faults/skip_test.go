@@ -80,7 +80,7 @@ func TestRowsBeforeAStop(t *testing.T) {
 		before, at = r.mark(), r.binlogEnd()
 		r.sql.Exec("BEGIN; " + inserts("orders", 1000, 3000) + "; " + badInsert + "; COMMIT")
 		stopsAt(at, before, r.mark())
-		mentions(t, r.skip(at), "part of it is delivered")
+		mentions(t, r.skip(at), "part of it is already delivered")
 		givenUp := []string{lost, lostInXA}
 		for id, sent := 1000, r.cat(r.DumpDir); id < 3000; id++ {
 			if !strings.Contains(sent, noteOf("orders", id)) {
@@ -126,20 +126,20 @@ func TestNextMovesNoSinkPastAGoodTransaction(t *testing.T) {
 		// Kafka fails, and the stream is killed short of the transaction that it has named.
 		link.cutAt(before)
 		process = r.Start()
-		process.AwaitLog(t, "the stream cannot go on")
+		process.AwaitLog(t, "the stream cannot continue")
 		process.Kill()
 		link.mend()
 		result := harness.Run(t, r.Dir, "position", "set", "next", "--yes", "-c", r.patientConfig())
 		if result.Code != 1 {
 			t.Fatalf("exit code %d:\n%s", result.Code, result.Stdout)
 		}
-		mentions(t, result.Stderr, "still lacks", "run the stream until it stops again")
+		mentions(t, result.Stderr, "has not yet received", "run the stream until it stops again")
 		r.refuses("sink bad")
 
 		// One sink has skipped it already.
 		r.skip("", "--sink", "kafka")
-		mentions(t, r.skip(""), "stays: it has passed")
-		mentions(t, r.command("position", "set", "next"), "WARNING", "may be a good one")
+		mentions(t, r.skip(""), "stays: it is already past")
+		mentions(t, r.command("position", "set", "next"), "WARNING", "may be a valid one")
 		r.finish(lost)
 	})
 }
@@ -158,10 +158,10 @@ func TestRowsBeforeAStopWaitInTheFallback(t *testing.T) {
 	lost, _ := r.commitBad()
 	r.mark()
 	process = r.Start()
-	process.AwaitLog(t, "ends once its fallback is delivered")
+	process.AwaitLog(t, "will stop once its fallback is delivered")
 	process.Kill()
 	link.mend()
-	mentions(t, r.skip(""), "first delivers what its fallback holds")
+	mentions(t, r.skip(""), "first delivers the changes in its fallback")
 	r.finish(lost)
 }
 

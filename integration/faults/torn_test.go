@@ -60,7 +60,7 @@ func TestConnectionCutAfterTheDDLOfATransaction(t *testing.T) {
 		source.cutAt("cut-" + r.database)
 		r.sql.Exec("CREATE TABLE orders " + columns + " SELECT 1 id, 0 version, CONCAT('cut-', '" + r.database + "') note")
 		source.awaitCut(process)
-		process.AwaitLog(t, "the source is away")
+		process.AwaitLog(t, "the source is unavailable")
 		source.mend()
 		r.await(process, r.mark())
 		if created := strings.Count(r.cat(r.DumpDir), "CREATE TABLE"); created != 1 {

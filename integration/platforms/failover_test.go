@@ -49,7 +49,7 @@ func TestPassingStatesOfAFailoverAreWaitedOut(t *testing.T) {
 				}
 			}))
 			process := s.Start("--until", "caught-up")
-			process.AwaitLog(t, "the source is away")
+			process.AwaitLog(t, "the source is unavailable")
 			mentions(t, process.Log(), c.says)
 			back.Store(true)
 			if code := process.Wait(); code != 0 {

@@ -131,7 +131,7 @@ func TestSecuredKafka(t *testing.T) {
 	t.Run("topics are not listed for tables that cannot be seen", func(t *testing.T) {
 		s, _ := newStream(t, plain)
 		s.Source["tables"] = database + ".absent"
-		if result := run(t, s, 1, "check", "--print", "topics"); result.Stdout != "" || !strings.Contains(result.Stderr, "sees no table") {
+		if result := run(t, s, 1, "check", "--print", "topics"); result.Stdout != "" || !strings.Contains(result.Stderr, "sees no captured table") {
 			t.Errorf("it printed %s%s", result.Stdout, result.Stderr)
 		}
 	})

@@ -122,7 +122,8 @@ func checkHistory(ctx context.Context, s *stream.Sinks, address mysqlconn.Addres
 		if err := src.CheckResume(ctx, *sink.checkpoint); err != nil {
 			found.Fail("checkpoint", about+": "+err.Error())
 		} else {
-			*found = append(*found, sinks.Finding{Level: sinks.LevelPassed, Check: "checkpoint", Message: about + ", and the binlog goes on from there"})
+			*found = append(*found, sinks.Finding{Level: sinks.LevelPassed, Check: "checkpoint", Message: about +
+				", and the stream can resume from there"})
 		}
 	}
 	if slices.ContainsFunc(held, func(sink checkedSink) bool { return !sink.known || sink.checkpoint != nil }) {

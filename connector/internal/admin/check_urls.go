@@ -16,7 +16,8 @@ func checkURLs(ctx context.Context, spec *stream.Spec) (found sinks.Findings) {
 	if len(spec.Addresses) < 2 {
 		return nil
 	}
-	const fix = "list only one primary and its replicas in source.urls; to stream several primaries, make each an entry of `shards`"
+	const fix = "list only one primary and its replicas in source.urls; to stream several primaries, " +
+		"list each under `shards`"
 	var addresses []mysqlconn.Address
 	var lineages []source.Lineage
 	for _, address := range spec.Addresses {
@@ -37,7 +38,7 @@ func checkURLs(ctx context.Context, spec *stream.Spec) (found sinks.Findings) {
 		addresses, lineages = append(addresses, address), append(lineages, lineage)
 	}
 	if len(lineages) == len(spec.Addresses) {
-		found.Pass("history", "the servers have one history, as far as their GTIDs show")
+		found.Pass("history", "the servers share one history, judging by their GTIDs")
 	}
 	return found
 }

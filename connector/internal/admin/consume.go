@@ -42,7 +42,7 @@ func kafkaSinks(s *stream.Sinks, name string, withCuts bool) (found []kafkaSink,
 		err = errors.New("there is no Kafka sink: add one, or give --kafka BROKERS")
 	case withCuts:
 		if found = slices.DeleteFunc(found, func(sink kafkaSink) bool { return sink.config.Cuts == nil }); len(found) == 0 {
-			err = errors.New("the Kafka sink writes no cuts: give it the key cuts, and restart the stream")
+			err = errors.New("the Kafka sink writes no cuts: set its cuts key, and restart the stream")
 		}
 	}
 	if err != nil {
@@ -58,7 +58,7 @@ func (s kafkaSink) inspect(ctx context.Context) (sinks.Progress, error) {
 // explainRead is Explain for an error of the reader.
 func (s kafkaSink) explainRead(err error) error {
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		err = fmt.Errorf("%w; this command needs the ACL Read on that topic, which a stream does not", err)
+		err = fmt.Errorf("%w; this command needs the ACL Read on that topic, although streaming does not", err)
 	}
 	return s.Explain(err)
 }

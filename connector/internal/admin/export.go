@@ -28,7 +28,7 @@ func ExportPosition(ctx context.Context, spec *stream.Spec, sink string) (*chang
 	case err != nil:
 		return nil, err
 	case len(progress) == 0 && sink != "":
-		return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("none that keeps a checkpoint is named %q", sink)}
+		return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("no sink that keeps a checkpoint is named %q", sink)}
 	case len(progress) == 0:
 		return nil, &problem.ConfigError{Key: "sinks", Err: errors.New("standard output keeps no checkpoint: name the stream's Kafka sink")}
 	}
@@ -38,7 +38,8 @@ func ExportPosition(ctx context.Context, spec *stream.Spec, sink string) (*chang
 			return nil, fmt.Errorf("sink %s: %w", p.Name, err)
 		}
 		if !at.Reached(p.Checkpoint) || !p.Checkpoint.Reached(at) {
-			return nil, fmt.Errorf("sinks %s and %s stand at different places: stop the stream, and choose one with --sink", progress[0].Name, p.Name)
+			return nil, fmt.Errorf("sinks %s and %s are at different positions: stop the stream, "+
+				"and choose one with --sink", progress[0].Name, p.Name)
 		}
 	}
 	return at, checkContinues(ctx, spec, at)
@@ -49,13 +50,14 @@ func checkSettled(p SinkProgress) error {
 	at := p.Checkpoint
 	switch {
 	case p.Fallback != nil:
-		return errors.New("its fallback holds changes that Kafka lacks: " + catchUpAdvice)
+		return errors.New("its fallback holds changes that are not in Kafka yet: " + catchUpAdvice)
 	case at == nil:
 		return errors.New("it has no checkpoint yet")
 	case at.Partial != nil:
 		return fmt.Errorf("it has only part of the transaction at %s: %s", at.Partial.Position, catchUpAdvice)
 	case len(at.Prepared) > 0:
-		return fmt.Errorf("the rows of the XA transaction prepared at %s wait for its outcome, and would be lost: once it has ended, %s",
+		return fmt.Errorf("the XA transaction prepared at %s has not committed or rolled back, "+
+			"so its rows would be lost: once it has ended, %s",
 			at.Prepared[0].Position, catchUpAdvice)
 	}
 	state, err := snapshot.ParseState(at.Snapshot)
@@ -73,7 +75,8 @@ func checkContinues(ctx context.Context, spec *stream.Spec, at *change.Checkpoin
 	}
 	defer src.Close()
 	if server := src.Describe().Identity; src.Server == nil || at.Server != server {
-		return fmt.Errorf("%s is a position of server %s, and the source is %s: point the stream at the server that is to be read, %s",
+		return fmt.Errorf("%s is a position on server %s, but the source is %s: "+
+			"point the stream at the server that the other connector will read, %s",
 			at.Position, at.Server, server, catchUpAdvice)
 	}
 	if err := src.CheckDelivered(ctx, at); err != nil {
@@ -81,7 +84,7 @@ func checkContinues(ctx context.Context, spec *stream.Spec, at *change.Checkpoin
 	}
 	changed, err := src.ChangedSince(ctx, at, spec.Filter)
 	if err == nil && len(changed) > 0 {
-		err = fmt.Errorf("DDL on %s follows %s, so today's definitions would misread the rows before it: %s",
+		err = fmt.Errorf("DDL on %s follows %s, so the current table definitions would misread the rows before it: %s",
 			check.ListTables(changed), at.Position, catchUpAdvice)
 	}
 	return err

@@ -144,8 +144,10 @@ func describeClash(a, b keyedTable) sinks.Finding {
 		finding.Fix = []string{"set key_include: [database, table]", vouch}
 	} else {
 		finding.Message = fmt.Sprintf("table %s of stream %s and table %s of stream %s", a.name, a.sink.spec.Name, b.name, b.sink.spec.Name)
-		finding.Fix = []string{"make the streams the shards of one file, whose keys then have __shard", "or give each stream a topic of its own", vouch}
+		finding.Fix = []string{"make the streams shards in one file, which adds __shard to their keys", "or give each " +
+			"stream its own topic", vouch}
 	}
-	finding.Message += " can have equal keys, and the topic is compacted or gets tombstones, so a row of one can erase a row of the other"
+	finding.Message += " can have equal keys; the topic is compacted or gets tombstones, " +
+		"so a row of one can erase a row of the other"
 	return finding
 }

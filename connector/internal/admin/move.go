@@ -50,7 +50,7 @@ func planMove(ctx context.Context, s *stream.Sinks, move Move) (_ *MovePlan, err
 	}
 	for _, name := range move.Sinks {
 		if !slices.ContainsFunc(s.All, func(sink *stream.Sink) bool { return sink.Name() == name }) {
-			return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("none is named %q", name)}
+			return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("no sink is named %q", name)}
 		}
 	}
 	progress, err := inspect(ctx, s)
@@ -69,7 +69,8 @@ func planMove(ctx context.Context, s *stream.Sinks, move Move) (_ *MovePlan, err
 	}
 	if movable == nil {
 		return nil, &problem.ConfigError{Key: "sinks", Err: errors.New(
-			"standard output keeps no checkpoint that could be moved: name the stream's Kafka or file sink, or run with another source.start")}
+			"standard output keeps no checkpoint to move: name the stream's Kafka or file sink, " +
+				"or run with another source.start")}
 	}
 	if mover.source, err = s.Spec.OpenAny(ctx); err != nil {
 		return nil, err
@@ -102,7 +103,7 @@ func planMove(ctx context.Context, s *stream.Sinks, move Move) (_ *MovePlan, err
 		}
 		step := moveStep{sink: sink.Name, from: checkpoints[i], to: planned.to, notes: slices.Clone(planned.notes)}
 		if sink.Fallback != nil {
-			step.notes = append(step.notes, "first delivers what its fallback holds")
+			step.notes = append(step.notes, "first delivers the changes in its fallback")
 		}
 		if checkpoints[i] == nil {
 			step.notes = append(step.notes, orphan.Warnings(ctx, s)...)
@@ -175,7 +176,8 @@ func (m *mover) follow(ctx context.Context, from *change.Checkpoint, r route) (s
 	}
 	step = moveStep{from: from, to: &to, notes: r.notes}
 	if m.start.Snapshot {
-		step.notes = append(step.notes, "copies all tables again; rows that were deleted meanwhile stay until `millrace verify --repair`")
+		step.notes = append(step.notes, "takes a new snapshot of all tables; "+
+			"rows deleted in the meantime stay at the sink until `millrace verify --repair`")
 		err = m.spec.RestartSnapshot(&to, from)
 	}
 	if len(m.Reread) > 0 && err == nil {
@@ -211,10 +213,10 @@ func (m *mover) reread(ctx context.Context, step *moveStep, past *history.Histor
 		}
 	}
 	step.to.Definitions = definitions
-	step.notes = append(step.notes, "takes today's definition of "+check.ListTables(tables))
+	step.notes = append(step.notes, "takes the current definition of "+check.ListTables(tables))
 	if len(touched) > 0 {
-		step.notes = append(step.notes, "WARNING: DDL on "+check.ListTables(touched)+
-			" follows this position, so today's definition may give earlier rows the wrong names or values")
+		step.notes = append(step.notes, "WARNING: DDL on "+check.ListTables(touched)+" follows this position, "+
+			"so the current definition may give earlier rows the wrong names or values")
 	}
 	return nil
 }
@@ -223,7 +225,7 @@ func (m *mover) reread(ctx context.Context, step *moveStep, past *history.Histor
 func consequences(from, to *change.Checkpoint) (notes []string) {
 	switch {
 	case from == nil:
-		return []string{"has nothing yet, and starts there"}
+		return []string{"has no checkpoint yet, and starts there"}
 	case !from.GTIDs.IsZero() && !to.GTIDs.IsZero():
 		if skipped := beyond(to.GTIDs, from.GTIDs); skipped != "" {
 			notes = append(notes, "SKIPS the transactions "+skipped)
@@ -232,14 +234,14 @@ func consequences(from, to *change.Checkpoint) (notes []string) {
 			notes = append(notes, "REPEATS the transactions "+repeated+", as far as the server has them")
 		}
 	case from.Server != to.Server:
-		notes = append(notes, "changes to another server with no GTIDs, so it may SKIP or REPEAT anything")
+		notes = append(notes, "moves to another server without GTIDs, so it may SKIP or REPEAT any change")
 	case from.Position.Compare(to.Position) < 0:
 		notes = append(notes, fmt.Sprintf("SKIPS the changes from %s to %s", from.Position, to.Position))
 	case from.Position.Compare(to.Position) > 0:
 		notes = append(notes, fmt.Sprintf("REPEATS the changes from %s to %s", to.Position, from.Position))
 	}
 	if from.Partial != nil {
-		notes = append(notes, fmt.Sprintf("forgets that part of the transaction at %s is delivered", from.Partial.Position))
+		notes = append(notes, fmt.Sprintf("forgets that part of the transaction at %s is already delivered", from.Partial.Position))
 	}
 	if dropped := len(from.Prepared) - len(to.Prepared); dropped > 0 {
 		notes = append(notes, fmt.Sprintf("forgets %d prepared XA transactions", dropped))
@@ -286,7 +288,8 @@ func (p *MovePlan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
 	}
 	for i, sink := range s.All {
 		if !samePlace(p.steps[i].from, sink.Held) {
-			return sink.Explain(errors.New("it has moved meanwhile; pause or stop the stream, and try again"))
+			return sink.Explain(errors.New("its checkpoint has moved since the plan was made; " +
+				"pause or stop the stream, and try again"))
 		}
 	}
 	if err := s.Flush(ctx); err != nil {

@@ -16,7 +16,7 @@ import (
 
 // ErrNotNext refuses a move to "next" for a sink that has yet to get the transactions
 // before the one that is to be skipped.
-var ErrNotNext = errors.New("run the stream until it stops again, so that it delivers what comes first")
+var ErrNotNext = errors.New("run the stream until it stops again, so that it delivers the earlier transactions first")
 
 // skip is the one transaction that a move to "next" gives up, the same for all sinks.
 type skip struct {
@@ -60,10 +60,10 @@ func (m *mover) checkRefusal(record *stream.StopRecord, tx *change.Transaction, 
 		switch {
 		case sink.Name != record.RefusedBy || sink.Checkpoint != nil && m.source.Describe().Passed(sink.Checkpoint, tx):
 		case record.Copy:
-			return fmt.Errorf("sink %s waits at a row of a snapshot that was refused; %w", sink.Name, pipeline.ErrChunk)
+			return fmt.Errorf("sink %s is blocked by a snapshot row that its destination refused; %w", sink.Name, pipeline.ErrChunk)
 		case sink.Fallback != nil:
 			return fmt.Errorf("sink %s: the refused transaction %s is in its fallback, where it cannot be skipped: "+
-				"move the fallback's directory away, keep it until the stream has caught up, and %w", sink.Name, nameTransaction(tx), ErrNotNext)
+				"move the fallback directory aside, keep it until the stream has caught up, and %w", sink.Name, nameTransaction(tx), ErrNotNext)
 		}
 	}
 	return nil
@@ -84,14 +84,15 @@ func (m *mover) passSkipped(ctx context.Context, from *change.Checkpoint) (*chan
 		return &to, []string{"SKIPS the rows of the XA transaction prepared " + nameTransaction(&m.skip.tx)}, nil
 	}
 	if m.source.Describe().Passed(from, &m.skip.tx) {
-		return from, []string{"stays: it has passed the transaction " + nameTransaction(&m.skip.tx)}, nil
+		return from, []string{"stays: it is already past the transaction " + nameTransaction(&m.skip.tx)}, nil
 	}
 	next, to, err := m.source.Next(ctx, from)
 	if err != nil {
 		return nil, nil, err
 	}
 	if !m.skip.is(next.Position, next.GTID) {
-		return nil, nil, fmt.Errorf("the transaction to skip is the one %s, but this sink still lacks the one %s: %w",
+		return nil, nil, fmt.Errorf("the transaction to skip is the one %s, "+
+			"but this sink has not yet received the one %s: %w",
 			nameTransaction(&m.skip.tx), nameTransaction(&next.Transaction), ErrNotNext)
 	}
 	to.Partial = m.skip.otherPartials(from.Partial)
@@ -119,7 +120,8 @@ func (s *skip) describe(next *pipeline.Skipped, from, to *change.Checkpoint) []s
 		notes = append(notes, "it has rows of "+check.ListTables(next.Tables))
 	}
 	if next.HasDDL {
-		notes = append(notes, "it has DDL, which the schema history follows; no message is sent for it, and a snapshot under way ignores it")
+		notes = append(notes, "it has DDL, which is applied to the schema history; no message is sent for the DDL, "+
+			"and a running snapshot ignores it")
 	}
 	for _, xa := range from.Prepared {
 		if !slices.ContainsFunc(to.Prepared, func(kept change.Prepared) bool { return kept.XID == xa.XID }) {
@@ -128,14 +130,14 @@ func (s *skip) describe(next *pipeline.Skipped, from, to *change.Checkpoint) []s
 	}
 	for partial := from.Partial; partial != nil; partial = partial.Next {
 		if s.is(partial.Position, partial.GTID) {
-			notes = append(notes, "part of it is delivered, and stays so")
+			notes = append(notes, "part of it is already delivered, and is not taken back")
 		}
 	}
 	if s.recorded {
 		return append(notes, "it is the transaction that stopped the stream")
 	}
-	return append(notes, "WARNING: state_dir has no record that this transaction stopped the stream, so it may be a good one: "+
-		"compare it with the one that the error named")
+	return append(notes, "WARNING: state_dir has no record that this transaction stopped the stream, "+
+		"so it may be a valid one: compare it with the transaction in the error message")
 }
 
 func nameTransaction(tx *change.Transaction) string {

@@ -15,7 +15,7 @@ import (
 )
 
 // errStranded refuses a move after which the stream could not go on.
-var errStranded = errors.New("the stream could not go on from there")
+var errStranded = errors.New("the stream could not continue from that position")
 
 // relocate plans a move to m.start. The definitions are those of the schema history. The
 // server's or the schema file's serve where it has none, and the file's also where it
@@ -48,7 +48,7 @@ func (m *mover) relocate(ctx context.Context, from *change.Checkpoint) (moveStep
 		return step, err
 	}
 	if file := m.spec.Source.SchemaFile; file != "" {
-		step.notes = append(step.notes, "takes the definitions in "+file+", which must be those of that place")
+		step.notes = append(step.notes, "takes the table definitions in "+file+", which must match that position")
 	}
 	return m.judge(ctx, step, verdict)
 }
@@ -166,7 +166,7 @@ func (m *mover) judge(ctx context.Context, step moveStep, verdict pipeline.Verdi
 		return step, stranded(ctx, stop)
 	}
 	return step, stranded(ctx, fmt.Errorf("the transaction %s has rows of %s, and %w; "+
-		"set source.schema_file to a dump of the tables as they were at %s, or choose a later place, or, "+
-		"only if the server's table is today as it was there, add --reread '%[2]s'",
+		"set source.schema_file to a dump of the tables as they were at %s, or choose a later position; or, "+
+		"only if the table has not been altered since, add --reread '%[2]s'",
 		nameTransaction(&change.Transaction{Position: stop.Position, GTID: stop.GTID}), unknown.Table, unknown.Err, step.to.Position))
 }

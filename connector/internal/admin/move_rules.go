@@ -40,8 +40,8 @@ func (m *mover) carryRules(ctx context.Context, step *moveStep, r route) error {
 		case mysqlconn.IsLost(err) || ctx.Err() != nil:
 			return err
 		default:
-			step.notes = append(step.notes, "WARNING: the skipped binlog cannot be read, so column rules cannot follow renames in it; "+
-				"make sure that they cover today's names")
+			step.notes = append(step.notes, "WARNING: the skipped binlog cannot be read, "+
+				"so column rules cannot follow renames in it; check that the rules cover the current column names")
 		}
 	}
 	catalog = pipeline.NewCatalog(m.source.Describe(), step.to.Definitions)

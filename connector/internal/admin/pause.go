@@ -46,8 +46,9 @@ func AwaitPause(ctx context.Context, spec *stream.Spec, patience time.Duration) 
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("the pause is stored, but the wait for it was %w", ctx.Err())
 	}
-	return nil, errors.Join(fmt.Errorf("%w within %s: none runs the stream, or that one is stuck or cannot reach the stream's state. "+
-		"The pause is stored, and holds until `millrace resume`", ErrUnconfirmed, patience), last.Err)
+	return nil, errors.Join(fmt.Errorf("%w within %s: no process runs the stream, "+
+		"or the process is stuck or cannot reach the stream's state. The pause is stored, "+
+		"and applies until `millrace resume`", ErrUnconfirmed, patience), last.Err)
 }
 
 // Resume ends the stream's pause, and reports whether it had one.
@@ -96,6 +97,6 @@ func checkFallbacksAreHere(s *stream.Sinks, progress []SinkProgress) error {
 // checkPause follows the inspection of the sinks.
 func checkPause(s *stream.Sinks, found *sinks.Findings) {
 	if pause.Read(s).Paused() {
-		found.Warn("pause", "the stream is paused, and the source goes on purging its binlog", "millrace resume")
+		found.Warn("pause", "the stream is paused, and the source keeps purging its binlog", "millrace resume")
 	}
 }

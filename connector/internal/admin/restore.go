@@ -56,8 +56,9 @@ func (p *RestorePlan) String() string {
 	var text strings.Builder
 	for _, sink := range slices.Sorted(maps.Keys(p.checkpoints)) {
 		fmt.Fprintf(&text, "sink %s\n  from  no checkpoint\n  to    %s\n", sink, source.DescribeCheckpoint(p.checkpoints[sink]))
-		text.WriteString("  skips nothing\n  REPEATS what was delivered after that: about a second's changes if the stream was killed,\n" +
-			"  and all that it has delivered since on another machine\n")
+		text.WriteString("  skips nothing\n  REPEATS the changes delivered after that: " +
+			"about one second's worth if the stream was killed,\n  plus everything that it has since delivered from " +
+			"another machine\n")
 	}
 	return text.String()
 }

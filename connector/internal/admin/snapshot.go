@@ -74,12 +74,13 @@ func post(ctx context.Context, s *stream.Sinks, request snapshot.Request) (id st
 // with nothing to do, and a request from being left where no stream looks.
 func checkHasRun(s *stream.Sinks, progress []SinkProgress) error {
 	if !slices.ContainsFunc(progress, func(p SinkProgress) bool { return p.Checkpoint != nil }) {
-		return errors.New("the stream has no checkpoint: it has never run with this name and these sinks, or only to standard output; " +
-			"to begin with a copy of its tables, run it with `start: snapshot`")
+		return errors.New("the stream has no checkpoint: it has never run with this name and these sinks, " +
+			"or only to standard output; to begin with a snapshot, run it with `start: snapshot`")
 	}
 	if _, local := s.Mailboxes()[0].(snapshot.Folder); local {
 		if _, err := os.Stat(s.Spec.Dir); err != nil {
-			return fmt.Errorf("with no Kafka sink, requests wait in the stream's state folder: %w; give the name and state_dir that it runs with", err)
+			return fmt.Errorf("without a Kafka sink, requests are stored in the stream's state directory: %w; "+
+				"give the name and state_dir that the stream runs with", err)
 		}
 	}
 	return nil

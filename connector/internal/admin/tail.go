@@ -83,7 +83,7 @@ func checkTail(ctx context.Context, specs []*stream.Spec, options TailOptions) e
 		}
 	}
 	if lack != nil && options.Follow {
-		specs[0].Log.Warn("there may be nothing to show so far", "because", lack)
+		specs[0].Log.Warn("there may be no messages to show yet", "because", lack)
 		return nil
 	}
 	return lack

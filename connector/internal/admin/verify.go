@@ -71,7 +71,7 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 		err = checkOperations(config.Operations, options.Repair)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("its topics are no copies of their tables: %w", err)
+		return nil, fmt.Errorf("its topics cannot be compared with their tables: %w", err)
 	}
 	if v.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 	}
 	results, err := v.Run(ctx, tables)
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		err = fmt.Errorf("%w; to verify, the sink needs the ACL Read on the topics of rows, which a stream does not", err)
+		err = fmt.Errorf("%w; verify needs the ACL Read on the data topics, although streaming does not", err)
 	}
 	return results, err
 }
@@ -132,7 +132,7 @@ func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Cont
 	return func(ctx context.Context) (sinks.Progress, map[string][]byte, error) {
 		if first != nil && first != own {
 			if _, err := first.Inspect(ctx); err != nil {
-				s.Spec.Log.Warn("cannot read the requests at the first sink, so repairs are not waited for", "error", err)
+				s.Spec.Log.Warn("cannot read the requests stored at the first sink; not waiting for repairs", "error", err)
 				first = nil
 			}
 		}
@@ -183,8 +183,8 @@ func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
 	for _, target := range append([]verify.Target{{Name: v.Sink.Name, Reader: v.Reader}}, v.Others...) {
 		for _, table := range tables {
 			if target.Reader != nil && verify.MeetsShards(target.Reader, table) {
-				return fmt.Errorf("under unique_keys all shards write the keys of %s to one topic of sink %s, "+
-					"so none is the sole writer: verify it without --sole-writer", table, target.Name)
+				return fmt.Errorf("with unique_keys, all shards write the keys of %s to one topic of sink %s, "+
+					"so no shard is the sole writer: verify without --sole-writer", table, target.Name)
 			}
 		}
 	}
@@ -199,7 +199,7 @@ func checkOperations(sent []string, repair bool) error {
 	}
 	for _, operation := range needed {
 		if len(sent) > 0 && !slices.ContainsFunc(sent, func(word string) bool { return strings.EqualFold(strings.TrimSpace(word), operation) }) {
-			return fmt.Errorf("operations lacks %s", operation)
+			return fmt.Errorf("the sink's operations setting omits %s", operation)
 		}
 	}
 	return nil
@@ -214,7 +214,7 @@ func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (
 			if src.Server != nil && src.Server.Describe().Identity == at.Server {
 				return src, nil
 			}
-			if err = errors.New("it is not the server that the stream last followed; run the stream first"); src.Server == nil {
+			if err = errors.New("this is not the server that the stream last read; run the stream first"); src.Server == nil {
 				err = capture.ErrNoTables
 			}
 			src.Close()

@@ -127,14 +127,14 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 	}
 	at := progress.Checkpoint
 	if at == nil {
-		return fmt.Sprintf("no stream named %q has delivered to it", w.spec.Name), nil
+		return fmt.Sprintf("no stream named %q has delivered to the sink", w.spec.Name), nil
 	}
 	goal, err := w.goal(ctx, at)
 	if err != nil {
 		return "", err
 	}
 	if !at.Reached(goal) {
-		lacks = fmt.Sprintf("it stands at %s and has yet to reach %s", source.DescribeCheckpoint(at), describeGoal(goal))
+		lacks = fmt.Sprintf("the sink is at %s and has not reached %s", source.DescribeCheckpoint(at), describeGoal(goal))
 		if progress.Fallback != nil {
 			lacks += ", and changes wait in its fallback"
 		}
@@ -146,7 +146,7 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 		return "", sinks.Fatal(err)
 	}
 	if slices.ContainsFunc(state.Jobs, func(job snapshot.Job) bool { return job.First }) {
-		return "its first snapshot is under way", nil
+		return "the initial snapshot is still running", nil
 	}
 	w.reached = progress
 	return "", nil
@@ -156,7 +156,8 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 func (w *waiter) goal(ctx context.Context, at *change.Checkpoint) (*change.Checkpoint, error) {
 	if !w.GTIDs.IsZero() {
 		if at.GTIDs.IsZero() {
-			return nil, sinks.Fatal(errors.New("its checkpoint has no GTIDs: leave the set out, to wait for all that is committed now"))
+			return nil, sinks.Fatal(errors.New("its checkpoint has no GTIDs: omit the GTID set to wait for everything " +
+				"committed so far"))
 		}
 		return &change.Checkpoint{GTIDs: w.GTIDs}, nil
 	}
@@ -165,7 +166,7 @@ func (w *waiter) goal(ctx context.Context, at *change.Checkpoint) (*change.Check
 		err = w.readEnds(ctx)
 	}
 	if w.ends[at.Server] == nil {
-		return nil, problem.Join(errors.New("it follows another server than those that answer"), err)
+		return nil, problem.Join(errors.New("the stream reads a server that is not among those that answer"), err)
 	}
 	// Only the position can say: MySQL adds a GTID to its set after the commit shows.
 	return &change.Checkpoint{Position: w.ends[at.Server].Position}, nil
@@ -177,7 +178,7 @@ func describeGoal(goal *change.Checkpoint) string {
 
 // lookAtCut says what the newest cut lacks of w.reached, if anything.
 func (w *waiter) lookAtCut(ctx context.Context, sink kafkaSink) (lacks string, err error) {
-	const behind = "it has the changes, and no cut after them yet"
+	const behind = "the changes are in Kafka, but no cut follows them yet"
 	cut, err := sink.reader.Cut(ctx, time.Time{})
 	if errors.Is(err, kafka.ErrNoCut) {
 		return behind, nil

@@ -177,7 +177,7 @@ func (f *Filter) checkAgainst(eachColumn func(visit func(change.TableName, strin
 	}
 	var faults problem.List
 	for _, rule := range unmatched {
-		faults.Add(rule.key, fmt.Errorf("%q matches no column that the source user can see; mend it or remove it", rule.text))
+		faults.Add(rule.key, fmt.Errorf("%q matches no column that the source user can see; correct it or remove it", rule.text))
 	}
 	return faults.Err()
 }

@@ -72,8 +72,8 @@ func (f *Filter) checkPendingRenames(ctx context.Context, src *source.Source, ch
 		rule := slices.IndexFunc(early, func(rule columnRule) bool { return rule.pattern.Match(name) })
 		old := slices.IndexFunc(earlier, func(name string) bool { return known[name] })
 		if rule >= 0 && old >= 0 && !slices.ContainsFunc(earlier, concealed) {
-			faults.Add(early[rule].key, fmt.Errorf("%q covers %s, which is still named %s where the stream stands; "+
-				"add a rule for that name, which then follows the rename", early[rule].text, name, earlier[old]))
+			faults.Add(early[rule].key, fmt.Errorf("%q covers %s, which is still named %s at the stream's position; "+
+				"add a rule for the old name, and it will follow the rename", early[rule].text, name, earlier[old]))
 		}
 	})
 	return faults.Err()

@@ -17,7 +17,8 @@ import (
 var (
 	// ErrNoTables refuses a command that needs a server.
 	ErrNoTables    = errors.New("a file:// source has no tables to read")
-	errSeesNoTable = errors.New("the user sees no table that the stream captures: look at source.tables, and at `millrace check --print grants`")
+	errSeesNoTable = errors.New("the source user sees no captured table: check source.tables, " +
+		"and compare the user's grants with `millrace check --print grants`")
 )
 
 // ChooseTables returns the captured tables that match patterns, or all if there are none.
@@ -65,12 +66,12 @@ func (f *Filter) warnOfIdleAmong(tables []change.TableName, log *slog.Logger) {
 	warned := false
 	for _, text := range f.Scope.Tables {
 		if pattern, err := change.ParsePatterns(text); err == nil && !matchesAny(pattern, tables) {
-			log.Warn("a pattern in source.tables matches no table yet, or none that the user may see", "pattern", text)
+			log.Warn("a pattern in source.tables matches no table yet, or none that the user can see", "pattern", text)
 			warned = true
 		}
 	}
 	if !warned && !slices.ContainsFunc(tables, f.Table) {
-		log.Warn("the stream captures no table yet, or none that the user may see: `millrace check` tests the grants")
+		log.Warn("the stream captures no table yet, or none that the user can see: `millrace check` tests the grants")
 	}
 }
 

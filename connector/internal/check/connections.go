@@ -26,9 +26,10 @@ func (s *server) checkConnections() error {
 	limit, _ := strconv.Atoi(row[0])
 	need := s.Connections
 	most := need.Streaming + need.Snapshot
-	counts := fmt.Sprintf("the stream uses %d, needs 1 more for a snapshot or to read a table's definition again, and uses up to %d more for a snapshot",
+	counts := fmt.Sprintf("the stream uses %d; it needs 1 more for a snapshot or to reread a table definition, "+
+		"and a snapshot uses up to %d more",
 		need.Streaming, need.Snapshot)
-	allowed := fmt.Sprintf("the user may open %d: %s", limit, counts)
+	allowed := fmt.Sprintf("the user may open %d connections: %s", limit, counts)
 	fix := fmt.Sprintf("ALTER USER %s WITH MAX_USER_CONNECTIONS %d;", s.account, most+commandConnections)
 	switch {
 	case limit <= 0:
@@ -36,9 +37,9 @@ func (s *server) checkConnections() error {
 	case limit < source.StreamConnections:
 		s.Fail("connections", allowed, fix)
 	case limit <= need.Streaming:
-		s.Warn("connections", allowed+"; a snapshot, or DDL that the stream cannot follow, would wait for ever", fix)
+		s.Warn("connections", allowed+"; a snapshot, or DDL that the stream cannot interpret, would wait forever", fix)
 	case limit < most:
-		s.Warn("connections", allowed+"; a snapshot will be slower, and leave none for other commands", fix)
+		s.Warn("connections", allowed+"; a snapshot will be slower, and leave no connection for other commands", fix)
 	default:
 		s.Pass("connections", allowed)
 	}
@@ -66,7 +67,7 @@ func (s *server) checkLocking() error {
 		}
 	}
 	if fix != nil {
-		s.Fail("grants", "snapshot.lock_keyless is true, and the user may not lock the tables that have no key", fix...)
+		s.Fail("grants", "snapshot.lock_keyless is true, but the user may not lock the tables that have no key", fix...)
 	}
 	return nil
 }

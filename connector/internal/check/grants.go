@@ -84,7 +84,7 @@ func (s *server) checkBinlogAccess(ctx context.Context) error {
 	rows, err := s.conn.Query(status)
 	switch {
 	case denied(err):
-		s.Fail("grants", "the user may not ask where the binlog ends", grant("REPLICATION CLIENT", "*.*", s.account))
+		s.Fail("grants", "the user may not read the current binlog position", grant("REPLICATION CLIENT", "*.*", s.account))
 	case err != nil:
 		return err
 	case len(rows) > 0 && len(rows[0]) >= 4:

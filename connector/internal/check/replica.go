@@ -43,20 +43,23 @@ func (s *server) runOnReplica(ctx context.Context, replica *source.Replica, tabl
 		s.Fail("replication", err.Error())
 		return nil
 	case state.IsSource:
-		s.Warn("replication", "it is the source itself, which snapshots then do not spare", "put a replica in snapshot.url")
+		s.Warn("replication", "snapshot.url is the source itself, so snapshots still load the source", "put a replica in snapshot.url")
 		return nil
 	case state.Stopped != nil:
-		s.Warn("replication", strings.Join(state.Stopped, "; ")+", and a snapshot waits for it", "on it, START REPLICA;")
+		s.Warn("replication", strings.Join(state.Stopped, "; ")+", so snapshots will wait", "on the replica: "+
+			"START REPLICA;")
 	case state.Delay > 0:
-		s.Warn("replication", fmt.Sprintf("it is set to a delay of %s, which a snapshot waits out as it begins", state.Delay))
+		s.Warn("replication", fmt.Sprintf("the replica is delayed by %s, so a snapshot waits that long before it begins", state.Delay))
 	}
-	s.Pass("replication", "it replicates the source, and has no transaction that the source lacks")
+	s.Pass("replication", "the server replicates the source, and has no errant transactions")
 	if state.Writable {
-		s.Warn("read_only", "it is writable, and a change made on it without a GTID would be copied unnoticed", s.set("read_only", "ON")...)
+		s.Warn("read_only", "the replica is writable, so a snapshot would silently include changes made on "+
+			"it without a GTID", s.set("read_only", "ON")...)
 	}
 	if keyless != nil && !s.LockKeyless {
-		s.Warn("keys", "a table with no key waits for a pause in its writes as long as the replica's lag: "+ListTables(keyless),
-			"give it a primary key, or set snapshot.lock_keyless: true to copy it from the source")
+		s.Warn("keys", "a snapshot of a table with no key waits until its writes pause for as long as "+
+			"the replica lags: "+ListTables(keyless),
+			"add a primary key, or set snapshot.lock_keyless: true to read the table from the source")
 	}
 	return s.conn.Patient(func() error { return s.compareTables(tables) })
 }
@@ -91,8 +94,9 @@ func (s *server) compareTables(tables []*change.Table) error {
 		s.Fail("grants", "the user may not read "+ListTables(unreadable), append([]string{"SET sql_log_bin = 0;"}, slices.Compact(fix)...)...)
 	}
 	if different != nil {
-		s.Warn("tables", "it lacks these tables, or has other columns than the source: "+ListTables(different),
-			"unless it has yet to apply DDL, use another replica")
+		s.Warn("tables", "these tables are missing on the replica, or have other columns than on the source: "+
+			ListTables(different),
+			"use another replica, unless this one is only behind on DDL")
 	}
 	s.Pass("tables", fmt.Sprintf("%d to copy", len(tables)))
 	return nil

@@ -69,7 +69,7 @@ func connectionFix(err error) []string {
 		return []string{"close other sessions of this user, or raise its MAX_USER_CONNECTIONS or the server's max_connections"}
 	}
 	if mysqlconn.IsLost(err) {
-		return []string{"look at the host and port in source.url, and at what lies between this machine and the server"}
+		return []string{"check the host and port in source.url, and the network between this machine and the server"}
 	}
 	return nil // a refusal brings its own advice
 }
@@ -140,7 +140,7 @@ func (s *server) describe() error {
 	version, _, _ := strings.Cut(s.variables["version"], "-")
 	s.Pass("connection", fmt.Sprintf("%s %s, as %s, %s", product, version, user[0], transport))
 	if !s.TLS.Verifies() && !isLocal(s.Dialer.Address.Host) {
-		s.Warn("tls", "whoever is on the network between here and the server can read all changes", "source.tls: {mode: verify, ca_file: FILE}")
+		s.Warn("tls", "anyone on the network between this machine and the server can read all changes", "source.tls: {mode: verify, ca_file: FILE}")
 	}
 	return nil
 }

@@ -29,9 +29,9 @@ func (s *server) checkSettings() {
 			append(s.set("binlog_format", "ROW"), "then have the applications reconnect")...)
 	}
 	if s.variables["binlog_checksum"] == "NONE" {
-		s.Warn("binlog", "binlog_checksum is NONE, so a damaged event can pass for a sound one", s.set("binlog_checksum", "CRC32")...)
+		s.Warn("binlog", "binlog_checksum is NONE, so corrupt events can go undetected", s.set("binlog_checksum", "CRC32")...)
 	}
-	s.Pass("binlog", "on, in rows, with checksums")
+	s.Pass("binlog", "on, in ROW format, with checksums")
 
 	if image := s.variables["binlog_row_image"]; !strings.HasPrefix(image, "FULL") {
 		s.Warn("row images", is("binlog_row_image")+", so messages will lack the columns that the binlog leaves out", s.set("binlog_row_image", "FULL")...)
@@ -44,7 +44,8 @@ func (s *server) checkSettings() {
 	}
 
 	if s.variables["sync_binlog"] != "1" {
-		s.Warn("durability", is("sync_binlog")+", so a crash of the server's machine can undo changes that were delivered, which stops the stream",
+		s.Warn("durability", is("sync_binlog")+", so a crash of the server's host can roll back changes that were "+
+			"already delivered, which stops the stream",
 			s.set("sync_binlog", "1")...)
 	}
 
@@ -73,12 +74,14 @@ func (s *server) checkReplica() error {
 	switch {
 	case r.Logged:
 	case r.Replica && !r.Promoted:
-		s.Fail("replica", "the server is a replica and "+r.LogSetting+" is OFF, so its binlog lacks all that it replicates", logUpdates)
+		s.Fail("replica", "the server is a replica and "+r.LogSetting+" is OFF, so its binlog lacks all "+
+			"replicated changes", logUpdates)
 		return nil
 	case s.FailsOver && !r.Hidden:
-		s.Warn("replica", r.LogSetting+" is OFF, so while the server is a replica, its binlog lacks all that it replicates", logUpdates)
+		s.Warn("replica", r.LogSetting+" is OFF, so while the server is a replica, "+
+			"its binlog lacks all replicated changes", logUpdates)
 	}
-	fix := []string{"see why in the server's replica status, and start its replication"}
+	fix := []string{"check the server's replica status for the cause, and start replication"}
 	if r.Promoted {
 		fix = append(fix, "or, if it has been promoted, RESET REPLICA ALL (RESET SLAVE ALL on MySQL 5.7 and MariaDB)")
 	}
@@ -127,17 +130,20 @@ func (s *server) checkRetention() {
 	}
 	switch r := s.retention; {
 	case r.Platform == source.AliyunRDS:
-		s.Warn("retention", "Aliyun purges the binlog by a policy that SQL cannot show, by default after 3 hours",
+		s.Warn("retention", "Aliyun purges the binlog by a policy that is not visible through SQL, "+
+			"by default after 3 hours",
 			"in the console, raise the retention of local logs to 168 hours, and their share of the storage to match")
 	case !r.Known:
 		s.Warn("retention", "this user cannot see how long RDS keeps the binlog, which by default is minutes",
 			"CALL mysql.rds_show_configuration;", rdsRetention)
 	case r.Kept == 0:
-		s.Fail("retention", "the service purges the binlog as soon as it can, so a stop of minutes loses changes", fix...)
+		s.Fail("retention", "the service purges the binlog as soon as it can, "+
+			"so stopping the stream for a few minutes loses changes", fix...)
 	case r.Kept == source.Forever:
 		s.Pass("retention", "the binlog is kept until someone purges it")
 	case r.Kept < shortRetention:
-		s.Warn("retention", "the binlog is kept for "+roughly(r.Kept)+"; after a longer stop, all tables must be copied again", fix...)
+		s.Warn("retention", "the binlog is kept for "+roughly(r.Kept)+"; after a longer stop, "+
+			"all tables need a new snapshot", fix...)
 	default:
 		s.Pass("retention", "the binlog is kept for "+roughly(r.Kept))
 	}
@@ -156,7 +162,7 @@ func roughly(d time.Duration) string {
 }
 
 func (s *server) checkServerID() {
-	const fix = "remove source.server_id, and one is drawn at random"
+	const fix = "remove source.server_id, so that a random one is used"
 	id := strconv.FormatUint(uint64(s.ServerID), 10)
 	// The stream does not register as a replica, so it is not among these while it runs.
 	replicas, err := s.firstAnswer("SHOW REPLICAS", "SHOW SLAVE HOSTS")
@@ -164,11 +170,11 @@ func (s *server) checkServerID() {
 	case s.variables["server_id"] == "0":
 		s.Fail("server id", "the server's server_id is 0, so it refuses all replicas", s.set("server_id", "1")...)
 	case s.ServerID == 0:
-		s.Pass("server id", "drawn at random for each run")
+		s.Pass("server id", "chosen at random at each start")
 	case id == s.variables["server_id"]:
 		s.Fail("server id", "source.server_id is "+id+", which is the server's own", fix)
 	case slices.ContainsFunc(replicas, func(row []string) bool { return row[0] == id }):
-		s.Fail("server id", "source.server_id is "+id+", which a replica has: each would cut the other off", fix)
+		s.Fail("server id", "source.server_id is "+id+", which a replica also uses: each would disconnect the other", fix)
 	case err != nil:
 		s.Pass("server id", id+" is not the server's own; this user cannot list the replicas")
 	default:
@@ -191,15 +197,16 @@ func (s *server) checkSemiSync() {
 			enabled = "rpl_semi_sync_" + role + "_enabled"
 			fix = []string{fmt.Sprintf("INSTALL PLUGIN rpl_semi_sync_%[1]s SONAME 'semisync_%[1]s.so';", role)}
 		}
-		s.Fail("semi-sync", "source.semi_sync is true, and the server's commits do not wait", append(fix, s.set(enabled, "ON")...)...)
+		s.Fail("semi-sync", "source.semi_sync is true, but semi-sync is off on the server, so commits do not wait", append(fix, s.set(enabled, "ON")...)...)
 		return
 	}
 	prefix := strings.TrimSuffix(enabled, "enabled")
 	timeout := time.Duration(min(s.number(prefix+"timeout"), 1<<32)) * time.Millisecond
 	s.Warn("semi-sync", fmt.Sprintf("when the stream stops or stalls, commits on the server hang for up to %s and then stop waiting for it", roughly(timeout)),
-		"lower "+prefix+"timeout to what the applications can bear, or set source.semi_sync: false")
+		"lower "+prefix+"timeout to what the applications can tolerate, or set source.semi_sync: false")
 	if s.variables[prefix+"wait_point"] == "AFTER_COMMIT" {
-		s.Warn("semi-sync", prefix+"wait_point is AFTER_COMMIT, so other sessions see a commit before the stream holds it",
+		s.Warn("semi-sync", prefix+"wait_point is AFTER_COMMIT, so other sessions see a commit before the stream "+
+			"has stored it",
 			s.set(prefix+"wait_point", "AFTER_SYNC")...)
 	}
 	replicas, _ := s.firstAnswer("SHOW REPLICAS", "SHOW SLAVE HOSTS")
@@ -208,7 +215,7 @@ func (s *server) checkSemiSync() {
 		if count != "" {
 			fix = s.set(count, strconv.Itoa(len(replicas)+1))
 		}
-		s.Warn("semi-sync", "if the server's replicas are semi-synchronous too, the stream's acknowledgement can stand in for theirs, "+
-			"and a failover can then lose commits", fix...)
+		s.Warn("semi-sync", "if the server's replicas are semi-synchronous too, "+
+			"the stream's acknowledgement can count in place of theirs, and a failover can then lose commits", fix...)
 	}
 }

@@ -106,7 +106,8 @@ func (s *server) checkHiddenTables(visible []change.TableName) error {
 		report = s.Warn
 	}
 	if fix != nil {
-		report("grants", "the user may not read all that source.tables reaches into, and a captured table that it cannot read stops the stream", fix...)
+		report("grants", "the user may not read every database that source.tables covers; "+
+			"a captured table that the user cannot read stops the stream", fix...)
 	}
 	return nil
 }
@@ -123,7 +124,8 @@ func (s *server) reportTables(unreadable, keyless, cascading []change.TableName)
 	}
 	s.Pass("tables", fmt.Sprintf("%d captured", len(s.Captured)))
 	if keyless != nil {
-		s.Warn("keys", "with no primary key, messages have no key, all go to one partition, and a snapshot restarts after a crash: "+ListTables(keyless),
+		s.Warn("keys", "these tables have no primary key, so their messages have no key and go to one partition, "+
+			"and their snapshot restarts after a crash: "+ListTables(keyless),
 			forEach(keyless, "ALTER TABLE %s ADD COLUMN row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY;")...)
 	}
 	s.checkGeneratedColumns()
@@ -143,8 +145,8 @@ func (s *server) checkGeneratedColumns() {
 		}
 	}
 	if names != nil && s.info.MariaDB && s.info.Version >= 110000 {
-		s.Warn("generated columns", "this MariaDB may leave them out of the updates and deletes of "+ListTables(names)+
-			", so that messages lack them and an avro sink stops", "add them to source.exclude_columns")
+		s.Warn("generated columns", "this MariaDB version may omit generated columns from the updates and deletes of "+
+			ListTables(names)+", so messages would lack them and an avro sink would stop", "add them to source.exclude_columns")
 	}
 }
 
@@ -162,10 +164,12 @@ func (s *server) checkLoggedDatabases(only, ignored string) {
 	}
 	fix := s.restartWith("remove binlog_do_db and binlog_ignore_db")
 	if unlogged != nil {
-		s.Fail("binlog filters", "binlog_do_db or binlog_ignore_db keeps out of the binlog all changes to "+ListTables(unlogged), fix)
+		s.Fail("binlog filters", "binlog_do_db or binlog_ignore_db excludes from the binlog all changes to "+
+			ListTables(unlogged), fix)
 		return
 	}
-	s.Warn("binlog filters", "under binlog_do_db or binlog_ignore_db, the binlog can lack DDL that a session runs from another database", fix)
+	s.Warn("binlog filters", "with binlog_do_db or binlog_ignore_db, the binlog can lack DDL that a session runs from "+
+		"another database", fix)
 }
 
 // ListTables names the first few, for a message.

@@ -193,7 +193,7 @@ func (m *Member) cannotOffer(s *slot, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err != nil && s.offered.Err() == nil {
-		m.log.Error("cannot offer to run the stream, and will try again", "stream", s.Name, "error", err)
+		m.log.Error("cannot offer this worker for the stream; will retry", "stream", s.Name, "error", err)
 		s.Idle(err)
 	}
 }
@@ -327,7 +327,7 @@ func (m *Member) revoked(_ context.Context, _ *kgo.Client, taken map[string][]in
 		}
 	}
 	for _, s := range m.release(func(s *slot) bool { return !m.owned[s.Topic] }) {
-		m.log.Info("gave the stream up", "stream", s.Name)
+		m.log.Info("released the stream", "stream", s.Name)
 	}
 }
 
@@ -358,7 +358,7 @@ func (m *Member) OnGroupManageError(err error) {
 	if errors.Is(err, kerr.GroupAuthorizationFailed) {
 		m.trouble = fmt.Errorf("%w Workers need the ACL Read on it", m.trouble)
 	}
-	m.log.Warn("out of the cluster, and trying to join it", "error", m.trouble)
+	m.log.Warn("not a member of the cluster; trying to join", "error", m.trouble)
 	for _, s := range m.slots {
 		m.settle(s)
 	}
@@ -379,7 +379,7 @@ func (m *Member) Leave() {
 	ctx, cancel := context.WithTimeout(m.connected, sessionTimeout/2)
 	defer cancel()
 	if err := m.client.LeaveGroupContext(ctx); err != nil {
-		m.log.Warn("could not take leave of the cluster, which will notice by itself", "error", err)
+		m.log.Warn("could not leave the cluster's consumer group; the session will time out instead", "error", err)
 	}
 	m.disconnect()
 	m.client.Close()

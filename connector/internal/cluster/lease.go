@@ -18,7 +18,7 @@ type Guard = func(ctx context.Context, work func(context.Context) error) error
 // leaseTerm is how long the coordinator's word is trusted, from when it was asked for.
 const leaseTerm = sessionTimeout - 2*heartbeat
 
-var errLeaseOver = errors.New("the cluster's coordinator has stopped confirming that the stream is this worker's")
+var errLeaseOver = errors.New("the group coordinator has stopped confirming that this worker owns the stream")
 
 // lease keeps a worker that was frozen from claiming a stream on waking, before
 // its client has heard that the stream is gone. That would stop the successor.
@@ -30,7 +30,7 @@ type lease struct {
 func (l lease) guard(ctx context.Context, work func(context.Context) error) error {
 	until, err := l.renew(ctx)
 	if err != nil {
-		return fmt.Errorf("asking the cluster's coordinator whether the stream is still this worker's: %w", err)
+		return fmt.Errorf("asking the group coordinator whether this worker still owns the stream: %w", err)
 	}
 	if !time.Now().Before(until) {
 		return errLeaseOver

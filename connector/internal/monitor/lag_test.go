@@ -157,7 +157,7 @@ func TestLag(t *testing.T) {
 			r.Errorf("ready %v, last error %v", status.Ready, status.LastError)
 		}
 	})
-	withRig(t, "the source is away", func(r *rig) {
+	withRig(t, "the source is unavailable", func(r *rig) {
 		r.wait(100)
 		r.Lost(errors.New("gone"))
 		r.Lost(errors.New("still gone"))

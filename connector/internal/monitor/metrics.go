@@ -26,42 +26,48 @@ func counter(name, help string, labels ...string) metric {
 var (
 	readyMetric    = gauge("ready", "Whether changes are being delivered to every sink.")
 	failedMetric   = gauge("failed", "Whether the stream has stopped with an error.")
-	filteredMetric = counter("filtered_rows_total", "Changes in the binlog that source.filters or source.skip_unchanged dropped.")
+	filteredMetric = counter("filtered_rows_total", "Row changes dropped by source.filters or source.skip_unchanged.")
 	pausedMetric   = gauge("paused", "Whether the stream is paused.")
-	unseenXAMetric = counter("unseen_xa_commits_total", "Commits of XA transactions prepared before the stream's start, whose rows are not delivered.")
+	unseenXAMetric = counter("unseen_xa_commits_total", "Commits of XA transactions that were prepared before the "+
+		"stream started. Their rows are not delivered.")
 
-	connectedMetric   = gauge("source_connected", "Whether the binlog is being read.")
-	outagesMetric     = counter("source_outages_total", "Times that the source has gone away.")
-	lastEventMetric   = gauge("source_last_event_timestamp_seconds", "When the source last spoke, heartbeats included.")
+	connectedMetric = gauge("source_connected", "Whether the binlog is being read.")
+	outagesMetric   = counter("source_outages_total", "Number of times that the source became unavailable.")
+	lastEventMetric = gauge("source_last_event_timestamp_seconds", "Time of the last event from the source, "+
+		"including heartbeats.")
 	binlogBytesMetric = counter("binlog_bytes_total", "Bytes of binlog received.")
 	retentionMetric   = gauge("binlog_retention_seconds", "How long the source keeps its binlog.")
 	headroomMetric    = gauge("binlog_headroom_seconds", "Time until the source may purge binlog that the stream still needs.")
 
-	workersMetric = gauge("stage_workers", "Goroutines of a stage.", "stage")
+	workersMetric = gauge("stage_workers", "Number of goroutines in a pipeline stage.", "stage")
 	busyMetric    = counter("stage_busy_seconds_total", "Time spent working, summed over a stage's workers.", "stage")
 	blockedMetric = counter("stage_blocked_seconds_total", "Time spent waiting for room in the next stage.", "stage")
 
 	lagMetric       = gauge("lag_seconds", "Age of the oldest committed change that has not reached the destination.", "sink")
-	sinkReadyMetric = gauge("sink_ready", "Whether the destination itself takes changes.", "sink")
-	sinkBusyMetric  = counter("sink_busy_seconds_total", "Time spent sending, the batch under way included.", "sink")
-	throttledMetric = counter("sink_throttled_seconds_total", "Time for which brokers have paused the sink because of a quota.", "sink")
-	pipelinedMetric = gauge("sink_pipelined", "Whether a Kafka sink writes with the pipelined producer, and not the standard one.", "sink")
-	batchesMetric   = counter("batches_total", "Batches made durable.", "sink")
-	retriesMetric   = counter("retries_total", "Failed attempts.", "sink")
-	missedMetric    = counter("missed_total", "Records given up on under can_miss_event.", "sink")
-	rowsMetric      = counter("rows_total", "Rows that a sink has taken.", "sink", "database", "table", "op")
-	rowBytesMetric  = counter("row_bytes_total", "Bytes of those rows' keys and values, before compression.", "sink", "database", "table")
+	sinkReadyMetric = gauge("sink_ready", "Whether the destination itself, not its fallback, accepts changes.", "sink")
+	sinkBusyMetric  = counter("sink_busy_seconds_total", "Time spent sending, including the current batch.", "sink")
+	throttledMetric = counter("sink_throttled_seconds_total", "Time for which brokers have throttled the sink because "+
+		"of a quota.", "sink")
+	pipelinedMetric = gauge("sink_pipelined", "Whether a Kafka sink uses the pipelined producer instead of the "+
+		"standard one.", "sink")
+	batchesMetric  = counter("batches_total", "Batches stored durably.", "sink")
+	retriesMetric  = counter("retries_total", "Failed delivery attempts.", "sink")
+	missedMetric   = counter("missed_total", "Records not delivered because can_miss_event allowed it.", "sink")
+	rowsMetric     = counter("rows_total", "Rows that a sink has accepted.", "sink", "database", "table", "op")
+	rowBytesMetric = counter("row_bytes_total", "Key and value bytes of the rows that a sink has accepted, "+
+		"before compression.", "sink", "database", "table")
 
 	waitMetric = gauge("encoder_wait_seconds", "How long an encoder has been waiting for a service that fails or is slow.", "sink", "service")
 
-	fallbackBytesMetric = gauge("fallback_bytes", "Size of the fallback on disk.", "sink")
-	fallbackLimitMetric = gauge("fallback_max_bytes", "Size to which the fallback may grow.", "sink")
+	fallbackBytesMetric = gauge("fallback_bytes", "Size of the on-disk fallback.", "sink")
+	fallbackLimitMetric = gauge("fallback_max_bytes", "Maximum size of the on-disk fallback.", "sink")
 	fallbackAgeMetric   = gauge("fallback_age_seconds", "Age of the oldest change in the fallback.", "sink")
 
-	snapshotRunningMetric  = gauge("snapshot_running", "Whether a table is being copied.")
-	snapshotRowsMetric     = gauge("snapshot_copied_rows", "Rows copied of the table under way.")
-	snapshotEstimateMetric = gauge("snapshot_estimated_rows", "The server's estimate of that table's rows.")
-	snapshotTablesMetric   = gauge("snapshot_tables_left", "Tables still to be copied.")
+	snapshotRunningMetric  = gauge("snapshot_running", "Whether a snapshot is running.")
+	snapshotRowsMetric     = gauge("snapshot_copied_rows", "Rows that the snapshot has copied from the current table.")
+	snapshotEstimateMetric = gauge("snapshot_estimated_rows", "The server's estimate of the number of rows in the "+
+		"snapshot's current table.")
+	snapshotTablesMetric = gauge("snapshot_tables_left", "Tables that the snapshot has yet to copy.")
 )
 
 // collector makes metrics at each scrape, so that those of a stream go with it.

@@ -66,7 +66,7 @@ func (p *probe) run(ctx context.Context) {
 			p.disconnect()
 		}
 		if err != nil && !warned && ctx.Err() == nil {
-			p.stream.config.Log.Warn("cannot ask the source about its binlog: lag counts only what has been read", "error", err)
+			p.stream.config.Log.Warn("cannot read the source's binlog position; lag covers only the changes already read", "error", err)
 		}
 		warned = err != nil
 	})

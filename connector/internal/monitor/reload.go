@@ -14,7 +14,7 @@ type ReloadStatus struct {
 }
 
 var reloadFailedMetric = metric{prometheus.NewDesc("millrace_reload_failed",
-	"Whether the configuration files were refused when they were last read.", nil, nil), prometheus.GaugeValue}
+	"Whether the last reload of the configuration files was rejected.", nil, nil), prometheus.GaugeValue}
 
 // Reloaded shows the outcome of a reload.
 func (s *Server) Reloaded(err error) {

@@ -81,7 +81,7 @@ func Open(address string, log *slog.Logger) (*Server, error) {
 func listen(address *net.TCPAddr, log *slog.Logger) (*Server, error) {
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; stop the process that has it, or choose another address", err)
+		return nil, fmt.Errorf("%w; stop the process that uses the port, or choose another address", err)
 	}
 	s := &Server{key: address.String(), address: listener.Addr().String(), streams: map[string]*Stream{}}
 	s.http = &http.Server{
@@ -115,7 +115,7 @@ func (s *Server) Add(config StreamConfig) (*Stream, error) {
 	stream := newStream(config)
 	if earlier := s.streams[config.Name]; earlier != nil {
 		if earlier.running() {
-			return nil, fmt.Errorf("%s shows another stream named %s: give each a name of its own", s.address, config.Name)
+			return nil, fmt.Errorf("%s already serves another stream named %s: give each stream a unique name", s.address, config.Name)
 		}
 		stream.lastError = earlier.status(false).LastError
 	}

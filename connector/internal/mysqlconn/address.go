@@ -44,7 +44,7 @@ func ParseURL(text string) (Address, error) {
 	case found && scheme == "file" && rest != "":
 		return parseFolder(rest)
 	case !found || scheme != "mysql" && scheme != "mariadb":
-		return Address{}, errors.New("write mysql://USER:PASSWORD@HOST:PORT, or file://FOLDER for binlog files")
+		return Address{}, errors.New("write mysql://USER:PASSWORD@HOST:PORT, or file://DIR for binlog files")
 	}
 	at := strings.LastIndexByte(rest, '@')
 	if at < 0 {
@@ -62,14 +62,16 @@ func parseFolder(text string) (Address, error) {
 	dir, query, found := strings.Cut(text, "?")
 	value, named := strings.CutPrefix(strings.ToLower(query), "lower_case_table_names=")
 	if dir == "" || found && (!named || value != "0" && value != "1" && value != "2") {
-		return Address{}, errors.New("write file://FOLDER, and after it at most ?lower_case_table_names=0, 1 or 2; a ? in the folder's name is %3F")
+		return Address{}, errors.New("write file://DIR, optionally followed by ?lower_case_table_names=0, 1 or 2; " +
+			"write a ? in the directory's name as %3F")
 	}
 	return Address{Dir: unescape(dir), LowerCaseNames: value}, nil
 }
 
 func parseHost(text string) (string, error) {
 	if strings.ContainsAny(text, "/?#") {
-		return "", errors.New("nothing may follow the port: the binlog covers the whole server, and source.tables chooses from it")
+		return "", errors.New("nothing may follow the port: the binlog covers the whole server, " +
+			"and source.tables selects databases and tables")
 	}
 	host, port, err := net.SplitHostPort(text)
 	if err != nil {
@@ -79,7 +81,7 @@ func parseHost(text string) (string, error) {
 		return "", errors.New("the URL lacks a host: write mysql://USER:PASSWORD@HOST:PORT")
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-		return "", fmt.Errorf("the port is no number from 1 to %d", 1<<16-1)
+		return "", fmt.Errorf("the port must be a number from 1 to %d", 1<<16-1)
 	}
 	return net.JoinHostPort(host, port), nil
 }

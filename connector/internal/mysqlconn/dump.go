@@ -112,7 +112,7 @@ func (r DumpRequest) command() ([]byte, error) {
 	}
 	set, err := mysql.ParseMysqlGTIDSet(r.GTIDs.String())
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a GTID set of MySQL's: %w", r.GTIDs, err)
+		return nil, fmt.Errorf("%s is not a MySQL GTID set: %w", r.GTIDs, err)
 	}
 	encoded := set.Encode()
 	packet = le.AppendUint32(le.AppendUint16(append(packet, mysql.COM_BINLOG_DUMP_GTID), flags), r.ServerID)
@@ -144,7 +144,7 @@ func (d *dump) read(dst []byte) (_ []byte, wantsAck bool, err error) {
 	case len(start) < prefixSize+eventHeaderSize || start[0] != mysql.OK_HEADER:
 		return nil, false, d.ending(size)
 	case d.request.SemiSync && start[1] != semiSyncMagic:
-		return nil, false, errors.New("the server does not speak semi-sync; turn it on there, or source.semi_sync off")
+		return nil, false, errors.New("semi-sync is off on the server; turn it on there, or set source.semi_sync: false")
 	}
 	wantsAck, header := d.request.SemiSync && start[2]&1 != 0, start[prefixSize:]
 	eventType := header[eventTypeOffset]
@@ -180,7 +180,7 @@ func (d *dump) ending(size int) error {
 	case refusal(packet) != nil:
 		return d.request.Explain(refusal(packet))
 	case !isEOF(packet):
-		return &lostError{errors.New("the server sent a packet that is no binlog event")}
+		return &lostError{errors.New("the server sent a packet that is not a binlog event")}
 	case d.request.ServerID == 0:
 		return io.EOF
 	}

@@ -85,7 +85,7 @@ func (r *packetReader) appendPayload(dst []byte, size, skip int) (_ []byte, err 
 	r.discard(skip)
 	for start, part := len(dst), size-skip; ; part = size {
 		if len(dst)-start+part > maxPayload {
-			return nil, errors.New("the server sends over 1 GiB in one piece")
+			return nil, errors.New("the server sent a packet larger than 1 GiB")
 		}
 		if part <= len(r.unread) {
 			dst, r.unread = append(dst, r.unread[:part]...), r.unread[part:]

@@ -30,10 +30,11 @@ const erSecureTransportRequired = 3159
 // credentialsTimeout allows for the AWS SDK's own retries.
 const credentialsTimeout = 30 * time.Second
 
-var errClearPassword = errors.New("the server asks for the password in clear text, which is sent only over TLS: set source.tls.mode: verify")
+var errClearPassword = errors.New("the server asks for the password in clear text, " +
+	"and Millrace sends that only over TLS: set source.tls.mode: verify")
 
 // PasswordAdvice is the DenialAdvice for a password.
-const PasswordAdvice = "look at the password, and at whether the account requires TLS or a client certificate (source.tls)"
+const PasswordAdvice = "check the password, and whether the account requires TLS or a client certificate (source.tls)"
 
 func (d Dialer) credentials(ctx context.Context) (password string, config *tls.Config, err error) {
 	if d.Security == nil {
@@ -69,7 +70,7 @@ func (d Dialer) explain(err error, encrypted bool) error {
 	case HasCode(err, mysql.ER_ACCESS_DENIED_ERROR):
 		return fmt.Errorf("%w; %s", err, d.denialAdvice())
 	case errors.Is(err, mysql.ErrBadConn) && strings.HasPrefix(err.Error(), "readInitialHandshake"): // go-mysql has no type for it
-		return &lostError{fmt.Errorf("%s accepts connections but sends no MySQL greeting; look at the port in source.url", d.Address)}
+		return &lostError{fmt.Errorf("%s accepts connections but sends no MySQL greeting; check the port in source.url", d.Address)}
 	case !encrypted:
 	case strings.Contains(err.Error(), "does not support TLS"):
 		return errors.New("the server has no TLS: start it with ssl_cert and ssl_key, or set source.tls.mode: off")

@@ -50,7 +50,7 @@ func TestAPortThatIsNotMySQLsIsNamed(t *testing.T) {
 	// On a busy machine a short timeout can pass before the connection is even made.
 	for _, timeout := range []time.Duration{50 * time.Millisecond, time.Second, 20 * time.Second} {
 		_, err = Dialer{Address: Address{Host: silent.Addr().String(), User: "root"}, Timeout: timeout}.Dial(t.Context())
-		if IsLost(err) && strings.Contains(err.Error(), "look at the port in source.url") {
+		if IsLost(err) && strings.Contains(err.Error(), "check the port in source.url") {
 			return
 		}
 	}

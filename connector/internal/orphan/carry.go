@@ -28,24 +28,25 @@ func PlanCarry(ctx context.Context, spec *stream.Spec, from, to string) (*Plan, 
 	return stream.WithSinks(spec, func(s *stream.Sinks) (*Plan, error) {
 		i := slices.IndexFunc(s.All, func(sink *stream.Sink) bool { return sink.Name() == to })
 		if i < 0 {
-			return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("none is named %q", to)}
+			return nil, &problem.ConfigError{Key: "sinks", Err: fmt.Errorf("no sink is named %q", to)}
 		}
 		o, err := orphanNamed(ctx, s, from, s.All[i:i+1])
 		switch {
 		case err != nil:
 			return nil, err
 		case o.finder != s.All[i]:
-			return nil, fmt.Errorf("sink %s has no checkpoint at the destination of sink %s, which must be of its type", from, to)
+			return nil, fmt.Errorf("sink %s has no checkpoint at the destination of sink %s; "+
+				"both sinks must have the same type", from, to)
 		case o.heir == nil:
-			return nil, fmt.Errorf("sink %s has a checkpoint of its own, which this would overwrite", to)
+			return nil, fmt.Errorf("sink %s already has a checkpoint, which this would overwrite", to)
 		}
 		plan := &Plan{former: o.Home, via: to, lines: []string{
 			fmt.Sprintf("sink %s has %s", from, strings.Join(holdings(s, o), " and ")),
 		}}
 		if o.fallback != nil {
-			plan.lines = append(plan.lines, "  first delivers what its fallback holds")
+			plan.lines = append(plan.lines, "  first delivers the changes in its fallback")
 		}
-		plan.lines = append(plan.lines, fmt.Sprintf("  sink %s goes on from there, and skips and repeats nothing", to))
+		plan.lines = append(plan.lines, fmt.Sprintf("  sink %s resumes from there, and skips and repeats nothing", to))
 		return plan, nil
 	})
 }
@@ -65,10 +66,12 @@ func PlanDrop(ctx context.Context, spec *stream.Spec, name string) (*Plan, error
 			plan.via = o.finder.Name()
 		}
 		if o.fallback != nil {
-			plan.lines = append(plan.lines, "  DISCARDS those changes, of which the source may have purged its own copy")
+			plan.lines = append(plan.lines, "  DISCARDS those changes, which the source may already have purged from "+
+				"its binlog")
 		}
 		if o.Checkpoint != nil {
-			plan.lines = append(plan.lines, "  FORGETS that checkpoint: a sink with none starts where the others are, or at source.start,",
+			plan.lines = append(plan.lines, "  FORGETS that checkpoint: a sink without one starts where the others "+
+				"are, or at source.start,",
 				"  and SKIPS the changes up to there")
 		}
 		return plan, nil

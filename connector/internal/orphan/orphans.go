@@ -97,7 +97,8 @@ func StartSinks(ctx context.Context, s *stream.Sinks) error {
 	}
 	if now := known.running(homes(s)); !now.equal(known) {
 		if err := now.save(s.Spec.Dir); err != nil {
-			s.Spec.Log.Warn("cannot record where the sinks keep their state: a later change of a sink's dir may go unnoticed", "error", err)
+			s.Spec.Log.Warn("cannot record where the sinks keep their state; "+
+				"a later change to a sink's dir may go unnoticed", "error", err)
 		}
 	}
 	return nil
@@ -110,7 +111,7 @@ func awaitVerdict(ctx context.Context, s *stream.Sinks, known roster, finders []
 		if refusal := refuse(s, orphans, known); refusal != nil || !errors.Is(err, errNoSurvey) {
 			return cmp.Or(refusal, err)
 		}
-		s.Spec.Log.Warn("a sink has no checkpoint, and waits to learn whether it had one under another name", "error", err)
+		s.Spec.Log.Warn("a sink has no checkpoint; waiting for its destination, to check for one under a former name", "error", err)
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
@@ -188,7 +189,7 @@ func survey(ctx context.Context, s *stream.Sinks, known roster, finder *stream.S
 	case fresh:
 		heir = finder
 	case finder.Started && finder.Held == nil:
-		return nil, errors.New("it was given a checkpoint while it started; start it again")
+		return nil, errors.New("it was given a checkpoint while it was starting; start the stream again")
 	}
 	for _, resident := range residents {
 		taken := slices.ContainsFunc(homes(s), func(home sinks.Home) bool { return home.Store == resident.Store })
@@ -235,9 +236,10 @@ func refuse(s *stream.Sinks, orphans []orphan, known roster) (errs error) {
 func orphanError(s *stream.Sinks, o orphan) error {
 	carry := "Put the sink back in the configuration until its fallback is delivered"
 	if o.heir != nil {
-		carry = fmt.Sprintf("If sink %s is to go on from there, run `millrace position carry %s %s`", o.heir.Name(), o.Sink, o.heir.Name())
+		carry = fmt.Sprintf("If sink %s should resume from there, run `millrace position carry %s %s`", o.heir.Name(), o.Sink, o.heir.Name())
 	}
-	return fmt.Errorf("%w: sink %s has %s, which no sink uses now. %s; or give that up with `millrace position drop %s`",
+	return fmt.Errorf("%w: sink %s has %s, which no sink uses now. %s; "+
+		"or discard that state with `millrace position drop %s`",
 		ErrOrphaned, o.Sink, strings.Join(holdings(s, o), " and "), carry, o.Sink)
 }
 
@@ -247,7 +249,7 @@ func holdings(s *stream.Sinks, o orphan) (parts []string) {
 	case o.Checkpoint != nil:
 		parts = append(parts, fmt.Sprintf("a checkpoint at %s in %s", o.Checkpoint.Position, o.Store))
 	case o.fallback == nil:
-		parts = append(parts, "state that cannot be read in "+cmp.Or(o.Store, s.Spec.SinkDir(o.Sink)))
+		parts = append(parts, "unreadable state in "+cmp.Or(o.Store, s.Spec.SinkDir(o.Sink)))
 	}
 	if o.fallback != nil {
 		parts = append(parts, fmt.Sprintf("undelivered changes up to %s in %s", o.fallback.Position, fallbackDir(s, o.Home)))

@@ -33,7 +33,7 @@ const (
 	version = 2
 )
 
-var errDamaged = errors.New("the record of the stream's pause is damaged: run `millrace resume`")
+var errDamaged = errors.New("the stream's pause record is corrupt: run `millrace resume`")
 
 // Order says whether the stream is to stand still.
 type Order struct {
@@ -94,8 +94,8 @@ func decode[T any](body []byte) (*T, error) {
 	record := new(T)
 	switch err := json.Unmarshal(body, &header); {
 	case header.Version > version:
-		return nil, fmt.Errorf("a newer Millrace has paused or resumed the stream (version %d, and this one reads up to %d): "+
-			"upgrade, or run `millrace resume` with this one", header.Version, version)
+		return nil, fmt.Errorf("a newer Millrace paused or resumed the stream (record version %d; "+
+			"this version reads up to %d): upgrade, or run `millrace resume` with this version", header.Version, version)
 	case err != nil || header.Version < version || json.Unmarshal(body, record) != nil:
 		return nil, errDamaged
 	}

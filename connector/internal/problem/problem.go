@@ -54,7 +54,7 @@ func listFaults(faults []error) string {
 		lines = append(lines, fault.Error())
 	}
 	if len(faults) > most {
-		lines = append(lines, fmt.Sprintf("and %d more faults", len(faults)-most))
+		lines = append(lines, fmt.Sprintf("and %d more errors", len(faults)-most))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -65,7 +65,7 @@ func (f *follower) follow(ctx context.Context) error {
 			return nil
 		}
 		f.observer.lost(problem.Join(lost, refused))
-		f.spec.Log.Warn("the source is away", "error", problem.Join(lost, refused), "wait", wait)
+		f.spec.Log.Warn("the source is unavailable", "error", problem.Join(lost, refused), "wait", wait)
 		select {
 		case <-time.After(wait/2 + rand.N(wait)):
 		case <-ctx.Done():
@@ -200,8 +200,9 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 			return nil, err
 		}
 	} else if text := strings.TrimSpace(f.spec.Start); text == "" || strings.EqualFold(text, "latest") {
-		f.spec.Log.Warn("source.start is latest, so the stream begins after the last of the binlog files: " +
-			"to send their changes, run `millrace position set earliest`, or with only standard output start at earliest")
+		f.spec.Log.Warn("source.start is latest, so the stream begins after the last binlog file; " +
+			"to send the files' changes, run `millrace position set earliest`, or use start: " +
+			"earliest if the only sink is standard output")
 	}
 	if from.Seq = 1; f.launch.Snapshot {
 		err = f.spec.RestartSnapshot(from, nil)

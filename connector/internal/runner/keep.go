@@ -74,7 +74,7 @@ func runUntilPaused(ctx context.Context, spec *stream.Spec, options Options) (pa
 		return false, err
 	}
 	if err != nil {
-		spec.Log.Error("the stream has failed while it was being paused", "error", err)
+		spec.Log.Error("the stream failed while it was being paused", "error", err)
 	}
 	return true, nil
 }

@@ -97,7 +97,8 @@ func (s *standing) wait(ctx context.Context) (err error) {
 			if view.Resumed() {
 				s.spec.Log.Info("resuming")
 			} else {
-				s.spec.Log.Warn("resuming, because no sink has the stream's pause any more: the sinks or their state have changed")
+				s.spec.Log.Warn("resuming: no sink stores the pause any more, " +
+					"because the sinks or their state have changed")
 			}
 			return true
 		}
@@ -148,7 +149,7 @@ func (s *standing) report(trouble error) {
 	}
 	if trouble.Error() != s.trouble {
 		s.trouble = trouble.Error()
-		s.spec.Log.Warn("the stream stays paused, and its state cannot be used", "error", trouble)
+		s.spec.Log.Warn("the stream stays paused: its state cannot be read or written", "error", trouble)
 	}
 }
 

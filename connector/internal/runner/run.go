@@ -116,13 +116,13 @@ func (s *runner) reportOverdue(err error) {
 	s.spec.RecordStop(err)
 	s.sinks.EndWaits()
 	s.observer.lost(err)
-	s.spec.Log.Error("the stream cannot go on, and ends once the earlier transactions are delivered", "error", err)
+	s.spec.Log.Error("the stream cannot continue; it will stop once the earlier transactions are delivered", "error", err)
 }
 
 // logStop tells a run that was stopped from one that caught up, as neither has an error.
 func (s *runner) logStop(options Options) {
 	if options.UntilCaughtUp {
-		s.spec.Log.Warn("stopped, perhaps before it had caught up")
+		s.spec.Log.Warn("stopped, possibly before catching up")
 	} else {
 		s.spec.Log.Info("stopped")
 	}
@@ -152,7 +152,7 @@ func (s *runner) run(ctx context.Context, options Options, onPause func()) error
 	notice := time.AfterFunc(time.Second, func() {
 		if err != nil {
 			s.observer.lost(err)
-			s.spec.Log.Error("the stream cannot go on, and ends once its fallback is delivered", "error", err)
+			s.spec.Log.Error("the stream cannot continue; it will stop once its fallback is delivered", "error", err)
 		}
 	})
 	defer notice.Stop()

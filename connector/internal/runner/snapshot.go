@@ -62,7 +62,7 @@ func (s *runner) logSnapshot(p *snapshot.Status) {
 	switch {
 	case p == nil:
 	case p.Waits != "":
-		s.spec.Log.Info("the snapshot waits", "table", p.Table, "because", p.Waits, "tables_left", p.TablesLeft)
+		s.spec.Log.Info("the snapshot is waiting", "table", p.Table, "because", p.Waits, "tables_left", p.TablesLeft)
 	case TimeLeft(*p) == 0:
 		s.spec.Log.Info("copying", "table", p.Table, "rows", p.Rows, "rows_per_second", int(p.RowsPerSecond), "tables_left", p.TablesLeft)
 	default:

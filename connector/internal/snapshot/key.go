@@ -106,8 +106,9 @@ func (k Keyset) CheckWalkable(conn *mysqlconn.Conn) error {
 	}
 	rows, err := estimate(conn, k.table.TableName)
 	if err == nil && rows > maxUnindexedRows {
-		err = fmt.Errorf("key column %s is a CHAR whose collation does not pad, so the server's index cannot be trusted with ranges, "+
-			"and about %d rows are more than the %d that are read without it: make it a VARCHAR, or leave the table out",
+		err = fmt.Errorf("key column %s is a CHAR with a NO PAD collation, so range scans of its index can miss rows, "+
+			"and the table has about %d rows, more than the %d that Millrace reads without an index: "+
+			"make the column a VARCHAR, or exclude the table",
 			k.misordered[0].Name, rows, maxUnindexedRows)
 	}
 	return err
@@ -218,7 +219,7 @@ var (
 // literals lets no byte of a key into SQL that could be anything but a value.
 func (k Keyset) literals(key Key, utf8 bool) ([]string, error) {
 	if len(key) != len(k.columns) {
-		return nil, fmt.Errorf("a key has %d columns and the table's has %d", len(key), len(k.columns))
+		return nil, fmt.Errorf("a key has %d columns, but the table's key has %d", len(key), len(k.columns))
 	}
 	literals := make([]string, len(key))
 	for i, column := range k.columns {
@@ -241,7 +242,7 @@ func (k Keyset) literals(key Key, utf8 bool) ([]string, error) {
 			}
 		}
 		if !valid {
-			return nil, fmt.Errorf("a key's %s is no %s", column.Name, column.Declared)
+			return nil, fmt.Errorf("a key's value for %s is not a valid %s", column.Name, column.Declared)
 		}
 		literals[i] = text
 	}

@@ -133,7 +133,7 @@ func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, star
 		if last = s.upTo == nil; last {
 			s.upTo = limit
 		} else if s.upTo.equal(after) {
-			return errors.New("the server orders the key differently from how it compares it")
+			return errors.New("the server sorts the key differently from how it compares it")
 		}
 		condition, err := keyset.Between(after, s.upTo)
 		if err != nil {

@@ -46,7 +46,8 @@ func (w *worker) copyKeyless(t *task) error {
 		return pipeline.ErrWritten // a lock on a replica holds no writer
 	}
 	if !w.LockKeyless {
-		return waitError("it has no key and is written without a pause; give it a primary key, or allow a brief lock with snapshot.lock_keyless: true")
+		return waitError("the table has no key and is written without a pause; add a primary key, " +
+			"or allow a brief lock with snapshot.lock_keyless: true")
 	}
 	return w.tryKeyless(t, locked)
 }
@@ -199,7 +200,7 @@ func (k keylessCopy) markLocked(fix func(locker *mysqlconn.Conn) error) error {
 	}
 	end, err := k.Server.BinlogEnd(locker) // that it answers shows that the lock has held
 	if mysqlconn.IsLost(err) {
-		return waitError("the server ended the session that held its lock: " + err.Error())
+		return waitError("the server ended the session that held the table lock: " + err.Error())
 	} else if err != nil {
 		return err
 	}

@@ -18,7 +18,8 @@ import (
 func lockTable(ctx context.Context, server *source.Server, table change.TableName) (*mysqlconn.Conn, error) {
 	conn, err := Dial(ctx, server)
 	if mysqlconn.IsConnectionLimit(err) {
-		return nil, waitError("the server allows no connection for the lock; raise the user's connection limit")
+		return nil, waitError("the server refused an extra connection for the table lock; " +
+			"raise the user's connection limit")
 	} else if err != nil {
 		return nil, err
 	}
@@ -32,7 +33,8 @@ func lockTable(ctx context.Context, server *source.Server, table change.TableNam
 	case err == nil:
 		return conn, nil
 	case mysqlconn.HasCode(err, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK):
-		err = waitError("it has no key, and open transactions on it leave no moment for the lock; give it a primary key, or pause its writers")
+		err = waitError("the table has no key, and open transactions keep the lock from being granted; " +
+			"add a primary key, or pause the table's writers")
 	case mysqlconn.HasCode(err, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR):
 		err = waitError("snapshot.lock_keyless needs GRANT LOCK TABLES ON " + mysqlconn.Quote(table.Database) + ".*")
 	}

@@ -45,7 +45,8 @@ func (c *Copier) repeatIfLost() {
 
 func (c *Copier) repeat(job *Job) {
 	if job.After != nil {
-		c.Log.Warn("the table's snapshot starts again for a sink that takes no updates, because keys changed under it",
+		c.Log.Warn("restarting the table's snapshot for a sink that takes no updates, "+
+			"because keys changed during the snapshot",
 			"table", job.Table)
 	}
 	job.begin(job.Table)

@@ -90,7 +90,7 @@ func (p *pool) take() (*mysqlconn.Conn, error) {
 			return nil, err
 		}
 		if p.refused.IsZero() {
-			p.log.Warn("the server allows no more connections; the snapshot goes on with fewer, and waits if it has none",
+			p.log.Warn("the server allows no more connections; the snapshot continues with fewer, or waits if it has none",
 				"wanted", p.most, "error", err)
 		}
 		p.refused = time.Now()

@@ -31,7 +31,7 @@ func (w *worker) rest(t *task) {
 // postpone puts a task's table behind all other work, as a job of its own.
 func (w *worker) postpone(t *task, reason string, due time.Time) error {
 	if t.Waits != reason {
-		w.Log.Warn("a table's snapshot waits, and other tables go first", "table", t.Table, "because", reason)
+		w.Log.Warn("postponing a table's snapshot; other tables go first", "table", t.Table, "because", reason)
 	}
 	return w.update(w.ctx, w.merger, nil, func() {
 		for i, state := range w.states {

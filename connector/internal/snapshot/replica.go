@@ -93,8 +93,8 @@ const usualLag = time.Second
 var obstacles = map[pipeline.Obstacle]string{
 	pipeline.JournalStart: "is behind the start of the snapshot",
 	pipeline.TableDDL:     "is behind DDL on the table",
-	pipeline.KeylessWrite: "is behind a change of the table that has no key",
-	pipeline.KeyMove:      "is behind an update of a key that is logged in part, or that a sink drops",
+	pipeline.KeylessWrite: "is behind a change to the table, which has no key",
+	pipeline.KeyMove:      "is behind a key update that is only partly logged, or that a sink drops",
 }
 
 func (o *fromReplica) await(conn *mysqlconn.Conn, window *pipeline.Window) error {
@@ -162,8 +162,8 @@ func (w *worker) copyFromReplica(t *task, selection pipeline.Selection) error {
 	case len(w.table.Key) > 0 || !written && !errors.Is(err, pipeline.ErrWritten):
 		return err
 	case !w.LockKeyless:
-		return waitError("it has no key and is written without a pause as long as the replica's lag; give it a primary key, " +
-			"or set snapshot.lock_keyless: true to copy it from the source under a brief lock")
+		return waitError("the table has no key, and its writes never pause for as long as the replica lags; " +
+			"add a primary key, or set snapshot.lock_keyless: true to read it from the source under a brief lock")
 	}
 	w.from = w.source
 	return w.copyTable(t, selection)
@@ -182,7 +182,7 @@ func (w *worker) waitForReplica(t *task, wait *replicaWait) error {
 	if t.Waits == wait.reason {
 		return nil
 	}
-	w.Log.Warn("the snapshot waits for its replica, and the stream goes on", "table", t.Table, "because", wait.reason)
+	w.Log.Warn("the snapshot is waiting for its replica; streaming continues", "table", t.Table, "because", wait.reason)
 	return w.update(w.ctx, w.merger, nil, func() {
 		for i, state := range w.states {
 			if t.epoch == w.epoch && t.cursors[i] != nil {

@@ -207,6 +207,6 @@ func (c *Copier) remove(ctx context.Context, l *letter) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	if err := l.mailbox.Post(ctx, l.id, nil); err != nil {
-		c.Log.Warn("cannot remove a snapshot request that has been taken on; the next start will", "request", l.id, "error", err)
+		c.Log.Warn("cannot remove an accepted snapshot request; the next start will remove it", "request", l.id, "error", err)
 	}
 }

@@ -48,7 +48,8 @@ func ParseDatabases(texts ...string) (change.Patterns, error) {
 			}
 			dotted[i] = "/(?:" + text[1:len(text)-1] + `)\./`
 		case text == "" || strings.Contains(text, "."):
-			return change.Patterns{}, fmt.Errorf("%q is no pattern for a database: write shop, shop_* or /regex/, with no table", text)
+			return change.Patterns{}, fmt.Errorf("%q is not a database pattern: write shop, shop_* or /regex/, "+
+				"with no table", text)
 		default:
 			dotted[i] = text + "."
 		}

@@ -44,7 +44,7 @@ func spoolError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("keep the table's rows on disk: %w; make room in state_dir", err)
+	return fmt.Errorf("spool the table's rows to disk: %w; make room in state_dir", err)
 }
 
 func (s *spool) close() { _ = s.file.Close() }

@@ -96,7 +96,8 @@ func ParseState(stored json.RawMessage) (*State, error) {
 	}
 	err := json.Unmarshal(stored, s)
 	if s.Version > stateVersion {
-		return nil, fmt.Errorf("the snapshot's progress has version %d and this Millrace reads up to %d: run the newer Millrace that wrote it",
+		return nil, fmt.Errorf("the stored snapshot progress has version %d and this Millrace reads up to %d: "+
+			"run the newer Millrace that wrote it",
 			s.Version, stateVersion)
 	}
 	for i := range s.Jobs {
@@ -106,7 +107,7 @@ func ParseState(stored json.RawMessage) (*State, error) {
 		err = errors.New("it lacks a version")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the snapshot's progress is damaged: %w", err)
+		return nil, fmt.Errorf("the stored snapshot progress is damaged: %w", err)
 	}
 	return s, nil
 }

@@ -92,14 +92,14 @@ func (w *worker) run() error {
 		if !errors.Is(err, pipeline.ErrStale) && !errors.Is(err, errTooLarge) && !mysqlconn.IsLost(err) {
 			if failures++; failures == failureTries {
 				if failures = 0; t.First {
-					return fmt.Errorf("copy %s: %w", t.Table, err)
+					return fmt.Errorf("snapshot of %s: %w", t.Table, err)
 				}
 				w.Log.Error("snapshot failed", "job", t.ID, "table", t.Table, "error", err)
 				_ = w.update(w.ctx, w.merger, nil, func() { w.giveUp(t, err) }) // fails only when ctx has ended
 			}
 		}
 		if w.setbacks++; w.setbacks%warnEvery == 0 {
-			w.Log.Warn("the snapshot makes no progress, and keeps trying", "table", t.Table, "tries", w.setbacks, "cause", err)
+			w.Log.Warn("the snapshot makes no progress; still trying", "table", t.Table, "tries", w.setbacks, "cause", err)
 		}
 		sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
 	}

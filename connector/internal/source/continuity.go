@@ -119,11 +119,12 @@ func (e fileEnd) checkClosed(next string, head fileHead) error {
 	case fileNumber(next) != fileNumber(name)+1:
 		return gapBefore(next, fmt.Sprintf("the files between %s and %s are missing", name, next))
 	case last == rotateEventType:
-		return unrelatedFiles(name, next, "the second was not begun when the first was closed")
+		return unrelatedFiles(name, next, "the second was not created when the first was closed")
 	case last == stopEventType && !restarted:
-		return unrelatedFiles(name, next, "the first ends with a shutdown and the second does not begin with a start")
+		return unrelatedFiles(name, next, "the first ends with a shutdown and the second does not begin with "+
+			"a server start")
 	case e.cut || last != stopEventType && (e.inUse || !restarted): // recovery from a crash trims and closes the file
-		return gapBefore(next, name+" lacks its end, as when it is copied while the server writes it")
+		return gapBefore(next, name+" is incomplete, as when it is copied while the server is writing it")
 	}
 	return nil
 }
@@ -134,11 +135,11 @@ func fileNumber(file string) uint64 {
 }
 
 func gapBefore(next, evidence string) error {
-	return fmt.Errorf("%w: %s; copy what is missing from the server or another backup, or give up the gap with "+
-		"`millrace position set %s:%d`", ErrBinlogGap, evidence, next, firstOffset)
+	return fmt.Errorf("%w: %s; copy what is missing from the server or another backup, "+
+		"or skip the gap with `millrace position set %s:%d`", ErrBinlogGap, evidence, next, firstOffset)
 }
 
 func unrelatedFiles(before, next, evidence string) error {
-	return fmt.Errorf("%w: %s is not continued by %s (%s), so one is another server's or the binlog was reset between them; "+
-		"replace it with the right file", ErrDiverged, before, next, evidence)
+	return fmt.Errorf("%w: %s is not continued by %s (%s), so one of them is from another server or the binlog was "+
+		"reset between them; replace it with the right file", ErrDiverged, before, next, evidence)
 }

@@ -15,19 +15,20 @@ var (
 	// ErrPurged means that the source has removed changes that were not delivered.
 	ErrPurged = errors.New("the source has purged binlog that the stream still needs")
 	// ErrDiverged means that the source's history is not the one that was delivered.
-	ErrDiverged = errors.New("the source's binlog is not the one that the checkpoint belongs to")
+	ErrDiverged = errors.New("the source's binlog does not match the checkpoint")
 	// ErrBinlogGap means that a directory of binlog files lacks changes that were not delivered.
 	ErrBinlogGap = errors.New("the binlog files have a gap")
 )
 
 // ErrEngineBinlog refuses the binlog that MariaDB 12.3 can keep inside InnoDB.
-var ErrEngineBinlog = errors.New("binlog_storage_engine is set, and only a binlog in the classic files can be streamed")
+var ErrEngineBinlog = errors.New("binlog_storage_engine is set, but Millrace can stream only a file-based binlog")
 
 const (
 	// A snapshot shows only the rows that exist, so it takes a repair to delete the others.
-	copyAdvice     = "`millrace position set snapshot`, and then send the missing deletions with `millrace verify --repair`"
-	purgedAdvice   = "read the missing files from a backup or a replica, or give up the gap and copy the tables again with " + copyAdvice
-	divergedAdvice = "point the stream at a server with that history, or start afresh on this one with " + copyAdvice
+	copyAdvice   = "`millrace position set snapshot`, and then send the missing deletions with `millrace verify --repair`"
+	purgedAdvice = "read the missing files from a backup or a replica, or skip the gap and take a new snapshot with " +
+		copyAdvice
+	divergedAdvice = "point the stream at a server with that history, or start over on this server with " + copyAdvice
 )
 
 const erDuplicateServerID = 4052 // MariaDB
@@ -37,7 +38,8 @@ const erDuplicateServerID = 4052 // MariaDB
 func dumpError(refusal *mysql.MyError, serverID uint32) error {
 	switch message := refusal.Message; {
 	case refusal.Code == erDuplicateServerID || strings.Contains(message, "same server_uuid/server_id"):
-		return fmt.Errorf("another replica has connected with the same server id, %d; give this stream a source.server_id of its own", serverID)
+		return fmt.Errorf("another replica has connected with the same server id, %d; "+
+			"give this stream a unique source.server_id", serverID)
 	case refusal.Code != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
 		return mysqlconn.Classify(refusal)
 	case strings.Contains(message, "purged") || strings.Contains(message, "Could not find first log file"):

@@ -126,7 +126,7 @@ func (r *fileReader) openNext(dst []byte) (_ []byte, err error) {
 	if _, err := io.ReadFull(r.events, magic); string(magic) == encryptedMagic {
 		return nil, fmt.Errorf("%s is encrypted; fetch it with mysqlbinlog --raw --read-from-remote-server", path)
 	} else if err != nil || string(magic) != binlogMagic {
-		return nil, fmt.Errorf("%s is no binlog file; unpack it, or move it out of the folder", path)
+		return nil, fmt.Errorf("%s is not a binlog file; decompress it, or move it out of the directory", path)
 	}
 	var header [eventHeaderSize]byte
 	header[eventTypeOffset] = rotateEventType

@@ -29,7 +29,7 @@ type folder struct {
 func openFolder(dir, lowerCaseNames string) (*folder, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%w; a file:// source names the folder that holds the binlog files", err)
+		return nil, fmt.Errorf("%w; a file:// source names the directory that holds the binlog files", err)
 	}
 	f := &folder{dir: dir}
 	for _, entry := range entries {
@@ -107,7 +107,7 @@ func (f *folder) read(_ context.Context, position change.Position, passed change
 			return f.checkContinuity(end, rest[0], passed)
 		}
 		if end.cut && !end.inUse {
-			return fmt.Errorf("%w: %s is cut short or damaged; copy it again", ErrBinlogGap, end.file.File)
+			return fmt.Errorf("%w: %s is truncated or damaged; copy it again", ErrBinlogGap, end.file.File)
 		}
 		return nil
 	}}, nil

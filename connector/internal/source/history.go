@@ -12,8 +12,9 @@ import (
 
 func (s *Source) checkSameServer(checkpoint *change.Checkpoint) error {
 	if identity := s.Describe().Identity; checkpoint.Server != identity {
-		return fmt.Errorf("%w: %s is a position of server %s, this is %s, and without GTIDs it means nothing here; %s; "+
-			"or go on from a position that you have worked out, with `millrace position set FILE:POS`",
+		return fmt.Errorf("%w: %s is a position on server %s, but this is server %s, "+
+			"and without GTIDs a position does not carry over; %s; or work out the matching position, "+
+			"and run `millrace position set FILE:POS`",
 			ErrDiverged, checkpoint.Position, checkpoint.Server, identity, divergedAdvice)
 	}
 	return nil
@@ -66,14 +67,15 @@ func (s *Source) checkFile(ctx context.Context, checkpoint *change.Checkpoint) (
 		if i < 0 {
 			i = len(files) - 1
 		}
-		return false, fmt.Errorf("%w: the stream had come to %s and the binlog ends at %s, so it was reset or lost its end in a crash; %s",
+		return false, fmt.Errorf("%w: the stream had reached %s but the binlog ends at %s, "+
+			"so the binlog was reset or lost its end in a crash; %s",
 			ErrDiverged, at, files[i], divergedAdvice)
 	case checkpoint.FileCreated == 0:
 		return false, nil
 	}
 	created, err := s.created(ctx, at.File)
 	if err == nil && created != checkpoint.FileCreated {
-		err = fmt.Errorf("%w: its %s was begun at %s and the checkpoint's at %s, so the binlog was reset; %s", ErrDiverged, at.File,
+		err = fmt.Errorf("%w: the source's %s was created at %s but the checkpoint's at %s, so the binlog was reset; %s", ErrDiverged, at.File,
 			time.Unix(int64(created), 0).UTC().Format(time.RFC3339), time.Unix(int64(checkpoint.FileCreated), 0).UTC().Format(time.RFC3339),
 			divergedAdvice)
 	}
@@ -98,7 +100,7 @@ func (s *Source) checkGTIDsNotReused(ctx context.Context, checkpoint *change.Che
 	// The checkpoint's file is gone, so all that it has passed must precede the oldest file.
 	purged, err := s.purgedGTIDs(ctx, oldest)
 	if err == nil && !purged.ContainsAll(checkpoint.GTIDs) {
-		err = fmt.Errorf("%w: the stream had come to %s with %s, and the later file %s follows only %q, "+
+		err = fmt.Errorf("%w: the stream had reached %s with %s, but the later file %s follows only %q, "+
 			"so the binlog was reset or the server restored; %s",
 			ErrDiverged, checkpoint.Position, checkpoint.GTIDs, oldest, purged, divergedAdvice)
 	}
@@ -138,7 +140,8 @@ func (s *Source) checkNotCommittedSince(ctx context.Context, checkpoint *change.
 		return true
 	}}.Run()
 	if err == nil && checkpoint.GTIDs.Contains(first.GTID) && first.Time.After(made) {
-		err = fmt.Errorf("%w: the stream had passed %s by %s, and here that transaction committed at %s, so the binlog was reset; %s",
+		err = fmt.Errorf("%w: the stream had passed %s by %s, but on this source that transaction committed at %s, "+
+			"so the binlog was reset; %s",
 			ErrDiverged, first.GTID, made.UTC().Format(time.RFC3339), first.Time.UTC().Format(time.RFC3339), divergedAdvice)
 	}
 	return err
@@ -166,7 +169,7 @@ func (s *Source) checkRelated(ctx context.Context, checkpoint *change.Checkpoint
 		return conflict || related && !passed.Contains(tx.GTID)
 	})
 	if err == nil && (conflict || !related && found.Passed > 0) {
-		err = fmt.Errorf("%w: the stream is at %s, and the files are of a server without those transactions; "+
+		err = fmt.Errorf("%w: the stream is at %s, but the files are from a server without those transactions; "+
 			"point the stream at the right files", ErrDiverged, passed)
 	}
 	return err

@@ -152,7 +152,7 @@ func (s *Source) Reread(ctx context.Context, at *change.Checkpoint, chosen func(
 	definitions *change.Definitions, tables, touched []change.TableName, err error,
 ) {
 	if s.Server == nil {
-		return nil, nil, nil, errors.New("definitions can be read again only from a server")
+		return nil, nil, nil, errors.New("table definitions can be reread only from a server")
 	}
 	catalog := pipeline.NewCatalog(s.Describe(), at.Definitions)
 	if tables, err = s.Server.patientTables(); err != nil {
@@ -240,7 +240,7 @@ func (s *Source) locateInBinlog(ctx context.Context, start Start, catalog *pipel
 func (s *Source) locateGTIDs(ctx context.Context, gtids change.GTIDSet, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
 	switch {
 	case !s.Describe().GTIDs:
-		err = errors.New("the start is a GTID set, and the server's gtid_mode is not ON; start from FILE:POS")
+		err = errors.New("the start is a GTID set, but the server's gtid_mode is not ON; start from FILE:POS")
 	case s.Server != nil:
 		err = cmp.Or(s.Server.checkExecuted(gtids), s.Server.checkNotPurged(gtids))
 	default:
@@ -264,7 +264,8 @@ func (s *Source) locateTime(ctx context.Context, files []change.Position, at tim
 		return found, err
 	}
 	if later == 0 && oldest.After(at) {
-		return found, fmt.Errorf("the binlog begins at %s, after the start; choose a later time, earliest or snapshot", oldest.UTC().Format(time.RFC3339))
+		return found, fmt.Errorf("the binlog begins at %s, after the requested start time; choose a later time, "+
+			"earliest or snapshot", oldest.UTC().Format(time.RFC3339))
 	}
 	return s.scan(ctx, change.Position{File: files[max(later-1, 0)].File}, change.GTIDSet{}, catalog, func(tx *change.Transaction) bool {
 		if tx.Time.Nanosecond() == 0 { // only the second is logged

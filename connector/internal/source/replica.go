@@ -17,7 +17,7 @@ import (
 )
 
 // ErrUnfitReplica means that a server's rows cannot be tied to a place in the source's binlog.
-var ErrUnfitReplica = errors.New("it cannot stand in for the source")
+var ErrUnfitReplica = errors.New("the server cannot be used as a replica of the source")
 
 func unfit(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrUnfitReplica, fmt.Sprintf(format, args...))
@@ -84,13 +84,14 @@ func (r *Replica) Look(ctx context.Context, conn *mysqlconn.Conn) (state Replica
 	skipped := cmp.Or(settings["replica_skip_errors"], settings["slave_skip_errors"], "OFF")
 	switch {
 	case info.MariaDB != r.source.info.MariaDB:
-		return state, unfit("one is MySQL and the other MariaDB, whose GTIDs differ")
+		return state, unfit("one server is MySQL and the other MariaDB, and their GTIDs are incompatible")
 	case state.IsSource:
 		return state, r.lookAtSource(ctx, conn, &state)
 	case !info.MariaDB && settings["gtid_mode"] != "ON":
 		return state, unfit("its gtid_mode is not ON")
 	case skipped != "OFF":
-		return state, unfit("it skips changes that fail (replica_skip_errors or slave_skip_errors is %s); restart it without that", skipped)
+		return state, unfit("it skips changes that fail (replica_skip_errors or slave_skip_errors is %s); "+
+			"restart it without that setting", skipped)
 	}
 	if state.channels, err = conn.QueryByName(statusQuery(info)); err != nil {
 		if !mysqlconn.IsLost(err) {
@@ -222,9 +223,9 @@ func (s ReplicaState) CheckApplies(table change.TableName) error {
 
 // Lacks says what the replica is waited for, and what holds it up.
 func (s ReplicaState) Lacks(gtids change.GTIDSet) string {
-	text := "it has yet to apply all of " + gtids.String()
+	text := "it has not yet applied all of " + gtids.String()
 	if s.Delay > 0 {
-		text += ", and is set to a delay of " + s.Delay.String()
+		text += ", and is delayed by " + s.Delay.String()
 	}
 	return strings.Join(append([]string{text}, s.Stopped...), "; ")
 }
@@ -263,7 +264,7 @@ func (r *Replica) errant(gtids string) error {
 	if !r.source.info.MariaDB {
 		advice += ", or if they changed no captured table, commit an empty transaction with each of those GTIDs on the source"
 	}
-	return unfit("it has transactions that the source lacks (%s), so its rows may differ; %s", gtids, advice)
+	return unfit("it has errant transactions that the source lacks (%s), so its rows may differ; %s", gtids, advice)
 }
 
 var errUnrelated = unfit("it shares no history with the source; put a replica of the source in snapshot.url")
@@ -325,7 +326,7 @@ func (r *Replica) checkPlace(source *mysqlconn.Conn, channel map[string]string) 
 		return err
 	}
 	if row[0] == "1" {
-		return unfit("it has received up to %s, which is no place in the source's binlog: that file is purged, "+
+		return unfit("it has received up to %s, which is not a position in the source's binlog: that file is purged, "+
 			"or it replicates another server with the same server_id", place)
 	}
 	r.placed.Store(true)

@@ -164,25 +164,25 @@ func (r Replication) appliedSince(last Replication) bool {
 }
 
 func (r Replication) unlogged() error {
-	return fmt.Errorf("%w: restart it with %s = ON, or stream from its primary; if it has been promoted, run RESET REPLICA ALL "+
-		"(RESET SLAVE ALL on MySQL 5.7 and MariaDB); if it replicates no captured table, say so with a replication filter. "+
-		"If it has applied changes since the stream began, send those with %s",
+	return fmt.Errorf("%w: restart it with %s = ON, or stream from its primary; if it has been promoted, "+
+		"run RESET REPLICA ALL (RESET SLAVE ALL on MySQL 5.7 and MariaDB); if it replicates no captured table, "+
+		"declare that with a replication filter. If it has applied changes since the stream began, send those with %s",
 		ErrUnloggedReplica, r.LogSetting, copyAdvice)
 }
 
 // Warnings lists the ways in which the stream may be missing changes of the server's sources.
 func (r Replication) Warnings() (warnings []string) {
 	if r.Hidden && !r.Logged {
-		warnings = append(warnings, r.LogSetting+" is OFF and the user may not ask whether the server is a replica; "+
-			"if it is one, its binlog lacks all that it replicates")
+		warnings = append(warnings, r.LogSetting+" is OFF and the user may not check whether the server is a "+
+			"replica; if it is one, its binlog lacks all that it replicates")
 	}
 	if r.Promoted && !r.Logged && !r.provable() {
-		warnings = append(warnings, r.LogSetting+" is OFF and the server is taken for a promoted replica; "+
+		warnings = append(warnings, r.LogSetting+" is OFF and the server is assumed to be a promoted replica; "+
 			"if it has replicated since the stream began, its binlog lacks those changes")
 	}
 	if r.Filtered {
-		warnings = append(warnings, r.LogSetting+" is OFF, and the server is accepted because its replication filters pass no captured table; "+
-			"its binlog lacks whatever it replicates")
+		warnings = append(warnings, r.LogSetting+" is OFF, and the server is accepted because its replication "+
+			"filters pass no captured table; its binlog lacks all replicated changes")
 	}
 	for _, stopped := range r.Stopped {
 		warnings = append(warnings, "the server is a replica and "+stopped+", so its source's changes do not reach the stream")

@@ -141,7 +141,7 @@ func (s *Server) preflight(settings map[string]string) error {
 	// Nothing can be written here, so nothing goes missing while the stream waits.
 	if settings["log_bin"] != "ON" && settings["innodb_read_only"] == "ON" {
 		return mysqlconn.Lost(errors.New("the server is read-only and has no binlog, like an Aurora reader; " +
-			"the writer's endpoint leads to one during a failover, and if this lasts, put that endpoint in source.url"))
+			"this is normal during a failover, but if it lasts, put the writer's endpoint in source.url"))
 	}
 	var faults []error
 	if settings["binlog_storage_engine"] != "" {
@@ -149,7 +149,7 @@ func (s *Server) preflight(settings map[string]string) error {
 	}
 	if settings["log_bin"] != "ON" {
 		faults = append(faults, errors.New("log_bin is OFF: start the server with log_bin and a server_id; "+
-			"if the stream has run before, send what was changed meanwhile with `millrace verify --repair`"))
+			"if the stream has run before, send the missed changes with `millrace verify --repair`"))
 	}
 	if format := settings["binlog_format"]; format != "ROW" {
 		faults = append(faults, fmt.Errorf("binlog_format is %s, so changes are not logged as rows: run SET GLOBAL binlog_format = 'ROW', "+
@@ -157,8 +157,9 @@ func (s *Server) preflight(settings map[string]string) error {
 	}
 	faults = append(faults, s.replication.check())
 	if s.options.SemiSync && settings["rpl_semi_sync_source_enabled"] != "ON" && settings["rpl_semi_sync_master_enabled"] != "ON" {
-		faults = append(faults, errors.New("source.semi_sync is true, and the server's commits do not wait: install its semi-sync plugin and "+
-			"turn on rpl_semi_sync_source_enabled (rpl_semi_sync_master_enabled on MySQL 5.7 and MariaDB)"))
+		faults = append(faults, errors.New("source.semi_sync is true, but semi-sync is off on the server: "+
+			"install the semi-sync plugin and turn on rpl_semi_sync_source_enabled (rpl_semi_sync_master_enabled on "+
+			"MySQL 5.7 and MariaDB)"))
 	}
 	return errors.Join(faults...)
 }

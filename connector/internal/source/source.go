@@ -217,14 +217,14 @@ func (s *Source) checkNotPurged(position change.Position) error {
 	case s.Server == nil && position.Compare(files[0]) > 0:
 		return fmt.Errorf("%w: the stream is at %s, and that file is missing; add it", ErrBinlogGap, position)
 	}
-	return fmt.Errorf("%w: it needs %s and the oldest file is %s; %s", ErrPurged, position, files[0].File, purgedAdvice)
+	return fmt.Errorf("%w: the stream needs %s but the oldest file is %s; %s", ErrPurged, position, files[0].File, purgedAdvice)
 }
 
 // checkFilesFollow makes sure that no transaction lies between a set and the first file.
 func (s *Source) checkFilesFollow(ctx context.Context, gtids change.GTIDSet) error {
 	found, err := s.locate(ctx, Start{Earliest: true}, nil)
 	if err == nil && !gtids.ContainsAll(found.Start.GTIDs) {
-		err = fmt.Errorf("%w: the files begin after %s and the stream is at %s; add the older ones", ErrPurged, found.Start.GTIDs, gtids)
+		err = fmt.Errorf("%w: the files begin after %s but the stream is at %s; add the older files", ErrPurged, found.Start.GTIDs, gtids)
 	}
 	return err
 }

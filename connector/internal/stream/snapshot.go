@@ -29,7 +29,7 @@ func (s *Spec) VetReplica(ctx context.Context, server *source.Server, tables []c
 	}
 	_, err := replica.Vet(ctx, tables)
 	if mysqlconn.IsLost(err) {
-		s.Log.Warn("the replica in snapshot.url is unreachable, and snapshots wait for it", "replica", replica.String(), "error", err)
+		s.Log.Warn("the replica in snapshot.url is unreachable; snapshots will wait for it", "replica", replica.String(), "error", err)
 		return nil
 	}
 	return replica.Explain(err)

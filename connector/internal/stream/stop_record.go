@@ -52,7 +52,8 @@ func (s *Spec) saveStopRecord(record StopRecord) {
 		err = renameio.WriteFile(filepath.Join(s.Dir, stopRecordName), append(data, '\n'), 0o600, renameio.WithTempDir(s.Dir))
 	}
 	if err != nil {
-		s.Log.Warn("cannot record which transaction stopped the stream: check the plan of `position set next` against the error",
+		s.Log.Warn("cannot record which transaction stopped the stream; "+
+			"compare the plan of `position set next` with the error",
 			"error", err)
 	}
 }

@@ -111,7 +111,7 @@ func (d *decoder) text(node *yaml.Node, at place) (string, error) {
 	case node.Kind == yaml.MappingNode:
 		return "", errors.New(`expected one value, not keys: put text that has { } or ": " in quotes`)
 	case node.Style == 0 && strings.IndexAny(node.Value, "“”„‘’«") == 0:
-		return "", errors.New(`the quotes are typographic ones: use " or '`)
+		return "", errors.New(`the value has typographic quotes: use " or '`)
 	}
 	return d.expand(node.Value, at.tag.Get("expand") == "url")
 }

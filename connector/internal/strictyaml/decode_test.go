@@ -177,7 +177,7 @@ func TestFaults(t *testing.T) {
 		{"name: {a}", "1 name: expected one value, not keys"},
 		{"server:\n  tables: [${LIST}]", "2 : inside [ ] or { }, put a value with ${VARIABLE} in quotes"},
 		{`name: "/a\.b/"`, `1 : inside "double quotes" a backslash`},
-		{"name: “a”", "1 name: the quotes are typographic"},
+		{"name: “a”", "1 name: the value has typographic quotes"},
 		{"\nname: caf\xe9", "2 : the line has a control character, or is not UTF-8"},
 		{"server:\n  id: -1", "2 server.id: must be a whole number from 0 to 4294967295"},
 		{"server:\n  id: ${EMPTY:-}", "2 server.id: the value is empty"},

@@ -57,7 +57,7 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 	if len(references) > 0 && strings.TrimSpace(expanded) == "" && !strings.Contains(text, ":-") {
 		// It would quietly mean the default, such as all tables or no TLS.
 		name := text[references[0][2]:references[0][3]]
-		return "", fmt.Errorf("the variable %s is empty: set it, or write ${%[1]s:-} if that is meant", name)
+		return "", fmt.Errorf("the variable %s is empty: set it, or write ${%[1]s:-} to allow that", name)
 	}
 	return expanded, nil
 }

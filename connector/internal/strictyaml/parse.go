@@ -30,7 +30,8 @@ func parse(data []byte) (*yaml.Node, *Fault) {
 	case len(roots) == 0:
 		return nil, &Fault{Err: errors.New("the file is empty")}
 	case len(roots) > 1:
-		return nil, &Fault{Line: roots[1].Line, Err: errors.New("a second document begins here: give each stream a file of its own")}
+		return nil, &Fault{Line: roots[1].Line, Err: errors.New("a second document begins here: " +
+			"give each stream its own file")}
 	}
 	return roots[0], new(weight).add(roots[0], 0)
 }
@@ -63,7 +64,7 @@ func (w *weight) add(node *yaml.Node, depth int) *Fault {
 	case depth > maxDepth:
 		return &Fault{Line: line, Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
 	case w.nodes > maxNodes || w.bytes > MaxSize:
-		return &Fault{Line: line, Err: fmt.Errorf("more than %d values or %d MiB, with aliases written out", maxNodes, MaxSize>>20)}
+		return &Fault{Line: line, Err: fmt.Errorf("more than %d values or %d MiB, with aliases expanded", maxNodes, MaxSize>>20)}
 	}
 	for _, inner := range node.Content {
 		if fault := w.add(inner, depth+1); fault != nil {

@@ -30,7 +30,7 @@ var (
 // ends. Every line keeps its number.
 func normalize(data []byte) (string, *Fault) {
 	if len(data) > MaxSize {
-		return "", &Fault{Err: fmt.Errorf("the file is larger than %d MiB, which no configuration is", MaxSize>>20)}
+		return "", &Fault{Err: fmt.Errorf("the file is larger than %d MiB, too large for a configuration", MaxSize>>20)}
 	}
 	text := lineEnds.Replace(textfile.DecodeSettings(data))
 	if i := strings.IndexFunc(text, isUnreadable); i >= 0 {

@@ -111,7 +111,7 @@ func (s *supervisor) reload(ctx context.Context, asked bool) {
 		server.Reloaded(err)
 	}
 	if err != nil {
-		s.Log.Error("the configuration is refused, and the streams run as before", "error", err)
+		s.Log.Error("the new configuration was rejected; the streams keep running unchanged", "error", err)
 		return
 	}
 	added, restarted, removed := changed.names()

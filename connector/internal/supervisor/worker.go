@@ -143,7 +143,7 @@ func (c *clusterStream) run(ctx context.Context, whileOwner cluster.Guard) {
 		if errors.Is(failure, kafka.ErrReplaced) {
 			return false
 		}
-		log.Error("the stream has failed, and will be started again", "error", failure, "wait", wait)
+		log.Error("the stream has failed and will be restarted", "error", failure, "wait", wait)
 		return true
 	}
 	switch err := runner.Run(ctx, &spec, options); {
@@ -153,7 +153,7 @@ func (c *clusterStream) run(ctx context.Context, whileOwner cluster.Guard) {
 	case !errors.Is(err, kafka.ErrReplaced):
 		log.Error("the stream has failed", "error", err)
 	default:
-		log.Error("a process outside the cluster has taken the stream; restart this worker to take it back", "error", err)
+		log.Error("a process outside the cluster has taken over the stream; restart this worker to take it back", "error", err)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-const vouchAdvice = "if no other stream or program has ever written to the topic, say so with --sole-writer"
+const vouchAdvice = "if no other stream or program has ever written to the topic, confirm that with --sole-writer"
 
 // ownership tells a sink's own messages from those of other writers. Two streams
 // can send the same bytes, so the only proof is the record's producer id.
@@ -66,8 +66,8 @@ func (r *round) spareSharedKeys(tables []*table) {
 		if err := r.spareAtTarget(i, tables); err != nil {
 			for _, t := range tables {
 				t.refused, t.remove = t.refused+uint64(len(t.remove)), nil
-				t.refusal = fmt.Errorf("the topics of sink %s could not be searched for other writers of those keys: %w; "+
-					"that needs the ACL Read, or %s", target.Name, err, vouchAdvice)
+				t.refusal = fmt.Errorf("the topics of sink %s could not be searched for other writers of those keys: "+
+					"%w; grant the ACL Read, or %s", target.Name, err, vouchAdvice)
 			}
 			return
 		}

@@ -79,8 +79,8 @@ func (r *round) noteRemoval(t *table, recordKey []byte) {
 	t.remove, r.keyRoom = append(t.remove, found), r.keyRoom-weigh(found.key)
 }
 
-var errOneWay = errors.New("they cannot be turned back into values of the table's key: " +
-	"a mask has hashed them, a route has chosen other columns, or the key or the format has changed since they were sent")
+var errOneWay = errors.New("they cannot be converted back to values of the table's key: a mask hashed them, " +
+	"a route keys on other columns, or the key or the format has changed since they were sent")
 
 // turnBack returns the key whose deletion the sink would send under recordKey.
 func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
@@ -183,15 +183,15 @@ func (v *Verifier) repair(ctx context.Context, t *table) error {
 			return err
 		}
 		t.Repairs += t.Missing + t.Stale
-		t.Notes = append(t.Notes, "so many rows are missing or stale that the repair copies the whole table")
+		t.Notes = append(t.Notes, "so many rows are missing or stale that the repair takes a snapshot of the whole table")
 	}
 	t.note(uint64(len(t.remove)-len(removed)), "extra keys that are not deleted",
 		"another writer has sent a row under the same key, which the deletion would remove; "+vouchAdvice)
 	if t.hasOtherWriters {
-		t.note(uint64(len(removed)), "deletions for a topic that has other writers", "they also remove a row that another "+
-			"writer sends under the same key before this stream has sent them; verify the other streams afterwards")
+		t.note(uint64(len(removed)), "deletions for a topic that has other writers", "they also remove any row that "+
+			"another writer sends under the same key before they arrive; verify the other streams afterwards")
 	}
-	t.note(t.leftOver, "extra keys left for another run", "one run repairs only so many")
+	t.note(t.leftOver, "extra keys left for another run", "one run repairs a limited number of keys")
 	if t.refusal != nil {
 		t.note(t.refused, "extra keys that cannot be repaired", t.refusal.Error())
 	}

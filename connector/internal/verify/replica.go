@@ -80,7 +80,8 @@ func (r *round) awaitReplica(conn *mysqlconn.Conn, gtids change.GTIDSet) error {
 		if now := state.Applied.String(); now != applied {
 			applied, moved = now, time.Now()
 		} else if time.Since(moved) > r.Patience+state.Delay {
-			return fmt.Errorf("the replica has stood still for %s: %s; allow more time with --timeout, or use --from-source",
+			return fmt.Errorf("the replica has made no progress for %s: %s; allow more time with --timeout, "+
+				"or use --from-source",
 				r.Patience+state.Delay, state.Lacks(gtids))
 		}
 		if time.Since(told) > quietWait {

@@ -67,7 +67,7 @@ func (r *round) scanRanges(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyse
 			return err
 		}
 		if upTo != nil && slices.EqualFunc(upTo, after, bytes.Equal) {
-			return errors.New("the server orders the key differently from how it compares it")
+			return errors.New("the server sorts the key differently from how it compares it")
 		}
 		condition, err := keyset.Between(after, upTo)
 		if err != nil {
@@ -133,7 +133,7 @@ func (r *round) takeRow(t *table, e *change.Event, cells []byte) error {
 		return err
 	}
 	if len(r.encoded.Records) == 0 || r.encoded.Records[0].Key == nil {
-		return errors.New("the sink makes no keyed record of its rows")
+		return errors.New("the sink writes no keyed record for the table's rows")
 	}
 	record := &r.encoded.Records[0]
 	row, err := r.Decoder.Decode(record.Key, record.Value, func(change.TableName) *change.Table { return t.sent })
@@ -141,7 +141,7 @@ func (r *round) takeRow(t *table, e *change.Event, cells []byte) error {
 		return err
 	}
 	if row == nil {
-		return errors.New("the sink's message for a row does not read as a row")
+		return errors.New("the sink's message for a row cannot be decoded as a row")
 	}
 	for i, value := range row.Columns[:len(e.After)] {
 		if value == nil && e.After[i].State == change.Null { // a format may leave nulls out

@@ -41,7 +41,7 @@ func (s *spill) add(key, value []byte) error {
 		return nil
 	}
 	if err := p.flush(); err != nil {
-		return fmt.Errorf("a temporary file: %w; TMPDIR chooses another folder", err)
+		return fmt.Errorf("writing a temporary file: %w; set TMPDIR to use another directory", err)
 	}
 	return nil
 }
@@ -108,7 +108,7 @@ func (p *pile) each(visit func(key, value []byte) error) error {
 	}
 }
 
-var errFull = errors.New("the pile's keys do not fit in memory")
+var errFull = errors.New("the bucket's keys do not fit in memory")
 
 // keyOverhead is about what a key costs in memory beside its bytes and its history's.
 const keyOverhead = 256

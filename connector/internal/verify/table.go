@@ -151,7 +151,7 @@ func (t *table) conclude() {
 		t.dismiss(Unproven, t.err.Error())
 		return
 	case t.ambiguous > 0:
-		t.dismiss(Unproven, "several rows have the same key in the topic, which therefore cannot be folded to the table")
+		t.dismiss(Unproven, "several rows have the same key in the topic, so the topic cannot be compared with the table")
 		return
 	case t.Missing+t.Stale+t.Extra > 0:
 		t.Verdict = Different
@@ -166,15 +166,15 @@ func (t *table) conclude() {
 	if t.Verdict == Different && t.onReplica {
 		t.Notes = append(t.Notes, "the rows were read from the replica in snapshot.url; if --from-source finds them equal, the replica has drifted")
 	}
-	t.note(t.lost, "rows that the topic lacks", "retention has removed its oldest records, so no proof is possible; "+
-		"set the topic's cleanup.policy to compact, and take a snapshot")
+	t.note(t.lost, "rows that the topic lacks", "retention has removed the topic's oldest records, "+
+		"so no proof is possible; set the topic's cleanup.policy to compact, and take a snapshot")
 	t.note(t.Unowned, "keys that the table lacks and that this stream is not known to have written",
 		"they may be another stream's live rows, so a repair never deletes them; "+vouchAdvice)
 	t.note(t.overwritten, "missing or stale keys whose last message this stream is not known to have written",
-		"a repair sends this table's row over that message; streams that share a topic need keys that differ")
+		"a repair overwrites that message with this table's row; streams that share a topic need distinct keys")
 	t.note(t.foreign, "records that are not in the sink's format", "each counts as a wrong row of its key")
 	t.note(t.partial, "rows compared in part", "their messages lack columns that were added later, or that the binlog left out")
-	t.note(t.unsettled, "keys not compared", "the stream sent them anew while the table was read")
+	t.note(t.unsettled, "keys not compared", "the stream sent them again while the table was being read")
 }
 
 func (t *table) note(count uint64, what, why string) {

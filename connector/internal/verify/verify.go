@@ -113,7 +113,7 @@ func (v *Verifier) Run(ctx context.Context, names []change.TableName) ([]Result,
 		var finished []*table
 		for _, t := range r.tables {
 			if r.repeats(t) {
-				v.Log.Info("looking again", "table", t.Table)
+				v.Log.Info("comparing again", "table", t.Table)
 				left = append(left, t.Table)
 				continue
 			}
@@ -157,7 +157,7 @@ type round struct {
 	key, value []byte
 }
 
-var errRedefined = errors.New("DDL changed the table while it was read")
+var errRedefined = errors.New("DDL changed the table while it was being read")
 
 // foldBudget is the memory for the keys that are being judged.
 const foldBudget = 16 << 20
@@ -233,13 +233,14 @@ func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 		t.Topic = found.Name
 		switch err := t.define(catalog, r.Filter); {
 		case found.Name == "":
-			t.dismiss(Skipped, "it is an outbox table, whose rows are not sent as such")
+			t.dismiss(Skipped, "it is an outbox table, whose rows are sent as events")
 		case err != nil:
 			t.dismiss(Unproven, err.Error())
 		case len(t.sent.Key) == 0:
 			t.dismiss(Skipped, "it has no primary key and no unique key of NOT NULL columns")
 		case slices.ContainsFunc(copies.Jobs, func(job snapshot.Job) bool { return job.Left([]change.TableName{name}) > 0 }):
-			t.dismiss(Unproven, "a snapshot of it is under way or waiting; verify when `millrace snapshot status` shows none")
+			t.dismiss(Unproven, "a snapshot of it is running or waiting; "+
+				"verify when `millrace snapshot status` shows none")
 		default:
 			if r.topics[t.Topic] == nil {
 				r.topics[t.Topic] = &topic{name: t.Topic, tables: map[change.TableName]*table{}, producers: map[int64]bool{}}

@@ -59,14 +59,14 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 		}
 		at := progress.Checkpoint
 		if at == nil || at.Server != end.Server {
-			return nil, errors.New("the stream has moved to another server meanwhile; verify again")
+			return nil, errors.New("the stream has moved to another server in the meantime; verify again")
 		}
 		var lacks string
 		switch {
 		case at.Position.Compare(end.Position) < 0:
-			lacks = fmt.Sprintf("it stands at %s and the binlog ends at %s", at.Position, end.Position)
+			lacks = fmt.Sprintf("the sink is at %s and the binlog ends at %s", at.Position, end.Position)
 		case withRepairs && hasRequests(at, requests):
-			lacks = "it has requests to carry out"
+			lacks = "the stream has pending snapshot or repair requests"
 		default:
 			return at, nil
 		}
@@ -114,7 +114,8 @@ func (r *round) awaitVisible() error {
 	defer cancel()
 	err = r.with(func(conn *mysqlconn.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("after %s, commits that were sent still do not show in the tables; allow more time with --timeout", r.Patience)
+		return fmt.Errorf("after %s, commits that were sent are still not visible in the tables; "+
+			"allow more time with --timeout", r.Patience)
 	}
 	return err
 }

@@ -49,7 +49,8 @@ func Replay(ctx context.Context, options Options) (err error) {
 		return err
 	}
 
-	fmt.Fprintf(s.Out, "Streaming a little shop's binlog, recorded from MySQL 8.4, to a Kafka broker\ninside this process (%s).\n", s.address)
+	fmt.Fprintf(s.Out, "Streaming a small shop's binlog, recorded from MySQL 8.4, "+
+		"to a Kafka broker\ninside this process (%s).\n", s.address)
 	if err := connector.Run(ctx, s.config, connector.RunOptions{Log: s.Log, UntilCaughtUp: true}); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -171,6 +172,7 @@ func (s *stage) awaitStart(ctx context.Context) bool {
 }
 
 func (s *stage) printCheckpoint(progress []connector.SinkProgress) error {
-	fmt.Fprint(s.Out, "\nThe checkpoint, committed in one Kafka transaction with the messages. A restart\ngoes on from here, on any machine:\n\n")
+	fmt.Fprint(s.Out, "\nThe checkpoint, committed in one Kafka transaction with the messages. "+
+		"A restart\nresumes from here, on any machine:\n\n")
 	return report.Text(s.Out, progress)
 }

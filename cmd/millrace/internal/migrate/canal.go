@@ -43,7 +43,8 @@ func Canal(path, position string) (Result, error) {
 	}
 	t.name(filepath.Base(folder))
 	if !whole {
-		t.differ("canal.properties", "it is neither beside nor above the file, so its format and filters are unknown")
+		t.differ("canal.properties", "the file is neither in the instance's directory nor in its parent, "+
+			"so the message format and filters are unknown")
 	}
 	if err := t.canalSource(); err != nil {
 		return Result{}, fmt.Errorf("%s: %w", path, err)
@@ -99,7 +100,8 @@ func (t *translation) springPlaceholder(key, reference string) string {
 		return value
 	}
 	if hasDefault && t.values[name] == "" {
-		t.warn(printable(key) + " has its default here. Look whether Canal's environment sets " + printable(name) + ".")
+		t.warn(printable(key) + " is imported with its default value. Check whether Canal's environment sets " +
+			printable(name) + ".")
 		return otherwise
 	}
 	return t.variable(strings.ToUpper(cmp.Or(name, key)), "as in "+printable(key))
@@ -116,14 +118,14 @@ func (t *translation) canalSource() error {
 		t.canalServers(t.source, "")
 	}
 	if t.flag(prefix+"enableDruid", false) {
-		t.warn("Canal's password is encrypted. " + passwordVariable + " must hold the plain one.")
+		t.warn("Canal's password is encrypted. " + passwordVariable + " must hold the plaintext password.")
 	}
 	t.sourceTLS(prefix+"master.sslMode", "disabled")
 
 	tables, key := t.expressions(prefix + "filter.regex")
 	if slices.Contains(tables, `.*\..*`) || slices.Contains(tables, `.*`) || slices.Contains(tables, `.*..*`) || key == "" {
 		tables = nil
-		t.warn("Canal also captured the server's own databases, such as mysql. Millrace does only if source.tables lists them.")
+		t.warn("Canal also captured the system databases, such as mysql. Millrace does only if source.tables lists them.")
 	}
 	setList(t.source, "tables", patterns(tables), key)
 	excluded, key := t.expressions(prefix + "filter.black.regex")
@@ -142,7 +144,7 @@ func (t *translation) canalFields(whiteKey, blackKey string) {
 		for _, item := range splitList(fields) {
 			table, names, _ := strings.Cut(item, ":")
 			if !strings.Contains(table, ".") || strings.TrimSpace(names) == "" || strings.ContainsAny(item, "*!") {
-				t.refuse(key, "it has an item that is not like database.table:column/column")
+				t.refuse(key, "it has an item that is not of the form database.table:column/column")
 			}
 			table = strings.TrimSpace(table) + "."
 			if key == whiteKey {
@@ -175,7 +177,7 @@ func (t *translation) canalServers(source section, number string) {
 func (t *translation) canalConfiguredStart() {
 	for _, name := range []string{"journal.name", "timestamp", "gtid"} {
 		if key := "canal.instance.master." + name; t.values[key] != "" {
-			t.warn(key + " says only where Canal first began. To begin there again, write it as source.start.")
+			t.warn(key + " sets only where Canal first started. To start there again, put it in source.start.")
 		}
 	}
 }
@@ -189,8 +191,8 @@ func (t *translation) canalSink() {
 	t.producer(func(property string) []string {
 		return []string{"kafka." + property, "canal.mq.properties." + property, cmp.Or(canalOldNames[property], "kafka."+property)}
 	})
-	t.lacks("kafka.kerberos.enable", "Millrace has no Kerberos", "false")
-	t.lacks("canal.mq.kafka.kerberos.enable", "Millrace has no Kerberos", "false")
+	t.lacks("kafka.kerberos.enable", "Millrace does not support Kerberos", "false")
+	t.lacks("canal.mq.kafka.kerberos.enable", "Millrace does not support Kerberos", "false")
 
 	routed := t.canalRouting()
 	const filter = "canal.instance.filter."

@@ -11,8 +11,9 @@ var (
 	// groupStart matches the settings that say only where Canal first began.
 	groupStart = regexp.MustCompile(`^canal\.instance\.(master|standby)\d+\.(journal\.name|position|timestamp|gtid)$`)
 
-	errGroupPosition = errors.New("a group has one cursor for all of its servers, which places only one of them: import without --position, " +
-		"and set source.start to a time before which Canal had sent all changes; those since then are repeated")
+	errGroupPosition = errors.New("a group has one cursor for all of its servers, " +
+		"and it gives the position of only one: import without --position, " +
+		"and set source.start to a time before which Canal had sent all changes; later changes are repeated")
 )
 
 // isCanalGroup reports whether the destination joins the servers master1, master2 and so
@@ -36,5 +37,6 @@ func (t *translation) canalGroup() {
 			t.drop(key)
 		}
 	}
-	t.warn("Each server of the group is a shard. Its changes keep their order, but those of different servers are not ordered by time.")
+	t.warn("Each server of the group becomes a shard. A shard's changes keep their order, " +
+		"but changes of different shards are not ordered by time.")
 }

@@ -16,7 +16,7 @@ func (t *translation) canalRouting() bool {
 	if topic == "" && dynamic == "" {
 		t.differ("canal.mq.topic", "it is missing")
 	} else if strings.ContainsAny(topic, "{}") {
-		t.refuse(key, "it is no topic's name")
+		t.refuse(key, "it is not a valid topic name")
 	}
 	if topic = cmp.Or(topic, "canal"); dynamic != "" {
 		topic = strings.ReplaceAll(topic, ".", "_")
@@ -52,14 +52,14 @@ func (t *translation) canalPartitionCounts() func(topic string) int {
 	for _, rule := range splitOutsideBrackets(text, ",;") {
 		expression, digits, _ := cutLast(rule, ":")
 		if count, err := strconv.Atoi(digits); err != nil || count < 1 || len(topics) == maxRules {
-			t.refuse(key, "it has a rule that is not like topic:count, or more than "+strconv.Itoa(maxRules))
+			t.refuse(key, "it has a rule that is not of the form topic:count, or more than "+strconv.Itoa(maxRules))
 		} else if match := t.compile(key, canalExpression(expression)); match != nil {
 			topics, counts = append(topics, match), append(counts, count)
 		}
 	}
 	return func(topic string) int {
 		if len(topics) > 0 && strings.ContainsAny(topic, "{"+variableStart) {
-			t.differ(key, "routes choose by table and not by topic: give them partition_count by hand")
+			t.differ(key, "routes match tables, not topics: set their partition_count by hand")
 		} else if i := slices.IndexFunc(topics, func(match *regexp.Regexp) bool { return match.MatchString(topic) }); i >= 0 {
 			return counts[i]
 		}

@@ -49,11 +49,12 @@ func (t *translation) sourceTLS(key, otherwise string) string {
 	case mode != "":
 		t.source.set("tls.mode", mode, key)
 	case theirs != "disabled" && theirs != "disable":
-		t.differ(key, "it is no mode of TLS that Millrace knows")
+		t.differ(key, "Millrace does not know this TLS mode")
 	}
 	if mode != "" {
-		t.warn("Millrace reads no Java key stores. Put the server's authority, if it is your own, in source.tls.ca_file, " +
-			"and any client certificate in source.tls.cert_file and key_file, all as PEM. With ca_file, mode verify-ca leaves the host's name unchecked.")
+		t.warn("Millrace cannot read Java key stores. If the server has a private CA, " +
+			"put its certificate in source.tls.ca_file. Put any client certificate in source.tls.cert_file and " +
+			"key_file. All are PEM files. With ca_file, mode verify-ca skips the host name check.")
 	}
 	return mode
 }
@@ -95,8 +96,9 @@ func (t *translation) producer(named func(property string) []string) {
 	protocol, key := t.get(named("security.protocol")...)
 	if protocol = strings.ToUpper(protocol); strings.HasSuffix(protocol, "SSL") {
 		t.sink.set("tls.mode", "verify", key)
-		t.warn("Millrace reads no Java key stores. Put the brokers' authority, if it is your own, in the sink's tls.ca_file, " +
-			"and any client certificate in tls.cert_file and tls.key_file, all as PEM.")
+		t.warn("Millrace cannot read Java key stores. If the brokers have a private CA, " +
+			"put its certificate in the sink's tls.ca_file. Put any client certificate in tls.cert_file and " +
+			"tls.key_file. All are PEM files.")
 	}
 	if strings.HasPrefix(protocol, "SASL") {
 		t.sasl(named, key)
@@ -106,7 +108,7 @@ func (t *translation) producer(named func(property string) []string) {
 	}
 	for _, property := range []string{"partitioner.class", "interceptor.classes"} {
 		if class, key := t.text(named(property)...); strings.Contains(class, ",") || class != "" && !slices.Contains(inertClasses, simpleName(class)) {
-			t.differ(key, "Millrace runs no Java classes")
+			t.differ(key, "Millrace cannot run Java classes")
 		}
 	}
 	if ignores, key := t.get(named("partitioner.ignore.keys")...); strings.EqualFold(ignores, "true") {
@@ -132,6 +134,7 @@ func (t *translation) sasl(named func(string) []string, protocolKey string) {
 			t.warn("As with " + t.program + ", the password for the brokers crosses the network in the clear. TLS or SCRAM would protect it.")
 		}
 	default:
-		t.differ(cmp.Or(key, protocolKey), "Millrace has no Kerberos, and OAUTHBEARER must be set up by hand under the sink's sasl")
+		t.differ(cmp.Or(key, protocolKey), "Millrace does not support Kerberos, "+
+			"and OAUTHBEARER must be set up by hand under the sink's sasl")
 	}
 }

@@ -48,7 +48,7 @@ func Debezium(path, worker, position string) (Result, error) {
 		return Result{}, err
 	}
 	if prefixKey == "database.server.name" {
-		t.warn("The file is for Debezium 1. Messages will be those of Debezium 3.7, which have more members and headers.")
+		t.warn("The file is for Debezium 1. Messages will be those of Debezium 3.7, which have more fields and headers.")
 	}
 	t.debeziumSink(cmp.Or(prefix, "debezium"), prefixKey)
 	t.debeziumChannels()
@@ -59,7 +59,7 @@ func Debezium(path, worker, position string) (Result, error) {
 func (t *translation) debeziumPosition(path, name, prefix string) error {
 	mode := t.word("snapshot.mode", "initial")
 	if mode == "initial_only" {
-		t.differ("snapshot.mode", "Millrace goes on streaming after a snapshot, unless it is run with --until caught-up")
+		t.differ("snapshot.mode", "Millrace keeps streaming after a snapshot, unless it is run with --until caught-up")
 	}
 	copies := path == "" && slices.Contains([]string{"initial", "initial_only", "when_needed", "always"}, mode)
 	t.debeziumSnapshot(copies)
@@ -67,7 +67,8 @@ func (t *translation) debeziumPosition(path, name, prefix string) error {
 		return t.takeOver(path, func(data []byte) (string, error) { return debeziumStart(data, name, prefix) })
 	}
 	t.source.set("start", "snapshot", "snapshot.mode")
-	t.warn("No position was taken over, so the stream copies all tables again. To go on where Debezium stopped, import with --position.")
+	t.warn("No position was imported, so the stream takes a new snapshot of all tables. " +
+		"To resume where Debezium stopped, import with --position.")
 	return nil
 }
 
@@ -117,7 +118,7 @@ func (t *translation) debeziumSource() error {
 		tls = "disabled"
 		t.sink.set("debezium.connector", "mariadb", "connector.class")
 	case !strings.Contains(class, "mysql"):
-		return errors.New("connector.class is not Debezium's for MySQL or MariaDB")
+		return errors.New("connector.class is not Debezium's MySQL or MariaDB connector")
 	}
 	host, hostKey := t.text("database.hostname")
 	if host == "" {
@@ -127,7 +128,7 @@ func (t *translation) debeziumSource() error {
 	user, _ := t.text("database.user")
 	t.source.set("url", t.serverURL(joinHostPort(host, port), hostKey, user, "database.password"), "database.hostname, .port, .user")
 	t.sourceTLS("database.ssl.mode", tls)
-	t.lacks("table.ignore.builtin", "the server's own tables are captured only if source.tables lists them", "true")
+	t.lacks("table.ignore.builtin", "system tables are captured only if source.tables lists them", "true")
 	t.debeziumTables()
 	t.debeziumColumns()
 	if t.flag("skip.messages.without.change", false) {
@@ -162,7 +163,8 @@ func (t *translation) debeziumColumns() {
 			count, _ := strconv.Atoi(stars[1])
 			mask.set("with", "fixed", "")
 			mask.set("value", strings.Repeat("*", count), "")
-			t.differ(key, "Millrace masks these columns too, but leaves NULL as it is, also masks what is not text, and cannot mask a key")
+			t.differ(key, "Millrace masks these columns too, but leaves NULL as it is, also masks non-text columns, "+
+				"and cannot mask a key")
 		} else { // hidden all the same, if the import is forced
 			mask.set("with", "hash", "")
 			mask.set("secret", t.variable(maskVariable, "16 or more random characters"), "")
@@ -183,7 +185,7 @@ func (t *translation) debeziumSink(prefix, prefixKey string) {
 	})
 	delimiter, _ := t.get("topic.delimiter")
 	if strings.ContainsAny(prefix+delimiter, "{}") {
-		t.refuse(prefixKey, "no topic's name can begin with it and topic.delimiter")
+		t.refuse(prefixKey, "together with topic.delimiter, it does not make a valid topic name")
 	}
 	t.sink.set("topic", strings.Join([]string{prefix, "{database}", "{table}"}, cmp.Or(delimiter, ".")), prefixKey)
 	t.sink.set("topic_naming", "debezium", "")
@@ -214,7 +216,7 @@ func (t *translation) debeziumKeys() {
 		table, list, _ := cutLast(rule, ":")
 		columns := splitList(list)
 		if len(columns) == 0 || slices.ContainsFunc(columns, func(column string) bool { return !plainName.MatchString(column) }) {
-			t.differ(key, "a route's key takes the names of columns, and no expressions")
+			t.differ(key, "a route's key takes column names, not regular expressions")
 		} else if t.compile(key, table) != nil {
 			route := newSection()
 			route.set("tables", []string{pattern(table)}, "")

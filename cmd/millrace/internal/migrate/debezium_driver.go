@@ -25,7 +25,8 @@ func (t *translation) debeziumDriver() {
 		switch option := strings.ToLower(match[1]); {
 		case readsOtherwise.MatchString(option):
 			t.used[key] = true
-			t.warn(printable(key) + " may have changed values in Debezium's snapshots. Millrace's snapshots have the values that the stream has.")
+			t.warn(printable(key) + " may have changed values in Debezium's snapshots. " +
+				"Millrace's snapshots have the same values as its change events.")
 		case securesDriver.MatchString(option) && !strings.EqualFold(t.values[key], "false"):
 			t.used[key] = true
 			t.warn(printable(key) + " is not carried over. Set up TLS to the server under source.tls.")

@@ -40,7 +40,8 @@ func (t *translation) fieldTransform(prefix, class string, flattened bool) {
 	case class == "ReplaceField$Key":
 		t.rename(prefix+"renames", t.fields.inKey)
 	case !flattened:
-		t.differ(prefix+"type", "Millrace changes the fields of rows, and not those of the envelope: this would follow ExtractNewRecordState")
+		t.differ(prefix+"type", "Millrace changes the fields of rows, not of the envelope: "+
+			"this transform must follow ExtractNewRecordState")
 	case class == "ReplaceField$Value":
 		t.chooseFields(prefix)
 		t.rename(prefix+"renames", t.fields.inValue)
@@ -59,7 +60,7 @@ func (t *translation) fieldTransform(prefix, class string, flattened bool) {
 func (t *translation) isColumn(key, field string) bool {
 	_, added := t.fields.added[field]
 	if added || strings.HasPrefix(field, "__") || strings.ContainsAny(field, ".*/") {
-		t.differ(key, "it names a field that is no plain column of a table")
+		t.differ(key, "it names a field that is not a plain column of a table")
 		return false
 	}
 	return true
@@ -77,12 +78,12 @@ func (t *translation) chooseFields(prefix string) {
 	}
 	if excluded, key := columns(prefix+"exclude", prefix+"blacklist"); excluded != nil {
 		t.source.extend("exclude_columns", excluded, printable(key))
-		t.warn("A column in " + printable(key) + " must exist in some table, and be in no table's key.")
+		t.warn("A column in " + printable(key) + " must exist in some table, and must not be in any table's key.")
 	}
 	switch included, key := columns(prefix+"include", prefix+"whitelist"); {
 	case included == nil:
 	case t.source.has("include_columns"):
-		t.refuse(key, "another setting lists the columns to keep too: join the two in column.include.list")
+		t.refuse(key, "another setting also lists the columns to keep: merge the two in column.include.list")
 	default:
 		t.source.set("include_columns", included, printable(key))
 		t.warn("Values also hold the key's columns, whether or not " + printable(key) + " lists them.")
@@ -96,7 +97,7 @@ func (t *translation) rename(key string, names renames) {
 	for _, item := range splitList(list) {
 		from, to, found := cutLast(item, ":")
 		if !found || from == "" || to == "" {
-			t.refuse(key, "it has an item that is not like old:new")
+			t.refuse(key, "it has an item that is not of the form old:new")
 		} else if t.isColumn(key, from) {
 			names[earlier.columnOf(from)] = to
 		}
@@ -124,15 +125,18 @@ func (t *translation) finishFields(key converter) {
 	f := &t.fields
 	switch {
 	case f.bareKey != "" && key.class != "StringConverter":
-		t.differ(f.bareKey, "a bare key is written as StringConverter does, which only for integers is also JSON without a schema")
+		t.differ(f.bareKey, "Millrace writes a bare key as StringConverter does, "+
+			"which equals schemaless JSON only for integers")
 	case f.bareKey != "":
-		t.warn("A bare key that is a date, a time or bytes is spelled as docs/filters.md says, which is not as StringConverter does.")
+		t.warn("A bare key that is a date, a time or bytes is written as docs/filters.md describes, " +
+			"which differs from StringConverter.")
 	case !maps.Equal(f.inKey, f.inValue):
 		t.warn("If a renamed column is in a table's key, it gets its new name there too, which changes the key's bytes and its partition.")
 	}
 	for column, name := range f.inKey {
 		if f.bareKey == "" && f.inValue[column] != name {
-			t.differ("transforms", "a field of the key is renamed and that of the value is not, or differently: a column has one name in both")
+			t.differ("transforms", "a key field is renamed, but the value field is not, or gets another name: "+
+				"in Millrace a column has the same name in both")
 		}
 	}
 	t.sink.setMap("rename_columns", f.inValue, "ReplaceField")

@@ -24,7 +24,8 @@ func (t *translation) filter(prefix string, flattened, renamed bool) {
 	case kept != nil && !flattened && !scoped && !t.sink.has("operations"):
 		t.sink.set("operations", append(kept, "ddl"), printable(key))
 	case !isSimple:
-		t.differ(key, "it is more than comparisons of columns with constants, so all rows are sent: write it as SQL in source.filters")
+		t.differ(key, "it does more than compare columns with constants, so all rows are sent: "+
+			"write it as SQL in source.filters")
 	default:
 		t.addFilter(tables, where, key)
 	}
@@ -69,7 +70,8 @@ func (t *translation) filteredTables(prefix string, renamed bool) (tables string
 	case strings.HasPrefix(expression, ".*"):
 		return pattern(expression), true
 	}
-	t.differ(key, "it does not show which tables it means, so all rows are sent: write the condition in source.filters")
+	t.differ(key, "the tables that it matches cannot be determined, so all rows are sent: "+
+		"write the condition in source.filters")
 	return "", true
 }
 

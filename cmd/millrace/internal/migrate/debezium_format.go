@@ -20,7 +20,8 @@ func (t *translation) converter(key string) converter {
 	if t.values[key] == "" {
 		for _, ignored := range t.unused() {
 			if strings.HasPrefix(ignored, key+".") {
-				t.differ(ignored, "whether Connect heeds it without "+key+" depends on the release: name the converter too")
+				t.differ(ignored, "whether Connect applies it without "+key+" depends on the release: "+
+					"set the converter too")
 			}
 		}
 		key = workerPrefix + key
@@ -61,15 +62,16 @@ func (t *translation) debeziumFormat() {
 		t.sink.set("debezium.value_schema", value.schemas, value.key+".schemas.enable")
 		for _, c := range []converter{key, value} {
 			if c.class != "JsonConverter" && (c != key || t.fields.bareKey == "") {
-				t.differ(c.key, "Millrace writes values as JsonConverter or AvroConverter does, and keys likewise, as JSON, or bare after ExtractField$Key")
+				t.differ(c.key, "Millrace writes values as JsonConverter or AvroConverter does; "+
+					"keys use the same converter, or JSON, or are bare after ExtractField$Key")
 			}
 		}
 	}
 	if class, key := t.get("header.converter", workerPrefix+"header.converter"); class != "" && simpleName(class) != "SimpleHeaderConverter" {
-		t.differ(key, "headers are as SimpleHeaderConverter writes them")
+		t.differ(key, "Millrace writes headers only as SimpleHeaderConverter does")
 	}
 	if delimiter, _ := t.get("topic.delimiter"); cmp.Or(delimiter, ".") != "." && (key.schemas || value.schemas) {
-		t.differ("topic.delimiter", "topics have it, but the names of schemas keep their dots")
+		t.differ("topic.delimiter", "topic names use it, but schema names keep their dots")
 	}
 
 	t.carryFlag("tombstones.on.delete", "debezium.tombstones_on_delete")
@@ -83,7 +85,7 @@ func (t *translation) debeziumFormat() {
 		if class, key := t.get(name + ".type"); simpleName(class) == "TinyIntOneToBooleanConverter" {
 			t.sink.set("debezium.tinyint1_as_boolean", true, printable(key))
 		} else {
-			t.differ(name+".type", "Millrace runs no Java classes")
+			t.differ(name+".type", "Millrace cannot run Java classes")
 		}
 	}
 	t.lacks("include.schema.comments", "comments are null", "false")
@@ -94,7 +96,7 @@ func (t *translation) debeziumFormat() {
 	} else {
 		t.lacks("field.name.adjustment.mode", "names are adjusted only for Avro", "none", avroOnly(value))
 	}
-	t.lacks("topic.naming.strategy", "Millrace runs no Java classes", "io.debezium.schema.defaulttopicnamingstrategy")
+	t.lacks("topic.naming.strategy", "Millrace cannot run Java classes", "io.debezium.schema.defaulttopicnamingstrategy")
 }
 
 func avroOnly(c converter) string {
@@ -111,7 +113,8 @@ func (t *translation) registry(key, value converter) {
 		t.differ(otherKey, "keys and values share one registry")
 	}
 	if key.class == "AvroConverter" {
-		t.warn("A key's bytes hold its schema's id. Start with avro.auto_register: false, which stops where an id would change.")
+		t.warn("A key's bytes include its schema id. Start with avro.auto_register: false, " +
+			"which stops the stream if an id would change.")
 	}
 	t.text(option("basic.auth.credentials.source")...)
 	login, _ := t.text(append(option("basic.auth.user.info"), option("schema.registry.basic.auth.user.info")...)...)

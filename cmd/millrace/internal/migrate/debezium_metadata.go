@@ -29,7 +29,8 @@ func (t *translation) debeziumMetadata(prefix, delimiter string) {
 		t.sink.set("heartbeat.topic", name, key)
 	}
 	if t.values["heartbeat.action.query"] != "" {
-		t.warn("heartbeat.action.query is not run, because Millrace writes nothing to the source. The checkpoint moves without it.")
+		t.warn("heartbeat.action.query is not run, because Millrace writes nothing to the source. " +
+			"The checkpoint advances without it.")
 	}
 	t.includeQuery("include.query")
 }
@@ -37,7 +38,7 @@ func (t *translation) debeziumMetadata(prefix, delimiter string) {
 // topicName is get for part of a topic's name.
 func (t *translation) topicName(keys ...string) (name, key string) {
 	if name, key = t.get(keys...); strings.ContainsAny(name, "{}") {
-		t.refuse(key, "it is no topic's name")
+		t.refuse(key, "it is not a valid topic name")
 	}
 	return name, key
 }
@@ -48,8 +49,8 @@ func (t *translation) includeQuery(key string) bool {
 	case !t.flag(key, false):
 		return false
 	case slices.ContainsFunc([]string{"include_columns", "exclude_columns", "mask_columns", "filters"}, t.source.has):
-		t.differ(key, "a statement's text shows the values that are masked or left out: "+
-			"to send it all the same, set the sink's include_query and allow_unmasked_query to true")
+		t.differ(key, "a statement's text shows values that are masked or excluded: to send it anyway, "+
+			"set the sink's include_query and allow_unmasked_query to true")
 		return false
 	}
 	t.sink.set("include_query", true, key)
@@ -61,9 +62,11 @@ func (t *translation) debeziumChannels() {
 	for _, key := range t.unused() {
 		switch {
 		case strings.HasPrefix(key, "signal."):
-			t.warn("Millrace reads no signals. `millrace snapshot` starts and cancels snapshots, so change whatever sends them.")
+			t.warn("Millrace does not read signals. `millrace snapshot` starts and cancels snapshots, " +
+				"so update whatever sends the signals.")
 		case strings.HasPrefix(key, "notification."):
-			t.warn("Millrace sends no notifications. `millrace status` and the metrics show a snapshot's progress, so change whatever waits for them.")
+			t.warn("Millrace does not send notifications. `millrace status` and the metrics show snapshot progress, " +
+				"so update whatever waits for the notifications.")
 		}
 	}
 }

@@ -50,7 +50,7 @@ func (t *translation) outboxPlacements(prefix string, value converter) {
 		}
 	}
 	if len(envelope) > 0 && value.class != "JsonConverter" {
-		t.differ(from, "an envelope is as JsonConverter writes it")
+		t.differ(from, "Millrace writes an envelope only as JsonConverter does")
 	}
 	t.sink.set("outbox.headers", headers, "")
 	setList(t.sink, "outbox.envelope", envelope, printable(from))
@@ -60,7 +60,7 @@ func (t *translation) outboxPayload(prefix string, value converter) {
 	encoding, from := t.outboxEncoding(value), value.key
 	if expand := prefix + "table.expand.json.payload"; t.flag(expand, false) {
 		if encoding != "json" {
-			t.differ(expand, "an expanded payload is as JsonConverter writes it without schemas")
+			t.differ(expand, "Millrace writes an expanded payload only as JsonConverter does without schemas")
 		}
 		encoding, from = "expanded", printable(expand)
 		t.warn("An expanded payload keeps its null members and empty arrays, and its numbers as they are stored.")

@@ -67,7 +67,7 @@ func (t *translation) within(databases, tables []string, databasesKey, key strin
 		switch {
 		case listed == nil:
 		case size > maxSettingsSize:
-			t.refuse(key, "it grows too long when it is held against database.include.list: remove that setting")
+			t.refuse(key, "it grows too long when combined with database.include.list: remove that setting")
 		case ok && plainName.MatchString(database):
 			if listed.MatchString(database) {
 				keep(database, table)

@@ -40,7 +40,7 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 			rewrites = append(rewrites, t.logicalRouter(prefix, flattened, key, value))
 		case "EventRouter":
 			if flattened || outbox || len(rewrites) > 0 {
-				t.differ(prefix+"type", "the outbox comes before every other transform, and only once")
+				t.differ(prefix+"type", "the outbox router must come before every other transform, and only once")
 			}
 			outbox = true
 			t.outbox(prefix, key, value)
@@ -123,7 +123,7 @@ func (t *translation) setReplacement(rewrite section, prefix, fromKey, toKey str
 		case special[0] == '\\' && special[1] != '{':
 			return special[1:]
 		case group < 0:
-			t.refuse(toKey, "it names a group that the expression lacks, or a value that is kept elsewhere")
+			t.refuse(toKey, "it names a group that the expression lacks, or a value from an external provider")
 		}
 		return "{" + strconv.Itoa(group) + "}" + rest
 	})
@@ -159,11 +159,12 @@ func (t *translation) flatten(prefix string) {
 		t.sink.set("debezium.flatten_deletes", t.word(modeKey, ""), printable(modeKey))
 	case t.values[oldModeKey]+t.values[dropKey] != "":
 		if old == "" {
-			t.refuse(oldModeKey, "it is none of drop, none and rewrite, or drop.tombstones is neither true nor false")
+			t.refuse(oldModeKey, "it is not drop, none or rewrite, or drop.tombstones is neither true nor false")
 		}
 		t.sink.set("debezium.flatten_deletes", old, "delete.handling.mode, drop.tombstones")
 	default:
-		t.warn("Deletions are sent as Debezium does from 3.2. Before that it dropped them, as debezium.flatten_deletes: drop does.")
+		t.warn("Deletes are sent as in Debezium 3.2 and later. Earlier versions dropped them, " +
+			"as debezium.flatten_deletes: drop does.")
 	}
 	for _, what := range []string{"fields", "headers"} {
 		list, key := t.get(prefix + "add." + what)

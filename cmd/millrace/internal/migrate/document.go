@@ -225,7 +225,7 @@ func (t *translation) load(text string) (faults []string, err error) {
 	if _, err := connector.LoadConfig(file.Name()); err != nil {
 		place := regexp.MustCompile(`^` + regexp.QuoteMeta(file.Name()) + `[:\d]* `)
 		for line := range strings.Lines(err.Error()) {
-			faults = append(faults, "Millrace would refuse "+place.ReplaceAllString(strings.TrimSpace(line), ""))
+			faults = append(faults, "Millrace would reject "+place.ReplaceAllString(strings.TrimSpace(line), ""))
 		}
 	}
 	return faults, nil

@@ -47,7 +47,7 @@ func Maxwell(ctx context.Context, path string, takeOver bool) (Result, error) {
 	if !takeOver {
 		t.noPosition()
 		if values["init_position"] != "" {
-			t.warn("init_position says only where Maxwell first began. To begin there again, write it as source.start.")
+			t.warn("init_position sets only where Maxwell first started. To start there again, put it in source.start.")
 		}
 	} else if len(t.refusals) == 0 {
 		start, err := maxwellStart(ctx, store, database, client)
@@ -145,7 +145,7 @@ func (t *translation) maxwellTopic(key, otherwise string) string {
 		t.differ(key, "a topic cannot depend on %{type}, which would put a row's changes out of order")
 	}
 	if strings.Count(topic, "{") != strings.Count(topic, "%{") {
-		t.refuse(key, "it is no topic's name")
+		t.refuse(key, "it is not a valid topic name")
 	}
 	return strings.NewReplacer("%{type}", "all", "%{database}", "{database}", "%{table}", "{table}").Replace(cmp.Or(topic, otherwise))
 }
@@ -167,5 +167,5 @@ func (t *translation) maxwellFormat() {
 	}
 	t.lacks("output_schema_id", "messages have no schema_id", "false")
 	t.lacks("encrypt", "Millrace does not encrypt messages", "none")
-	t.lacks("javascript", "Millrace runs no scripts")
+	t.lacks("javascript", "Millrace cannot run scripts")
 }

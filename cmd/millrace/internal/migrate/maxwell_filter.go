@@ -60,7 +60,7 @@ func (t *translation) maxwellTables(ownDatabase string) {
 	for rules := 0; strings.TrimSpace(text) != ""; rules++ {
 		match := maxwellRule.FindStringSubmatch(text)
 		if match == nil || rules == maxRules {
-			t.refuse(key, fmt.Sprintf("it has a rule that is not like `include: database.table`, or more than %d", maxRules))
+			t.refuse(key, fmt.Sprintf("it has a rule that is not of the form `include: database.table`, or more than %d", maxRules))
 			return
 		}
 		text = text[len(match[0]):]
@@ -80,13 +80,15 @@ func (t *translation) maxwellTables(ownDatabase string) {
 		case rule.isEveryTable() && verb == "exclude":
 			included, excluded = nil, nil
 		case rule.isEveryTable() && step.test != "" && (len(excluded) > 0 || !slices.ContainsFunc(included, tableRule.isEveryTable)):
-			t.differ(key, "a rule on values for every table includes rows of the tables that it has excluded, and those stay out")
+			t.differ(key, "a value rule for all tables includes rows of excluded tables, "+
+				"but Millrace keeps those tables excluded")
 		case rule.isEveryTable():
 			included, excluded = []tableRule{everyTable}, nil
 		case verb == "exclude":
 			excluded = append(excluded, rule)
 		case slices.ContainsFunc(excluded, rule.mayOverlap):
-			t.differ(key, "it includes again what it has excluded, and source.exclude_tables always wins: list the tables by hand")
+			t.differ(key, "it re-includes tables that it has excluded, but source.exclude_tables always wins: "+
+				"list the tables by hand")
 		default:
 			included = append(included, rule)
 		}

@@ -51,7 +51,8 @@ func (t *translation) maxwellValues(key string, steps []maxwellStep) {
 		}
 		done = append(done, tables)
 		if where, ok := maxwellCondition(step.tables, steps); !ok {
-			t.differ(key, "a rule on values meets another rule for only some of its tables, so all of their rows are sent: write source.filters by hand")
+			t.differ(key, "a value rule overlaps another rule for only some of its tables, "+
+				"so all of their rows are sent: write source.filters by hand")
 		} else if where != "TRUE" && where != "FALSE" {
 			t.addFilter(tables, where, key)
 		}

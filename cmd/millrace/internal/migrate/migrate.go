@@ -80,7 +80,7 @@ func (t *translation) text(keys ...string) (value, key string) {
 // get is text for a value that must be understood, and so cannot be a variable.
 func (t *translation) get(keys ...string) (value, key string) {
 	if value, key = t.text(keys...); strings.Contains(value, variableStart) {
-		t.refuse(key, "its value is kept elsewhere: write it into the file")
+		t.refuse(key, "its value comes from an external provider: write the value into the file")
 		return "", key
 	}
 	return value, key
@@ -103,7 +103,7 @@ func (t *translation) flag(key string, otherwise bool) bool {
 func (t *translation) number(key string, otherwise int) int {
 	n, err := strconv.Atoi(t.word(key, strconv.Itoa(otherwise)))
 	if err != nil {
-		t.refuse(key, "it is no whole number")
+		t.refuse(key, "it is not a whole number")
 		return otherwise
 	}
 	return n
@@ -121,7 +121,7 @@ func (t *translation) carryChoice(key, path string, choices ...string) {
 	if value := t.word(key, ""); slices.Contains(choices, value) {
 		t.sink.set(path, value, key)
 	} else if value != "" {
-		t.differ(key, "Millrace has only "+strings.Join(choices, ", "))
+		t.differ(key, "Millrace supports only "+strings.Join(choices, ", "))
 	}
 }
 
@@ -195,7 +195,7 @@ func (t *translation) name(theirs string) {
 	if ours != theirs || ours == "" || len(ours) > 64 {
 		ours = fmt.Sprintf("%.55s-%08x", cmp.Or(ours, strings.ToLower(t.program)), crc32.ChecksumIEEE([]byte(theirs)))
 	}
-	t.root.set("name", ours, "no other stream on these brokers may have it")
+	t.root.set("name", ours, "must be unique among the streams on these brokers")
 }
 
 // finish accounts for the remaining keys, of which harmless matches those that
@@ -205,12 +205,12 @@ func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 		if harmless.MatchString(key) {
 			t.drop(key)
 		} else {
-			t.differ(key, "Millrace has nothing like it, or does not know it")
+			t.differ(key, "Millrace has no equivalent, or does not know this setting")
 		}
 	}
 	t.warn("Where " + t.program + " changes or loses data, Millrace sends what the server holds: docs/" + strings.ToLower(t.program) + ".md lists the differences.")
-	t.warn("Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is read_uncommitted, " +
-		"which also sees the messages of aborted transactions.")
+	t.warn("Delivery is exactly-once only for consumers with isolation.level=read_committed. " +
+		"Java's default is read_uncommitted, which also sees the messages of aborted transactions.")
 	t.root.set("source", t.source.node, "")
 	if len(t.shards.node.Content) > 0 {
 		t.root.set("shards", t.shards.node, "")
@@ -227,7 +227,7 @@ func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 		}
 	}
 	if len(t.refusals) > 0 {
-		return Result{}, errors.New("these cannot be carried over, so mend them in a copy of the file:\n  " +
+		return Result{}, errors.New("these settings cannot be carried over; fix them in a copy of the file:\n  " +
 			strings.Join(slices.Concat(t.refusals, t.differences), "\n  "))
 	}
 	return Result{YAML: text, Differences: t.differences, Warnings: t.warnings}, nil

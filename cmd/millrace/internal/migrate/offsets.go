@@ -126,7 +126,7 @@ const (
 )
 
 func javaOffsetRecords(data []byte) (records []offsetRecord, err error) {
-	damaged := errors.New("it is no whole offsets file of a standalone worker: copy it after the worker has stopped")
+	damaged := errors.New("it is not a complete offsets file of a standalone worker: copy it after the worker has stopped")
 	take := func(prefix string) (found bool) {
 		data, found = bytes.CutPrefix(data, []byte(prefix))
 		return found

@@ -54,7 +54,7 @@ func (t *translation) compile(key, expression string) *regexp.Regexp {
 	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err == nil {
 		if t.expressionsSize += writtenOut(parsed); t.expressionsSize > maxExpressionsSize {
-			t.refuse(key, "the regular expressions are too large, with their repetitions written out")
+			t.refuse(key, "the regular expressions are too large, once their repetitions are expanded")
 			return nil
 		}
 		var whole *regexp.Regexp
@@ -62,7 +62,8 @@ func (t *translation) compile(key, expression string) *regexp.Regexp {
 			return whole
 		}
 	}
-	t.refuse(key, "it has an expression that is faulty, or needs look-around or back-references, which Go's lack")
+	t.refuse(key, "it has a regular expression that is invalid, or uses look-around or back-references, "+
+		"which Go does not support")
 	return nil
 }
 

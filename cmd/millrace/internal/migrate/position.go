@@ -15,7 +15,7 @@ import (
 func cursor(file string, offset, events, rows count) (string, error) {
 	text := fmt.Sprintf("%s:%d", file, offset)
 	if at, err := change.ParsePosition(text); err != nil || at.File != file || offset < firstEvent || strings.ContainsAny(file, variableStart+variableEnd) {
-		return "", fmt.Errorf("%.100q is no binlog position such as binlog.000003:157", text)
+		return "", fmt.Errorf("%.100q is not a binlog position such as binlog.000003:157", text)
 	}
 	if text += fmt.Sprintf(" events=%d", events); rows > 0 {
 		text += fmt.Sprintf(" rows=%d", rows)
@@ -57,12 +57,14 @@ func (t *translation) takeOver(path string, parse func([]byte) (start string, er
 
 func (t *translation) start(start string) {
 	t.source.set("start", start, "where "+t.program+" stopped")
-	t.warn(t.program + " must have stopped before its position was read, or what it has sent since is repeated. " +
-		"The position holds only on the server that it read, and no captured table may be altered until Millrace has started.")
+	t.warn(t.program + " must have stopped before its position was read, " +
+		"or the changes that it has sent since are repeated. The position is valid only on the same server. " +
+		"Do not alter a captured table until Millrace has started.")
 }
 
 func (t *translation) noPosition() {
-	t.warn("No position was taken over, so the stream begins at the binlog's end. To lose nothing, stop " + t.program + " and import with --position.")
+	t.warn("No position was imported, so the stream begins at the binlog's end. To lose nothing, stop " + t.program +
+		" and import with --position.")
 }
 
 type canalCursor struct {

@@ -88,7 +88,7 @@ func parseSettings(data []byte) (values settings, err error) {
 		if strings.Count(value, ",")+strings.Count(value, ";") >= maxItems {
 			return nil, fmt.Errorf("%s lists more than %d items: shorten it with regular expressions", printable(key), maxItems)
 		} else if strings.ContainsAny(value, variableStart+variableEnd) {
-			return nil, fmt.Errorf("%s holds a code point that is no character: is it the right file?", printable(key))
+			return nil, fmt.Errorf("%s holds a Unicode noncharacter: is it the right file?", printable(key))
 		}
 	}
 	return values, err
@@ -135,7 +135,7 @@ func parseConnectorJSON(text string) (settings, error) {
 	for key, raw := range members {
 		var value string
 		if len(raw) > 0 && (raw[0] == '{' || raw[0] == '[') {
-			return nil, fmt.Errorf("%.60q holds no plain value: give one connector's configuration", key)
+			return nil, fmt.Errorf("%.60q is not a plain value: give one connector's configuration", key)
 		} else if json.Unmarshal(raw, &value) != nil {
 			value = string(raw) // a number or a boolean
 		}
@@ -151,7 +151,7 @@ func unmarshal(text string, into any) error {
 		line := 1 + strings.Count(text[:min(int(syntax.Offset), len(text))], "\n")
 		return fmt.Errorf("line %d is not valid JSON: look for a comment, a stray comma, a lone backslash or very deep nesting", line)
 	} else if err != nil {
-		return errors.New("the JSON has another shape than expected: is it the right file?")
+		return errors.New("the JSON has an unexpected structure: is it the right file?")
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func parseStrimzi(text string) (settings, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil { // The library's words may quote a secret.
-			return nil, fmt.Errorf("it is no valid YAML%s", yamlLine.FindString(err.Error()))
+			return nil, fmt.Errorf("it is not valid YAML%s", yamlLine.FindString(err.Error()))
 		} else if len(document.Content) == 1 && member(document.Content[0], "kind").Value == "KafkaConnector" {
 			found = append(found, document.Content[0])
 		}
@@ -38,7 +38,7 @@ func parseStrimzi(text string) (settings, error) {
 	for i := 0; config.Kind == yaml.MappingNode && i < len(config.Content); i += 2 {
 		key, value := config.Content[i], config.Content[i+1]
 		if value.Kind != yaml.ScalarNode {
-			return nil, fmt.Errorf("line %d holds no plain value: write out lists and aliases", key.Line)
+			return nil, fmt.Errorf("line %d is not a plain value: write out lists and aliases", key.Line)
 		} else if value.Tag != "!!null" {
 			values[key.Value] = strings.TrimSpace(value.Value)
 		}

@@ -28,7 +28,7 @@ func Text(w io.Writer, progress []connector.SinkProgress) error {
 		}
 		b.offsets(sink.Offsets)
 		if held := sink.Fallback; held != nil {
-			b.line("fallback", "holds changes up to %s that have yet to reach Kafka", held.Position)
+			b.line("fallback", "holds changes up to %s that are not in Kafka yet", held.Position)
 		}
 	}
 	_, err := io.WriteString(w, b.String())

@@ -42,7 +42,7 @@ function streamView(stream) {
     h("div", "title", h("h1", "", stream.name), h("span", `pill ${stateTone(stream.state)}`, stateName(stream.state)),
       h("span", "note end", `started ${since(stream.started)} ago`)),
     stream.state === "paused" && notice("warn", "Paused", stream.paused_since ? `for ${since(stream.paused_since)}` : "",
-      "Changes wait in the source's binlog until millrace resume. Mind the purge headroom."),
+      "Changes wait in the source's binlog until you run millrace resume. Watch the purge headroom."),
     stream.last_error && !stream.ready && lastError(stream),
     figures(stream),
     flow(stream),
@@ -64,9 +64,9 @@ function render() {
   filter.hidden = !several || Boolean(stream);
   patch(document.getElementById("streams"), several && stream ? [h("a", {href: "#"}, "All streams"), ...tally(status.streams)] : []);
   patch(main, [
-    unreachable && notice("bad offline", "Millrace does not answer", status && `last heard at ${new Date(status.time).toLocaleTimeString()}`,
+    unreachable && notice("bad offline", "Millrace is not responding", status && `last heard at ${new Date(status.time).toLocaleTimeString()}`,
       "The process has stopped or cannot be reached. This page keeps trying."),
-    status?.reload?.error && notice("warn", "The configuration was refused, and the streams run as before", `${since(status.reload.time)} ago`,
+    status?.reload?.error && notice("warn", "The new configuration was rejected; the streams keep running unchanged", `${since(status.reload.time)} ago`,
       h("code", "", status.reload.error)),
     ...stream ? streamView(stream) : several ? overview(status.streams, filter.value) :
       [status && notice("idle", "Standing by", "", "This process runs no stream at the moment.")],

@@ -14,13 +14,13 @@ function bar(parts, title) {
 }
 
 export function snapshot({snapshot}) {
-  // The total is an estimate, and the copy may pass it.
+  // The total is an estimate, and the snapshot may exceed it.
   const share = Math.min(snapshot.rows / Math.max(snapshot.estimated_rows, 1), 0.99);
   const left = (snapshot.estimated_rows - snapshot.rows) / snapshot.rows_per_second;
   const facts = [
     `${whole(snapshot.rows)} of about ${whole(snapshot.estimated_rows)} rows`, `${count(snapshot.rows_per_second)} rows/s`,
     left > 0 && isFinite(left) && `about ${elapsed(left)} to go`, `${plural(snapshot.tables_left, "table")} left`,
-    snapshot.waits && `waits: ${snapshot.waits}`,
+    snapshot.waits && `waiting: ${snapshot.waits}`,
   ];
   return h("section", "card snapshot",
     h("div", "heading", h("h2", "", "Snapshot"), h("code", "", snapshot.table), h("b", "end", percent(share))),

@@ -1,4 +1,4 @@
-// The source, the four stages and the sinks, with the water between them.
+// The source, the four stages and the sinks, with the animated flow between them.
 
 import {h, s} from "./dom.js";
 import {count, duration, percent, plural, size, stateName, stateTone, text} from "./format.js";
@@ -6,10 +6,10 @@ import {count, duration, percent, plural, size, stateName, stateTone, text} from
 const jobs = {receive: "read and verify", parse: "order and filter", decode: "rows to records", store: "commit batches"};
 
 const verdicts = {
-  receive: "Waiting for the binlog: the source or the network sets the pace.",
-  parse: "The parser sets the pace.",
-  decode: "Decoding sets the pace. More cores would help.",
-  store: "A sink sets the pace.",
+  receive: "Waiting for the binlog: the source or the network is the bottleneck.",
+  parse: "The parser is the bottleneck.",
+  decode: "Decoding is the bottleneck. More cores would help.",
+  store: "A sink is the bottleneck.",
 };
 
 // pace has few steps, because each change restarts an animation.
@@ -37,7 +37,7 @@ const terminal = (name, tone, state, ...lines) => h("div", `terminal ${tone}`,
   h("strong", "", name), h("span", "state", state), lines.filter(Boolean).map(line => h("small", "", line)));
 
 function source({source, state}) {
-  const [tone, label] = source.connected ? ["good", "Connected"] : state === "source-away" ? ["bad", "Away"] : ["idle", "Not connected"];
+  const [tone, label] = source.connected ? ["good", "Connected"] : state === "source-away" ? ["bad", "Unavailable"] : ["idle", "Not connected"];
   return terminal(source.server ?? "Source", tone, label, source.address, source.outages > 0 && plural(source.outages, "outage"));
 }
 
@@ -53,9 +53,9 @@ function sink(sink) {
 
 function verdict(stream) {
   const waiting = stream.sinks.find(sink => sink.wait);
-  if (waiting) return `Encoding for ${waiting.name} waits for ${waiting.wait.service}.`;
-  const away = stream.sinks.find(sink => sink.state === "fallback");
-  if (away && stream.source.connected) return `Changes for ${away.name} wait safely on disk.`;
+  if (waiting) return `Encoding for ${waiting.name} is waiting for ${waiting.wait.service}.`;
+  const diverted = stream.sinks.find(sink => sink.state === "fallback");
+  if (diverted && stream.source.connected) return `Changes for ${diverted.name} wait safely on disk.`;
   if (stream.bottleneck) return verdicts[stream.bottleneck];
   if (!stream.ready) return "Nothing flows.";
   return stream.rows_per_second > 0 ? "Keeping up with the source." : "Waiting for changes.";

@@ -31,8 +31,8 @@ export function size(bytes) {
 const states = {
   "starting": ["Starting", "idle"],
   "streaming": ["Streaming", "good"],
-  "source-away": ["Source away", "bad"],
-  "sink-away": ["Sink away", "warn"],
+  "source-away": ["Source unavailable", "bad"],
+  "sink-away": ["Sink unavailable", "warn"],
   "paused": ["Paused", "idle"],
   "failed": ["Failed", "bad"],
   "delivering": ["Delivering", "good"],

@@ -27,7 +27,7 @@ import (
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) != 4 {
-		log.Fatal("usage: record SCRIPT FOLDER mysql://USER:PASSWORD@HOST:PORT")
+		log.Fatal("usage: record SCRIPT DIR mysql://USER:PASSWORD@HOST:PORT")
 	}
 	if err := record(os.Args[1], os.Args[2], os.Args[3]); err != nil {
 		log.Fatal(err)
