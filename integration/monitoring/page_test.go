@@ -158,5 +158,5 @@ func TestPage(t *testing.T) {
 	b.mu.Unlock()
 
 	stopShop()
-	b.await(".offline h2", "Millrace does not answer")
+	b.await(".offline h2", "Millrace is not responding")
 }

@@ -33,7 +33,7 @@ const (
 	version = 2
 )
 
-var errDamaged = errors.New("the stream's pause record is corrupt: run `millrace resume`")
+var errDamaged = errors.New("the stream's pause record is damaged: run `millrace resume`")
 
 // Order says whether the stream is to stand still.
 type Order struct {

@@ -24,9 +24,9 @@ func TestDebeziumStart(t *testing.T) {
 		rest(`"file":"b.000003","pos":800,"snapshot":"INITIAL"`):                           "error: unfinished",
 		rest(`"file":"b.000003","pos":800,"snapshot":true`):                                "error: unfinished",
 		rest(`"file":"b.000003","pos":800,"incremental_snapshot_collections":"[]"`):        "error: unfinished",
-		rest(`"file":"b.000003"`):                                                          "error: no binlog position",
-		rest(`"file":"b.000003","pos":-1`):                                                 "error: another shape",
-		rest(`"file":"latest","pos":4`):                                                    "error: no binlog position",
+		rest(`"file":"b.000003"`):                                                          "error: not a binlog position",
+		rest(`"file":"b.000003","pos":-1`):                                                 "error: unexpected structure",
+		rest(`"file":"latest","pos":4`):                                                    "error: not a binlog position",
 		"// note\n" + rest(`"file":"b.000003","pos":800`):                                  "error: give the valid JSON",
 		`{"offsets":[]}`: "error: no offset",
 
@@ -63,7 +63,7 @@ func TestCanalStart(t *testing.T) {
 		client(`"journalName":"b.000001","position":9,"gtid":"` + uuid + `:5-9"`):                                "b.000001:9 events=1",
 		client(`"gtid":"` + uuid + `:1-9"`):                                                                      uuid + ":1-9",
 		client(`"gtid":"earliest"`):                                                                              "error: neither",
-		client(`"journalName":"b.000001"`):                                                                       "error: no binlog position",
+		client(`"journalName":"b.000001"`):                                                                       "error: not a binlog position",
 		client(`"timestamp":1700000000000`):                                                                      "error: no cursor",
 		`{"clientIdentity":{}}`:                                                                                  "error: no cursor",
 	} {

@@ -1,12 +1,12 @@
 # Imported from Canal. A comment after a key names the setting that it comes from.
 #
 # Before you run it:
-#   - Canal must have stopped before its position was read, or what it has sent since is repeated. The position
-#     holds only on the server that it read, and no captured table may be altered until Millrace has started.
+#   - Canal must have stopped before its position was read, or the changes that it has sent since are repeated. The
+#     position is valid only on the same server. Do not alter a captured table until Millrace has started.
 #   - An update of a partitioning column outside the key becomes a deletion on the old partition and an insertion on
 #     the new.
 #   - Where Canal changes or loses data, Millrace sends what the server holds: docs/canal.md lists the differences.
-#   - Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is
+#   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.
 #
 # Set these environment variables:
@@ -18,7 +18,7 @@
 #     canal.instance.memory.buffer.size, canal.instance.tsdb.dbPassword, canal.instance.tsdb.dir, canal.port,
 #     kafka.acks, rabbitmq.password
 
-name: shop # no other stream on these brokers may have it
+name: shop # must be unique among the streams on these brokers
 source:
   url: mysql://canal:${MYSQL_PASSWORD}@db1:3306 # canal.instance.master.address
   tables: # canal.instance.filter.regex

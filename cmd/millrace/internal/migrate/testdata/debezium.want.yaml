@@ -1,17 +1,17 @@
 # Imported from Debezium. A comment after a key names the setting that it comes from.
 #
 # Before you run it:
-#   - Millrace reads no Java key stores. Put the server's authority, if it is your own, in source.tls.ca_file, and
-#     any client certificate in source.tls.cert_file and key_file, all as PEM. With ca_file, mode verify-ca leaves
-#     the host's name unchecked.
-#   - Debezium must have stopped before its position was read, or what it has sent since is repeated. The position
-#     holds only on the server that it read, and no captured table may be altered until Millrace has started.
-#   - Millrace reads no Java key stores. Put the brokers' authority, if it is your own, in the sink's tls.ca_file,
-#     and any client certificate in tls.cert_file and tls.key_file, all as PEM.
+#   - Millrace cannot read Java key stores. If the server has a private CA, put its certificate in
+#     source.tls.ca_file. Put any client certificate in source.tls.cert_file and key_file. All are PEM files. With
+#     ca_file, mode verify-ca skips the host name check.
+#   - Debezium must have stopped before its position was read, or the changes that it has sent since are repeated.
+#     The position is valid only on the same server. Do not alter a captured table until Millrace has started.
+#   - Millrace cannot read Java key stores. If the brokers have a private CA, put its certificate in the sink's
+#     tls.ca_file. Put any client certificate in tls.cert_file and tls.key_file. All are PEM files.
 #   - Tables that share a compacted topic need a route with unique_keys.
 #   - Where Debezium changes or loses data, Millrace sends what the server holds: docs/debezium.md lists the
 #     differences.
-#   - Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is
+#   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.
 #
 # Set these environment variables:
@@ -23,7 +23,7 @@
 # Not carried over, with no effect on the messages:
 #   - database.server.id, schema.history.internal.kafka.topic, tasks.max
 
-name: shop-connector # no other stream on these brokers may have it
+name: shop-connector # must be unique among the streams on these brokers
 source:
   url: mysql://${DB_USER}:${MYSQL_PASSWORD}@${DATABASE_HOSTNAME}:3306 # database.hostname, .port, .user
   tls:

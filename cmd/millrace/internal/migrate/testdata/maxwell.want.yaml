@@ -1,11 +1,11 @@
 # Imported from Maxwell. A comment after a key names the setting that it comes from.
 #
 # Before you run it:
-#   - No position was taken over, so the stream begins at the binlog's end. To lose nothing, stop Maxwell and import
+#   - No position was imported, so the stream begins at the binlog's end. To lose nothing, stop Maxwell and import
 #     with --position.
 #   - Where Maxwell changes or loses data, Millrace sends what the server holds: docs/maxwell.md lists the
 #     differences.
-#   - Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is
+#   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.
 #
 # Set these environment variables:
@@ -14,7 +14,7 @@
 # Not carried over, with no effect on the messages:
 #   - kafka.acks, log_level
 
-name: maxwell # no other stream on these brokers may have it
+name: maxwell # must be unique among the streams on these brokers
 source:
   url: mysql://maxwell:${MYSQL_PASSWORD}@db1:3306 # host, port, user
   tables: # filter

@@ -2,20 +2,20 @@
 #
 # Before you run it:
 #   - Debezium used TLS if the server offered it. Millrace does only if source.tls.mode is set.
-#   - No position was taken over, so the stream copies all tables again. To go on where Debezium stopped, import
-#     with --position.
+#   - No position was imported, so the stream takes a new snapshot of all tables. To resume where Debezium stopped,
+#     import with --position.
 #   - The brokers are those of the schema history. If the topics are elsewhere, give the worker's properties with
 #     --worker.
 #   - Where Debezium changes or loses data, Millrace sends what the server holds: docs/debezium.md lists the
 #     differences.
-#   - Delivery is exactly-once only to consumers with isolation.level=read_committed. Java's default is
+#   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.
 #
 # Set these environment variables:
 #   - DATABASE_USER: as in database.user
 #   - MYSQL_PASSWORD: the value of database.password
 
-name: shop # no other stream on these brokers may have it
+name: shop # must be unique among the streams on these brokers
 source:
   url: mysql://${DATABASE_USER}:${MYSQL_PASSWORD}@mysql:3306 # database.hostname, .port, .user
   tables: # database.include.list
