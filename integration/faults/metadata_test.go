@@ -151,7 +151,9 @@ func TestBootstrapMarkersThroughAKillAndTheFallback(t *testing.T) {
 	process.Kill()
 	kafka.mend()
 	r.CatchUp()
-	r.command("verify", r.database+".accounts")
+	process = r.Start()
+	r.command("verify", r.database+".accounts", "--timeout", "2m")
+	process.Stop()
 
 	var got []string
 	count := 0
