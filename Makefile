@@ -51,6 +51,9 @@ chaos:
 bench:
 	go run ./integration/bench $(BENCH)
 
+# golangci-lint's cache stores absolute paths. Shared between checkouts, it reports
+# findings for files of another checkout and ignores their nolint comments.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt -w" $$unformatted; exit 1; }
 	go vet ./...
