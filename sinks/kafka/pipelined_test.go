@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/millrace-cdc/millrace/integration/harness"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 )
@@ -123,7 +124,11 @@ func deliverAtRandom(r *rig, stream, producer string) (all []stored, offsets map
 
 func TestPipelinedProducerWritesWhatFranzGoWrites(t *testing.T) {
 	// The consumer's zstd does not work on a simulated clock.
-	for _, codec := range []string{"none", "snappy", "lz4", "gzip"} {
+	codecs := []string{"snappy"}
+	if harness.Exhaustive() {
+		codecs = append(codecs, "none", "lz4", "gzip")
+	}
+	for _, codec := range codecs {
 		t.Run(codec, func(t *testing.T) {
 			eachProtocol(t, func(t *testing.T, r *rig, _ bool) {
 				r.config.Compression, r.config.Partitions = codec, 3

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/millrace-cdc/millrace/integration/harness"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -52,10 +53,13 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 		acknowledged int
 	}
 	var cuts []cut
-	acknowledged := 0
+	acknowledged, outcomes := 0, 1
+	if harness.Exhaustive() {
+		outcomes = 3
+	}
 	d := &hookedDisk{model: newModel()}
 	d.before = func(string, string) error {
-		for range 3 {
+		for range outcomes {
 			cuts = append(cuts, cut{d.model.powerCut(t, root, random), acknowledged})
 		}
 		return nil

@@ -115,8 +115,8 @@ func buildWithSwitches(t *testing.T) (binary string, guards []guard) {
 var verdict = regexp.MustCompile(`(invariant \d|mode|waste|panic): .*`)
 
 func TestEveryGuardIsNeeded(t *testing.T) {
-	if testing.Short() {
-		t.Skip("runs the search once for each guard")
+	if os.Getenv("MILLRACE_TEST_VERSIONS") != "all" {
+		t.Skip("it runs the search once for each guard; make test-all runs it")
 	}
 	binary, guards := buildWithSwitches(t)
 	// Only the search with every guard in place includes the large scenarios.

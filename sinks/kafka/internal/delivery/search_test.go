@@ -3,6 +3,7 @@ package delivery
 import (
 	"cmp"
 	"fmt"
+	"os/exec"
 	"reflect"
 	"runtime/debug"
 	"slices"
@@ -292,7 +293,13 @@ func (s *search) history(id int32, more ...uint16) string {
 
 func TestSearch(t *testing.T) {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("TestEveryGuardIsNeeded runs this search without the race detector, which has nothing to find in one goroutine")
+		// The race detector has nothing to find in one goroutine, and would make the search take minutes.
+		plain := exec.CommandContext(t.Context(), "go", "test", "-race=false", "-vet=off", "-count=1", "-timeout=0",
+			"-run=^TestSearch$", fmt.Sprint("-short=", testing.Short()))
+		if output, err := plain.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, output)
+		}
+		return
 	}
 	if fields := reflect.TypeFor[Core]().NumField(); fields != coreFields {
 		t.Fatalf("Core has %d fields: add the new ones to key.core, or the search takes different worlds for one", fields)
