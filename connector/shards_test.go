@@ -79,7 +79,7 @@ func TestShardErrorsHaveTheirLines(t *testing.T) {
 		two + "source: {heartbeat: 1ms}":                 "4: source.heartbeat: must be",
 		two + "source: {start: 'b.0001:4'}":              "4: source.start: is a place in one server's binlog",
 		two + "snapshot: {url: 'mysql://u@127.0.0.1:3'}": "4: snapshot.url: is a replica of one server",
-		two + "sinks: {type: kafka}":                     "4: sinks[0].brokers: name at least one",
+		two + "sinks: {type: kafka}":                     "4: sinks[0].brokers: list at least one",
 		two + "name: a.b":                                "4: name: must be",
 
 		two + "name: " + strings.Repeat("n", 63):                                                  "2: shards.a: its stream would be\n3: shards.b: its stream would be",

@@ -196,14 +196,14 @@ func TestAFilterThatCannotBeEvaluatedStopsTheStream(t *testing.T) {
 	stream.Source["filters"] = filterOn(database+".t", "state = 1")
 	stream.CatchUp()
 	sql.Exec("INSERT INTO t VALUES (1, 1, NULL), (2, 0, 'x'); ALTER TABLE t CHANGE state phase INT; INSERT INTO t VALUES (3, 1, NULL), (4, 0, NULL)")
-	fails("source.filters[0].where does not suit table", run...)
+	fails("source.filters[0].where is not valid for table", run...)
 	stream.Source["filters"] = filterOn(database+".t", "phase = 1")
 	stream.CatchUp()
 
 	sql.Exec(`SET binlog_row_image = NOBLOB; UPDATE t SET phase = 1 WHERE id = 2;
 		SET binlog_row_image = MINIMAL; UPDATE t SET body = 'y' WHERE id = 4;
 		SET binlog_row_image = FULL; DELETE FROM t WHERE id = 1`)
-	for _, want := range []string{"the binlog leaves out its column body", "the binlog leaves out column phase"} {
+	for _, want := range []string{"the binlog omits its column body", "the binlog omits column phase"} {
 		fails(want, run...)
 		if result := stream.Run("position", "set", "next", "--yes"); result.Code != 0 {
 			t.Fatal(result.Stdout, result.Stderr)

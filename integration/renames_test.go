@@ -126,7 +126,7 @@ func TestACopyInheritsRulesOnlyWithTheOriginalsName(t *testing.T) {
 			}
 		}
 		sql.Exec("CREATE TABLE u LIKE t; ALTER TABLE u CHANGE card pan TEXT; INSERT INTO u VALUES (1, 'of the copy', '')")
-		expectLogged("sent as it is", "u.card", 1)
+		expectLogged("its own column is sent unmasked", "u.card", 1)
 		expectProtected(t, stream.Dumped(), "of the copy")
 
 		sql.Exec("RENAME TABLE t TO old, u TO t; INSERT INTO t VALUES (2, 'private', 'Oslo'); INSERT INTO old VALUES (3, 'private', 'Bergen')")

@@ -72,7 +72,7 @@ func TestLaterDDLForbidsReadingAgain(t *testing.T) {
 		stream, sql, database := startedStream(t, server, "*", "CREATE TABLE t (a INT); CREATE TABLE first (a INT)")
 		sql.Exec(unlogged("ALTER TABLE t ADD b INT; ALTER TABLE first ADD b INT") + "INSERT INTO first VALUES (1, 2); INSERT INTO t VALUES (1, 2);" +
 			"FLUSH BINARY LOGS; ALTER TABLE t MODIFY b INT FIRST")
-		wantStop(t, stream, "the binlog has 2 columns and the definition 1", "later DDL may have changed the table")
+		wantStop(t, stream, "the binlog has 2 columns, but the definition has 1", "later DDL may have changed the table")
 		wantRows(t, stream, "c "+database+`.first {"a":1,"b":2}`)
 	})
 }

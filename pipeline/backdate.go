@@ -203,8 +203,7 @@ func (p *parser) flushJournal() {
 		return
 	}
 	if err := p.journal.flushIfFull(); err != nil {
-		p.Log.Warn("cannot keep on disk the keys that the snapshot's replica has yet to apply, so the snapshot waits for the replica again; "+
-			"make room in state_dir", "error", err)
+		p.Log.Warn("cannot write the snapshot's key journal to disk, so the snapshot waits for the replica again; free space in state_dir", "error", err)
 		p.dropJournal()
 	}
 }

@@ -26,7 +26,7 @@ func (m *Merger) followClock(ctx context.Context) {
 			// This fails only when the stream is ending.
 			_ = m.store(ctx, end, func() { p.noteCaughtUp(end) })
 		} else if !failing && ctx.Err() == nil {
-			p.Log.Warn("cannot read the source's clock, so the time of cuts moves only with commits", "error", err)
+			p.Log.Warn("cannot read the source's clock; cut timestamps will advance only with commits", "error", err)
 		}
 		failing = err != nil
 		select {

@@ -49,7 +49,8 @@ func (c Cursor) Resolve(source Source, server Server, catalog *Catalog) (change.
 	case tx.Position.Compare(c.Position) > 0:
 		return c.Position, nil, nil
 	case !r.aligned:
-		return c.Position, nil, fmt.Errorf("no event begins at %s, so it is no position of this server; read from the server that it was taken on", c.Position)
+		return c.Position, nil, fmt.Errorf("no event begins at %s, so the position does not belong to this server; "+
+			"connect to the server that it came from", c.Position)
 	case r.owesEnd():
 		return tx.Position, &change.Partial{Position: tx.Position, GTID: tx.GTID, Tables: r.delivered}, nil
 	case !r.undelivered:
@@ -165,7 +166,7 @@ func (r *cursorReader) count(header binlog.Header, body []byte) (table change.Ta
 	id, err := binlog.TableID(body)
 	m := r.maps[id]
 	if err != nil || m == nil {
-		return table, 0, errors.New("rows come with no table map, so the binlog is damaged")
+		return table, 0, errors.New("a rows event has no table map, so the binlog is damaged")
 	}
 	// The map gives the size of every value but those of the old temporal types.
 	layout, err := binlog.NewLayout(m, nil, nil)

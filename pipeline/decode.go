@@ -155,7 +155,7 @@ func (d *decoder) explain(r *run, s *step, err error) error {
 	case d.end.interrupted(err) || errors.Is(err, errInterrupted):
 		return errInterrupted
 	case s.kind == chunkStep:
-		return fmt.Errorf("copy %w; %w", s.binding.explain(err), ErrChunk)
+		return fmt.Errorf("snapshot of %w; %w", s.binding.explain(err), ErrChunk)
 	case s.kind == heartbeatStep:
 		return fmt.Errorf("a heartbeat: %w", err)
 	}

@@ -34,20 +34,18 @@ type DefinitionError struct {
 }
 
 func (e *DefinitionError) Error() string {
-	return e.Err.Error() + "; give a source.schema_file of that time and go back there with `millrace position set`, " +
-		"or skip to now and copy all tables with `millrace position set snapshot`, or, " +
-		"only if the server's table is today as it was here, " + rereadAdvice(e.Table)
+	return e.Err.Error() + "; to recover, set source.schema_file to a schema dump of that time and rewind to it with `millrace position set`; or skip to the current position and snapshot all tables with `millrace position set snapshot`; or, only if the table has not changed since this position, " + rereadAdvice(e.Table)
 }
 
 func (e *DefinitionError) Unwrap() error { return e.Err }
 
 // ErrUndelivered accompanies a [TransactionError] if a sink failed, an encoder was
 // still waiting or the stream was stopped before the earlier transactions were delivered.
-var ErrUndelivered = errors.New("earlier transactions are not delivered yet: run the stream again before you skip this one")
+var ErrUndelivered = errors.New("earlier transactions have not been delivered yet: run the stream again before you skip this one")
 
 // ErrChunk marks a snapshot row that cannot be decoded or encoded. No transaction is to blame.
-var ErrChunk = errors.New("no transaction is to blame, so skipping one does not help: " +
-	"fix the cause, or give up the snapshot with `millrace snapshot cancel`")
+var ErrChunk = errors.New("the row is from a snapshot, so skipping a transaction does not help: " +
+	"fix the cause, or cancel the snapshot with `millrace snapshot cancel`")
 
 // errInterrupted stands for a wait or a Send that the pipeline cancelled as it ended.
 var errInterrupted = errors.New("interrupted")

@@ -274,7 +274,7 @@ func (r *replay) run(blocks []journalBlock) error {
 			if _, err := b.file.ReadAt(r.buffer, b.offset); errors.Is(err, os.ErrClosed) {
 				return ErrStale // the journal was dropped
 			} else if err != nil {
-				return fmt.Errorf("read the journal in state_dir: %w", err)
+				return fmt.Errorf("reading the snapshot's key journal in state_dir: %w", err)
 			}
 			data = r.buffer
 		}

@@ -69,10 +69,10 @@ type Chunk struct {
 }
 
 // ErrStale means that a chunk must be read again.
-var ErrStale = errors.New("the table has changed in a way that spoils the chunk")
+var ErrStale = errors.New("a change to the table has invalidated the snapshot chunk")
 
 // ErrWritten is the ErrStale of a table with no key that was written in its window.
-var ErrWritten = fmt.Errorf("%w: it has no key, and was written", ErrStale)
+var ErrWritten = fmt.Errorf("%w: the table has no key and was written to", ErrStale)
 
 // A Merger is a Copier's way into the parser. It is safe for concurrent use.
 type Merger struct{ parser *parser }

@@ -194,7 +194,7 @@ func Run(ctx context.Context, config Config) error {
 	store := newStore(&config, limits, runs, end)
 	sendErr := store.run(end.work)
 	if store.abandoned.Load() {
-		config.Log.Warn("stopped without waiting any longer for a batch; the next start sends it", "waited", stopGrace)
+		config.Log.Warn("timed out waiting for a batch during shutdown; the next start will send it", "waited", stopGrace)
 	}
 	end.abort()
 	stages.Wait()

@@ -63,7 +63,7 @@ func project(name change.TableName, definition *schema.Table, own Filter, lineag
 	for _, i := range definition.Key {
 		place := slices.Index(shown, i)
 		if place < 0 {
-			table.Key, p.fault = nil, fmt.Errorf("column %s.%s is in the key, which every message needs, and the column filter removes it; "+
+			table.Key, p.fault = nil, fmt.Errorf("column %s.%s is in the key, which every message needs, but the column filter removes it; "+
 				"keep the column or exclude the table", name, definition.Columns[i].Name)
 			break
 		}
@@ -85,7 +85,7 @@ func (p *projection) mask(filter Filter) {
 			continue
 		}
 		if mask.HashKey == nil && slices.Contains(masked.Key, i) {
-			p.fault = fmt.Errorf("column %s.%s is in the key, and its mask would give different rows one key; mask it with a hash",
+			p.fault = fmt.Errorf("column %s.%s is in the key, and its mask would give different rows the same key; mask it with a hash",
 				masked.TableName, column.Name)
 		}
 		masked.Columns[i], p.masks, p.table = mask.column(column), append(p.masks, maskedColumn{i, mask}), &masked
@@ -97,8 +97,8 @@ func (p *projection) checkLabels(image []change.Value) error {
 	for _, label := range p.doubts {
 		column := &p.read[label.Column]
 		if label.Column < len(image) && usesLabel(column.Type, image[label.Column].Num, label.Index) {
-			return fmt.Errorf("label %d of column %s has a ? that may stand for a character which SHOW CREATE TABLE cannot print; "+
-				"while a row has that value, %s", label.Index+1, column.Name, rereadAdvice(p.table.TableName))
+			return fmt.Errorf("label %d of column %s contains a ?, which may stand for a character that SHOW CREATE TABLE cannot print; "+
+				"while some row has that value, %s", label.Index+1, column.Name, rereadAdvice(p.table.TableName))
 		}
 	}
 	return nil

@@ -128,7 +128,7 @@ func (a *actor) checkMasks(tableMap []byte) error {
 			continue
 		}
 		if !a.has(later) { // after the rename, the earlier name is another column's
-			return fmt.Errorf("%w: %s is still named %s here; add a rule for that name", ErrUnmasked, later, name)
+			return fmt.Errorf("%w: %s is still named %s at this position; add a rule for that name", ErrUnmasked, later, name)
 		}
 	}
 	return nil

@@ -37,7 +37,7 @@ func zonesOf(ctx context.Context, live LiveServer) zoneAsker {
 	return zoneAsker{convert: func(datetime, from, to string) (string, error) {
 		converted, err := live.ConvertZone(ctx, datetime, from, to)
 		if err != nil {
-			return "", liveError(ctx, "ask the server about a time zone", err)
+			return "", liveError(ctx, "look up a time zone on the server", err)
 		}
 		return converted, nil
 	}}
@@ -84,7 +84,7 @@ type rereader struct {
 // schema.ErrNoTable if there is no such table.
 func (r *rereader) read(name change.TableName) (*schema.Table, error) {
 	if r.live == nil {
-		return nil, errors.New("the source is no server")
+		return nil, errors.New("the source is binlog files, not a server")
 	}
 	r.upcoming.Pass(r.walker.position)
 	if err := r.checkUntouched(name); err != nil {
@@ -154,7 +154,7 @@ func (t *tables) reread(name change.TableName, cause error) (*schema.Table, erro
 		return nil, err
 	}
 	t.tracker.Reread(name, definition)
-	t.log.Info("read the table's definition from the server, as no later DDL has changed it",
+	t.log.Info("read the table's definition from the server; no later DDL has changed it",
 		"table", name, "position", t.rereader.walker.position, "cause", cause)
 	return definition, nil
 }
@@ -199,7 +199,7 @@ func (t *tables) settleLabels(format binlog.Format, bound *binding, rows binlog.
 	if settled == bound.definition {
 		return bound, nil
 	}
-	t.log.Info("read labels of an ENUM or SET from the table's rows", "table", name)
+	t.log.Info("read ENUM or SET labels from the table's rows", "table", name)
 	t.tracker.Set(name, settled)
 	body := t.mapped[bound.tableID].body
 	delete(t.mapped, bound.tableID)

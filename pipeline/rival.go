@@ -35,6 +35,6 @@ func (t *tables) fits(m *binlog.TableMap, definition *schema.Table) bool {
 }
 
 func rivalError(name change.TableName) error {
-	return fmt.Errorf("the definition of %s is in doubt, because the binlog does not say "+
-		"whether DDL was about it or about a temporary table of the same name", name)
+	return fmt.Errorf("the definition of %s is uncertain, "+
+		"because the binlog does not say whether DDL applied to it or to a temporary table of the same name", name)
 }

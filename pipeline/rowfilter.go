@@ -41,8 +41,8 @@ type ConditionError struct {
 }
 
 func (e *ConditionError) Error() string {
-	return fmt.Sprintf("%s does not suit table %s: %v; write it for the columns that the table has where the stream stands, "+
-		"or leave the table out", e.Name, e.Table, e.Err)
+	return fmt.Sprintf("%s is not valid for table %s: %v; "+
+		"write it for the columns that the table has at the stream's position, or exclude the table", e.Name, e.Table, e.Err)
 }
 
 func (e *ConditionError) Unwrap() error { return e.Err }
@@ -77,7 +77,7 @@ func (p *projection) filterRows(filter Filter, captured []int) (read []int, err 
 func (t *tables) warnOfLostFilter(from, to change.TableName, at change.Position) {
 	rows, chooses := t.filter.(RowFilter)
 	if chooses && from.Name != "" && t.captures(to, nil) && len(rows.Conditions(from)) > 0 && len(rows.Conditions(to)) == 0 {
-		t.log.Warn("a table with a row filter is renamed to a name that has none, so all of its changes are sent from here on",
+		t.log.Warn("a table with a row filter was renamed to a name that has no filter; all of its changes are sent from now on",
 			"from", from, "to", to, "position", at)
 	}
 }

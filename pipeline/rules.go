@@ -66,8 +66,9 @@ func (f inheriting) Mask(table change.TableName, column string) (chosen *Mask) {
 func (f inheriting) checkDoubts(table *change.Table) error {
 	for _, column := range table.Columns {
 		if doubts := f.lineage.Doubt(table.TableName, column.Name, rules{f.Filter}); len(doubts) > 0 {
-			return fmt.Errorf("%w: %s.%s may hold the values of %s; add it to source.mask_columns or source.exclude_columns, "+
-				"or send it as it is after `millrace position set --reread '%[2]s'`", ErrMaybeRenamed, table.TableName, column.Name, doubts[0])
+			return fmt.Errorf("%w: %s.%s may hold the values of %s; "+
+				"add it to source.mask_columns or source.exclude_columns, "+
+				"or run `millrace position set --reread '%[2]s'` to send it unmasked", ErrMaybeRenamed, table.TableName, column.Name, doubts[0])
 		}
 	}
 	return f.lineage.Err

@@ -54,7 +54,8 @@ func (s *sieve) narrow(p *projection, before, after []change.Value) (_, _ []chan
 	return nil, after, nil
 }
 
-const partialAdvice = "set binlog_row_image=FULL, also in the session that wrote this, and run `millrace verify --repair` after any skip"
+const partialAdvice = "set binlog_row_image=FULL, also in the session that wrote this row, " +
+	"and run `millrace verify --repair` if you skip the transaction"
 
 // matches is false for no image.
 func (s *sieve) matches(p *projection, image []change.Value) (bool, error) {
@@ -97,7 +98,7 @@ func (s *sieve) complete(p *projection, before, after []change.Value) []change.V
 func (p *projection) checkWhole(image []change.Value) error {
 	for i := range p.stored.Columns {
 		if column := &p.stored.Columns[i]; isAbsent(image[i]) && !column.Generated {
-			return fmt.Errorf("a row enters its row filter, and the binlog leaves out its column %s: %s", column.Name, partialAdvice)
+			return fmt.Errorf("a row now matches its row filter, but the binlog omits its column %s: %s", column.Name, partialAdvice)
 		}
 	}
 	return nil

@@ -31,15 +31,16 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 		}
 		if !s.Certain || slices.ContainsFunc(s.Tables, p.tables.mayBeCaptured) {
 			if name, found := p.tables.firstVersionedByTransaction(s.Tables); found {
-				return fmt.Errorf("table %s: %w; once it is versioned by time, %s and fix it with `millrace verify --repair`",
+				return fmt.Errorf("table %s: %w; once it is versioned by time, %s and repair the table with `millrace verify --repair`",
 					name, errVersionedByTransaction, skipAdvice)
 			}
-			return fmt.Errorf("a change that may touch a captured table is logged as a statement, not as rows; "+
-				"set binlog_format=ROW and reconnect the session that wrote it (thread %d), then %s and mend the tables with `millrace verify --repair`",
+			return fmt.Errorf("a change that may affect a captured table was logged as a statement, not as rows; "+
+				"set binlog_format=ROW and reconnect the session that wrote it (thread %d), "+
+				"then %s and repair the tables with `millrace verify --repair`",
 				p.walker.tx.Thread, skipAdvice)
 		}
 	case schema.Unknown:
-		return fmt.Errorf("cannot tell what kind of statement this is; look at it with mysqlbinlog, and if it changes no table, %s", skipAdvice)
+		return fmt.Errorf("cannot tell what kind of statement this is; inspect it with mysqlbinlog, and if it changes no table, %s", skipAdvice)
 	}
 	return nil
 }
@@ -80,8 +81,9 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 	return nil
 }
 
-var errVersionedByTransaction = errors.New("it is system-versioned by transaction id, and MariaDB logs the changes of such a table " +
-	"as statements whatever binlog_format says: version it by TIMESTAMP(6), or add it to source.exclude_tables")
+var errVersionedByTransaction = errors.New("it is system-versioned by transaction id, " +
+	"and MariaDB logs changes to such tables as statements regardless of binlog_format: " +
+	"version it by TIMESTAMP(6), or add it to source.exclude_tables")
 
 func versionedByTransaction(definition *schema.Table) bool {
 	return definition.RowEnd >= 0 && definition.Columns[definition.RowEnd].Type == change.BigInt

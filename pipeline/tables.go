@@ -115,7 +115,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 	t.afterDDL = true
 	effect := t.tracker.Apply(*s)
 	if effect.Err != nil {
-		t.log.Warn("cannot tell which tables a DDL statement changes, so all are unknown from here on", "position", at, "cause", effect.Err)
+		t.log.Warn("cannot tell which tables a DDL statement changes, so all table definitions are unknown from here on", "position", at, "cause", effect.Err)
 		t.tracker.ForgetAll(unreadableAt(at))
 	}
 	t.rereadChanged(effect.Changes)
@@ -143,10 +143,11 @@ func (t *tables) logInherited(inherited []schema.Inheritance, at change.Position
 		switch {
 		case !t.filter.Table(i.Column.TableName):
 		case i.Dormant:
-			t.log.Warn("a table is created LIKE one with a masked or excluded column, and its own column is sent as it is: "+
-				"add a rule if it will hold such values", about...)
+			t.log.Warn("a table was created LIKE one with a masked or excluded column, but its own column is sent unmasked: "+
+				"add a rule if it will hold sensitive values", about...)
 		default:
-			t.log.Info("a column inherits the rules of another name: `millrace position set --forget-names TABLE` releases it", about...)
+			t.log.Info("a column inherits the mask or exclusion of another name; "+
+				"`millrace position set --forget-names TABLE` removes the inherited rule", about...)
 		}
 	}
 }
@@ -256,7 +257,7 @@ func (t *tables) bindingOf(rowsBody []byte) (*binding, error) {
 	}
 	m := t.mapped[id]
 	if m == nil || m.transaction != t.transaction {
-		return nil, fmt.Errorf("rows of table id %d come with no table map, so the binlog is damaged", id)
+		return nil, fmt.Errorf("a rows event for table id %d has no table map, so the binlog is damaged", id)
 	}
 	return m.binding, nil
 }
@@ -285,9 +286,9 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	}
 	if !full {
 		if errors.Is(err, schema.ErrNoTable) {
-			err = fmt.Errorf("%w, perhaps because the user had no SELECT on it, which `millrace check` tests", err)
+			err = fmt.Errorf("%w, perhaps because the user had no SELECT privilege on it (`millrace check` tests that)", err)
 		}
-		return nil, &DefinitionError{Table: m.Name, Err: fmt.Errorf("%w; it cannot be taken from the server (%s)", err, unread.Error())}
+		return nil, &DefinitionError{Table: m.Name, Err: fmt.Errorf("%w; it cannot be read from the server either (%s)", err, unread.Error())}
 	}
 	t.log.Info("took the table's definition from the binlog's row metadata", "table", m.Name, "cause", err)
 	columns, key = withoutRowID(columns, key)
@@ -310,7 +311,7 @@ func (t *tables) bindReread(m *binlog.TableMap, cause error) (*binding, error) {
 	}
 	bound, err := t.layOut(m, definition)
 	if err != nil {
-		return nil, fmt.Errorf("today's definition disagrees with the binlog: %w", err)
+		return nil, fmt.Errorf("the server's current definition disagrees with the binlog: %w", err)
 	}
 	return bound, bound.fault
 }
@@ -323,7 +324,7 @@ func rereadAdvice(name change.TableName) string {
 func (t *tables) layOut(m *binlog.TableMap, tracked *schema.Table) (*binding, error) {
 	definition, fits := tracked.Fit(t.definedWidth(m, tracked))
 	if !fits {
-		return nil, fmt.Errorf("the binlog has %d columns and the definition %d", m.Width(), len(tracked.Columns))
+		return nil, fmt.Errorf("the binlog has %d columns, but the definition has %d", m.Width(), len(tracked.Columns))
 	}
 	if len(definition.Doubtful) > 0 {
 		definition = withLoggedLabels(definition, m)

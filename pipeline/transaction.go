@@ -60,7 +60,7 @@ func (p *parser) end(how outcome, xid string) (err error) {
 	case xaCommitted, xaRolledBack:
 		err = p.resolve(xid, how == xaCommitted)
 	case torn:
-		p.Log.Warn("dropped a transaction that its binlog file cuts short; the server rolled it back", "position", tx.Position)
+		p.Log.Warn("dropped an incomplete transaction at the end of a binlog file; the server rolled it back", "position", tx.Position)
 		p.buffer.reset()
 		if p.tables.undoTransaction() {
 			p.spoilAll()
@@ -132,11 +132,11 @@ func (p *parser) resolve(xid string, commit bool) error {
 			return err
 		}
 	case commit && i >= 0:
-		return fmt.Errorf("XA transaction %s commits, and the server did not send its rows from %s again; %s",
+		return fmt.Errorf("XA transaction %s commits, but the server did not resend its rows from %s; %s",
 			xid, p.at.Prepared[i].Position, skipAdvice)
 	case commit:
 		p.Stats.UnseenXACommits.Add(1)
-		p.Log.Warn("an XA transaction commits that was prepared before the stream's start; its rows are not delivered",
+		p.Log.Warn("an XA transaction that was prepared before the stream's start has committed; its rows are not delivered",
 			"xid", xid, "position", p.walker.tx.Position)
 	}
 	if buffer != nil {

@@ -106,7 +106,7 @@ func (b *txBuffer) spillIfFull() error {
 func (b *txBuffer) spill(more ...byte) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("keep a large transaction on disk: %w; make room in state_dir", err)
+			err = fmt.Errorf("writing a large transaction to disk: %w; free space in state_dir", err)
 		}
 	}()
 	if b.file == nil {
@@ -173,12 +173,12 @@ func (b *txBuffer) rollBackTo(name string) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("the transaction rolls back to a savepoint that it never logged; %s", skipAdvice)
+	return fmt.Errorf("the transaction rolls back to a savepoint that is not in the binlog; %s", skipAdvice)
 }
 
 // readBackError does not wrap, because an io.EOF would pass for the source's end.
 func readBackError(err error) error {
-	return errors.New("read a large transaction back from disk: " + err.Error())
+	return errors.New("reading a large transaction back from disk: " + err.Error())
 }
 
 // replay calls visit for each entry in order, which must take the entry's rows with appendRows.

@@ -133,7 +133,7 @@ func (w *walker) visit(header *binlog.Header, body []byte) error {
 	case kind.IsRows() && w.explicit:
 		return w.visitor.rows(header, body)
 	case kind == binlog.TableMapEvent || kind.IsRows():
-		return errors.New("rows stand outside any transaction, so the stream began in the middle of one")
+		return errors.New("found a rows event outside any transaction, so the stream started in the middle of one")
 	}
 	switch header.Type {
 	case binlog.GTIDEvent, binlog.AnonymousGTIDEvent, binlog.TaggedGTIDEvent, binlog.MariaGTIDEvent:
@@ -192,8 +192,8 @@ func (w *walker) control(header *binlog.Header, body []byte) (err error) {
 		}
 		return err
 	case binlog.IncidentEvent:
-		return w.obstacle(header, fmt.Errorf("the server logged an incident (%s), so its binlog lacks changes here; "+
-			"%s, then copy the tables again with `millrace snapshot` and send the lost deletions with `millrace verify --repair`",
+		return w.obstacle(header, fmt.Errorf("the server logged an incident (%s), so changes are missing from its binlog here; "+
+			"%s, then snapshot the tables again with `millrace snapshot` and send the lost deletes with `millrace verify --repair`",
 			binlog.ParseIncident(body), skipAdvice))
 	}
 	if header.Type.IsInert() || header.Ignorable() {
@@ -204,7 +204,7 @@ func (w *walker) control(header *binlog.Header, body []byte) (err error) {
 		header.Type, skipAdvice))
 }
 
-const skipAdvice = "give up this transaction with `millrace position set next`"
+const skipAdvice = "skip this transaction with `millrace position set next`"
 
 // obstacle reports an event that no stream may pass. It counts as a statement,
 // so that there is a transaction to skip.
@@ -324,7 +324,7 @@ func (w *walker) compressed(body []byte) error {
 		case err != nil:
 			return err
 		case header.Type == binlog.PayloadEvent || header.Type == binlog.RotateEvent || header.Type == binlog.FormatEvent:
-			return fmt.Errorf("a compressed transaction holds a %s event, so the binlog is damaged", header.Type)
+			return fmt.Errorf("a compressed transaction contains a %s event, so the binlog is damaged", header.Type)
 		}
 		w.inner = header
 		if err := w.visit(&w.inner, body); err != nil {

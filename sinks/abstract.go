@@ -115,7 +115,7 @@ func (s *AbstractSender) Send(ctx context.Context, batch *change.Batch) error {
 				return err
 			},
 			failed: "send failed",
-			stuck:  "can't miss: sending until it succeeds",
+			stuck:  "retries exhausted and the batch may not be skipped; retrying until the send succeeds",
 			about:  func() []any { return positions(batch) },
 		})
 		if err != nil {
@@ -132,7 +132,7 @@ func (s *AbstractSender) Retry(ctx context.Context, what string, try func(contex
 	return s.loop(ctx, job{
 		try:    try,
 		failed: "attempt failed",
-		stuck:  "tries are used up: trying until it succeeds",
+		stuck:  "retries exhausted; retrying until the attempt succeeds",
 		about:  func() []any { return []any{"what", what} },
 	})
 }
@@ -223,7 +223,7 @@ func (s *AbstractSender) rescue(ctx context.Context, batch *change.Batch, failur
 	if refused == nil && s.divert != nil && (s.usedUp(failures) || s.env.SemiSync) {
 		taken, err := s.divert(ctx, batch, cause)
 		if err != nil {
-			cause = fmt.Errorf("%w; and the fallback: %w", cause, err)
+			cause = fmt.Errorf("%w; writing to the fallback also failed: %w", cause, err)
 		} else if taken {
 			return nil, nil
 		}

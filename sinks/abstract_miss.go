@@ -21,7 +21,7 @@ func (s *AbstractSender) miss(ctx context.Context, batch *change.Batch, refused 
 		return nil, cause
 	}
 	if err := s.keep(ctx, missed); err != nil {
-		return nil, fmt.Errorf("%w; and keeping the missed records: %w", cause, err)
+		return nil, fmt.Errorf("%w; saving the missed records also failed: %w", cause, err)
 	}
 	var count uint64
 	for i := range missed.Records {
@@ -30,7 +30,7 @@ func (s *AbstractSender) miss(ctx context.Context, batch *change.Batch, refused 
 		}
 	}
 	s.missed.Add(count)
-	s.env.Log.Error("miss: gave up on records and kept them in the dump named missed",
+	s.env.Log.Error("miss: skipped undeliverable records and saved them in the dump named missed",
 		append(positions(missed), "records", count, "may_have_arrived", refused == nil, "attempts", attempts, "error", cause)...)
 	return rest, nil
 }
@@ -55,7 +55,7 @@ func (s *AbstractSender) keep(ctx context.Context, missed *change.Batch) error {
 	case len(missed.Records) == 0:
 		return nil
 	case s.env.KeepMissed == nil:
-		return errors.New("the sender was given no place for them")
+		return errors.New("the sender has nowhere to save them (Env.KeepMissed is not set)")
 	}
 	return s.env.KeepMissed(ctx, missed)
 }

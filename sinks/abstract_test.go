@@ -110,7 +110,7 @@ func TestCannotMissGoesOnForEver(t *testing.T) {
 			waits = append(waits, (r.times[i+1] - r.times[i]).Milliseconds())
 		}
 		r.expect("waits", waits, "[600 900 1200 1500 1800 2100 2400 2700 3000 3300 3600 3900 4200 4500 300 600]")
-		line := `msg="can't miss: sending until it succeeds" position=binlog.000002:400 next_position=binlog.000002:900 attempts=%d error=away`
+		line := `msg="retries exhausted and the batch may not be skipped; retrying until the send succeeds" position=binlog.000002:400 next_position=binlog.000002:900 attempts=%d error=away`
 		r.expect("errors", r.errorLines(), []string{fmt.Sprintf(line, 5), fmt.Sprintf(line, 100), fmt.Sprintf(line, 200)})
 		r.expect("warnings", strings.Count(r.log.String(), "level=WARN"), 201)
 		r.expect("afterwards", []any{r.Err(), r.Counts(), r.kept}, []any{nil, Counts{Failures: 201}, []string{}})
@@ -122,7 +122,7 @@ func TestMissAtTheFifthFailure(t *testing.T) {
 		r.expect("result", r.send(r.t.Context(), "ab"), nil)
 		r.expect("times", r.times, "[0s 600ms 1.5s 2.7s 4.2s]")
 		r.expect("afterwards", []any{time.Since(r.began), r.Counts(), r.kept}, []any{"4.2s", Counts{5, 2}, "[ab]"})
-		r.expect("errors", r.errorLines(), `[msg="miss: gave up on records and kept them in the dump named missed" `+
+		r.expect("errors", r.errorLines(), `[msg="miss: skipped undeliverable records and saved them in the dump named missed" `+
 			`position=binlog.000002:400 next_position=binlog.000002:900 records=2 may_have_arrived=true attempts=5 error=away]`)
 	})
 }
@@ -158,7 +158,7 @@ func TestNothingIsDroppedThatCannotBeKept(t *testing.T) {
 		r.keepErr = errors.New("disk full")
 		r.fail = func(attempt int, _ string) error {
 			if attempt == 8 {
-				r.expect("state", []any{r.Err(), r.Counts()}, []any{"away; and keeping the missed records: disk full", Counts{7, 0}})
+				r.expect("state", []any{r.Err(), r.Counts()}, []any{"away; saving the missed records also failed: disk full", Counts{7, 0}})
 				r.keepErr = nil
 			}
 			return errAway
@@ -179,7 +179,7 @@ func TestDivert(t *testing.T) {
 		"at once":             {true, true, 1, nil, "[[1] [] <nil>]"},
 		"asked again":         {false, false, 7, nil, "[[5 6 7] [] <nil>]"},
 		"full, so missed":     {true, true, 0, errors.New("full"), "[[1 2 3 4 5] [a] <nil>]"},
-		"fatal, never missed": {false, true, 0, Fatal(errors.New("gap")), "[[5] [] away; and the fallback: gap]"},
+		"fatal, never missed": {false, true, 0, Fatal(errors.New("gap")), "[[5] [] away; writing to the fallback also failed: gap]"},
 	} {
 		withRig(t, test.canMiss, func(r *rig) {
 			var asked []int
@@ -230,6 +230,6 @@ func TestRetryNeverMissesAndIsCancelledByStop(t *testing.T) {
 			return ctx.Err()
 		})
 		r.expect("afterwards", []any{err, time.Since(r.began), r.Counts()}, []any{ErrStopped, "9.1s", Counts{Failures: 6}})
-		r.expect("errors", r.errorLines(), `[msg="tries are used up: trying until it succeeds" what=drain attempts=5 error=away]`)
+		r.expect("errors", r.errorLines(), `[msg="retries exhausted; retrying until the attempt succeeds" what=drain attempts=5 error=away]`)
 	})
 }

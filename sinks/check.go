@@ -76,7 +76,7 @@ func (f *Findings) CheckPatterns(key string, patterns []string, tables []change.
 	for _, text := range patterns {
 		pattern, err := change.ParsePatterns(text)
 		if err == nil && !slices.ContainsFunc(tables, func(name change.TableName) bool { return pattern.Match(name.String()) }) {
-			f.Warn("patterns", fmt.Sprintf("%q in %s matches no table", text, key), "mend or remove it, unless the table is yet to be created")
+			f.Warn("patterns", fmt.Sprintf("%q in %s matches no table", text, key), "correct or remove it, unless the table will be created later")
 		}
 	}
 }
@@ -92,23 +92,23 @@ func (f *Findings) CheckFolder(key, dir string, room Size) {
 	switch {
 	case err != nil:
 	case !info.IsDir():
-		err = fmt.Errorf("%s is not a folder", existing)
+		err = fmt.Errorf("%s is not a directory", existing)
 	default:
 		if err = unix.Access(existing, unix.W_OK|unix.X_OK); err == nil {
 			err = unix.Statfs(existing, &disk)
 		}
 	}
 	if err != nil {
-		f.Fail("disk", fmt.Sprintf("%s cannot be written: %v", dir, err), "give this user the folder, or set "+key+" to another")
+		f.Fail("disk", fmt.Sprintf("%s cannot be written: %v", dir, err), "give this user write access to the directory, or set "+key+" to another directory")
 		return
 	}
 	if existing == filepath.Clean(dir) && info.Mode().Perm()&0o077 != 0 {
-		f.Warn("disk", fmt.Sprintf("other users can look into %s (mode %o)", dir, info.Mode().Perm()), "chmod 700 "+shell.Quote(dir))
+		f.Warn("disk", fmt.Sprintf("other users have access to %s (mode %o)", dir, info.Mode().Perm()), "chmod 700 "+shell.Quote(dir))
 	}
 	free := Size(disk.Bavail) * Size(disk.Bsize)
 	message := fmt.Sprintf("%s has %.1f GiB free", dir, float64(free)/float64(GiB))
 	if room = max(room, minRoom); free < room {
-		f.Warn("disk", fmt.Sprintf("%s and may need %.1f GiB", message, float64(room)/float64(GiB)), "make room, or set "+key+" to a folder on a larger disk")
+		f.Warn("disk", fmt.Sprintf("%s and may need %.1f GiB", message, float64(room)/float64(GiB)), "free disk space, or set "+key+" to a directory on a larger disk")
 	}
 	f.Pass("disk", message)
 }

@@ -67,12 +67,14 @@ func (e *Encoding) validateAvro(faults *setting.Faults) {
 	for _, text := range o.urls() {
 		address, err := url.Parse(text)
 		if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" || strings.ContainsAny(text, "@?#") {
-			faults.Check("avro.registry_url", errors.New("write http://HOST:PORT or https://HOST:PORT, and put any secret in username and password, or in token"))
+			faults.Check("avro.registry_url", errors.New("write http://HOST:PORT or https://HOST:PORT, "+
+				"and put credentials in username and password, or in token"))
 			break
 		}
-		faults.Require("avro.tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it contradicts registry_url, in which https:// turns TLS on")
+		faults.Require("avro.tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it conflicts with registry_url: "+
+			"TLS is on if and only if the URL begins with https://")
 	}
-	faults.Require("avro.username", o.Username != "" || o.Password+o.PasswordFile == "", "a password needs one")
+	faults.Require("avro.username", o.Username != "" || o.Password+o.PasswordFile == "", "it is required when a password is set")
 	faults.Require("avro.token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
 }
 
@@ -158,12 +160,12 @@ func (o *AvroOptions) readAccess(faults *setting.Faults) avro.Access {
 	token, err := ReadSecret(o.Token, o.TokenFile)
 	faults.Check("avro.token_file", err)
 	token = strings.TrimSpace(token)
-	faults.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it has more than one line")
+	faults.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it must be a single line")
 	config, err := o.TLS.Load("")
 	faults.Check("avro.tls", err)
 	id := func(key, value string) string {
 		value = strings.TrimSpace(value)
-		faults.Require("avro."+key, !strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }), "it is not one word")
+		faults.Require("avro."+key, !strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }), "it must be a single word")
 		return value
 	}
 	return avro.Access{

@@ -125,7 +125,7 @@ func TestAvroWithoutAutoRegister(t *testing.T) {
 	registry := newRegistry(t)
 	lookUp := avroEncoding(registry.URL(), func(o *AvroOptions) { o.AutoRegister = false })
 	err := lookUp.NewEncoder(Env{Stream: "app"}).Encode(intOrder(), new(change.Buffer))
-	if err == nil || !strings.Contains(err.Error(), "subject app.shop.orders-key lacks this schema") || registry.SubjectExists("app.shop.orders-key") {
+	if err == nil || !strings.Contains(err.Error(), "not registered under subject app.shop.orders-key") || registry.SubjectExists("app.shop.orders-key") {
 		t.Fatalf("got %v", err)
 	}
 	want := recordsOf(t, avroEncoding(registry.URL(), untuned).NewEncoder(Env{Stream: "app"}), intOrder())[0].Value
@@ -147,9 +147,9 @@ func TestAvroSaysWhatItCannotWrite(t *testing.T) {
 	strict.Table.Name = "strict"
 	clash.Table.Columns[0].Name, clash.Table.Columns[1].Name = "a-b", "a b"
 	for want, e := range map[string]*change.Event{
-		"subject app.shop.strict-value is incompatible with its earlier ones (HTTP 409: READER_FIELD": strict,
+		"subject app.shop.strict-value is incompatible with earlier versions (HTTP 409: READER_FIELD": strict,
 
-		"both a_b in Avro":     clash,
+		"both become a_b":      clash,
 		"binlog_row_image":     orderEvent(change.Column{Type: change.Int, Nullable: true}, change.Value{}),
 		"v is NULL":            orderEvent(change.Column{Type: change.Int}, change.Value{State: change.Null}),
 		"bigint_unsigned_mode": orderEvent(change.Column{Type: change.BigInt, Unsigned: true}, numberValue(math.MaxInt64+1)),
@@ -182,7 +182,7 @@ func TestAvroWaitsForItsRegistry(t *testing.T) {
 		env := Env{Stream: "app", Log: slog.New(slog.NewTextHandler(&logged, nil))}
 		recordsOf(t, avroEncoding(registry.URL(), untuned).NewEncoder(env), intOrder())
 	})
-	if !strings.Contains(logged.String(), `answers again" subject=app.shop.orders-key attempts=3`) {
+	if !strings.Contains(logged.String(), `available again" subject=app.shop.orders-key attempts=3`) {
 		t.Errorf("the log has %s", &logged)
 	}
 }

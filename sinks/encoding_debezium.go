@@ -71,7 +71,7 @@ func (e *Encoding) validateDebezium(faults *setting.Faults) {
 	additions := func(key string, entries []string) {
 		added, err := debezium.ParseAdditions(entries, "")
 		faults.Check(key, err)
-		faults.Require(key, len(added) == 0 || o.Flatten, "it adds to flattened rows: set debezium.flatten to true")
+		faults.Require(key, len(added) == 0 || o.Flatten, "it applies only to flattened rows: set debezium.flatten to true")
 	}
 	additions("debezium.add_fields", o.AddFields)
 	additions("debezium.add_headers", o.AddHeaders)

@@ -41,11 +41,11 @@ func (e *Encoding) isFormat(names ...string) bool {
 
 func (e *Encoding) validateExtras(faults *setting.Faults) {
 	faults.Require("include_query", !e.IncludeQuery || !e.isFormat("canal-json", "canal-protobuf"),
-		"Canal's rows have no place for it: use json, debezium-json, avro or maxwell")
+		"Canal's row messages have no field for it: use json, debezium-json, avro or maxwell")
 	faults.Require("max_query_length", e.MaxQueryLength >= 0, "it cannot be negative; 0 means no limit")
 	faults.Require("max_query_length", e.MaxQueryLength == 0 || e.IncludeQuery, "it applies only with include_query: true")
 	faults.Require("transaction_metadata", !e.TransactionMetadata || !e.isFormat("canal-json", "canal-protobuf", "maxwell"),
-		"this format has no place for it: use json, debezium-json or avro")
+		"this format has no field for it: use json, debezium-json or avro")
 }
 
 // NewMetadataEncoder returns an encoder that makes Debezium's messages of Begin, Commit and

@@ -48,6 +48,6 @@ func (e *Encoding) KeyNames(table *change.Table) []string {
 // CheckRenames warns of each rename that matches no column of the tables.
 func (f *Findings) CheckRenames(e *Encoding, tables []*change.Table) {
 	for _, text := range e.columns().Unmatched(tables) {
-		f.Warn("patterns", fmt.Sprintf("%q in rename_columns matches no column", text), "correct or remove it, unless the column is yet to be created")
+		f.Warn("patterns", fmt.Sprintf("%q in rename_columns matches no column", text), "correct or remove it, unless the column will be created later")
 	}
 }

@@ -113,12 +113,12 @@ func FuzzBareKey(f *testing.F) {
 
 func TestShapesThatCannotBe(t *testing.T) {
 	for want, edit := range map[string]func(*Encoding){
-		"no name for a column": func(e *Encoding) { e.RenameColumns = map[string]string{"id": " "} },
-		"can match no column":  func(e *Encoding) { e.RenameColumns = map[string]string{"orders.id": "n"} },
-		"two columns named":    func(e *Encoding) { e.AddColumns = map[string]string{"CODE": ""} },
-		"both match":           func(e *Encoding) { e.RenameColumns = map[string]string{"*.id": "a", "shop.*.id": "b"} },
-		"string, json":         func(e *Encoding) { e.KeyFormat = "bare" },
-		"null_keys":            func(e *Encoding) { e.Format, e.KeyFormat, e.Canal.NullKeys = "canal-json", "string", true },
+		"not a valid column name": func(e *Encoding) { e.RenameColumns = map[string]string{"id": " "} },
+		"cannot match any column": func(e *Encoding) { e.RenameColumns = map[string]string{"orders.id": "n"} },
+		"two columns named":       func(e *Encoding) { e.AddColumns = map[string]string{"CODE": ""} },
+		"both match":              func(e *Encoding) { e.RenameColumns = map[string]string{"*.id": "a", "shop.*.id": "b"} },
+		"string, json":            func(e *Encoding) { e.KeyFormat = "bare" },
+		"null_keys":               func(e *Encoding) { e.Format, e.KeyFormat, e.Canal.NullKeys = "canal-json", "string", true },
 	} {
 		encoding := DefaultEncoding()
 		edit(&encoding)

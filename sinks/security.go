@@ -61,9 +61,10 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 	case !slices.Contains([]string{"", tlsVerify, tlsVerifyCA, tlsNoVerify}, t.Mode):
 		faults.Check("mode", fmt.Errorf("%.40q is not one of off, verify, verify-ca, no-verify", t.Mode))
 	case t.Mode == tlsVerifyCA && t.CAFile == "":
-		faults.Check("ca_file", errors.New("verify-ca needs it: anyone can get some certificate from the system's authorities"))
+		faults.Check("ca_file", errors.New("verify-ca requires it, because anyone can get a certificate from the system's certificate authorities"))
 	case t.Mode == tlsNoVerify && t.CAFile != "":
-		faults.Check("ca_file", errors.New("no-verify would ignore it: use verify, or verify-ca if the certificate lacks the host's name"))
+		faults.Check("ca_file", errors.New("no-verify would ignore it: "+
+			"use verify, or verify-ca if the certificate does not have the host name"))
 	case t.CAFile != "":
 		var err error
 		config.RootCAs, err = readAuthorities(t.CAFile)
@@ -92,10 +93,10 @@ func (t TLS) Advice(err error) string {
 		return "connect by a name that the certificate has, set tls.server_name to one, or use tls.mode: verify-ca"
 	}
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
-		return "set tls.ca_file to the certificate of the authority that signed the server's"
+		return "set tls.ca_file to the certificate of the CA that signed the server's certificate"
 	}
 	if _, invalid := errors.AsType[*tls.CertificateVerificationError](err); invalid {
-		return "renew the server's certificate, and look at this machine's clock"
+		return "renew the server's certificate, and check this machine's clock"
 	}
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
 		return "the port does not speak TLS: use one that does, or set tls.mode: off"
@@ -104,9 +105,10 @@ func (t TLS) Advice(err error) string {
 	case alert == "" || strings.Contains(alert, "internal error"):
 		return ""
 	case strings.Contains(alert, "certificate"):
-		return "set tls.cert_file and tls.key_file to a valid certificate from an authority that the server trusts"
+		return "set tls.cert_file and tls.key_file to a valid certificate from a CA that the server trusts"
 	}
-	return "the server must allow TLS 1.2 or later with an ECDHE cipher, and may want a client certificate in tls.cert_file and tls.key_file"
+	return "the server must allow TLS 1.2 or later with an ECDHE cipher, " +
+		"and may require a client certificate in tls.cert_file and tls.key_file"
 }
 
 // remoteAlert returns the text of the alert with which a server broke off, for
@@ -134,14 +136,14 @@ func readAuthorities(path string) (*x509.CertPool, error) {
 	text, err := readSmallFile(path)
 	pool := x509.NewCertPool()
 	if err == nil && !pool.AppendCertsFromPEM(text) {
-		err = fmt.Errorf("%s holds no PEM certificate; convert a Java trust store with keytool -exportcert -rfc", path)
+		err = fmt.Errorf("%s contains no PEM certificate; convert a Java trust store with keytool -exportcert -rfc", path)
 	}
 	return pool, err
 }
 
 func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
 	if certFile == "" || keyFile == "" {
-		return tls.Certificate{}, errors.New("a client's certificate needs both cert_file and key_file")
+		return tls.Certificate{}, errors.New("a client certificate needs both cert_file and key_file")
 	}
 	certificate, certErr := readSmallFile(certFile)
 	key, keyErr := readSmallFile(keyFile)
@@ -161,7 +163,7 @@ func ReadSecret(value, file string) (string, error) {
 		return value, nil
 	}
 	if value != "" {
-		return "", errors.New("give the secret or its file, not both")
+		return "", errors.New("set the secret or its file, not both")
 	}
 	text, err := readSmallFile(file)
 	secret := strings.TrimRight(string(text), "\r\n")

@@ -47,5 +47,5 @@ func (s *Size) UnmarshalText(text []byte) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%.40q is no size such as 512KiB, 32MiB or 4GiB", text)
+	return fmt.Errorf("%.40q is not a size such as 512KiB, 32MiB or 4GiB", text)
 }

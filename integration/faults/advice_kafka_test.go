@@ -114,5 +114,5 @@ func TestFallbackUnderOtherMasksIsWarnedOf(t *testing.T) {
 	r.Source["mask_columns"] = []harness.Keys{{"columns": []string{"*.*.note"}, "with": "fixed", "value": "hidden"}}
 	process = r.run()
 	stops(t, process)
-	mentions(t, process.Log(), "encoded under other masks")
+	mentions(t, process.Log(), "encoded with different masks")
 }

@@ -76,7 +76,7 @@ func TestAdviceForTwoStreamsOfOneName(t *testing.T) {
 	second.Config["name"], second.Config["state_dir"], dump["dir"] = first.Name, first.StateDir, first.DumpDir
 	second.refuses("another process is using", "another name")
 	second.Config["name"] = second.Name
-	second.refuses("is in use", "of its own")
+	second.refuses("is in use", "its own directory")
 	dump["dir"] = second.DumpDir
 	second.CatchUp()
 	first.await(process, first.mark())
@@ -224,7 +224,7 @@ func TestAdviceForTwoSinksWithOneFallback(t *testing.T) {
 
 	second := newRig(t, first.server).toKafka(first.kafka)
 	second.sink["fallback"] = harness.Keys{"dir": dir}
-	second.refuses("holds the fallback of the sink", "of its own")
+	second.refuses("holds the fallback of the sink", "its own directory")
 	delete(second.sink, "fallback")
 	second.CatchUp()
 	second.mark()

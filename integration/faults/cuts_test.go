@@ -79,7 +79,7 @@ func TestCutsOfAnIdleSource(t *testing.T) {
 	if later.Time().Before(moment) || later.Time().After(time.Now()) || fmt.Sprint(later.Offsets) != fmt.Sprint(first.Offsets) {
 		t.Errorf("the cut at %s is %+v, after %+v", now, later, first)
 	}
-	if result := r.Run("cut", "--at", "2099-01-01T00:00Z"); result.Code != 1 || !strings.Contains(result.Stderr, "no such cut yet") {
+	if result := r.Run("cut", "--at", "2099-01-01T00:00Z"); result.Code != 1 || !strings.Contains(result.Stderr, "no such cut exists yet") {
 		t.Errorf("a cut of the future gives %+v", result)
 	}
 

@@ -54,7 +54,7 @@ func TestFullDisk(t *testing.T) {
 		r.withSmallBatches()
 		process := r.run()
 		fill(r, process)
-		fails(t, process, "make room in state_dir")
+		fails(t, process, "free space in state_dir")
 		r.finish()
 	})
 }

@@ -72,7 +72,7 @@ func TestStateWipedWhileKafkaIsDown(t *testing.T) {
 
 	r.mark()
 	process = r.Start()
-	process.AwaitLog(t, "tries are used up")
+	process.AwaitLog(t, "retrying until the attempt succeeds")
 	if strings.Contains(process.Log(), "streaming") {
 		t.Fatal("the stream took a Kafka that it could not reach for one with no checkpoint")
 	}
@@ -130,7 +130,7 @@ func TestWithNoRoomInTheFallbackTheStreamWaits(t *testing.T) {
 			process := r.run()
 			kafka.cut()
 			r.sql.Exec(largeTransaction())
-			process.AwaitLog(t, "can't miss")
+			process.AwaitLog(t, "may not be skipped")
 			mentions(t, process.Log(), reason, "next_position=binlog.")
 			kafka.mend()
 			r.await(process, r.mark())
@@ -149,7 +149,7 @@ func TestMissedEventsAreKeptAndReplayed(t *testing.T) {
 	kafka.cut()
 	missed := r.mark()
 	r.awaitInDump(process, r.stateFolder("missed"), missed)
-	process.AwaitLog(t, "miss: gave up")
+	process.AwaitLog(t, "miss: skipped")
 	kafka.mend()
 	// What is sent while the link comes back may be missed too, so try until something passes.
 	for passed := false; !passed; {
@@ -315,7 +315,7 @@ func TestSeqDoesNotStepBackAfterTheStreamRanElsewhere(t *testing.T) {
 	stops(t, process)
 	kafka.mend()
 	r.sink["send_timeout"] = "1m" // after a slow answer it would yield to the other's claim
-	r.refuses("seq would step back", r.fallbackDir())
+	r.refuses("seq would decrease", r.fallbackDir())
 	must(t, os.RemoveAll(r.fallbackDir()))
 	r.finish()
 }

@@ -54,7 +54,7 @@ func TestDefinitionIsReadAgainOnPurpose(t *testing.T) {
 		r.sql.Exec("SET sql_log_bin = 0; ALTER TABLE orders ADD unlogged INT FIRST; SET sql_log_bin = 1")
 		r.sql.Exec("INSERT INTO orders VALUES (1, 2, 3, 'wider')")
 		r.sql.Exec("ALTER TABLE orders COMMENT 'later DDL, or the stream would read the definition by itself'")
-		r.refuses("the binlog has 4 columns and the definition 3", "--reread")
+		r.refuses("the binlog has 4 columns, but the definition has 3", "--reread")
 
 		reread := []string{"position", "set", "--reread", r.database + ".orders"}
 		r.command(reread...)

@@ -47,7 +47,7 @@ func TestOversizeRecordBlocksUntilTheLimitIsRaised(t *testing.T) {
 	r := newOversizeRig(t, "block")
 	r.sink["can_miss_event"] = true // which has no say here
 	process := r.Start()
-	process.AwaitLog(t, "can't miss")
+	process.AwaitLog(t, "may not be skipped")
 	refusal := regexp.MustCompile(`a record of 50\d{3} bytes for table ` + r.database + `\.orders at binlog\.\d+:\d+ is refused: .*max\.message\.bytes=20000`)
 	if log := process.Log(); !refusal.MatchString(log) || strings.Contains(log, oversize) {
 		t.Errorf("the log should name the size, table, position and setting, and no value:\n%s", log)
@@ -177,5 +177,5 @@ func TestRefusedSnapshotRowBlamesNoTransaction(t *testing.T) {
 	if result.Code == 0 {
 		t.Fatalf("a good transaction would be skipped:\n%s", result.Stdout)
 	}
-	mentions(t, result.Stderr, "no transaction is to blame")
+	mentions(t, result.Stderr, "the row is from a snapshot")
 }

@@ -22,11 +22,11 @@ func TestAnErrorIsReportedWhileTheRegistryIsDown(t *testing.T) {
 	process := r.run()
 	registry.SetDown(true)
 	r.mark()
-	process.AwaitLog(t, "the schema registry failed")
+	process.AwaitLog(t, "schema registry request failed")
 	process.Pause()
 	r.misfit("orders", "1, 2, 'wider', 3")
 	process.Resume()
-	fails(t, process, "the binlog has 4 columns", "earlier transactions are not delivered yet")
+	fails(t, process, "the binlog has 4 columns", "earlier transactions have not been delivered yet")
 	mentions(t, r.Run("position", "set", "next", "--yes").Stderr, "still lacks")
 
 	registry.SetDown(false)
@@ -43,7 +43,7 @@ func TestALostSourceEndsTheWaitForTheRegistry(t *testing.T) {
 	process := r.run()
 	registry.SetDown(true)
 	note := r.mark()
-	process.AwaitLog(t, "the schema registry failed")
+	process.AwaitLog(t, "schema registry request failed")
 	source.cut()
 	process.AwaitLog(t, "the source is ")
 

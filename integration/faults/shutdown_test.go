@@ -28,7 +28,7 @@ func TestRunLeavesNoGoroutine(t *testing.T) {
 		"while a batch is stuck": {
 			before: func(r *rig, _, _ *link) { r.withoutFallback() },
 			during: func(_ *rig, _, kafka *link) { kafka.cut() },
-			logged: "can't miss",
+			logged: "may not be skipped",
 		},
 		"while Kafka has never answered": {before: func(_ *rig, _, kafka *link) { kafka.cut() }, logged: "attempt failed"},
 	} {

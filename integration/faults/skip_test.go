@@ -189,7 +189,7 @@ func TestSnapshotRowThatCannotBeEncoded(t *testing.T) {
 		r.CatchUp()
 		before := r.mark()
 		r.command("snapshot", r.database+".wide")
-		r.refuses("copy table "+r.database+".wide", "no transaction is to blame", "snapshot cancel")
+		r.refuses("snapshot of table "+r.database+".wide", "the row is from a snapshot", "snapshot cancel")
 		r.delivers(before, 1)
 
 		r.mark()
@@ -213,7 +213,7 @@ func TestNextGivesUpAPreparedTransactionThatCannotBeReadAgain(t *testing.T) {
 		r.sql.Exec("ALTER TABLE odd COMMENT 'later DDL, or the stream would read the definition by itself'")
 
 		delete(r.Source, "exclude_tables")
-		r.refuses("the binlog has 2 columns and the definition 1")
+		r.refuses("the binlog has 2 columns, but the definition has 1")
 		mentions(t, r.command("position", "set", "next", "--yes"), "SKIPS the rows of the XA transaction prepared at")
 		r.finish()
 	})

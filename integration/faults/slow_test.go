@@ -52,7 +52,7 @@ func TestQuotasOnlySlowTheStreamDown(t *testing.T) {
 			r := newRig(t, harness.SharedMySQL(t, version)).toKafka(kafka.Kafka)
 			r.CatchUp()
 			r.withDefaultPatience().insertNoise(35)
-			mentions(t, r.catchesUpDirectly(), "Kafka throttles this client")
+			mentions(t, r.catchesUpDirectly(), "Kafka is throttling this client")
 			r.audit()
 			process := r.run()
 			if r.verify() > 0 {

@@ -41,7 +41,7 @@ func TestAliyunRowID(t *testing.T) {
 			s.CatchUp()
 			db.Exec(addRowID + "INSERT INTO t VALUES (1, 2); UPDATE t SET b = 3; ALTER TABLE t ADD c INT AFTER b; DELETE FROM t")
 			if !c.streams {
-				mentions(t, stops(t, s), "the binlog has 3 columns and the definition 2")
+				mentions(t, stops(t, s), "the binlog has 3 columns, but the definition has 2")
 				return
 			}
 			s.CatchUp()

@@ -206,7 +206,7 @@ func (c *Checkpoint) UnmarshalJSON(data []byte) error {
 	case err != nil:
 		return fmt.Errorf("damaged checkpoint: %w", err)
 	case stored.Version < 1 || c.Position.File == "" && c.GTIDs.IsZero():
-		return errors.New("damaged checkpoint: it lacks a version or a position")
+		return errors.New("damaged checkpoint: it has no version or no position")
 	}
 	return nil
 }

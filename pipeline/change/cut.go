@@ -4,7 +4,7 @@ package change
 // been delivered. The pipeline then sends Head, and Tail once that is durable.
 type CutError struct{ Head, Tail *Batch }
 
-func (*CutError) Error() string { return "the batch is to be sent in two parts" }
+func (*CutError) Error() string { return "the batch must be sent in two parts" }
 
 // CutBefore returns a request to end the batch right before the transaction of one
 // of its records. It returns nil if that cannot be done, or has been. The batch must

@@ -49,7 +49,7 @@ func (g *GTID) UnmarshalText(text []byte) error {
 		*g = GTID{source, h.server, h.last()}
 	}
 	if err != nil || !strings.EqualFold(g.String(), string(text)) {
-		return fmt.Errorf("%q is not one GTID", text)
+		return fmt.Errorf("%q is not a single GTID", text)
 	}
 	return nil
 }

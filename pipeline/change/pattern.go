@@ -31,10 +31,11 @@ func ParsePatterns(texts ...string) (Patterns, error) {
 				continue
 			}
 			if allSteps += steps; allSteps > maxSteps {
-				return Patterns{}, errors.New("the regular expressions are too large with their repetitions written out: write + or * for a large {n}")
+				return Patterns{}, errors.New("the regular expressions are too large once repetitions are expanded: " +
+					"use + or * instead of a large {n}")
 			}
 		} else if !strings.ContainsAny(text, ".*") {
-			faults = append(faults, fmt.Errorf("%q lacks a dot: write database.table, database.* or /regex/", text))
+			faults = append(faults, fmt.Errorf("%q has no dot: write database.table, database.* or /regex/", text))
 			continue
 		}
 		compiled, err := regexp.Compile(`(?is)^(?:` + expression + `)$`)

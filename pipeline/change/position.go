@@ -20,7 +20,7 @@ func ParsePosition(text string) (Position, error) {
 	offset, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 64)
 	position := Position{strings.TrimSpace(file), offset}
 	if _, numbered := position.fileNumber(); err != nil || !numbered {
-		return Position{}, fmt.Errorf("%q is no binlog position such as binlog.000003:157", text)
+		return Position{}, fmt.Errorf("%q is not a binlog position such as binlog.000003:157", text)
 	}
 	return position, nil
 }

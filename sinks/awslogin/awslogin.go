@@ -57,7 +57,7 @@ func retrieve(ctx context.Context) (_ aws.Credentials, region string, err error)
 }
 
 // ErrNoRegion means that a token cannot be signed until the configuration is changed.
-var ErrNoRegion = errors.New("the host's name has no AWS region: connect to the endpoint that RDS gives, or set AWS_REGION")
+var ErrNoRegion = errors.New("the host name contains no AWS region: connect to the RDS endpoint, or set AWS_REGION")
 
 // rdsRegion finds the region beside the label "rds", which in China comes first.
 var rdsRegion = regexp.MustCompile(`\.([a-z]+(?:-[a-z]+)+-\d+)\.rds\.|\.rds\.(cn-[a-z]+-\d+)\.`)

@@ -52,7 +52,7 @@ func (s *FileDumpSender) Carry(ctx context.Context, former sinks.Home, _ sinks.E
 		return err
 	}
 	if held != nil {
-		return fmt.Errorf("%s has a checkpoint of its own by now", s.config.Dir)
+		return fmt.Errorf("%s already has a checkpoint of its own", s.config.Dir)
 	}
 	return s.Send(ctx, &change.Batch{Checkpoint: summary.Checkpoint})
 }

@@ -51,11 +51,11 @@ func NewConfig() *Config {
 func (c *Config) Validate() error {
 	faults := newFaults()
 	newFilter(c, faults)
-	faults.Require("dir", strings.TrimSpace(c.Dir) != "", "name the folder to write to, such as ./dump")
+	faults.Require("dir", strings.TrimSpace(c.Dir) != "", "set the directory to write to, such as ./dump")
 	faults.Require("segment_size", c.SegmentSize >= sinks.KiB, "%v is too small: use 1KiB or more", c.SegmentSize)
 	age, size := c.Retention.MaxAge, c.Retention.MaxSize
 	faults.Require("retention.max_age", age == 0 || age >= time.Second,
-		"%v is too short: use a time such as 72h, or leave it out to keep everything", age)
+		"%v is too short: use a duration such as 72h, or leave it out to keep everything", age)
 	faults.Require("retention.max_size", size == 0 || size >= sinks.KiB,
 		"%v is too small: use a size such as 10GiB, or leave it out to keep everything", size)
 	return errors.Join(c.Encoding.Validate(), faults.Err())

@@ -92,7 +92,7 @@ func (s *FileDumpSender) attempt(_ context.Context, batch *change.Batch) error {
 	}
 	for i := range batch.Records {
 		if r := &batch.Records[i]; r.Table.Database == "" && r.Op != change.Begin && r.Op != change.Commit {
-			s.env.Log.Warn("an event has no database: it is in the folder @all",
+			s.env.Log.Warn("an event has no database; writing it to the directory @all",
 				"next_position", batch.Checkpoint.Position.String(), "count", s.homeless.Add(1))
 		}
 	}
@@ -128,7 +128,7 @@ func (s *FileDumpSender) shrink(dump *segment.Log) {
 // reportRetention only logs, because nothing is lost by keeping too much.
 func (s *FileDumpSender) reportRetention(err error) {
 	if err != nil && !errors.Is(err, segment.ErrClosed) {
-		s.env.Log.Warn("old segments could not be removed", "error", err)
+		s.env.Log.Warn("cannot remove old segments", "error", err)
 	}
 }
 

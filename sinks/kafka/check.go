@@ -20,11 +20,11 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 	if c.Fallback.MaxSize > 0 {
 		found.CheckFolder("fallback.dir", s.sink.fallbackDir(), c.Fallback.MaxSize)
 	} else if s.sink.env.SemiSync {
-		found.Warn("semi-sync", "with no fallback, commits on the source wait whenever Kafka is away", "fallback.max_size: 4GiB")
+		found.Warn("semi-sync", "without a fallback, commits on the source wait whenever Kafka is unavailable", "fallback.max_size: 4GiB")
 	}
 	if c.Cuts != nil && broker.Compacts(c.TopicConfig[broker.CleanupPolicy]) && c.TopicConfig[compactionLag] == "" {
-		found.Warn("cuts", "compaction may remove a row's version at a cut as soon as a later one is written",
-			fmt.Sprintf(`in topic_config, allow consumers their lag: %s: "3600000"`, compactionLag))
+		found.Warn("cuts", "compaction may remove the version that a row had at a cut as soon as a later version is written",
+			fmt.Sprintf(`in topic_config, allow for consumer lag: %s: "3600000"`, compactionLag))
 	}
 	if warning, fix := s.sink.outdatedFallback(); warning != "" {
 		found.Warn("fallback", warning, fix)

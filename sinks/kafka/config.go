@@ -142,13 +142,13 @@ func NewConfig() *Config {
 // Validate implements sinks.Config.
 func (c *Config) Validate() error {
 	faults := newFaults()
-	faults.Require("brokers", len(c.seeds()) > 0, "name at least one broker, such as localhost:9092")
+	faults.Require("brokers", len(c.seeds()) > 0, "list at least one broker, such as localhost:9092")
 	for _, broker := range c.seeds() {
 		faults.Check("brokers", checkBroker(broker))
 	}
 	faults.OneOf("ddl", c.DDL, layout.DDLToTopic, layout.DDLInline, layout.DDLNone)
 	faults.OneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
-	faults.Require("on_oversize", c.OnOversize != oversizeOmit || setting.Fold(c.Format) != "avro", "Avro cannot leave a column out: use block or miss")
+	faults.Require("on_oversize", c.OnOversize != oversizeOmit || setting.Fold(c.Format) != "avro", "Avro cannot omit a column: use block or miss")
 	faults.OneOf("producer", cmp.Or(c.Producer, pipelinedProducer), pipelinedProducer, standardProducer)
 	faults.OneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
 	faults.OneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
@@ -159,7 +159,7 @@ func (c *Config) Validate() error {
 		"%v is not between 1KiB and %v", c.MaxRecordSize, largestRecord)
 	faults.Require("max_request_size", c.MaxRequestSize == 0 || smallestRequest <= c.MaxRequestSize && c.MaxRequestSize <= largestRecord,
 		"%v is not between %v and %v", c.MaxRequestSize, smallestRequest, largestRecord)
-	faults.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a time such as 5s", c.SendTimeout)
+	faults.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a duration such as 5s", c.SendTimeout)
 	faults.Require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
 	if c.StateTopic != "" {
 		faults.Check("state_topic", routing.CheckName(c.StateTopic))

@@ -41,8 +41,9 @@ func (c *Config) validateCuts(faults *setting.Faults) {
 	every := c.Cuts.Interval()
 	faults.Require("cuts.every", 10*time.Millisecond <= every && every <= 24*time.Hour, "%v is not between 10ms and 24h", every)
 	faults.Require("cuts", c.Delivery != atLeastOnce, "a cut is written in a Kafka transaction: use delivery: exactly-once")
-	faults.Require("cuts", !c.CanMissEvent, "a cut says that no change is missing: turn can_miss_event off")
-	faults.Require("cuts", c.OnOversize != oversizeMiss, "a cut says that no change is missing: set on_oversize to block or omit-columns")
+	faults.Require("cuts", !c.CanMissEvent, "a cut guarantees that no change is missing: turn can_miss_event off")
+	faults.Require("cuts", c.OnOversize != oversizeMiss, "a cut guarantees that no change is missing: "+
+		"set on_oversize to block or omit-columns")
 }
 
 // cutsTopic returns "" if there are no cuts.
@@ -55,12 +56,12 @@ func (r layoutReader) cutsTopic(c *CutsConfig, naming routing.Naming) string {
 	if err != nil {
 		return ""
 	}
-	r.Require("cuts.topic", template.Fixed() != "", "a cut is about all tables, so its topic cannot name one")
+	r.Require("cuts.topic", template.Fixed() != "", "a cut covers all tables, so its topic name cannot depend on a table")
 	return template.Fixed()
 }
 
 func (r layoutReader) checkCutsTopic(l *layout.Layout, stateTopic string) {
 	holdsCuts := func(topic string) bool { return l.CutsTopic != "" && routing.Collide(topic, l.CutsTopic) }
 	r.Require("cuts.topic", !slices.ContainsFunc(append([]string{stateTopic, l.DDLTopic, l.TransactionTopic, l.HeartbeatTopic}, l.FixedTopics...), holdsCuts),
-		"%s would hold other records too: give the cuts a topic of their own", l.CutsTopic)
+		"%s would hold other records too: give the cuts their own topic", l.CutsTopic)
 }

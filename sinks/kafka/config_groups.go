@@ -31,7 +31,7 @@ type TopicGroup struct {
 func (c *Config) topicGroups(faults *setting.Faults) (groups []topics.Group) {
 	for i, g := range c.TopicGroups {
 		prefix := fmt.Sprintf("topic_groups[%d].", i)
-		faults.Require(prefix+"include", len(g.Include) > 0, `name the group's topics, such as include: ['app\.shop\..*']`)
+		faults.Require(prefix+"include", len(g.Include) > 0, "list the group's topics, such as include: ['app\\.shop\\..*']")
 		checkTopicSettings(faults, prefix, g.Partitions, g.ReplicationFactor, g.TopicConfig)
 		groups = append(groups, topics.Group{
 			Include: wholeNames(faults, prefix+"include", g.Include), Exclude: wholeNames(faults, prefix+"exclude", g.Exclude),
@@ -47,7 +47,7 @@ func wholeNames(faults *setting.Faults, key string, texts []string) (expressions
 		_, err := regexp.Compile(text) // alone, or a stray bracket could pair with one of ours
 		whole, wholeErr := regexp.Compile(`^(?:` + text + `)$`)
 		if cmp.Or(err, wholeErr) != nil || text == "" {
-			faults.Require(key, false, "%.100q is no regular expression in Go's syntax, in which .* matches any characters", text)
+			faults.Require(key, false, "%.100q is not a valid regular expression in Go's syntax; write .* to match any characters", text)
 			continue
 		}
 		expressions = append(expressions, whole)
@@ -56,11 +56,11 @@ func wholeNames(faults *setting.Faults, key string, texts []string) (expressions
 }
 
 func checkTopicSettings(faults *setting.Faults, prefix string, partitions, replicas int, config map[string]string) {
-	faults.Require(prefix+"partitions", 0 <= partitions && partitions <= math.MaxInt32, "%d is no number of partitions", partitions)
-	faults.Require(prefix+"replication_factor", 0 <= replicas && replicas <= math.MaxInt16, "%d is no number of replicas", replicas)
+	faults.Require(prefix+"partitions", 0 <= partitions && partitions <= math.MaxInt32, "%d is not a valid partition count", partitions)
+	faults.Require(prefix+"replication_factor", 0 <= replicas && replicas <= math.MaxInt16, "%d is not a valid replication factor", replicas)
 	if text, set := config[broker.MaxMessageBytes]; set {
 		limit, err := strconv.ParseInt(text, 10, 32)
 		faults.Require(prefix+"topic_config", err == nil && limit >= int64(sinks.KiB),
-			"%s must be a number of bytes from 1024, not %.40q", broker.MaxMessageBytes, text)
+			"%s must be a number of bytes, at least 1024, not %.40q", broker.MaxMessageBytes, text)
 	}
 }

@@ -74,7 +74,7 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	if broker.Compacts(c.TopicConfig[broker.CleanupPolicy]) {
 		r.Check("topic_config", l.Router.CheckAllKeys())
 		r.Require("ddl", c.DDL == layout.DDLNone || c.DDL == layout.DDLToTopic && l.DDLTopic != "",
-			"a compacted topic takes no DDL messages, which have no key: use ddl: topic with a fixed ddl_topic")
+			"a compacted topic rejects DDL messages, which have no key: use ddl: topic with a fixed ddl_topic")
 	}
 	return l, r.Err()
 }
@@ -93,8 +93,8 @@ func (r layoutReader) logical(key string, c *Config, i int) routing.Logical {
 	name := setting.Fold(c.Format)
 	r.Require(key, l == routing.Logical{} || name == "debezium-json" || name == "avro",
 		"key_field and rename_schemas are for debezium-json and avro: in other formats, use key_include")
-	r.Require(key+".key_field", l.KeyField == "" || keyFieldName.MatchString(l.KeyField), "use letters, digits and _, and begin with no digit")
-	r.Require(key, (l.KeyFrom == "") == (l.KeyTo == "") && (l.KeyFrom == "" || l.KeyField != ""), "key_from and key_to need each other, and key_field")
+	r.Require(key+".key_field", l.KeyField == "" || keyFieldName.MatchString(l.KeyField), "use letters, digits and _, and do not begin with a digit")
+	r.Require(key, (l.KeyFrom == "") == (l.KeyTo == "") && (l.KeyFrom == "" || l.KeyField != ""), "key_from and key_to must be set together, and need key_field")
 	return l
 }
 
@@ -129,20 +129,20 @@ func (r layoutReader) route(key string, route *Route, naming routing.Naming) rou
 	var err error
 	rule.Tables, err = routing.ParseTables(route.Tables...)
 	r.Check(key+".tables", err)
-	r.Require(key, len(route.Tables) > 0, "name its tables, such as tables: [shop.order_*]")
+	r.Require(key, len(route.Tables) > 0, "list the route's tables, such as tables: [shop.order_*]")
 	if route.Topic != "" {
 		rule.Topic, err = naming.Parse(route.Topic)
 		r.Check(key+".topic", err)
 	}
 	r.Require(key, route.Topic != "" || len(rule.Key) > 0 || rule.UniqueKeys || rule.Partitioning != nil || rule.PartitionCount > 0,
-		"it changes nothing: set topic, key or partition_by")
+		"the route has no effect: set topic, key or partition_by")
 	return rule
 }
 
 // partitioning returns a rule that has only what p sets.
 func (r layoutReader) partitioning(prefix string, p *Partitioning) routing.Rule {
 	r.Require(prefix+"partition", 0 <= p.Partition && p.Partition <= math.MaxInt32, "partitions are numbered from 0")
-	r.Require(prefix+"partition_count", 0 <= p.PartitionCount && p.PartitionCount <= math.MaxInt32, "it is no number of partitions")
+	r.Require(prefix+"partition_count", 0 <= p.PartitionCount && p.PartitionCount <= math.MaxInt32, "it is not a valid partition count")
 	chosen := routing.Partitioning{Columns: r.columns(prefix+"partition_columns", p.PartitionColumns), Partition: uint32(p.Partition)}
 	switch {
 	case p.PartitionBy != "":
@@ -157,7 +157,7 @@ func (r layoutReader) partitioning(prefix string, p *Partitioning) routing.Rule 
 		r.Require(prefix+"partition_fallback", chosen.By == routing.ByColumns, "it applies only with partition_columns")
 	}
 	r.Require(prefix+"partition_columns", (chosen.By == routing.ByColumns) == (len(chosen.Columns) > 0),
-		"partition_by: columns needs them, and no other choice takes them")
+		"it is required with partition_by: columns, and not allowed otherwise")
 	r.Require(prefix+"partition", p.Partition == 0 || chosen.By == routing.Fixed, "it applies only with partition_by: fixed")
 	rule := routing.Rule{PartitionCount: uint32(p.PartitionCount)}
 	if chosen.By != 0 {
@@ -169,7 +169,7 @@ func (r layoutReader) partitioning(prefix string, p *Partitioning) routing.Rule 
 func (r layoutReader) columns(key string, names []string) []string {
 	seen := map[string]bool{"": true}
 	for _, name := range names {
-		r.Require(key, !seen[setting.Fold(name)], "list each column once, and none that is blank")
+		r.Require(key, !seen[setting.Fold(name)], "list each column once, with no blank names")
 		seen[setting.Fold(name)] = true
 	}
 	return slices.Clone(names)
@@ -186,7 +186,7 @@ func (r layoutReader) outbox(c *OutboxConfig, naming routing.Naming) (routing.Ta
 	options.Headers, options.Envelope = r.placements("outbox.headers", c.Headers), r.placements("outbox.envelope", c.Envelope)
 	taken := map[string]bool{outbox.PayloadMember: true}
 	for _, member := range options.Envelope {
-		r.Require("outbox.envelope", !taken[member.Name], "two members are named %.40q: rename one with COLUMN:NAME", member.Name)
+		r.Require("outbox.envelope", !taken[member.Name], "two fields are named %.40q: rename one with COLUMN:NAME", member.Name)
 		taken[member.Name] = true
 	}
 	return tables, options

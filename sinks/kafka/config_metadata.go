@@ -29,7 +29,7 @@ func (c *Config) Extras() change.Extras {
 // metadata reads the topics of transactions and heartbeats into l, and reserves their names.
 func (r layoutReader) metadata(c *Config, naming *routing.Naming, l *layout.Layout) {
 	r.Require("heartbeat.every", c.Heartbeat.Every == 0 || c.Heartbeat.Every >= minHeartbeat,
-		"%v is too short: write a time such as 10s, or 0 for no heartbeats", c.Heartbeat.Every)
+		"%v is too short: write a duration such as 10s, or 0 for no heartbeats", c.Heartbeat.Every)
 	if c.TransactionMetadata {
 		l.TransactionTopic = r.ownTopic("transaction_topic", c.TransactionTopic, naming)
 	}
@@ -45,7 +45,7 @@ func (r layoutReader) ownTopic(key, text string, naming *routing.Naming) string 
 		return ""
 	}
 	topic := template.Fixed()
-	r.Require(key, topic != "", "it is one topic for all tables: of the placeholders, use only {name} and {shard}")
+	r.Require(key, topic != "", "all tables share this topic, so it may use only the placeholders {name} and {shard}")
 	r.requireUnshared(key, topic, naming.Reserved)
 	naming.Reserved = append(slices.Clip(naming.Reserved), topic)
 	return topic
@@ -53,5 +53,5 @@ func (r layoutReader) ownTopic(key, text string, naming *routing.Naming) string 
 
 func (r layoutReader) requireUnshared(key, topic string, others []string) {
 	shared := topic != "" && slices.ContainsFunc(others, func(other string) bool { return routing.Collide(topic, other) })
-	r.Require(key, !shared, "%s has another use in this sink: choose a topic of its own", topic)
+	r.Require(key, !shared, "this sink already uses %s for something else: choose another topic", topic)
 }

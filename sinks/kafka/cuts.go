@@ -34,7 +34,7 @@ func (w *writer) cutLate() {
 		return
 	}
 	if err := w.ledger.attempted(w.commitCut(w.running)); err != nil && w.running.Err() == nil {
-		w.sink.env.Log.Warn("cannot write a cut; the next commit will", "error", err)
+		w.sink.env.Log.Warn("cannot write a cut; the next commit will write one", "error", err)
 	}
 }
 

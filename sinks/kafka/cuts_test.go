@@ -176,7 +176,7 @@ func TestCutsConfig(t *testing.T) {
 		"can_miss_event":    func(c *Config) { c.CanMissEvent = true },
 		"on_oversize":       func(c *Config) { c.OnOversize = oversizeMiss },
 		"cuts.every":        func(c *Config) { c.Cuts.Every = time.Microsecond },
-		"about all tables":  func(c *Config) { c.Cuts.Topic = "cuts.{table}" },
+		"covers all tables": func(c *Config) { c.Cuts.Topic = "cuts.{table}" },
 		"stream.ddl would":  func(c *Config) { c.Cuts.Topic = "{name}.ddl" },
 		"stream.cuts would": func(c *Config) { c.Topic = "{name}_cuts" },
 	} {

@@ -12,7 +12,7 @@ import (
 
 // errRefusedAmongMerged ends the attempts at a merged batch, so that the stored batches
 // before the refused record can be delivered.
-var errRefusedAmongMerged = errors.New("a record of several merged batches is refused")
+var errRefusedAmongMerged = errors.New("Kafka refused a record in a commit of several merged batches")
 
 // queueing reports whether batches go through the fallback.
 func queueing(core *delivery.Core) bool {
@@ -75,7 +75,7 @@ func (f *fallback) drainOnce(ctx context.Context, queue *spool.Queue) error {
 		return err
 	}
 	if err := queue.Drained(); err != nil {
-		return fmt.Errorf("freeing the fallback: %w", err)
+		return fmt.Errorf("removing delivered batches from the fallback: %w", err)
 	}
 	f.pace.Drained(weight, last)
 	return nil

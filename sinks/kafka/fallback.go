@@ -138,7 +138,7 @@ func (f *fallback) route(batch *change.Batch) (spooled bool, err error) {
 		return true, f.append(step, batch)
 	}
 	if err := queue.Tidy(); err != nil {
-		f.sink.env.Log.Warn("the fallback cannot be tidied", "error", err)
+		f.sink.env.Log.Warn("cannot clean up the fallback", "error", err)
 	}
 	return false, nil
 }
@@ -164,7 +164,7 @@ func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (
 	if err := f.append(step, batch); err != nil {
 		return false, err
 	}
-	f.sink.env.Log.Warn("Kafka is away: writing to the fallback", "dir", f.sink.fallbackDir(), "error", cause)
+	f.sink.env.Log.Warn("Kafka is unavailable: writing to the fallback", "dir", f.sink.fallbackDir(), "error", cause)
 	return true, nil
 }
 

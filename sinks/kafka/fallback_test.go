@@ -352,7 +352,7 @@ func TestFallbackOfAnotherStreamIsRefused(t *testing.T) {
 		r.thaw()
 
 		r.env = other
-		expectError(t, r.newProcess().start(), stateTopic, "folder of its own")
+		expectError(t, r.newProcess().start(), stateTopic, "its own directory")
 		r.env = own
 		r.start().flush()
 		r.expectUpTo(3)

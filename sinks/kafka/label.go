@@ -32,15 +32,15 @@ func (s *sink) outdatedFallback() (warning, fix string) {
 	format, rules, _ := strings.Cut(s.label(), " ")
 	var changed []string
 	if slices.ContainsFunc(summary.Labels, func(label string) bool { return !strings.HasSuffix(label, rules) }) {
-		changed = append(changed, "other masks, column lists or row filters")
+		changed = append(changed, "different masks, column lists or row filters")
 	}
 	if slices.ContainsFunc(summary.Labels, func(label string) bool { return !strings.HasPrefix(label, format) }) {
-		changed = append(changed, "another format or other format options")
+		changed = append(changed, "a different format or different format options")
 	}
 	if changed == nil {
 		return "", ""
 	}
-	return "the fallback holds rows that were encoded under " + strings.Join(changed, " and ") + ", and they are sent as they are",
-		fmt.Sprintf("to have them encoded again, stop the stream and move %s away, provided that the source still has its binlog from %s",
+	return "the fallback holds rows that were encoded with " + strings.Join(changed, " and ") + "; they will be sent unchanged",
+		fmt.Sprintf("to re-encode them, stop the stream and move %s aside, but only if the source still has its binlog from %s",
 			s.fallbackDir(), describe(summary.Base))
 }

@@ -16,7 +16,7 @@ import (
 // saveDelay is how far the local checkpoint may trail Kafka.
 const saveDelay = time.Second
 
-var errNotYetReached = errors.New("the fallback holds changes, and Kafka has not answered yet")
+var errNotYetReached = errors.New("the fallback holds changes, and Kafka has not been reached yet")
 
 // ledger shares the delivery core between a sender's goroutines, and saves its local
 // checkpoint. No I/O is done under mu.
@@ -144,7 +144,7 @@ func (l *ledger) commit() {
 // saveOrWarn does not let a full disk stop delivery to a Kafka that is available.
 func (l *ledger) saveOrWarn() {
 	if err := l.save(); err != nil && !errors.Is(err, sinks.ErrStopped) {
-		l.log.Warn("the local copy of the checkpoint is falling behind", "error", err)
+		l.log.Warn("cannot save the local copy of the checkpoint, so it is falling behind", "error", err)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // ErrNoCut means that the cut which was asked for has not been written.
-var ErrNoCut = errors.New("there is no such cut yet")
+var ErrNoCut = errors.New("no such cut exists yet")
 
 // Cut returns the first cut that has all changes committed before a time, or the
 // newest for the zero time. The sink must have Cuts.
@@ -42,9 +42,9 @@ func (r *Reader) Cut(ctx context.Context, at time.Time) (cut *cuts.Cut, err erro
 	case from != nil:
 		return from, nil
 	case before == nil:
-		return nil, fmt.Errorf("%w: topic %s has none of this stream", ErrNoCut, topic)
+		return nil, fmt.Errorf("%w: topic %s has no cut of this stream", ErrNoCut, topic)
 	case !at.IsZero():
-		return nil, fmt.Errorf("%w: the newest is of %s", ErrNoCut, before.Time().UTC().Format(time.RFC3339Nano))
+		return nil, fmt.Errorf("%w: the newest is from %s", ErrNoCut, before.Time().UTC().Format(time.RFC3339Nano))
 	}
 	return before, nil
 }

@@ -101,7 +101,8 @@ func (r *Replayer) ddlRoutes(record *change.Record) []change.Route {
 	}
 	routes := s.DDLRoutes(record.Table)
 	if len(routes) == 0 && s.DDL == layout.DDLInline && record.Table.Name == "" {
-		r.sink.env.Log.Warn("a statement about a database is not replayed: ddl is inline, and the dump does not name its tables",
+		r.sink.env.Log.Warn("skipping a database-level statement in the replay: "+
+			"ddl is inline, and the dump does not list the database's tables",
 			"database", record.Table.Database)
 	}
 	return routes

@@ -31,8 +31,8 @@ func (s *KafkaSender) Restorable(ctx context.Context) (*change.Checkpoint, error
 		from = queue.Base
 	}
 	if from == nil {
-		return nil, fmt.Errorf("this machine has no copy of the checkpoint in %s: run this where the stream ran last, "+
-			"or choose a position with `millrace position set`", s.sink.env.StateDir)
+		return nil, fmt.Errorf("this machine has no copy of the checkpoint in %s: "+
+			"run this command where the stream last ran, or choose a position with `millrace position set`", s.sink.env.StateDir)
 	}
 	restored := *from
 	// The topics may have later messages than the copy knows of, unless those are the fallback's.
@@ -52,7 +52,7 @@ func (s *KafkaSender) Restore(ctx context.Context, checkpoint *change.Checkpoint
 	}
 	defer session.Close()
 	return session.Do(ctx, func() error {
-		errMoved := fmt.Errorf("state topic %s has got a checkpoint meanwhile: nothing was restored", s.sink.state.Name)
+		errMoved := fmt.Errorf("a checkpoint was written to state topic %s in the meantime: nothing was restored", s.sink.state.Name)
 		last, err := session.Survey()
 		if err != nil {
 			return err

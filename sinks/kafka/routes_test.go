@@ -268,7 +268,7 @@ func TestReplayOfAFileDumpFollowsRoutes(t *testing.T) {
 		if got := r.read("merged"); len(got) != 1 || got[0].Partition != 3 {
 			t.Errorf("got %+v", got)
 		}
-		expectError(t, replayer.Send(t.Context(), []change.Record{{Op: change.Insert, Table: table("shop", "items").TableName}}), "shop.items", "columns")
+		expectError(t, replayer.Send(t.Context(), []change.Record{{Op: change.Insert, Table: table("shop", "items").TableName}}), "shop.items", "column values")
 	})
 }
 

@@ -47,7 +47,8 @@ func (c *Config) validateSecurity() error {
 	var used []string
 	switch s.Mechanism {
 	case "":
-		faults.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: it is one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
+		faults.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: use one of plain, scram-sha-256, scram-sha-512, "+
+			"oauthbearer, aws-msk-iam")
 		return faults.Err()
 	case broker.Plain, broker.Scram256, broker.Scram512:
 		used = []string{"username", "password", "password_file"}
@@ -77,15 +78,15 @@ func (c *Config) validateSecurity() error {
 		return faults.Err()
 	}
 	for _, key := range s.keys() {
-		faults.Require("sasl."+key, slices.Contains(used, key), "is of no use with this mechanism and these other keys")
+		faults.Require("sasl."+key, slices.Contains(used, key), "is not used with this mechanism and the other sasl keys that are set")
 	}
 	switch {
 	case c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"):
 	case s.Mechanism == broker.Plain:
-		faults.Require("sasl.mechanism", s.AllowCleartext, "plain would send its secret in the clear: set tls.mode: verify, "+
-			"or use scram-sha-512, or on a network that you trust set sasl.allow_cleartext: true")
+		faults.Require("sasl.mechanism", s.AllowCleartext, "plain would send the password in cleartext: set tls.mode: "+
+			"verify, or use scram-sha-512, or on a trusted network set sasl.allow_cleartext: true")
 	default:
-		faults.Require("sasl.mechanism", false, "%s would send its secret in the clear: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
+		faults.Require("sasl.mechanism", false, "%s would send its secret in cleartext: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
 	}
 	return faults.Err()
 }

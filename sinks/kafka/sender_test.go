@@ -124,7 +124,7 @@ func TestLostRecordsStopTheStream(t *testing.T) {
 	}{
 		{"deleted", "has been deleted", nil, func(r *rig) { must(r.t, r.DeleteTopic(ordersTopic)) }},
 		{"shorter", "before the checkpoint's 2", kversion.V2_7_0(), recreate},
-		{"filled again", "created again", nil, func(r *rig) {
+		{"filled again", "recreated", nil, func(r *rig) {
 			recreate(r)
 			r.put(ordersTopic, entry{"a", nil}, entry{"b", nil}, entry{"c", nil})
 		}},
@@ -168,7 +168,7 @@ func TestUnusableStateTopicIsNoFreshStart(t *testing.T) {
 		"set it to compact": func(r *rig) {
 			must(r.t, r.CreateTopic(stateTopic, 1, map[string]string{broker.CleanupPolicy: "compact,delete"}))
 		},
-		"it must have one": func(r *rig) { must(r.t, r.CreateTopic(stateTopic, 2, compact)) },
+		"must have one": func(r *rig) { must(r.t, r.CreateTopic(stateTopic, 2, compact)) },
 		"did not write it": func(r *rig) {
 			must(r.t, r.CreateTopic(stateTopic, 1, compact))
 			r.put(stateTopic, entry{"customer-7", []byte("{}")})
@@ -178,8 +178,8 @@ func TestUnusableStateTopicIsNoFreshStart(t *testing.T) {
 		"newer Millrace":           after(entry{"checkpoint", []byte(`{"version":2}`)}),
 		"claim has version 2":      after(entry{"claim", []byte(`{"version":2}`)}),
 		"claim has no id":          after(entry{"claim", []byte(`{"version":1}`)}),
-		"definitions are not":      after(entry{"definition/000000000001/shop", []byte(`"stray"`)}),
-		"state_topic of its own":   after(entry{"claim", []byte(`{"version":1,"id":"x","stream":"other","sink":"kafka"}`)}),
+		"definitions do not match": after(entry{"definition/000000000001/shop", []byte(`"stray"`)}),
+		"its own state_topic":      after(entry{"claim", []byte(`{"version":1,"id":"x","stream":"other","sink":"kafka"}`)}),
 		"Kafka has lost data": func(r *rig) {
 			r.start().upTo(1).send().stop()
 			must(r.t, r.DeleteTopic(stateTopic))

@@ -49,7 +49,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	holdsState := func(topic string) bool { return routing.Collide(topic, stateTopic) }
 	if holdsState(l.DDLTopic) || slices.ContainsFunc(l.FixedTopics, holdsState) {
-		return nil, &sinks.KeyError{Key: "state_topic", Err: fmt.Errorf("%s would hold messages too: give the state a topic of its own", stateTopic)}
+		return nil, &sinks.KeyError{Key: "state_topic", Err: fmt.Errorf("%s would hold messages too: choose a topic that is used only for state", stateTopic)}
 	}
 	env.Topic, env.Merging = l.TopicOf, l.Merging
 

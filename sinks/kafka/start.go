@@ -78,7 +78,7 @@ func (s *KafkaSender) connectOrGoOn(ctx context.Context, connect func(context.Co
 		return cause
 	})
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		s.sink.env.Log.Warn("Kafka is away: starting from the local copy of its checkpoint", "error", cause)
+		s.sink.env.Log.Warn("Kafka is unavailable: starting from the local copy of its checkpoint", "error", cause)
 		return nil
 	}
 	return err
@@ -96,7 +96,7 @@ func (s *KafkaSender) resume(queue *spool.Queue) (*change.Checkpoint, error) {
 		if step.Action != delivery.Discard {
 			return step.From, nil
 		}
-		s.sink.env.Log.Info("Kafka's checkpoint has passed all that the fallback holds: emptying it", "dir", s.sink.fallbackDir())
+		s.sink.env.Log.Info("Kafka's checkpoint is past everything in the fallback; emptying the fallback", "dir", s.sink.fallbackDir())
 		if err := queue.Clear(); err != nil {
 			return nil, fmt.Errorf("emptying the fallback: %w", err)
 		}

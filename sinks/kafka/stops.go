@@ -52,36 +52,36 @@ func (s *sink) explain(err error, last statetopic.Claim) error {
 	case errors.Is(err, ErrReplaced):
 		return s.replaced(last)
 	case errors.Is(err, ErrStateLost) && stop.Held == nil:
-		err = fmt.Errorf("%w: %s is at no checkpoint, but it had reached %s. Kafka has lost data, or this is another cluster: check brokers. "+
-			"To rebuild the topic from this machine's copy, run `millrace position restore`", err, s.state.Name, expected)
+		err = fmt.Errorf("%w: %s has no checkpoint, but it had reached %s. Kafka has lost data, or this is a different cluster: "+
+			"check brokers. To rebuild the topic from this machine's copy, run `millrace position restore`", err, s.state.Name, expected)
 	case errors.Is(err, ErrStateLost):
-		err = fmt.Errorf("%w: %s is at %s, but it had reached %s. Kafka has lost data, or this is another cluster: check brokers. "+
-			"To read the binlog again from %s, move %s away. That repeats the later changes that the topics still have",
+		err = fmt.Errorf("%w: %s is at %s, but it had reached %s. Kafka has lost data, or this is a different cluster: check brokers. "+
+			"To read the binlog again from %s, move %s aside. Later changes that are still in the topics will then be duplicated",
 			err, s.state.Name, held, expected, held, s.localPath())
 	case errors.Is(err, ErrKafkaBehind) && stop.Held == nil:
-		err = fmt.Errorf("%w: state topic %s is at no checkpoint, and the fallback continues from %s. Check brokers. "+
+		err = fmt.Errorf("%w: state topic %s has no checkpoint, but the fallback continues from %s. Check brokers. "+
 			"To rebuild the topic and send the fallback, run `millrace position restore`", err, s.state.Name, expected)
 	case errors.Is(err, ErrKafkaBehind):
-		err = fmt.Errorf("%w: state topic %s is at %s, and this machine went on from %s, so what lies between would be lost. %s",
+		err = fmt.Errorf("%w: state topic %s is at %s, but this machine continued from %s, so the changes in between would be lost. %s",
 			err, s.state.Name, held, expected, s.withoutFallback())
 	default:
-		err = fmt.Errorf("%w: another process has taken the stream to %s without this machine's fallback. %s", err, held, s.withoutFallback())
+		err = fmt.Errorf("%w: another process has advanced the stream to %s without this machine's fallback. %s", err, held, s.withoutFallback())
 	}
 	return sinks.Fatal(err)
 }
 
 func (s *sink) withoutFallback() string {
-	return fmt.Sprintf("Nothing has been discarded. To read the binlog again from Kafka's checkpoint, move %s away "+
-		"and keep it until the stream has caught up", s.fallbackDir())
+	return fmt.Sprintf("Nothing has been discarded. "+
+		"To read the binlog again from Kafka's checkpoint, move %s aside and keep it until the stream has caught up", s.fallbackDir())
 }
 
 func (s *sink) replaced(by statetopic.Claim) error {
-	return sinks.Fatal(fmt.Errorf("%w: a process on host %q has claimed it in state topic %s. If that one has ended, start this one again",
+	return sinks.Fatal(fmt.Errorf("%w: a process on host %q has claimed it in state topic %s. If that process has exited, restart this one",
 		ErrReplaced, by.Host, s.state.Name))
 }
 
 func (s *sink) notOurs(owner statetopic.Claim) error {
-	return sinks.Fatal(fmt.Errorf("state topic %s %w: it belongs to sink %q of stream %q. Give this sink a state_topic of its own",
+	return sinks.Fatal(fmt.Errorf("state topic %s %w: it belongs to sink %q of stream %q. Give this sink its own state_topic",
 		s.state.Name, ErrStateUnusable, owner.Sink, owner.Stream))
 }
 
@@ -89,7 +89,8 @@ func (s *sink) unreadableLocal(err error) error {
 	if errors.Is(err, ErrNewerState) {
 		return fmt.Errorf("%s: %w", s.localPath(), err)
 	}
-	return fmt.Errorf("%w: %s: %w. It only copies Kafka's checkpoint, so it is safe to remove if `millrace position` shows that one",
+	return fmt.Errorf("%w: %s: %w. The file is only a copy of Kafka's checkpoint, "+
+		"so it is safe to remove if `millrace position` shows a checkpoint in Kafka",
 		ErrLocalDamaged, s.localPath(), err)
 }
 

@@ -162,7 +162,7 @@ func TestStateTopicThatWentBackIsFollowedAsTheErrorAdvises(t *testing.T) {
 		written := r.read(stateTopic)
 		p.upTo(3).send().stop()
 		r.put(stateTopic, entry{"checkpoint", written[len(written)-1].Value})
-		expectStop(t, r.startAndDrain(), ErrStateLost, "move "+p.sink.localPath()+" away", "repeats")
+		expectStop(t, r.startAndDrain(), ErrStateLost, "move "+p.sink.localPath()+" aside", "duplicated")
 		must(t, os.Remove(p.sink.localPath()))
 		if p = r.start(); p.next != 2 {
 			t.Errorf("the stream resumes at %d, want Kafka's checkpoint, 2", p.next)
@@ -196,9 +196,9 @@ func TestDamagedLocalFileIsRemovedAsTheErrorAdvises(t *testing.T) {
 
 func TestFallbackOfOtherSettingsIsWarnedOf(t *testing.T) {
 	for says, edit := range map[string]func(*rig){
-		"":               func(r *rig) { r.config.Avro.Password, r.config.Compression = "rotated", "lz4" },
-		"other masks":    func(r *rig) { r.env.ColumnRules = "shop.orders.note" },
-		"another format": func(r *rig) { r.config.Format = "maxwell" },
+		"":                   func(r *rig) { r.config.Avro.Password, r.config.Compression = "rotated", "lz4" },
+		"different masks":    func(r *rig) { r.env.ColumnRules = "shop.orders.note" },
+		"a different format": func(r *rig) { r.config.Format = "maxwell" },
 	} {
 		t.Run(says, func(t *testing.T) {
 			simulated(t, func(t *testing.T) {
@@ -214,7 +214,7 @@ func TestFallbackOfOtherSettingsIsWarnedOf(t *testing.T) {
 				checked := fmt.Sprint(r.newProcess().Check(t.Context(), nil).At(sinks.LevelWarning))
 				must(t, r.startAndDrain())
 				for _, text := range []string{checked, log.String()} {
-					if strings.Contains(text, "encoded under "+says) != (says != "") {
+					if strings.Contains(text, "encoded with "+says) != (says != "") {
 						t.Errorf("got %s", text)
 					}
 				}

@@ -77,7 +77,7 @@ func (r *Reader) Tail(ctx context.Context, options TailOptions, show func(*TailL
 		case err != nil && (!begun || !t.Follow || ctx.Err() != nil):
 			return err
 		case err != nil:
-			r.sink.env.Log.Warn("cannot read the topics; trying again", "error", err)
+			r.sink.env.Log.Warn("cannot read the topics; retrying", "error", err)
 			pause *= 10
 		case t.size >= tailRound:
 			continue

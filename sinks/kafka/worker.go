@@ -120,7 +120,7 @@ func (s *workerSender) attribute(ctx context.Context, err error) error {
 	})
 	switch {
 	case lookErr != nil:
-		return fmt.Errorf("finding out who has claimed the stream: %w", lookErr)
+		return fmt.Errorf("checking which process has claimed the stream: %w", lookErr)
 	case strings.HasPrefix(last.ID, s.config.claimPrefix):
 		return fmt.Errorf("another worker, on host %q, has claimed the stream", last.Host)
 	}

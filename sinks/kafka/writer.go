@@ -55,7 +55,7 @@ func (w *writer) send(ctx context.Context, batch *change.Batch) error {
 		err = w.try(ctx, batch)
 	}
 	if errors.Is(err, txn.ErrUnconfirmed) { // as in any restart of the coordinator
-		w.sink.env.Log.Info("connecting again to learn how a commit has ended", "error", w.ledger.attempted(err))
+		w.sink.env.Log.Info("reconnecting to learn the outcome of a commit", "error", w.ledger.attempted(err))
 		err = w.try(ctx, batch)
 	}
 	if errors.Is(err, txn.ErrTopicChanged) || err != nil && w.suspect != suspect {
@@ -80,7 +80,7 @@ func (w *writer) ensureSession(ctx context.Context) error {
 	// The topic of a table that has been dropped may be deleted.
 	tables, err := w.sink.env.Tables(ctx, loss.Checkpoint)
 	if err != nil {
-		return fmt.Errorf("a topic is gone, and the source must say whether its table is too: %w", err)
+		return fmt.Errorf("a topic no longer exists; checking on the source whether its table was dropped: %w", err)
 	}
 	return w.open(ctx, w.sink.layout.Unused(slices.Collect(maps.Keys(loss.Topics)), tables))
 }

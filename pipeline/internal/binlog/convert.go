@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	errInvalidValue = errors.New("its type has no such value: the event is damaged, or the table's definition is wrong")
+	errInvalidValue = errors.New("the value is invalid for its type: the event is damaged, or the table's definition is wrong")
 	errUnknownLabel = errors.New("the value is not among the labels in the table's definition")
 )
 

@@ -141,7 +141,7 @@ func (d *Decoder) image(shape *imageShape, values []change.Value, diffs bitmap) 
 	return nil
 }
 
-var errNoDocument = errors.New("the binlog has only the changes to this JSON document and not the document: " +
+var errNoDocument = errors.New("the binlog has only a partial update of this JSON document, not the full document: " +
 	"set binlog_row_image=FULL or binlog_row_value_options=''")
 
 // appendJSON appends the text of a stored document, or of the before image's

@@ -56,7 +56,7 @@ func ParseHeader(event []byte) (h Header, err error) {
 // Parse is ParseHeader in place. Copying a new Header costs more than reading it.
 func (h *Header) Parse(event []byte) error {
 	if len(event) < HeaderSize {
-		return fmt.Errorf("damaged event: %d bytes are too few for a header", len(event))
+		return fmt.Errorf("damaged event: %d bytes is too short for a header", len(event))
 	}
 	h.read(event)
 	if uint64(h.Size) != uint64(len(event)) {
@@ -87,7 +87,7 @@ func (h *Header) Artificial() bool { return h.Flags&flagArtificial != 0 }
 func VerifyChecksum(event []byte) error {
 	end := len(event) - ChecksumSize
 	if end < HeaderSize {
-		return fmt.Errorf("damaged event: %d bytes are too few for a header and a checksum", len(event))
+		return fmt.Errorf("damaged event: %d bytes is too short for a header and a checksum", len(event))
 	}
 	var computed uint32
 	if EventType(event[4]) == FormatEvent {
@@ -100,11 +100,11 @@ func VerifyChecksum(event []byte) error {
 		computed = crc32.ChecksumIEEE(event[:end])
 	}
 	if stored := binary.LittleEndian.Uint32(event[end:]); stored != computed {
-		return fmt.Errorf("damaged %s event: its checksum is %08x and its bytes give %08x", EventType(event[4]), stored, computed)
+		return fmt.Errorf("damaged %s event: its checksum is %08x, but the computed checksum is %08x", EventType(event[4]), stored, computed)
 	}
 	return nil
 }
 
 func damaged(t EventType) error {
-	return fmt.Errorf("damaged %s event: it is cut short or its fields contradict each other", t)
+	return fmt.Errorf("damaged %s event: it is truncated or its fields are inconsistent", t)
 }

@@ -22,7 +22,7 @@ func ParseFormat(event []byte) (Format, error) {
 		return Format{}, err
 	}
 	if h.Type != FormatEvent {
-		return Format{}, fmt.Errorf("found a %s event where a %s event belongs", h.Type, FormatEvent)
+		return Format{}, fmt.Errorf("found a %s event where a %s event was expected", h.Type, FormatEvent)
 	}
 	c := cursor{rest: event[HeaderSize:]}
 	binlogVersion := c.uint(2)
@@ -52,7 +52,7 @@ func ParseFormat(event []byte) (Format, error) {
 		}
 	}
 	if binlogVersion != 4 || headerSize != HeaderSize {
-		return Format{}, fmt.Errorf("the binlog has format %d with headers of %d bytes; only format 4 with %d can be read",
+		return Format{}, fmt.Errorf("the binlog has format version %d with %d-byte headers; only version 4 with %d-byte headers is supported",
 			binlogVersion, headerSize, HeaderSize)
 	}
 	return f, nil

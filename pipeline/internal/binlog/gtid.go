@@ -59,7 +59,7 @@ func (p *GTIDParser) Parse(h Header, body []byte) (Group, error) {
 	case MariaGTIDEvent:
 		g = p.readMaria(&c, h.ServerID)
 	default:
-		return Group{}, fmt.Errorf("found a %s event where a GTID event belongs", h.Type)
+		return Group{}, fmt.Errorf("found a %s event where a GTID event was expected", h.Type)
 	}
 	if c.failed {
 		return Group{}, damaged(h.Type)

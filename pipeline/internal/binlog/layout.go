@@ -120,7 +120,7 @@ func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, err
 	l.strides = stridesOf(l.fields)
 	for output, i := range wanted {
 		if i < 0 || i >= len(columns) || l.fields[i].conversion != skip {
-			return nil, fmt.Errorf("the wanted columns of %s are repeated or not among its %d", m.Name, len(columns))
+			return nil, fmt.Errorf("the columns selected from %s include a duplicate, or one that is not among its %d columns", m.Name, len(columns))
 		}
 		l.fields[i].output = output
 		if err := l.fields[i].choose(&m.columns[i], &columns[i]); err != nil {

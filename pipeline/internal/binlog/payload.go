@@ -51,12 +51,12 @@ func (r *PayloadReader) Reset(body []byte) error {
 		r.events, r.left = &r.payload, fields[sizeField]
 		return nil
 	case method != zstdMethod:
-		return fmt.Errorf("a transaction is compressed by the unknown method %d: set binlog_transaction_compression=OFF", method)
+		return fmt.Errorf("a transaction is compressed with unknown method %d: set binlog_transaction_compression=OFF", method)
 	case fields[plainSizeField] == 0:
 		return damaged(PayloadEvent)
 	}
 	if err := r.startZstd(); err != nil {
-		return fmt.Errorf("inflating a %s event: %w", PayloadEvent, err)
+		return fmt.Errorf("decompressing a %s event: %w", PayloadEvent, err)
 	}
 	r.events, r.left = r.zstd, fields[plainSizeField]
 	return nil

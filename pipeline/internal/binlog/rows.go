@@ -59,7 +59,7 @@ func TableID(body []byte) (uint64, error) {
 func ParseRows(t EventType, body []byte, inflated *[]byte) (Rows, error) {
 	kind := rowsKinds[t]
 	if kind.op == 0 {
-		return Rows{}, fmt.Errorf("found a %s event where a rows event belongs", t)
+		return Rows{}, fmt.Errorf("found a %s event where a rows event was expected", t)
 	}
 	c := cursor{rest: body}
 	c.take(tableIDSize)

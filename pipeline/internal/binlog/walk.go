@@ -53,7 +53,7 @@ func (w *walk) start(l *Layout, r *Rows) error {
 		if len(r.images) == 0 { // an event that only ends a statement
 			return nil
 		}
-		return fmt.Errorf("a rows event of %s has %d columns and its table map %d", l.table, r.width, len(l.fields))
+		return fmt.Errorf("a rows event of %s has %d columns, but its table map has %d", l.table, r.width, len(l.fields))
 	}
 	size := bitmapSize(r.width)
 	w.first = newImageShape(r.columns[:size], r.width)
@@ -79,7 +79,7 @@ func (w *walk) nextRow() bool {
 }
 
 func (w *walk) damaged() error {
-	return fmt.Errorf("a rows event of %s does not divide into rows: it is damaged, or the table's definition is wrong", w.layout.table)
+	return fmt.Errorf("a rows event of %s cannot be split into rows: the event is damaged, or the table's definition is wrong", w.layout.table)
 }
 
 // diffColumns reads what precedes an after image in a partial update: a bit for

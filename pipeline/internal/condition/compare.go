@@ -91,7 +91,7 @@ func (c *compiler) compare(op opcode.Op, left, right node) node {
 // comparison would take exponential time where those nest.
 func (c *compiler) share(operand node, use func(shared node) node) node {
 	if operand.kind == jsonKind {
-		return c.failf("IN and BETWEEN do not take JSON: use ->> in place of ->")
+		return c.failf("IN and BETWEEN do not accept JSON: use ->> instead of ->")
 	}
 	if operand.literal != nil {
 		return use(operand)

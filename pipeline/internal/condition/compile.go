@@ -41,8 +41,8 @@ func (c *compiler) unsupported(e ast.ExprNode) node {
 	if e.Restore(format.NewRestoreCtx(format.RestoreKeyWordUppercase|format.RestoreStringSingleQuotes|format.RestoreStringWithoutCharset, &text)) != nil {
 		text.Reset()
 	}
-	return c.failf("%.60q is not supported: a condition has columns, constants, comparisons, AND, OR, NOT, IN, BETWEEN, "+
-		"LIKE, REGEXP, IS NULL, arithmetic, LOWER, UPPER and JSON paths", text.String())
+	return c.failf("%.60q is not supported: a condition may use columns, constants, comparisons, AND, OR, NOT, IN, BETWEEN, LIKE, REGEXP, "+
+		"IS NULL, arithmetic, LOWER, UPPER and JSON paths", text.String())
 }
 
 func (c *compiler) expression(e ast.ExprNode) node {
@@ -143,7 +143,7 @@ func (c *compiler) text(e ast.ExprNode, what string) string {
 func (c *compiler) truthOf(e ast.ExprNode) node {
 	n := c.expression(e)
 	if n.kind > floatKind {
-		return c.failf("%s is neither true nor false: compare it with something, and put no quotes around a whole condition", n)
+		return c.failf("%s is neither true nor false: compare it with a value, and do not quote the whole condition", n)
 	}
 	return n
 }
@@ -219,7 +219,8 @@ func junction(terms []node, decisive, otherwise value) node {
 
 var (
 	clocks   = strings.Fields("now sysdate curdate curtime current_date current_time current_timestamp localtime localtimestamp utc_date utc_time utc_timestamp")
-	errClock = errors.New("a condition cannot read the clock, because rows would leave the filter with no change in the binlog: write a fixed date")
+	errClock = errors.New("a condition cannot use the current time, because rows would stop matching without any change in the binlog: " +
+		"write a fixed date")
 )
 
 func (c *compiler) call(e *ast.FuncCallExpr) node {

@@ -122,7 +122,7 @@ func (c *Condition) Bind(columns []change.Column) (_ *Test, err error) {
 func (t *Test) Matches(row []change.Value, s *Scratch) (bool, error) {
 	for _, i := range t.reads {
 		if row[i].State == change.Absent {
-			return false, fmt.Errorf("the binlog leaves out column %s, which its row filter reads", t.columns[i].Name)
+			return false, fmt.Errorf("the binlog omits column %s, which the table's row filter needs", t.columns[i].Name)
 		}
 	}
 	s.row = row

@@ -46,9 +46,9 @@ func (c *compiler) extract(document node, pathText string) node {
 	path, ok := parsePath(pathText)
 	switch {
 	case !ok:
-		return c.failf(`%.60q is no path to one JSON value: write it like '$.address."post code"' or '$.items[0]'`, pathText)
+		return c.failf(`%.60q is not a path to a single JSON value: write it like '$.address."post code"' or '$.items[0]'`, pathText)
 	case document.kind != nullKind && document.kind != textKind && document.kind != jsonKind:
-		return c.failf("a JSON path takes JSON or text, and not %s", document)
+		return c.failf("a JSON path takes JSON or text, not %s", document)
 	}
 	return derive(jsonKind, document, func(s *Scratch, v value) value {
 		if document.kind == textKind && !json.Valid(v.data) {
@@ -95,7 +95,7 @@ func (s *Scratch) unquoted(text []byte) []byte {
 
 func (c *compiler) unquote(n node) node {
 	if n.kind != nullKind && n.kind != jsonKind {
-		return c.failf("JSON_UNQUOTE takes the result of JSON_EXTRACT, and not %s", n)
+		return c.failf("JSON_UNQUOTE takes the result of JSON_EXTRACT, not %s", n)
 	}
 	n = derive(textKind, n, func(s *Scratch, v value) value { return value{data: s.unquoted(v.data)} })
 	n.unquoted = true
@@ -134,7 +134,7 @@ func (c *compiler) jsonOrder(other node) order {
 	case other.kind == textKind:
 		rank, alike = stringRank, func(s *Scratch, a, b value) int { return bytes.Compare(s.unquoted(a.data), b.data) }
 	case !other.kind.isNumber():
-		c.failf("JSON cannot be compared with %s: use ->> in place of ->", other)
+		c.failf("JSON cannot be compared with %s: use ->> instead of ->", other)
 	}
 	return func(s *Scratch, a, b value) int {
 		if own := rankOf(a.data); own != rank {

@@ -100,7 +100,7 @@ func (c *compiler) number(n node) node {
 	case n.kind == binaryKind && len(n.literal.data) <= 8:
 		return constant(exactKind, value{exact: new(fraction).setUint(new(big.Int).SetBytes(n.literal.data).Uint64())})
 	default:
-		return c.failf("%.40q is used as a number, and is none", n.literal.data)
+		return c.failf("%.40q is used as a number, but is not one", n.literal.data)
 	}
 	return c.failf("%s is used as a number", n)
 }

@@ -14,7 +14,7 @@ var (
 
 func (c *compiler) date(text string) node {
 	if !dateLiteral.MatchString(strings.TrimSpace(text)) {
-		return c.failf("%.40q is no date: write '2024-01-31' or '2024-01-31 23:59:59.5', which for a TIMESTAMP is in UTC", text)
+		return c.failf("%.40q is not a date: write '2024-01-31' or '2024-01-31 23:59:59.5' (in UTC for a TIMESTAMP)", text)
 	}
 	data := bytes.TrimSpace([]byte(text))
 	return constant(dateKind, value{micros: dateMicros(data), data: data})
@@ -22,7 +22,7 @@ func (c *compiler) date(text string) node {
 
 func (c *compiler) time(text string) node {
 	if !timeLiteral.MatchString(strings.TrimSpace(text)) {
-		return c.failf("%.40q is no time: write '23:59:59'", text)
+		return c.failf("%.40q is not a time: write '23:59:59'", text)
 	}
 	data := bytes.TrimSpace([]byte(text))
 	return constant(timeKind, value{micros: timeMicros(data), data: data})

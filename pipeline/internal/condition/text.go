@@ -14,7 +14,7 @@ import (
 func (c *compiler) textOf(e ast.ExprNode, function string) node {
 	n := c.expression(e)
 	if n.kind != textKind && n.kind != nullKind {
-		return c.failf("%s takes text, and not %s", function, n)
+		return c.failf("%s takes text, not %s", function, n)
 	}
 	return n
 }
@@ -41,11 +41,11 @@ const maxSteps = 2 * maxSize
 func (c *compiler) match(e ast.ExprNode, expression string) node {
 	n := c.expression(e)
 	if n.kind != nullKind && n.kind != textKind && n.kind != dateKind && n.kind != timeKind {
-		return c.failf("LIKE and REGEXP take text, and not %s", n)
+		return c.failf("LIKE and REGEXP take text, not %s", n)
 	}
 	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if invalid, ok := errors.AsType[*syntax.Error](err); ok {
-		return c.failf("the pattern is not in the syntax of RE2: %s in %.40q", invalid.Code, invalid.Expr)
+		return c.failf("the pattern is not valid RE2 syntax: %s in %.40q", invalid.Code, invalid.Expr)
 	}
 	program, err := syntax.Compile(parsed.Simplify())
 	if err != nil {
@@ -53,7 +53,7 @@ func (c *compiler) match(e ast.ExprNode, expression string) node {
 	}
 	c.steps += len(program.Inst)
 	if c.steps > maxSteps {
-		return c.failf("its patterns are too large with their repetitions written out: write + or * for a large {n}")
+		return c.failf("its patterns are too large once repetitions are expanded: use + or * instead of a large {n}")
 	}
 	pattern := regexp.MustCompile(expression)
 	n = derive(exactKind, n, func(_ *Scratch, v value) value { return truth(pattern.Match(v.data)) })

@@ -61,7 +61,7 @@ func Check(t testing.TB, encoder change.Encoder, e *change.Event, row direct.Row
 	got, want := change.Buffer{Bytes: append(make([]byte, 0, room), earlier...)}, change.Buffer{}
 	taken = encoder.(direct.Encoder).EncodeDirect(e, row, &got)
 	if string(got.Bytes[:len(earlier)]) != earlier || !taken && (len(got.Records) > 0 || len(got.Bytes) > len(earlier)) {
-		t.Fatalf("the direct way left %q", got.Bytes)
+		t.Fatalf("direct encoding failed but left %q", got.Bytes)
 	}
 	decoded := *e
 	var err error
@@ -69,7 +69,7 @@ func Check(t testing.TB, encoder change.Encoder, e *change.Event, row direct.Row
 		err = encoder.Encode(&decoded, &want)
 	}
 	if taken && err != nil {
-		t.Fatalf("the direct way took a row that fails: %v", err)
+		t.Fatalf("direct encoding accepted a row that the general path rejects: %v", err)
 	}
 	if taken && !slices.EqualFunc(got.Records, want.Records, sameRecord) {
 		t.Fatalf("direct:\n%sgeneral:\n%s", spell(got.Records), spell(want.Records))

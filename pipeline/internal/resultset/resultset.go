@@ -36,7 +36,7 @@ type Decoder struct {
 	scratch []byte
 }
 
-var errShort = errors.New("a row of the result is cut short")
+var errShort = errors.New("a row of the result set is truncated")
 
 // Next reads the first of rows. The values are valid until the next call.
 func (d *Decoder) Next(columns []change.Column, rows []byte) (values []change.Value, rest []byte, err error) {
@@ -50,7 +50,7 @@ func (d *Decoder) Next(columns []change.Column, rows []byte) (values []change.Va
 		if cell != nil {
 			var ok bool
 			if value, ok = d.value(&columns[i], cell); !ok {
-				return nil, nil, fmt.Errorf("SELECT gives column %s a value that is no %s", columns[i].Name, columns[i].Declared)
+				return nil, nil, fmt.Errorf("SELECT returned a value for column %s that is not a valid %s", columns[i].Name, columns[i].Declared)
 			}
 		}
 		d.values = append(d.values, value)

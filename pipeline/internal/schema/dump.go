@@ -24,7 +24,7 @@ func (t *Tracker) LoadDump(r io.Reader) error {
 		return err
 	}
 	if len(data) > maxDumpBytes {
-		return fmt.Errorf("the schema file is larger than %d MiB: make it with mysqldump --no-data", maxDumpBytes>>20)
+		return fmt.Errorf("the schema file is larger than %d MiB: create it with mysqldump --no-data", maxDumpBytes>>20)
 	}
 	d := dump{Tracker: t, text: textfile.Decode(data), dialect: lex.Dialect{MariaDB: t.server.MariaDB, Version: t.server.Version}}
 	d.database = headerDatabase(d.text)
@@ -32,7 +32,7 @@ func (t *Tracker) LoadDump(r io.Reader) error {
 		return fmt.Errorf("line %d: %w", 1+strings.Count(d.text[:d.start], "\n"), err)
 	}
 	if !d.defines {
-		return errors.New("the schema file creates no table or database: make it with mysqldump --no-data --databases NAME")
+		return errors.New("the schema file defines no table or database: create it with mysqldump --no-data --databases NAME")
 	}
 	return nil
 }
@@ -83,7 +83,7 @@ func (d *dump) load() error {
 			}
 		}
 		if err := s.Err(); err != nil {
-			return fmt.Errorf("%w: the file may be cut short", err)
+			return fmt.Errorf("%w: the file may be truncated", err)
 		}
 		if err := d.run(d.text[from:end], token.Kind == lex.End); err != nil {
 			return err
@@ -125,11 +125,11 @@ func (d *dump) run(text string, unended bool) error {
 	}
 	switch err := s.Err(); {
 	case err != nil && d.database == "":
-		return fmt.Errorf("%w: add a line USE name; at the top, or make the file with mysqldump --databases", err)
+		return fmt.Errorf("%w: add a line USE name; at the top, or create the file with mysqldump --databases", err)
 	case err != nil:
 		return err
 	case unended && s.ddl.Err != nil:
-		return fmt.Errorf("%w: the file may be cut short", s.ddl.Err)
+		return fmt.Errorf("%w: the file may be truncated", s.ddl.Err)
 	}
 	s.session.setDescribed()
 	if database := (change.TableName{Database: s.ddl.Names[0].Database}); s.ddl.Verb == ddl.CreateTable && d.get(database) == nil {

@@ -46,9 +46,9 @@ func TestLoadDump(t *testing.T) {
 func TestLoadDumpRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"\nCREATE TABLE t (a INT);":             "line 2: cannot tell what a CREATE TABLE statement names: no database is selected for table \"t\": add a line USE",
-		"USE d;\nCREATE TABLE t (a INT, `b":     "cut short",
-		"USE d;\nCREATE TABLE t (a INT, b TEXT": "cut short",
-		"name,price\n":                          "creates no table",
+		"USE d;\nCREATE TABLE t (a INT, `b":     "truncated",
+		"USE d;\nCREATE TABLE t (a INT, b TEXT": "truncated",
+		"name,price\n":                          "defines no table",
 	} {
 		if err := NewTracker(mysql84, nil).LoadDump(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error %v, want %q", text, err, want)

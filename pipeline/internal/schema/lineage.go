@@ -70,7 +70,7 @@ func (t *Tracker) Lineage(name change.TableName) *Lineage {
 			"run the newer Millrace that wrote them", name, l.Version, lineageVersion)
 	case err != nil || l.Version < 1 || l.Origins == nil || l.Doubts == nil:
 		l.Err = fmt.Errorf("the stored earlier column names of %s are damaged; "+
-			"write column rules for today's names, then run `millrace position set --reread '%[1]s'`", name)
+			"write column rules for the current names, then run `millrace position set --reread '%[1]s'`", name)
 	}
 	if l.Err != nil {
 		unreadable := newLineage()

@@ -113,11 +113,11 @@ func legal(r rune) bool {
 func CheckName(topic string) error {
 	for _, r := range topic {
 		if !legal(r) {
-			return fmt.Errorf("a topic name cannot hold %q: use letters, digits, dots, underscores and hyphens", r)
+			return fmt.Errorf("a topic name cannot contain %q: use letters, digits, dots, underscores and hyphens", r)
 		}
 	}
 	if topic == "" || topic == "." || topic == ".." || len(topic) > MaxName {
-		return fmt.Errorf("a topic name has 1 to %d characters and is not . or ..: choose another", MaxName)
+		return fmt.Errorf("a topic name must have 1 to %d characters and cannot be \".\" or \"..\"", MaxName)
 	}
 	return nil
 }

@@ -174,10 +174,11 @@ func (p *Plan) after(e *change.Event) []change.Value {
 }
 
 // ErrNeedsRow says that a record cannot be routed once it is encoded.
-var ErrNeedsRow = errors.New("its key or partition depends on columns, and a file sink's dump holds only finished messages")
+var ErrNeedsRow = errors.New("its key or partition depends on column values, but a file sink's dump stores only encoded messages")
 
 // ErrOtherKeys says that a record was encoded with another key than its topic's records have.
-var ErrOtherKeys = errors.New("a file sink's keys always have a shard's __shard and never a key_field, unlike those on its topic")
+var ErrOtherKeys = errors.New("the dump's keys differ from the topic's: " +
+	"a file sink's keys always have a shard's __shard and never a key_field")
 
 // ByRecordKey returns a function that routes a table's records by their keys alone.
 func (r *Router) ByRecordKey(name change.TableName) (func(key []byte) change.Route, error) {

@@ -21,7 +21,8 @@ const (
 	maxRewritten = 4 * MaxName
 )
 
-var errTooManySteps = errors.New("from: the expressions up to this one are too large with their repetitions written out: write + or * for a large {n}")
+var errTooManySteps = errors.New("from: the expressions up to this one are too large once repetitions are expanded: " +
+	"use + or * instead of a large {n}")
 
 // replacement changes the names that an expression matches.
 type replacement struct {
@@ -53,7 +54,7 @@ func (n *Naming) AddRewrite(from, to string, logical Logical) (err error) {
 		return err
 	}
 	if err := CheckName(placeholder.ReplaceAllString(strings.TrimSpace(to), "x")); err != nil {
-		return fmt.Errorf("to, in which {1} is the first group: %w", err)
+		return fmt.Errorf("to (where {1} is the first group): %w", err)
 	}
 	if logical.KeyFrom != "" {
 		if r.key, err = n.newReplacement(logical.KeyFrom, logical.KeyTo); err != nil {
@@ -74,7 +75,7 @@ func (n *Naming) newReplacement(from, to string) (replacement, error) {
 	for _, field := range placeholder.FindAllString(to, -1) {
 		digits := field[1 : len(field)-1]
 		if group, err := strconv.Atoi(digits); err != nil || group < 0 || group > whole.NumSubexp() || strconv.Itoa(group) != digits {
-			return replacement{}, fmt.Errorf("to: %.40s is no group of the expression: use {0} to {%d}", field, whole.NumSubexp())
+			return replacement{}, fmt.Errorf("to: %.40s is not a group of the expression: use {0} to {%d}", field, whole.NumSubexp())
 		}
 	}
 	return replacement{whole, placeholder.ReplaceAllString(strings.ReplaceAll(to, "$", "$$"), "$$$0")}, nil
@@ -88,9 +89,9 @@ func (n *Naming) compile(from string) (*regexp.Regexp, error) {
 	}
 	parsed, err := syntax.Parse(from, syntax.Perl)
 	if err != nil || from == "" {
-		return nil, fmt.Errorf("from: %.100q is no regular expression in Go's syntax, which has no look-around", from)
+		return nil, fmt.Errorf("from: %.100q is not a valid regular expression in Go's syntax, which has no look-around", from)
 	} else if parsed.MaxCap() > maxGroups {
-		return nil, fmt.Errorf("from: it has more than %d groups: write (?:...) for those that to does not use", maxGroups)
+		return nil, fmt.Errorf("from: it has more than %d groups: write (?:...) for groups that are not used in \"to\"", maxGroups)
 	}
 	program, err := syntax.Compile(parsed.Simplify())
 	if err != nil {

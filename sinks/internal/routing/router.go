@@ -182,7 +182,8 @@ func (r *Router) FixedTopics() (topics []string) {
 func FindColumn(table *change.Table, name, setting string) (int, error) {
 	i := slices.IndexFunc(table.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, strings.TrimSpace(name)) })
 	if i < 0 {
-		return i, fmt.Errorf("table %s has no column %.100q, which %s names, or a column filter drops it: mend that setting or narrow its tables",
+		return i, fmt.Errorf("table %s has no column %.100q, which %s refers to, or a column filter drops it: "+
+			"correct that setting, or apply it to fewer tables",
 			table, name, setting)
 	}
 	return i, nil
@@ -190,7 +191,7 @@ func FindColumn(table *change.Table, name, setting string) (int, error) {
 
 // AbsentError says that the binlog left out a column that decides where a row goes.
 func AbsentError(e *change.Event, column int) error {
-	return fmt.Errorf("the binlog at %s lacks column %s of table %s, which the sink needs to route the row: "+
-		"set binlog_row_image=FULL, and do without the column until the stream has passed the rows logged before",
+	return fmt.Errorf("the binlog at %s omits column %s of table %s, which the sink needs to route the row: "+
+		"set binlog_row_image=FULL, and route without the column until the stream is past the rows that were already logged",
 		e.Tx.Position, e.Table.Columns[column].Name, e.Table)
 }

@@ -24,8 +24,8 @@ func damaged(path string, line int, cause error) error {
 	if line > 0 {
 		path = fmt.Sprintf("%s line %d", path, line)
 	}
-	return fmt.Errorf("%w: %s: %w; restore the directory from a copy. "+
-		"A dump that is moved away skips changes, unless `millrace position set --sink` says where the new one begins", ErrDamaged, path, cause)
+	return fmt.Errorf("%w: %s: %w; restore the directory from a backup. "+
+		"Moving the dump aside instead skips changes, unless you set the new dump's start with `millrace position set --sink`", ErrDamaged, path, cause)
 }
 
 // A line ends in the CRC-32C of all that precedes its seal.

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-var errMalformed = errors.New("the line is not one that Millrace writes")
+var errMalformed = errors.New("the line was not written by Millrace")
 
 // parser consumes the members of a line in the order in which they are written.
 // After a fault it yields zeros.

@@ -159,7 +159,7 @@ func (q *Queue) Append(base *change.Checkpoint, batch *change.Batch) error {
 	defer q.writeMu.Unlock()
 	err := q.write(func(s *store) error { return q.append(s, base, batch) })
 	if errors.Is(err, ErrFull) {
-		return fmt.Errorf("%w: %s holds %d bytes and may hold %d: raise fallback.max_size", ErrFull, q.dir, q.view.size, q.maxSize)
+		return fmt.Errorf("%w: %s holds %d bytes and its limit is %d: raise fallback.max_size", ErrFull, q.dir, q.view.size, q.maxSize)
 	}
 	return err
 }

@@ -59,7 +59,7 @@ func TestBatchesOfAnotherWriterAreRefused(t *testing.T) {
 	_, queueAsDump := OpenLog(queue, Options{})
 	_, otherOwner := OpenQueue(queue, "another", 1<<20)
 	for i, err := range []error{dumpAsQueue, queueAsDump, otherOwner, late.Append(nil, batchOf(2, "b"))} {
-		if err == nil || !strings.Contains(err.Error(), "a folder of its own") {
+		if err == nil || !strings.Contains(err.Error(), "its own directory") {
 			t.Errorf("case %d: got %v", i, err)
 		}
 	}

@@ -50,7 +50,7 @@ func openStore(d disk, dir string, ours func(*head) bool) (*store, error) {
 	if locked, err := s.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("locking the dump in %s: %w", dir, err)
 	} else if !locked {
-		return nil, fmt.Errorf("the dump in %s is in use: stop its writer, or give each stream and sink a folder of its own", dir)
+		return nil, fmt.Errorf("the dump in %s is in use: stop its writer, or give each stream and sink its own directory", dir)
 	}
 	_, err := readHead(dir)
 	if errors.Is(err, ErrNoDump) {
@@ -76,9 +76,9 @@ func openStore(d disk, dir string, ours func(*head) bool) (*store, error) {
 
 func (s *store) taken() error {
 	if s.Owner == "" {
-		return fmt.Errorf("%s holds a file sink's dump: give the fallback a folder of its own", s.dir)
+		return fmt.Errorf("%s holds a file sink's dump: give the fallback its own directory", s.dir)
 	}
-	return fmt.Errorf("%s holds the fallback of the sink with %s: give each sink a folder of its own", s.dir, s.Owner)
+	return fmt.Errorf("%s holds the fallback of the sink with %s: give each sink its own directory", s.dir, s.Owner)
 }
 
 // reserve sets disk space aside for freeing, if there is any to be had.

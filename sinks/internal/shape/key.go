@@ -86,7 +86,7 @@ func (k *BareKey) append(dst []byte, table *change.Table, row *format.Row) ([]by
 	for _, i := range table.Key {
 		switch column, v := &table.Columns[i], row.Value(i); {
 		case v.State == change.Absent:
-			return dst, fmt.Errorf("the binlog leaves out column %s of table %s, which key_format: string needs: set binlog_row_image=FULL", column.Name, table)
+			return dst, fmt.Errorf("the binlog omits column %s of table %s, which key_format: string needs: set binlog_row_image=FULL", column.Name, table)
 		case v.State == change.Null:
 			dst = append(dst, nullPart...)
 		case column.Type <= change.Bit:

@@ -40,7 +40,7 @@ const maxName = 255
 
 func checkName(name string) error {
 	if name == "" || len(name) > maxName || !utf8.ValidString(name) {
-		return fmt.Errorf("%.40q is no name for a column: write 1 to %d bytes of UTF-8", name, maxName)
+		return fmt.Errorf("%.40q is not a valid column name: write 1 to %d bytes of UTF-8", name, maxName)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (c *Columns) Rename(names map[string]string) (errs error) {
 			errs = errors.Join(errs, fmt.Errorf("%.64s: %w", r.from, err))
 		}
 		if strings.Count(r.from, ".") == 1 && !strings.ContainsAny(r.from, "*/") {
-			errs = errors.Join(errs, fmt.Errorf("%.64q can match no column: write column or database.table.column", r.from))
+			errs = errors.Join(errs, fmt.Errorf("%.64q cannot match any column: write column or database.table.column", r.from))
 		} else if strings.ContainsAny(r.from, ".*") || strings.HasPrefix(r.from, "/") {
 			pattern, err := change.ParsePatterns(r.from)
 			r.pattern, errs = &pattern, errors.Join(errs, err)
@@ -118,7 +118,7 @@ func (c *Columns) newName(table change.TableName, column string) (string, error)
 		case chosen == nil || chosen.pattern == nil && r.pattern != nil:
 			chosen = r
 		case (chosen.pattern == nil) == (r.pattern == nil) && chosen.to != r.to:
-			return "", fmt.Errorf("%q and %q in rename_columns both match %s.%s: narrow one of them", chosen.from, r.from, table, column)
+			return "", fmt.Errorf("%q and %q in rename_columns both match %s.%s: make one of them more specific", chosen.from, r.from, table, column)
 		}
 	}
 	if chosen == nil {

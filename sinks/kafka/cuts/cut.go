@@ -48,7 +48,7 @@ func Parse(value []byte) (*Cut, error) {
 	case message.Version > version:
 		return nil, fmt.Errorf("the cut has version %d and this program reads up to %d: upgrade it", message.Version, version)
 	case err != nil || message.Offsets == nil: // err could repeat a row's value
-		return nil, errors.New("the message is no cut")
+		return nil, errors.New("the message is not a cut")
 	}
 	return &message.Cut, nil
 }

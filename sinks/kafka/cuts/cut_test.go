@@ -24,7 +24,7 @@ func TestGoldenCut(t *testing.T) {
 
 func TestParseRefuses(t *testing.T) {
 	for text, words := range map[string]string{
-		`{"version":2,"offsets":[]}`: "version 2", `{"op":"c","after":{"id":1}}`: "no cut", `secret`: "no cut", `null`: "no cut",
+		`{"version":2,"offsets":[]}`: "version 2", `{"op":"c","after":{"id":1}}`: "not a cut", `secret`: "not a cut", `null`: "not a cut",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s gives %v, want %q", text, err, words)

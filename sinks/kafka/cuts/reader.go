@@ -116,7 +116,7 @@ func (r *Reader) judge(record *kgo.Record) (*Cut, error) {
 	case err != nil:
 		return nil, err
 	case (cut.Shard == "") != (r.options.Shard == ""):
-		return nil, fmt.Errorf("the cut is of shard %q, and Options.Shard is %q", cut.Shard, r.options.Shard)
+		return nil, fmt.Errorf("the cut belongs to shard %q, but Options.Shard is %q", cut.Shard, r.options.Shard)
 	case cut.Shard != r.options.Shard:
 		return nil, nil
 	}
@@ -175,7 +175,7 @@ func (r *Reader) follow(ctx context.Context, topics []string) error {
 	if r.last == nil && len(topics) > 0 {
 		var err error
 		if oldest, err = kadm.NewClient(r.fetcher.client).ListStartOffsets(ctx, topics...); err != nil {
-			return fmt.Errorf("find where the topics begin: %w", err)
+			return fmt.Errorf("listing the topics' start offsets: %w", err)
 		}
 	}
 	for _, topic := range topics {
@@ -189,7 +189,7 @@ func (r *Reader) follow(ctx context.Context, topics []string) error {
 				if !exists {
 					return fmt.Errorf("topic %s has no partition %d; if it was deleted on purpose, leave it out with Options.Wanted", topic, number)
 				} else if start.Err != nil {
-					return fmt.Errorf("find where topic %s begins: %w", topic, start.Err)
+					return fmt.Errorf("listing the start offsets of topic %s: %w", topic, start.Err)
 				}
 				r.fetcher.add(at, start.Offset)
 			}

@@ -259,7 +259,7 @@ func TestRefusals(t *testing.T) {
 		{debezium, "database.include.list=a\ntable.include.list=b.t", "none of its tables"},
 		{debezium, "database.hostname=root:hunter2@db", "database.hostname: it holds more than"},
 		{debezium, "database.port=none", "source.url"},
-		{debezium, "topic.prefix=a b", "a topic name cannot hold"},
+		{debezium, "topic.prefix=a b", "a topic name cannot contain"},
 		{debezium, "topic.prefix=", "topic.prefix: it is missing"},
 		{debezium, "tombstones.on.delete=no", "neither true nor false"},
 		{debezium, router + "transforms.x.regex=a\ntransforms.x.replacement=$1", "transforms.x.replacement: it names a group"},

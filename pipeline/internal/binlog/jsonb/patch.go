@@ -9,7 +9,7 @@ import (
 
 var (
 	errDamagedDiff = errors.New("damaged JSON diff")
-	errMisfit      = errors.New("a JSON diff does not fit the document in the row's before image")
+	errMisfit      = errors.New("a JSON diff does not apply to the document in the row's before image")
 )
 
 // Operations of a diff.

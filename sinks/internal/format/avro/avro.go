@@ -48,9 +48,10 @@ func appendValue(dst []byte, s *connect.Schema, v *connect.Value) ([]byte, error
 	isNull := v.State == change.Null || s.Type == connect.Struct && s.Field == "before" && slices.ContainsFunc(v.Members, isAbsent)
 	switch {
 	case v.State == change.Absent:
-		return nil, fmt.Errorf("column %s is left out, which Avro cannot say: it needs binlog_row_image=FULL, and on_oversize other than omit-columns", s.Field)
+		return nil, fmt.Errorf("column %s is missing from the row, which Avro cannot represent: "+
+			"set binlog_row_image=FULL, and do not set on_oversize to omit-columns", s.Field)
 	case isNull && !s.Optional:
-		return nil, fmt.Errorf("column %s is NULL, though its definition forbids that", s.Field)
+		return nil, fmt.Errorf("column %s is NULL, but is defined as NOT NULL", s.Field)
 	case s.Optional && isNull == nullFirst(s):
 		dst = binary.AppendVarint(dst, 0)
 	case s.Optional:
@@ -89,7 +90,7 @@ func appendValue(dst []byte, s *connect.Schema, v *connect.Value) ([]byte, error
 		return binary.LittleEndian.AppendUint64(dst, v.Num), nil
 	case connect.Uint64:
 		if v.Num > math.MaxInt64 {
-			return nil, fmt.Errorf("column %s holds more than Avro's long does: set debezium.bigint_unsigned_mode to precise", s.Field)
+			return nil, fmt.Errorf("the value of column %s is too large for Avro's long: set debezium.bigint_unsigned_mode to precise", s.Field)
 		}
 	case connect.Int32:
 		if !s.InRange(v) {

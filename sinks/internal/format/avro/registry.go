@@ -73,7 +73,7 @@ func (r *Registry) askUntilAnswered(ctx context.Context, subject, schema string,
 		id, err := r.ask(ctx, subject, sr.Schema{Schema: schema})
 		if err == nil {
 			if attempts > 1 {
-				r.Log.Info("the schema registry answers again", "subject", subject, "attempts", attempts)
+				r.Log.Info("the schema registry is available again", "subject", subject, "attempts", attempts)
 			}
 			return id, nil
 		}
@@ -87,7 +87,7 @@ func (r *Registry) askUntilAnswered(ctx context.Context, subject, schema string,
 			err = fmt.Errorf("%w: under avro, %s", err, advice)
 		}
 		failed(err)
-		r.Log.Warn("the schema registry failed: trying until it succeeds", "subject", subject, "attempts", attempts, "error", err, "wait", wait)
+		r.Log.Warn("schema registry request failed; retrying until it succeeds", "subject", subject, "attempts", attempts, "error", err, "wait", wait)
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -113,7 +113,7 @@ func (r *Registry) ask(ctx context.Context, subject string, schema sr.Schema) (i
 		err = access.censor(err)
 	}
 	if err == nil && known.ID <= 0 {
-		err = errors.New("the answer has no schema id, so avro.registry_url may not be a registry's")
+		err = errors.New("the response has no schema id, so avro.registry_url may not point to a schema registry")
 	}
 	return known.ID, err
 }
@@ -139,12 +139,12 @@ func (r *Registry) Probe(ctx context.Context) error {
 func (r *Registry) refusal(subject string, err error) error {
 	switch status := statusOf(err); {
 	case status == http.StatusConflict:
-		return fmt.Errorf("the new schema of subject %s is incompatible with its earlier ones (%w): "+
-			"once its consumers can read the new one, set the subject's compatibility to NONE and start again", subject, err)
+		return fmt.Errorf("the new schema of subject %s is incompatible with earlier versions (%w): "+
+			"once consumers can read the new schema, set the subject's compatibility to NONE and restart", subject, err)
 	case status == http.StatusNotFound && !r.AutoRegister:
-		return fmt.Errorf("subject %s lacks this schema (%w): register it, or set avro.auto_register to true", subject, err)
+		return fmt.Errorf("this schema is not registered under subject %s (%w): register it, or set avro.auto_register to true", subject, err)
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
-		return fmt.Errorf("no schema registry answers for subject %s (%w): check avro.registry_url", subject, err)
+		return fmt.Errorf("no schema registry found for subject %s (%w): check avro.registry_url", subject, err)
 	case status == http.StatusUnprocessableEntity || status == http.StatusRequestEntityTooLarge:
 		return fmt.Errorf("the schema registry refuses the schema of subject %s (%w): check the registry's mode and limits", subject, err)
 	}
@@ -153,7 +153,8 @@ func (r *Registry) refusal(subject string, err error) error {
 
 func (r *Registry) advice(err error) string {
 	if status := statusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
-		return "check username and password, or token, and what they allow; on Confluent Cloud a token needs logical_cluster and identity_pool_id"
+		return "check username and password, or token, and their permissions; " +
+			"on Confluent Cloud a token needs logical_cluster and identity_pool_id"
 	}
 	return r.Advice(err)
 }

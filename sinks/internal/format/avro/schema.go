@@ -124,8 +124,8 @@ func (w *schemaText) record(s *connect.Schema, name, outer string) {
 		field := &s.Fields[i]
 		name := simpleName(field.Field)
 		if other, clash := taken[name]; clash && w.err == nil {
-			w.err = fmt.Errorf("the columns %q and %q are both %s in Avro, whose names have only ASCII letters, digits and _: "+
-				"set avro.field_names to avro_unicode, leave one out with exclude_columns, or use debezium-json", other, field.Field, name)
+			w.err = fmt.Errorf("the columns %q and %q both become %s in Avro, where names have only ASCII letters, digits and _: "+
+				"set avro.field_names to avro_unicode, drop one with exclude_columns, or use debezium-json", other, field.Field, name)
 		}
 		if taken[name] = field.Field; i > 0 {
 			w.raw(",")

@@ -26,7 +26,7 @@ func LoadZone(name string) (*time.Location, error) {
 	}
 	zone, err := time.LoadLocation(name)
 	if err != nil {
-		return nil, fmt.Errorf("unknown time zone %q: write a name such as Asia/Shanghai, in that letter case, or an offset such as +08:00", name)
+		return nil, fmt.Errorf("unknown time zone %q: write a case-sensitive name such as Asia/Shanghai, or an offset such as +08:00", name)
 	}
 	return zone, nil
 }

@@ -98,7 +98,8 @@ func (enc *encoder) encodeTruncate(e *change.Event, out *change.Buffer) error {
 			definition = changed.Old
 		}
 		if definition == nil {
-			return errors.New("TRUNCATE of " + changed.Name.String() + " needs the table's definition, which is unknown: set debezium.truncates to false to pass it")
+			return errors.New("TRUNCATE of " + changed.Name.String() + " needs the table's definition, which is unknown: " +
+				"set debezium.truncates to false to skip it")
 		}
 		t := enc.tables.Get(definition)
 		if t.err != nil {

@@ -28,7 +28,8 @@ func ParseAdditions(entries []string, prefix string) ([]Addition, error) {
 		}
 		added, found := find(strings.ToLower(path))
 		if !found {
-			return nil, fmt.Errorf("the envelope has no member %.60q: name op, ts_ms, ts_us, ts_ns or a member of source, such as table or source.ts_ms", path)
+			return nil, fmt.Errorf("the envelope has no field %.60q: "+
+				"use op, ts_ms, ts_us, ts_ns or a field of source, such as table or source.ts_ms", path)
 		}
 		added.schema.Field = prefix + cmp.Or(name, strings.ReplaceAll(strings.ToLower(path), ".", "_"))
 		added.schema.Optional, added.schema.Default = true, nil

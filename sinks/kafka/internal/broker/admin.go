@@ -49,7 +49,7 @@ func (l *Link) Describe(names ...string) (map[string]*Topic, error) {
 		}
 		response, err := request.RequestWith(l.ctx, l.client)
 		if err != nil {
-			return nil, fmt.Errorf("asking Kafka at %v for its topics: %w", l.options.Seeds, err)
+			return nil, fmt.Errorf("fetching topic metadata from Kafka at %v: %w", l.options.Seeds, err)
 		}
 		for _, answer := range response.Topics {
 			if answer.Topic == nil || topics[*answer.Topic] == nil {

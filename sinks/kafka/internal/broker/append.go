@@ -28,7 +28,7 @@ func (p *PartitionLog) Append(key, value []byte) error {
 		return err
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return errors.New("the broker's answer lacks the topic")
+		return errors.New("the topic is missing from the broker's response")
 	}
 	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 }

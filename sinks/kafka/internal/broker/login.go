@@ -142,7 +142,7 @@ func (b *bearer) Fetch(ctx context.Context) (*oauth2.Token, error) {
 	grant := clientcredentials.Config{TokenURL: b.sasl.TokenURL, ClientID: b.sasl.ClientID, ClientSecret: secret, Scopes: strings.Fields(b.sasl.Scope)}
 	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // whose text has the answer, which may echo the secret
-		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("it answers %s %.40s", refusal.Response.Status, refusal.ErrorCode)))
+		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the endpoint returned %s %.40s", refusal.Response.Status, refusal.ErrorCode)))
 	}
 	return token, err
 }

@@ -61,7 +61,7 @@ func (p *PartitionLog) Scan(offset int64, isolation kgo.IsolationLevel, patience
 				return 0, err
 			}
 			if start <= offset {
-				return 0, fmt.Errorf("topic %s has shrunk while it was read", p.topic.Name)
+				return 0, fmt.Errorf("topic %s was truncated while it was being read", p.topic.Name)
 			}
 			offset = start
 			continue
@@ -89,7 +89,7 @@ func (p *PartitionLog) Scan(offset int64, isolation kgo.IsolationLevel, patience
 		} else if time.Since(moved) >= patience {
 			break
 		} else if err := p.link.Pause(tries, fmt.Errorf("a transaction is open on topic %s; "+
-			"if that lasts for minutes, a broker has lost its marker: see kafka-transactions.sh find-hanging", p.topic.Name)); err != nil {
+			"if it stays open for minutes, a broker has lost its commit or abort marker: see kafka-transactions.sh find-hanging", p.topic.Name)); err != nil {
 			return 0, err
 		}
 	}
@@ -113,7 +113,7 @@ func (p *PartitionLog) Fetch(offset int64, isolation kgo.IsolationLevel) (*kmsg.
 		return nil, err
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return nil, errors.Join(errors.New("the broker's answer lacks the topic"), kerr.ErrorForCode(response.ErrorCode))
+		return nil, errors.Join(errors.New("the topic is missing from the broker's response"), kerr.ErrorForCode(response.ErrorCode))
 	}
 	answer := &response.Topics[0].Partitions[0]
 	return answer, kerr.ErrorForCode(answer.ErrorCode)

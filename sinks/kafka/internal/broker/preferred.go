@@ -55,7 +55,7 @@ type agreements map[string]map[string][]string
 // choices that pass validation, and if those are refused as well, only the required settings.
 func (a agreements) concede(l *Link, spec TopicSpec) (_ TopicSpec, err error) {
 	if spec.negotiated {
-		l.options.Log.Warn("the cluster refuses a topic's settings: leaving the optional ones to it",
+		l.options.Log.Warn("the cluster rejected a topic's settings; using the cluster's defaults for the optional ones",
 			"topic", spec.Name, "settings", slices.Sorted(maps.Keys(spec.Preferred)))
 		spec.Preferred = nil
 		return spec, nil
@@ -95,7 +95,7 @@ func (l *Link) negotiate(spec TopicSpec) (map[string][]string, error) {
 			first = cmp.Or(first, objection)
 		}
 		if first != nil {
-			l.options.Log.Warn("the cluster refuses a topic's setting: using another value",
+			l.options.Log.Warn("the cluster rejected a topic setting; using another value",
 				"topic", spec.Name, "setting", name, "wanted", spec.Preferred[name][0], "using", value, "reason", first)
 		}
 	}

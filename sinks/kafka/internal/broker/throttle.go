@@ -48,6 +48,6 @@ func (h throttleHook) OnBrokerThrottle(from kgo.BrokerMetadata, pause time.Durat
 	now, options := time.Now(), &h.link.options
 	h.link.excuse(now.Add(pause))
 	if options.Throttle.add(now, pause) {
-		options.Log.Warn("Kafka throttles this client: delivery goes on at the rate of its quota", "broker", from.Host, "pause", pause)
+		options.Log.Warn("Kafka is throttling this client; delivery continues at the rate of its quota", "broker", from.Host, "pause", pause)
 	}
 }

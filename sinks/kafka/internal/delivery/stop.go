@@ -10,9 +10,9 @@ import (
 var (
 	ErrReplaced      = errors.New("another process has taken over the stream")
 	ErrStateLost     = errors.New("the state topic has lost a checkpoint that it had committed")
-	ErrKafkaBehind   = errors.New("the stream went on without Kafka from a later position than Kafka's checkpoint")
-	ErrStaleSnapshot = errors.New("a snapshot has come to different places in Kafka and on this machine")
-	ErrSeqUsed       = errors.New("seq would step back")
+	ErrKafkaBehind   = errors.New("Kafka's checkpoint is behind the position from which the stream continued without Kafka")
+	ErrStaleSnapshot = errors.New("snapshot progress in Kafka differs from that on this machine")
+	ErrSeqUsed       = errors.New("seq would decrease")
 )
 
 // StopError is the error of every decision that enters the mode Stopped.

@@ -77,11 +77,11 @@ func (s *Sink) connectionFix(err error) []string {
 	case errors.Is(err, kerr.SaslAuthenticationFailed) && s.Brokers.SASL.Mechanism == broker.AWS:
 		return []string{"give the AWS identity the policy that `millrace check --print acls` prints"}
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
-		return []string{"look at the name and the secret under sasl"}
+		return []string{"check the user name and the secret under sasl"}
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
-		return []string{"set sasl.mechanism to one that this listener has"}
+		return []string{"set sasl.mechanism to one that this listener supports"}
 	}
-	return []string{"look at brokers, and at whether tls and sasl are what that listener wants"}
+	return []string{"check brokers, and check that tls and sasl match the listener"}
 }
 
 func (c *checker) checkBrokers() error {
@@ -92,11 +92,11 @@ func (c *checker) checkBrokers() error {
 		return err
 	}
 	if c.brokers = response.Brokers; len(c.brokers) == 0 {
-		return errors.New("the cluster names no broker")
+		return errors.New("the cluster's metadata lists no brokers")
 	}
 	if id := response.ClusterID; id != nil && strings.HasPrefix(*id, "redpanda.") && c.sink.TransactionalID != "" {
 		// Kafka's protocol does not show the setting.
-		c.found.Warn("state topic", "unless it is told otherwise, Redpanda keeps the marker of every commit, so the state topic grows and each start takes longer",
+		c.found.Warn("state topic", "by default Redpanda keeps every commit marker, so the state topic grows and each start takes longer",
 			"rpk cluster config set log_compaction_tx_batch_removal_enabled true")
 	}
 	exposed := false
@@ -104,15 +104,15 @@ func (c *checker) checkBrokers() error {
 		c.link.Progress()
 		address := net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port)))
 		if _, err := c.link.Client().Broker(int(node.NodeID)).Request(c.link.Context(), request); err != nil {
-			c.found.Fail("brokers", fmt.Sprintf("broker %d calls itself %s, and does not answer there: %v", node.NodeID, address, err),
+			c.found.Fail("brokers", fmt.Sprintf("broker %d advertises %s, but is unreachable at that address: %v", node.NodeID, address, err),
 				"set its advertised.listeners to an address that this machine can reach")
 		}
 		exposed = exposed || node.Host != "localhost" && !net.ParseIP(node.Host).IsLoopback()
 	}
 	if exposed && !c.sink.Brokers.TLS.Verifies() {
-		c.found.Warn("tls", "whoever is on the network between here and the brokers can read all changes", "tls: {mode: verify}")
+		c.found.Warn("tls", "the connection is not encrypted, so anyone on the network path to the brokers can read all changes", "tls: {mode: verify}")
 	}
-	c.found.Pass("brokers", fmt.Sprintf("%d of %[1]d answering", len(c.brokers)))
+	c.found.Pass("brokers", fmt.Sprintf("%d of %[1]d reachable", len(c.brokers)))
 	return c.link.Context().Err()
 }
 
@@ -135,7 +135,7 @@ func (c *checker) checkTransactions() error {
 		return err
 	}
 	if !slices.ContainsFunc(versions.ApiKeys, func(key kmsg.ApiVersionsResponseApiKey) bool { return key.ApiKey == kmsg.EndTxn.Int16() }) {
-		c.found.Fail("transactions", "these brokers have no transactions", "delivery: at-least-once")
+		c.found.Fail("transactions", "these brokers do not support transactions", "delivery: at-least-once")
 		return nil
 	}
 	probe := &kmsg.AddOffsetsToTxnRequest{TransactionalID: c.sink.TransactionalID, ProducerID: math.MaxInt64, Group: c.sink.TransactionalID}
@@ -144,20 +144,20 @@ func (c *checker) checkTransactions() error {
 		return err
 	}
 	if answer.ErrorCode == kerr.TransactionalIDAuthorizationFailed.Code {
-		c.found.Fail("acls", "the sink may not use transactional id "+c.sink.TransactionalID, c.sink.allow(transactionResource, c.sink.TransactionalID, kmsg.ACLOperationWrite))
+		c.found.Fail("acls", "the sink is not authorized to use transactional id "+c.sink.TransactionalID, c.sink.allow(transactionResource, c.sink.TransactionalID, kmsg.ACLOperationWrite))
 	}
 	const replicas, timeout = "transaction.state.log.replication.factor", "transaction.max.timeout.ms"
 	settings := c.brokerNumbers(replicas, timeout)
 	if settings[replicas] > len(c.brokers) {
 		if log, err := c.link.Describe("__transaction_state"); err == nil && log["__transaction_state"].Missing() {
-			c.found.Fail("transactions", fmt.Sprintf("%s is %d, which is more than there are brokers", replicas, settings[replicas]),
+			c.found.Fail("transactions", fmt.Sprintf("%s is %d, which exceeds the number of brokers", replicas, settings[replicas]),
 				fmt.Sprintf("on the brokers: %s=%d and transaction.state.log.min.isr=1", replicas, len(c.brokers)), without)
 		}
 	}
 	if limit, needed := settings[timeout], int(c.sink.Brokers.LongestWait().Milliseconds()); 0 < limit && limit < needed {
 		c.found.Fail("transactions", fmt.Sprintf("%s is %d", timeout, limit), fmt.Sprintf("on the brokers: %s=%d", timeout, needed), without)
 	}
-	c.found.Pass("transactions", "the brokers have them")
+	c.found.Pass("transactions", "the brokers support them")
 	c.link.Progress()
 	return nil
 }

@@ -52,9 +52,9 @@ func (c *checker) checkTopics(routes []string) error {
 	if err := c.checkMissing(missing); err != nil {
 		return err
 	}
-	c.found.Pass("acls", "the sink may do all that it needs to")
+	c.found.Pass("acls", "the sink has all the permissions it needs")
 	if len(present)+len(missing) == len(routes) {
-		c.found.Pass("topics", fmt.Sprintf("%d there, %d to be created", len(present), len(missing)))
+		c.found.Pass("topics", fmt.Sprintf("%d existing, %d to be created", len(present), len(missing)))
 	}
 	return nil
 }
@@ -90,7 +90,7 @@ func (c *checker) checkACLs(topics []*broker.Topic) ([]*broker.Topic, error) {
 		return hidden
 	})
 	if names != nil {
-		c.found.Fail("acls", "the sink may not do all that it needs to on "+listTopics(names), fix...)
+		c.found.Fail("acls", "the sink lacks permissions on "+listTopics(names), fix...)
 	}
 	return topics, nil
 }
@@ -99,9 +99,9 @@ func (c *checker) checkTopic(t *broker.Topic) {
 	policy, known := t.Config[broker.CleanupPolicy]
 	switch {
 	case slices.Contains(t.Leaders, -1):
-		c.found.Fail("topics", "a partition of topic "+t.Name+" has no leader", "bring back the brokers that hold it")
+		c.found.Fail("topics", "a partition of topic "+t.Name+" has no leader", "restart the brokers that host its replicas")
 	case t.Name == c.sink.State.Name && len(t.Leaders) != 1:
-		c.found.Fail("topics", fmt.Sprintf("state topic %s has %d partitions, and must have one", t.Name, len(t.Leaders)),
+		c.found.Fail("topics", fmt.Sprintf("state topic %s has %d partitions, but must have one", t.Name, len(t.Leaders)),
 			c.sink.command("kafka-topics.sh", "--delete", "--topic", t.Name), c.sink.createCommand(c.sink.State.Spec()))
 	case t.Name == c.sink.Topics.Layout.CutsTopic:
 		c.checkCutsTopic(t)
@@ -121,7 +121,7 @@ func (c *checker) checkTopic(t *broker.Topic) {
 
 func (c *checker) checkCutsTopic(t *broker.Topic) {
 	if len(t.Leaders) != 1 {
-		c.found.Warn("cuts", fmt.Sprintf("topic %s has %d partitions, and cuts go only to partition 0", t.Name, len(t.Leaders)),
+		c.found.Warn("cuts", fmt.Sprintf("topic %s has %d partitions, but cuts go only to partition 0", t.Name, len(t.Leaders)),
 			c.sink.command("kafka-topics.sh", "--delete", "--topic", t.Name), c.sink.createCommand(c.sink.Topics.Spec(t.Name)))
 	}
 	if broker.Compacts(t.Config[broker.CleanupPolicy]) {
@@ -135,7 +135,7 @@ func (c *checker) checkMissing(specs []broker.TopicSpec) error {
 		names, commands = append(names, spec.Name), append(commands, c.sink.createCommand(spec))
 	}
 	if !c.sink.Topics.Create && specs != nil {
-		c.found.Fail("topics", "create_topics is off, and the cluster lacks "+listTopics(names), commands...)
+		c.found.Fail("topics", "create_topics is off, and the cluster does not have "+listTopics(names), commands...)
 		return nil
 	}
 	var denied, fix []string
@@ -166,11 +166,11 @@ func (c *checker) checkMissing(specs []broker.TopicSpec) error {
 		c.link.Progress()
 	}
 	if denied != nil {
-		c.found.Fail("acls", "the sink may not create "+listTopics(denied), fix...)
+		c.found.Fail("acls", "the sink is not authorized to create "+listTopics(denied), fix...)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(refused)) {
-		c.found.Fail("topics", "the cluster would not create "+listTopics(refused[reason])+": "+reason,
-			"change replication_factor, partitions or topic_config to suit it")
+		c.found.Fail("topics", "the cluster would refuse to create "+listTopics(refused[reason])+": "+reason,
+			"change replication_factor, partitions or topic_config to values that the cluster accepts")
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ import (
 const erased = `{"version":1,"erased":true}`
 
 // ErrMoving says that a process is still committing to a state topic.
-var ErrMoving = errors.New("the stream is still running with the former sink: stop it and try again")
+var ErrMoving = errors.New("the stream is still running with the previous sink: stop it and try again")
 
 // ReadSettled reads the whole topic, which must have no transaction that stays open, and
 // returns it with the claim in force. The Log is nil if the topic does not exist.

@@ -106,7 +106,7 @@ func (m *Mailbox) Start() {
 	m.polling.Go(func() {
 		for wait := pollInterval; m.sleep(wait); wait = pollRest {
 			if err := m.follow(); err != nil && m.running.Err() == nil {
-				m.brokers.Log.Debug("cannot look for requests", "error", err) // the sender reports outages
+				m.brokers.Log.Debug("cannot check the state topic for requests", "error", err) // the sender reports outages
 			}
 		}
 	})

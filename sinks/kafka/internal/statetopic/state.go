@@ -148,8 +148,8 @@ func decodeState(values map[string][]byte) (*State, error) {
 		}
 	}
 	if s.checksum != stored.Definitions { // so there is a checkpoint
-		return nil, fmt.Errorf("the table definitions are not those that the checkpoint at %s was stored with. "+
-			"If a replica that was long down now leads the topic, make another one the leader", s.checkpoint.Position)
+		return nil, fmt.Errorf("the stored table definitions do not match the checkpoint at %s. "+
+			"If the topic's leader is a replica that was down for a long time, make another replica the leader", s.checkpoint.Position)
 	}
 	if s.checkpoint != nil {
 		s.checkpoint.Definitions = s.checkpoint.Definitions.With(texts)

@@ -53,10 +53,10 @@ func (t Topic) Open(l *broker.Link, create bool) (*Log, error) {
 	case !known:
 		return nil, fmt.Errorf("cannot tell whether state topic %s is compacted: allow DescribeConfigs on it", topic.Name)
 	case policy != "compact":
-		return nil, sinks.Fatal(fmt.Errorf("state topic %s %w: it has %s=%s, so Kafka would delete checkpoints: set it to compact alone",
+		return nil, sinks.Fatal(fmt.Errorf("state topic %s %w: it has %s=%s, so Kafka would delete checkpoints: set it to compact only",
 			topic.Name, ErrUnusable, broker.CleanupPolicy, policy))
 	case len(topic.Leaders) != 1:
-		return nil, sinks.Fatal(fmt.Errorf("state topic %s %w: it has %d partitions, and it must have one", topic.Name, ErrUnusable, len(topic.Leaders)))
+		return nil, sinks.Fatal(fmt.Errorf("state topic %s %w: it has %d partitions, but must have one", topic.Name, ErrUnusable, len(topic.Leaders)))
 	}
 	return &Log{topic: t, link: l, described: topic, partition: l.Log(topic, 0), values: map[string][]byte{}, requests: requests{}, writers: map[int64]bool{}}, nil
 }

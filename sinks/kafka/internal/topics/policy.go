@@ -119,7 +119,7 @@ func (p *Policy) CreateFor(l *broker.Link, routes []string, names map[string]str
 		}
 		names[route] = routing.Alternative(route)
 		specs = append(specs, p.Spec(names[route]))
-		l.Options().Log.Warn("Kafka takes a topic's name for that of another: using a longer one", "wanted", route, "topic", names[route])
+		l.Options().Log.Warn("topic name collides with an existing topic ('.' and '_' are equivalent); adding a hash suffix", "wanted", route, "topic", names[route])
 	}
 	if failures, err = l.Create(specs...); err != nil {
 		return err

@@ -92,7 +92,7 @@ func (c *catalog) learn(routes []string) error {
 		case !t.Missing():
 			names[route], described[t.Name] = t.Name, t
 		case c.topics[route] != nil || c.wasWritten(route) || c.wasWritten(routing.Alternative(route)):
-			return fmt.Errorf("%w: %s is gone", ErrTopicChanged, route)
+			return fmt.Errorf("%w: %s no longer exists", ErrTopicChanged, route)
 		case c.options.Topics.Create:
 			missing = append(missing, route)
 		}

@@ -133,7 +133,7 @@ func (c *Session) writeState(checkpoint *change.Checkpoint) error {
 	for _, e := range entries {
 		record := change.Record{Key: []byte(e.Key), Value: e.Value}
 		if size := layout.RecordSize(&record) + layout.Framing; size > c.stateTopic.limit {
-			return broker.Hold(fmt.Errorf("%.300q does not fit state topic %s: raise its %s to at least %d", e.Key, c.stateTopic.name, broker.MaxMessageBytes, size))
+			return broker.Hold(fmt.Errorf("record %.300q is too large for state topic %s: raise its %s to at least %d", e.Key, c.stateTopic.name, broker.MaxMessageBytes, size))
 		}
 		if err := c.producer.add(c.stateTopic, 0, &record); err != nil {
 			return err
@@ -164,7 +164,7 @@ func (c *Session) track(a acknowledgement) error {
 	case a.topic.name == cuts.Topic && len(c.cut) > 0:
 		return nil
 	case a.last < 0:
-		return fmt.Errorf("topic %s has not told the offset of a record, which cuts need", a.topic.name)
+		return fmt.Errorf("the broker returned no offset for a record in topic %s, and cuts need it", a.topic.name)
 	}
 	p := broker.Partition{Topic: a.topic.name, Number: a.partition}
 	if reached := c.state.Offset(p); 0 <= a.first && a.first < reached && !c.acceptsLoss(p.Topic) {

@@ -46,7 +46,7 @@ func (c *Session) prepareCut(next *change.Checkpoint) error {
 		return nil
 	}
 	if _, written := c.state.Topics()[cuts.Topic]; written {
-		return broker.Reject(fmt.Errorf("topic %s holds the sink's messages: set cuts.topic to another", cuts.Topic))
+		return broker.Reject(fmt.Errorf("topic %s holds the sink's messages: set cuts.topic to another topic", cuts.Topic))
 	}
 	c.cut = append(c.cut, change.Record{Key: []byte(cuts.Key), Route: change.Route{Topic: cuts.Topic}})
 	if err := c.catalog.resolve(c.cut); err != nil {
@@ -77,7 +77,7 @@ func (c *Session) addCut(next *change.Checkpoint) error {
 		Offsets: c.state.Offsets(), Copying: copying, Shard: c.options.Cuts.Shard,
 	})
 	if size := layout.RecordSize(record) + layout.Framing; size > topic.limit {
-		return broker.Hold(fmt.Errorf("a cut does not fit topic %s: raise its %s to at least %d", topic.name, broker.MaxMessageBytes, size))
+		return broker.Hold(fmt.Errorf("a cut is too large for topic %s: raise its %s to at least %d", topic.name, broker.MaxMessageBytes, size))
 	}
 	return c.producer.add(topic, 0, record)
 }

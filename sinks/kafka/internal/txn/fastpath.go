@@ -215,7 +215,7 @@ func (p *pipelinedProducer) flush() error {
 	case p.link.TimedOut():
 		options.Pace.timedOut(bytes)
 	case answered:
-		options.Brokers.Log.Info("repeating a commit with the standard producer", "error", err)
+		options.Brokers.Log.Info("retrying a commit with the standard producer", "error", err)
 		return fmt.Errorf("%w; %w", &produceError{refused.Topic, refused.Err}, ErrUseStandard)
 	case err == nil:
 		p.link.Progress()

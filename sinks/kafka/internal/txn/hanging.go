@@ -36,7 +36,7 @@ func (c *Session) settleState() error {
 	aborted := true
 	if len(attempts) == 1 {
 		if aborted, err = c.rowsWereAborted(attempts[0]); err != nil {
-			return fmt.Errorf("finding out how the transaction that hangs on state topic %s ended: %w", c.stateTopic.name, err)
+			return fmt.Errorf("determining the outcome of the hanging transaction on state topic %s: %w", c.stateTopic.name, err)
 		}
 	}
 	return c.writeMarkers([]broker.Partition{{Topic: c.stateTopic.name}}, !aborted)
@@ -83,7 +83,7 @@ func wasAborted(log *broker.PartitionLog, topic string, offset, producer int64) 
 	case err != nil:
 		return false, fmt.Errorf("reading topic %s: %w", topic, err)
 	case answer.LastStableOffset <= offset:
-		return false, fmt.Errorf("topic %s has an open transaction too, and later records", topic)
+		return false, fmt.Errorf("topic %s also has an open transaction, followed by later records", topic)
 	}
 	return slices.ContainsFunc(answer.AbortedTransactions, func(aborted kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
 		return aborted.ProducerID == producer && aborted.FirstOffset <= offset

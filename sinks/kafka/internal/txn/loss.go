@@ -39,9 +39,9 @@ func (c *Session) checkNothingLost() error {
 	for topic, loss := range losses {
 		switch {
 		case c.acceptsLoss(topic):
-			c.options.Brokers.Log.Warn("going on without records that a topic has lost, as accept_lost_topics says", "topic", topic, "loss", loss)
+			c.options.Brokers.Log.Warn("a topic has lost records; continuing because accept_lost_topics lists it", "topic", topic, "loss", loss)
 		case slices.Contains(c.unused, topic):
-			c.options.Brokers.Log.Info("forgetting a topic that no captured table uses any more", "topic", topic, "loss", loss)
+			c.options.Brokers.Log.Info("no longer tracking a topic that no captured table uses", "topic", topic, "loss", loss)
 		default:
 			continue
 		}
@@ -69,7 +69,7 @@ func FindLosses(l *broker.Link, state *statetopic.State) (map[string]string, err
 			losses[name] = "it has been deleted"
 		case t.Err != nil:
 		case recreated(state.Topics()[name].ID, t.ID) || len(t.Leaders) < int(state.Topics()[name].Partitions):
-			losses[name] = "it has been deleted and created again"
+			losses[name] = "it has been deleted and recreated"
 		default:
 			present = append(present, t)
 		}
@@ -94,11 +94,12 @@ func (c *Session) noteShape(t shape) error {
 	switch {
 	case !known:
 	case recreated(old.ID, t.id):
-		return fmt.Errorf("%w: %s has been created again", ErrTopicChanged, t.name)
+		return fmt.Errorf("%w: %s has been recreated", ErrTopicChanged, t.name)
 	case old.Partitions == t.partitions:
 		return nil
 	default:
-		c.options.Brokers.Log.Warn("a topic's partition count has changed: keys move, so a key's next change may be read before its last",
+		c.options.Brokers.Log.Warn("a topic's partition count has changed; "+
+			"keys move between partitions, so consumers may read a key's changes out of order",
 			"topic", t.name, "from", old.Partitions, "to", t.partitions)
 	}
 	return c.state.Remember(t.name, statetopic.Identity{ID: bytes.Clone(t.id[:]), Partitions: t.partitions})
@@ -120,9 +121,9 @@ func (e *LossError) Error() string {
 	names := slices.Sorted(maps.Keys(e.Topics))
 	text := fmt.Sprintf("topic %s %v: %s", names[0], ErrRecordsLost, e.Topics[names[0]])
 	if len(names) > 1 {
-		return fmt.Sprintf("%s. So have %s. To go on without those records, list the topics under accept_lost_topics", text, strings.Join(names[1:], ", "))
+		return fmt.Sprintf("%s. So have %s. To continue without those records, list the topics under accept_lost_topics", text, strings.Join(names[1:], ", "))
 	}
-	return text + ". To go on without them, list it under accept_lost_topics"
+	return text + ". To continue without those records, list the topic under accept_lost_topics"
 }
 
 func (e *LossError) Unwrap() error { return ErrRecordsLost }

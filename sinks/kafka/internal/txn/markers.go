@@ -61,7 +61,7 @@ func (c *Session) writeMarkers(partitions []broker.Partition, commit bool) error
 	if len(partitions) == 0 {
 		return nil
 	}
-	c.options.Brokers.Log.Info("a transaction is open: ending it if it is this stream's",
+	c.options.Brokers.Log.Info("found an open transaction; ending it if it belongs to this stream",
 		"topic", partitions[0].Topic, "partitions", len(partitions), "commit", commit)
 	id, epoch, err := c.producer.identity()
 	if err != nil {

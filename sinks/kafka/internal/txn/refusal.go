@@ -67,7 +67,7 @@ func (o *Options) objection(t *topic, r *change.Record) (oversize bool, err erro
 	case size > int(o.Topics.MaxRecordSize):
 		return true, fmt.Errorf("max_record_size is %v: raise it and restart, or set on_oversize", o.Topics.MaxRecordSize)
 	case size+layout.Framing > o.Topics.RequestRoom:
-		return true, fmt.Errorf("max_request_size is %d bytes: raise it if the brokers take more, or set on_oversize", o.Brokers.MaxRequestSize)
+		return true, fmt.Errorf("max_request_size is %d bytes: raise it if the brokers accept more, or set on_oversize", o.Brokers.MaxRequestSize)
 	case t == nil:
 		return false, fmt.Errorf("topic %s does not exist and create_topics is off: create it", r.Route.Topic)
 	case size+layout.Framing > t.limit:

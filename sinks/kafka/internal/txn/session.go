@@ -198,7 +198,7 @@ func (c *Session) fence() error {
 		id, _, err := c.link.Client().ProducerID(c.link.Context())
 		switch {
 		case err == nil && id < 0:
-			return broker.Reject(errors.New("these brokers have no transactions: set delivery: at-least-once"))
+			return broker.Reject(errors.New("these brokers do not support transactions: set delivery: at-least-once"))
 		case err == nil:
 			c.link.Progress()
 			return nil
@@ -209,9 +209,10 @@ func (c *Session) fence() error {
 			}
 			return broker.Reject(err)
 		case kerr.IsRetriable(err):
-			err = fmt.Errorf("no transaction coordinator is ready (under three brokers, lower transaction.state.log.replication.factor): %w", err)
+			err = fmt.Errorf("no transaction coordinator is ready (with fewer than three brokers, "+
+				"lower transaction.state.log.replication.factor): %w", err)
 		case !broker.IsDisconnect(err): // a coordinator that is down will have a successor
-			return fmt.Errorf("taking transactional id %s: %w", c.options.TransactionalID, err)
+			return fmt.Errorf("initializing transactional id %s: %w", c.options.TransactionalID, err)
 		}
 		if err := c.link.Pause(tries, err); err != nil {
 			return err

@@ -44,7 +44,7 @@ type WriteError struct {
 func (e *WriteError) Error() string { return fmt.Sprintf("writing to topic %s: %v", e.Topic, e.Err) }
 func (e *WriteError) Unwrap() error { return e.Err }
 
-var errOrder = errors.New("the broker does not confirm that it has stored the batches in order")
+var errOrder = errors.New("the broker did not confirm that it stored the batches in order")
 
 // Written says where the records that a Flush had for one partition have landed.
 type Written struct {

@@ -24,7 +24,7 @@ const (
 	slotFraming = 32
 )
 
-var errTopicReplaced = errors.New("it has been deleted or created again")
+var errTopicReplaced = errors.New("it has been deleted or recreated")
 
 // send makes rounds until every batch is acknowledged. A round sends all the others,
 // with the sequence numbers that they had, so a broker knows those that it has stored.

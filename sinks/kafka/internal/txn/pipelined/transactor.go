@@ -63,7 +63,7 @@ func NewTransactor(link *broker.Link, transactionalID string) (*Transactor, erro
 		err = kerr.ErrorForCode(versions.ErrorCode)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("asking Kafka for its versions: %w", err)
+		return nil, fmt.Errorf("fetching Kafka's API versions: %w", err)
 	}
 	var produce, level int16
 	for _, key := range versions.ApiKeys {
