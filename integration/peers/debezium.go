@@ -2,6 +2,7 @@ package peers
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,15 +21,15 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-var debeziumArtifacts = []string{
-	"io.debezium:debezium-connector-mysql:3.7.1.Final", "org.apache.kafka:connect-runtime:4.4.0", "org.slf4j:slf4j-simple:1.7.36",
-}
+const debeziumMySQL = "io.debezium:debezium-connector-mysql:3.7.1.Final"
 
 // Properties configure a connector or a worker.
 type Properties map[string]string
 
 // ConnectOptions say how a worker differs from the usual.
 type ConnectOptions struct {
+	// Plugin is the Maven artifact of a connector to have in place of Debezium's for MySQL.
+	Plugin string
 	// Worker overrides the worker's properties.
 	Worker Properties
 	// FullSpeed gives the JVM its optimizing compiler and Connect's usual heap
@@ -78,7 +79,8 @@ func StartConnect(t testing.TB, kafka *harness.Kafka, options ConnectOptions) *C
 	if options.FullSpeed {
 		flags = []string{"-Xms256m", "-Xmx2g", "-XX:+UseG1GC"}
 	}
-	c.cmd = java(t, flags, ClassPath(t, debeziumArtifacts...),
+	classPath := ClassPath(t, cmp.Or(options.Plugin, debeziumMySQL), "org.apache.kafka:connect-runtime:4.4.0", "org.slf4j:slf4j-simple:1.7.36")
+	c.cmd = java(t, flags, classPath,
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dorg.slf4j.simpleLogger.log."+streamingLogger+"=info",
 		"org.apache.kafka.connect.cli.ConnectStandalone", config)
 	log, err := os.Create(filepath.Join(dir, "log"))

@@ -1,5 +1,5 @@
 // Package peers runs the programs whose messages Millrace reproduces, and those
-// that read them. They come from Maven Central at test time.
+// that read them. They come from Maven Central, PyPI and conda-forge at test time.
 //
 // Tests that start a peer carry the build tag "peers": `make test-peers` runs
 // them. The others hold Millrace to what the peers were seen to send.
@@ -7,17 +7,12 @@ package peers
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/gofrs/flock"
-
-	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
 // ClassPath returns a Java class path of artifacts, each GROUP:NAME:VERSION, and
@@ -41,32 +36,16 @@ func fetch(artifacts []string) (libs string, err error) {
 	if err != nil {
 		return "", err
 	}
-	cache, err := harness.CacheDir()
-	if err != nil {
-		return "", err
-	}
 	sum := sha256.Sum256([]byte(pom))
-	dir := filepath.Join(cache, fmt.Sprintf("%s-%x", strings.Split(artifacts[0], ":")[1], sum[:4]))
-	lock := flock.New(dir + ".lock")
-	if err := lock.Lock(); err != nil {
-		return "", err
-	}
-	defer lock.Close()
-
-	libs = filepath.Join(dir, "libs")
-	if _, err := os.Stat(libs); err == nil {
-		return libs, nil
-	}
-	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom), 0o600)); err != nil {
-		return "", err
-	}
-	mvn := exec.Command("mvn", "--batch-mode", "--quiet", "-DoutputDirectory=partial", "-DincludeScope=runtime",
-		"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
-	mvn.Dir, mvn.Env = dir, append(os.Environ(), "MAVEN_OPTS="+os.Getenv("MAVEN_OPTS")+" "+strings.Join(quickStart, " "))
-	if output, err := mvn.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("mvn: %w\n%s", err, output)
-	}
-	return libs, os.Rename(filepath.Join(dir, "partial"), libs)
+	return cached(fmt.Sprintf("%s-%x", strings.Split(artifacts[0], ":")[1], sum[:4]), func(dir, target string) error {
+		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom), 0o600); err != nil {
+			return err
+		}
+		mvn := exec.Command("mvn", "--batch-mode", "--quiet", "-DoutputDirectory="+target, "-DincludeScope=runtime",
+			"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
+		mvn.Dir, mvn.Env = dir, append(os.Environ(), "MAVEN_OPTS="+os.Getenv("MAVEN_OPTS")+" "+strings.Join(quickStart, " "))
+		return run(mvn)
+	})
 }
 
 func projectOf(artifacts []string) (string, error) {
