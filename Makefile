@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build dist test test-all test-old-kafka test-standard-producer test-peers chaos bench lint stack stack-down
+.PHONY: build dist test test-all test-old-kafka test-standard-producer test-peers chaos bench lint apidiff stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
@@ -61,6 +61,11 @@ lint:
 	golangci-lint run --build-tags peers ./integration/peers/...
 	cd $(COMPOSE_MODULE) && golangci-lint run ./...
 	$(DOCKER_COMPOSE) config --quiet
+
+# apidiff fails if a package that RELEASE exported has changed incompatibly.
+apidiff: RELEASE ?= c920c03
+apidiff:
+	integration/apidiff.sh $(RELEASE)
 
 stack:
 	@$(STACK) up
