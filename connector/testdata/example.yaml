@@ -5,4 +5,5 @@ source:
   tables: shop.orders
 sinks:
   - type: ledger
+    file: ledger.json
     column: total

@@ -146,7 +146,7 @@ func (f *streamFlags) apply(config *connector.Config) error {
 		sink.Dir = f.dump
 	}
 	if f.format != "" {
-		setFormat(config, strings.ToLower(f.format))
+		return setFormat(config, strings.ToLower(f.format))
 	}
 	return nil
 }
@@ -193,15 +193,21 @@ func sinksOfType[C sinks.Config](config *connector.Config) (found []C) {
 }
 
 // setFormat sets the format of every sink; all built-in ones embed sinks.Encoding.
-func setFormat(config *connector.Config, format string) {
+func setFormat(config *connector.Config, format string) error {
 	if len(config.Sinks) == 0 {
 		config.Sinks = []sinks.Config{sinks.NewConfig("stdout")}
 	}
 	for _, sink := range config.Sinks {
-		if sink != nil {
-			reflect.ValueOf(sink).Elem().FieldByName("Format").SetString(format)
+		if sink == nil {
+			continue
 		}
+		field := reflect.ValueOf(sink).Elem().FieldByName("Format")
+		if field.Kind() != reflect.String {
+			return usagef("--format applies to every sink, and sink %s has no format to choose: set format in the file instead", sink.Common().Name)
+		}
+		field.SetString(format)
 	}
+	return nil
 }
 
 // splitPatterns cuts each flag at its commas, except those in a /regular expression/.
