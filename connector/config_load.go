@@ -22,16 +22,24 @@ import (
 // An override may be called on a configuration that has faults, in which Sinks
 // may hold nil.
 func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
+	config, faults := loadConfig(path, overrides)
+	if faults != nil {
+		return Config{}, configErrors(faults)
+	}
+	return config, nil
+}
+
+func loadConfig(path string, overrides []func(*Config)) (Config, problem.List) {
 	data, err := readConfigFile(path)
 	if err != nil {
-		return Config{}, problem.List{{File: path, Err: err}}.Err()
+		return Config{}, problem.List{{File: path, Err: err}}
 	}
 	config := DefaultConfig()
 	document := strictyaml.Decode(data, &config, decodingOptions())
 	config.noteWritten(document)
 	var faults problem.List
 	for _, fault := range document.Faults {
-		faults = append(faults, &ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})
+		faults = append(faults, &problem.ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})
 	}
 
 	// Only a fault that is there without the overrides has a line in the file.
@@ -51,11 +59,8 @@ func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
 		}
 		faults = append(faults, fault)
 	}
-	if faults != nil {
-		slices.SortStableFunc(faults, func(a, b *ConfigError) int { return cmp.Compare(a.Line, b.Line) })
-		return Config{}, faults.Err()
-	}
-	return config, nil
+	slices.SortStableFunc(faults, func(a, b *problem.ConfigError) int { return cmp.Compare(a.Line, b.Line) })
+	return config, faults
 }
 
 // readConfigFile reads no more than shows that a file is too large.

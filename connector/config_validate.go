@@ -29,7 +29,7 @@ const (
 var errBadName = errors.New("must be 1 to 64 letters, digits, _ and -, and start with a letter or digit")
 
 // Validate reports all faults at once. Each is a [*ConfigError].
-func (c Config) Validate() error { return c.faults().Err() }
+func (c Config) Validate() error { return configErrors(c.faults()) }
 
 func (c Config) faults() problem.List {
 	if c.Shards != nil {

@@ -7,15 +7,24 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
 
-// ConfigError is one error in a configuration, with these fields:
-//
-//	File string // File and Line are set as far as they are known
-//	Line int
-//	Key  string // a path such as "sinks[0].fallback.dir", or empty for the whole
-//	Err  error
-//
-// [LoadConfig] and [Config.Validate] join all that they find, and errors.As yields the first.
-type ConfigError = problem.ConfigError
+// ConfigError is one error in a configuration. [LoadConfig] and [Config.Validate]
+// join all that they find, and errors.As yields the first.
+type ConfigError struct {
+	// File and Line are set as far as they are known.
+	File string
+	Line int
+	// Key is a path such as "sinks[0].fallback.dir", or empty for the whole.
+	Key string
+	Err error
+}
+
+func (e *ConfigError) Error() string { return (*problem.ConfigError)(e).Error() }
+func (e *ConfigError) Unwrap() error { return e.Err }
+
+// configErrors returns nil, or the list joined as [*ConfigError] values.
+func configErrors(list problem.List) error {
+	return list.JoinAs(func(e *problem.ConfigError) error { return (*ConfigError)(e) })
+}
 
 // Reasons for which a stream cannot go on from its checkpoint. Each needs a person's decision.
 var (

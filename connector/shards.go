@@ -121,7 +121,7 @@ func (c Config) shardFaults() (faults problem.List) {
 		return faults.Distinct()
 	}
 	for _, fault := range jointFaults("", valid, origins) {
-		faults = append(faults, &ConfigError{Key: fault.File, Err: fault.Err})
+		faults = append(faults, &problem.ConfigError{Key: fault.File, Err: fault.Err})
 	}
 	return faults
 }

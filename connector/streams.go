@@ -12,8 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hashicorp/go-multierror"
-
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/connector/internal/supervisor"
@@ -43,7 +41,7 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	for _, path := range paths {
 		found, err := configFiles(path)
 		if files = append(files, found...); err != nil {
-			faults = append(faults, &ConfigError{File: path, Err: err})
+			faults = append(faults, &problem.ConfigError{File: path, Err: err})
 		}
 	}
 	var configs []Config
@@ -55,23 +53,18 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 				configs, origins = append(configs, own), append(origins, file)
 			}
 		}
-		_, err := LoadConfig(file, append(slices.Clip(overrides), keep)...)
-		if joined, ok := errors.AsType[*multierror.Error](err); ok {
-			for _, err := range joined.Errors {
-				fault, _ := errors.AsType[*ConfigError](err)
-				if len(files) > 1 {
-					fault.File = file
-				}
-				faults = append(faults, fault)
-			}
+		_, its := loadConfig(file, append(slices.Clip(overrides), keep))
+		if len(files) > 1 {
+			its = its.In(file)
 		}
+		faults = append(faults, its...)
 	}
 	chosen, err := chooseShards(configs, s.Shards)
-	if !slices.ContainsFunc(faults, func(fault *ConfigError) bool { return fault.Key == "" }) { // else a file is unread
+	if !slices.ContainsFunc(faults, func(fault *problem.ConfigError) bool { return fault.Key == "" }) { // else a file is unread
 		faults.Add("shards", err)
 	}
 	if faults = append(faults, jointFaults(s.Cluster, configs, origins)...); faults != nil {
-		return faults.Err()
+		return configErrors(faults)
 	}
 	s.Configs, s.loaded = chosen, configs
 	return nil
@@ -148,5 +141,5 @@ func (s *Streams) validate(options RunOptions) error {
 		faults = append(faults, config.faults().In(origin)...)
 		origins = append(origins, slices.Repeat([]string{origin}, max(len(config.Shards), 1))...)
 	}
-	return append(faults, jointFaults(s.Cluster, splitAll(s.Configs), origins)...).Err()
+	return configErrors(append(faults, jointFaults(s.Cluster, splitAll(s.Configs), origins)...))
 }

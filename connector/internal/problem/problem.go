@@ -4,6 +4,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -12,7 +13,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// ConfigError is one error in a configuration.
+// ConfigError is one error in a configuration. It has the fields of connector.ConfigError,
+// which the packages below connector cannot import.
 type ConfigError struct {
 	// File and Line are set as far as they are known.
 	File string
@@ -38,11 +40,24 @@ func (e *ConfigError) Error() string {
 
 func (e *ConfigError) Unwrap() error { return e.Err }
 
+// As lets errors.As find e as a connector.ConfigError, however deeply e is wrapped.
+func (e *ConfigError) As(target any) bool {
+	from, to := reflect.ValueOf(e), reflect.ValueOf(target).Elem()
+	if !from.CanConvert(to.Type()) {
+		return false
+	}
+	to.Set(from.Convert(to.Type()))
+	return true
+}
+
 // Err returns nil, or an error that prints one entry on each line.
-func (l List) Err() error {
+func (l List) Err() error { return l.JoinAs(func(e *ConfigError) error { return e }) }
+
+// JoinAs is Err with each entry converted.
+func (l List) JoinAs(convert func(*ConfigError) error) error {
 	joined := &multierror.Error{ErrorFormat: listFaults}
-	for _, fault := range l {
-		joined = multierror.Append(joined, fault)
+	for _, entry := range l {
+		joined = multierror.Append(joined, convert(entry))
 	}
 	return joined.ErrorOrNil()
 }
