@@ -12,14 +12,14 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Check tests a stream's sources, sinks and folders. It changes nothing, and does
-// not disturb a process that runs the stream. What it finds is no error of its own.
+// Check tests a stream's sources, sinks and directories. It changes nothing, and does not disturb a
+// process that runs the stream. Problems are returned as findings, not as an error.
 func Check(ctx context.Context, config Config) (sinks.Findings, error) {
 	return (&Streams{Configs: []Config{config}}).Check(ctx)
 }
 
-// Check tests each stream as [Check] does, and whether the rows of one can erase those of
-// another. If there are several, a finding's Subject begins with its stream.
+// Check tests each stream as [Check] does, and also whether the rows of one stream can erase those
+// of another. With several streams, a finding's Subject begins with its stream's name.
 func (s *Streams) Check(ctx context.Context) (sinks.Findings, error) {
 	specs, err := specsOf(quiet, s.Configs...)
 	if err != nil {
@@ -37,7 +37,7 @@ func (s *Streams) Check(ctx context.Context) (sinks.Findings, error) {
 	return slices.Concat(found, admin.CheckKeys(ctx, specs), checkTwins(splitAll(s.Configs))), err
 }
 
-// checkTwins warns of shards that have been given nothing of their own.
+// checkTwins warns about shards whose source configuration equals that of another shard.
 func checkTwins(streams []Config) (found sinks.Findings) {
 	for i, config := range streams {
 		isTwin := func(other Config) bool {
@@ -55,7 +55,7 @@ func checkTwins(streams []Config) (found sinks.Findings) {
 	return found
 }
 
-// warnOfSharedKeys logs what Check would fail, as a stream can run with it.
+// warnOfSharedKeys logs the key clashes that Check reports as errors. They do not stop a stream.
 func warnOfSharedKeys(ctx context.Context, specs []*stream.Spec, log *slog.Logger) {
 	for _, finding := range admin.CheckKeys(ctx, specs) {
 		if ctx.Err() == nil {
@@ -64,20 +64,20 @@ func warnOfSharedKeys(ctx context.Context, specs []*stream.Spec, log *slog.Logge
 	}
 }
 
-// GrantStatements returns the statements that give the users of the source and of
-// snapshot.url, on any host, all that the stream needs.
+// GrantStatements returns the GRANT statements that the users of the source and of snapshot.url
+// need, for any host.
 func GrantStatements(ctx context.Context, config Config) ([]string, error) {
 	return besideEach(ctx, config, admin.GrantStatements)
 }
 
-// TopicCommands returns the shell commands that create all topics of the stream's
-// Kafka sinks. It asks the source for its tables only if their names matter.
+// TopicCommands returns the shell commands that create all topics of the stream's Kafka sinks. It
+// lists the source's tables only if the topics depend on their names.
 func TopicCommands(ctx context.Context, config Config) ([]string, error) {
 	return besideEach(ctx, config, admin.TopicCommands)
 }
 
-// ACLCommands returns the shell commands that allow the stream's Kafka sinks all that
-// they need. It asks the source for its tables only if their names matter.
+// ACLCommands returns the shell commands that create the ACLs that the stream's Kafka sinks need.
+// It lists the source's tables only if the topics depend on their names.
 func ACLCommands(ctx context.Context, config Config) ([]string, error) {
 	return besideEach(ctx, config, admin.ACLCommands)
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// clusterFaults lists what ties a stream to one machine, or lets two owners write.
+// clusterFaults reports the settings that would tie a stream to one machine, or let two owners
+// write at once.
 func (c Config) clusterFaults() (faults problem.List) {
 	if address, _ := mysqlconn.ParseURL(c.Source.URL); address.Dir != "" {
 		faults.Addf("source.url", "a cluster cannot read binlog files, because files do not move between workers: "+

@@ -5,8 +5,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// FilterConfig narrows some tables to the rows that meet a condition. An update that
-// makes a row meet it is sent as an insert, and one that makes it fail as a delete.
+// FilterConfig restricts some tables to the rows that meet a condition. An update that moves a row
+// into the filter is sent as an insert, and one that moves it out as a delete.
 type FilterConfig struct {
 	// Tables match database.table.
 	Tables []string `yaml:"tables"`

@@ -15,12 +15,10 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// LoadConfig reads a YAML or JSON file over the defaults, applies the
-// overrides, and validates the result. It reports all faults at once, in the
-// order of their lines; each is a [*ConfigError].
+// LoadConfig reads a YAML or JSON file over the defaults, applies the overrides, and validates the
+// result. It reports all errors at once, in the order of their lines; each is a [*ConfigError].
 //
-// An override may be called on a configuration that has faults, in which Sinks
-// may hold nil.
+// An override may be called on an invalid configuration, in which Sinks may hold nil.
 func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
 	config, faults := loadConfig(path, overrides)
 	if faults != nil {
@@ -42,7 +40,7 @@ func loadConfig(path string, overrides []func(*Config)) (Config, problem.List) {
 		faults = append(faults, &problem.ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})
 	}
 
-	// Only a fault that is there without the overrides has a line in the file.
+	// Only an error that exists without the overrides has a line in the file.
 	inFile := map[string]bool{}
 	for _, fault := range config.faults() {
 		inFile[fault.Error()] = true
@@ -63,7 +61,8 @@ func loadConfig(path string, overrides []func(*Config)) (Config, problem.List) {
 	return config, faults
 }
 
-// readConfigFile reads no more than shows that a file is too large.
+// readConfigFile reads at most one byte past the size limit, which is enough to detect an oversized
+// file.
 func readConfigFile(path string) (data []byte, err error) {
 	file, err := os.Open(path)
 	if err == nil {

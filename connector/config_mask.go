@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// MaskConfig replaces the values of some columns before any key, message or dump
-// is made of them. NULL stays NULL.
+// MaskConfig replaces the values of some columns before any key, message or dump is built from
+// them. NULL stays NULL.
 type MaskConfig struct {
 	// Columns match database.table.column.
 	Columns []string `yaml:"columns"`

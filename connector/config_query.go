@@ -7,7 +7,8 @@ import (
 
 func sendsQueries(sink sinks.Config) bool { return sinks.ExtrasOf(sink).QueryBytes > 0 }
 
-// validateQueries keeps a statement's text from undoing the column rules or the row filters unnoticed.
+// validateQueries rejects include_query where a statement's text would silently reveal what the
+// column rules or row filters hide.
 func (c Config) validateQueries(faults *problem.List) {
 	var rules string
 	switch s := &c.Source; {

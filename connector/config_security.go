@@ -24,7 +24,7 @@ func (s SourceConfig) validateSecurity(faults *problem.List) {
 	_, err := sinks.ReadSecret("", s.PasswordFile)
 	faults.Add("source.password_file", err)
 	inURL := slices.ContainsFunc(append([]string{s.URL}, s.URLs...), func(url string) bool {
-		address, _ := mysqlconn.ParseURL(url) // whose faults are reported under its own key
+		address, _ := mysqlconn.ParseURL(url) // its errors are reported under the URL's own key
 		return address.Password != ""
 	})
 	if inURL && s.PasswordFile != "" {

@@ -11,12 +11,13 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 )
 
-// SnapshotTables chooses tables for the snapshot at a stream's start. In a file, a
-// pattern alone stands for an entry with no condition.
+// SnapshotTables selects tables for the initial snapshot. In a file, a bare pattern is short for an
+// entry with no condition.
 type SnapshotTables struct {
 	// Tables has patterns as in source.tables.
 	Tables []string `yaml:"tables,shorthand"`
-	// Where is an SQL condition on the rows. A table that several entries match must meet all of theirs.
+	// Where is an SQL condition on the rows. A table that several entries match must meet all their
+	// conditions.
 	Where string `yaml:"where"`
 }
 
@@ -52,7 +53,7 @@ func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
 
 func checkReplicaURL(url string, source SourceConfig) error {
 	address, err := mysqlconn.ParseURL(url)
-	streamed, _ := mysqlconn.ParseURL(source.URL) // whose errors are reported under its own key
+	streamed, _ := mysqlconn.ParseURL(source.URL) // its errors are reported under the URL's own key
 	switch {
 	case err != nil:
 		return err

@@ -28,7 +28,7 @@ const (
 
 var errBadName = errors.New("must be 1 to 64 letters, digits, _ and -, and start with a letter or digit")
 
-// Validate reports all faults at once. Each is a [*ConfigError].
+// Validate reports all errors at once. Each is a [*ConfigError].
 func (c Config) Validate() error { return configErrors(c.faults()) }
 
 func (c Config) faults() problem.List {
@@ -116,7 +116,7 @@ func validatePatterns(key string, patterns []string, faults *problem.List) {
 }
 
 func validateSinks(configs []sinks.Config, faults *problem.List) {
-	keyOf := map[string]string{} // in lower case, as some file systems compare
+	keyOf := map[string]string{} // names in lower case, because some file systems ignore case
 	for i, sink := range configs {
 		key := problem.Item("sinks", i)
 		if sink == nil {
@@ -138,7 +138,7 @@ func validateSinks(configs []sinks.Config, faults *problem.List) {
 	}
 }
 
-// checkHTTP judges the form of Config.HTTP.
+// checkHTTP validates the syntax of Config.HTTP.
 func checkHTTP(address string) (err error) {
 	if address != "" {
 		_, err = monitor.ParseAddress(address)

@@ -14,18 +14,20 @@ import (
 
 // WaitOptions say what Wait waits for.
 type WaitOptions struct {
-	// GTIDs are the transactions. The default is all that the source has committed now.
+	// GTIDs are the transactions to wait for. The default is everything that the source has
+	// committed so far.
 	GTIDs change.GTIDSet
-	// Sink names a Kafka sink. The default is each of them.
+	// Sink names a Kafka sink. The default is all Kafka sinks.
 	Sink string
-	// Cut also waits for a cut that has those transactions, at the sinks that write cuts.
+	// Cut also waits for a cut that includes those transactions, at the sinks that write cuts.
 	Cut bool
 	// Log defaults to slog.Default().
 	Log *slog.Logger
 }
 
-// Wait returns nil once some transactions are in Kafka, and the first snapshot is if there
-// is one. It outlasts outages and a stream that is not running, so give ctx a deadline.
+// Wait returns nil once the transactions are in Kafka and the initial snapshot, if any, is
+// complete. It keeps waiting through outages and while the stream is not running, so give ctx a
+// deadline.
 func Wait(ctx context.Context, config Config, options WaitOptions) error {
 	return (&Streams{Configs: []Config{config}}).Wait(ctx, options)
 }
@@ -44,13 +46,15 @@ func (s *Streams) Wait(ctx context.Context, options WaitOptions) error {
 
 // CutOptions say which cut FindCut returns.
 type CutOptions struct {
-	// At asks for the first cut that has all changes committed before it. The default is the newest.
+	// At asks for the first cut that includes all changes committed before this time. The default
+	// is the newest.
 	At time.Time
 	// Sink names a Kafka sink. The default is the first that writes cuts.
 	Sink string
 }
 
-// FindCut reads a cut of one stream from its topic. If that has not been written, the error is [kafka.ErrNoCut].
+// FindCut reads a cut of one stream from its topic. If no such cut has been written, the error is
+// [kafka.ErrNoCut].
 func FindCut(ctx context.Context, config Config, options CutOptions) (*cuts.Cut, error) {
 	spec, err := config.spec(quiet)
 	if err != nil {
@@ -65,9 +69,9 @@ type TailOptions struct {
 	Tables []string
 	// Sink names a Kafka sink. The default is the first.
 	Sink string
-	// Last is how many of each stream's messages so far. A negative number means all.
+	// Last is how many of each stream's most recent messages to show. A negative number means all.
 	Last int
-	// Follow goes on with new messages until the context ends.
+	// Follow keeps showing new messages until the context ends.
 	Follow bool
 	// Log defaults to slog.Default().
 	Log *slog.Logger
@@ -78,7 +82,7 @@ func Tail(ctx context.Context, config Config, options TailOptions, show func(*ka
 	return (&Streams{Configs: []Config{config}}).Tail(ctx, options, show)
 }
 
-// Tail is [Tail] for each stream. One call of show runs at a time.
+// Tail is [Tail] for each stream. Calls of show never overlap.
 func (s *Streams) Tail(ctx context.Context, options TailOptions, show func(*kafka.TailLine) error) error {
 	specs, err := specsOf(options.Log, s.Configs...)
 	if err != nil {

@@ -26,11 +26,12 @@ func configErrors(list problem.List) error {
 	return list.JoinAs(func(e *problem.ConfigError) error { return (*ConfigError)(e) })
 }
 
-// Reasons for which a stream cannot go on from its checkpoint. Each needs a person's decision.
+// These errors say why a stream cannot resume from its checkpoint. Each needs an operator's
+// decision.
 var (
-	// ErrPurged means that the source has removed changes that were not delivered.
+	// ErrPurged means that the source has purged changes that were not delivered.
 	ErrPurged = source.ErrPurged
-	// ErrDiverged means that the source's history is not the one that was delivered.
+	// ErrDiverged means that the source's history differs from what was delivered.
 	ErrDiverged = source.ErrDiverged
 	// ErrBinlogGap means that a directory of binlog files lacks changes that were not delivered.
 	ErrBinlogGap = source.ErrBinlogGap
@@ -38,10 +39,10 @@ var (
 	ErrUnloggedReplica = source.ErrUnloggedReplica
 )
 
-// ErrNotNext refuses a move to "next" for a sink that has yet to get the transactions
-// before the one that is to be skipped.
+// ErrNotNext rejects a move to "next" for a sink that has not yet received the transactions before
+// the one to skip.
 var ErrNotNext = admin.ErrNotNext
 
-// ErrOrphaned means that a change to the sinks would leave a checkpoint or a fallback
-// behind. [PlanCarry] and [PlanDrop] are the ways on.
+// ErrOrphaned means that a change to the sinks would leave a checkpoint or a fallback behind.
+// [PlanCarry] and [PlanDrop] resolve it.
 var ErrOrphaned = orphan.ErrOrphaned

@@ -14,13 +14,14 @@ import (
 var (
 	// ErrPaused ends a run with UntilCaughtUp whose stream is paused.
 	ErrPaused = runner.ErrPaused
-	// ErrUnconfirmed means that a pause is stored, and that no process has stopped the stream for it.
+	// ErrUnconfirmed means that the pause is stored, but no process has confirmed that it stopped
+	// the stream.
 	ErrUnconfirmed = admin.ErrUnconfirmed
 )
 
-// Pause leaves an order in the stream's state, which holds until [Resume]. A process that
-// runs the stream stops it within moments, and none starts it meanwhile. With
-// source.semi_sync, commits on the source then wait as they do for a stream that is down.
+// Pause stores a pause in the stream's state, which applies until [Resume]. A process that runs the
+// stream stops it within moments, and no process starts it meanwhile. With source.semi_sync,
+// commits on the source then wait as they do for a stream that is down.
 func Pause(ctx context.Context, config Config) error {
 	spec, err := config.spec(quiet)
 	if err != nil {
@@ -29,15 +30,15 @@ func Pause(ctx context.Context, config Config) error {
 	return admin.Pause(ctx, spec)
 }
 
-// Standstill is a process's word that a paused stream has stopped.
+// Standstill is a process's confirmation that a paused stream has stopped.
 type Standstill struct {
 	Host string
 	// Fallbacks names the sinks with changes that wait on that host's disk.
 	Fallbacks []string
 }
 
-// AwaitPause follows [Pause], and returns once the stream stands still. Whatever needs a
-// stopped stream, such as [MovePlan.Apply], then works with its process still up.
+// AwaitPause returns once the stream has stopped after [Pause]. Operations that need a stopped
+// stream, such as [MovePlan.Apply], then work while its process is still up.
 func AwaitPause(ctx context.Context, config Config, patience time.Duration) (Standstill, error) {
 	return beside(ctx, config, func(ctx context.Context, spec *stream.Spec) (Standstill, error) {
 		confirmation, err := admin.AwaitPause(ctx, spec, patience)
@@ -48,8 +49,8 @@ func AwaitPause(ctx context.Context, config Config, patience time.Duration) (Sta
 	})
 }
 
-// Resume ends a pause, and reports whether there was one. The stream goes on from its
-// checkpoints within moments.
+// Resume ends a pause, and reports whether there was one. The stream resumes from its checkpoints
+// within moments.
 func Resume(ctx context.Context, config Config) (wasPaused bool, err error) {
 	return beside(ctx, config, admin.Resume)
 }

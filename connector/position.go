@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// SinkProgress is how far one sink has come.
+// SinkProgress is one sink's position.
 type SinkProgress struct {
 	Name string
 	sinks.Progress
@@ -16,9 +16,8 @@ type SinkProgress struct {
 	Shard string
 }
 
-// Positions reports each sink's progress without disturbing a stream that runs.
-// A sink that cannot be inspected has no checkpoint in it. Beside an error, it
-// returns what could be read.
+// Positions reports each sink's progress without disturbing a running stream. A sink that cannot be
+// inspected is listed without a checkpoint. On error, Positions still returns what could be read.
 func Positions(ctx context.Context, config Config) (progress []SinkProgress, err error) {
 	return besideEach(ctx, config, func(ctx context.Context, spec *stream.Spec) (progress []SinkProgress, err error) {
 		found, err := admin.Positions(ctx, spec)
@@ -29,7 +28,7 @@ func Positions(ctx context.Context, config Config) (progress []SinkProgress, err
 	})
 }
 
-// Move asks to change a stream's checkpoints on purpose.
+// Move is a request to change a stream's checkpoints.
 type Move struct {
 	// To is any value of source.start, or "next" to skip one transaction: the one that
 	// stopped the stream, or else the first that a sink lacks. If it is empty the
@@ -37,14 +36,14 @@ type Move struct {
 	To string
 	// Sinks names the sinks to move. The default is all.
 	Sinks []string
-	// Reread has patterns of tables whose definitions are taken from the server as it is now.
+	// Reread has patterns of tables whose definitions are taken from the server's current schema.
 	Reread []string
-	// ForgetNames has patterns of tables whose columns give up the rules that they have
-	// inherited from other names.
+	// ForgetNames has patterns of tables whose columns lose the rules that they have inherited
+	// through renames.
 	ForgetNames []string
 }
 
-// PlanMove works a Move out. It disturbs no stream that runs.
+// PlanMove plans a Move. It does not disturb a running stream.
 func PlanMove(ctx context.Context, config Config, move Move) (*MovePlan, error) {
 	spec, err := config.spec(quiet)
 	if err != nil {
@@ -57,15 +56,15 @@ func PlanMove(ctx context.Context, config Config, move Move) (*MovePlan, error) 
 	return &MovePlan{config, plan}, nil
 }
 
-// MovePlan is what a Move would do. Nothing has changed until Apply.
+// MovePlan describes what a Move would do. Nothing changes until Apply.
 type MovePlan struct {
 	config Config
 	plan   *admin.MovePlan
 }
 
-// String tells a person what would be skipped or repeated.
+// String describes, for the operator, what would be skipped or repeated.
 func (p *MovePlan) String() string { return p.plan.String() }
 
-// Apply takes the stream over as a run does, and stores the new checkpoints. It
-// refuses if a sink has moved since the plan was made.
+// Apply takes ownership of the stream, as a run does, and stores the new checkpoints. It fails if a
+// sink's checkpoint has moved since the plan was made.
 func (p *MovePlan) Apply(ctx context.Context) error { return apply(ctx, p.config, p.plan.Apply) }

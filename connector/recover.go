@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/orphan"
 )
 
-// PlanRestore finds the Kafka sinks whose state topic has no checkpoint, and what this
-// machine knows of each. It is an error if there is none.
+// PlanRestore finds the Kafka sinks whose state topic has no checkpoint, and the local checkpoint
+// of each. It fails if there is no such sink.
 func PlanRestore(ctx context.Context, config Config) (*RestorePlan, error) {
 	spec, err := config.spec(quiet)
 	if err != nil {
@@ -21,21 +21,20 @@ func PlanRestore(ctx context.Context, config Config) (*RestorePlan, error) {
 	return &RestorePlan{config, plan}, nil
 }
 
-// RestorePlan is how the state topics that have been lost would be rebuilt. Nothing
-// has changed until Apply.
+// RestorePlan describes how lost state topics would be rebuilt. Nothing changes until Apply.
 type RestorePlan struct {
 	config Config
 	plan   *admin.RestorePlan
 }
 
-// String tells a person what would be repeated.
+// String describes, for the operator, what would be repeated.
 func (p *RestorePlan) String() string { return p.plan.String() }
 
-// Apply stores the checkpoints, and then delivers what the fallbacks hold.
+// Apply stores the checkpoints, and then delivers the changes in the fallbacks.
 func (p *RestorePlan) Apply(ctx context.Context) error { return apply(ctx, p.config, p.plan.Apply) }
 
-// PlanCarry plans to give a configured sink the checkpoint and the fallback of a former
-// one. The two may have the same name. It disturbs no stream that runs.
+// PlanCarry plans to give a configured sink the checkpoint and the fallback of a former one. The
+// two may have the same name. It does not disturb a running stream.
 func PlanCarry(ctx context.Context, config Config, from, to string) (*CarryPlan, error) {
 	spec, err := config.spec(quiet)
 	if err != nil {
@@ -48,8 +47,8 @@ func PlanCarry(ctx context.Context, config Config, from, to string) (*CarryPlan,
 	return &CarryPlan{config, plan}, nil
 }
 
-// PlanDrop plans to discard the checkpoint and the fallback of a former sink. It disturbs
-// no stream that runs.
+// PlanDrop plans to discard the checkpoint and the fallback of a former sink. It does not disturb a
+// running stream.
 func PlanDrop(ctx context.Context, config Config, name string) (*CarryPlan, error) {
 	spec, err := config.spec(quiet)
 	if err != nil {
@@ -62,16 +61,16 @@ func PlanDrop(ctx context.Context, config Config, name string) (*CarryPlan, erro
 	return &CarryPlan{config, plan}, nil
 }
 
-// CarryPlan says what would become of the state of a sink that was renamed, moved or
-// removed. Nothing has changed until Apply.
+// CarryPlan describes what would happen to the state of a sink that was renamed, moved or removed.
+// Nothing changes until Apply.
 type CarryPlan struct {
 	config Config
 	plan   *orphan.Plan
 }
 
-// String tells a person what would be carried over or given up.
+// String describes, for the operator, what would be carried over or discarded.
 func (p *CarryPlan) String() string { return p.plan.String() }
 
-// Apply takes the former sink over as a run does, and carries the plan out. If it is
-// interrupted, the stream either goes on whole or is refused as before.
+// Apply takes ownership of the former sink, as a run does, and executes the plan. If it is
+// interrupted, the stream either resumes with nothing lost or refuses to start as before.
 func (p *CarryPlan) Apply(ctx context.Context) error { return apply(ctx, p.config, p.plan.Apply) }

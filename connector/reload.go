@@ -10,20 +10,20 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 )
 
-// Reload says how [Streams.Run] learns of changes to its streams. It starts the new
-// ones, stops those that are gone, and restarts those whose Config differs. The others
-// do not pause. If the new streams have any error, nothing changes.
+// Reload says how [Streams.Run] learns of changes to its streams. Run starts new streams, stops
+// removed ones, and restarts those whose Config has changed. The others keep running. If the new
+// streams have any error, nothing changes.
 type Reload struct {
-	// Load returns all streams that are to run, as [Streams.Load] does.
+	// Load returns all streams that should run, as [Streams.Load] does.
 	Load func() ([]Config, error)
-	// Signal, if set, asks for a Load each time that it receives.
+	// Signal, if set, triggers a Load for each value received.
 	Signal <-chan os.Signal
 	// Watch lists files and directories, as for [Streams.Load]. A change to their
 	// contents causes a Load within a few seconds.
 	Watch []string
 }
 
-// specLoader turns Configs into Specs, and an equal Config into the same Spec as before.
+// specLoader turns Configs into Specs. For an unchanged Config it returns the same Spec as before.
 type specLoader struct {
 	cluster string
 	options RunOptions
@@ -42,7 +42,7 @@ func (l *specLoader) specs(configs []Config, current []*stream.Spec) (specs []*s
 	if err := (&Streams{Cluster: l.cluster, Configs: configs}).validate(l.options); err != nil {
 		return nil, err
 	}
-	known := map[*stream.Spec]Config{} // the current ones too, as the new ones may yet be refused
+	known := map[*stream.Spec]Config{} // includes the current specs, because the new ones may still be rejected
 	for _, spec := range current {
 		known[spec] = l.configs[spec]
 	}

@@ -1,13 +1,13 @@
-// Package connector runs a stream: it wires a source, the pipeline and senders
-// together as a Config says. The millrace command is a thin layer over it.
+// Package connector runs a stream: it wires a source, the pipeline and senders together as a Config
+// says. The millrace command is a thin layer over it.
 //
-// [Run] and [Streams] stream. [Check], [Positions], [Snapshots], [RequestSnapshot]
-// and [Verify] work beside a stream that runs, in any process. [PlanMove] moves one
-// that is stopped, or that [Pause] has stopped.
+// [Run] and [Streams] stream. [Check], [Positions], [Snapshots], [RequestSnapshot] and [Verify] may
+// be called from any process while the stream runs. [PlanMove] moves one that is stopped, or that
+// [Pause] has stopped.
 //
-// A Config that has shards stands for several streams. Run, Check, Positions, Verify and
-// the snapshot functions take it whole. The others fail with [ErrSharded], and take one of
-// the streams that [Config.Split] returns.
+// A Config that has shards stands for several streams. Run, Check, Positions, Verify and the
+// snapshot functions take it whole. The others fail with [ErrSharded], and take one of the streams
+// that [Config.Split] returns.
 package connector
 
 import (
@@ -20,12 +20,12 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// RunOptions say how a stream runs, as a Config says what it does.
+// RunOptions say how a stream runs; its Config says what it does.
 type RunOptions struct {
 	// Log defaults to slog.Default().
 	Log *slog.Logger
-	// UntilCaughtUp ends the run once all that was committed at its start has
-	// reached every destination, and so has any snapshot.
+	// UntilCaughtUp ends the run once everything committed before its start has reached every
+	// destination, and any snapshot has finished.
 	UntilCaughtUp bool
 	// OnSnapshot, if set, replaces the log lines about a snapshot's progress. It is
 	// called several times a second, and with nil when the snapshot ends.
@@ -34,25 +34,25 @@ type RunOptions struct {
 	Reload *Reload
 }
 
-// SnapshotProgress describes the copy that a running stream has under way.
+// SnapshotProgress describes a stream's running snapshot.
 type SnapshotProgress struct {
 	Table change.TableName
-	// Rows counts the table's rows so far. Estimate is the server's guess at all of them.
+	// Rows is the number of the table's rows copied so far. Estimate is the server's estimate of
+	// the total.
 	Rows, Estimate uint64
 	RowsPerSecond  float64
 	// TablesLeft includes Table.
 	TablesLeft int
-	// Waits says why Table cannot be copied yet, if so. Then there is no rate.
+	// Waits, if set, says why Table cannot be copied yet. Then there is no rate.
 	Waits string
 }
 
 // TimeLeft estimates how long the table will take, or is 0 if that is not known.
 func (p SnapshotProgress) TimeLeft() time.Duration { return runner.TimeLeft(snapshot.Status(p)) }
 
-// Run streams changes from each sink's checkpoint, and waits out outages of
-// either end. Cancelling ctx finishes the batch under way and returns nil.
-// Binlog files are streamed to their end. A stream that is paused waits for [Resume].
-// Shards run as [Streams] do.
+// Run streams changes from each sink's checkpoint, and retries through outages of the source and
+// the sinks. Cancelling ctx finishes the current batch and returns nil. Binlog files are streamed
+// to their end. A stream that is paused waits for [Resume]. Shards run as [Streams] do.
 func Run(ctx context.Context, config Config, options RunOptions) error {
 	if config.Shards != nil {
 		return (&Streams{Configs: []Config{config}}).Run(ctx, options)

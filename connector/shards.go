@@ -15,24 +15,23 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// ShardConfig is what one shard has of its own. Each field that is not zero replaces
-// that of the Config, and so does a zero that a file spells out. URL and URLs replace
-// each other too.
+// ShardConfig holds one shard's overrides. Each non-zero field replaces that of the Config, and so
+// does a zero value written explicitly in a file. URL and URLs also replace each other.
 type ShardConfig struct {
 	Source   SourceConfig   `yaml:",inline"`
 	Snapshot SnapshotConfig `yaml:"snapshot"`
 
-	// written has the keys that the file gives a value.
+	// written holds the keys to which the file gives a value.
 	written map[string]bool
 }
 
-// ErrSharded refuses a Config that has shards where one stream is meant.
+// ErrSharded is returned when a Config with shards is given to a function that takes one stream.
 var ErrSharded = errors.New("this operation takes one stream, but the configuration has shards: " +
 	"choose one of the streams that Config.Split returns")
 
-// Split returns the streams that c stands for: itself, or one for each of its shards in
-// the order of their names. The stream of shard eu1 of "orders" is named "orders-eu1".
-// It is the same whichever other shards there are.
+// Split returns the streams that c stands for: itself, or one for each of its shards in the order
+// of their names. The stream of shard eu1 of "orders" is named "orders-eu1". A shard's stream does
+// not depend on the other shards.
 func (c Config) Split() []Config {
 	if len(c.Shards) == 0 {
 		return []Config{c}
@@ -64,7 +63,7 @@ func (c Config) forShard(name string) Config {
 // noteWritten lets a shard's entry set a key back to zero.
 func (c *Config) noteWritten(document *strictyaml.Document) {
 	if c.Shards == nil && document.Line("shards") > 0 && document.Unread("shards") {
-		c.Shards = map[string]ShardConfig{} // so that source.url is not missed too
+		c.Shards = map[string]ShardConfig{} // so that source.url is not also reported as missing
 	}
 	for name, entry := range c.Shards {
 		entry.written = document.Written("shards." + name)
@@ -142,8 +141,8 @@ func (c Config) serversInherit(shards []Config, inherits func(ShardConfig) bool)
 	return len(servers) > 1
 }
 
-// keyInShard returns the place in a shard's entry of a key of its stream, or the key
-// itself if an entry cannot set it.
+// keyInShard returns the path that a stream's key has within a shard's entry, or the key itself if
+// an entry cannot set it.
 func keyInShard(entry, key string) string {
 	if rest, found := strings.CutPrefix(key, "source."); found {
 		return entry + "." + rest
@@ -161,8 +160,8 @@ func splitAll(configs []Config) (streams []Config) {
 	return streams
 }
 
-// chooseShards returns the streams that are the shards of these names, in any letter
-// case. No names choose all streams.
+// chooseShards returns the streams that are the shards of these names, in any letter case. With no
+// names, it returns all streams.
 func chooseShards(streams []Config, names []string) ([]Config, error) {
 	if len(names) == 0 {
 		return streams, nil

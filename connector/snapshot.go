@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 )
 
-// SnapshotRequest asks a stream to copy tables again.
+// SnapshotRequest asks a stream for a new snapshot of some tables.
 type SnapshotRequest struct {
 	// Tables has patterns as in source.tables. Each must match a captured table.
 	Tables []string
@@ -17,15 +17,15 @@ type SnapshotRequest struct {
 	Where string
 }
 
-// RequestSnapshot leaves a request in the stream's state, and returns its id. A
-// stream that runs takes it up within moments, and a stopped one when it starts.
-// Shards are asked as by [Streams.RequestSnapshot].
+// RequestSnapshot stores a request in the stream's state, and returns its id. A running stream
+// accepts it within moments, and a stopped one when it starts. Shards are handled as by
+// [Streams.RequestSnapshot].
 func RequestSnapshot(ctx context.Context, config Config, request SnapshotRequest) (id string, err error) {
 	return (&Streams{Configs: []Config{config}}).RequestSnapshot(ctx, request)
 }
 
-// RequestSnapshot leaves a request with each stream that has one of the tables. If there are
-// several streams, the id lists those that were left as STREAM:ID, also beside an error.
+// RequestSnapshot stores a request for each stream that has one of the tables. With several
+// streams, id lists the stored requests as STREAM:ID, even on error.
 func (s *Streams) RequestSnapshot(ctx context.Context, request SnapshotRequest) (id string, err error) {
 	all, err := specsOf(quiet, s.Configs...)
 	if err != nil {
@@ -47,7 +47,7 @@ func (s *Streams) RequestSnapshot(ctx context.Context, request SnapshotRequest) 
 	return strings.Join(ids, ", "), err
 }
 
-// CancelSnapshots asks the stream to drop the copy under way and all that wait.
+// CancelSnapshots asks the stream to cancel the running snapshot and all waiting ones.
 func CancelSnapshots(ctx context.Context, config Config) error {
 	_, err := besideEach(ctx, config, func(ctx context.Context, spec *stream.Spec) ([]string, error) {
 		_, err := admin.Request(ctx, spec, snapshot.Request{Cancel: true})

@@ -15,36 +15,36 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// SnapshotStatus is what a stream's stored state says of its snapshots.
+// SnapshotStatus describes the snapshots in a stream's stored state.
 type SnapshotStatus struct {
 	// Jobs are in the order in which they will be done.
 	Jobs []SnapshotJob `json:"jobs"`
-	// Failed has the latest jobs that were given up.
+	// Failed holds the latest jobs that were abandoned.
 	Failed []SnapshotJob `json:"failed"`
-	// Gaps has the latest stretches of binlog that `position set snapshot` gave up.
+	// Gaps holds the latest binlog ranges that `position set snapshot` skipped.
 	Gaps []SnapshotGap `json:"gaps"`
 }
 
-// SnapshotJob is one request, or the copy at the stream's start.
+// SnapshotJob is one request, or the initial snapshot.
 type SnapshotJob struct {
 	ID string `json:"id"`
 	// Shard is empty unless the stream is a shard.
 	Shard string `json:"shard,omitempty"`
-	// What says what is asked for, in words.
+	// What describes the request in words.
 	What string `json:"what,omitempty"`
-	// Waiting says that the stream has not taken the request up yet.
+	// Waiting is true if the stream has not accepted the request yet.
 	Waiting bool `json:"waiting,omitempty"`
-	// Table is under way. Rows of it are delivered, of about Estimate.
+	// Table is the current table. Rows of about Estimate rows are delivered.
 	Table    change.TableName `json:"table,omitzero"`
 	Rows     uint64           `json:"rows"`
 	Estimate uint64           `json:"estimate"`
 	Error    string           `json:"error,omitempty"`
-	// Waits says why the job cannot go on yet, if so.
+	// Waits, if set, says why the job cannot continue yet.
 	Waits string `json:"waits,omitempty"`
 }
 
-// SnapshotGap is a stretch of the binlog whose changes were never sent. Rows that
-// were deleted in it stay at the destinations until they are repaired.
+// SnapshotGap is a range of the binlog whose changes were never sent. Rows that were deleted in it
+// stay at the destinations until they are repaired.
 type SnapshotGap struct {
 	From    string    `json:"from"`
 	To      string    `json:"to"`
@@ -52,8 +52,8 @@ type SnapshotGap struct {
 	Shard   string    `json:"shard,omitempty"`
 }
 
-// Snapshots reports on the sink that is furthest behind, without disturbing a stream that runs.
-// It fails for one that has no checkpoint.
+// Snapshots reports on the sink that is furthest behind, without disturbing a running stream. It
+// fails for a stream that has no checkpoint.
 func Snapshots(ctx context.Context, config Config) (status SnapshotStatus, err error) {
 	status = SnapshotStatus{Jobs: []SnapshotJob{}, Failed: []SnapshotJob{}, Gaps: []SnapshotGap{}}
 	all, err := besideEach(ctx, config, func(ctx context.Context, spec *stream.Spec) ([]SnapshotStatus, error) {

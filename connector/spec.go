@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 )
 
-// quiet is the log of a command whose result says all.
+// quiet is the logger for commands that report everything in their result.
 var quiet = slog.New(slog.DiscardHandler)
 
 // spec validates the configuration. The log defaults to slog.Default().
@@ -44,7 +44,8 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 		spec.ColumnRules += fmt.Sprintf(" %q", c.Source.Filters)
 	}
 	spec.Source = source.Options{
-		// Not a hash of the name: two teams' streams may share one, and would evict each other.
+		// Random, not a hash of the name: two teams' streams may have the same name, and would
+		// disconnect each other.
 		ServerID:  cmp.Or(c.Source.ServerID, 1<<30+rand.Uint32N(1<<30)),
 		Heartbeat: c.Source.Heartbeat, SemiSync: c.Source.SemiSync, Security: c.Source.security(),
 		SchemaFile: c.Source.SchemaFile, Captures: filter.Table, Log: spec.Log,
@@ -94,7 +95,7 @@ func specsOf(log *slog.Logger, configs ...Config) (specs []*stream.Spec, err err
 	return specs, nil
 }
 
-// besideEach is beside for each shard, if there are any, and joins the results.
+// besideEach is beside for each shard, if there are any, and concatenates the results.
 func besideEach[T any](ctx context.Context, config Config, command func(context.Context, *stream.Spec) ([]T, error)) ([]T, error) {
 	specs, err := specsOf(quiet, config)
 	if err != nil {
@@ -112,7 +113,7 @@ func beside[T any](ctx context.Context, config Config, command func(context.Cont
 	return command(ctx, spec)
 }
 
-// apply carries a plan out, with the default log.
+// apply executes a plan, with the default logger.
 func apply(ctx context.Context, config Config, plan func(context.Context, *stream.Spec) error) error {
 	spec, err := config.spec(nil)
 	if err != nil {

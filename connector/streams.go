@@ -19,22 +19,23 @@ import (
 
 // Streams are the streams of one process.
 type Streams struct {
-	// Cluster, if set, makes the process a worker: it runs those of Configs that
-	// Kafka's coordinator gives it, among all workers that use this name. Streams
-	// must then have only exactly-once Kafka sinks, and run with no fallback.
+	// Cluster, if set, makes the process a worker: Kafka's group coordinator distributes Configs
+	// among all workers with this cluster name. Streams must then have only exactly-once Kafka
+	// sinks, and run with no fallback.
 	Cluster string
 	Configs []Config
-	// Shards, if set, has Load keep only the shards of these names.
+	// Shards, if set, makes Load keep only the shards with these names.
 	Shards []string
 
-	// loaded has all that Load has read, before Shards narrowed it.
+	// loaded holds every Config that Load has read, before Shards narrowed the list.
 	loaded []Config
 }
 
-// Load sets Configs from files, and from the .yaml, .yml and .json files in
-// folders, each read as by [LoadConfig]. It reports the faults of all of them at
-// once, with those that they have together or in the Cluster. A file that has shards
-// gives a Config for each, as by [Config.Split].
+// Load sets Configs from files, and from the .yaml, .yml and .json files in directories. Each file
+// is read as by [LoadConfig]. Load reports the errors of all files at once, including conflicts
+// between files and with the Cluster.
+//
+// A file that has shards gives one Config per shard, as by [Config.Split].
 func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	var files []string
 	var faults problem.List
@@ -47,7 +48,7 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	var configs []Config
 	var origins []string
 	for _, file := range files {
-		// As an override, this sees also a configuration that has faults.
+		// As an override, keep also sees invalid configurations.
 		keep := func(config *Config) {
 			for _, own := range config.Split() {
 				configs, origins = append(configs, own), append(origins, file)
@@ -60,7 +61,7 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 		faults = append(faults, its...)
 	}
 	chosen, err := chooseShards(configs, s.Shards)
-	if !slices.ContainsFunc(faults, func(fault *problem.ConfigError) bool { return fault.Key == "" }) { // else a file is unread
+	if !slices.ContainsFunc(faults, func(fault *problem.ConfigError) bool { return fault.Key == "" }) { // otherwise a file could not be read
 		faults.Add("shards", err)
 	}
 	if faults = append(faults, jointFaults(s.Cluster, configs, origins)...); faults != nil {
@@ -70,8 +71,8 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	return nil
 }
 
-// configFiles skips what editors and Kubernetes keep in such folders: hidden files
-// and the schema.
+// configFiles lists the configuration files at a path. It skips what editors and Kubernetes keep in
+// such directories: hidden files and the JSON Schema.
 func configFiles(path string) (files []string, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, nil //nolint:nilerr // LoadConfig says what is wrong with it
@@ -93,15 +94,15 @@ func configFiles(path string) (files []string, err error) {
 	return files, nil
 }
 
-// Run runs each stream as [Run] does. One that fails is logged, and started again after a
-// wait while the others go on. Run returns the errors of the streams that are down: when ctx
-// ends, or when none is up. Under Reload.Watch it waits for them instead.
+// Run runs each stream as [Run] does. A stream that fails is logged, and restarted after a wait
+// while the others keep running. Run returns when ctx ends or when no stream is up, with the errors
+// of the streams that are down. With Reload.Watch, it keeps running even if no stream is up.
 //
-// Never started again are a stream that another process has taken over, one that is to
-// catch up or reads binlog files, and one that keeps no checkpoint.
+// A stream is never restarted if another process has taken it over, if it runs until caught up, if
+// it reads binlog files, or if it keeps no checkpoint.
 //
-// Their buffers share one budget: a quarter of the runtime's memory limit, if it has
-// one. See [runtime/debug.SetMemoryLimit].
+// The streams' buffers share one budget: a quarter of the runtime's memory limit, if there is one.
+// See [runtime/debug.SetMemoryLimit].
 //
 // In a cluster, Run returns only when ctx ends, after handing its streams over.
 func (s *Streams) Run(ctx context.Context, options RunOptions) error {

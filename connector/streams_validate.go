@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// jointFaults lists what is wrong with streams only together, or in a cluster.
-// Origins say where each comes from.
+// jointFaults reports conflicts between streams, and settings that are invalid in a cluster.
+// origins says where each configuration comes from.
 func jointFaults(cluster string, configs []Config, origins []string) (faults problem.List) {
 	if cluster != "" && !stream.IsSafeName(cluster) {
 		faults.Add("cluster", errBadName)
@@ -25,7 +25,7 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults pro
 		if cluster != "" {
 			its = config.clusterFaults()
 		}
-		// With no source the file was probably unreadable, and all else is a default.
+		// With no source the file was probably unreadable, and every other key has its default.
 		if config.Source.URL != "" || len(config.Source.URLs) > 0 {
 			wanted := config.resources(origins[i])
 			for _, r := range wanted {
@@ -33,7 +33,7 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults pro
 				if at := slices.IndexFunc(taken, clashes); at >= 0 {
 					its.Addf(r.key, "shares %s with %s: give each stream its own", r.what, taken[at].origin)
 					if r.key == "name" {
-						wanted[1].folder = "" // follows from the name
+						wanted[1].folder = "" // the state directory follows from the name
 					}
 				}
 			}
@@ -41,13 +41,13 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults pro
 		}
 		faults = append(faults, its.In(origins[i])...)
 	}
-	return faults.Distinct() // shards repeat those of their file
+	return faults.Distinct() // shards repeat the errors of their file
 }
 
-// resource is something that a stream must have to itself.
+// resource is something that a stream must not share.
 type resource struct {
 	origin, key, what string
-	// One of these identifies it. A folder ends with a separator.
+	// One of id and folder identifies the resource. folder ends with a separator.
 	id, folder string
 	shard      string
 }
@@ -65,10 +65,10 @@ func (r resource) isSiblings(other resource) bool {
 	return r.origin == other.origin && r.shard != other.shard
 }
 
-// resources begins with the name and the state folder.
+// resources lists the stream's resources, starting with its name and its state directory.
 func (c Config) resources(origin string) []resource {
 	all := []resource{
-		named("name", fmt.Sprintf("the name %q", strings.ToLower(c.Name)), ""), // as some file systems compare
+		named("name", fmt.Sprintf("the name %q", strings.ToLower(c.Name)), ""), // some file systems ignore case
 		folder("state_dir", filepath.Join(c.StateDir, c.Name, ".")),
 	}
 	for _, url := range append([]string{c.Source.URL}, c.Source.URLs...) {
@@ -98,7 +98,7 @@ func (c Config) sinkResources() (all []resource) {
 			if sink.StateTopic != "" {
 				all = append(all, named(key+".state_topic", "the topic "+sink.StateTopic, stream.BrokerSet(sink)))
 			}
-			if topic := sink.CutsTopic(c.Name); topic != "" { // only its shard tells whose a cut is
+			if topic := sink.CutsTopic(c.Name); topic != "" { // a cut names its shard, but not its stream
 				all = append(all, named(key+".cuts.topic", "the cuts topic "+topic, stream.BrokerSet(sink)+" "+c.Shard.Name))
 			}
 			if sink.TransactionalID != "" {
@@ -109,8 +109,8 @@ func (c Config) sinkResources() (all []resource) {
 	return all
 }
 
-// validateSharing finds sinks of one stream that would fence each other, or take
-// each other's checkpoint for their own.
+// validateSharing finds sinks of one stream that would fence each other, or mistake each other's
+// checkpoint for their own.
 func (c Config) validateSharing(faults *problem.List) {
 	all := c.sinkResources()
 	for i, r := range all {
@@ -120,12 +120,13 @@ func (c Config) validateSharing(faults *problem.List) {
 	}
 }
 
-// named is a resource that its description identifies within a scope.
+// named returns a resource that is identified by its description within a scope.
 func named(key, what, scope string) resource {
 	return resource{key: key, what: what, id: scope + " " + what}
 }
 
-// folder clashes with nothing if dir is not set.
+// folder returns the resource for a directory. If dir is not set, the resource clashes with
+// nothing.
 func folder(key, dir string) resource {
 	if dir == "" {
 		return resource{}
@@ -133,7 +134,7 @@ func folder(key, dir string) resource {
 	return resource{key: key, what: "the directory " + dir, folder: realPath(dir) + string(filepath.Separator)}
 }
 
-// realPath resolves the links in as much of a path as exists.
+// realPath resolves the symbolic links in the existing part of a path.
 func realPath(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute

@@ -16,23 +16,22 @@ import (
 type VerifyOptions struct {
 	// Tables has patterns as in source.tables. The default is all captured tables.
 	Tables []string
-	// Sink names a Kafka sink. The default is each of them.
+	// Sink names a Kafka sink. The default is all Kafka sinks.
 	Sink string
-	// Repair asks the stream to send the right rows, and deletions for the extra keys.
+	// Repair asks the stream to send the correct rows, and deletions for the extra keys.
 	Repair bool
-	// SoleWriter vouches that no other stream or program has ever written to the topics.
-	// Without it, a key is extra only if the sink is known to have written its last message.
+	// SoleWriter declares that no other stream or program has ever written to the topics. Without
+	// it, a key is extra only if the sink is known to have written its last message.
 	SoleWriter bool
 	// FromSource reads the tables from the source even if snapshot.url names a replica.
 	FromSource bool
-	// Timeout is how long the stream may stand still while it is waited for. The
-	// default is 30 seconds.
+	// Timeout is how long to wait for a stream that makes no progress. The default is 30 seconds.
 	Timeout time.Duration
-	// Log defaults to slog.Default(). It gets no keys.
+	// Log defaults to slog.Default(). Keys are never logged.
 	Log *slog.Logger
 }
 
-// Verification is what Verify found of one table at one sink.
+// Verification is Verify's result for one table at one sink.
 type Verification struct {
 	Stream string `json:"stream"`
 	// Shard is empty unless the stream is a shard.
@@ -40,17 +39,17 @@ type Verification struct {
 	Sink  string           `json:"sink"`
 	Table change.TableName `json:"table"`
 	Topic string           `json:"topic,omitempty"`
-	// Verdict is "equal", "different", "unproven", or "skipped" for a table of which
-	// no topic can be a copy. Notes give the reason for the last two.
+	// Verdict is "equal", "different", "unproven", or "skipped" for a table that no topic can
+	// mirror. Notes give the reason for the last two.
 	Verdict string `json:"verdict"`
-	// Rows counts the table's. Of those, the topic lacks Missing and has Stale with
-	// other values. It has Extra keys that the table lacks.
+	// Rows is the number of rows in the table. Missing of them are not in the topic, and Stale of
+	// them have other values there. Extra counts the topic's keys that the table lacks.
 	Rows    uint64 `json:"rows"`
 	Missing uint64 `json:"missing"`
 	Stale   uint64 `json:"stale"`
 	Extra   uint64 `json:"extra"`
-	// These are some of those keys, each a JSON object of its columns, or a string if
-	// it cannot be read.
+	// These are samples of those keys. Each is a JSON object of its columns, or a string if it
+	// cannot be decoded.
 	MissingKeys []json.RawMessage `json:"missing_keys,omitempty"`
 	StaleKeys   []json.RawMessage `json:"stale_keys,omitempty"`
 	ExtraKeys   []json.RawMessage `json:"extra_keys,omitempty"`
@@ -58,24 +57,24 @@ type Verification struct {
 	// known to have written. They are never deleted, and keep a table from being "equal".
 	Unowned     uint64            `json:"unowned"`
 	UnownedKeys []json.RawMessage `json:"unowned_keys,omitempty"`
-	// Repairs counts the keys that the stream was asked to mend.
+	// Repairs counts the keys that the stream was asked to repair.
 	Repairs uint64   `json:"repairs"`
 	Notes   []string `json:"notes,omitempty"`
 }
 
-// Verify folds topics to the latest row for each key and compares them with the
-// tables, while writes go on. It disturbs no stream that runs, and needs one unless
-// nothing has been committed since the last checkpoint. Beside an error, it returns
-// the results of the sinks that were finished.
+// Verify reduces topics to the latest row per key and compares them with the tables, while writes
+// continue. It does not disturb a running stream. The stream must be running, unless nothing has
+// been committed since the last checkpoint. On error, Verify still returns the results of the
+// finished sinks.
 //
-// Give it a configuration that has shards whole. One of its streams alone takes the
-// others' keys for unowned.
+// Pass a configuration with shards as a whole. Given only one shard's stream, Verify reports the
+// other shards' keys as unowned.
 func Verify(ctx context.Context, config Config, options VerifyOptions) (results []Verification, err error) {
 	return (&Streams{Configs: []Config{config}}).Verify(ctx, options)
 }
 
-// Verify is [Verify] for each stream that has one of the tables. It knows of the shards
-// that Load has left out, and spares their keys.
+// Verify is [Verify] for each stream that has one of the tables. It knows the shards that Load has
+// left out, and ignores their keys.
 func (s *Streams) Verify(ctx context.Context, options VerifyOptions) ([]Verification, error) {
 	specs, err := specsOf(options.Log, s.Configs...)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Millrace follows a MySQL or MariaDB binlog and delivers every committed change
-// to Kafka or to local files. See "millrace help".
+// Millrace is a change data capture (CDC) connector. It reads a MySQL or MariaDB binlog and
+// delivers every committed change to Kafka or to local files. See "millrace help".
 package main
 
 import "github.com/millrace-cdc/millrace/cmd/millrace/cli"

@@ -81,7 +81,8 @@ var provisions = map[string]func(context.Context, connector.Config) ([]string, e
 	"grants": connector.GrantStatements,
 }
 
-// joinProvisions leaves out the commands that an earlier stream needs too. An IAM policy stays whole.
+// joinProvisions concatenates the streams' commands without duplicates. An IAM policy is kept
+// whole.
 func joinProvisions(lists [][]string) (all []string) {
 	seen := map[string]bool{}
 	for _, lines := range lists {
@@ -112,7 +113,7 @@ func printFindingsJSON(w io.Writer, stream string, found sinks.Findings) error {
 	}{stream, len(found.At(sinks.LevelError)) == 0, found.At(sinks.LevelError), found.At(sinks.LevelWarning), found.At(sinks.LevelPassed)})
 }
 
-// findingsText puts what matters most last, where a terminal leaves it in view.
+// findingsText puts the most important findings last, where they stay visible in a terminal.
 func findingsText(found sinks.Findings, streams int) string {
 	var b strings.Builder
 	subject := ""
@@ -155,7 +156,7 @@ func writeWrapped(b *strings.Builder, text string) {
 	b.WriteString(line + "\n")
 }
 
-// writeFix leaves each line whole, so that it can be pasted.
+// writeFix does not wrap lines, so that they can be pasted.
 func writeFix(b *strings.Builder, fix []string) {
 	const most = 10
 	label := "fix:"

@@ -43,7 +43,7 @@ func (a *app) execute(ctx context.Context, args []string, stdout, stderr io.Writ
 	}
 	switch _, usage := errors.AsType[usageError](err); {
 	case errors.Is(context.Cause(ctx), errReaderGone):
-		return exitFailed // quietly, as any program does before `| head`
+		return exitFailed // quietly, as any program does when piped to head
 	case err == nil:
 		return 0
 	case usage || a.log == nil:
@@ -55,7 +55,7 @@ func (a *app) execute(ctx context.Context, args []string, stdout, stderr io.Writ
 	return a.reportFailure(stderr, err)
 }
 
-// reportFailure returns the exit code.
+// reportFailure prints err and returns the exit code.
 func (a *app) reportFailure(stderr io.Writer, err error) int {
 	code, prefix := exitFailed, "millrace: "
 	if fault, faulty := errors.AsType[*connector.ConfigError](err); faulty {

@@ -9,16 +9,16 @@ import (
 )
 
 const (
-	// gcPercent is lower than Go's 100. The heap is nearly all buffers that are reused,
-	// so collections are rare, and room for as much garbage again would only be filled.
+	// gcPercent is lower than Go's 100. The heap consists mostly of reused buffers, so collections
+	// are rare anyway, and doubling the heap would only waste memory.
 	gcPercent = 25
-	// firstGCPercent puts the first collection off until the heap has 40 MiB. On
-	// its way there the buffers grow, and gcPercent would collect twenty times in vain.
+	// firstGCPercent delays the first collection until the heap reaches 40 MiB. The buffers are
+	// still growing until then, and gcPercent would cause twenty useless collections.
 	firstGCPercent = 1000
 )
 
-// followContainerLimit sets the runtime's memory limit to nine tenths of the control
-// group's, unless GOMEMLIMIT has set it. Streams that run together share a part of that.
+// followContainerLimit sets the runtime's memory limit to nine tenths of the cgroup's, unless
+// GOMEMLIMIT has set it. Streams that run together share a part of that limit.
 func followContainerLimit() {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
@@ -29,12 +29,12 @@ func followContainerLimit() {
 	}
 }
 
-// tuneCollector gives way to GOGC.
+// tuneCollector tunes the garbage collector, unless GOGC is set.
 func tuneCollector() {
 	if _, chosen := os.LookupEnv("GOGC"); chosen {
 		return
 	}
 	debug.SetGCPercent(firstGCPercent)
-	garbage := new([64]byte) // too large to share a block with something that lives on
+	garbage := new([64]byte) // too large to share a tiny-allocator block with a live object
 	runtime.AddCleanup(garbage, func(percent int) { debug.SetGCPercent(percent) }, gcPercent)
 }

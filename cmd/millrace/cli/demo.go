@@ -24,7 +24,7 @@ listens on 127.0.0.1, so your own consumer can connect. It keeps everything in m
 			if cmd.Flag("log-level").Changed {
 				return nil
 			}
-			a.logLevel = "warn" // keep the story readable
+			a.logLevel = "warn" // keeps the demo's output readable
 			return a.openLog(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {

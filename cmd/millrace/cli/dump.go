@@ -34,13 +34,13 @@ func (a *app) warnOfGap() {
 	a.log.Warn("retention removed segments before they were read, so the output has a gap")
 }
 
-// warnOfIdleFilters logs each name or pattern that matches nothing in the whole dump. It looks
-// beside the caller's own reading, and stops at a filter's first record.
+// warnOfIdleFilters logs each name or pattern that matches nothing in the whole dump. It searches
+// concurrently with the caller's read, and stops at each filter's first match.
 func (a *app) warnOfIdleFilters(ctx context.Context, dir string, q filedump.Query) (wait func()) {
 	var looking sync.WaitGroup
 	errFound := errors.New("found")
 	look := func(filter string, only filedump.Query) {
-		// Any other error is the caller's too.
+		// The caller's own read reports any other error.
 		if filedump.Read(ctx, dir, only, func(*change.Record) error { return errFound }) == nil {
 			a.log.Warn("a filter matches nothing in the dump; `millrace dump ls` lists its databases", "filter", filter)
 		}
@@ -94,7 +94,7 @@ func (f *queryFlags) query(now time.Time) (filedump.Query, error) {
 	_, err := change.ParsePatterns(q.Tables...)
 	check("--table", err)
 	for _, database := range q.Databases {
-		if strings.HasPrefix(database, "/") { // any other is a name or a glob, and cannot be wrong
+		if strings.HasPrefix(database, "/") { // anything else is a name or a glob, and is always valid
 			_, err = change.ParsePatterns(database)
 			check("--database", err)
 		}

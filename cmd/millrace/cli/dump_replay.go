@@ -51,7 +51,7 @@ missed during an outage may have been committed after all, and is then duplicate
 			}
 			defer a.warnOfIdleFilters(cmd.Context(), args[0], query)()
 			if query.Sink == "" && sameFolder(args[0], filepath.Join(config.StateDir, config.Name, "missed")) {
-				query.Sink = sink.Name // what other sinks missed, this one has
+				query.Sink = sink.Name // this sink already has the records that other sinks missed
 			}
 			if query.Sink != "" || filepath.Base(args[0]) == "missed" {
 				a.log.Warn("records missed during an outage may already be in Kafka, " +
@@ -97,8 +97,8 @@ func sameFolder(a, b string) bool {
 
 // replay returns the number of records that Kafka has acknowledged.
 //
-// A batch ends between two transactions unless one is far larger than a batch, so
-// that a replay that goes on after an error need not repeat what was acknowledged.
+// A batch ends between two transactions unless one is far larger than a batch, so that a replay
+// resumed after an error need not repeat what was acknowledged.
 func replay(ctx context.Context, dir string, query filedump.Query, replayer *kafka.Replayer) (sent int, err error) {
 	const batchBytes, mostBytes, recordOverhead = 4 << 20, 16 << 20, 200
 	var batch []change.Record

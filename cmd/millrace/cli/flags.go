@@ -17,7 +17,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// streamFlags describe a stream, alone or over a configuration file.
+// streamFlags describe a stream, on their own or as overrides of a configuration file.
 type streamFlags struct {
 	files, shards          []string
 	name, stateDir, source string
@@ -45,7 +45,7 @@ func (f *streamFlags) registerKafka(flags *pflag.FlagSet) {
 	flags.StringVar(&f.stateDir, "state-dir", "", "keep local state under `DIR` (default ./millrace-state)")
 }
 
-// load is loadEach for a command that is about one stream.
+// load is loadEach for a command that applies to one stream.
 func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
 	configs, err := f.loadEach(cmd)
 	if err != nil {
@@ -54,7 +54,8 @@ func (f *streamFlags) load(cmd *cobra.Command) (connector.Config, error) {
 	return sole(cmd.Name(), configs)
 }
 
-// loadAll sets the valid configurations that the files and the flags make. The flags apply to each.
+// loadAll loads and validates the configurations from the files and the flags. The flags apply to
+// each of them.
 func (f *streamFlags) loadAll(cmd *cobra.Command, streams *connector.Streams) error {
 	switch {
 	case len(f.files) > 0:
@@ -83,7 +84,7 @@ func (f *streamFlags) loadSinks(cmd *cobra.Command) (connector.Config, error) {
 	return f.load(cmd)
 }
 
-// spareSource does without --source.
+// spareSource sets a placeholder source if neither --source nor a file is given.
 func (f *streamFlags) spareSource() error {
 	if len(f.files) == 0 && f.source == "" {
 		if f.brokers == nil && f.dump == "" {
@@ -94,7 +95,7 @@ func (f *streamFlags) spareSource() error {
 	return nil
 }
 
-// applySource overrides the file's source, and what each of its shards lays over that.
+// applySource overrides the file's source, and the overrides of each chosen shard.
 func (f *streamFlags) applySource(config *connector.Config) error {
 	set := func(source *connector.SourceConfig) {
 		override(&source.Start, f.start)
@@ -119,7 +120,7 @@ func (f *streamFlags) applySource(config *connector.Config) error {
 	return nil
 }
 
-// isChosen reports whether the values of --shard leave a shard in.
+// isChosen reports whether the values of --shard select a shard.
 func isChosen(shards []string, name string) bool {
 	return len(shards) == 0 || slices.ContainsFunc(shards, func(shard string) bool { return strings.EqualFold(strings.TrimSpace(shard), name) })
 }
@@ -210,7 +211,7 @@ func setFormat(config *connector.Config, format string) error {
 	return nil
 }
 
-// splitPatterns cuts each flag at its commas, except those in a /regular expression/.
+// splitPatterns splits each flag at its commas, except those in a /regular expression/.
 func splitPatterns(flags []string) (patterns []string) {
 	for _, flag := range flags {
 		open := false

@@ -32,8 +32,8 @@ func (f *streamFlags) loadEachSinks(cmd *cobra.Command) ([]connector.Config, err
 	return f.loadEach(cmd)
 }
 
-// namesMany reports whether the flags name streams by a plural: shards, a directory or several
-// files. Output has one form then, however many streams there are today.
+// namesMany reports whether the flags can name several streams: shards, a directory or several
+// files. The output then always has the same form, however many streams there currently are.
 func (f *streamFlags) namesMany(configs []connector.Config) bool {
 	return len(configs) > 1 || configs[0].Shard.Name != "" || slices.ContainsFunc(f.files, func(path string) bool {
 		info, err := os.Stat(path)
@@ -50,7 +50,7 @@ func commonName(configs []connector.Config) string {
 	return nameOf(configs[0])
 }
 
-// sole returns the one stream that something is about.
+// sole returns the only stream, or a usage error that says that what applies to one stream.
 func sole(what string, configs []connector.Config) (connector.Config, error) {
 	switch {
 	case len(configs) == 1:
@@ -61,8 +61,8 @@ func sole(what string, configs []connector.Config) (connector.Config, error) {
 	return connector.Config{}, usagef("%s applies to one stream: give one configuration file", what)
 }
 
-// askEach asks about some streams at a time. An error names its stream if there are several,
-// and the answers are in the streams' order.
+// askEach calls ask for several streams concurrently. The answers are in the streams' order. With
+// several streams, each error names its stream.
 func askEach[T any](configs []connector.Config, ask func(connector.Config) (T, error)) (answers []T, errs []error) {
 	const atOnce = 8
 	answers, errs = make([]T, len(configs)), make([]error, len(configs))
@@ -80,14 +80,13 @@ func askEach[T any](configs []connector.Config, ask func(connector.Config) (T, e
 	return answers, errs
 }
 
-// section is what a command has to say of one stream.
+// section is a command's output for one stream.
 type section struct {
 	text     string
 	document any
 }
 
-// printSections prints what is known of each stream, also beside an error. A nil section
-// is left out.
+// printSections prints each stream's section, even if there are errors. It skips nil sections.
 func (f *streamFlags) printSections(w io.Writer, configs []connector.Config, asJSON bool, ask func(connector.Config) (*section, error)) error {
 	sections, errs := askEach(configs, ask)
 	many, documents := f.namesMany(configs), []any{}
@@ -155,7 +154,7 @@ func (p plans) String() string {
 	return strings.Join(texts, "\n\n")
 }
 
-// Apply goes on after a failure, and says which streams have changed.
+// Apply continues after a failure, and its error says which streams were changed.
 func (p plans) Apply(ctx context.Context) error {
 	var errs []error
 	var done []string

@@ -99,7 +99,7 @@ restarts it within moments.`,
 	return cmd
 }
 
-// steer gives many streams an order at once, and prints a line for each that has taken it.
+// steer sends an order to all streams concurrently, and prints a line for each that accepted it.
 func steer(cmd *cobra.Command, configs []connector.Config, order func(connector.Config) (outcome string, err error)) error {
 	outcomes, errs := make([]string, len(configs)), make([]error, len(configs))
 	var orders sync.WaitGroup

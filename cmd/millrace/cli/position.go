@@ -32,7 +32,7 @@ This is safe to run while the stream runs.`,
 			}
 			return stream.printSections(cmd.OutOrStdout(), configs, asJSON, func(config connector.Config) (*section, error) {
 				progress, err := connector.Positions(cmd.Context(), config)
-				if err != nil { // a sink that could not be read must not pass for one with no checkpoint
+				if err != nil { // a sink that could not be read must not look like one with no checkpoint
 					progress = slices.DeleteFunc(progress, func(p connector.SinkProgress) bool { return p.Checkpoint == nil && p.Fallback == nil })
 				}
 				var text strings.Builder
@@ -118,7 +118,7 @@ func suitsEveryStream(to string) bool {
 	return err == nil || slices.Contains([]string{"", "latest", "earliest", "snapshot"}, strings.ToLower(to))
 }
 
-// A plan is a change that a person sees before it is made.
+// A plan is a change that the operator sees before it is made.
 type plan interface {
 	fmt.Stringer
 	Apply(context.Context) error
@@ -127,7 +127,7 @@ type plan interface {
 func showAndApply(cmd *cobra.Command, plan plan, yes bool) error {
 	out := cmd.OutOrStdout()
 	if _, err := fmt.Fprintln(out, printableLines(plan.String())); err != nil {
-		return err // a plan that nobody has seen is not carried out
+		return err // never apply a plan that could not be shown
 	}
 	if !yes {
 		fmt.Fprintln(out, "\nNothing was changed. Add --yes to apply this plan.")

@@ -15,7 +15,7 @@ func printJSON(w io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// printableLines is report.Printable for text that has line ends and indentation of ours.
+// printableLines is report.Printable for text that has our own line breaks and indentation.
 func printableLines(text string) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	for i, line := range lines {

@@ -50,8 +50,8 @@ func (a *app) showsProgress(w io.Writer) io.Writer {
 	return w
 }
 
-// onSnapshot is nil where progress belongs in log lines. Messages on standard
-// output would run into the bar.
+// onSnapshot returns nil if progress should be logged instead. Messages printed to the terminal
+// would corrupt the bar.
 func (a *app) onSnapshot(config connector.Config) func(*connector.SnapshotProgress) {
 	printsMessages := len(config.Sinks) == 0
 	for _, sink := range config.Sinks {
@@ -87,7 +87,7 @@ func (b *progressBar) show(p *connector.SnapshotProgress) {
 }
 
 func drawProgress(p *connector.SnapshotProgress, width int) string {
-	// The total is the server's guess, so the bar is never full.
+	// The total is the server's estimate, so the bar is never full.
 	done := min(float64(p.Rows)/float64(max(p.Estimate, 1)), 0.99)
 	figures := fmt.Sprintf("%2.0f%%  %s rows  %s/s", 100*done, abbreviate(float64(p.Rows)), abbreviate(p.RowsPerSecond))
 	if left := p.TimeLeft(); left >= time.Second {
@@ -111,7 +111,7 @@ func drawProgress(p *connector.SnapshotProgress, width int) string {
 	return string(runes)
 }
 
-// columns is at least the width of text on a terminal.
+// columns returns an upper bound on the width of text on a terminal.
 func columns(text string) (n int) {
 	const firstWide = 0x1100
 	for _, r := range text {

@@ -11,8 +11,8 @@ import (
 	"github.com/millrace-cdc/millrace/connector"
 )
 
-// reloading has SIGHUP read the files again, until the returned function is called. With no
-// file that can be read twice it returns nil, and SIGHUP ends the process as it does any other.
+// reloading makes SIGHUP reload the files, until the returned function is called. If the
+// configuration cannot be read twice, it returns nil, and SIGHUP ends the process as usual.
 func (f *streamFlags) reloading(cmd *cobra.Command, cluster string, watch bool) (_ *connector.Reload, stop func(), _ error) {
 	if len(f.files) == 0 || slices.ContainsFunc(f.files, isPipe) {
 		if watch {

@@ -71,8 +71,8 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-// asText logs a value as it prints itself. The JSON handler would list its fields,
-// and so undo a String method that leaves a password out.
+// asText logs a value through its String method. The JSON handler would list the value's fields,
+// including a password that String omits.
 func asText(_ []string, attr slog.Attr) slog.Attr {
 	if value, ok := attr.Value.Any().(fmt.Stringer); ok && attr.Value.Kind() != slog.KindTime {
 		attr.Value = slog.StringValue(value.String())

@@ -85,7 +85,7 @@ that changed are restarted. If a file has an error, the reload changes nothing.`
 	return cmd
 }
 
-// suggest gives the shell a flag's values.
+// suggest registers a flag's values for shell completion.
 func suggest(cmd *cobra.Command, flag string, values ...string) {
 	// It fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))

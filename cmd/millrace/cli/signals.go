@@ -11,14 +11,15 @@ import (
 	"time"
 )
 
-// signalEcho is how long a signal may repeat itself and still count as one.
-// timeout(1) and other wrappers signal both their child and its process group.
+// signalEcho is the interval within which repeated signals count as one. timeout(1) and other
+// wrappers signal both their child and its process group.
 const signalEcho = 100 * time.Millisecond
 
 // untilSignal returns a context that the first signal cancels. The second ends
 // the process, which is as safe as any crash.
 func untilSignal() context.Context {
-	// A stream outlives the reader of its logs. For standard output there is pipeWatcher.
+	// A stream must survive the exit of whatever reads its logs. pipeWatcher handles standard
+	// output.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)

@@ -118,8 +118,8 @@ func statusTarget(files, args []string, shards ...string) (*url.URL, error) {
 	return target.JoinPath("status.json"), nil
 }
 
-// loadNamesAndAddresses passes over the faults of other keys, so that asking needs none
-// of the streams' secrets.
+// loadNamesAndAddresses ignores errors in other keys, so that the status command needs none of the
+// streams' secrets.
 func loadNamesAndAddresses(files, shards []string) ([]connector.Config, error) {
 	var read []connector.Config
 	streams := connector.Streams{Shards: shards}

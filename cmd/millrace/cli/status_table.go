@@ -11,11 +11,11 @@ import (
 	"github.com/millrace-cdc/millrace/cmd/millrace/internal/report"
 )
 
-// worstFirst lists the states of a stream. One that it lacks comes before them all.
+// worstFirst lists the states of a stream. An unknown state sorts first.
 var worstFirst = []string{"failed", "source-away", "sink-away", "starting", "paused", "streaming"}
 
-// printTable prints a line for each stream, worst first, and names those that were
-// asked about and do not run at the address.
+// printTable prints a line for each stream, worst first, and names the requested streams that do
+// not run at the address.
 func (p processStatus) printTable(w io.Writer, asked []string) error {
 	slices.SortStableFunc(p.Streams, func(a, b streamStatus) int {
 		return cmp.Or(slices.Index(worstFirst, a.State)-slices.Index(worstFirst, b.State), cmp.Compare(b.Lag, a.Lag))

@@ -12,15 +12,15 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// usageError is a fault in the command line that cobra cannot see.
+// usageError is an error in the command line that cobra cannot see.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 var databaseURL = regexp.MustCompile(`(?i)^\s*(jdbc:)?(mysql|mariadb)://`)
 
-// refuseSlips comes before parsing, which would misread -config as -c onfig, and
-// would repeat a stray URL with its password.
+// refuseSlips catches common mistakes before parsing. The parser would misread -config as -c onfig,
+// and would echo a stray URL with its password.
 func refuseSlips(root *cobra.Command, args []string) error {
 	cmd, _, _ := root.Find(args) // the root, if the command is unknown
 	for i, arg := range args {
@@ -39,13 +39,13 @@ func refuseSlips(root *cobra.Command, args []string) error {
 	return nil
 }
 
-// refuseEmptyFlags keeps an unset shell variable from quietly meaning "all tables",
-// "every sink" or "no cluster".
+// refuseEmptyFlags keeps an unset shell variable from silently meaning "all tables", "every sink"
+// or "no cluster".
 func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			if values = list.GetSlice(); flag.Value.Type() == "stringSlice" { // already cut at its commas
+			if values = list.GetSlice(); flag.Value.Type() == "stringSlice" { // already split at its commas
 				values = []string{strings.Join(values, ",")}
 			}
 		}
@@ -56,7 +56,8 @@ func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	return err
 }
 
-// noArgs is cobra.NoArgs with advice in place of the echo, which might be a secret.
+// noArgs is like cobra.NoArgs, but gives advice instead of echoing the argument, which might be a
+// secret.
 func noArgs(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) == 0:
@@ -80,7 +81,7 @@ func needsSubcommand(cmd *cobra.Command, args []string) error {
 	return usagef("%s needs a subcommand: %s", cmd.Name(), strings.Join(names, ", "))
 }
 
-// explainFlagError keeps pflag from repeating all of -sorce=URL.
+// explainFlagError keeps pflag from echoing all of -sorce=URL.
 func explainFlagError(_ *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() != "" {
 		return usagef("unknown flag -%s", unknown.GetSpecifiedName())

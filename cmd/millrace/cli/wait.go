@@ -62,8 +62,8 @@ The command also waits for an initial snapshot. Changes in a fallback do not cou
 	return cmd
 }
 
-// parseGTIDArguments takes a set as the mysql client prints it: with \n after each comma,
-// or with line ends at which the shell has split it.
+// parseGTIDArguments accepts a set as the mysql client prints it: with \n after each comma, or with
+// line breaks at which the shell has split it.
 func parseGTIDArguments(args []string) (change.GTIDSet, error) {
 	set, err := change.ParseGTIDSet(strings.ReplaceAll(strings.Join(args, ","), `\n`, ""))
 	switch {

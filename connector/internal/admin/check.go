@@ -19,8 +19,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Check tests a stream's sources, sinks and folders. It changes nothing, and does
-// not disturb a process that runs the stream. What it finds is no error of its own.
+// Check tests a stream's sources, sinks and directories. It changes nothing, and does not disturb a
+// process that runs the stream. Problems are returned as findings, not as an error.
 func Check(ctx context.Context, spec *stream.Spec) (sinks.Findings, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) (sinks.Findings, error) { return checkAll(ctx, s), ctx.Err() })
 }
@@ -73,7 +73,7 @@ func checkServer(ctx context.Context, s *stream.Sinks, address mysqlconn.Address
 	}
 	connections := check.Connections{Streaming: source.StreamConnections, Snapshot: snapshot.Connections(s.Spec.Snapshot.Readers)}
 	if s.Spec.HTTP != "" {
-		connections.Streaming++ // the monitor's
+		connections.Streaming++ // the monitor's connection
 	}
 	return check.Server(ctx, check.Stream{
 		Dialer: s.Spec.Source.Dialer(address), TLS: s.Spec.TLS, ServerID: s.Spec.ServerID, SemiSync: s.Spec.Source.SemiSync,
@@ -82,7 +82,7 @@ func checkServer(ctx context.Context, s *stream.Sinks, address mysqlconn.Address
 	})
 }
 
-// checkedSink tells from where a sink needs the binlog.
+// checkedSink records the position from which a sink needs the binlog.
 type checkedSink struct {
 	name string
 	// known is false if the sink could not be asked.
@@ -104,8 +104,8 @@ func checkSink(ctx context.Context, sink *stream.Sink, tables []*change.Table) (
 	return found, held
 }
 
-// checkHistory does what a start does before it streams, on a source that has
-// passed its other checks.
+// checkHistory runs the checks that a start runs before it streams. The source has passed its other
+// checks.
 func checkHistory(ctx context.Context, s *stream.Sinks, address mysqlconn.Address, held []checkedSink, found *sinks.Findings) {
 	src, err := source.Open(ctx, address, s.Spec.Source)
 	if err != nil {
@@ -144,7 +144,8 @@ func checkHistory(ctx context.Context, s *stream.Sinks, address mysqlconn.Addres
 	found.Pass("start", "there is no checkpoint yet, and the stream can begin at "+cmp.Or(s.Spec.Start, "latest"))
 }
 
-// checkRules reports what column rules or row filters would stop a start, or a table's next row.
+// checkRules reports the column rules and row filters that would stop the stream, at its start or
+// at a table's next row.
 func checkRules(ctx context.Context, s *stream.Sinks, src *source.Source, held []checkedSink, found *sinks.Findings) {
 	var checkpoints []*change.Checkpoint
 	var problems []string

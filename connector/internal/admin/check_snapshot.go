@@ -19,7 +19,7 @@ func checkSnapshots(ctx context.Context, spec *stream.Spec, captured []*change.T
 	}
 	src, err := spec.OpenAny(ctx)
 	if err != nil {
-		return nil, nil // the source's own checks have said why
+		return nil, nil // the source's own checks report the error
 	}
 	defer src.Close()
 	var names []change.TableName

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// checkURLs fails source.urls that are not copies of one another. A stream reads one
-// of them at a time, so it would silently send none of the others' changes.
+// checkURLs reports source.urls that are not replicas of one another. A stream reads one server at
+// a time, so it would silently miss the changes on the others.
 func checkURLs(ctx context.Context, spec *stream.Spec) (found sinks.Findings) {
 	if len(spec.Addresses) < 2 {
 		return nil
@@ -43,7 +43,7 @@ func checkURLs(ctx context.Context, spec *stream.Spec) (found sinks.Findings) {
 	return found
 }
 
-// lineageOf leaves errors to the server's own checks.
+// lineageOf ignores errors, which the server's own checks report.
 func lineageOf(ctx context.Context, spec *stream.Spec, address mysqlconn.Address) (source.Lineage, bool) {
 	src, err := source.Open(ctx, address, spec.Source)
 	if err != nil {

@@ -23,8 +23,8 @@ type kafkaSink struct {
 	reader *kafka.Reader
 }
 
-// kafkaSinks returns the one of that name, or all for "". With withCuts it passes over
-// those that write none. It is an error if none is left.
+// kafkaSinks returns the Kafka sink with that name, or all of them for "". With withCuts, it skips
+// sinks that write no cuts. An empty result is an error.
 func kafkaSinks(s *stream.Sinks, name string, withCuts bool) (found []kafkaSink, err error) {
 	for _, sink := range s.All {
 		if config, isKafka := sink.Config.(*kafka.Config); isKafka && (name == "" || name == config.Name) {
@@ -55,7 +55,7 @@ func (s kafkaSink) inspect(ctx context.Context) (sinks.Progress, error) {
 	return s.Sender.(sinks.Inspector).Inspect(ctx)
 }
 
-// explainRead is Explain for an error of the reader.
+// explainRead is Explain for an error from the reader.
 func (s kafkaSink) explainRead(err error) error {
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
 		err = fmt.Errorf("%w; this command needs the ACL Read on that topic, although streaming does not", err)
@@ -63,7 +63,7 @@ func (s kafkaSink) explainRead(err error) error {
 	return s.Explain(err)
 }
 
-// withKafkaSink lends the first of kafkaSinks.
+// withKafkaSink runs work with the first sink that kafkaSinks returns.
 func withKafkaSink(spec *stream.Spec, name string, withCuts bool, work func(kafkaSink) error) (err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
@@ -77,7 +77,7 @@ func withKafkaSink(spec *stream.Spec, name string, withCuts bool, work func(kafk
 	return found[0].explainRead(work(found[0]))
 }
 
-// Cut asks the sink of that name, or the first that writes cuts. See kafka.Reader.Cut.
+// Cut reads a cut from the named sink, or from the first that writes cuts. See kafka.Reader.Cut.
 func Cut(ctx context.Context, spec *stream.Spec, name string, at time.Time) (cut *cuts.Cut, err error) {
 	err = withKafkaSink(spec, name, true, func(sink kafkaSink) (err error) {
 		cut, err = sink.reader.Cut(ctx, at)

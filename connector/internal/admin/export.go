@@ -15,8 +15,9 @@ import (
 
 const catchUpAdvice = "run `millrace run --until caught-up`, and export again"
 
-// ExportPosition returns the checkpoint from which another program can go on, knowing only
-// a place in the binlog and today's tables. The sink's name may be empty if all stand alike.
+// ExportPosition returns a checkpoint from which another connector can resume, given only a binlog
+// position and the current table definitions. The sink name may be empty if all sinks are at the
+// same position.
 func ExportPosition(ctx context.Context, spec *stream.Spec, sink string) (*change.Checkpoint, error) {
 	progress, err := stream.WithSinks(spec, func(s *stream.Sinks) ([]SinkProgress, error) {
 		return inspect(ctx, &stream.Sinks{All: slices.DeleteFunc(slices.Clone(s.All), func(candidate *stream.Sink) bool {
@@ -45,7 +46,7 @@ func ExportPosition(ctx context.Context, spec *stream.Spec, sink string) (*chang
 	return at, checkContinues(ctx, spec, at)
 }
 
-// checkSettled fails if a sink is owed anything that a place in the binlog does not express.
+// checkSettled fails if a sink has pending work that a binlog position cannot express.
 func checkSettled(p SinkProgress) error {
 	at := p.Checkpoint
 	switch {
@@ -67,7 +68,8 @@ func checkSettled(p SinkProgress) error {
 	return err
 }
 
-// checkContinues fails unless the source has all that follows a checkpoint, under today's definitions.
+// checkContinues fails unless the source has the whole binlog after a checkpoint, and the current
+// table definitions apply to all of it.
 func checkContinues(ctx context.Context, spec *stream.Spec, at *change.Checkpoint) error {
 	src, err := spec.OpenAny(ctx)
 	if err != nil {

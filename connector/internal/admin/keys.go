@@ -15,9 +15,9 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// CheckKeys finds the topics on which the row of one table can erase that of another, in
-// the same stream or in another: their keys can be equal, and the topic is compacted or
-// gets tombstones. It asks no server unless the configurations leave room for that.
+// CheckKeys finds the topics on which a row of one table can erase a row of another, in the same
+// stream or in different ones. That happens if their keys can be equal and the topic is compacted
+// or gets tombstones. It contacts a server only if the configurations allow such a clash.
 func CheckKeys(ctx context.Context, specs []*stream.Spec) (found sinks.Findings) {
 	suspects := suspectsAmong(specs)
 	listed := make([][]keyedTable, len(suspects))
@@ -45,7 +45,7 @@ func CheckKeys(ctx context.Context, specs []*stream.Spec) (found sinks.Findings)
 type keyedSink struct {
 	spec   *stream.Spec
 	reader *kafka.Reader
-	// meets has the sinks whose tables may have the keys of this one's, and may have itself.
+	// meets holds the sinks whose keys may equal this sink's. It may include the sink itself.
 	meets map[*keyedSink]bool
 }
 
@@ -56,7 +56,7 @@ type keyedTable struct {
 	name change.TableName
 }
 
-// suspectsAmong returns the sinks that may meet any.
+// suspectsAmong returns the sinks whose meets is not empty.
 func suspectsAmong(specs []*stream.Spec) []*keyedSink {
 	var all []*keyedSink
 	for _, spec := range specs {
@@ -65,7 +65,7 @@ func suspectsAmong(specs []*stream.Spec) []*keyedSink {
 			if !isKafka {
 				continue
 			}
-			if reader, err := config.NewReader(sinks.Env{Stream: spec.Name, Log: spec.Log}); err == nil { // else the stream reports it
+			if reader, err := config.NewReader(sinks.Env{Stream: spec.Name, Log: spec.Log}); err == nil { // otherwise the stream reports the error
 				all = append(all, &keyedSink{spec: spec, reader: reader, meets: map[*keyedSink]bool{}})
 			}
 		}
@@ -75,7 +75,7 @@ func suspectsAmong(specs []*stream.Spec) []*keyedSink {
 			a.meets[a] = true
 		}
 		for _, b := range all[:i] {
-			// Shards keep their keys apart by themselves.
+			// Shards of one file already keep their keys distinct.
 			if oneFile := a.spec == b.spec || a.spec.Shard.Of != "" && a.spec.Shard.Of == b.spec.Shard.Of; !oneFile && a.reader.MayShareTopics(b.reader) {
 				a.meets[b], b.meets[a] = true, true
 			}
@@ -84,8 +84,8 @@ func suspectsAmong(specs []*stream.Spec) []*keyedSink {
 	return slices.DeleteFunc(all, func(s *keyedSink) bool { return len(s.meets) == 0 })
 }
 
-// listTables returns the captured tables that have keys. If the source shows no table,
-// or cannot be asked, the stream's patterns stand in for the tables that are to come.
+// listTables returns the captured tables that have keys. If the source is unreachable or shows no
+// table, the stream's patterns serve as placeholders for future tables.
 func (s *keyedSink) listTables(ctx context.Context) (keyed []keyedTable) {
 	var tables []*change.Table
 	for _, address := range s.spec.Addresses {
@@ -115,12 +115,12 @@ func standIns(patterns []string) (tables []*change.Table) {
 	return tables
 }
 
-// findClash looks among tables that have one topic and the same names in their keys.
+// findClash searches tables that share a topic and whose keys contain the same names.
 func findClash(ctx context.Context, tables []keyedTable) (a, b keyedTable, found bool) {
 	compacted := map[*keyedSink]bool{}
 	isCompacted := func(t keyedTable) bool {
 		if _, asked := compacted[t.sink]; !asked {
-			topic, _ := t.sink.reader.Topic(ctx, t.name) // the sink reports a Kafka that does not answer
+			topic, _ := t.sink.reader.Topic(ctx, t.name) // the sink's own check reports an unreachable Kafka
 			compacted[t.sink] = topic.Compacted
 		}
 		return compacted[t.sink]

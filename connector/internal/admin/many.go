@@ -12,7 +12,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// atOnce bounds how many streams a command works on, and so its connections and memory.
+// atOnce limits how many streams a command works on concurrently, which bounds its connections and
+// memory.
 const atOnce = 4
 
 func each[T any](items []T, work func(i int, item T)) {
@@ -24,11 +25,11 @@ func each[T any](items []T, work func(i int, item T)) {
 			return nil
 		})
 	}
-	_ = working.Wait() // no work fails
+	_ = working.Wait() // the goroutines return no error
 }
 
-// Each runs a command for several streams, and joins the results in their order. One
-// that fails does not stop the others, and its error names it.
+// Each runs a command for several streams, and concatenates the results in order. A failing stream
+// does not stop the others, and its error names it.
 func Each[T any](ctx context.Context, specs []*stream.Spec, command func(context.Context, *stream.Spec) ([]T, error)) ([]T, error) {
 	results, errs := make([][]T, len(specs)), make([]error, len(specs))
 	each(specs, func(i int, spec *stream.Spec) {
@@ -40,12 +41,12 @@ func Each[T any](ctx context.Context, specs []*stream.Spec, command func(context
 	return slices.Concat(results...), problem.Join(errs...)
 }
 
-// Title names a stream among others.
+// Title names a stream in output that covers several.
 func Title(spec *stream.Spec) string { return "stream " + spec.Name }
 
-// SharePatterns gives each of several streams the patterns that match one of its tables,
-// as shards need not have the same tables. It returns the streams that get any, and fails for
-// a pattern that none gets. No patterns mean all tables.
+// SharePatterns gives each stream the patterns that match at least one of its tables, because
+// shards need not have the same tables. It returns the streams that get a pattern, and fails if a
+// pattern matches in no stream. No patterns means all tables.
 func SharePatterns(ctx context.Context, specs []*stream.Spec, patterns []string) (_ []*stream.Spec, shares map[*stream.Spec][]string, err error) {
 	shares = map[*stream.Spec][]string{}
 	if len(specs) == 1 || len(patterns) == 0 {

@@ -25,10 +25,11 @@ type Move struct {
 	Sinks, Reread, ForgetNames []string
 }
 
-// MovePlan is what a Move would do. Nothing has changed until Apply.
+// MovePlan describes what a Move would do. Nothing changes until Apply.
 type MovePlan struct {
 	steps []moveStep
-	// relocates says that the stream goes elsewhere, away from any transaction that stopped it.
+	// relocates is true if the move goes to a new position, which makes the record of the last stop
+	// obsolete.
 	relocates bool
 }
 
@@ -38,7 +39,7 @@ type moveStep struct {
 	notes    []string
 }
 
-// PlanMove disturbs no stream that runs.
+// PlanMove plans a move. It does not disturb a running stream.
 func PlanMove(ctx context.Context, spec *stream.Spec, move Move) (*MovePlan, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) (*MovePlan, error) { return planMove(ctx, s, move) })
 }
@@ -128,15 +129,15 @@ type mover struct {
 	spec *stream.Spec
 	Move
 	source *source.Source
-	// To is either of these.
+	// To is parsed into one of these two.
 	next  bool
 	start source.Start
-	// found is start without definitions, and located is start with those of the server or
-	// the schema file. Each is looked for once for all sinks.
+	// found is the checkpoint of start without table definitions. located is the same with the
+	// definitions from the server or the schema file. Each is looked up once for all sinks.
 	found, located *change.Checkpoint
-	// reference is any sink's checkpoint, whose schema history a sink with none takes over.
+	// reference is the checkpoint of any sink. A sink with no checkpoint takes its schema history.
 	reference *change.Checkpoint
-	// skip is what next gives up.
+	// skip is the transaction that "next" skips.
 	skip skip
 }
 
@@ -157,17 +158,17 @@ func (m *mover) plan(ctx context.Context, from *change.Checkpoint) (moveStep, er
 	return m.follow(ctx, from, r)
 }
 
-// route is where a sink goes, and how it comes by the definitions of that place.
+// route is a sink's target checkpoint, and the way to get the table definitions there.
 type route struct {
 	to    *change.Checkpoint
 	notes []string
-	// known is the place nearest to to whose definitions the stream knows, or nil. History
-	// stands there. It is nil if the past is of another binlog.
+	// known is the checkpoint nearest to the target whose definitions the stream knows, or nil.
+	// history is positioned at known. It is nil if the stream's past belongs to another binlog.
 	known   *change.Checkpoint
 	history *history.History
 }
 
-// follow does to a route's checkpoint what else the Move asks for.
+// follow applies the Move's other options to a route's checkpoint.
 func (m *mover) follow(ctx context.Context, from *change.Checkpoint, r route) (step moveStep, err error) {
 	to := *r.to
 	to.Seq = 1
@@ -221,7 +222,7 @@ func (m *mover) reread(ctx context.Context, step *moveStep, past *history.Histor
 	return nil
 }
 
-// consequences says what a destination would miss or get twice.
+// consequences describes which changes a destination would miss or get twice.
 func consequences(from, to *change.Checkpoint) (notes []string) {
 	switch {
 	case from == nil:
@@ -260,7 +261,7 @@ func beyond(set, base change.GTIDSet) string {
 	return fmt.Sprintf("after %s up to %s", set.Intersection(base), set)
 }
 
-// String tells a person what would be skipped or repeated.
+// String describes, for the operator, what would be skipped or repeated.
 func (p *MovePlan) String() string {
 	var text strings.Builder
 	for _, step := range p.steps {
@@ -272,8 +273,8 @@ func (p *MovePlan) String() string {
 	return text.String()
 }
 
-// Apply takes the stream over as a run does, and stores the new checkpoints. It
-// refuses if a sink has moved since the plan was made.
+// Apply takes ownership of the stream, as a run does, and stores the new checkpoints. It fails if a
+// sink's checkpoint has moved since the plan was made.
 func (p *MovePlan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
@@ -312,7 +313,8 @@ func (p *MovePlan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
 	return s.Flush(ctx)
 }
 
-// samePlace ignores Seq, which a sink raises when it starts before its destination answers.
+// samePlace ignores Seq, which a sink increases when it starts while its destination is
+// unavailable.
 func samePlace(a, b *change.Checkpoint) bool {
 	if a == nil || b == nil {
 		return a == b

@@ -14,25 +14,25 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// ErrNotNext refuses a move to "next" for a sink that has yet to get the transactions
-// before the one that is to be skipped.
+// ErrNotNext rejects a move to "next" for a sink that has not yet received the transactions before
+// the one to skip.
 var ErrNotNext = errors.New("run the stream until it stops again, so that it delivers the earlier transactions first")
 
-// skip is the one transaction that a move to "next" gives up, the same for all sinks.
+// skip is the one transaction that a move to "next" skips. It is the same for all sinks.
 type skip struct {
 	tx change.Transaction
-	// recorded says that this transaction stopped the stream.
+	// recorded is true if the stop record names this transaction.
 	recorded bool
 }
 
-// chooseSkip picks the transaction that last stopped the stream, if a sink still
-// lacks it, and otherwise the first that any sink lacks.
+// chooseSkip picks the transaction that last stopped the stream, if some sink has not passed it.
+// Otherwise it picks the first transaction that some sink lacks.
 func (m *mover) chooseSkip(ctx context.Context, progress []SinkProgress, checkpoints []*change.Checkpoint) (skip, error) {
 	record, err := stream.LoadStopRecord(m.spec.Dir)
 	if err != nil {
 		return skip{}, err
 	}
-	// Without a GTID, the record of another server means nothing here.
+	// A stop record from another server is usable only if it has a GTID.
 	if server := m.source.Describe(); record != nil && (record.Server == server.Identity || !record.GTID.IsZero()) {
 		stopped := skip{tx: change.Transaction{Position: record.Position, GTID: record.GTID}, recorded: true}
 		if record.Server != server.Identity {
@@ -54,7 +54,8 @@ func (m *mover) chooseSkip(ctx context.Context, progress []SinkProgress, checkpo
 	return skip{tx: first.Transaction}, nil
 }
 
-// checkRefusal fails if a sink waits at a refused record that no skip would remove.
+// checkRefusal fails if a sink is blocked by a refused record that skipping a transaction would not
+// remove.
 func (m *mover) checkRefusal(record *stream.StopRecord, tx *change.Transaction, progress []SinkProgress) error {
 	for _, sink := range progress {
 		switch {
@@ -75,9 +76,9 @@ func (s *skip) is(position change.Position, gtid change.GTID) bool {
 
 func (s *skip) prepares(xa change.Prepared) bool { return s.is(xa.Position, xa.GTID) }
 
-// passSkipped returns the checkpoint of a sink that has given up m.skip and nothing else.
+// passSkipped returns a sink's checkpoint after skipping m.skip and nothing else.
 func (m *mover) passSkipped(ctx context.Context, from *change.Checkpoint) (*change.Checkpoint, []string, error) {
-	// Each start reads the rows of a prepared XA transaction again, from before the checkpoint.
+	// Every start rereads the rows of a prepared XA transaction, which lie before the checkpoint.
 	if i := slices.IndexFunc(from.Prepared, m.skip.prepares); i >= 0 {
 		to := *from
 		to.Prepared = slices.Delete(slices.Clone(from.Prepared), i, i+1)
@@ -99,7 +100,8 @@ func (m *mover) passSkipped(ctx context.Context, from *change.Checkpoint) (*chan
 	return to, m.skip.describe(next, from, to), nil
 }
 
-// otherPartials returns the list without the skipped transaction. A failover can leave two unfinished.
+// otherPartials returns the list without the skipped transaction. A failover can leave two
+// transactions partly delivered.
 func (s *skip) otherPartials(list *change.Partial) *change.Partial {
 	if list == nil {
 		return nil

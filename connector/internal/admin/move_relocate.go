@@ -14,12 +14,12 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/history"
 )
 
-// errStranded refuses a move after which the stream could not go on.
+// errStranded rejects a move after which the stream could not continue.
 var errStranded = errors.New("the stream could not continue from that position")
 
-// relocate plans a move to m.start. The definitions are those of the schema history. The
-// server's or the schema file's serve where it has none, and the file's also where it
-// does not get the stream through.
+// relocate plans a move to m.start. Table definitions come from the schema history. If the history
+// does not cover the target, they come from the server or the schema file. The schema file is also
+// tried if the rehearsal fails with the history's definitions.
 func (m *mover) relocate(ctx context.Context, from *change.Checkpoint) (moveStep, error) {
 	r, err := m.recall(ctx, from)
 	if err != nil {
@@ -33,7 +33,7 @@ func (m *mover) relocate(ctx context.Context, from *change.Checkpoint) (moveStep
 		if m.spec.Source.SchemaFile == "" || verdict.Stop == nil || errors.Is(verdict.Stop, pipeline.ErrUnmasked) {
 			return m.judge(ctx, step, verdict)
 		}
-		if r, err = m.recall(ctx, from); err != nil { // the first try has moved its history
+		if r, err = m.recall(ctx, from); err != nil { // the first try has changed the route's history
 			return moveStep{}, err
 		}
 	}
@@ -53,7 +53,7 @@ func (m *mover) relocate(ctx context.Context, from *change.Checkpoint) (moveStep
 	return m.judge(ctx, step, verdict)
 }
 
-// recall returns the route by the schema history. It has no target if that must come
+// recall builds the route from the schema history. The route has no target if the target must come
 // from Locate.
 func (m *mover) recall(ctx context.Context, from *change.Checkpoint) (r route, err error) {
 	origin := cmp.Or(from, m.reference)
@@ -79,7 +79,7 @@ func (m *mover) recall(ctx context.Context, from *change.Checkpoint) (r route, e
 	if r.known == nil {
 		return route{known: origin}, nil
 	}
-	if m.spec.Source.SchemaFile != "" && !past.BeginsBefore(m.found) { // the file is of the stream's start
+	if m.spec.Source.SchemaFile != "" && !past.BeginsBefore(m.found) { // the schema file describes the stream's start
 		return r, nil
 	}
 	to := *m.found
@@ -90,7 +90,7 @@ func (m *mover) recall(ctx context.Context, from *change.Checkpoint) (r route, e
 	return r, nil
 }
 
-// outage returns an error only if it is no answer of the source's.
+// outage returns err if it is a lost connection or a cancellation, and otherwise nil.
 func outage(ctx context.Context, err error) error {
 	if mysqlconn.IsLost(err) || ctx.Err() != nil {
 		return err
@@ -102,7 +102,7 @@ func (m *mover) reached(c, d *change.Checkpoint) bool {
 	return m.source.Describe().History().Reached(c, d)
 }
 
-// try completes a route's checkpoint, and rehearses the stream from there.
+// try completes a route's checkpoint, and rehearses (dry-runs) the stream from there.
 func (m *mover) try(ctx context.Context, from *change.Checkpoint, r route) (step moveStep, verdict pipeline.Verdict, err error) {
 	to, origin := *r.to, cmp.Or(from, m.reference)
 	rehearsal := pipeline.Rehearsal{Filter: m.spec.Filter}
@@ -121,16 +121,17 @@ func (m *mover) try(ctx context.Context, from *change.Checkpoint, r route) (step
 	}
 	rehearsal.From = step.to
 	verdict, err = m.source.Rehearse(ctx, rehearsal)
-	if errors.Is(err, source.ErrBinlogGap) || errors.Is(err, source.ErrDiverged) && m.source.Server == nil { // in later files
+	if errors.Is(err, source.ErrBinlogGap) || errors.Is(err, source.ErrDiverged) && m.source.Server == nil { // the error is in later files
 		verdict.Obstacle, err = cmp.Or(verdict.Obstacle, err), nil
 	}
 	return step, verdict, stranded(ctx, err)
 }
 
-// preparedBefore returns the open XA transactions whose rows a stream that goes back to a place will not pass again.
+// preparedBefore returns the open XA transactions that were prepared before the target of a rewind.
+// The stream will not come across their rows again.
 func (m *mover) preparedBefore(to change.Checkpoint, open []change.Prepared) []change.Prepared {
 	return slices.DeleteFunc(slices.Clone(open), func(xa change.Prepared) bool {
-		to.Prepared = []change.Prepared{xa} // tells whose position it is
+		to.Prepared = []change.Prepared{xa} // tells Passed which server the position belongs to
 		return !m.source.Describe().Passed(&to, &change.Transaction{Position: xa.Position, GTID: xa.GTID})
 	})
 }
@@ -142,7 +143,8 @@ func stranded(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %w", errStranded, err)
 }
 
-// judge refuses a move that makes the stream stop, and warns of a stop that would come anyway.
+// judge rejects a move that would stop the stream. If the stream would stop without the move too,
+// it only warns.
 func (m *mover) judge(ctx context.Context, step moveStep, verdict pipeline.Verdict) (moveStep, error) {
 	if obstacle := verdict.Obstacle; obstacle != nil {
 		step.notes = append(step.notes, "WARNING: the stream will stop: "+obstacle.Error())

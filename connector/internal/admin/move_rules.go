@@ -10,8 +10,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// carryRules keeps column rules on renamed columns from the nearest place that the
-// stream knows to the end of a move, whose definitions may be the server's.
+// carryRules keeps column rules attached to renamed columns across a move. It follows renames from
+// the nearest checkpoint that the stream knows to the target, whose definitions may come from the
+// server.
 func (m *mover) carryRules(ctx context.Context, step *moveStep, r route) error {
 	from := r.known
 	if from == nil {

@@ -12,13 +12,14 @@ import (
 )
 
 var (
-	// ErrUnconfirmed says that a pause is stored, and that no process has said that it stands still.
+	// ErrUnconfirmed means that the pause is stored, but no process has confirmed that it stopped
+	// the stream.
 	ErrUnconfirmed = errors.New("no process has confirmed the pause")
 
 	errResumed = errors.New("the stream was resumed before it had stopped")
 )
 
-// Pause stores a pause, unless the stream has one.
+// Pause stores a pause, unless the stream is already paused.
 func Pause(ctx context.Context, spec *stream.Spec) error {
 	_, err := withPause(ctx, spec, func(s *stream.Sinks, progress []SinkProgress, state pause.State) error {
 		if state.Paused() {
@@ -29,7 +30,7 @@ func Pause(ctx context.Context, spec *stream.Spec) error {
 	return err
 }
 
-// AwaitPause returns once a process has stopped the stream for the pause that is stored.
+// AwaitPause returns once a process has stopped the stream for the stored pause.
 func AwaitPause(ctx context.Context, spec *stream.Spec, patience time.Duration) (*pause.Confirmation, error) {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -51,7 +52,7 @@ func AwaitPause(ctx context.Context, spec *stream.Spec, patience time.Duration) 
 		"and applies until `millrace resume`", ErrUnconfirmed, patience), last.Err)
 }
 
-// Resume ends the stream's pause, and reports whether it had one.
+// Resume ends the stream's pause, and reports whether it was paused.
 func Resume(ctx context.Context, spec *stream.Spec) (wasPaused bool, err error) {
 	before, err := withPause(ctx, spec, func(s *stream.Sinks, _ []SinkProgress, state pause.State) error {
 		if state.Resumed() {
@@ -68,7 +69,8 @@ func withPause(ctx context.Context, spec *stream.Spec, work func(*stream.Sinks, 
 		if err != nil {
 			return state, err
 		}
-		// Otherwise a pause could outlive the checkpoint that ending it needs.
+		// A paused stream skips this check: it must be resumable even if its checkpoint has been
+		// lost.
 		if state = pause.Read(s); !state.Paused() {
 			if err := checkHasRun(s, progress); err != nil {
 				return state, err
@@ -78,8 +80,8 @@ func withPause(ctx context.Context, spec *stream.Spec, work func(*stream.Sinks, 
 	})
 }
 
-// checkFallbacksAreHere refuses to move a paused stream past, or back before, changes that
-// wait on another machine. The sinks have been inspected.
+// checkFallbacksAreHere refuses to move a paused stream that has changes in a fallback on another
+// machine, because the move would bypass them. The sinks must have been inspected.
 func checkFallbacksAreHere(s *stream.Sinks, progress []SinkProgress) error {
 	confirmation := pause.Read(s).Confirmation
 	if confirmation == nil {
@@ -94,7 +96,7 @@ func checkFallbacksAreHere(s *stream.Sinks, progress []SinkProgress) error {
 	return nil
 }
 
-// checkPause follows the inspection of the sinks.
+// checkPause warns if the stream is paused. The sinks must have been inspected.
 func checkPause(s *stream.Sinks, found *sinks.Findings) {
 	if pause.Read(s).Paused() {
 		found.Warn("pause", "the stream is paused, and the source keeps purging its binlog", "millrace resume")

@@ -1,4 +1,5 @@
-// Package admin has the commands that work beside a stream, as functions of its Spec.
+// Package admin implements the commands that operate on a stream from outside its process. Each is
+// a function of the stream's Spec.
 package admin
 
 import (
@@ -8,13 +9,13 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// SinkProgress is how far one sink has come.
+// SinkProgress is one sink's position.
 type SinkProgress struct {
 	Name string
 	sinks.Progress
 }
 
-// Positions returns what could be read, also beside an error.
+// Positions returns the sinks' positions. On error, it still returns those that could be read.
 func Positions(ctx context.Context, spec *stream.Spec) ([]SinkProgress, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) ([]SinkProgress, error) { return inspect(ctx, s) })
 }

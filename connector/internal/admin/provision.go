@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// GrantStatements returns the statements that give the users of the source and of
-// snapshot.url, on any host, all that the stream needs.
+// GrantStatements returns the GRANT statements that the users of the source and of snapshot.url
+// need, for any host.
 func GrantStatements(_ context.Context, spec *stream.Spec) (statements []string, err error) {
 	add := func(more []string) {
 		for _, statement := range more {
@@ -32,14 +32,14 @@ func GrantStatements(_ context.Context, spec *stream.Spec) (statements []string,
 	return statements, nil
 }
 
-// TopicCommands returns the shell commands that create all topics of the stream's
-// Kafka sinks. It asks the source for its tables only if their names matter.
+// TopicCommands returns the shell commands that create all topics of the stream's Kafka sinks. It
+// lists the source's tables only if the topics depend on their names.
 func TopicCommands(ctx context.Context, spec *stream.Spec) ([]string, error) {
 	return provision(ctx, spec, provisioned.TopicCommands)
 }
 
-// ACLCommands returns the shell commands that allow the stream's Kafka sinks all that
-// they need. It asks the source for its tables only if their names matter.
+// ACLCommands returns the shell commands that create the ACLs that the stream's Kafka sinks need.
+// It lists the source's tables only if the topics depend on their names.
 func ACLCommands(ctx context.Context, spec *stream.Spec) ([]string, error) {
 	return provision(ctx, spec, provisioned.ACLCommands)
 }

@@ -15,24 +15,23 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// restorer is a sender that can rebuild its lost state from the files of this machine.
+// restorer is a sender that can rebuild its lost state from local files.
 type restorer interface {
 	Restorable(context.Context) (*change.Checkpoint, error)
 	Restore(context.Context, *change.Checkpoint) error
 }
 
-// RestorePlan is how the state topics that have been lost would be rebuilt. Nothing
-// has changed until Apply.
+// RestorePlan describes how lost state topics would be rebuilt. Nothing changes until Apply.
 type RestorePlan struct {
 	checkpoints map[string]*change.Checkpoint // by sink
 }
 
-// PlanRestore finds the Kafka sinks whose state topic has no checkpoint, and what this
-// machine knows of each. It is an error if there is none.
+// PlanRestore finds the Kafka sinks whose state topic has no checkpoint, and the local checkpoint
+// of each. It fails if there is no such sink.
 func PlanRestore(ctx context.Context, spec *stream.Spec) (*RestorePlan, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) (*RestorePlan, error) {
 		plan := &RestorePlan{checkpoints: map[string]*change.Checkpoint{}}
-		var unknown error // such as a sink that is new
+		var unknown error // for example, a new sink
 		for _, sink := range s.All {
 			sender, ok := sink.Sender.(restorer)
 			if !ok {
@@ -51,7 +50,7 @@ func PlanRestore(ctx context.Context, spec *stream.Spec) (*RestorePlan, error) {
 	})
 }
 
-// String tells a person what would be repeated.
+// String describes, for the operator, what would be repeated.
 func (p *RestorePlan) String() string {
 	var text strings.Builder
 	for _, sink := range slices.Sorted(maps.Keys(p.checkpoints)) {
@@ -63,7 +62,7 @@ func (p *RestorePlan) String() string {
 	return text.String()
 }
 
-// Apply stores the checkpoints, and then delivers what the fallbacks hold.
+// Apply stores the checkpoints, and then delivers the changes in the fallbacks.
 func (p *RestorePlan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Request leaves a request in the stream's state, and returns its id.
+// Request stores a request in the stream's state, and returns its id.
 func Request(ctx context.Context, spec *stream.Spec, request snapshot.Request) (id string, err error) {
 	if !request.Cancel {
 		if err := checkRequest(ctx, spec, request); err != nil {
@@ -28,18 +28,18 @@ func Request(ctx context.Context, spec *stream.Spec, request snapshot.Request) (
 // StoredSnapshots is the snapshot state of the sink that is furthest behind.
 type StoredSnapshots struct {
 	State *snapshot.State
-	// Requests wait in the mailboxes, by id.
+	// Requests are the pending requests in the mailboxes, by id.
 	Requests map[string][]byte
 }
 
-// Snapshots fails for a stream that has no checkpoint.
+// Snapshots returns the stored snapshot state. It fails for a stream that has no checkpoint.
 func Snapshots(ctx context.Context, spec *stream.Spec) (StoredSnapshots, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) (StoredSnapshots, error) { return storedSnapshots(ctx, s) })
 }
 
 func storedSnapshots(ctx context.Context, s *stream.Sinks) (status StoredSnapshots, err error) {
-	// A request leaves its mailbox after its job is stored. Looking before and after
-	// the checkpoints misses it in neither kind of mailbox.
+	// A request is removed from its mailbox only after its job is stored. Reading the requests both
+	// before and after the checkpoints finds it in either kind of mailbox.
 	requests := s.Requests()
 	progress, err := inspect(ctx, s)
 	if err != nil {
@@ -70,8 +70,8 @@ func post(ctx context.Context, s *stream.Sinks, request snapshot.Request) (id st
 	return snapshot.Post(ctx, s.Mailboxes()[0], request)
 }
 
-// checkHasRun keeps a wrong name or working directory from passing for a stream
-// with nothing to do, and a request from being left where no stream looks.
+// checkHasRun fails for a stream that has no checkpoint. Otherwise a wrong name or working
+// directory would look like an idle stream, and a request would be stored where no stream reads it.
 func checkHasRun(s *stream.Sinks, progress []SinkProgress) error {
 	if !slices.ContainsFunc(progress, func(p SinkProgress) bool { return p.Checkpoint != nil }) {
 		return errors.New("the stream has no checkpoint: it has never run with this name and these sinks, " +
@@ -86,7 +86,7 @@ func checkHasRun(s *stream.Sinks, progress []SinkProgress) error {
 	return nil
 }
 
-// checkRequest finds a request's faults now, when there is someone to tell.
+// checkRequest validates a request now, while the user is there to see the error.
 func checkRequest(ctx context.Context, spec *stream.Spec, request snapshot.Request) error {
 	src, err := spec.OpenAny(ctx)
 	if err != nil {
@@ -113,6 +113,6 @@ func checkRequest(ctx context.Context, spec *stream.Spec, request snapshot.Reque
 			return err
 		}
 	}
-	conn.Close() // a command has two connections at most
+	conn.Close() // a command uses at most two connections
 	return spec.VetReplica(ctx, src.Server, tables)
 }

@@ -23,8 +23,8 @@ type TailOptions struct {
 	Follow bool
 }
 
-// Tail shows each stream's messages, at the sink that the options name or its first Kafka sink.
-// Streams take turns, unless they are followed. One call of show runs at a time.
+// Tail shows each stream's messages from the sink that the options name, or else from its first
+// Kafka sink. Streams are shown one after another, except with Follow. Calls of show never overlap.
 func Tail(ctx context.Context, specs []*stream.Spec, options TailOptions, show func(*kafka.TailLine) error) error {
 	chosen := kafka.TailOptions{Last: options.Last, Follow: options.Follow}
 	if len(options.Tables) > 0 {
@@ -55,8 +55,8 @@ func Tail(ctx context.Context, specs []*stream.Spec, options TailOptions, show f
 	return tails.Wait()
 }
 
-// checkTail tells a wrong name from topics that are empty. What is followed may be
-// yet to come, so then it only warns.
+// checkTail distinguishes a wrong stream or table name from empty topics. With Follow the messages
+// may still come, so it only warns.
 func checkTail(ctx context.Context, specs []*stream.Spec, options TailOptions) error {
 	lack := errors.New("no stream of this name has delivered to Kafka")
 	var tables []change.TableName
@@ -77,7 +77,7 @@ func checkTail(ctx context.Context, specs []*stream.Spec, options TailOptions) e
 		lack, tables = nil, append(tables, captured...)
 	}
 	for _, text := range options.Tables {
-		pattern, _ := change.ParsePatterns(text) // Tail has read them
+		pattern, _ := change.ParsePatterns(text) // Tail has already validated the patterns
 		if lack == nil && !slices.ContainsFunc(tables, func(table change.TableName) bool { return pattern.Match(table.String()) }) {
 			lack = &problem.ConfigError{Key: "tables", Err: fmt.Errorf("%q matches no table that the stream captures", text)}
 		}

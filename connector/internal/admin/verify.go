@@ -29,11 +29,11 @@ type VerifyOptions struct {
 	Repair, SoleWriter bool
 	FromSource         bool
 	Timeout            time.Duration
-	// Streams has the other shards of the stream's file, and may have any further streams.
+	// Streams holds the other shards of the stream's file, and may hold unrelated streams too.
 	Streams []*stream.Spec
 }
 
-// Verify returns the results of the sinks that were finished, also beside an error.
+// Verify verifies each Kafka sink. On error, it still returns the results of the finished sinks.
 func Verify(ctx context.Context, spec *stream.Spec, options VerifyOptions) (results []verify.Result, err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
@@ -124,8 +124,8 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 	return results, err
 }
 
-// inspectWithRequests returns verify.Verifier.Inspect. Repairs wait in the first
-// mailbox, which may be another sink's, and which shows them only once inspected.
+// inspectWithRequests returns verify.Verifier.Inspect. Repair requests wait in the first mailbox.
+// That mailbox may belong to another sink, which must be inspected before it shows them.
 func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Context) (sinks.Progress, map[string][]byte, error) {
 	own := sender.Sender.(sinks.Inspector)
 	first, _ := s.Mailboxes()[0].(sinks.Inspector)
@@ -141,7 +141,7 @@ func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Cont
 	}
 }
 
-// otherTargets returns the sinks beside sender, all of which get its repairs.
+// otherTargets returns the sinks other than sender. A repair goes to all of them too.
 func otherTargets(s *stream.Sinks, sender *stream.Sink) (targets []verify.Target, err error) {
 	for _, other := range s.All {
 		if other == sender {
@@ -153,7 +153,7 @@ func otherTargets(s *stream.Sinks, sender *stream.Sink) (targets []verify.Target
 			if target.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
 				return nil, err
 			}
-			target.Decoder, _ = config.NewDecoder() // nil for a format that cannot be folded
+			target.Decoder, _ = config.NewDecoder() // nil for a format that verify cannot decode
 		}
 		targets = append(targets, target)
 	}
@@ -178,7 +178,7 @@ func siblingsOf(own *stream.Spec, sink string, streams []*stream.Spec) (_ verify
 	return siblings, nil
 }
 
-// checkSoleWriter keeps one shard from deleting the rows of another as its own.
+// checkSoleWriter prevents one shard from deleting another shard's rows as if they were its own.
 func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
 	for _, target := range append([]verify.Target{{Name: v.Sink.Name, Reader: v.Reader}}, v.Others...) {
 		for _, table := range tables {
@@ -191,7 +191,8 @@ func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
 	return nil
 }
 
-// checkOperations fails if a Kafka sink leaves out changes that a copy needs.
+// checkOperations fails if a Kafka sink omits operations without which a topic cannot mirror its
+// table.
 func checkOperations(sent []string, repair bool) error {
 	needed := []string{"insert", "update", "delete"}
 	if repair {
@@ -205,8 +206,8 @@ func checkOperations(sent []string, repair bool) error {
 	return nil
 }
 
-// openFollowed opens the source that a checkpoint belongs to. No other server's
-// tables can be tied to a place in the stream.
+// openFollowed opens the source that a checkpoint belongs to. Only that server's tables can be
+// matched to a position in the stream.
 func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (_ *source.Source, errs error) {
 	for _, address := range s.Spec.Addresses {
 		src, err := source.Open(ctx, address, s.Spec.Source)

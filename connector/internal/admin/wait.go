@@ -29,12 +29,12 @@ type WaitOptions struct {
 
 const (
 	firstPause, longestPause = 20 * time.Millisecond, 500 * time.Millisecond
-	// quietWait is how long a wait goes without a log line.
+	// quietWait is the interval between log lines during a wait.
 	quietWait = 5 * time.Second
 )
 
-// Wait returns once each Kafka sink has committed what the options ask for. If ctx ends
-// first, the error says what was lacking.
+// Wait returns once each Kafka sink has committed what the options ask for. If ctx ends first, the
+// error says what was still missing.
 func Wait(ctx context.Context, spec *stream.Spec, options WaitOptions) (err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
@@ -66,9 +66,10 @@ func Wait(ctx context.Context, spec *stream.Spec, options WaitOptions) (err erro
 type waiter struct {
 	WaitOptions
 	spec *stream.Spec
-	// ends has the first end that was read of each server, since the stream may fail over.
+	// ends holds, for each server, the binlog end as first read. The stream may fail over during
+	// the wait.
 	ends map[string]*change.Checkpoint
-	// reached is the progress with which look was last content.
+	// reached is the progress that last satisfied look.
 	reached sinks.Progress
 }
 
@@ -105,7 +106,7 @@ func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Co
 			lacks = now
 		case sinks.IsFatal(err), errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.SaslAuthenticationFailed):
 			return err
-		default: // the stream outlasts an outage, and so does this
+		default: // the stream survives an outage, so the wait does too
 			lacks = err.Error()
 		}
 		if time.Since(told) > quietWait {
@@ -119,7 +120,7 @@ func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Co
 	}
 }
 
-// look says what the sink lacks, if anything.
+// look describes what the sink still lacks, or returns "".
 func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err error) {
 	progress, err := sink.inspect(ctx)
 	if err != nil {
@@ -140,7 +141,7 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 		}
 		return lacks, nil
 	}
-	// Until a table's first snapshot is done, its topic lacks rows that are committed.
+	// Until a table's initial snapshot is done, its topic lacks committed rows.
 	state, err := snapshot.ParseState(at.Snapshot)
 	if err != nil {
 		return "", sinks.Fatal(err)
@@ -152,7 +153,7 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 	return "", nil
 }
 
-// goal returns what a sink that stands on some server must reach.
+// goal returns the checkpoint that a sink must reach on the server that it follows.
 func (w *waiter) goal(ctx context.Context, at *change.Checkpoint) (*change.Checkpoint, error) {
 	if !w.GTIDs.IsZero() {
 		if at.GTIDs.IsZero() {
@@ -168,7 +169,8 @@ func (w *waiter) goal(ctx context.Context, at *change.Checkpoint) (*change.Check
 	if w.ends[at.Server] == nil {
 		return nil, problem.Join(errors.New("the stream reads a server that is not among those that answer"), err)
 	}
-	// Only the position can say: MySQL adds a GTID to its set after the commit shows.
+	// Only the position is reliable: MySQL adds a GTID to gtid_executed after the commit becomes
+	// visible.
 	return &change.Checkpoint{Position: w.ends[at.Server].Position}, nil
 }
 
@@ -176,7 +178,7 @@ func describeGoal(goal *change.Checkpoint) string {
 	return cmp.Or(goal.GTIDs.String(), goal.Position.String())
 }
 
-// lookAtCut says what the newest cut lacks of w.reached, if anything.
+// lookAtCut is like look, but waits for the newest cut to include w.reached.
 func (w *waiter) lookAtCut(ctx context.Context, sink kafkaSink) (lacks string, err error) {
 	const behind = "the changes are in Kafka, but no cut follows them yet"
 	cut, err := sink.reader.Cut(ctx, time.Time{})
@@ -193,7 +195,7 @@ func (w *waiter) lookAtCut(ctx context.Context, sink kafkaSink) (lacks string, e
 	if !at.Reached(w.reached.Checkpoint) {
 		return behind, nil
 	}
-	for topic, offsets := range w.reached.Offsets { // a snapshot's rows move no position
+	for topic, offsets := range w.reached.Offsets { // snapshot rows do not advance the binlog position
 		for number, offset := range offsets {
 			if cut.Offsets[topic][number] < offset {
 				return behind, nil

@@ -37,7 +37,7 @@ type Filter struct {
 	Scope            snapshot.Scope
 	captures         func(change.TableName) bool
 	include, exclude []columnRule
-	// spare has the exceptions to exclude.
+	// spare holds the exceptions to exclude.
 	spare, masks  []columnRule
 	rows          []rowRule
 	skipUnchanged bool
@@ -81,12 +81,12 @@ func NewFilter(config Rules) (*Filter, error) {
 	return f, errs
 }
 
-// cutMark takes the ! off an exception.
+// cutMark removes the leading ! of an exception.
 func cutMark(text string) (pattern string, found bool) {
 	return strings.CutPrefix(strings.TrimSpace(text), "!")
 }
 
-// WithoutMarks returns the patterns of Rules.ExcludeColumns, exceptions or not.
+// WithoutMarks returns the patterns of Rules.ExcludeColumns with any leading ! removed.
 func WithoutMarks(texts []string) []string {
 	patterns := make([]string, len(texts))
 	for i, text := range texts {
@@ -98,7 +98,8 @@ func WithoutMarks(texts []string) []string {
 // Table implements pipeline.Filter.
 func (f *Filter) Table(name change.TableName) bool { return f.captures(name) }
 
-// HasColumnRules spares a stream without any the record of renames.
+// HasColumnRules reports whether there are column rules. Without any, the stream need not track
+// renames.
 func (f *Filter) HasColumnRules() bool { return len(f.include)+len(f.exclude)+len(f.masks) > 0 }
 
 // Column implements pipeline.Filter.
@@ -129,15 +130,15 @@ func firstMatch(rules []columnRule, name string) *columnRule {
 	return nil
 }
 
-// CheckColumnRules fails for each rule that matches no column on the server. A
-// slip of the pen in one would otherwise let out what was meant to stay private.
-// A rule also counts if it matches a name that one of the checkpoints knows, because
-// it follows renames. The checkpoints may be nil.
+// CheckColumnRules fails for each rule that matches no column on the server. Otherwise a typo in a
+// rule would leak data that was meant to stay private. A rule also counts if it matches a name that
+// one of the checkpoints knows, because rules follow renames. The checkpoints may be nil.
 func (f *Filter) CheckColumnRules(ctx context.Context, src *source.Source, checkpoints []*change.Checkpoint) error {
 	if src.Server == nil {
 		return nil
 	}
-	// Listing all columns of a large server is slow, and so is reading ahead, so those come last.
+	// Listing all columns of a large server is slow, and so is reading ahead, so both are tried
+	// last.
 	everywhere := func(visit func(change.TableName, string)) error {
 		return cmp.Or(src.Server.Columns(visit), f.columnsAhead(ctx, src, checkpoints, visit))
 	}
@@ -168,7 +169,7 @@ func (f *Filter) checkAgainst(eachColumn func(visit func(change.TableName, strin
 	}
 	err := eachColumn(func(table change.TableName, column string) {
 		if source.IsSystemDatabase(table.Database) && !f.Table(table) {
-			return // every server has columns there such as password, user and name
+			return // system databases have columns such as password, user and name on every server
 		}
 		unmatched = slices.DeleteFunc(unmatched, func(rule columnRule) bool { return rule.pattern.Match(table.String() + "." + column) })
 	})

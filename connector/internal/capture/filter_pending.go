@@ -12,15 +12,16 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// everyRename is a filter whose rules match each name differently, so that all renames are recorded.
+// everyRename is a filter that gives each name a different mask, so that the catalog records every
+// rename.
 type everyRename struct{}
 
 func (everyRename) Table(change.TableName) bool                  { return true }
 func (everyRename) Column(change.TableName, string, bool) bool   { return true }
 func (everyRename) Mask(change.TableName, string) *pipeline.Mask { return new(pipeline.Mask) }
 
-// columnsAhead visits the names that the schema history will have at the binlog's end. A stream
-// that was moved back may stand before the creation of a column that has since been renamed.
+// columnsAhead visits the names that the schema history will have at the binlog's end. A rewound
+// stream may be positioned before the creation of a column that has since been renamed.
 func (f *Filter) columnsAhead(ctx context.Context, src *source.Source, checkpoints []*change.Checkpoint, visit func(change.TableName, string)) error {
 	checkpoints = slices.DeleteFunc(slices.Clone(checkpoints), func(c *change.Checkpoint) bool { return c == nil })
 	if len(checkpoints) == 0 {
@@ -38,8 +39,8 @@ func (f *Filter) columnsAhead(ctx context.Context, src *source.Source, checkpoin
 	return nil
 }
 
-// checkPendingRenames fails for a rule that was changed to a column's new name before
-// the stream has read the rename. The rows before that would be sent unmasked.
+// checkPendingRenames fails for a rule that was changed to a column's new name before the stream
+// has read the rename. The rows before the rename would be sent unmasked.
 func (f *Filter) checkPendingRenames(ctx context.Context, src *source.Source, checkpoints []*change.Checkpoint) error {
 	checkpoints = slices.DeleteFunc(slices.Clone(checkpoints), func(c *change.Checkpoint) bool { return c == nil })
 	concealing := slices.Concat(f.exclude, f.masks)
@@ -67,7 +68,7 @@ func (f *Filter) checkPendingRenames(ctx context.Context, src *source.Source, ch
 	}
 	concealed := func(name string) bool { return f.excludes(name) || firstMatch(f.masks, name) != nil }
 	var faults problem.List
-	// After any other error there are no definitions, and the stream stops at the same place.
+	// After any other error there are no definitions, and the stream stops at the same position.
 	pipeline.NewCatalog(src.Describe(), definitions).Renamed(func(name string, earlier []string) {
 		rule := slices.IndexFunc(early, func(rule columnRule) bool { return rule.pattern.Match(name) })
 		old := slices.IndexFunc(earlier, func(name string) bool { return known[name] })

@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Rows narrows the tables that its patterns match to the rows that meet a condition.
+// Rows restricts the tables that its patterns match to the rows that meet a condition.
 type Rows struct {
 	Tables []string
 	Where  string
@@ -30,8 +30,8 @@ func newRowRule(key string, rows Rows) (rowRule, error) {
 	return rowRule{key, rows.Tables, tables, condition}, errors.Join(tablesErr, whereErr)
 }
 
-// Conditions implements pipeline.RowFilter. An online schema change copies all rows
-// of a table, so its copy has the table's conditions.
+// Conditions implements pipeline.RowFilter. An online schema change copies all rows of a table, so
+// its shadow table gets the original's conditions.
 func (f *Filter) Conditions(table change.TableName) (conditions []*pipeline.Condition) {
 	for _, rule := range f.rows {
 		original, isCopy := pipeline.OriginalOf(table)
@@ -76,7 +76,7 @@ func (f *Filter) CheckRowFilters(src *source.Source, checkpoints []*change.Check
 
 func (f *Filter) checkRowRules(catalogs []*pipeline.Catalog) (faults problem.List) {
 	var tables []change.TableName
-	// unsuited has nil for a table of which one definition suits its conditions.
+	// unsuited maps a table to nil if any of its definitions fits its conditions.
 	unsuited := map[change.TableName]*pipeline.ConditionError{}
 	for _, catalog := range catalogs {
 		for _, name := range catalog.Tables(f) {

@@ -15,13 +15,14 @@ import (
 )
 
 var (
-	// ErrNoTables refuses a command that needs a server.
+	// ErrNoTables rejects a command that needs a server when the source is binlog files.
 	ErrNoTables    = errors.New("a file:// source has no tables to read")
 	errSeesNoTable = errors.New("the source user sees no captured table: check source.tables, " +
 		"and compare the user's grants with `millrace check --print grants`")
 )
 
-// ChooseTables returns the captured tables that match patterns, or all if there are none.
+// ChooseTables returns the captured tables that match patterns, or all captured tables if patterns
+// is empty.
 func (f *Filter) ChooseTables(tables []change.TableName, patterns []string) ([]change.TableName, error) {
 	tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !f.Table(name) })
 	if len(patterns) == 0 {
@@ -40,8 +41,8 @@ func (f *Filter) ChooseTables(tables []change.TableName, patterns []string) ([]c
 	return slices.DeleteFunc(tables, func(name change.TableName) bool { return !all.Match(name.String()) }), err
 }
 
-// CapturedOn lists a server's captured tables in order. Having none is an error,
-// because a user who lacks grants sees none.
+// CapturedOn lists a server's captured tables in order. An empty list is an error, because that is
+// what a user without grants sees.
 func (f *Filter) CapturedOn(ctx context.Context, dial func(context.Context) (*mysqlconn.Conn, error)) ([]change.TableName, error) {
 	tables, err := ListTables(ctx, dial)
 	if err != nil {
@@ -54,8 +55,8 @@ func (f *Filter) CapturedOn(ctx context.Context, dial func(context.Context) (*my
 	return tables, err
 }
 
-// WarnOfIdlePatterns keeps a slip of the pen from looking like a quiet database.
-// It is only advice, so a server that does not answer is left to the stream.
+// WarnOfIdlePatterns warns about patterns that match no table, so that a typo does not look like an
+// idle database. It ignores connection errors, which the stream itself handles.
 func (f *Filter) WarnOfIdlePatterns(ctx context.Context, server *source.Server, log *slog.Logger) {
 	if tables, err := ListTables(ctx, server.Dial); err == nil {
 		f.warnOfIdleAmong(tables, log)
@@ -79,7 +80,7 @@ func matchesAny(pattern change.Patterns, tables []change.TableName) bool {
 	return slices.ContainsFunc(tables, func(name change.TableName) bool { return pattern.Match(name.String()) })
 }
 
-// ListTables returns all that the user can see.
+// ListTables returns all tables that the user can see.
 func ListTables(ctx context.Context, dial func(context.Context) (*mysqlconn.Conn, error)) ([]change.TableName, error) {
 	conn, err := dial(ctx)
 	if err != nil {

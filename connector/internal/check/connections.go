@@ -11,8 +11,8 @@ import (
 
 // Connections counts what a stream opens on its source.
 type Connections struct {
-	// Streaming are always open. A snapshot adds from one up to Snapshot. Reading
-	// a definition from the server adds one, which a snapshot gives up if it must.
+	// Streaming connections are always open. A snapshot adds between one and Snapshot more. Reading
+	// a table definition from the server needs one more, which a snapshot yields if necessary.
 	Streaming, Snapshot int
 }
 
@@ -46,7 +46,8 @@ func (s *server) checkConnections() error {
 	return nil
 }
 
-// commandConnections is the most that a command beside the stream opens, such as verify.
+// commandConnections is the most connections that a command such as verify opens in addition to the
+// stream's.
 const commandConnections = 2
 
 // checkLocking asks for a lock on a table that does not exist, which tests the privilege and locks nothing.

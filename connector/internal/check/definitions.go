@@ -9,7 +9,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Definitions returns the captured tables that can be read now. Server says why others cannot.
+// Definitions returns the captured tables that can be read now. Server reports why the others
+// cannot be read.
 func Definitions(ctx context.Context, dialer mysqlconn.Dialer, filter pipeline.Filter) (tables []*change.Table) {
 	conn, err := dialer.Dial(ctx)
 	if err != nil {

@@ -11,11 +11,11 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 )
 
-// Account writes an account's name.
+// Account formats an account name for SQL.
 func Account(user, host string) string { return mysqlconn.Quote(user) + "@" + mysqlconn.Quote(host) }
 
-// Grants returns all that an account needs in order to stream and copy the
-// tables that match patterns.
+// Grants returns the statements that let an account stream and snapshot the tables that match
+// patterns.
 func Grants(account string, patterns []string, lockKeyless bool) []string {
 	grants := []string{grant("REPLICATION SLAVE, REPLICATION CLIENT", "*.*", account)}
 	for _, database := range databases(patterns) {
@@ -27,8 +27,8 @@ func Grants(account string, patterns []string, lockKeyless bool) []string {
 	return grants
 }
 
-// ReplicaGrants is Grants for the account of snapshot.url. Only the MariaDB versions that
-// have SLAVE MONITOR, and need it, read the comment.
+// ReplicaGrants is Grants for the account of snapshot.url. The versioned SQL comment adds SLAVE
+// MONITOR only on the MariaDB versions that have and need it.
 func ReplicaGrants(account string, patterns []string) []string {
 	grants := []string{grant("REPLICATION CLIENT /*M!100509 , SLAVE MONITOR */", "*.*", account)}
 	for _, database := range databases(patterns) {
@@ -37,11 +37,11 @@ func ReplicaGrants(account string, patterns []string) []string {
 	return grants
 }
 
-// anyDatabase stands for all of them.
+// anyDatabase stands for all databases.
 const anyDatabase = ""
 
-// databases lists those that patterns reach into. The stream reads whole ones,
-// since a table that is renamed into the captured set must be known by its old name.
+// databases lists the databases that patterns cover. The stream needs whole databases, because a
+// table that is renamed into the captured set must be known by its old name.
 func databases(patterns []string) (names []string) {
 	for _, pattern := range patterns {
 		name, _, _ := strings.Cut(strings.TrimSpace(pattern), ".")
@@ -74,8 +74,8 @@ func denied(err error) bool {
 		mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR)
 }
 
-// checkBinlogAccess tries what the stream does. SHOW GRANTS would leave roles,
-// wildcards and each server's names for privileges to be interpreted.
+// checkBinlogAccess tries the operations that the stream uses. Parsing SHOW GRANTS instead would
+// mean interpreting roles, wildcards and each server's privilege names.
 func (s *server) checkBinlogAccess(ctx context.Context) error {
 	status := "SHOW MASTER STATUS"
 	if !s.info.MariaDB && s.info.Version >= 80200 {

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Replica tests the server of snapshot.url, for tables as the source has them.
+// Replica tests the server in snapshot.url against the source's definitions of tables.
 func Replica(ctx context.Context, replica *source.Replica, stream Stream, tables []*change.Table) sinks.Findings {
 	s := &server{Stream: stream}
 	if err := s.runOnReplica(ctx, replica, tables); err != nil {
@@ -64,7 +64,7 @@ func (s *server) runOnReplica(ctx context.Context, replica *source.Replica, tabl
 	return s.conn.Patient(func() error { return s.compareTables(tables) })
 }
 
-// compareTables only warns of a difference, since the replica may have yet to apply DDL.
+// compareTables only warns about a difference, because the replica may be behind on DDL.
 func (s *server) compareTables(tables []*change.Table) error {
 	catalog := pipeline.NewCatalog(s.info, nil)
 	var unreadable, different []change.TableName
@@ -90,7 +90,7 @@ func (s *server) compareTables(tables []*change.Table) error {
 		}
 	}
 	if unreadable != nil {
-		// A GRANT that the replica logged would be a transaction that the source lacks.
+		// A GRANT that the replica logged would be an errant transaction.
 		s.Fail("grants", "the user may not read "+ListTables(unreadable), append([]string{"SET sql_log_bin = 0;"}, slices.Compact(fix)...)...)
 	}
 	if different != nil {

@@ -1,5 +1,5 @@
-// Package check tests a MySQL or MariaDB server before a stream depends on it, and
-// says what mends each problem. It only reads.
+// Package check tests a MySQL or MariaDB server before a stream depends on it, and says how to fix
+// each problem. It only reads.
 package check
 
 import (
@@ -21,21 +21,21 @@ import (
 type Stream struct {
 	Dialer mysqlconn.Dialer
 	TLS    sinks.TLS
-	// ServerID is 0 if it is drawn at random.
+	// ServerID is 0 if a random one is used.
 	ServerID uint32
 	SemiSync bool
-	// Queries says that a sink has include_query.
+	// Queries is true if a sink has include_query.
 	Queries bool
-	// FailsOver says that the stream has other servers too.
+	// FailsOver is true if the stream has other servers to fail over to.
 	FailsOver bool
-	// Tables and ExcludeTables are the patterns that Filter was made of.
+	// Tables and ExcludeTables are the patterns from which Filter was built.
 	Tables, ExcludeTables []string
 	Filter                pipeline.Filter
 	Connections           Connections
 	LockKeyless           bool
 }
 
-// Result is what a look at a server has shown.
+// Result is the outcome of checking a server.
 type Result struct {
 	sinks.Findings
 	// Captured is nil if the tables could not be listed.
@@ -49,9 +49,9 @@ type server struct {
 	conn      *mysqlconn.Conn
 	info      pipeline.Server
 	variables map[string]string
-	// account is the one that the server took the user for, ready for GRANT.
+	// account is the account that the server matched the user to, quoted for GRANT.
 	account string
-	// retention also tells the platform.
+	// retention also identifies the platform.
 	retention source.Retention
 }
 
@@ -71,7 +71,7 @@ func connectionFix(err error) []string {
 	if mysqlconn.IsLost(err) {
 		return []string{"check the host and port in source.url, and the network between this machine and the server"}
 	}
-	return nil // a refusal brings its own advice
+	return nil // a login error already includes its advice
 }
 
 func (s *server) run(ctx context.Context) (err error) {
@@ -101,7 +101,7 @@ func (s *server) run(ctx context.Context) (err error) {
 	return s.checkBinlogAccess(ctx)
 }
 
-// readRetention uses a connection up.
+// readRetention opens its own connection, because source.ReadRetention leaves it unusable.
 func (s *server) readRetention(ctx context.Context) error {
 	conn, err := s.Dialer.Dial(ctx)
 	if err != nil {
@@ -171,7 +171,7 @@ var parameters = map[source.Platform]string{
 	source.AmazonRDS: "the parameter group", source.Azure: "the server parameters", source.AliyunRDS: "the instance's parameters",
 }
 
-// set returns the way to change a variable for good.
+// set returns the instructions for changing a variable permanently.
 func (s *server) set(variable, value string) []string {
 	switch place, managed := parameters[s.retention.Platform]; {
 	case managed:
@@ -182,7 +182,7 @@ func (s *server) set(variable, value string) []string {
 	return []string{fmt.Sprintf("SET GLOBAL %s = %s;", variable, value), fmt.Sprintf("and under [mysqld] in my.cnf: %s = %s", variable, value)}
 }
 
-// restartWith returns the way to change options that the server reads at its start.
+// restartWith returns the instructions for changing options that need a server restart.
 func (s *server) restartWith(options string) string {
 	if place, managed := parameters[s.retention.Platform]; managed {
 		return "in " + place + ", and then reboot: " + options

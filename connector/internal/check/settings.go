@@ -64,7 +64,7 @@ func (s *server) checkSettings() {
 	s.Pass("gtids", "on")
 }
 
-// checkReplica finds a server whose binlog lacks the changes of its sources.
+// checkReplica detects a replica whose binlog lacks the changes that it replicates.
 func (s *server) checkReplica() error {
 	r, err := source.ReadReplication(s.conn, s.info, s.Filter.Table)
 	if err != nil {
@@ -101,7 +101,8 @@ func (s *server) checkReplica() error {
 	return nil
 }
 
-// firstAnswer runs the first of a statement's spellings that the server takes.
+// firstAnswer tries each spelling of a statement, and returns the result of the first that
+// succeeds.
 func (s *server) firstAnswer(statements ...string) (rows [][]string, err error) {
 	for _, statement := range statements {
 		if rows, err = s.conn.Query(statement); err == nil {
@@ -113,7 +114,7 @@ func (s *server) firstAnswer(statements ...string) (rows [][]string, err error) 
 
 const (
 	day = 24 * time.Hour
-	// shortRetention is what an outage over a weekend takes.
+	// shortRetention is the retention needed to survive an outage over a weekend.
 	shortRetention = 3 * day
 	rdsRetention   = "CALL mysql.rds_set_configuration('binlog retention hours', 168);"
 )
@@ -164,7 +165,7 @@ func roughly(d time.Duration) string {
 func (s *server) checkServerID() {
 	const fix = "remove source.server_id, so that a random one is used"
 	id := strconv.FormatUint(uint64(s.ServerID), 10)
-	// The stream does not register as a replica, so it is not among these while it runs.
+	// The stream does not register as a replica, so a running stream is not in this list.
 	replicas, err := s.firstAnswer("SHOW REPLICAS", "SHOW SLAVE HOSTS")
 	switch {
 	case s.variables["server_id"] == "0":

@@ -15,9 +15,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// cascade matches, in what SHOW CREATE TABLE prints, a foreign key that changes
-// rows. information_schema would be plainer, but MariaDB hides foreign keys there
-// from a user who may only SELECT.
+// cascade matches, in what SHOW CREATE TABLE prints, a foreign key that changes rows.
+// information_schema would be simpler, but MariaDB hides foreign keys there from a user who may
+// only SELECT.
 var cascade = regexp.MustCompile(`(?m)^  CONSTRAINT .* FOREIGN KEY .*\)( ON [A-Z ]+)? ON (DELETE|UPDATE) (CASCADE|SET NULL)[A-Z ]*,?$`)
 
 func (s *server) checkTables() error {
@@ -83,8 +83,8 @@ func (s *server) definition(name change.TableName) (string, error) {
 // absent names a table or database that does not exist.
 const absent = "millrace check"
 
-// checkHiddenTables allows for tables that the user cannot even see. The binlog
-// has their rows all the same, and the first would stop the stream.
+// checkHiddenTables accounts for tables that the user cannot even see. The binlog still has their
+// rows, and the first such row would stop the stream.
 func (s *server) checkHiddenTables(visible []change.TableName) error {
 	var fix []string
 	for _, database := range databases(s.Tables) {
@@ -92,7 +92,7 @@ func (s *server) checkHiddenTables(visible []change.TableName) error {
 		if i := slices.IndexFunc(visible, func(name change.TableName) bool { return strings.EqualFold(name.Database, database) }); i >= 0 {
 			database = visible[i].Database
 		}
-		// The server tells that a table is missing only to a user who could read it.
+		// The server reports a missing table only to a user who would be allowed to read it.
 		err := s.conn.Exec("SELECT 1 FROM " + mysqlconn.QuoteTable(change.TableName{Database: cmp.Or(database, absent), Name: absent}))
 		if mysqlconn.IsLost(err) {
 			return err
@@ -102,7 +102,7 @@ func (s *server) checkHiddenTables(visible []change.TableName) error {
 		}
 	}
 	report := s.Fail
-	if slices.ContainsFunc(visible, s.Filter.Table) { // narrower grants may cover all that there is
+	if slices.ContainsFunc(visible, s.Filter.Table) { // table-level grants may cover every existing table
 		report = s.Warn
 	}
 	if fix != nil {
@@ -136,7 +136,8 @@ func (s *server) reportTables(unreadable, keyless, cascading []change.TableName)
 	}
 }
 
-// checkGeneratedColumns goes by what was seen: MariaDB 10.11 logs them, and 11.8 does not.
+// checkGeneratedColumns relies on observed behaviour: MariaDB 10.11 logs generated columns, and
+// 11.8 does not.
 func (s *server) checkGeneratedColumns() {
 	var names []change.TableName
 	for _, table := range s.Captured {
@@ -150,7 +151,7 @@ func (s *server) checkGeneratedColumns() {
 	}
 }
 
-// checkLoggedDatabases takes binlog_do_db and binlog_ignore_db, as lists with commas.
+// checkLoggedDatabases takes binlog_do_db and binlog_ignore_db, as comma-separated lists.
 func (s *server) checkLoggedDatabases(only, ignored string) {
 	if only == "" && ignored == "" {
 		return
@@ -172,7 +173,7 @@ func (s *server) checkLoggedDatabases(only, ignored string) {
 		"another database", fix)
 }
 
-// ListTables names the first few, for a message.
+// ListTables formats the first few names for a message.
 func ListTables(names []change.TableName) string {
 	const most = 8
 	var texts []string

@@ -7,18 +7,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// balancer is the stock cooperative-sticky balancer, except that a reload moves no stream
-// which it has not added. Workers reload one after the other, so a new stream first goes
-// to the only one that has it. The stock balancer would even that out by moving, and so
-// pausing, another of that worker's streams. Here the new one moves on, once a worker
-// with fewer streams has it too.
+// balancer is the standard cooperative-sticky balancer, except that a reload moves only the streams
+// that it added.
 //
-// The protocol is the stock one, so any worker may be the group's leader. Only the
-// leader's balancer is called, and by one goroutine. A new leader remembers nothing,
-// which is right, since the workers have changed.
+// Workers reload one after another, so a new stream first goes to the only worker that has it. The
+// standard balancer would even that out by moving, and so interrupting, another of that worker's
+// streams. This balancer moves the new stream instead, once a worker with fewer streams has it too.
+//
+// The protocol is the standard one, so any worker may be the group leader. Only the leader's
+// balancer is called, and from one goroutine. A new leader starts with no state. That is correct,
+// because a new leader means that the workers have changed.
 type balancer struct {
 	kgo.GroupBalancer
-	// offered has each worker's subscriptions at the last round, by member id.
+	// offered holds each worker's subscriptions in the last rebalance, by member id.
 	offered map[string][]string
 	// settled is false from a change of workers until all streams have been evened out.
 	settled bool
@@ -52,7 +53,7 @@ func (b *balancer) Balance(round *kgo.ConsumerBalancer, partitions map[string]in
 	return plan
 }
 
-// pin leaves each stream that has an owner and is not fresh with that one subscriber.
+// pin makes the owner the only subscriber of each stream that has an owner and is not fresh.
 func pin(round *kgo.ConsumerBalancer, fresh map[string]bool) {
 	owners := map[string][]string{}
 	round.EachMember(func(member *kmsg.JoinGroupResponseMember, meta *kmsg.ConsumerMemberMetadata) {
@@ -69,7 +70,8 @@ func pin(round *kgo.ConsumerBalancer, fresh map[string]bool) {
 	})
 }
 
-// assignsAll is false while a stream moves, as it has no owner for one round.
+// assignsAll reports whether every stream has an owner. A stream that is moving has none for one
+// rebalance.
 func assignsAll(plan *kgo.BalancePlan, partitions map[string]int32) bool {
 	var unassigned int
 	for _, count := range partitions {

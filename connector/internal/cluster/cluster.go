@@ -1,13 +1,12 @@
-// Package cluster spreads streams over workers with a Kafka consumer group.
+// Package cluster distributes streams over workers with a Kafka consumer group.
 //
-// A stream's state topic has one partition, and whoever is assigned that partition
-// runs the stream. Nothing is fetched or committed through the group. A worker
-// subscribes to the streams that it has files for, so a cooperative-sticky
-// balancer, run by any member, gives each stream to exactly one of the workers that
-// know it, and leaves alone those that need not move.
+// A stream's state topic has one partition, and the worker that is assigned that partition runs the
+// stream. Nothing is fetched or committed through the group. A worker subscribes to the streams
+// that it has files for. A cooperative-sticky balancer, run by any member, then gives each stream
+// to exactly one of its subscribers, and leaves in place the streams that need not move.
 //
-// The group only says who should run a stream. What keeps two owners from both
-// writing is the fence of the sink's transactions.
+// The group only decides who should run a stream. It is the sink's transactional fencing that keeps
+// two owners from writing at once.
 package cluster
 
 import (
@@ -28,11 +27,11 @@ import (
 )
 
 const (
-	// sessionTimeout is most of the time that a takeover takes. Brokers refuse
-	// less than six seconds.
+	// sessionTimeout accounts for most of the time of a takeover. Brokers reject less than six
+	// seconds.
 	sessionTimeout = 8 * time.Second
 	heartbeat      = time.Second
-	// rebalanceTimeout leaves a stream that moves time to finish its batch.
+	// rebalanceTimeout gives a moving stream time to finish its batch.
 	rebalanceTimeout = 30 * time.Second
 
 	firstRetryWait = time.Second
@@ -41,26 +40,27 @@ const (
 // Stream is a stream that this worker could run.
 type Stream struct {
 	Name string
-	// Topic is the state topic of Sink, and stands for the stream.
+	// Topic is the state topic of Sink. It represents the stream in the group.
 	Topic string
 	Sink  *kafka.Config
 	// Run runs the stream until ctx ends, or until it gives up.
 	Run func(ctx context.Context, whileOwner Guard)
-	// Idle is called, never during Run, with the trouble that keeps this worker
-	// from running the stream, or with nil if it is merely standing by.
+	// Idle is called with the error that keeps this worker from running the stream, or with nil if
+	// the worker is only standing by. It is never called during Run.
 	Idle func(trouble error)
 }
 
-// Member is a worker's place in the group. It waits out every outage. Its methods are
-// for one goroutine.
+// Member is a worker's membership in the group. It retries through every outage. Its methods must
+// be called from one goroutine.
 //
-// A stream runs while it has a slot and its topic is owned. Withdraw and Offer change the
-// first, and the group the second. So a stream that is withdrawn and offered again
-// restarts where it is, and the group does not hear of it.
+// A stream runs while it has a slot and the member owns its topic. Withdraw and Offer change the
+// slots, and the group changes ownership. So a stream that is withdrawn and offered again restarts
+// on the same worker, without a rebalance.
 type Member struct {
 	group string
 	log   *slog.Logger
-	// running ends all streams, and connected outlasts it to take leave.
+	// Cancelling running stops all streams. connected outlives it, so that the member can leave the
+	// group.
 	running, connected context.Context
 	stop, disconnect   context.CancelFunc
 	background         sync.WaitGroup
@@ -69,31 +69,32 @@ type Member struct {
 	subscribing sync.Mutex
 	subscribed  map[string]bool
 
-	// mu is held through each of the client's callbacks. Running streams never take it.
+	// mu is held during each of the client's callbacks. Running streams never take it.
 	mu sync.Mutex
 	// client is nil until a state topic has been found. It is set under both locks.
 	client *kgo.Client
 	slots  map[string]*slot // by state topic
 	owned  map[string]bool
-	// trouble is why the worker is out of the group.
+	// trouble is the error that keeps the worker out of the group.
 	trouble error
 }
 
 // slot is a stream that has been offered.
 type slot struct {
 	Stream
-	// offered ends when it is withdrawn.
+	// offered is cancelled when the stream is withdrawn.
 	offered  context.Context
 	withdraw context.CancelFunc
-	// ready says that the state topic exists.
+	// ready is true once the state topic exists.
 	ready bool
-	// stop is nil unless the stream is ours, and then done is closed when it has stopped.
+	// stop is nil unless this worker runs the stream. In that case, done is closed once the stream
+	// has stopped.
 	stop context.CancelFunc
 	done chan struct{}
 }
 
-// NewMember returns a member whose streams end with ctx. It joins with its first stream,
-// and reaches Kafka as that one's sink does. The caller must call Leave.
+// NewMember returns a member whose streams end with ctx. It joins the group with its first stream,
+// and connects to Kafka with the settings of that stream's sink. The caller must call Leave.
 func NewMember(ctx context.Context, cluster string, log *slog.Logger) *Member {
 	m := &Member{
 		group: "millrace." + cluster, log: log.With("cluster", cluster),
@@ -104,7 +105,7 @@ func NewMember(ctx context.Context, cluster string, log *slog.Logger) *Member {
 	return m
 }
 
-// Withdraw returns once the streams of these names have stopped. Offer or Leave must follow.
+// Withdraw stops the named streams and waits for them. Offer or Leave must follow.
 func (m *Member) Withdraw(names []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -122,8 +123,8 @@ func (m *Member) remove(chosen func(*slot) bool) {
 	}
 }
 
-// Offer adds streams, and gives up those that were withdrawn and are not among them.
-// It does not wait for Kafka.
+// Offer adds streams, and unsubscribes from withdrawn streams that are not offered again. It does
+// not wait for Kafka.
 func (m *Member) Offer(streams []Stream) {
 	m.subscribing.Lock()
 	defer m.subscribing.Unlock()
@@ -153,7 +154,8 @@ func (m *Member) Offer(streams []Stream) {
 	m.background.Go(func() { m.prepareAll(unknown) })
 }
 
-// prepareAll subscribes at once to all that it can, or each would cause a rebalance.
+// prepareAll subscribes to as many streams as it can in one step. Otherwise each would cause a
+// rebalance.
 func (m *Member) prepareAll(slots []*slot) {
 	errs := make([]error, len(slots))
 	var preparing sync.WaitGroup
@@ -198,7 +200,7 @@ func (m *Member) cannotOffer(s *slot, err error) {
 	}
 }
 
-// addLate subscribes to a stream as soon as its state topic can be had.
+// addLate retries until a stream's state topic is available, and then subscribes to it.
 func (m *Member) addLate(s *slot) {
 	for wait := firstRetryWait; pause(s.offered, wait); wait = min(2*wait, sessionTimeout) {
 		if m.prepare(s) != nil {
@@ -212,7 +214,7 @@ func (m *Member) addLate(s *slot) {
 	}
 }
 
-// subscribe passes over the slots that have been withdrawn meanwhile.
+// subscribe skips the slots that have been withdrawn in the meantime.
 func (m *Member) subscribe(slots ...*slot) error {
 	m.subscribing.Lock()
 	defer m.subscribing.Unlock()
@@ -245,7 +247,7 @@ func (m *Member) markReady(slots []*slot) (topics []string, err error) {
 	return topics, nil
 }
 
-// poll takes only errors, which OnGroupManageError has seen.
+// poll discards fetches. They hold only errors, which OnGroupManageError has already seen.
 func (m *Member) poll() {
 	for m.running.Err() == nil {
 		m.client.PollFetches(m.running)
@@ -272,7 +274,8 @@ func (m *Member) options() []kgo.Opt {
 	}
 }
 
-// settle starts a stream that is ours and does not run. Of any other, it shows why not.
+// settle starts a stream that this worker owns and is not running yet. For a stream that it does
+// not own, it reports through Idle.
 func (m *Member) settle(s *slot) {
 	if !s.ready || s.stop != nil || m.running.Err() != nil {
 		return
@@ -290,7 +293,7 @@ func (m *Member) settle(s *slot) {
 	}()
 }
 
-// assigned ends each rebalance, also one that has brought nothing.
+// assigned is called at the end of every rebalance, even one that assigns nothing.
 func (m *Member) assigned(_ context.Context, _ *kgo.Client, added map[string][]int32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -346,8 +349,8 @@ func (m *Member) release(chosen func(*slot) bool) (stopped []*slot) {
 	return stopped
 }
 
-// OnGroupManageError implements kgo.HookGroupManageError. The client has taken all
-// streams away by now, and goes on trying to join.
+// OnGroupManageError implements kgo.HookGroupManageError. By now the client has revoked all
+// streams. It keeps trying to rejoin.
 func (m *Member) OnGroupManageError(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -364,8 +367,8 @@ func (m *Member) OnGroupManageError(err error) {
 	}
 }
 
-// Leave stops the streams and then tells the coordinator, so that successors
-// neither cut a batch short nor wait for the session to run out.
+// Leave stops the streams and then leaves the group. That way the next owners neither interrupt a
+// batch nor wait for the session to time out.
 func (m *Member) Leave() {
 	defer m.disconnect()
 	m.stop()
@@ -385,7 +388,7 @@ func (m *Member) Leave() {
 	m.client.Close()
 }
 
-// pause waits for about so long, and reports whether ctx is still alive.
+// pause waits for the given time, with jitter, and reports whether ctx is still alive.
 func pause(ctx context.Context, about time.Duration) bool {
 	select {
 	case <-time.After(about*3/4 + rand.N(about/2)):

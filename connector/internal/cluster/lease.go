@@ -12,16 +12,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A Guard runs work, and ends its context before the stream can become another worker's.
+// A Guard runs work, and cancels its context before another worker can own the stream.
 type Guard = func(ctx context.Context, work func(context.Context) error) error
 
-// leaseTerm is how long the coordinator's word is trusted, from when it was asked for.
+// leaseTerm is how long a heartbeat response is trusted, counted from when the request was sent.
 const leaseTerm = sessionTimeout - 2*heartbeat
 
 var errLeaseOver = errors.New("the group coordinator has stopped confirming that this worker owns the stream")
 
-// lease keeps a worker that was frozen from claiming a stream on waking, before
-// its client has heard that the stream is gone. That would stop the successor.
+// lease protects against a worker that was frozen. On waking, that worker could claim a stream
+// before its client learns that the stream was reassigned, which would fence the new owner.
 type lease struct {
 	client *kgo.Client
 	group  string
@@ -54,8 +54,8 @@ func (l lease) guard(ctx context.Context, work func(context.Context) error) erro
 	return err
 }
 
-// renew sends a heartbeat of its own, as the client does not tell how its own fare.
-// In a cooperative group, a member keeps its streams through a rebalance.
+// renew sends its own heartbeat, because the client does not expose the results of its heartbeats.
+// In a cooperative group, a member keeps its streams during a rebalance.
 func (l lease) renew(ctx context.Context) (until time.Time, err error) {
 	until = time.Now().Add(leaseTerm)
 	request := kmsg.NewPtrHeartbeatRequest()

@@ -15,7 +15,8 @@ import (
 //go:embed page
 var page embed.FS
 
-// policy lets the page load only its own files, and turn no text into markup.
+// policy is the Content-Security-Policy. The page may load only its own files, and cannot turn text
+// into markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
@@ -56,7 +57,7 @@ func (s *Server) withStatus(serve func(http.ResponseWriter, Status)) http.Handle
 	}
 }
 
-// abridge leaves out the lists that grow with a stream's tables, but for one stream.
+// abridge omits the lists that grow with the number of tables, except for the named stream.
 func (s *Status) abridge(except string) {
 	for _, stream := range s.Streams {
 		if stream.Name == except {
@@ -68,7 +69,7 @@ func (s *Status) abridge(except string) {
 	}
 }
 
-// serveReadiness finds a process with no stream ready: it is a standby.
+// serveReadiness reports a process with no streams as ready, because it is a standby.
 func serveReadiness(w http.ResponseWriter, status Status) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	if !status.Ready {
@@ -84,5 +85,5 @@ func serveReadiness(w http.ResponseWriter, status Status) {
 
 func serveStatus(w http.ResponseWriter, status Status) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(status) // fails only if the reader has gone
+	_ = json.NewEncoder(w).Encode(status) // fails only if the client has disconnected
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// sighting is the binlog's end, as it was at a time on our clock.
+// sighting is the binlog's end as observed at a time on the local clock.
 type sighting struct {
 	end *change.Checkpoint
 	at  time.Time
@@ -22,14 +22,13 @@ func (s *sighting) reachedBy(c *change.Checkpoint) bool {
 	return !s.end.GTIDs.IsZero() && c.GTIDs.ContainsAll(s.end.GTIDs)
 }
 
-// frontier follows a checkpoint in time: all that was committed before complete
-// lies behind it. Lag is the age of complete.
+// frontier tracks a checkpoint in time: the checkpoint includes everything committed before
+// complete. Lag is the age of complete.
 //
-// The age of the last delivered transaction would not do, as it grows on an idle
-// source; nor would the delay of the last delivery, which stands still while a
-// sink does. So sightings of the binlog's end say whether anything is owed, and
-// bound its age on our own clock. Commit times only refine that, because a session
-// can set them to anything.
+// Two simpler measures fail. The age of the last delivered transaction grows on an idle source. The
+// latency of the last delivery stops growing while a sink is stuck. So sightings of the binlog's
+// end determine whether anything is undelivered, and bound its age on the local clock. Commit times
+// only refine that bound, because a session can set them to anything.
 type frontier struct {
 	checkpoint *change.Checkpoint
 	complete   time.Time
@@ -37,14 +36,14 @@ type frontier struct {
 	owed *sighting
 }
 
-// move takes a checkpoint and the time of its last transaction.
+// move records a new checkpoint and the time of its last transaction.
 func (f *frontier) move(c *change.Checkpoint, committed time.Time, latest *sighting, now time.Time) {
 	f.checkpoint = c
 	f.settle(latest)
 	f.advance(committed, now)
 }
 
-// settle holds the checkpoint against the sightings.
+// settle compares the checkpoint with the sightings.
 func (f *frontier) settle(latest *sighting) {
 	for _, seen := range [...]*sighting{f.owed, latest} {
 		if seen != nil && seen.reachedBy(f.checkpoint) {
@@ -55,7 +54,7 @@ func (f *frontier) settle(latest *sighting) {
 	}
 }
 
-// advance is told that nothing older than a commit time is owed.
+// advance records that nothing older than a commit time is undelivered.
 func (f *frontier) advance(committed, now time.Time) {
 	if f.owed != nil {
 		now = f.owed.at

@@ -70,10 +70,11 @@ var (
 	snapshotTablesMetric = gauge("snapshot_tables_left", "Tables that the snapshot has yet to copy.")
 )
 
-// collector makes metrics at each scrape, so that those of a stream go with it.
+// collector builds the metrics at each scrape, so that a stream's metrics disappear with the
+// stream.
 type collector struct{ server *Server }
 
-// Describe names nothing, which tells the registry that the metrics vary.
+// Describe sends nothing, which tells the registry that the set of metrics varies.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {

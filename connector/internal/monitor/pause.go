@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Paused says that the stream stands still, and as far as that is known, since when
-// and where its sinks stand.
+// Paused records that the stream is paused. If they are known, it also records since when, and the
+// sinks' positions.
 func (s *Stream) Paused(since time.Time, progress []sinks.Progress) {
 	s.update(func(now time.Time) {
 		s.paused = true
@@ -21,7 +21,7 @@ func (s *Stream) Paused(since time.Time, progress []sinks.Progress) {
 	})
 }
 
-// standAt forgets the sink's frontiers if it has been moved, which may be backwards.
+// standAt resets the sink's frontiers if its checkpoint has been moved, possibly backwards.
 func (k *Sink) standAt(held *change.Checkpoint, now time.Time) {
 	if was := k.durable.checkpoint; held != nil && (was == nil || was.Seq != held.Seq) {
 		k.durable, k.delivered, k.dated = frontier{}, frontier{}, true

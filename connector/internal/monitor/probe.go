@@ -13,22 +13,22 @@ import (
 
 const factsInterval = time.Minute
 
-// facts are what seldom changes about a server.
+// facts are the properties of a server that seldom change.
 type facts struct {
-	// skew is how far its clock is ahead of ours.
+	// skew is how far the server's clock is ahead of the local one.
 	skew      time.Duration
 	retention time.Duration
-	known     bool // the retention
+	known     bool // whether retention is known
 }
 
-// Streaming says that the binlog is being read. From then on the server is asked
-// about it on a connection of its own.
+// Streaming records that the binlog is being read. It also starts polling the server on a separate
+// connection.
 func (s *Stream) Streaming(address mysqlconn.Address, src *source.Source) {
 	s.Probe(address, src)
 	s.update(func(time.Time) { s.source.Connected, s.away = true, false })
 }
 
-// Probe has a server asked about its binlog, whether or not that is being read.
+// Probe starts polling a server for its binlog position, whether or not the binlog is being read.
 func (s *Stream) Probe(address mysqlconn.Address, src *source.Source) {
 	s.update(func(time.Time) {
 		s.stopProbe()
@@ -49,7 +49,7 @@ func describe(server pipeline.Server) string {
 	return fmt.Sprintf("%s %d.%d.%d", product, server.Version/10000, server.Version/100%100, server.Version%100)
 }
 
-// probe polls a server. Its failures are not the stream's.
+// probe polls a server. Its failures do not affect the stream.
 type probe struct {
 	stream  *Stream
 	server  *source.Server
@@ -108,7 +108,7 @@ func (s *Stream) sight(seen *sighting) {
 	})
 }
 
-// learnFacts uses a connection up, as Retention does.
+// learnFacts opens its own connection, because source.ReadRetention leaves it unusable.
 func (p *probe) learnFacts(ctx context.Context) error {
 	p.disconnect()
 	conn, err := p.server.Dial(ctx)
@@ -130,7 +130,7 @@ func (p *probe) learnFacts(ctx context.Context) error {
 	return nil
 }
 
-// readSkew returns the least difference between the clocks that explains the answer.
+// readSkew returns the smallest clock difference that is consistent with the server's answer.
 func readSkew(conn *mysqlconn.Conn) (time.Duration, error) {
 	asked := time.Now()
 	row, err := conn.QueryRow("SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)", 1)

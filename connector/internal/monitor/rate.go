@@ -11,7 +11,7 @@ const (
 	historySamples = 600
 )
 
-// rate tells how fast a total has grown over the last few samples.
+// rate measures how fast a total has grown over the last few samples.
 type rate struct {
 	samples [rateSamples]struct {
 		at    time.Time

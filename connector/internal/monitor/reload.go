@@ -6,17 +6,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// ReloadStatus describes the last time that the process has read its files.
+// ReloadStatus describes the last reload of the configuration files.
 type ReloadStatus struct {
 	Time time.Time `json:"time"`
-	// Error says why they were refused. The streams run as they did before.
+	// Error says why the reload was rejected. The streams then keep running unchanged.
 	Error string `json:"error,omitempty"`
 }
 
 var reloadFailedMetric = metric{prometheus.NewDesc("millrace_reload_failed",
 	"Whether the last reload of the configuration files was rejected.", nil, nil), prometheus.GaugeValue}
 
-// Reloaded shows the outcome of a reload.
+// Reloaded records the outcome of a reload.
 func (s *Server) Reloaded(err error) {
 	status := &ReloadStatus{Time: time.Now()}
 	if err != nil {
@@ -27,7 +27,7 @@ func (s *Server) Reloaded(err error) {
 	s.reload = status
 }
 
-// Forget takes a stream that has failed out of view.
+// Forget removes a failed stream from the status.
 func (s *Server) Forget(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,5 +1,5 @@
-// Package monitor shows streams over HTTP, read-only: Prometheus metrics, health,
-// a status document and a page.
+// Package monitor serves the state of streams over HTTP, read-only: Prometheus metrics, health, a
+// status document and a page.
 package monitor
 
 import (
@@ -17,14 +17,14 @@ import (
 	"time"
 )
 
-// servers holds the process's listeners, by the address that was asked for.
+// servers holds the process's listeners, by requested address.
 var servers = struct {
 	sync.Mutex
 	open map[string]*Server
 }{open: map[string]*Server{}}
 
-// Server is a listener and the streams that it shows. All who open an address
-// share one, and it closes when the last of them has let go.
+// Server is a listener and the streams that it shows. All callers that open an address share one
+// Server, which closes when the last of them calls Close.
 type Server struct {
 	key     string
 	address string
@@ -37,8 +37,7 @@ type Server struct {
 	reload  *ReloadStatus
 }
 
-// ParseAddress returns HOST:PORT for an address as people write it. A port alone
-// means loopback.
+// ParseAddress returns HOST:PORT for an address as a user may type it. A port alone means loopback.
 func ParseAddress(text string) (string, error) {
 	text = strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "http://"), "/")
 	if !strings.Contains(text, ":") {
@@ -51,8 +50,8 @@ func ParseAddress(text string) (string, error) {
 	return text, nil
 }
 
-// Open listens on an address, unless this process does already. Code that runs
-// many streams opens it too, so that it stays open while none of them runs.
+// Open listens on an address, unless this process already does. Code that runs many streams opens
+// the address too, so that it stays open while none of them runs.
 func Open(address string, log *slog.Logger) (*Server, error) {
 	address, err := ParseAddress(address)
 	if err != nil {
@@ -103,12 +102,13 @@ func (s *Server) Close() {
 	defer servers.Unlock()
 	if s.holders--; s.holders == 0 {
 		delete(servers.open, s.key)
-		_ = s.http.Close() // nothing is lost with a reader's connection
+		_ = s.http.Close() // dropping a client's connection loses nothing
 		s.serving.Wait()
 	}
 }
 
-// Add shows a stream, in place of a failed one of its name, whose error it keeps.
+// Add adds a stream to the status. It replaces a failed stream of the same name, and keeps that
+// stream's last error.
 func (s *Server) Add(config StreamConfig) (*Stream, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -124,8 +124,8 @@ func (s *Server) Add(config StreamConfig) (*Stream, error) {
 	return stream, nil
 }
 
-// End says how a stream has ended. With an error it stays in view. With none it
-// goes first, so that no scrape takes it for a failed one.
+// End records how a stream ended. After an error, the stream stays in the status. Otherwise it is
+// removed first, so that no scrape reports it as failed.
 func (s *Server) End(stream *Stream, err error) {
 	if err == nil {
 		s.mu.Lock()
@@ -135,7 +135,8 @@ func (s *Server) End(stream *Stream, err error) {
 	stream.end(err)
 }
 
-// status describes some streams, or with none all. One may be asked for its history.
+// status describes the streams in only, or all streams if only is empty. The stream named by
+// history includes its history.
 func (s *Server) status(only []string, history string) Status {
 	s.mu.Lock()
 	streams, reload := slices.Collect(maps.Values(s.streams)), s.reload
@@ -145,7 +146,8 @@ func (s *Server) status(only []string, history string) Status {
 		if name := stream.config.Name; len(only) == 0 || slices.Contains(only, name) {
 			its := stream.status(name == history)
 			status.Streams = append(status.Streams, its)
-			// A pause is meant, and must not hold up a rollout or take the page out of a Service.
+			// A pause is intentional, so it must not block a rollout or remove the pod from a
+			// Kubernetes Service.
 			status.Ready = status.Ready && (its.Ready || its.State == paused)
 		}
 	}

@@ -11,8 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// What a sender may tell beyond its name. None of it waits for the destination,
-// except Offsets.
+// These are the optional interfaces of a sender. Only Offsets may wait for the destination.
 type (
 	retrier interface {
 		Err() error
@@ -34,8 +33,8 @@ type (
 	}
 )
 
-// sendPatience is how long a Send that reports no failure may take before the
-// sink counts as stuck, as one does that writes to a pipe which nobody reads.
+// sendPatience is how long a Send may take without reporting a failure before the sink counts as
+// stuck. An example is a write to a pipe that nobody reads.
 const sendPatience = time.Minute
 
 // SinkConfig describes a sink to be watched.
@@ -51,11 +50,11 @@ type Sink struct {
 	stream *Stream
 
 	started bool
-	// durable counts the fallback in, and delivered does not.
+	// durable includes the changes in the fallback, and delivered does not.
 	durable, delivered frontier
 	diverted           bool
-	// dated says that the frontiers have moved since the start. Until then they
-	// may be old only because the source was idle.
+	// dated is true once the frontiers have moved since the start. Until then, they may be old only
+	// because the source was idle.
 	dated bool
 
 	sendBegan      time.Time // zero outside Send
@@ -68,7 +67,7 @@ type Sink struct {
 	topics []TopicStatus
 }
 
-// Started says that the sink has started, and what it holds, which may be nil.
+// Started records that the sink has started, and its checkpoint, which may be nil.
 func (k *Sink) Started(held *change.Checkpoint) {
 	k.stream.update(func(now time.Time) {
 		k.started = true
@@ -76,7 +75,7 @@ func (k *Sink) Started(held *change.Checkpoint) {
 	})
 }
 
-// Sending says that the sink has been handed a batch.
+// Sending records that the sink has been handed a batch.
 func (k *Sink) Sending(batch *change.Batch) {
 	k.stream.update(func(now time.Time) {
 		k.refresh(now)
@@ -95,7 +94,7 @@ func (k *Sink) Sending(batch *change.Batch) {
 	})
 }
 
-// Sent says that the batch is durable.
+// Sent records that the batch is durable.
 func (k *Sink) Sent(batch *change.Batch) {
 	k.stream.update(func(now time.Time) {
 		k.busy, k.sendBegan, k.dated = k.busyAt(now), time.Time{}, true
@@ -111,7 +110,7 @@ func (k *Sink) reach(held *change.Checkpoint, now time.Time) {
 	k.refresh(now)
 }
 
-// refresh takes in what has changed unannounced: the binlog's end and the fallback.
+// refresh picks up what changes without a call: the binlog's end and the fallback.
 func (k *Sink) refresh(now time.Time) {
 	delivered := k.durable.checkpoint
 	if sender, ok := k.Sender.(diverter); ok {
@@ -121,7 +120,7 @@ func (k *Sink) refresh(now time.Time) {
 		}
 	}
 	k.move(&k.delivered, delivered, now)
-	// Snapshot rows are owed even though the binlog stands still.
+	// Do not settle during a Send: snapshot rows are undelivered even if the binlog has not moved.
 	if k.sendBegan.IsZero() {
 		k.durable.settle(k.stream.latest)
 		if !k.diverted {
@@ -136,8 +135,8 @@ func (k *Sink) move(f *frontier, to *change.Checkpoint, now time.Time) {
 	}
 }
 
-// lag returns how far a frontier is behind the source. While the source is away
-// nobody knows what it commits, so lag grows then too.
+// lag returns how far a frontier is behind the source. While the source is unavailable its commits
+// are unknown, so lag grows then too.
 func (k *Sink) lag(f *frontier, waiting bool, now time.Time) float64 {
 	since := f.complete
 	owing := waiting || f.owed != nil || !k.sendBegan.IsZero()
@@ -164,7 +163,7 @@ func (k *Sink) counts() sinks.Counts {
 	return sinks.Counts{}
 }
 
-// mode is empty for a sender that has only one way to its destination.
+// mode is empty for a sender that has only one path to its destination.
 func (k *Sink) mode() string {
 	if sender, ok := k.Sender.(diverter); ok && !k.stream.paused {
 		return sender.Mode()
@@ -192,7 +191,7 @@ func (k *Sink) state(now time.Time) (State, error) {
 		return starting, nil
 	case mode == "draining":
 		return draining, nil
-	case overdue && mode == "": // a sender with a mode fails an attempt that makes no progress
+	case overdue && mode == "": // a sender with a mode times out its own stalled attempts
 		return stuck, fmt.Errorf("one batch has taken more than %s", sendPatience)
 	case sending && k.counts().Failures > k.failuresBefore:
 		return retrying, nil
@@ -230,7 +229,7 @@ func (k *Sink) status(now time.Time) SinkStatus {
 	return status
 }
 
-// watchOffsets has a goroutine of its own, because it waits for the attempt under way.
+// watchOffsets runs in its own goroutine, because Offsets waits for the current attempt.
 func (k *Sink) watchOffsets(ctx context.Context, sender producer) {
 	every(ctx, sampleInterval, func() {
 		offsets := sender.Offsets()

@@ -35,7 +35,7 @@ func (s *Stream) stageStatus() []StageStatus {
 		stage.Blocked = min(s.stages[i].blocked.perSecond/workers, 1)
 		stage.Busy = min(s.stages[i].busy.perSecond/workers, 1-stage.Blocked)
 	}
-	// The pipeline counts a Send when it returns, and a stuck one never does.
+	// The pipeline counts the time of a Send only when it returns, which a stuck Send never does.
 	stages[store].Busy = 0
 	for _, sink := range s.Sinks {
 		stages[store].Busy = min(max(stages[store].Busy, sink.busyRate.perSecond), 1)
@@ -44,14 +44,14 @@ func (s *Stream) stageStatus() []StageStatus {
 }
 
 const (
-	// heldUp is the share of blocked time from which a stage counts as held up.
+	// heldUp is the fraction of blocked time above which a stage counts as held up.
 	heldUp = 0.2
-	// behind is the lag in seconds from which a stream counts as not keeping up.
+	// behind is the lag in seconds above which a stream counts as not keeping up.
 	behind = 5
 )
 
-// bottleneck names the stage that holds the stream back, if one does. Being busy
-// is no sign of it: with group commit the store is always sending, at any load.
+// bottleneck names the stage that limits the stream, if any. Busy time alone does not identify it:
+// with group commit, the store stage is always sending, at any load.
 func bottleneck(s *StreamStatus) string {
 	waitsForSink, waitsInDecode := false, false
 	for _, sink := range s.Sinks {

@@ -2,8 +2,8 @@ package monitor
 
 import "time"
 
-// Status is the content of /status.json. The page and the metrics are both made
-// from it, so the three cannot disagree.
+// Status is the content of /status.json. The page and the metrics are both derived from it, so the
+// three cannot disagree.
 type Status struct {
 	Version int            `json:"version"`
 	Time    time.Time      `json:"time"`
@@ -33,7 +33,7 @@ const (
 	retrying   State = "retrying" // with tries left
 	diverting  State = "fallback"
 	draining   State = "draining"
-	awaiting   State = "waiting" // an encoder does, for another service
+	awaiting   State = "waiting" // an encoder is waiting for another service
 	stuck      State = "stuck"
 	stopped    State = "stopped"
 )
@@ -76,7 +76,8 @@ type SourceStatus struct {
 	NeverExpires bool     `json:"never_expires,omitempty"`
 }
 
-// StageStatus has totals over a stage's workers, and the recent shares of their time.
+// StageStatus has totals over a stage's workers, and the recent fractions of time that they were
+// busy or blocked.
 type StageStatus struct {
 	Name           string  `json:"name"`
 	Workers        int     `json:"workers"`
@@ -90,12 +91,12 @@ type StageStatus struct {
 type SinkStatus struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// Mode is the Kafka sink's own word for the way that batches take.
+	// Mode is the Kafka sink's own name for its current delivery path.
 	Mode  string  `json:"mode,omitempty"`
 	Ready bool    `json:"ready"`
 	Error string  `json:"error,omitempty"`
 	Lag   float64 `json:"lag_seconds"`
-	// Position and GTIDs are what the destination itself holds.
+	// Position and GTIDs are the checkpoint that the destination itself has stored.
 	Position         string          `json:"position,omitempty"`
 	GTIDs            string          `json:"gtids,omitempty"`
 	Producer         string          `json:"producer,omitempty"`
@@ -111,19 +112,19 @@ type SinkStatus struct {
 	Tables           []TableStatus   `json:"tables"`
 }
 
-// WaitStatus describes what a sink's encoder is waiting for, which holds up all sinks.
+// WaitStatus describes the service that a sink's encoder is waiting for. The wait blocks all sinks.
 type WaitStatus struct {
 	Service string  `json:"service"`
 	Seconds float64 `json:"seconds"`
 	Error   string  `json:"error"`
 }
 
-// FallbackStatus describes what waits on disk for a destination.
+// FallbackStatus describes the changes that wait on disk for a destination.
 type FallbackStatus struct {
 	Bytes    int64   `json:"bytes"`
 	MaxBytes int64   `json:"max_bytes"`
 	Age      float64 `json:"age_seconds"`
-	// Position is how far the fallback reaches, if it holds anything.
+	// Position is the fallback's latest checkpoint, if it holds any changes.
 	Position string `json:"position,omitempty"`
 }
 
@@ -133,7 +134,7 @@ type TopicStatus struct {
 	Offsets map[int32]int64 `json:"offsets"`
 }
 
-// TableStatus counts the rows of one table that a sink has taken.
+// TableStatus counts the rows of one table that a sink has accepted.
 type TableStatus struct {
 	Database string  `json:"database"`
 	Table    string  `json:"table"`
@@ -145,14 +146,14 @@ type TableStatus struct {
 	RowRate  float64 `json:"rows_per_second"`
 }
 
-// Snapshot is the progress of the table copy under way.
+// Snapshot is the progress of the running snapshot.
 type Snapshot struct {
 	Table         string  `json:"table"`
 	Rows          uint64  `json:"rows"`
 	EstimatedRows uint64  `json:"estimated_rows"`
 	RowRate       float64 `json:"rows_per_second"`
 	TablesLeft    int     `json:"tables_left"`
-	// Waits says why Table cannot be copied yet, if so.
+	// Waits, if set, says why Table cannot be copied yet.
 	Waits string `json:"waits,omitempty"`
 }
 

@@ -22,8 +22,8 @@ type StreamConfig struct {
 	Log      *slog.Logger
 }
 
-// Stream watches one run of a stream. It is told of batches, never of rows, and
-// its lock is not held across I/O, so a slow reader cannot hold the stream up.
+// Stream monitors one run of a stream. It is notified per batch, never per row. Its lock is not
+// held across I/O, so a slow HTTP client cannot block the stream.
 type Stream struct {
 	// Sinks are parallel to those of its StreamConfig.
 	Sinks []*Sink
@@ -88,7 +88,7 @@ func (s *Stream) update(edit func(now time.Time)) {
 	edit(time.Now())
 }
 
-// Lost says that the source is away.
+// Lost records that the source is unavailable.
 func (s *Stream) Lost(err error) {
 	s.update(func(now time.Time) {
 		s.stopProbe()
@@ -99,7 +99,7 @@ func (s *Stream) Lost(err error) {
 	})
 }
 
-// end follows the stopping of the senders.
+// end is called after the senders have stopped.
 func (s *Stream) end(err error) {
 	s.cancel()
 	s.watchers.Wait()
@@ -108,7 +108,7 @@ func (s *Stream) end(err error) {
 		if err != nil {
 			s.lastError = &Incident{now, err.Error()}
 		}
-		for i := range rateSamples + 1 { // lets the rates run out
+		for i := range rateSamples + 1 { // lets the rates decay to zero
 			s.sampleRates(now.Add(time.Duration(i)))
 		}
 	})
@@ -119,7 +119,7 @@ func (s *Stream) running() (running bool) {
 	return running
 }
 
-// clock stands still once the stream has ended.
+// clock returns now, or the end time once the stream has ended.
 func (s *Stream) clock(now time.Time) time.Time {
 	if s.ended.IsZero() {
 		return now
@@ -168,7 +168,7 @@ func (s *Stream) status(withHistory bool) (status StreamStatus) {
 	return status
 }
 
-// summary is the status less its long lists. It notes the sinks' errors on the way.
+// summary is the status without its long lists. It also records the sinks' errors in lastError.
 func (s *Stream) summary(now time.Time) StreamStatus {
 	status := StreamStatus{
 		Name: s.config.Name, State: streaming, Started: s.started, Stages: s.stageStatus(),
@@ -209,7 +209,7 @@ func (s *Stream) sourceStatus(now time.Time) SourceStatus {
 	}
 	if s.latest != nil {
 		end := s.latest.end
-		for _, sink := range s.Sinks { // which may know better than a sighting from a second ago
+		for _, sink := range s.Sinks { // a sink's checkpoint may be newer than a sighting from a second ago
 			if c := sink.durable.checkpoint; c != nil && c.Server == end.Server && c.Position.Compare(end.Position) > 0 {
 				end = c
 			}
@@ -218,7 +218,7 @@ func (s *Stream) sourceStatus(now time.Time) SourceStatus {
 	}
 	status.NeverExpires = s.facts.retention == source.Forever
 	if s.facts.known && !status.NeverExpires {
-		// What a fallback holds is safe from a purge.
+		// Changes in a fallback are safe from a purge.
 		var behind float64
 		for _, sink := range s.Sinks {
 			behind = max(behind, sink.lag(&sink.durable, false, now))

@@ -9,8 +9,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// maxTables bounds the label values of one sink. Later tables are counted
-// together as otherTables, which no real table can be, for it has no database.
+// maxTables bounds the label values of one sink. Later tables are counted together as otherTables,
+// which has no database and so cannot collide with a real table.
 const maxTables = 256
 
 var otherTables = change.TableName{Name: "(other)"}

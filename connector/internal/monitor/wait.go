@@ -8,12 +8,12 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// waitPatience is how long an encoder may wait for its first answer before the sink
-// counts as waiting. A healthy schema registry is asked for every new schema too.
+// waitPatience is how long an encoder may wait for its first answer before the sink counts as
+// waiting. Short waits are normal: even a healthy schema registry is queried for every new schema.
 const waitPatience = 5 * time.Second
 
-// showWait adds the oldest overdue or failing wait of a destination's encoders to its
-// status. Trouble with the destination itself stays the sink's state and error.
+// showWait adds the oldest overdue or failing wait of a destination's encoders to its status. A
+// failure of the destination itself takes precedence in the sink's state and error.
 func (s *SinkStatus) showWait(destination int, waits []pipeline.Wait, now time.Time) {
 	i := slices.IndexFunc(waits, func(w pipeline.Wait) bool {
 		return w.Destination == destination && (w.Err != nil || now.Sub(w.Since) > waitPatience)

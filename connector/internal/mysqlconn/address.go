@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// Address says where a binlog is: on a server, or in a folder if Dir is set.
+// Address says where a binlog is: on a server, or in a directory if Dir is set.
 type Address struct {
 	Host     string // with the port
 	User     string
@@ -22,7 +22,7 @@ type Address struct {
 	LowerCaseNames string
 }
 
-// String leaves the password out.
+// String omits the password.
 func (a Address) String() string {
 	if a.Dir != "" {
 		return a.Dir
@@ -30,14 +30,14 @@ func (a Address) String() string {
 	return a.Host
 }
 
-// LogValue keeps the password from handlers that would print the fields.
+// LogValue hides the password from handlers that would print the fields.
 func (a Address) LogValue() slog.Value { return slog.StringValue(a.String()) }
 
-// ParseURL reads mysql://USER:PASSWORD@HOST:PORT or file://FOLDER. Its errors
-// never repeat the URL, which may hold a secret.
+// ParseURL reads mysql://USER:PASSWORD@HOST:PORT or file://DIR. Its errors never quote the URL,
+// which may hold a secret.
 //
-// net/url would refuse the passwords that people paste, with their / # ? and @.
-// The last @ ends the password, so only a % before two hex digits needs escaping.
+// It does not use net/url, which rejects pasted passwords that contain / # ? or @. The last @ ends
+// the password, so only a % before two hex digits needs escaping.
 func ParseURL(text string) (Address, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
 	switch scheme = strings.ToLower(scheme); {
@@ -86,10 +86,11 @@ func parseHost(text string) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// hostName has labels of which the last is no number, as DNS has.
+// hostName matches DNS labels, of which the last must not be a number.
 var hostName = regexp.MustCompile(`^(\w[\w-]*\.)*(\d*[A-Za-z_]|\d+-)[\w-]*\.?$`)
 
-// isHost keeps the end of a password that has an @ from being looked up, where the host was forgotten.
+// isHost reports whether text can be a host. If the host was omitted and the password contains an
+// @, this keeps the password's tail from being looked up in DNS.
 func isHost(text string) bool {
 	_, err := netip.ParseAddr(text)
 	return err == nil || hostName.MatchString(text)

@@ -1,5 +1,5 @@
-// Package mysqlconn is one connection to a MySQL or MariaDB server: the address, the
-// login, queries, and the packets of results and of the binlog.
+// Package mysqlconn implements a connection to a MySQL or MariaDB server: addresses, login,
+// queries, and the packets of result sets and of the binlog.
 package mysqlconn
 
 import (
@@ -22,24 +22,26 @@ import (
 // Dialer opens connections to one server.
 type Dialer struct {
 	Address Address
-	// Security may be nil, for the address's password and no TLS.
+	// Security may be nil, which means the address's password and no TLS.
 	Security Security
-	// Timeout is how long the server may be silent when it owes an answer.
+	// Timeout is how long the server may be silent while a response is expected.
 	Timeout time.Duration
 }
 
-// Conn is a connection for SQL. Its session speaks utf8mb4 in UTC under an
-// empty sql_mode, so that values and definitions print the same everywhere.
+// Conn is a connection for SQL. Its session uses utf8mb4 in UTC under an empty sql_mode, so that
+// values and definitions print the same everywhere.
 type Conn struct {
 	client  *client.Conn
 	socket  *socket
 	address Address
 	unwatch func() bool
 	hangUp  func()
-	// dumping says that the server has been asked for its binlog, and takes no more commands.
+	// dumping is true once the binlog dump has been requested. The server then accepts no more
+	// commands.
 	dumping atomic.Bool
 	rows    *Rows
-	// Visible has what the server has said to be committed, as GTIDs on MySQL and as a position on MariaDB.
+	// Visible caches what the server has reported as committed: GTIDs on MySQL, and a position on
+	// MariaDB.
 	Visible change.Checkpoint
 }
 
@@ -59,7 +61,8 @@ func (s *socket) Read(p []byte) (int, error) {
 // queryTimeout allows for statements that wait on a metadata lock or scan a table.
 const queryTimeout = 10 * time.Minute
 
-// sessionSettings ends with the limit on a statement's time, of which each kind of server reads only its own.
+// sessionSettings ends with the statement timeout, in versioned comments so that each kind of
+// server reads only its own variable.
 const sessionSettings = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', sql_quote_show_create = 1, " +
 	"net_write_timeout = 86400, wait_timeout = 86400, lock_wait_timeout = 300, autocommit = 1, " +
 	"sql_select_limit = 18446744073709551615, sql_big_selects = 1 " +
@@ -83,7 +86,7 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 		func(context.Context, string, string) (net.Conn, error) { return guard, nil },
 		func(conn *client.Conn) error {
 			conn.SetTLSConfig(tlsConfig)
-			// Select speaks the plain form of queries and results.
+			// Select implements only the plain form of queries and result sets.
 			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF)
 			return conn.SetCapability(mysql.CLIENT_MULTI_RESULTS) // for RDS's procedures
 		})
@@ -106,9 +109,9 @@ func (c *Conn) Close() {
 	c.hangUp()
 }
 
-// quit sends COM_QUIT, without which the server counts and logs an aborted connection.
-// It goes past go-mysql, which another goroutine may be using. A semi-sync source
-// would take it for a damaged acknowledgement.
+// quit sends COM_QUIT, without which the server counts and logs an aborted connection. It bypasses
+// go-mysql, which another goroutine may be using. It sends nothing during a binlog dump, because a
+// semi-sync source would read it as a corrupt acknowledgement.
 func (c *Conn) quit() {
 	if !c.dumping.Load() {
 		_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
@@ -117,7 +120,7 @@ func (c *Conn) quit() {
 	_ = c.socket.Close()
 }
 
-// Patient runs work, whose statements may be silent for minutes.
+// Patient runs work with a long timeout, for statements that may send nothing for minutes.
 func (c *Conn) Patient(work func() error) error {
 	defer func(timeout time.Duration) { c.socket.timeout = timeout }(c.socket.timeout)
 	c.socket.timeout = max(c.socket.timeout, queryTimeout)
@@ -177,7 +180,7 @@ func (c *Conn) query(sql string) (columns []string, rows [][]string, err error) 
 	return columns, rows, nil
 }
 
-// QueryRow returns the first row of a result, which must have the given width at least.
+// QueryRow returns the first row of a result, which must have at least width columns.
 func (c *Conn) QueryRow(sql string, width int) ([]string, error) {
 	rows, err := c.Query(sql)
 	if err != nil {
@@ -199,10 +202,10 @@ func (c *Conn) Variables(names ...string) (map[string]string, error) {
 	return values, err
 }
 
-// Quote writes an identifier.
+// Quote quotes an identifier.
 func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
-// QuoteTable writes a table's name.
+// QuoteTable quotes a qualified table name.
 func QuoteTable(name change.TableName) string { return Quote(name.Database) + "." + Quote(name.Name) }
 
 // HasCode reports whether err is the server's error with one of these numbers.
@@ -211,5 +214,5 @@ func HasCode(err error, codes ...uint16) bool {
 	return ok && slices.Contains(codes, refusal.Code)
 }
 
-// QuoteText writes a string in a form that no character and no sql_mode can break out of.
+// QuoteText returns a string literal that is safe for any content and any sql_mode.
 func QuoteText(text string) string { return fmt.Sprintf("_utf8mb4 X'%x'", text) }

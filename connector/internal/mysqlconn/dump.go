@@ -15,15 +15,16 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// dump is a server's binlog stream. go-mysql makes the connection; the packet
-// loop is ours, because it can then read events straight into the ring and
-// delay semi-sync acks until a transaction is durable.
+// dump is a server's binlog stream. go-mysql makes the connection, but not the packet loop. Our own
+// loop can read events straight into the ring buffer, and delay semi-sync acks until a transaction
+// is durable.
 type dump struct {
 	conn    *Conn
 	packets *packetReader
 	request DumpRequest
 	timeout time.Duration
-	// searching is true until the server has found the start, which it does in silence.
+	// searching is true until the server has found the start position. It sends nothing while it
+	// searches.
 	searching    bool
 	acknowledged bool
 }
@@ -34,11 +35,11 @@ type DumpRequest struct {
 	// The stream starts after GTIDs if there are any, and else at Position.
 	Position change.Position
 	GTIDs    change.GTIDSet
-	// ServerID is 0 for a dump that ends at the binlog's end and displaces no replica.
+	// ServerID is 0 for a dump that stops at the binlog's end and does not disconnect any replica.
 	ServerID  uint32
 	Heartbeat time.Duration
 	SemiSync  bool
-	// Queries asks MariaDB for the text of statements, which MySQL sends unasked.
+	// Queries asks MariaDB for the text of statements, which MySQL sends without being asked.
 	Queries bool
 	// Explain turns an error packet into the stream's error.
 	Explain func(*mysql.MyError) error
@@ -71,7 +72,8 @@ func (c *Conn) Dump(request DumpRequest) (pipeline.Source, error) {
 }
 
 func (c *Conn) requestDump(r DumpRequest) error {
-	// Naming any checksum says that we understand them. Variables have both spellings.
+	// Setting any checksum value tells the server that we support checksums. Each variable is set
+	// under both its spellings.
 	settings := fmt.Sprintf("SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE', @mariadb_slave_capability = 4, "+
 		"@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d", r.Heartbeat.Nanoseconds())
 	if r.SemiSync {
@@ -97,14 +99,15 @@ func (r DumpRequest) command() ([]byte, error) {
 	if r.ServerID == 0 {
 		flags |= dumpNonBlock
 	}
-	// From 11.4, events that carry no offset could not be placed without the annotations.
+	// From MariaDB 11.4, some events carry no offset, which can be computed only if the annotate
+	// events are received too.
 	if r.Server.MariaDB && (r.Queries || r.Server.Version >= 110400) {
 		flags |= dumpAnnotate
 	}
 	le, packet := binary.LittleEndian, make([]byte, packetHeaderSize, 64)
 	if r.Server.MariaDB || r.GTIDs.IsZero() {
 		if r.Position.Offset > math.MaxUint32 || r.Position.Offset < firstOffset {
-			r.Position.Offset = firstOffset // the pipeline skips what it has passed
+			r.Position.Offset = firstOffset // the pipeline skips the events that it has already passed
 		}
 		packet = le.AppendUint32(append(packet, mysql.COM_BINLOG_DUMP), uint32(r.Position.Offset))
 		packet = le.AppendUint32(le.AppendUint16(packet, flags), r.ServerID)
@@ -131,7 +134,7 @@ func (d *dump) Next(dst []byte) (_ []byte, wantsAck bool, err error) {
 	return append(dst, packet[eventStart:]...), false, nil
 }
 
-// read is Next for any packet in any state of the stream.
+// read is the general case of Next, for any packet in any state of the stream.
 func (d *dump) read(dst []byte) (_ []byte, wantsAck bool, err error) {
 	prefixSize := 1
 	if d.request.SemiSync {
@@ -151,8 +154,8 @@ func (d *dump) read(dst []byte) (_ []byte, wantsAck bool, err error) {
 	if d.searching && (isHeartbeat(eventType) || beginsTransaction(eventType)) {
 		d.searching, d.conn.socket.timeout = false, d.timeout
 	}
-	// A commit may still wait that was delivered before this connection. A server
-	// that skips it by its GTID asks for no ack, but a heartbeat says that it has.
+	// A commit that was delivered before this connection may still be waiting for its ack. A server
+	// that skips that commit by GTID requests no ack, but a heartbeat shows that it has skipped it.
 	if d.request.SemiSync && !d.acknowledged && isHeartbeat(eventType) {
 		wantsAck = true
 	}
@@ -171,7 +174,7 @@ func beginsTransaction(eventType byte) bool {
 	return slices.Contains([]byte{2, 33, 34, 42, 162}, eventType)
 }
 
-// ending reads a packet that is no event.
+// ending reads a packet that is not an event, and returns the error that ends the stream.
 func (d *dump) ending(size int) error {
 	packet, err := d.packets.appendPayload(nil, size, 0)
 	switch {

@@ -11,7 +11,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
 
-// lostError is a failure that another connection may not have.
+// lostError is a failure that a new connection may not have.
 type lostError struct{ err error }
 
 func (e *lostError) Error() string { return e.err.Error() }
@@ -20,8 +20,7 @@ func (e *lostError) Unwrap() error { return e.err }
 // Lost marks err as an outage.
 func Lost(err error) error { return &lostError{err} }
 
-// IsLost reports whether err is an outage, which is worth waiting out, rather
-// than a refusal.
+// IsLost reports whether err is an outage, which is worth retrying, rather than a permanent error.
 func IsLost(err error) bool {
 	_, lost := errors.AsType[*lostError](err)
 	return lost
@@ -35,7 +34,7 @@ const (
 	erIdleDisconnect   = 4031
 )
 
-// A proxy, such as MySQL Router or ProxySQL, answers with these while it has no server.
+// A proxy, such as MySQL Router or ProxySQL, answers with these while it has no backend.
 const (
 	crConnectionError   = 2002
 	crConnHostError     = 2003
@@ -44,8 +43,8 @@ const (
 	proxySQLNoHostgroup = 9001
 )
 
-// isGaleraNotReady recognises a node that is joining its cluster or is cut off from it. Only
-// the text tells it from a server that will never know a command.
+// isGaleraNotReady recognises a node that is joining its cluster or is cut off from it. Only the
+// message text distinguishes this from a command that the server does not support.
 func isGaleraNotReady(err error) bool {
 	return HasCode(err, mysql.ER_UNKNOWN_COM_ERROR) && strings.Contains(err.Error(), "WSREP")
 }

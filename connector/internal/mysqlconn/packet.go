@@ -14,17 +14,15 @@ import (
 const (
 	packetHeaderSize = 4
 	maxPacket        = 1<<24 - 1
-	maxPayload       = 1<<30 + 1<<20 // the servers' own limit, and some headers
+	maxPayload       = 1<<30 + 1<<20 // the servers' own limit, plus room for headers
 )
 
-// packetReader reads the protocol's packets straight into its caller's memory,
-// where go-mysql would copy each twice. It may take over from go-mysql whenever
-// no answer is under way.
+// packetReader reads protocol packets straight into the caller's memory, whereas go-mysql copies
+// each one twice. It may take over from go-mysql whenever no response is in flight.
 //
-// It keeps its own buffer because a small transaction is five packets, and bufio's
-// calls for each cost more than the copy.
-//
-// Sequence numbers are ignored: a semi-sync source restarts them at will.
+// It has its own buffer, because a small transaction is five packets, and calling bufio for each
+// costs more than the copy. It ignores sequence numbers, because a semi-sync source resets them
+// unpredictably.
 type packetReader struct {
 	wire    io.Reader
 	buffer  []byte
@@ -61,7 +59,7 @@ func (r *packetReader) next(peek int) (size int, start []byte, err error) {
 	return size, r.unread[:peek], nil
 }
 
-// need makes sure of some unread bytes, no more than the buffer holds.
+// need ensures that size bytes are buffered. size must not exceed the buffer.
 func (r *packetReader) need(size int) error {
 	if len(r.unread) >= size {
 		return nil
@@ -79,8 +77,8 @@ func (r *packetReader) refill(size int) error {
 	return nil
 }
 
-// appendPayload appends the packet that next began, less its first skip bytes,
-// which must have been peeked. 16 MiB or more go on in further packets.
+// appendPayload appends the packet that next began, without its first skip bytes, which must have
+// been peeked. A payload of 16 MiB or more continues in further packets.
 func (r *packetReader) appendPayload(dst []byte, size, skip int) (_ []byte, err error) {
 	r.discard(skip)
 	for start, part := len(dst), size-skip; ; part = size {
@@ -101,8 +99,8 @@ func (r *packetReader) appendPayload(dst []byte, size, skip int) (_ []byte, err 
 	}
 }
 
-// appendFromWire appends more bytes than are unread. If the buffer can hold what is missing,
-// that comes through it, so that the same read also fetches the packets that follow.
+// appendFromWire appends more bytes than are buffered. If the missing part fits the buffer, it is
+// read through the buffer, so that the same read also fetches the following packets.
 func (r *packetReader) appendFromWire(dst []byte, size int) ([]byte, error) {
 	missing := size - len(r.unread)
 	dst, r.unread = append(slices.Grow(dst, size), r.unread...), nil
@@ -119,8 +117,8 @@ func (r *packetReader) appendFromWire(dst []byte, size int) ([]byte, error) {
 	return dst, nil
 }
 
-// buffered returns the next packet, with its header, if all of it can be read without waiting.
-// The buffer is too small for one that goes on in another.
+// buffered returns the next packet, with its header, if all of it can be read without waiting. The
+// buffer is too small to hold a packet that continues in another.
 func (r *packetReader) buffered() []byte {
 	if len(r.unread) < packetHeaderSize {
 		return nil
@@ -133,7 +131,8 @@ func (r *packetReader) buffered() []byte {
 
 func (r *packetReader) discard(size int) { r.unread = r.unread[size:] }
 
-// lost also keeps a closed connection from looking like the end of the data.
+// lost marks a read error as an outage. It replaces io.EOF, so that a closed connection does not
+// look like the end of the data.
 func (r *packetReader) lost(err error) error {
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF

@@ -6,8 +6,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
 
-// Rows is a result that is read as it arrives, in the text protocol's own form.
-// Unless it is read to its end, its connection is of no further use.
+// Rows is a result set that is read as it arrives, in raw text protocol format. Unless it is read
+// to the end, its connection becomes unusable.
 type Rows struct {
 	packets *packetReader
 }
@@ -20,7 +20,7 @@ func (c *Conn) Select(sql string) (*Rows, error) {
 	if err := c.command(append([]byte{packetHeaderSize: mysql.COM_QUERY}, sql...)); err != nil {
 		return nil, err
 	}
-	// The number of columns and their descriptions end as the rows do.
+	// The column count and the column definitions end with an EOF packet, as the rows do.
 	header, more, err := c.rows.Next(nil)
 	if err == nil && (len(header) == 0 || header[0] == mysql.OK_HEADER) {
 		return nil, errors.New("the statement has no result")

@@ -15,13 +15,13 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/awslogin"
 )
 
-// Security is asked anew for each connection, so that secrets can be rotated.
+// Security is consulted for each connection, so that secrets can be rotated.
 type Security interface {
-	// Credentials returns the password, and the TLS to demand of the server, if any.
+	// Credentials returns the password, and the TLS configuration to require, if any.
 	Credentials(context.Context, Address) (password string, config *tls.Config, err error)
-	// Advice returns what mends a failed TLS handshake, or "" if err is none.
+	// Advice says how to fix a failed TLS handshake, or returns "" for any other error.
 	Advice(err error) string
-	// DenialAdvice returns what to look at when the server refuses the credentials.
+	// DenialAdvice says what to check when the server rejects the credentials.
 	DenialAdvice() string
 }
 
@@ -44,7 +44,7 @@ func (d Dialer) credentials(ctx context.Context) (password string, config *tls.C
 	defer cancel()
 	password, config, err = d.Security.Credentials(ctx, d.Address)
 	if err != nil && !errors.Is(err, awslogin.ErrNoRegion) {
-		err = &lostError{err} // files that were sound at the start are being replaced, or AWS does not answer
+		err = &lostError{err} // files that were valid at the start are being replaced, or AWS is unreachable
 	}
 	return password, config, err
 }
@@ -56,11 +56,11 @@ func (d Dialer) denialAdvice() string {
 	return d.Security.DenialAdvice()
 }
 
-// explain tells the failures of logging in that waiting cannot mend, which may
-// look like faults of the network, from outages.
+// explain separates permanent login failures from outages. Some permanent ones look like network
+// errors.
 func (d Dialer) explain(err error, encrypted bool) error {
 	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
-		err = refusal // without go-mysql's function names
+		err = refusal // drops go-mysql's function names from the message
 	}
 	switch {
 	case errors.Is(err, errClearPassword) || strings.Contains(err.Error(), errClearPassword.Error()):
@@ -82,12 +82,12 @@ func (d Dialer) explain(err error, encrypted bool) error {
 	return Classify(err)
 }
 
-// clearPasswordGuard keeps from go-mysql, which would obey it, a server's request
-// for the password in clear text. It is for logging in without TLS.
+// clearPasswordGuard intercepts a server's request for the password in clear text, which go-mysql
+// would obey. It is used for logins without TLS.
 type clearPasswordGuard struct {
 	net.Conn
 	armed bool
-	// tail is the end of what was read before, in case the request comes in pieces.
+	// tail is the end of the previous read, in case the request is split across reads.
 	tail []byte
 }
 

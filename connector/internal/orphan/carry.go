@@ -12,8 +12,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Plan says what would become of the state of a sink that was renamed, moved or
-// removed. Nothing has changed until Apply.
+// Plan describes what would happen to the state of a sink that was renamed, moved or removed.
+// Nothing changes until Apply.
 type Plan struct {
 	former sinks.Home
 	// via is the configured sink that does the work, if any can.
@@ -22,8 +22,8 @@ type Plan struct {
 	lines []string
 }
 
-// PlanCarry plans to give a configured sink the checkpoint and the fallback of a former
-// one. The two may have the same name. It disturbs no stream that runs.
+// PlanCarry plans to give a configured sink the checkpoint and the fallback of a former one. The
+// two may have the same name. It does not disturb a running stream.
 func PlanCarry(ctx context.Context, spec *stream.Spec, from, to string) (*Plan, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) (*Plan, error) {
 		i := slices.IndexFunc(s.All, func(sink *stream.Sink) bool { return sink.Name() == to })
@@ -51,8 +51,8 @@ func PlanCarry(ctx context.Context, spec *stream.Spec, from, to string) (*Plan, 
 	})
 }
 
-// PlanDrop plans to discard the checkpoint and the fallback of a former sink. It disturbs
-// no stream that runs.
+// PlanDrop plans to discard the checkpoint and the fallback of a former sink. It does not disturb a
+// running stream.
 func PlanDrop(ctx context.Context, spec *stream.Spec, name string) (*Plan, error) {
 	return stream.WithSinks(spec, func(s *stream.Sinks) (*Plan, error) {
 		o, err := orphanNamed(ctx, s, name, s.All)
@@ -91,15 +91,15 @@ func orphanNamed(ctx context.Context, s *stream.Sinks, name string, finders []*s
 	if len(orphans) == 0 {
 		return orphan{}, fmt.Errorf("no state has been left behind by a sink named %q", name)
 	}
-	// A name can have had several homes. The one that stops the stream comes first.
+	// A sink name can have had several homes. Prefer the one that stops the stream.
 	return orphans[max(0, slices.IndexFunc(orphans, func(o orphan) bool { return refuse(s, []orphan{o}, known) != nil }))], nil
 }
 
-// String tells a person what would be carried over or given up.
+// String describes, for the operator, what would be carried over or discarded.
 func (p *Plan) String() string { return strings.Join(p.lines, "\n") }
 
-// Apply takes the former sink over as a run does, and carries the plan out. If it is
-// interrupted, the stream either goes on whole or is refused as before.
+// Apply takes ownership of the former sink, as a run does, and executes the plan. If it is
+// interrupted, the stream either resumes with nothing lost or refuses to start as before.
 func (p *Plan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
@@ -131,7 +131,7 @@ func (p *Plan) Apply(ctx context.Context, spec *stream.Spec) (err error) {
 		}
 	}
 	known = known.without(p.former)
-	if p.drop && p.via == "" && !hasSink(homes(s), p.former) { // what cannot be erased must not stop the next start
+	if p.drop && p.via == "" && !hasSink(homes(s), p.former) { // state that cannot be erased must not stop the next start
 		known.Removed = append(known.Removed, sinks.Home{Sink: p.former.Sink, Type: p.former.Type, Store: p.former.Store})
 	}
 	return known.save(s.Spec.Dir)

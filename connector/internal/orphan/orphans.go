@@ -19,26 +19,28 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/filedump"
 )
 
-// ErrOrphaned means that a change to the sinks would leave a checkpoint or a fallback
-// behind. [PlanCarry] and [PlanDrop] are the ways on.
+// ErrOrphaned means that a change to the sinks would leave a checkpoint or a fallback behind.
+// [PlanCarry] and [PlanDrop] resolve it.
 var ErrOrphaned = errors.New("a sink's state would be left behind")
 
 var errNoSurvey = errors.New("cannot look for the state of former sinks")
 
-// An orphan is state of the stream that no configured sink owns. It stops the stream if its
-// fallback has changes, or if it has an heir: a sink of its type with no checkpoint, which
-// would otherwise start afresh. Nothing else tells a renamed sink from a new one.
+// An orphan is stream state that no configured sink owns.
+//
+// An orphan stops the stream if its fallback holds changes, or if it has an heir. An heir is a sink
+// of the same type with no checkpoint, which would otherwise start from scratch. There is no other
+// way to tell a renamed sink from a new one.
 type orphan struct {
 	sinks.Resident
-	// fallback is the checkpoint of its fallback, if that holds anything.
+	// fallback is the checkpoint of its fallback, if the fallback holds changes.
 	fallback *change.Checkpoint
-	// finder is a configured sink that reaches its destination, and may be nil.
+	// finder is a configured sink that can reach the orphan's destination. It may be nil.
 	finder *stream.Sink
-	// heir is the finder, if that may take the state over.
+	// heir is the finder, if the finder may inherit the state.
 	heir *stream.Sink
 }
 
-// homeOf is zero for a sink that is no sinks.Carrier.
+// homeOf returns the zero Home for a sink that is not a sinks.Carrier.
 func homeOf(s *stream.Sink) sinks.Home {
 	if carrier, ok := s.Sender.(sinks.Carrier); ok {
 		return carrier.Home()
@@ -60,7 +62,7 @@ func fallbackDir(s *stream.Sinks, home sinks.Home) string {
 	return cmp.Or(home.Fallback, filepath.Join(s.Spec.SinkDir(home.Sink), "fallback"))
 }
 
-// userOf returns the configured sink that has a fallback directory, or nil.
+// userOf returns the configured sink that uses a fallback directory, or nil.
 func userOf(s *stream.Sinks, fallback string) *stream.Sink {
 	for _, sink := range s.All {
 		if home := homeOf(sink); home.Type == "kafka" && fallbackDir(s, home) == fallback {
@@ -70,10 +72,10 @@ func userOf(s *stream.Sinks, fallback string) *stream.Sink {
 	return nil
 }
 
-// StartSinks is Sinks.Start for a run, which must leave no state behind. A sink that starts
-// with a checkpoint where it had one before costs no look at its destination.
+// StartSinks is Sinks.Start for a run, and also refuses to leave state behind. It does not search
+// the destination of a sink that starts with a checkpoint in its previous place.
 func StartSinks(ctx context.Context, s *stream.Sinks) error {
-	if len(homes(s)) == 0 { // a look at the stream on standard output removes no sink
+	if len(homes(s)) == 0 { // a trial run to standard output does not count as removing the sinks
 		return s.Start(ctx)
 	}
 	if err := s.LockDir(); err != nil {
@@ -84,7 +86,8 @@ func StartSinks(ctx context.Context, s *stream.Sinks) error {
 		return err
 	}
 	if startErr := s.StartSenders(ctx); startErr != nil {
-		// A sink that meets its former self's state topic or fallback fails with no useful advice.
+		// A sink that finds the state topic or fallback of its former name fails without useful
+		// advice, so prefer the orphan's error.
 		orphans, _ := findOrphans(ctx, s, known, s.All)
 		return cmp.Or(refuse(s, orphans, known), startErr)
 	}
@@ -104,7 +107,7 @@ func StartSinks(ctx context.Context, s *stream.Sinks) error {
 	return nil
 }
 
-// awaitVerdict waits out a destination that does not answer, as a start does.
+// awaitVerdict retries while a destination is unavailable, as a start does.
 func awaitVerdict(ctx context.Context, s *stream.Sinks, known roster, finders []*stream.Sink) error {
 	for {
 		orphans, err := findOrphans(ctx, s, known, finders)
@@ -125,8 +128,8 @@ func (r roster) hasMoved(home sinks.Home) bool {
 	return slices.ContainsFunc(r.Sinks, func(was sinks.Home) bool { return was.Sink == home.Sink && !sameSink(was, home) })
 }
 
-// findOrphans looks at the fallbacks in the roster, and at the destinations of some sinks.
-// Beside an error, it returns what it has found.
+// findOrphans searches the fallbacks in the roster, and the destinations of finders. On error, it
+// still returns what it has found.
 func findOrphans(ctx context.Context, s *stream.Sinks, known roster, finders []*stream.Sink) (orphans []orphan, errs error) {
 	for _, finder := range finders {
 		found, err := survey(ctx, s, known, finder)
@@ -160,8 +163,8 @@ func findOrphans(ctx context.Context, s *stream.Sinks, known roster, finders []*
 	return orphans, errs
 }
 
-// orphanAt is for a home of which only the local part is known. The same sink may have
-// another fallback directory by now.
+// orphanAt builds an orphan from a home of which only the local part is known. The same sink may
+// use another fallback directory by now.
 func orphanAt(s *stream.Sinks, home sinks.Home) orphan {
 	o := orphan{Resident: sinks.Resident{Home: home}}
 	for _, sink := range s.All {
@@ -202,8 +205,8 @@ func survey(ctx context.Context, s *stream.Sinks, known roster, finder *stream.S
 	return orphans, nil
 }
 
-// recall completes a home with the keys that only a configuration has. Where the roster
-// lacks them, they are taken to be the heir's.
+// recall fills in the fields of a home that only a configuration knows. If the roster lacks them,
+// it assumes the heir's.
 func recall(s *stream.Sinks, home sinks.Home, known roster, heir *stream.Sink) sinks.Home {
 	for _, was := range known.all() {
 		if was.Store != "" && sameSink(was, home) {
@@ -257,7 +260,7 @@ func holdings(s *stream.Sinks, o orphan) (parts []string) {
 	return parts
 }
 
-// Check foresees a run's refusal.
+// Check reports the orphans that would stop a run.
 func Check(ctx context.Context, s *stream.Sinks, found *sinks.Findings) {
 	known, err := loadRoster(s.Spec.Dir)
 	if err != nil {
@@ -281,8 +284,8 @@ func Check(ctx context.Context, s *stream.Sinks, found *sinks.Findings) {
 	}
 }
 
-// Warnings is for a move that gives a sink its first checkpoint, after which no run
-// takes it for a renamed one.
+// Warnings returns Check's findings for a move that gives a sink its first checkpoint. After such a
+// move, no run can recognise the sink as a renamed one.
 func Warnings(ctx context.Context, s *stream.Sinks) (warnings []string) {
 	var found sinks.Findings
 	Check(ctx, s, &found)

@@ -19,9 +19,10 @@ import (
 // list of places to look at: another machine may have changed what is there.
 type roster struct {
 	Version int `json:"version"`
-	// Sinks are those that the stream last ran with.
+	// Sinks are the sinks that the stream last ran with.
 	Sinks []sinks.Home `json:"sinks"`
-	// Removed are those that it has run without, so no later sink can be one of them renamed.
+	// Removed are former sinks that the stream has since run without. A sink that is added later is
+	// therefore not a rename of one of them.
 	Removed []sinks.Home `json:"removed,omitempty"`
 }
 
@@ -30,8 +31,8 @@ const (
 	rosterVersion = 1
 )
 
-// loadRoster reads the roster in a stream's directory. It adds the Kafka sinks that have
-// only left a directory, as they did before there was a roster.
+// loadRoster reads the roster in a stream's directory. It adds the Kafka sinks that are known only
+// by their directory, as in releases that kept no roster.
 func loadRoster(dir string) (r roster, err error) {
 	path := filepath.Join(dir, rosterName)
 	data, err := os.ReadFile(path)
@@ -66,7 +67,7 @@ func wasKafkaSink(dir string) bool {
 
 func (r roster) all() []sinks.Home { return slices.Concat(r.Sinks, r.Removed) }
 
-// sameSink reports whether two homes are of one sink with one checkpoint.
+// sameSink reports whether two homes belong to the same sink and checkpoint.
 func sameSink(a, b sinks.Home) bool {
 	return a.Sink == b.Sink && a.Type == b.Type && (a.Store == b.Store || a.Store == "" || b.Store == "")
 }
@@ -80,7 +81,7 @@ func (r roster) running(homes []sinks.Home) roster {
 	return roster{Sinks: homes, Removed: slices.DeleteFunc(r.all(), func(home sinks.Home) bool { return hasSink(homes, home) })}
 }
 
-// without returns the roster less a sink whose state has been carried over or dropped.
+// without returns the roster minus a sink whose state has been carried over or dropped.
 func (r roster) without(former sinks.Home) roster {
 	is := func(home sinks.Home) bool { return sameSink(home, former) }
 	return roster{Sinks: slices.DeleteFunc(slices.Clone(r.Sinks), is), Removed: slices.DeleteFunc(slices.Clone(r.Removed), is)}

@@ -11,14 +11,15 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// successor is a shard's sender that can find the checkpoint which its sink had before the
-// configuration had shards. That is nil if there is none, or none that it may read.
+// successor is a shard's sender that can find the checkpoint that its sink had before the
+// configuration was sharded. Unsharded returns nil if there is none, or if the sender may not read
+// it.
 type successor interface {
 	Unsharded(context.Context) *change.Checkpoint
 }
 
-// refuseUnsharded keeps the key shards, added to a stream that has run, from skipping
-// changes: a shard is a new stream, and would begin at the end of that stream's binlog.
+// refuseUnsharded prevents skipped changes when shards are added to a stream that has already run.
+// A shard is a new stream, so it would start at the end of the binlog.
 func refuseUnsharded(ctx context.Context, s *stream.Sinks) error {
 	start, err := source.ParseStart(s.Spec.Start)
 	if err != nil || s.Spec.Shard.Name == "" || !start.IsLatest() || slices.ContainsFunc(s.All, func(sink *stream.Sink) bool { return hasCheckpoint(ctx, sink) }) {
@@ -47,7 +48,7 @@ func hasCheckpoint(ctx context.Context, sink *stream.Sink) bool {
 	return progress.Checkpoint != nil || progress.Fallback != nil
 }
 
-// mayFollow is false only if each of the stream's sources shows that it is another server.
+// mayFollow is false only if each of the stream's sources is confirmed to be a different server.
 func mayFollow(ctx context.Context, spec *stream.Spec, server string) bool {
 	for _, address := range spec.Addresses {
 		src, err := source.Open(ctx, address, spec.Source)

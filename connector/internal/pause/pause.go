@@ -1,13 +1,12 @@
 // Package pause stores and reads the pause of a stream.
 //
-// A pause is two records in the mailbox that carries snapshot requests. A command
-// writes the Order. The process that has the stream stops it, lets go of its sinks
-// and its state directory, and then writes the Confirmation. A paused stream is thus
-// a stopped one that a process will start again, and whatever may be done to a stopped
-// stream needs no second way of being done.
+// A pause is two records in the mailbox that carries snapshot requests. A command writes the Order.
+// The process that runs the stream stops it, releases its sinks and its state directory, and then
+// writes the Confirmation. A paused stream is thus a stopped stream that a process will restart.
+// Every operation on a stopped stream therefore works on a paused one, with no second code path.
 //
-// A resume overwrites the Order. A tombstone would not do: a replica of the state
-// topic can miss one, and requests also vanish when their topic is given up.
+// A resume overwrites the Order. A tombstone would not do: a replica of the state topic can miss
+// one, and requests also vanish when their topic is dropped.
 package pause
 
 import (
@@ -28,49 +27,50 @@ const (
 	orderID        = snapshot.ReservedPrefix + "pause"
 	confirmationID = snapshot.ReservedPrefix + "paused"
 
-	// version is the first of this format. The first release takes any record of
-	// version 1 for a snapshot request. It reports and removes all others.
+	// version is the first version of this format. It is not 1, because the first release reads any
+	// record of version 1 as a snapshot request. That release reports and removes all other
+	// records.
 	version = 2
 )
 
 var errDamaged = errors.New("the stream's pause record is damaged: run `millrace resume`")
 
-// Order says whether the stream is to stand still.
+// Order says whether the stream should be paused.
 type Order struct {
 	Version int `json:"version"`
-	// ID tells one pause from the next. It is empty in an order to resume.
+	// ID distinguishes one pause from the next. It is empty in an order to resume.
 	ID string    `json:"id,omitempty"`
 	At time.Time `json:"at"`
 }
 
-// Confirmation says that the stream stands still.
+// Confirmation says that a process has stopped the stream.
 type Confirmation struct {
 	Version int `json:"version"`
 	// ID is the Order's.
 	ID   string `json:"id"`
 	Host string `json:"host"`
-	// Fallbacks has, by sink, the Seq up to which changes wait on that host's disk.
+	// Fallbacks holds, by sink, the Seq up to which changes wait on that host's disk.
 	Fallbacks map[string]uint64 `json:"fallbacks,omitempty"`
 }
 
-// State is what a stream's mailboxes say.
+// State is the pause state in a stream's mailboxes.
 type State struct {
-	// Order is a pause if any mailbox has one, so that a new sink resumes nothing.
-	// It is nil if the stream was never paused.
+	// Order is a pause if any mailbox has one, so that adding a sink does not resume the stream. It
+	// is nil if the stream was never paused.
 	Order *Order
-	// Confirmation is nil until that pause has one.
+	// Confirmation is nil until that pause has been confirmed.
 	Confirmation *Confirmation
 	// Unreadable is set for an order that is damaged or too new, which counts as a pause.
 	Unreadable error
 }
 
-// Paused reports whether the stream is to stand still.
+// Paused reports whether the stream should be paused.
 func (s State) Paused() bool { return s.Unreadable != nil || s.Order != nil && s.Order.ID != "" }
 
-// Resumed reports whether the last order was to go on.
+// Resumed reports whether the last order was to resume.
 func (s State) Resumed() bool { return s.Order != nil && !s.Paused() }
 
-// Read does not wait. It is as recent as sinks.Mailbox.Requests.
+// Read returns the state without blocking. It is as recent as sinks.Mailbox.Requests.
 func Read(s *stream.Sinks) State { return read(s.Mailboxes()...) }
 
 func read(mailboxes ...sinks.Mailbox) (state State) {
@@ -82,7 +82,7 @@ func read(mailboxes ...sinks.Mailbox) (state State) {
 	if state.Order == nil {
 		return state
 	}
-	// One that cannot be read confirms nothing, and is written again.
+	// An unreadable confirmation is ignored, and will be written again.
 	if confirmation, err := decode[Confirmation](mailboxes[0].Requests()[confirmationID]); err == nil && confirmation.ID == state.Order.ID {
 		state.Confirmation = confirmation
 	}
@@ -102,8 +102,8 @@ func decode[T any](body []byte) (*T, error) {
 	return record, nil
 }
 
-// Request stores a new pause in the first mailbox, and with every other sink that has a
-// mailbox and a checkpoint, so that removing a sink resumes nothing.
+// Request stores a new pause in the first mailbox, and in every other sink that has a mailbox and a
+// checkpoint, so that removing a sink does not resume the stream.
 func Request(ctx context.Context, s *stream.Sinks, hasRun func(sink int) bool) error {
 	order, first := Order{Version: version, ID: rand.Text(), At: time.Now().UTC()}, s.Mailboxes()[0]
 	err := post(ctx, first, orderID, order)
@@ -115,8 +115,8 @@ func Request(ctx context.Context, s *stream.Sinks, hasRun func(sink int) bool) e
 	return err
 }
 
-// Resume ends the pause in every mailbox that has one. It always writes to the first,
-// for a process that has seen a pause which is no longer stored.
+// Resume ends the pause in every mailbox that has one. It always writes to the first mailbox, in
+// case a process has seen a pause that is no longer stored.
 func Resume(ctx context.Context, s *stream.Sinks) error {
 	for i, mailbox := range s.Mailboxes() {
 		if i > 0 && !read(mailbox).Paused() {
@@ -129,7 +129,7 @@ func Resume(ctx context.Context, s *stream.Sinks) error {
 	return nil
 }
 
-// Confirm says that this process has stopped the stream for the pause that it has seen.
+// Confirm records that this process has stopped the stream for the pause that it has seen.
 func Confirm(ctx context.Context, seen View) error {
 	host, _ := os.Hostname() // only for messages
 	confirmation := Confirmation{Version: version, ID: seen.Order.ID, Host: host, Fallbacks: map[string]uint64{}}

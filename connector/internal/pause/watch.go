@@ -11,10 +11,11 @@ import (
 const (
 	// PollInterval is how often it is worth calling Read.
 	PollInterval = 250 * time.Millisecond
-	// inspectInterval is how often a watch reads all of the state again. That shows
-	// a checkpoint that has been moved, and finds a state topic that has been rebuilt.
+	// inspectInterval is how often a watch reads all of the state again. That detects a moved
+	// checkpoint and a rebuilt state topic.
 	inspectInterval = 30 * time.Second
-	// retryInterval follows a failure, and serves a mailbox that is no follower.
+	// retryInterval is the wait after a failure. It is also the reread interval for a mailbox that
+	// is not a follower.
 	retryInterval = 2 * time.Second
 )
 
@@ -32,8 +33,8 @@ type View struct {
 	sinks *stream.Sinks
 }
 
-// Watch shows the state to done, several times a second, until that returns true or ctx
-// ends. It reports which it was. It disturbs no process that has the stream.
+// Watch calls done with the state several times a second, until done returns true or ctx ends. It
+// returns true in the first case. It does not disturb a process that runs the stream.
 func Watch(ctx context.Context, spec *stream.Spec, done func(View) bool) bool {
 	for ctx.Err() == nil {
 		finished, err := stream.WithSinks(spec, func(s *stream.Sinks) (bool, error) { return watchOnce(ctx, s, done) })

@@ -16,10 +16,10 @@ import (
 // ConfigError is one error in a configuration. It has the fields of connector.ConfigError,
 // which the packages below connector cannot import.
 type ConfigError struct {
-	// File and Line are set as far as they are known.
+	// File and Line are set if they are known.
 	File string
 	Line int
-	// Key is a path such as "sinks[0].fallback.dir", or empty for the whole.
+	// Key is a path such as "sinks[0].fallback.dir", or empty for the whole configuration.
 	Key string
 	Err error
 }
@@ -80,8 +80,8 @@ func Item(key string, i int) string { return fmt.Sprintf("%s[%d]", key, i) }
 // List has the errors of a configuration.
 type List []*ConfigError
 
-// Add records err, if there is one. It takes joined errors apart, and moves
-// the key of a *sinks.KeyError into the path.
+// Add records err, if there is one. It splits joined errors, and moves the key of a *sinks.KeyError
+// into the path.
 func (l *List) Add(key string, err error) {
 	switch err := err.(type) { //nolint:errorlint // a wrapper's own words must be kept, so none is looked through
 	case nil:
@@ -112,7 +112,7 @@ func (l List) Distinct() (distinct List) {
 	return distinct
 }
 
-// In says where the errors are.
+// In sets the file of every error.
 func (l List) In(origin string) List {
 	for _, fault := range l {
 		fault.File = origin
@@ -120,7 +120,7 @@ func (l List) In(origin string) List {
 	return l
 }
 
-// Join reports errors as one, and a lone error as itself.
+// Join combines errors into one. It returns a single error unchanged.
 func Join(errs ...error) error {
 	all := multierror.Append(nil, errs...)
 	if all.Len() == 1 {

@@ -18,9 +18,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// follower runs the pipeline on one connection after another. Each starts from
-// the sinks' checkpoints, exactly as a new process would, so there is no other
-// state to keep right across a reconnect or a failover.
+// follower runs the pipeline on one connection after another. Each connection starts from the
+// sinks' checkpoints, exactly as a new process would. So no other state has to stay consistent
+// across a reconnect or a failover.
 type follower struct {
 	*runner
 	untilCaughtUp bool
@@ -28,13 +28,14 @@ type follower struct {
 	onStreaming   func()
 	// current indexes the address that is tried first.
 	current int
-	// streamed says that the last connection got as far as the binlog.
+	// streamed is true if the last connection started reading the binlog.
 	streamed bool
 	// launch is source.start, pinned by the first connection of a stream with no checkpoint.
 	launch *source.Start
-	// checkedRules keeps DDL that drops a masked column from stopping a later reconnect.
+	// checkedRules limits the check of column rules to the first connection. Otherwise DDL that
+	// drops a masked column would stop a later reconnect.
 	checkedRules bool
-	// prepared says that the sinks have been told of the captured tables.
+	// prepared is true once the sinks have been given the captured tables.
 	prepared bool
 }
 
@@ -53,7 +54,7 @@ func (f *follower) follow(ctx context.Context) error {
 		if f.streamed {
 			wait, lostSince = firstReconnectWait, time.Now()
 		}
-		// While one address is away, another's refusal need not be the last word.
+		// While one address is unavailable, an error from another address need not be final.
 		patient := !errors.Is(refused, source.ErrDiverged) && !errors.Is(refused, source.ErrPurged) ||
 			time.Since(lostSince) < behindPatience*f.spec.Source.Heartbeat
 		switch {
@@ -75,8 +76,8 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 }
 
-// tryEach streams from the first address that will have it. It tells the errors
-// that are outages from the others.
+// tryEach streams from the first address that accepts the stream. It returns outages and other
+// errors separately.
 func (f *follower) tryEach(ctx context.Context) (lost, refused error) {
 	f.streamed = false
 	for range f.spec.Addresses {
@@ -159,7 +160,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 	return pipeline.Run(ctx, config)
 }
 
-// pinLaunch comes before all that may be slow, so that `latest` is the moment of the launch.
+// pinLaunch runs before anything that may be slow, so that `latest` means the moment of the launch.
 func (f *follower) pinLaunch(ctx context.Context, src *source.Source) (err error) {
 	if slices.ContainsFunc(f.sinks.All, func(sink *stream.Sink) bool { return sink.Held != nil }) {
 		return nil
@@ -210,7 +211,7 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	return from, err
 }
 
-// join gives the sinks that have no checkpoint their first, before any change arrives.
+// join gives an initial checkpoint to the sinks that have none, before any change arrives.
 func (f *follower) join(ctx context.Context, from *change.Checkpoint) error {
 	for _, sink := range f.sinks.All {
 		if sink.Held == nil {

@@ -15,7 +15,7 @@ const (
 	maxRestartWait   = time.Minute
 )
 
-// Phase is what a stream has just begun to do.
+// Phase is the activity that a stream has just entered.
 type Phase int
 
 // The phases.
@@ -25,10 +25,9 @@ const (
 	Paused
 )
 
-// Run streams from each sink's checkpoint until ctx ends, which is no error. It stands
-// still while the stream is paused, and starts it again as Options.Restart says.
-//
-// Every start is that of a new process: between two, nothing of the stream is held.
+// Run streams from each sink's checkpoint until ctx ends, which is not an error. It waits while the
+// stream is paused, and restarts a failed stream as Options.Restart says. Every start is like that
+// of a new process: no resource of the stream is held between starts.
 func Run(ctx context.Context, spec *stream.Spec, options Options) error {
 	paused, wait := wasPaused(spec), firstRestartWait
 	for ctx.Err() == nil {
@@ -57,15 +56,15 @@ func Run(ctx context.Context, spec *stream.Spec, options Options) error {
 	return nil
 }
 
-// backOff waits, but returns true at once for a pause. A stream that keeps failing is
-// the one that most needs a pause, and may never get far enough to see it.
+// backOff waits, but returns true as soon as the stream is paused. A stream that keeps failing
+// needs a pause the most, and may never get far enough to see one.
 func backOff(ctx context.Context, spec *stream.Spec, wait time.Duration) (paused bool) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	return pause.Watch(ctx, spec, func(view pause.View) bool { return view.Paused() })
 }
 
-// runUntilPaused returns no error beside a pause.
+// runUntilPaused returns a nil error if the stream was paused.
 func runUntilPaused(ctx context.Context, spec *stream.Spec, options Options) (paused bool, err error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

@@ -13,21 +13,21 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// observer is told what happens to a running stream. Without Spec.HTTP it
-// stays zero, and does nothing.
+// observer forwards the events of a running stream to the monitor. Without Spec.HTTP it stays zero,
+// and does nothing.
 type observer struct {
 	stream *monitor.Stream
 	sinks  map[*stream.Sink]*monitor.Sink
 }
 
-// Show puts a stream that does not run into the status, as starting. The function that it
-// returns is given the reason, or nil to take the stream out.
+// Show adds a stream that is not running to the status, as starting. Call the returned function
+// with the error to show, or with nil to remove the stream.
 func Show(spec *stream.Spec) (ended func(error), err error) {
 	return stream.WithSinks(spec, func(sinks *stream.Sinks) (func(error), error) { return (&runner{spec: spec, sinks: sinks}).observe() })
 }
 
-// observe begins before the sinks start. The function that it returns is given
-// the run's result once they have stopped.
+// observe must be called before the sinks start. Call the returned function with the run's result
+// once they have stopped.
 func (s *runner) observe() (ended func(error), err error) {
 	if s.spec.HTTP == "" {
 		return func(error) {}, nil
@@ -77,28 +77,28 @@ func (s *runner) shownSnapshot() *monitor.Snapshot {
 	}
 }
 
-// streaming says that the binlog is being read.
+// streaming records that the binlog is being read.
 func (o *observer) streaming(address mysqlconn.Address, src *source.Source) {
 	if o.stream != nil {
 		o.stream.Streaming(address, src)
 	}
 }
 
-// lost says that the source is away.
+// lost records that the source is unavailable.
 func (o *observer) lost(err error) {
 	if o.stream != nil {
 		o.stream.Lost(err)
 	}
 }
 
-// sending says that a sink is handed a batch. Sinks call it at the same time.
+// sending records that a sink is handed a batch. Sinks call it concurrently.
 func (o *observer) sending(s *stream.Sink, batch *change.Batch) {
 	if o.stream != nil {
 		o.sinks[s].Sending(batch)
 	}
 }
 
-// sent says that the sink has made that batch durable.
+// sent records that the sink has made that batch durable.
 func (o *observer) sent(s *stream.Sink, batch *change.Batch) {
 	if o.stream != nil {
 		o.sinks[s].Sent(batch)

@@ -15,12 +15,12 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 )
 
-// ErrPaused ends a run that was to catch up.
+// ErrPaused ends a run with UntilCaughtUp if the stream is paused.
 var ErrPaused = errors.New("the stream is paused, and cannot catch up: run `millrace resume` first")
 
-// markPath names an empty file that says that the stream was paused when this machine
-// last had it. The next start then asks the mailboxes first. Otherwise it would claim
-// the stream under a `position set`, or while Kafka is unavailable stream to the fallback.
+// markPath names an empty file that means that the stream was paused when this machine last ran it.
+// The next start then reads the mailboxes first. Otherwise it could claim the stream during a
+// `position set`, or stream to the fallback while Kafka is unavailable.
 func markPath(spec *stream.Spec) string { return filepath.Join(spec.Dir, "paused") }
 
 func wasPaused(spec *stream.Spec) bool {
@@ -68,18 +68,18 @@ func standStill(ctx context.Context, spec *stream.Spec, options Options) error {
 	return err
 }
 
-// standing is a stream that is paused, or was when this machine last had it.
+// standing is a stream that is paused, or was when this machine last ran it.
 type standing struct {
 	spec    *stream.Spec
 	options Options
 	// shown is nil without Spec.HTTP.
 	shown *monitor.Stream
 
-	// seen is true once the mailboxes have said so too. From then on only an order
-	// ends the pause: its records also vanish with a state topic that is given up.
+	// seen is true once the mailboxes have confirmed the pause. From then on only a resume order
+	// ends it, because the pause's records also vanish when a state topic is dropped.
 	seen      bool
 	confirmed string // the ID of an order
-	trouble   string // the last that was logged
+	trouble   string // the last error that was logged
 }
 
 func (s *standing) wait(ctx context.Context) (err error) {
@@ -153,7 +153,8 @@ func (s *standing) report(trouble error) {
 	}
 }
 
-// probeSource keeps lag and purge headroom in the status, as the binlog goes on expiring.
+// probeSource keeps lag and purge headroom in the status, because the binlog keeps expiring during
+// a pause.
 func (s *standing) probeSource(ctx context.Context) {
 	for ctx.Err() == nil {
 		for _, address := range s.spec.Addresses {

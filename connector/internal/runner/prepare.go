@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// prepareSinks tells the sinks, once, which tables are captured where the stream starts.
+// prepareSinks tells the sinks, once, which tables are captured at the stream's starting position.
 func (f *follower) prepareSinks(ctx context.Context, server pipeline.Server, from *change.Checkpoint) error {
 	if f.prepared {
 		return nil

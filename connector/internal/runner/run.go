@@ -1,5 +1,5 @@
-// Package runner runs one stream: it follows the source and reconnects, stands still
-// through a pause, and starts again after a failure.
+// Package runner runs one stream. It follows the source and reconnects, waits during a pause, and
+// restarts the stream after a failure.
 package runner
 
 import (
@@ -22,21 +22,22 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// Options say how a stream runs, as its Spec says what it does.
+// Options say how a stream runs; its Spec says what it does.
 type Options struct {
-	// UntilCaughtUp ends the run once all that was committed at its start is delivered.
+	// UntilCaughtUp ends the run once everything committed before its start is delivered.
 	UntilCaughtUp bool
 	// OnSnapshot, if set, replaces the log lines about a snapshot's progress.
 	OnSnapshot func(*snapshot.Status)
-	// Pool, if set, is asked at each start. Its result may be shared with other streams, or nil.
+	// Pool, if set, is called at each start. Its result may be shared with other streams, or nil.
 	Pool func() *pipeline.Pool
-	// Restart, if set, is told of each failure, and says whether to start again after about so long.
+	// Restart, if set, is called after each failure. It reports whether to restart after roughly
+	// the given wait.
 	Restart func(failure error, wait time.Duration) bool
 	// OnPhase may be nil.
 	OnPhase func(Phase)
 }
 
-// runner is a stream that runs.
+// runner is a running stream.
 type runner struct {
 	spec     *stream.Spec
 	sinks    *stream.Sinks
@@ -46,7 +47,8 @@ type runner struct {
 	observer observer
 }
 
-// runOnce streams until ctx ends, which is no error. For a pause it calls onPause, which ends ctx.
+// runOnce streams until ctx ends, which is not an error. On a pause it calls onPause, which ends
+// ctx.
 func runOnce(ctx context.Context, spec *stream.Spec, options Options, onPause func()) (err error) {
 	sinks, err := stream.NewSinks(spec)
 	if err != nil {
@@ -93,8 +95,8 @@ func runOnce(ctx context.Context, spec *stream.Spec, options Options, onPause fu
 	return err
 }
 
-// withoutCancellation returns what is left of err once the parts that only report a
-// cancelled context are removed. Asking errors.Is would drop the others with them.
+// withoutCancellation removes from err the parts that only report a cancelled context. Testing the
+// whole with errors.Is would drop the other parts too.
 func withoutCancellation(err error) error {
 	if !isCancellation(err) {
 		return err
@@ -107,8 +109,8 @@ func withoutCancellation(err error) error {
 
 func isCancellation(err error) bool { return errors.Is(err, context.Canceled) }
 
-// reportOverdue shows an error that the pipeline cannot return yet, and releases the
-// encoders that wait on sinks.Env.Stopping alone.
+// reportOverdue reports an error that the pipeline cannot return yet, and releases the encoders
+// that wait only on sinks.Env.Stopping.
 func (s *runner) reportOverdue(err error) {
 	if mysqlconn.IsLost(err) {
 		return
@@ -119,7 +121,8 @@ func (s *runner) reportOverdue(err error) {
 	s.spec.Log.Error("the stream cannot continue; it will stop once the earlier transactions are delivered", "error", err)
 }
 
-// logStop tells a run that was stopped from one that caught up, as neither has an error.
+// logStop distinguishes a run that was stopped from one that caught up, because neither returns an
+// error.
 func (s *runner) logStop(options Options) {
 	if options.UntilCaughtUp {
 		s.spec.Log.Warn("stopped, possibly before catching up")
@@ -132,7 +135,7 @@ func (s *runner) run(ctx context.Context, options Options, onPause func()) error
 	if err := orphan.StartSinks(ctx, s.sinks); err != nil {
 		return err
 	}
-	if pause.Read(s.sinks).Paused() { // before the source is read, and not at the watcher's next look
+	if pause.Read(s.sinks).Paused() { // check before reading the source, without waiting for the watcher's next poll
 		onPause()
 		return nil
 	}
@@ -148,7 +151,7 @@ func (s *runner) run(ctx context.Context, options Options, onPause func()) error
 	if _, sinkFailed := errors.AsType[*stream.SinkError](err); sinkFailed || ctx.Err() != nil {
 		return err
 	}
-	// What waits in a fallback is delivered even if the source has stopped the stream.
+	// Changes in a fallback are delivered even if a source error has stopped the stream.
 	notice := time.AfterFunc(time.Second, func() {
 		if err != nil {
 			s.observer.lost(err)

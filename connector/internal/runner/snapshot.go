@@ -14,7 +14,8 @@ import (
 const (
 	// chunksPerBuffer sizes chunks so that several fit a batch once they are encoded.
 	chunksPerBuffer = 48
-	// chunksPerShare makes one fit the share of a stream that can borrow no more.
+	// chunksPerShare sizes chunks so that one fits a stream's share of the pool when it can borrow
+	// no more.
 	chunksPerShare = 8
 )
 
@@ -35,7 +36,7 @@ func (s *runner) newCopier(server *source.Server) (*snapshot.Copier, error) {
 
 func (s *runner) spillDir() string { return filepath.Join(s.spec.Dir, "spill") }
 
-// reportSnapshots tells of the copy under way until ctx ends.
+// reportSnapshots reports the running snapshot's progress until ctx ends.
 func (s *runner) reportSnapshots(ctx context.Context, report func(*snapshot.Status)) {
 	interval := 250 * time.Millisecond
 	if report == nil {

@@ -13,10 +13,11 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Among returns the condition for the keys of a request, in the form that an index serves.
+// Among returns the condition for the keys of a request, in a form that can use the index.
 func (k Keyset) Among(keys []Key) (string, error) { return k.among(keys, false) }
 
-// among can compare text as SELECT prints it, where that may not convert back.
+// among is Among. With asPrinted, it compares text as SELECT prints it for values that may not
+// convert back to the stored bytes.
 func (k Keyset) among(keys []Key, asPrinted bool) (string, error) {
 	choices := []string{"FALSE"}
 	for _, key := range keys {
@@ -38,9 +39,9 @@ func (k Keyset) among(keys []Key, asPrinted bool) (string, error) {
 
 var wordsPattern = regexp.MustCompile(`^[0-9A-Za-z_ ]*$`)
 
-// convertsBack reports whether a cell in UTF-8 is sure to stand for one stored value.
-// Legacy character sets print ? for codes that they do not assign, and some have two
-// codes for a character.
+// convertsBack reports whether a cell in UTF-8 is sure to map to exactly one stored value. Legacy
+// character sets print ? for codes that they do not assign, and some have two codes for a
+// character.
 func convertsBack(column *change.Column, cell []byte) bool {
 	text := column.Type == change.Char || column.Type == change.VarChar || column.Type == change.Text
 	switch set := column.Charset; {
@@ -52,8 +53,9 @@ func convertsBack(column *change.Column, cell []byte) bool {
 	return wordsPattern.Match(cell)
 }
 
-// find returns a condition that misses no row with one of the keys, which would be
-// sent as a deletion. It gives up the index only if that may have missed one.
+// find returns a condition that matches every row with one of the keys. A missed row would be sent
+// as a deletion. It falls back to a condition that cannot use the index only if the indexed one may
+// miss a row.
 func (k Keyset) find(conn *mysqlconn.Conn, keys []Key) (string, error) {
 	indexed, err := k.among(keys, false)
 	if err != nil {
@@ -73,7 +75,7 @@ func (k Keyset) find(conn *mysqlconn.Conn, keys []Key) (string, error) {
 	return printed, nil // also if the server refuses text that the column cannot hold
 }
 
-// rows writes keys as rows of the table in which all else is NULL.
+// rows encodes keys as rows of the table, with all other columns NULL.
 func (k Keyset) rows(keys []Key) (rows []byte) {
 	const null = 0xFB
 	for _, key := range keys {

@@ -11,18 +11,18 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Entry is one of snapshot.tables.
+// Entry is one entry of snapshot.tables.
 type Entry struct {
 	Tables []string
 	Where  string
 }
 
-// A Choice says what the snapshot at a stream's start copies. The zero value is everything.
+// A Choice says what the initial snapshot copies. The zero value means everything.
 //
-// A job stores the patterns, because which tables it awaits must not change under it.
-// It does not store the conditions, so that one which the server rejects can be corrected.
+// A job stores the patterns, because its set of tables must not change while it runs. It does not
+// store the conditions, so that a condition that the server rejects can be corrected.
 type Choice struct {
-	// Patterns has those of all entries.
+	// Patterns holds the patterns of all entries.
 	Patterns   []string
 	all        change.Patterns
 	conditions []condition
@@ -67,7 +67,7 @@ func (c Choice) where(table change.TableName) (all string) {
 	return strings.TrimPrefix(all, " AND ")
 }
 
-// Try has the server read the conditions on some tables.
+// Try has the server validate the conditions on the given tables.
 func (c Choice) Try(conn *mysqlconn.Conn, tables []change.TableName) error {
 	for _, table := range tables {
 		if where := c.where(table); where != "" {
@@ -79,7 +79,7 @@ func (c Choice) Try(conn *mysqlconn.Conn, tables []change.TableName) error {
 	return nil
 }
 
-// TryCondition has the server read a condition, and no row.
+// TryCondition has the server validate a condition without reading any row.
 func TryCondition(conn *mysqlconn.Conn, table change.TableName, where string) error {
 	trial := "SELECT 1 FROM " + mysqlconn.QuoteTable(table) + " WHERE TRUE" + And(where) + " LIMIT 0"
 	if err := conn.Patient(func() error { return conn.Exec(trial) }); err != nil {

@@ -25,7 +25,7 @@ import (
 // Options say how tables are read.
 type Options struct {
 	Server *source.Server
-	// Replica, if set, is read in place of Server, except for repairs.
+	// Replica, if set, is read instead of Server, except for repairs.
 	Replica *source.Replica
 	// Scope is what the stream captures now.
 	Scope     Scope
@@ -33,25 +33,25 @@ type Options struct {
 	Mailboxes []sinks.Mailbox
 	// Readers is the number of chunks that are read at once.
 	Readers int
-	// ChunkCost is the size that chunks aim at, in the units of Selection.Cost.
+	// ChunkCost is the target size of a chunk, in the units of Selection.Cost.
 	ChunkCost int
 	// MaxRowsPerSecond is 0 for no limit.
 	MaxRowsPerSecond int
 	// LockKeyless allows a brief lock on a busy table that has no key.
 	LockKeyless bool
-	// SpoolDir takes the rows of tables whose engine locks them while they are read.
+	// SpoolDir buffers the rows of tables whose engine locks them during a read.
 	SpoolDir string
 	Log      *slog.Logger
 }
 
 // Copier is the pipeline.Copier of one pipeline.Run.
 //
-// Each destination has a state of its own, because a crash can leave one a batch
-// ahead. Work always goes to those that are furthest behind, and stops where the
-// next one stands; from there they share their chunks again.
+// Each destination has its own state, because a crash can leave one destination a batch ahead. The
+// Copier always works for the destinations that are furthest behind, up to the position of the next
+// one. From there on they share chunks again.
 type Copier struct {
 	Options
-	// apart says that the destinations began with different states.
+	// apart is true if the destinations began with different states.
 	apart bool
 	conns *pool
 
@@ -61,7 +61,7 @@ type Copier struct {
 	states []*State
 	stored []json.RawMessage // states as last marshalled, or nil after a change
 	tables []change.TableName
-	// epoch rises when the work under way is no longer wanted.
+	// epoch increases when the work in progress becomes obsolete.
 	epoch int
 	meter meter
 
@@ -70,7 +70,7 @@ type Copier struct {
 	taken             map[string]bool // belongs to takeWaiting
 }
 
-// NewCopier goes on from each destination's Checkpoint.Snapshot.
+// NewCopier resumes from each destination's Checkpoint.Snapshot.
 func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 	c := &Copier{Options: options, changed: make(chan struct{}, 1), finished: make(chan struct{}, 1), taken: map[string]bool{}}
 	c.conns = newPool(options)
@@ -105,7 +105,7 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 			return err
 		}
 	}
-	// A cancellation must come before the chunk that stopped the last run.
+	// Apply a pending cancellation before retrying the chunk that stopped the last run.
 	if err := c.takeWaiting(ctx, merger); err != nil {
 		return err
 	}
@@ -114,8 +114,8 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	return both.Wait()
 }
 
-// resume puts the cursors on their tables. That of a destination which is ahead
-// may be on one that the stream has yet to see, and must not be moved past it.
+// resume positions each cursor on a table. The cursor of a destination that is ahead may be on a
+// table that the stream has not seen yet, and must not be moved past it.
 func (c *Copier) resume(ctx context.Context, merger *pipeline.Merger) (err error) {
 	var end *change.Checkpoint
 	if c.apart {
@@ -126,7 +126,7 @@ func (c *Copier) resume(ctx context.Context, merger *pipeline.Merger) (err error
 	return c.update(ctx, merger, end, func() {})
 }
 
-// update changes the states with no rows to go with that, and waits until it is durable.
+// update changes the states without sending rows, and waits until the change is durable.
 func (c *Copier) update(ctx context.Context, merger *pipeline.Merger, after *change.Checkpoint, edit func()) error {
 	return merger.Update(ctx, after, func(tables []change.TableName) {
 		c.mu.Lock()
@@ -181,9 +181,9 @@ func (c *Copier) Busy() bool {
 	return c.backlog.Load() || slices.ContainsFunc(c.states, func(s *State) bool { return len(s.Jobs) > 0 })
 }
 
-// Withheld implements pipeline.Copier. Without a key, a consumer could not tell
-// a row that came as a change from the same row in the copy. A copy with a
-// condition does not include every change, so nothing is withheld for it.
+// Withheld implements pipeline.Copier. Without a key, a consumer could not tell a row sent as a
+// change from the same row sent by the snapshot. A snapshot with a condition does not include every
+// change, so nothing is withheld for it.
 func (c *Copier) Withheld(table change.TableName) (set pipeline.DestinationSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -198,9 +198,9 @@ func (c *Copier) Withheld(table change.TableName) (set pipeline.DestinationSet) 
 	return set
 }
 
-// TableMoved implements pipeline.Copier. A table that is renamed before it has been
-// copied must not slip past the cursor, and the table under way has other rows once
-// it is emptied or another takes its place.
+// TableMoved implements pipeline.Copier. A table that is renamed before it has been copied must not
+// slip past the cursor. The current table starts again if it is truncated or replaced, because its
+// rows have changed.
 func (c *Copier) TableMoved(from, to change.TableName, ahead pipeline.DestinationSet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -231,14 +231,14 @@ func (c *Copier) TableMoved(from, to change.TableName, ahead pipeline.Destinatio
 type task struct {
 	Job
 	epoch int
-	// cursors has the job of each destination that is at this table, and nil for the others.
+	// cursors holds the job of each destination that is at this table, and nil for the others.
 	cursors []*Job
-	// inTheWay says that a job behind this one is due sooner.
+	// inTheWay is true if a later job in the queue is due sooner.
 	inTheWay bool
 }
 
-// nextTask returns the table of the destinations that are furthest behind, or nil.
-// Those whose table waits come last, and take turns.
+// nextTask returns the table of the destinations that are furthest behind, or nil. Destinations
+// whose table is postponed come last, and take turns.
 func (c *Copier) nextTask() *task {
 	c.mu.Lock()
 	defer c.mu.Unlock()

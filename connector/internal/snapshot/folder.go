@@ -11,7 +11,8 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// Folder is the sinks.Mailbox of a stream whose sinks have none: a file for each request.
+// Folder is the sinks.Mailbox of a stream whose sinks have none. It is a directory with one file
+// per request.
 type Folder string
 
 const requestSuffix = ".json"
@@ -34,7 +35,7 @@ func (f Folder) Post(_ context.Context, id string, body []byte) error {
 // Requests implements sinks.Mailbox. A file that cannot be read has an empty
 // body, so that its request fails visibly.
 func (f Folder) Requests() map[string][]byte {
-	entries, _ := os.ReadDir(string(f)) // it exists only once something has been posted
+	entries, _ := os.ReadDir(string(f)) // the directory exists only once something has been posted
 	requests := map[string][]byte{}
 	for _, entry := range entries {
 		if id, found := strings.CutSuffix(entry.Name(), requestSuffix); found {

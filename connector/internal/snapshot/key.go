@@ -16,31 +16,30 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Key has a cell for each key column: the digits of a number, of an ENUM's index
-// or of a SET's or BIT's bits, the bytes of a binary type, or else the text that
-// SELECT prints. In a cursor, text is in the column's own character set, where
-// nothing is lost; in a request it is UTF-8.
+// Key has one cell per key column. A cell holds the digits of a number, of an ENUM's index or of
+// the bits of a SET or BIT; the bytes of a binary type; or else the text that SELECT prints. In a
+// cursor, text is in the column's own character set, so nothing is lost. In a request it is UTF-8.
 type Key [][]byte
 
 func (k Key) equal(other Key) bool { return slices.EqualFunc(k, other, bytes.Equal) }
 
-// Keyset writes the SQL that walks a table by its key. Only the server compares
-// keys: collations, ENUM order and unsigned numbers all differ from byte order.
+// Keyset builds the SQL that pages through a table by key. Only the server compares keys:
+// collations, ENUM order and unsigned numbers all differ from byte order.
 type Keyset struct {
 	table   *change.Table
 	columns []*change.Column
 
-	// The rest is what only the server can tell.
+	// The remaining fields must be read from the server.
 
-	// primary says that the key's index is named PRIMARY. Row metadata calls a unique
-	// key primary too, if the server has made it stand in for one.
+	// primary is true if the key's index is named PRIMARY. Row metadata also calls a unique key
+	// primary if the server uses it as the implicit primary key.
 	primary bool
-	// misordered has the columns whose index cannot be trusted with a range.
+	// misordered holds the columns whose index is unreliable for range scans.
 	misordered []*change.Column
 	shape      string
 }
 
-// NewKeyset serves for Among alone, which needs nothing of the server.
+// NewKeyset returns a Keyset that supports only Among, which needs nothing from the server.
 func NewKeyset(table *change.Table) Keyset {
 	k := Keyset{table: table}
 	for _, i := range table.Key {
@@ -49,7 +48,7 @@ func NewKeyset(table *change.Table) Keyset {
 	return k
 }
 
-// ReadKeyset takes any table, but only From serves one with no key.
+// ReadKeyset accepts any table. For a table with no key, only From is usable.
 func ReadKeyset(server *source.Server, conn *mysqlconn.Conn, table *change.Table) (Keyset, error) {
 	k := NewKeyset(table)
 	if len(k.columns) == 0 {
@@ -78,17 +77,19 @@ func ReadKeyset(server *source.Server, conn *mysqlconn.Conn, table *change.Table
 	return k, nil
 }
 
-// Shape changes when the order of keys may have, which depends on collations too.
+// Shape is a digest that changes whenever the order of keys may have changed, including through a
+// collation.
 func (k Keyset) Shape() string { return k.shape }
 
-// isMisordered is for MariaDB, which orders the index of a CHAR column as if padded
-// with spaces, and compares it without them under a collation that does not pad.
-// The two disagree on what sorts below a space, so a range would leave rows out.
+// isMisordered detects a MariaDB quirk. MariaDB sorts the index of a CHAR column as if padded with
+// spaces, but under a NO PAD collation compares values without padding. The two disagree on
+// characters that sort below a space, so a range scan would miss rows.
 func isMisordered(column *change.Column, collation string) bool {
 	return column.Type == change.Char && (strings.Contains(collation, "_nopad_") || strings.Contains(collation, "_0900_"))
 }
 
-// operand is a column as ranges compare it. An expression keeps the server off the index.
+// operand returns a column as used in range conditions. For a misordered column it is an
+// expression, which keeps the server from using the index.
 func (k Keyset) operand(column *change.Column) string {
 	if slices.Contains(k.misordered, column) {
 		return "CONCAT(" + mysqlconn.Quote(column.Name) + ")"
@@ -96,7 +97,7 @@ func (k Keyset) operand(column *change.Column) string {
 	return mysqlconn.Quote(column.Name)
 }
 
-// maxUnindexedRows bounds a table of which each range may cost a scan of all.
+// maxUnindexedRows limits the size of a table for which each range may cost a full scan.
 const maxUnindexedRows = 1_000_000
 
 // CheckWalkable refuses a table that is too large to walk without its index.
@@ -114,12 +115,12 @@ func (k Keyset) CheckWalkable(conn *mysqlconn.Conn) error {
 	return err
 }
 
-// estimate returns the server's guess at a table's rows.
+// estimate returns the server's estimate of a table's row count.
 func estimate(conn *mysqlconn.Conn, table change.TableName) (rows uint64, err error) {
 	found, err := conn.Query("SELECT table_rows FROM information_schema.tables WHERE table_schema = " +
 		mysqlconn.QuoteText(table.Database) + " AND table_name = " + mysqlconn.QuoteText(table.Name))
 	if len(found) > 0 {
-		rows, _ = strconv.ParseUint(found[0][0], 10, 64) // NULL where the engine has none
+		rows, _ = strconv.ParseUint(found[0][0], 10, 64) // NULL if the engine has no estimate
 	}
 	return rows, err
 }
@@ -192,7 +193,8 @@ func (k Keyset) compare(key Key, operator, lastOperator string) (string, error) 
 	return "(" + strings.Join(choices, " OR ") + ")", nil
 }
 
-// inequality lists an ENUM's indexes, because only equality on it can use an index.
+// inequality expands a comparison on an ENUM into a list of its indexes, because only equality on
+// an ENUM can use an index.
 func (k Keyset) inequality(column *change.Column, operator, literal string) string {
 	name := k.operand(column)
 	if column.Type == change.Set { // it would compare as a double
@@ -216,7 +218,8 @@ var (
 	plainPattern  = regexp.MustCompile(`^[-0-9a-f:. ]+$`) // times, UUIDs and addresses
 )
 
-// literals lets no byte of a key into SQL that could be anything but a value.
+// literals returns a key's cells as SQL literals. Every cell is hex-encoded or validated, so that a
+// key cannot inject SQL.
 func (k Keyset) literals(key Key, utf8 bool) ([]string, error) {
 	if len(key) != len(k.columns) {
 		return nil, fmt.Errorf("a key has %d columns, but the table's key has %d", len(key), len(k.columns))

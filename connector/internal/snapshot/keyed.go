@@ -12,22 +12,22 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// chunkSize is the number of rows that the next chunk is planned with. It follows
-// what the rows turn out to cost.
+// chunkSize is the number of rows that the next chunk is planned with. It adapts to the measured
+// cost of rows.
 type chunkSize struct {
 	rows *atomic.Int64
 	most int
-	// unmeasured is how many rows a chunk may hold until one has been merged, because until
-	// then their cost says nothing of their messages. From then on it is 0.
+	// unmeasured limits a chunk's rows until the first chunk has been merged, because the size of
+	// their messages is unknown until then. Afterwards it is 0.
 	unmeasured *atomic.Int64
 }
 
-// smallCells bounds the rows times the columns of a table's first chunk: a format that
-// carries its schema grows with the columns.
+// smallCells bounds rows times columns in a table's first chunk. Messages that embed their schema
+// grow with the number of columns.
 const smallCells = 8192
 
 func newChunkSize(options Options, columns int) chunkSize {
-	// The most bounds the scan of a chunk whose rows a condition leaves out.
+	// most bounds the scan of a chunk whose rows a condition filters out.
 	const first, most = 128, 100_000
 	s := chunkSize{rows: new(atomic.Int64), most: most, unmeasured: new(atomic.Int64)}
 	s.unmeasured.Store(int64(max(first, smallCells/max(columns, 1))))
@@ -42,18 +42,18 @@ func (s chunkSize) get() int        { return int(s.rows.Load()) }
 func (s chunkSize) set(rows int)    { s.rows.Store(int64(min(max(rows, 1), s.most))) }
 func (s chunkSize) shrink(from int) { s.set(from / overrun) }
 
-// allows reports whether a chunk may hold so many rows, whatever their cost. Ranges
-// grow while a condition leaves all their rows out, and the next may have them all.
+// allows reports whether a chunk may hold this many rows, whatever their cost. Ranges grow while a
+// condition filters out all their rows, and every row of the next range may match.
 func (s chunkSize) allows(rows int) bool {
 	limit := s.unmeasured.Load()
 	return limit == 0 || int64(rows) <= limit
 }
 
-// span is a planned chunk: the rows after the span before it, up to a key or the table's end.
+// span is a planned chunk: the rows after the previous span, up to a key or the table's end.
 type span struct {
 	upTo Key
 	rows int
-	// done is closed when the rest is set.
+	// done is closed once the remaining fields are set.
 	done chan struct{}
 	reading
 	err error
@@ -145,8 +145,8 @@ func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, star
 	return nil
 }
 
-// bounds returns the key of the destinations that are furthest behind in a table,
-// and that of the next ones, or nil.
+// bounds returns the cursor key of the destinations that are furthest behind in a table, and the
+// key of the next destinations, or nil.
 func (t *task) bounds(conn *mysqlconn.Conn, keyset Keyset) (after, limit Key, err error) {
 	var keys []Key
 	for _, cursor := range t.cursors {
@@ -157,8 +157,8 @@ func (t *task) bounds(conn *mysqlconn.Conn, keyset Keyset) (after, limit Key, er
 			keys = append(keys, cursor.After)
 		}
 	}
-	// One key is before another if a row lies between them. If none does either
-	// way, their order makes no difference.
+	// One key is before another if a row lies between them. If no row lies between them in either
+	// direction, their order makes no difference.
 	slices.SortFunc(keys, func(a, b Key) int {
 		var between Key
 		if a != nil && b != nil && err == nil {

@@ -13,28 +13,29 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// keylessCopy is one try at a table that has no key, and so no place to go on from.
-// It is read in one SELECT. With no keys to drop either, the place of that SELECT in
-// the binlog must be known exactly: either the table did not change around its
-// start, or it was locked then. An empty chunk marks that place in the stream.
+// keylessCopy is one attempt to copy a table that has no key. Without a key there is no cursor to
+// resume from, so the table is read in one SELECT. Rows cannot be deduplicated by key either, so
+// the SELECT's position in the binlog must be known exactly. That holds if the table did not change
+// around the SELECT's start, or was locked then. An empty chunk marks that position in the stream.
 type keylessCopy struct {
 	*worker
 	task   *task
 	window *pipeline.Window
 }
 
-// quietTries is how often a copy looks for a pause in the writes before it locks
-// the table or lets other tables go first.
+// quietTries is how many times a copy tries to find a pause in the writes before it locks the table
+// or lets other tables go first.
 const quietTries = 3
 
-// copyKeyless returns a waitError if the table is too busy, or from a replica ErrWritten.
+// copyKeyless returns a waitError if the table is too busy. When reading from a replica, it returns
+// ErrWritten instead.
 func (w *worker) copyKeyless(t *task) error {
 	transactional, err := w.isTransactional(t)
 	if err != nil {
 		return err
 	}
 	unlocked, locked, tries := keylessCopy.fromView, keylessCopy.fromLockedView, quietTries
-	if !transactional { // each try holds up its writers
+	if !transactional { // each try blocks the table's writers
 		unlocked, locked, tries = keylessCopy.throughSpool, keylessCopy.throughLockedSpool, 1
 	}
 	for range tries {
@@ -43,7 +44,7 @@ func (w *worker) copyKeyless(t *task) error {
 		}
 	}
 	if w.from != w.source {
-		return pipeline.ErrWritten // a lock on a replica holds no writer
+		return pipeline.ErrWritten // a lock on a replica does not block the source's writers
 	}
 	if !w.LockKeyless {
 		return waitError("the table has no key and is written without a pause; add a primary key, " +
@@ -71,7 +72,7 @@ func (w *worker) tryKeyless(t *task, try func(keylessCopy) error) error {
 	return try(keylessCopy{w, t, window})
 }
 
-// fromView reads a transactional table, and asks for no row until its view is known to count.
+// fromView reads a transactional table. It selects no row until the read view is known to be valid.
 func (k keylessCopy) fromView() error {
 	return k.inView(func(conn *mysqlconn.Conn) error {
 		if err := k.from.await(conn, k.window); err != nil {
@@ -88,7 +89,7 @@ func (k keylessCopy) fromView() error {
 	})
 }
 
-// fromLockedView holds a lock, on a second connection, while the view is fixed.
+// fromLockedView holds a lock, on a second connection, while the read view is created.
 func (k keylessCopy) fromLockedView() error {
 	return k.inView(func(conn *mysqlconn.Conn) error {
 		k.conns.hangUp() // the server may allow no more connections than were open
@@ -96,7 +97,7 @@ func (k keylessCopy) fromLockedView() error {
 	})
 }
 
-// inView sends the rows of the view that begin opens and marks.
+// inView sends the rows of the read view that begin opens and marks.
 func (k keylessCopy) inView(begin func(*mysqlconn.Conn) error) error {
 	var busy error
 	err := k.from.with(func(conn *mysqlconn.Conn) error {
@@ -104,7 +105,7 @@ func (k keylessCopy) inView(begin func(*mysqlconn.Conn) error) error {
 		err := begin(conn)
 		if _, waits := errors.AsType[waitError](err); waits || errors.Is(err, pipeline.ErrWritten) {
 			busy = err
-			return commit() // and the connection serves again
+			return commit() // the connection stays usable
 		} else if err != nil {
 			return err
 		}
@@ -117,7 +118,7 @@ func (k keylessCopy) inView(begin func(*mysqlconn.Conn) error) error {
 	return cmp.Or(err, busy)
 }
 
-// openView fixes what conn will see of the table, and holds off DDL on it.
+// openView creates conn's read view, and blocks DDL on the table.
 func (k keylessCopy) openView(conn *mysqlconn.Conn) error {
 	if err := conn.Exec("START TRANSACTION WITH CONSISTENT SNAPSHOT"); err != nil {
 		return err
@@ -125,8 +126,8 @@ func (k keylessCopy) openView(conn *mysqlconn.Conn) error {
 	return conn.Exec("SELECT 1" + k.keyset.From() + " LIMIT 0")
 }
 
-// throughSpool reads a table whose engine keeps writers waiting for as long as a SELECT
-// lasts. The rows go to disk as fast as they come, and are paced from there.
+// throughSpool reads a table whose engine blocks writers for as long as a SELECT lasts. The rows
+// are written to disk at full speed, and sent from there at the allowed rate.
 func (k keylessCopy) throughSpool() error {
 	spool, err := newSpool(k.SpoolDir)
 	if err != nil {
@@ -136,8 +137,8 @@ func (k keylessCopy) throughSpool() error {
 	filling, abandon := context.WithCancel(k.ctx)
 	defer abandon()
 	var marker errgroup.Group
-	// The writers that wait will commit as the SELECT ends, so the binlog's end is read
-	// while it runs, unless there is no second connection.
+	// Blocked writers commit as soon as the SELECT ends. So read the binlog's end while the SELECT
+	// runs, unless there is no second connection.
 	mark := func() error {
 		end, err := k.from.binlogEnd()
 		if err == nil {
@@ -182,13 +183,14 @@ func (k keylessCopy) throughLockedSpool() error {
 	return k.send(spool, nil)
 }
 
-// mark returns the chunk after which the table's changes are no longer part of the copy.
+// mark returns the chunk after which the table's changes are no longer part of the snapshot.
 func (k keylessCopy) mark(end *change.Checkpoint) pipeline.Chunk {
 	begin := func(job *Job) { job.reading, job.Rows = true, 0 }
 	return pipeline.Chunk{First: true, End: end, Accept: k.advance(k.task, k.task.members(everyone), 0, false, begin)}
 }
 
-// markLocked runs fix, which must settle the rows of the copy, while no one can write the table.
+// markLocked runs fix while the table is locked against writes. fix must determine the rows of the
+// snapshot.
 func (k keylessCopy) markLocked(fix func(locker *mysqlconn.Conn) error) error {
 	locker, err := lockTable(k.ctx, k.Server, k.task.Table)
 	if err != nil {
@@ -198,7 +200,7 @@ func (k keylessCopy) markLocked(fix func(locker *mysqlconn.Conn) error) error {
 	if err := locker.Patient(func() error { return fix(locker) }); err != nil {
 		return err
 	}
-	end, err := k.Server.BinlogEnd(locker) // that it answers shows that the lock has held
+	end, err := k.Server.BinlogEnd(locker) // an answer also proves that the lock was held throughout
 	if mysqlconn.IsLost(err) {
 		return waitError("the server ended the session that held the table lock: " + err.Error())
 	} else if err != nil {
@@ -210,12 +212,12 @@ func (k keylessCopy) markLocked(fix func(locker *mysqlconn.Conn) error) error {
 	})
 }
 
-// send merges the rows at the allowed pace. It reads a chunk's worth ahead of that, and calls
-// finish, if there is one, as soon as it has the last row.
+// send merges the rows at the allowed rate. It reads one chunk ahead, and calls finish, if set, as
+// soon as it has read the last row.
 func (k keylessCopy) send(rows rowReader, finish func() error) (err error) {
 	var ahead []byte
 	var sizes []int
-	most := 1 // until a row has shown what it is encoded to
+	most := 1 // until the encoded size of a row is known
 	for more := true; more || len(sizes) > 0; most = k.size.most {
 		for more && k.window.Cost(len(ahead), len(sizes)) < k.ChunkCost {
 			start := len(ahead)

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Live returns the server for the stream's own questions, which under a connection limit
-// take one of the snapshot's connections. The snapshot waits for the stream anyway.
+// Live returns the server for the stream's own queries. Under a connection limit, those take one of
+// the snapshot's connections. That costs nothing, because the snapshot waits for the stream anyway.
 func (c *Copier) Live() pipeline.LiveServer { return live{c.Server, c.conns} }
 
 type live struct {

@@ -10,11 +10,11 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// lockTable returns a new connection that keeps writers out of a table until it is closed.
+// lockTable returns a new connection that blocks writes to a table until it is closed.
 //
-// The lock is a READ lock because writers overtake a request for one. So waiting for it
-// holds no one up and closes no cycle, at the price that it may not be granted. Stronger
-// locks make writers queue, and the server ends their deadlocks by failing the writer.
+// It takes a READ lock, because writers overtake a pending request for one. So waiting for the lock
+// blocks no one and cannot deadlock, but the lock may never be granted. Stronger locks make writers
+// queue, and the server resolves the resulting deadlocks by failing the writer.
 func lockTable(ctx context.Context, server *source.Server, table change.TableName) (*mysqlconn.Conn, error) {
 	conn, err := Dial(ctx, server)
 	if mysqlconn.IsConnectionLimit(err) {

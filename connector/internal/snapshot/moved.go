@@ -34,7 +34,7 @@ func (c *Copier) noteOwed() {
 	}
 }
 
-// repeatIfLost starts the table again for the destinations that would lack a moved row.
+// repeatIfLost restarts the table for the destinations that would lack a moved row.
 func (c *Copier) repeatIfLost() {
 	for _, state := range c.states {
 		if len(state.Jobs) > 0 && state.Jobs[0].moved != nil && state.Jobs[0].moved.Lost() {

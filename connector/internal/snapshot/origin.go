@@ -6,15 +6,16 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// An origin is the server that rows are read from. It ties a SELECT to the stream at both ends.
+// An origin is the server that rows are read from. It bounds a SELECT's position in the binlog from
+// both sides.
 type origin interface {
-	// with lends a connection.
+	// with runs work on a pooled connection.
 	with(work func(*mysqlconn.Conn) error) error
-	// await returns once a SELECT on conn will see all that the window does not note.
+	// await returns once a SELECT on conn will see every change that the window does not track.
 	await(conn *mysqlconn.Conn, window *pipeline.Window) error
-	// end returns a place in the source's binlog that is past all that conn has seen.
+	// end returns a position in the source's binlog that is after everything that conn has seen.
 	end(conn *mysqlconn.Conn) (*change.Checkpoint, error)
-	// binlogEnd is end on a connection of its own.
+	// binlogEnd is end on a separate connection.
 	binlogEnd() (*change.Checkpoint, error)
 }
 

@@ -12,12 +12,12 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Connections returns how many connections a snapshot uses if the server allows
-// them: one for each reader and one for planning. It can do with one.
+// Connections returns how many connections a snapshot uses if the server allows them: one for each
+// reader and one for planning. A snapshot can run with just one.
 func Connections(readers int) int { return readers + 1 }
 
-// pool lends connections. If the server refuses one more, work waits for those
-// that are open. So whoever holds one must not wait for a second.
+// pool lends connections. If the server refuses another connection, work waits for the open ones.
+// So a caller that holds one must not wait for a second.
 type pool struct {
 	ctx    context.Context // set before the first loan
 	server *source.Server
@@ -31,7 +31,7 @@ type pool struct {
 	idle     []*mysqlconn.Conn
 	// lent includes the connections that are being opened.
 	lent int
-	// refused is when the server last refused a connection for its limit.
+	// refused is when the server last refused a connection because of its connection limit.
 	refused time.Time
 }
 
@@ -45,8 +45,8 @@ func newPool(options Options) *pool {
 	return p
 }
 
-// with lends a connection. After an error it may be in the middle of a result,
-// so it is not used again.
+// with runs work on a pooled connection. After an error the connection may be in the middle of a
+// result, so it is closed.
 func (p *pool) with(work func(*mysqlconn.Conn) error) error {
 	conn, err := p.take()
 	if err != nil {
@@ -110,8 +110,9 @@ func (p *pool) hangUp() {
 	p.idle = nil
 }
 
-// yieldTo runs work that opens a connection of its own. While the server refuses that for
-// its limit, the pool gives up those that are idle, which the server takes a moment to notice.
+// yieldTo runs work, which opens its own connection. While the server refuses that connection
+// because of its limit, the pool closes its idle ones and retries. The server takes a moment to
+// notice closed connections.
 func (p *pool) yieldTo(ctx context.Context, work func() error) error {
 	const tries, pause = 20, 100 * time.Millisecond
 	err := work()
@@ -142,8 +143,8 @@ func Dial(ctx context.Context, server Dialer) (*mysqlconn.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A key may be an impossible date. Of the isolation levels that a server may
-	// default to, only this one both keeps a view and takes no row locks.
+	// A key may be an invalid date. REPEATABLE READ is the only isolation level that both keeps a
+	// read view and takes no row locks, and the server may default to another.
 	err = conn.Exec("SET sql_mode = 'ALLOW_INVALID_DATES'")
 	if err == nil {
 		err = conn.Exec("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")

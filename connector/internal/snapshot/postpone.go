@@ -7,15 +7,16 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// waitError says why a table cannot be copied now, and what would let it be.
+// waitError says why a table cannot be copied now, and how to fix that.
 type waitError string
 
 func (e waitError) Error() string { return string(e) }
 
-// restAfter returns how long a table waits after a try. A try that was long may have held up writers.
+// restAfter returns how long a table waits after an attempt. A long attempt may have blocked
+// writers, so it is followed by a longer wait.
 func restAfter(try time.Duration) time.Duration { return min(max(4*try, time.Second), time.Minute) }
 
-// rest returns when a task that waits is due, or there may be other work.
+// rest returns when a postponed task is due, or when there may be other work.
 func (w *worker) rest(t *task) {
 	if t.inTheWay {
 		_ = w.postpone(t, t.Waits, t.due) // fails only when ctx has ended
@@ -28,7 +29,7 @@ func (w *worker) rest(t *task) {
 	}
 }
 
-// postpone puts a task's table behind all other work, as a job of its own.
+// postpone puts a task's table behind all other work, as a separate job.
 func (w *worker) postpone(t *task, reason string, due time.Time) error {
 	if t.Waits != reason {
 		w.Log.Warn("postponing a table's snapshot; other tables go first", "table", t.Table, "because", reason)
@@ -42,7 +43,8 @@ func (w *worker) postpone(t *task, reason string, due time.Time) error {
 	})
 }
 
-// postpone reports whether the first job is still the same, and so must move past its table.
+// postpone moves the first job's table to the end of the queue. It reports whether that job stays
+// first, and so must move past the table.
 func (s *State) postpone(reason string, due time.Time) (stays bool) {
 	job := s.Jobs[0]
 	if stays = job.Only.Name == ""; stays {

@@ -18,7 +18,7 @@ type reading struct {
 	pipeline.Chunk
 }
 
-// open opens a window on the table under way.
+// open opens a window on the current table.
 func (w *worker) open() (*pipeline.Window, error) {
 	window, err := w.merger.Open(w.ctx, w.table.TableName, nil)
 	if err == nil && (window == nil || window.Table() != w.table) {
@@ -30,8 +30,8 @@ func (w *worker) open() (*pipeline.Window, error) {
 	return window, err
 }
 
-// read selects the rows of the table under way that meet a condition on the key
-// and the job's own. If bounded, it gives up on too many.
+// read selects the rows of the current table that meet both the key condition and the job's
+// condition. If bounded, it fails with errTooLarge on too many rows.
 func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error) {
 	if r.window, err = w.open(); err != nil {
 		return r, err
@@ -59,7 +59,7 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 }
 
 func (w *worker) selectRows(conn *mysqlconn.Conn, t *task, window *pipeline.Window, keys string) (*mysqlconn.Rows, error) {
-	// An older row would overwrite the change that was sent for it, for good.
+	// Otherwise a stale row could permanently overwrite the change that was sent for it.
 	if err := w.from.await(conn, window); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (w *worker) query(t *task, window *pipeline.Window, keys string) string {
 	return "SELECT " + window.Columns() + w.keyset.From() + " WHERE " + keys + And(t.Where)
 }
 
-// And returns a user's condition, which may end in a comment, as a further one.
+// And returns a user's condition as an AND clause. The condition may end in an SQL comment.
 func And(condition string) string {
 	if condition == "" {
 		return ""
@@ -78,7 +78,7 @@ func And(condition string) string {
 	return " AND (" + condition + "\n)"
 }
 
-// merge puts a chunk into the stream, and is done with its window and memory.
+// merge puts a chunk into the stream, and releases its window and memory.
 func (w *worker) merge(r reading) error {
 	defer w.release(r)
 	err := w.merger.Merge(w.ctx, r.window, r.Chunk)

@@ -29,8 +29,8 @@ func (c *Copier) Awaiting(table change.TableName) (set pipeline.DestinationSet) 
 	return set
 }
 
-// fromReplica is the origin of snapshot.url. The stream does not depend on the replica,
-// so whatever keeps it from being read is a replicaWait and no failure.
+// fromReplica is the origin of snapshot.url. The stream does not depend on the replica, so any
+// error in reading it is a replicaWait, not a failure.
 type fromReplica struct {
 	ctx           context.Context
 	replica       *source.Replica
@@ -52,7 +52,7 @@ func newFromReplica(ctx context.Context, c *Copier, merger *pipeline.Merger) *fr
 	o.conns.ctx = ctx
 	o.conns.dial = func() (*mysqlconn.Conn, error) {
 		conn, err := Dial(ctx, c.Replica)
-		if err != nil && !mysqlconn.IsConnectionLimit(err) { // the pool waits that out
+		if err != nil && !mysqlconn.IsConnectionLimit(err) { // the pool retries those
 			return nil, o.wait(err)
 		}
 		return conn, err
@@ -65,7 +65,7 @@ func (o *fromReplica) wait(cause error) *replicaWait {
 }
 
 func (o *fromReplica) with(work func(*mysqlconn.Conn) error) error {
-	// A wait leaves its connection sound, and may recur for hours.
+	// A wait may recur for hours, and leaves the connection usable, so keep the connection.
 	var wait error
 	err := o.conns.with(func(conn *mysqlconn.Conn) error {
 		err := work(conn)
@@ -87,7 +87,7 @@ func (o *fromReplica) with(work func(*mysqlconn.Conn) error) error {
 	return err
 }
 
-// usualLag is how long the replica is waited for before that is reported.
+// usualLag is how long to wait for the replica before reporting the wait.
 const usualLag = time.Second
 
 var obstacles = map[pipeline.Obstacle]string{
@@ -140,7 +140,7 @@ func (o *fromReplica) binlogEnd() (end *change.Checkpoint, err error) {
 	return end, err
 }
 
-// awaitReplica returns once the replica has the definition of the table under way.
+// awaitReplica returns once the replica has the definition of the current table.
 func (w *worker) awaitReplica() error {
 	window, err := w.open()
 	if err != nil {
@@ -150,7 +150,8 @@ func (w *worker) awaitReplica() error {
 	return w.from.with(func(conn *mysqlconn.Conn) error { return w.from.await(conn, window) })
 }
 
-// copyFromReplica turns to the source for a table with no key that is too busy, if it may lock it.
+// copyFromReplica copies a table from the replica. It falls back to the source for a busy table
+// with no key, if locking is allowed.
 func (w *worker) copyFromReplica(t *task, selection pipeline.Selection) error {
 	err := w.awaitReplica()
 	if err == nil {
@@ -169,14 +170,14 @@ func (w *worker) copyFromReplica(t *task, selection pipeline.Selection) error {
 	return w.copyTable(t, selection)
 }
 
-// waitForReplica stores why a task waits. Other tables go first if the reason is this
-// table's own, and no progress is lost by that.
+// waitForReplica stores why a task waits. Other tables go first if the reason is specific to this
+// table and postponing it loses no progress.
 func (w *worker) waitForReplica(t *task, wait *replicaWait) error {
 	begun := slices.ContainsFunc(t.cursors, func(job *Job) bool { return job != nil && job.After != nil })
 	if wait.obstacle != nil && *wait.obstacle != pipeline.JournalStart && !begun {
 		return w.postpone(t, wait.reason, time.Now().Add(usualLag))
 	}
-	if wait.obstacle == nil { // a lag has been waited for already
+	if wait.obstacle == nil { // for a lag, await has already waited
 		defer sleep(w.ctx, usualLag)
 	}
 	if t.Waits == wait.reason {

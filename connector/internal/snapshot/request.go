@@ -22,7 +22,7 @@ const requestVersion = 1
 // with each batch until it is done.
 const MaxKeys = 500
 
-// Request asks the process that runs a stream for a job, or to cancel all.
+// Request asks the process that runs a stream to start a job, or to cancel all jobs.
 type Request struct {
 	Version int  `json:"version"`
 	Cancel  bool `json:"cancel,omitempty"`
@@ -33,8 +33,7 @@ type Request struct {
 	Keys   []Key            `json:"keys,omitempty"`
 }
 
-// Post leaves a request in a mailbox, and returns the id that its job will have.
-// Ids sort by time.
+// Post stores a request in a mailbox, and returns the id that its job will have. Ids sort by time.
 func Post(ctx context.Context, mailbox sinks.Mailbox, request Request) (id string, err error) {
 	request.Version = requestVersion
 	body, err := json.Marshal(request)
@@ -45,7 +44,7 @@ func Post(ctx context.Context, mailbox sinks.Mailbox, request Request) (id strin
 	return id, mailbox.Post(ctx, id, body)
 }
 
-// ReservedPrefix begins the ids of a mailbox's records that are no snapshot requests.
+// ReservedPrefix starts the ids of mailbox records that are not snapshot requests.
 const ReservedPrefix = "stream-"
 
 // Waiting returns the snapshot requests in a mailbox, by id.
@@ -69,7 +68,7 @@ func (r Request) Job(id string) Job {
 	return Job{ID: id, Scope: Scope{Tables: r.Tables}, Only: r.Only, Where: r.Where, Keys: r.Keys}
 }
 
-// handle takes a request on, once.
+// handle applies a request, at most once.
 func (s *State) handle(id string, body []byte) {
 	if slices.Contains(s.Handled, id) {
 		return
@@ -96,7 +95,7 @@ type letter struct {
 	mailbox sinks.Mailbox
 }
 
-// letters returns the requests that this copier has not taken, oldest first.
+// letters returns the requests that this copier has not accepted yet, oldest first.
 func (c *Copier) letters() []letter {
 	found := map[string]letter{}
 	for _, mailbox := range c.Mailboxes {
@@ -113,10 +112,10 @@ func (c *Copier) letters() []letter {
 	return letters
 }
 
-// pollInterval is how often the mailboxes are looked at.
+// pollInterval is how often the mailboxes are polled.
 const pollInterval = 250 * time.Millisecond
 
-// receive takes requests as they come.
+// receive accepts requests as they arrive.
 func (c *Copier) receive(ctx context.Context, merger *pipeline.Merger) error {
 	for {
 		select {
@@ -131,8 +130,8 @@ func (c *Copier) receive(ctx context.Context, merger *pipeline.Merger) error {
 	}
 }
 
-// takeWaiting turns requests into jobs. A request is removed only after its job is
-// durable everywhere, and Handled covers the time between the two.
+// takeWaiting turns requests into jobs. A request is removed only after its job is durable
+// everywhere, and Handled prevents accepting it twice in between.
 func (c *Copier) takeWaiting(ctx context.Context, merger *pipeline.Merger) error {
 	for {
 		letters := c.letters()
@@ -153,7 +152,8 @@ func (c *Copier) takeWaiting(ctx context.Context, merger *pipeline.Merger) error
 }
 
 func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (err error) {
-	// A request speaks of the server's tables, which the stream may have yet to see made.
+	// A request refers to the server's current tables, whose creation the stream may not have read
+	// yet.
 	var end *change.Checkpoint
 	request, _ := ParseRequest(l.body)
 	if !request.Cancel {
@@ -161,7 +161,7 @@ func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (
 			return err
 		}
 	}
-	// A backdated window would leave out rows that were sent before they were asked for again.
+	// A backdated window would omit rows that were sent before this request asked for them again.
 	if c.Replica != nil && !request.Cancel && request.Keys == nil {
 		if err := merger.DropJournal(ctx, end); err != nil {
 			return err
@@ -177,8 +177,8 @@ func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (
 	})
 }
 
-// choose returns the oldest request that can be taken now. Requests with keys
-// wait in the mailbox for their turn, which keeps checkpoints small.
+// choose returns the oldest request that can be accepted now. Requests with keys wait in the
+// mailbox for their turn, which keeps checkpoints small.
 func (c *Copier) choose(letters []letter) *letter {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -198,7 +198,7 @@ func (c *Copier) choose(letters []letter) *letter {
 
 func (c *Copier) setBacklog(ctx context.Context, merger *pipeline.Merger, backlog bool) error {
 	if c.backlog.Swap(backlog) && !backlog {
-		return c.update(ctx, merger, nil, func() {}) // the parser must look at Busy again
+		return c.update(ctx, merger, nil, func() {}) // the parser must check Busy again
 	}
 	return nil
 }

@@ -12,14 +12,14 @@ import (
 
 // Scope chooses tables by pattern.
 type Scope struct {
-	// Tables, if empty, means all outside the system databases.
+	// Tables, if empty, means all tables outside the system databases.
 	Tables  []string `json:"tables,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
-	// Databases, if set, leaves out the tables of all others.
+	// Databases, if set, excludes the tables of all other databases.
 	Databases []string `json:"databases,omitempty"`
 }
 
-// Compile returns the test for a table.
+// Compile returns a function that reports whether a table is in scope.
 func (s Scope) Compile() (func(change.TableName) bool, error) {
 	tables, tablesErr := change.ParsePatterns(s.Tables...)
 	exclude, excludeErr := change.ParsePatterns(s.Exclude...)

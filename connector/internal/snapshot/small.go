@@ -11,15 +11,15 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// copyIfSmall sends a keyed table of few rows as one chunk, and reports whether it tried.
+// copyIfSmall sends a small keyed table as one chunk, and reports whether it tried.
 //
-// That chunk is read and merged like any other, so the same proof holds. But it has no
-// bounds and leaves no key in a cursor, which spares every question about the key's order.
-// The count is only a plan: a table that has outgrown it gives errTooLarge.
+// That chunk is read and merged like any other, so the same correctness argument holds. But it has
+// no bounds and leaves no key in a cursor, which saves all queries about the key's order. The row
+// count is only an estimate: a table that has outgrown it gives errTooLarge.
 func (w *worker) copyIfSmall(t *task, selection pipeline.Selection) (tried bool, err error) {
 	begun := slices.ContainsFunc(t.cursors, func(job *Job) bool { return job != nil && job.After != nil })
 	if begun || w.setbacks > 0 {
-		return false, nil // only ranges can go on from a key, or shrink
+		return false, nil // only ranges can resume from a key, or shrink
 	}
 	most := min(smallCells/len(w.table.Columns), w.ChunkCost/selection.Cost(0, 1), w.size.most)
 	most = max(most, w.size.get())
@@ -28,7 +28,7 @@ func (w *worker) copyIfSmall(t *task, selection pipeline.Selection) (tried bool,
 	var rows int
 	err = w.from.with(func(conn *mysqlconn.Conn) (err error) {
 		rows, err = w.keyset.countUpTo(conn, most+1)
-		if mysqlconn.HasCode(err, mysql.ER_KEY_DOES_NOT_EXITS) { // a unique key stands in for the primary one
+		if mysqlconn.HasCode(err, mysql.ER_KEY_DOES_NOT_EXITS) { // a unique key is the implicit primary key
 			w.keyset.primary = false
 			rows, err = w.keyset.countUpTo(conn, most+1)
 		}

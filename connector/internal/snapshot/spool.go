@@ -25,7 +25,7 @@ type spool struct {
 
 const spoolBuffer = 256 << 10
 
-// newSpool makes a file with no name, which is gone however the process ends.
+// newSpool creates an unlinked file, which disappears however the process ends.
 func newSpool(dir string) (*spool, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, spoolError(err)
@@ -49,7 +49,8 @@ func spoolError(err error) error {
 
 func (s *spool) close() { _ = s.file.Close() }
 
-// fill stores all rows. It calls begun when the first has come, or none will.
+// fill stores all rows. It calls begun once the first row has arrived, or the result is known to be
+// empty.
 func (s *spool) fill(ctx context.Context, rows rowReader, begun func()) error {
 	out := bufio.NewWriterSize(s.file, spoolBuffer)
 	row, found, err := rows.Next(nil)

@@ -1,6 +1,6 @@
-// Package snapshot copies tables into a running stream, in chunks and without
-// row locks. pipeline.Copier explains why that is exact; this package does the
-// reading and remembers how far it has come.
+// Package snapshot copies tables into a running stream, in chunks and without row locks.
+// pipeline.Copier explains why the result is consistent; this package does the reading and tracks
+// the progress.
 package snapshot
 
 import (
@@ -18,7 +18,7 @@ import (
 
 const (
 	stateVersion = 1
-	// remembered bounds each of a State's lists of the past.
+	// remembered bounds the length of State's Handled, Failures and Gaps.
 	remembered = 32
 )
 
@@ -26,21 +26,22 @@ const (
 // so it lists no tables: a job goes through them in name order and keeps a cursor.
 type State struct {
 	Version int `json:"version"`
-	// Jobs are done in order, but one whose table waits goes to the back.
+	// Jobs are done in order, but a job whose table is postponed goes to the back.
 	Jobs []Job `json:"jobs,omitempty"`
-	// Copied is the scope whose tables have a job or have had one. It is set if the
-	// stream began with a snapshot, and makes tables that join the scope get one too.
+	// Copied is the scope whose tables have, or have had, a job. It is set if the stream began with
+	// a snapshot. Tables that are later added to the scope then get a job too.
 	Copied *Scope `json:"copied,omitempty"`
-	// Handled has the ids of the latest requests, which may not be removed yet.
+	// Handled has the ids of the latest requests, which may still be in a mailbox.
 	Handled  []string  `json:"handled,omitempty"`
 	Failures []Failure `json:"failures,omitempty"`
 	Gaps     []Gap     `json:"gaps,omitempty"`
 }
 
-// Job is a copy of some tables.
+// Job is a snapshot of some tables.
 type Job struct {
 	ID string `json:"id"`
-	// The job has the captured tables that are in Scope and not in Except, or Only one.
+	// The job covers the captured tables that are in Scope and not in Except, or just the table
+	// Only.
 	Scope  Scope            `json:"scope,omitzero"`
 	Except *Scope           `json:"except,omitempty"`
 	Only   change.TableName `json:"only,omitzero"`
@@ -50,38 +51,39 @@ type Job struct {
 	Where string `json:"where,omitempty"`
 	// Keys, if set, names the rows. Those that do not exist are sent as deletions.
 	Keys []Key `json:"keys,omitempty"`
-	// First says that the destination has no earlier copy to keep up to date.
+	// First is true if the destination has no earlier snapshot to keep up to date.
 	First bool `json:"first,omitempty"`
 
-	// Table is under way, and all before it are done. Its rows are delivered up to
-	// After, which is a key of the given shape.
+	// Table is the current table; all tables before it are done. Its rows are delivered up to
+	// After, a key whose shape is KeyShape.
 	Table    change.TableName `json:"table,omitzero"`
 	After    Key              `json:"after,omitempty"`
 	KeyShape string           `json:"key_shape,omitempty"`
-	// Rows counts the table's rows so far, and Estimate is the server's guess at all.
+	// Rows is the number of the table's rows copied so far. Estimate is the server's estimate of
+	// the total.
 	Rows     uint64 `json:"rows,omitempty"`
 	Estimate uint64 `json:"estimate,omitempty"`
-	// Owes says that rows whose key changed were yet to be sent. See pipeline.MovedRows.
+	// Owes is true if rows whose key changed had not been sent yet. See pipeline.MovedRows.
 	Owes bool `json:"owes,omitempty"`
-	// Waits says why the job could not go on when it was last tried.
+	// Waits says why the job could not continue when it was last tried.
 	Waits string `json:"waits,omitempty"`
 
 	// due is when to try again, if the last try was in this run.
 	due   time.Time
 	moved *pipeline.MovedRows
 	has   func(change.TableName) bool
-	// reading says that the one SELECT of a table with no key is under way.
+	// reading is true while the single SELECT of a table with no key is running.
 	reading bool
 }
 
-// Failure is a requested job that was given up.
+// Failure is a requested job that was abandoned.
 type Failure struct {
 	ID    string           `json:"id"`
 	Table change.TableName `json:"table"`
 	Error string           `json:"error"`
 }
 
-// Gap is a stretch of the binlog that a new snapshot stands in for.
+// Gap is a skipped range of the binlog that a new snapshot replaces.
 type Gap struct {
 	From    string    `json:"from"`
 	To      string    `json:"to"`
@@ -122,7 +124,7 @@ func (s *State) Marshal() json.RawMessage {
 	return stored
 }
 
-// Restart drops all jobs for one that copies the chosen tables, or after a gap the whole scope.
+// Restart replaces all jobs with one that copies the chosen tables, or the whole scope after a gap.
 func (s *State) Restart(scope Scope, choice Choice, gap *Gap) {
 	s.Jobs, s.Copied = []Job{{ID: "start", Scope: scope, First: true}}, &scope
 	if gap == nil {
@@ -132,7 +134,7 @@ func (s *State) Restart(scope Scope, choice Choice, gap *Gap) {
 	}
 }
 
-// widen adds a job for the tables that the configuration has gained.
+// widen adds a job for the tables that were added to the configuration.
 func (s *State) widen(scope Scope, choice Choice, id string) error {
 	if s.Copied == nil || s.Copied.equal(scope) {
 		return nil
@@ -185,7 +187,7 @@ func (s *State) Awaits(name change.TableName) bool {
 	return slices.ContainsFunc(s.Jobs, func(job Job) bool { return job.awaits(name) })
 }
 
-// Left counts those of the sorted tables that the job has yet to finish.
+// Left counts the tables that the job has yet to finish. tables must be sorted.
 func (j *Job) Left(tables []change.TableName) (count int) {
 	for _, name := range tables {
 		if j.awaits(name) {
@@ -195,8 +197,8 @@ func (j *Job) Left(tables []change.TableName) (count int) {
 	return count
 }
 
-// seek moves the cursor to the job's first table from the given place among the
-// sorted tables, and reports whether there is one.
+// seek moves the cursor to the job's next table in the sorted list, and reports whether there is
+// one. It starts at the current table, or after it if pastCurrent is set.
 func (j *Job) seek(tables []change.TableName, pastCurrent bool) bool {
 	from, found := slices.BinarySearchFunc(tables, j.Table, compareNames)
 	if found && pastCurrent {

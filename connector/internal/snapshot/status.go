@@ -6,15 +6,16 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Status describes the copy under way.
+// Status describes the running snapshot.
 type Status struct {
 	Table change.TableName
-	// Rows counts the table's rows so far. Estimate is the server's guess at all of them.
+	// Rows is the number of the table's rows copied so far. Estimate is the server's estimate of
+	// the total.
 	Rows, Estimate uint64
 	RowsPerSecond  float64
 	// TablesLeft includes Table.
 	TablesLeft int
-	// Waits says why Table cannot be copied yet, if so. Then there is no rate.
+	// Waits, if set, says why Table cannot be copied yet. Then there is no rate.
 	Waits string
 }
 

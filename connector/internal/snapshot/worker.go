@@ -11,8 +11,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// worker does a Copier's tasks, one table at a time. Whatever goes wrong, it
-// starts again from the cursors, which have passed only what is in the stream.
+// worker runs a Copier's tasks, one table at a time. After any error it restarts from the cursors,
+// which never pass a row that is not in the stream.
 type worker struct {
 	*Copier
 	ctx     context.Context
@@ -21,10 +21,11 @@ type worker struct {
 	limiter limiter
 	source  origin
 	replica *fromReplica // or nil
-	// caughtUp says that the last task has just ended with a chunk, whose End the stream has passed.
+	// caughtUp is true if the last task has just ended with a chunk, whose End the stream has
+	// passed.
 	caughtUp bool
 
-	// These describe the table under way, across tries.
+	// These describe the current table, across attempts.
 	from     origin
 	table    *change.Table
 	keyset   Keyset
@@ -33,7 +34,8 @@ type worker struct {
 }
 
 const (
-	// failureTries is how often an error must recur, with no DDL to explain it, to be believed.
+	// failureTries is how many times an error must occur, with no DDL to explain it, before it
+	// counts as permanent.
 	failureTries = 3
 	// warnEvery is the number of setbacks between two warnings.
 	warnEvery = 20
@@ -50,7 +52,7 @@ func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker 
 	return w
 }
 
-// idle gives up what only a snapshot under way needs.
+// idle releases the resources that only a running snapshot needs.
 func (w *worker) idle() {
 	w.conns.hangUp()
 	w.caughtUp = false
@@ -112,8 +114,8 @@ func (w *worker) do(t *task) (err error) {
 	if w.replica != nil && t.Keys == nil {
 		w.from, read = w.replica, w.copyFromReplica
 	}
-	// Catching up first makes the stream's definition the server's. That only saves a
-	// try: DDL that the stream has yet to see spoils the chunk before it is merged.
+	// Catch up first, so that the stream's table definition matches the server's. This only saves
+	// an attempt: DDL that the stream has not read yet invalidates the chunk before it is merged.
 	var end *change.Checkpoint
 	if !w.caughtUp {
 		if end, err = w.from.binlogEnd(); err != nil {
@@ -133,7 +135,7 @@ func (w *worker) do(t *task) (err error) {
 		w.table, w.size = table, newChunkSize(w.Options, len(table.Columns))
 	}
 	err = read(t, window.Selection)
-	w.caughtUp = err == nil && len(w.table.Key) > 0 // a table with no key takes its End first
+	w.caughtUp = err == nil && len(w.table.Key) > 0 // a table with no key reads its End before its rows
 	return err
 }
 
@@ -170,13 +172,13 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// limiter spaces reads out to a number of rows a second, or not at all.
+// limiter limits reads to rate rows per second. A rate of 0 means no limit.
 type limiter struct {
 	rate int
 	next time.Time
 }
 
-// wait returns when the rows before these have had their time.
+// wait blocks until the previous rows have used up their time, and then accounts for these.
 func (l *limiter) wait(ctx context.Context, rows int) {
 	if l.rate == 0 {
 		return

@@ -11,8 +11,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// CheckDump asks for the start of the binlog, whatever the server's settings, and
-// returns the server's refusal, if any.
+// CheckDump requests the start of the binlog, whatever the server's settings, and returns the
+// server's error, if any.
 func CheckDump(ctx context.Context, dialer mysqlconn.Dialer) error {
 	conn, err := dialer.Dial(ctx)
 	if err != nil {
@@ -26,14 +26,14 @@ func CheckDump(ctx context.Context, dialer mysqlconn.Dialer) error {
 	return err
 }
 
-// CheckStart fails if a stream could not begin at a start.
+// CheckStart fails if a stream could not begin at start.
 func (s *Source) CheckStart(ctx context.Context, start Start) error {
 	_, err := s.locate(ctx, start, nil)
 	return err
 }
 
-// CheckResume fails if a stream could not go on from a checkpoint. It reads as no
-// replica, so it displaces none and acknowledges nothing.
+// CheckResume fails if a stream could not resume from a checkpoint. It does not connect as a
+// replica, so it disconnects no replica and acknowledges nothing.
 func (s *Source) CheckResume(ctx context.Context, from change.Checkpoint) error {
 	if err := s.CheckDelivered(ctx, &from); err != nil {
 		return err
@@ -43,7 +43,7 @@ func (s *Source) CheckResume(ctx context.Context, from change.Checkpoint) error 
 		return err
 	}
 	defer stream.Close()
-	if _, _, err := stream.Next(nil); !errors.Is(err, io.EOF) { // MariaDB refuses only now
+	if _, _, err := stream.Next(nil); !errors.Is(err, io.EOF) { // MariaDB reports the error only at the first read
 		return err
 	}
 	return nil

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Earliest returns a checkpoint that all of the given ones have reached, with a
-// Seq that none has passed.
+// Earliest returns a checkpoint that all of the given ones have reached, with the highest of their
+// Seqs.
 func Earliest(checkpoints []*change.Checkpoint) *change.Checkpoint {
 	first := checkpoints[0]
 	for _, other := range checkpoints[1:] {
@@ -26,7 +26,7 @@ func Earliest(checkpoints []*change.Checkpoint) *change.Checkpoint {
 	return &common
 }
 
-// DescribeCheckpoint is for people. The checkpoint may be nil.
+// DescribeCheckpoint formats a checkpoint for display. The checkpoint may be nil.
 func DescribeCheckpoint(checkpoint *change.Checkpoint) string {
 	if checkpoint == nil {
 		return "no checkpoint"

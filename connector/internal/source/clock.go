@@ -9,8 +9,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// ReadClock is pipeline.Clock.Read. It reads the time first, so that whatever was
-// committed before that time lies before the end. It may be called after Follow.
+// ReadClock is pipeline.Clock.Read. It reads the time first, so that everything committed before
+// that time precedes the returned end. It may be called after Follow.
 func (s *Server) ReadClock(ctx context.Context) (end *change.Checkpoint, err error) {
 	err = s.lend(ctx, func(conn *mysqlconn.Conn) error {
 		row, err := conn.QueryRow("SELECT UTC_TIMESTAMP(6)", 1)

@@ -11,28 +11,28 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A file's name does not prove that it continues the file before it. That one may have
-// been copied while the server was writing it, and either may be another server's or
-// date from after a reset. There are two kinds of proof:
+// A file's name does not prove that it continues the previous file. The previous file may have been
+// copied while the server was writing it. Either file may come from another server, or from after a
+// reset. There are two kinds of proof:
 //
-//   - GTIDs. A file begins with the set of all transactions before it (Previous_gtids, or
-//     MariaDB's Gtid_list). That must be the set with which the file before ends.
-//   - Without GTIDs, how the file ends. A rotation closes a file with a rotate event and
-//     begins the next in the same statement. A shutdown closes it with a stop event and a
-//     crash with none, and the next file then says that the server has started.
+//   - GTIDs. A file begins with the set of all transactions before it (Previous_gtids, or MariaDB's
+//     Gtid_list). That must be the set with which the previous file ends.
+//   - Without GTIDs, how the file ends. A rotation closes a file with a rotate event and begins the
+//     next in the same statement. A shutdown closes it with a stop event and a crash with none, and
+//     the next file then records a server start.
 
-// fileHead is how a binlog file begins.
+// fileHead describes how a binlog file begins.
 type fileHead struct {
 	// format is the file's format description.
 	format []byte
 	// previous holds the transactions before the file.
 	previous change.GTIDSet
-	// anonymous says that the file's first transaction has no GTID.
+	// anonymous is true if the file's first transaction has no GTID.
 	anonymous bool
 }
 
-// checkContinuity fails if transactions outside passed lie between the end of a file and
-// the next file, or if the two are not of one history.
+// checkContinuity fails if transactions that are not in passed are missing between the end of a
+// file and the next file. It also fails if the two files do not share one history.
 func (f *folder) checkContinuity(end fileEnd, next change.Position, passed change.GTIDSet) error {
 	head, err := f.readHead(next)
 	if err != nil {
@@ -44,15 +44,15 @@ func (f *folder) checkContinuity(end fileEnd, next change.Position, passed chang
 	}
 	rotated := end.rotatesTo(next.File, head)
 	grew := head.previous.ContainsAll(own.previous) && !own.previous.ContainsAll(head.previous)
-	if rotated && (grew || own.anonymous) { // the usual case, which is spared a second pass over the file
+	if rotated && (grew || own.anonymous) { // the usual case, which needs no second pass over the file
 		return nil
 	}
 	if own.anonymous {
 		return end.checkClosed(next.File, head)
 	}
 	reached, written, err := f.readGTIDs(end.file)
-	// More transactions than the file has reached can precede the next if some are missing
-	// here, or if the server took them on without logging them.
+	// The next file can begin after more transactions than this file reached. Either some are
+	// missing here, or the server applied them without logging them.
 	mayFollow := (rotated || !end.closedBefore(next.File)) && !reached.ContainsAll(head.previous)
 	switch {
 	case err != nil:
@@ -85,7 +85,8 @@ func (f *folder) readHead(file change.Position) (head fileHead, err error) {
 	return head, nil
 }
 
-// readGTIDs returns the transactions up to a file's end, and those that the file has whole.
+// readGTIDs returns the transactions up to a file's end, and those that are complete within the
+// file.
 func (f *folder) readGTIDs(file change.Position) (reached, written change.GTIDSet, err error) {
 	found, err := pipeline.Scan{Source: f.readOne(file), Server: f.info, Starts: func(tx *change.Transaction) bool {
 		written.Add(tx.GTID)
@@ -104,12 +105,12 @@ func (e fileEnd) rotatesTo(next string, head fileHead) bool {
 	return e.closedBefore(next) && same(0, eventTypeOffset) && same(eventServerIDOffset, eventSizeOffset)
 }
 
-// closedBefore reports whether the file is whole, and was followed by one of that name.
+// closedBefore reports whether the file is complete, and next is its direct successor.
 func (e fileEnd) closedBefore(next string) bool {
 	return !e.cut && e.last[eventTypeOffset] == rotateEventType && fileNumber(next) == fileNumber(e.file.File)+1
 }
 
-// checkClosed judges two files that have no GTIDs.
+// checkClosed checks the continuity of two files that have no GTIDs.
 func (e fileEnd) checkClosed(next string, head fileHead) error {
 	name, last := e.file.File, e.last[eventTypeOffset]
 	restarted := len(head.format) >= startupOffset+4 && binary.LittleEndian.Uint32(head.format[startupOffset:]) != 0
@@ -123,14 +124,14 @@ func (e fileEnd) checkClosed(next string, head fileHead) error {
 	case last == stopEventType && !restarted:
 		return unrelatedFiles(name, next, "the first ends with a shutdown and the second does not begin with "+
 			"a server start")
-	case e.cut || last != stopEventType && (e.inUse || !restarted): // recovery from a crash trims and closes the file
+	case e.cut || last != stopEventType && (e.inUse || !restarted): // crash recovery truncates and closes the file
 		return gapBefore(next, name+" is incomplete, as when it is copied while the server is writing it")
 	}
 	return nil
 }
 
 func fileNumber(file string) uint64 {
-	number, _ := strconv.ParseUint(filepath.Ext(file)[1:], 10, 64) // openFolder takes no other names
+	number, _ := strconv.ParseUint(filepath.Ext(file)[1:], 10, 64) // openFolder accepts no other names
 	return number
 }
 

@@ -13,7 +13,7 @@ import (
 
 var cursorForm = regexp.MustCompile(`(?i)^(.*?)\s+events\s*=\s*(\d{1,18})(?:\s+rows\s*=\s*(\d{1,18}))?(\s+begun)?$`)
 
-// parseCursor reads FILE:POS events=N, and after that rows=M and begun.
+// parseCursor reads FILE:POS events=N, optionally followed by rows=M and begun.
 func parseCursor(text string) (Start, bool) {
 	match := cursorForm.FindStringSubmatch(text)
 	if match == nil {
@@ -26,7 +26,7 @@ func parseCursor(text string) (Start, bool) {
 	return Start{Position: position, Cursor: cursor}, err == nil
 }
 
-// locateCursor finds the first row or statement that another program has not delivered.
+// locateCursor finds the first row or statement that another connector has not delivered.
 func (s *Source) locateCursor(ctx context.Context, cursor pipeline.Cursor, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
 	if found, err = s.scanTo(ctx, cursor.Position, nil); err != nil {
 		return found, err

@@ -42,8 +42,8 @@ func (s *Server) Columns(visit func(table change.TableName, column string)) erro
 	})
 }
 
-// CapturedColumns is Columns for the captured tables. If they are many it visits
-// nothing, as Columns is then the quicker way.
+// CapturedColumns is Columns for the captured tables. If there are many, it visits nothing, because
+// Columns is then faster.
 func (s *Server) CapturedColumns(visit func(table change.TableName, column string)) error {
 	const most = 300
 	tables, err := s.patientTables()
@@ -53,7 +53,7 @@ func (s *Server) CapturedColumns(visit func(table change.TableName, column strin
 	return s.conn.Patient(func() error {
 		for _, table := range tables {
 			rows, err := s.conn.Query("SHOW COLUMNS FROM " + mysqlconn.QuoteTable(table))
-			if mysqlconn.IsLost(err) { // a table that was dropped or is denied has no columns to show
+			if mysqlconn.IsLost(err) { // other errors mean that the table was dropped or access is denied
 				return err
 			}
 			for _, row := range rows {
@@ -64,7 +64,7 @@ func (s *Server) CapturedColumns(visit func(table change.TableName, column strin
 	})
 }
 
-// Catalog has today's definitions of the chosen tables that the user can see.
+// Catalog returns the current definitions of the chosen tables that the user can see.
 func (s *Server) Catalog(chosen func(change.TableName) bool) (*pipeline.Catalog, error) {
 	tables, err := s.patientTables()
 	if err != nil {
@@ -83,13 +83,12 @@ func (s *Server) RowImage() (string, error) {
 	return row[0], nil
 }
 
-// maxBystanders bounds the tables that a start reads although they are not captured.
+// maxBystanders limits the number of uncaptured tables whose definitions a start reads.
 const maxBystanders = 300
 
-// defineAll gives a catalog all databases and tables.
-//
-// A table that is not captured matters only if it is renamed or copied to a name that is,
-// and can be read then unless more DDL has followed. So of many, only the names are kept.
+// defineAll loads all databases and tables into a catalog. An uncaptured table matters only if it
+// is renamed or copied to a captured name. Its definition can be read at that point, unless more
+// DDL has followed. So if there are many uncaptured tables, only their names are kept.
 func (s *Server) defineAll(catalog *pipeline.Catalog) error {
 	databases, err := s.conn.Query("SELECT schema_name, default_character_set_name FROM information_schema.schemata")
 	if err != nil {
@@ -117,8 +116,9 @@ func (s *Server) patientTables() (tables []change.TableName, err error) {
 	return tables, err
 }
 
-// chooseToRead takes the captured tables and their online schema changes' copies.
-// It adds the others of their databases, and then all the rest, if those are few.
+// chooseToRead picks the captured tables and their shadow tables from online schema changes. If
+// there are few enough, it adds the other tables of the same databases, and then all remaining
+// tables.
 func chooseToRead(tables []change.TableName, captures func(change.TableName) bool) (read, unread []change.TableName) {
 	var others, neighbours, strangers []change.TableName
 	databases := map[string]bool{}
@@ -145,16 +145,16 @@ func chooseToRead(tables []change.TableName, captures func(change.TableName) boo
 	return read, others
 }
 
-// progressInterval is how long the reading of definitions may be silent.
+// progressInterval is the interval between log lines while definitions are read.
 const progressInterval = 3 * time.Second
 
-// define reads today's definitions of tables.
-//
-// It uses SHOW CREATE TABLE, not information_schema, because that waits for DDL
-// which is in the binlog and not yet finished.
+// define reads the current definitions of tables. It uses SHOW CREATE TABLE because, unlike
+// information_schema, that statement waits for DDL that is already in the binlog but not yet
+// finished.
 func (s *Server) define(conn *mysqlconn.Conn, catalog *pipeline.Catalog, tables []change.TableName) error {
 	return conn.Patient(func() error {
-		// Some servers print a binary default's bytes only if they convert nothing. All else is UTF-8 anyway.
+		// Some servers print the bytes of a binary default only if results are not converted.
+		// Everything else is UTF-8 anyway.
 		settings := "SET character_set_results = binary"
 		if !s.info.MariaDB && s.info.Version >= 80030 {
 			settings += ", show_gipk_in_create_table_and_information_schema = ON"
@@ -186,7 +186,7 @@ func (s *Server) defineTable(conn *mysqlconn.Conn, catalog *pipeline.Catalog, na
 	case err != nil:
 		catalog.ForgetTable(name, fmt.Sprintf("SHOW CREATE TABLE failed (%v)", err))
 		return nil
-	case !s.options.Captures(name): // not worth more queries, which might wait for its locks
+	case !s.options.Captures(name): // not worth more queries, which might wait for the table's locks
 		return catalog.DefineTable(name, row[1], nil)
 	}
 	err = catalog.DefineTable(name, row[1], func(column string) (map[uint64]string, error) { return labelsInUse(conn, name, column) })

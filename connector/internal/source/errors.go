@@ -10,11 +10,11 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 )
 
-// Reasons for which a stream cannot go on from its checkpoint.
+// These errors say why a stream cannot resume from its checkpoint.
 var (
-	// ErrPurged means that the source has removed changes that were not delivered.
+	// ErrPurged means that the source has purged changes that were not delivered.
 	ErrPurged = errors.New("the source has purged binlog that the stream still needs")
-	// ErrDiverged means that the source's history is not the one that was delivered.
+	// ErrDiverged means that the source's history differs from what was delivered.
 	ErrDiverged = errors.New("the source's binlog does not match the checkpoint")
 	// ErrBinlogGap means that a directory of binlog files lacks changes that were not delivered.
 	ErrBinlogGap = errors.New("the binlog files have a gap")
@@ -24,7 +24,7 @@ var (
 var ErrEngineBinlog = errors.New("binlog_storage_engine is set, but Millrace can stream only a file-based binlog")
 
 const (
-	// A snapshot shows only the rows that exist, so it takes a repair to delete the others.
+	// A snapshot sends only the rows that exist, so deleting the others takes a repair.
 	copyAdvice   = "`millrace position set snapshot`, and then send the missing deletions with `millrace verify --repair`"
 	purgedAdvice = "read the missing files from a backup or a replica, or skip the gap and take a new snapshot with " +
 		copyAdvice
@@ -33,8 +33,8 @@ const (
 
 const erDuplicateServerID = 4052 // MariaDB
 
-// dumpError explains an error packet in the binlog stream. The server gives one
-// number to nearly all of them, so here the text has to decide, but only on advice.
+// dumpError explains an error packet in the binlog stream. The server uses one error number for
+// nearly all of them, so the message text has to decide. It selects only the explanation.
 func dumpError(refusal *mysql.MyError, serverID uint32) error {
 	switch message := refusal.Message; {
 	case refusal.Code == erDuplicateServerID || strings.Contains(message, "same server_uuid/server_id"):

@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// What this package needs to know of an event's header, and of a format description.
+// These are the parts of the event header and the format description event that this package needs.
 const (
 	eventHeaderSize     = 19
 	eventTypeOffset     = 4
@@ -28,10 +28,11 @@ const (
 	relayLogFlag    = 0x40
 
 	firstOffset  = 4             // of a file's first event
-	maxEventSize = 1<<30 + 1<<20 // the servers' own limit, and some headers
+	maxEventSize = 1<<30 + 1<<20 // the servers' own limit, plus room for headers
 
 	versionOffset, versionSize = eventHeaderSize + 2, 50
-	// startupOffset is that of a time that only the first file after a server's start has.
+	// startupOffset is the offset of a timestamp that is set only in the first file after a server
+	// start.
 	startupOffset = versionOffset + versionSize
 )
 
@@ -40,22 +41,22 @@ const (
 	encryptedMagic = "\xfdbin"
 )
 
-// fileEnd is how a binlog file ends.
+// fileEnd describes how a binlog file ends.
 type fileEnd struct {
 	// file has the file's name and size.
 	file change.Position
-	// last is the header of the last whole event.
+	// last is the header of the last complete event.
 	last [eventHeaderSize]byte
-	// cut says that part of an event follows the last whole one.
+	// cut is true if a truncated event follows the last complete one.
 	cut bool
-	// inUse says that the server had not closed the file when it was copied.
+	// inUse is true if the server had not closed the file when it was copied.
 	inUse bool
 }
 
 // fileReader yields the events of files as a server would.
 type fileReader struct {
 	dir   string
-	files []change.Position // those that are not opened yet
+	files []change.Position // the files that are not opened yet
 	// judgeEnd is called at the end of each file, and its error ends the reading.
 	judgeEnd func(end fileEnd, rest []change.Position) error
 

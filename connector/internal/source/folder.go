@@ -16,10 +16,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// filesIdentity stands for the server of any directory.
+// filesIdentity is the server identity of every directory of binlog files.
 const filesIdentity = "files"
 
-// folder is binlog files with no server.
+// folder is a directory of binlog files, read without a server.
 type folder struct {
 	dir  string
 	list []change.Position
@@ -62,7 +62,7 @@ func (f *folder) inspect(lowerCaseNames string) error {
 	if err != nil {
 		return err
 	}
-	// Its events carry the source's offsets and file names, not its own.
+	// A relay log's events carry the source's offsets and file names, not its own.
 	if event[eventFlagsOffset]&relayLogFlag != 0 {
 		return fmt.Errorf("%s is a relay log, which cannot be streamed; use the source's binlog files, "+
 			"or the replica's own if it has log_replica_updates = ON", filepath.Join(f.dir, f.list[0].File))
@@ -71,7 +71,7 @@ func (f *folder) inspect(lowerCaseNames string) error {
 	f.info = ParseVersion(string(version))
 	f.info.Identity, f.info.GTIDs = filesIdentity, true
 	if f.info.LowerCaseNames, err = strconv.Atoi(lowerCaseNames); err != nil {
-		f.info.LowerCaseNames = -1 // no event gives it
+		f.info.LowerCaseNames = -1 // no event records it
 	}
 	return nil
 }
@@ -98,8 +98,8 @@ func (f *folder) end() (*change.Checkpoint, error) {
 	return &change.Checkpoint{Server: f.info.Identity, Position: f.list[len(f.list)-1]}, nil
 }
 
-// read starts with the position's file, or with the first. The pipeline skips the rest.
-// The reader stops before a file that does not continue the one before it.
+// read starts with the position's file, or else with the first file. The pipeline skips the events
+// before the position. The reader stops before a file that does not continue the one before it.
 func (f *folder) read(_ context.Context, position change.Position, passed change.GTIDSet, _ bool) (pipeline.Source, error) {
 	first := slices.IndexFunc(f.list, func(file change.Position) bool { return file.File == position.File })
 	return &fileReader{dir: f.dir, files: f.list[max(first, 0):], judgeEnd: func(end fileEnd, rest []change.Position) error {
@@ -113,7 +113,7 @@ func (f *folder) read(_ context.Context, position change.Position, passed change
 	}}, nil
 }
 
-// readOne reads as much of one file as is whole.
+// readOne reads the complete events of one file.
 func (f *folder) readOne(file change.Position) pipeline.Source {
 	return &fileReader{dir: f.dir, files: []change.Position{file}, judgeEnd: func(fileEnd, []change.Position) error { return nil }}
 }

@@ -20,7 +20,7 @@ func (s *Source) checkSameServer(checkpoint *change.Checkpoint) error {
 	return nil
 }
 
-// CheckDelivered fails unless all that a checkpoint has passed is in the source's history.
+// CheckDelivered fails unless everything that a checkpoint has passed is in the source's history.
 func (s *Source) CheckDelivered(ctx context.Context, checkpoint *change.Checkpoint) error {
 	// The file is better proof than gtid_executed, which lacks a commit that still
 	// waits for our semi-sync ack.
@@ -47,9 +47,8 @@ func (s *Source) CheckDelivered(ctx context.Context, checkpoint *change.Checkpoi
 	return s.Server.checkExecuted(delivered)
 }
 
-// checkFile fails if the checkpoint is this server's and its binlog has since
-// been reset or has lost its end. It reports whether the checkpoint's file proves
-// that neither has happened.
+// checkFile fails if the checkpoint belongs to this server and its binlog has since been reset or
+// truncated. It reports whether the checkpoint's file proves that neither has happened.
 func (s *Source) checkFile(ctx context.Context, checkpoint *change.Checkpoint) (proven bool, err error) {
 	if checkpoint.Server != s.Describe().Identity {
 		return false, nil
@@ -82,9 +81,9 @@ func (s *Source) checkFile(ctx context.Context, checkpoint *change.Checkpoint) (
 	return err == nil, err
 }
 
-// checkGTIDsNotReused fails if GTIDs that the checkpoint has passed now name other
-// transactions, which the stream would skip. A server numbers anew after a reset or a
-// restore, so having executed those GTIDs proves nothing.
+// checkGTIDsNotReused fails if GTIDs that the checkpoint has passed now name other transactions,
+// which the stream would skip. A server reuses GTIDs after a reset or a restore, so their presence
+// in gtid_executed proves nothing.
 func (s *Source) checkGTIDsNotReused(ctx context.Context, checkpoint *change.Checkpoint) error {
 	files, err := s.files()
 	if err != nil {
@@ -97,7 +96,8 @@ func (s *Source) checkGTIDsNotReused(ctx context.Context, checkpoint *change.Che
 	if checkpoint.Position.File == oldest || checkpoint.Position.Compare(files[0]) > 0 {
 		return nil
 	}
-	// The checkpoint's file is gone, so all that it has passed must precede the oldest file.
+	// The checkpoint's file is gone, so everything that the checkpoint has passed must precede the
+	// oldest file.
 	purged, err := s.purgedGTIDs(ctx, oldest)
 	if err == nil && !purged.ContainsAll(checkpoint.GTIDs) {
 		err = fmt.Errorf("%w: the stream had reached %s with %s, but the later file %s follows only %q, "+
@@ -116,10 +116,10 @@ func (s *Source) purgedGTIDs(ctx context.Context, oldest string) (change.GTIDSet
 	return s.Server.gtidSet("@@global.gtid_purged")
 }
 
-// checkNotCommittedSince is for a checkpoint whose position belongs to another source.
-// A transaction has the same time on every server, so one that the checkpoint has passed
-// cannot be younger than the checkpoint. A session can set that time, so the transaction's
-// file must be younger too.
+// checkNotCommittedSince detects reused GTIDs for a checkpoint whose position belongs to another
+// source. A transaction has the same commit time on every server, so a transaction that the
+// checkpoint has passed cannot be newer than the checkpoint. A session can set that time, so the
+// check fails only if the transaction's file is newer too.
 func (s *Source) checkNotCommittedSince(ctx context.Context, checkpoint *change.Checkpoint, oldest string) error {
 	made := time.Unix(int64(checkpoint.FileCreated), 0)
 	if checkpoint.Time.After(made) {
@@ -147,9 +147,9 @@ func (s *Source) checkNotCommittedSince(ctx context.Context, checkpoint *change.
 	return err
 }
 
-// checkRelated fails if binlog files are of a server outside the checkpoint's replication
-// group: they share no source of GTIDs with it, or on MariaDB another server wrote the
-// transaction at which it stands.
+// checkRelated fails if the binlog files come from a server outside the checkpoint's replication
+// group. That is the case if they share no GTID source with the checkpoint or, on MariaDB, if
+// another server wrote the checkpoint's last transaction.
 func (s *Source) checkRelated(ctx context.Context, checkpoint *change.Checkpoint) error {
 	earliest, err := s.locate(ctx, Start{Earliest: true}, nil)
 	if err != nil {

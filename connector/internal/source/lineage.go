@@ -7,20 +7,21 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Lineage is what a server shows of where its transactions come from.
+// Lineage describes where a server's transactions come from.
 type Lineage struct {
 	identity string
 	// executed is MySQL's gtid_executed.
 	executed change.GTIDSet
-	// origins has, on MariaDB, the last number of each DOMAIN-SERVER whose transactions it has.
+	// origins holds, on MariaDB, the last sequence number of each DOMAIN-SERVER pair in the
+	// server's history.
 	origins map[string]uint64
 	// machine is MariaDB's host and port, since its identity is only its server_id.
 	machine string
-	// follows says that the server gets, or may get, the transactions of another.
+	// follows is true if the server replicates, or may replicate, from another.
 	follows bool
 }
 
-// Lineage reports false for a server that has no GTIDs.
+// Lineage reads the server's lineage. known is false for a server without GTIDs.
 func (s *Server) Lineage() (l Lineage, known bool, err error) {
 	settings, err := s.conn.Variables("gtid_binlog_state", "gtid_slave_pos", "group_replication_group_name", "hostname", "port")
 	if err != nil || !s.info.GTIDs {
@@ -36,15 +37,15 @@ func (s *Server) Lineage() (l Lineage, known bool, err error) {
 	for gtid := range strings.SplitSeq(settings["gtid_binlog_state"]+","+settings["gtid_slave_pos"], ",") {
 		if end := strings.LastIndexByte(gtid, '-'); end > 0 {
 			origin := strings.TrimSpace(gtid[:end])
-			number, _ := strconv.ParseUint(strings.TrimSpace(gtid[end+1:]), 10, 64) // the server's own spelling
+			number, _ := strconv.ParseUint(strings.TrimSpace(gtid[end+1:]), 10, 64) // the server printed it, so it parses
 			l.origins[origin] = max(l.origins[origin], number)
 		}
 	}
 	return l, true, nil
 }
 
-// Unrelated reports whether two servers have no transaction in common, and will get none.
-// MariaDB servers with one server_id number their transactions alike, and cannot replicate.
+// Unrelated reports whether two servers have no transaction in common, and never will. MariaDB
+// servers with the same server_id generate the same GTIDs, and cannot replicate from each other.
 func (l Lineage) Unrelated(other Lineage) bool {
 	switch {
 	case l.identity == other.identity:
@@ -60,8 +61,8 @@ func (l Lineage) Unrelated(other Lineage) bool {
 	return l.executed.Intersection(other.executed).IsZero()
 }
 
-// Forked reports whether each of two servers has transactions that the other lacks and
-// will not get, as when both were made from one backup.
+// Forked reports whether each of two servers has transactions that the other lacks and will not
+// get, as when both were restored from the same backup.
 func (l Lineage) Forked(other Lineage) bool {
 	return l.identity != other.identity && !l.follows && !other.follows && l.exceeds(other) && other.exceeds(l)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// This file makes a Server a pipeline.LiveServer. Each call has a connection of its
-// own, because a stream needs one seldom and should not hold it.
+// This file makes a Server a pipeline.LiveServer. Each call opens its own connection, because a
+// stream seldom needs one and should not keep it open.
 
 // Define implements pipeline.LiveServer.
 func (s *Server) Define(ctx context.Context, catalog *pipeline.Catalog, table change.TableName) error {

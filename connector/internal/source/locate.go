@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Pin fixes a start at the binlog's end to where that is now, so that nothing
-// committed during a slow start is missed. On the same server it stays fixed.
+// Pin resolves a start at the binlog's end to the current position, so that nothing committed
+// during a slow start is missed. The position stays fixed as long as the server is the same.
 func (s *Source) Pin(ctx context.Context, start Start) (_ Start, err error) {
 	if s.Server != nil && start.atEnd() && (start.pinned == nil || start.pinned.Server != s.Describe().Identity) {
 		start.pinned, err = s.committedEnd(ctx)
@@ -22,10 +22,11 @@ func (s *Source) Pin(ctx context.Context, start Start) (_ Start, err error) {
 	return start, err
 }
 
-// Locate returns the checkpoint of a start, with the definitions of that point.
+// Locate returns the checkpoint of a start, with the table definitions at that position.
 //
-// No lock holds the definitions still. They are read first, and then the binlog
-// from the start to its end: whatever DDL shows there is not trusted.
+// No lock prevents DDL meanwhile. So Locate reads the definitions first, and then scans the binlog
+// from the start to its end. It discards the definition of any table that DDL touches in that
+// range.
 func (s *Source) Locate(ctx context.Context, start Start) (*change.Checkpoint, error) {
 	const tries = 5
 	for try := 1; ; try++ {
@@ -126,10 +127,10 @@ func (s *Source) forgetTouched(ctx context.Context, since *change.Checkpoint, ca
 	return s.scanFrom(ctx, since, pipeline.Scan{Catalog: catalog, Captures: s.options.Captures, Starts: func(*change.Transaction) bool { return true }})
 }
 
-// readToEnd reads from no later than a checkpoint to where the binlog ends now.
+// readToEnd reads the binlog from a checkpoint, or earlier, to its current end.
 func (s *Source) readToEnd(ctx context.Context, from change.Checkpoint) (pipeline.Source, error) {
 	if from.Server == s.Describe().Identity && s.Describe().MariaDB {
-		from.GTIDs = change.GTIDSet{} // the position says the same and needs no search
+		from.GTIDs = change.GTIDSet{} // the position is equivalent, and needs no search
 	}
 	return s.readFrom(ctx, &from, false)
 }
@@ -146,8 +147,9 @@ func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pip
 	return scan.Run()
 }
 
-// Reread returns a checkpoint's definitions, with today's for the chosen tables,
-// and those of them that DDL has touched since the checkpoint.
+// Reread returns a checkpoint's definitions, with the chosen tables' replaced by their current
+// ones. It also returns those tables, and the ones among them that DDL has touched since the
+// checkpoint.
 func (s *Source) Reread(ctx context.Context, at *change.Checkpoint, chosen func(change.TableName) bool) (
 	definitions *change.Definitions, tables, touched []change.TableName, err error,
 ) {
@@ -186,16 +188,17 @@ func (s *Source) scan(ctx context.Context, position change.Position, gtids chang
 	return pipeline.Scan{Source: stream, Server: s.Describe(), GTIDs: gtids, Starts: starts, Catalog: catalog}.Run()
 }
 
-// scanTo finds the transaction boundary at or before a position. It reads the
-// file from its beginning, which is also how the GTID set is learnt.
+// scanTo finds the transaction boundary at or before a position. It reads the file from its
+// beginning, which also yields the GTID set.
 func (s *Source) scanTo(ctx context.Context, position change.Position, catalog *pipeline.Catalog) (pipeline.ScanResult, error) {
 	return s.scan(ctx, change.Position{File: position.File}, change.GTIDSet{}, catalog, func(tx *change.Transaction) bool {
 		return position.Compare(change.Position{File: tx.Position.File, Offset: tx.End}) < 0
 	})
 }
 
-// locate finds a start. A file's Previous_gtids lacks what SET gtid_purged has added, and
-// MySQL serves no set without that. It is read first, as more may be purged meanwhile.
+// locate finds a start. A file's Previous_gtids lacks what SET gtid_purged has added, and MySQL
+// rejects a GTID set that lacks those transactions. So locate adds gtid_purged. It reads the
+// variable first, because more may be purged during the search.
 func (s *Source) locate(ctx context.Context, start Start, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
 	var purged change.GTIDSet
 	if server := s.Describe(); s.Server != nil && server.GTIDs && !server.MariaDB && !start.atEnd() {
@@ -252,7 +255,7 @@ func (s *Source) locateGTIDs(ctx context.Context, gtids change.GTIDSet, catalog 
 	return s.scan(ctx, change.Position{}, gtids, catalog, func(tx *change.Transaction) bool { return !gtids.Contains(tx.GTID) })
 }
 
-// locateTime scans from the newest file that was begun before the time.
+// locateTime scans from the newest file that was created before the time.
 func (s *Source) locateTime(ctx context.Context, files []change.Position, at time.Time, catalog *pipeline.Catalog) (found pipeline.ScanResult, err error) {
 	var oldest time.Time
 	later, _ := slices.BinarySearchFunc(files, at, func(file change.Position, at time.Time) int {

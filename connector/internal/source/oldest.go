@@ -5,14 +5,14 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// oldestHeartbeats is how many heartbeats pass between two looks at what a server has
-// purged. They are rare because SHOW BINARY LOGS opens every file.
+// oldestHeartbeats is the number of heartbeats between two checks of what a server has purged. The
+// checks are rare because SHOW BINARY LOGS opens every file.
 const oldestHeartbeats = 600
 
-// Oldest returns where the binlog began at the last look since Follow, or nil.
+// Oldest returns where the binlog began at the last check since Follow, or nil.
 func (s *Server) Oldest() *change.Checkpoint { return s.oldest.Load() }
 
-// lookForOldest ignores errors, which only leave the schema history unpruned until the next look.
+// lookForOldest ignores errors, which only leave the schema history unpruned until the next check.
 func (s *Server) lookForOldest(conn *mysqlconn.Conn) {
 	files, err := queryFiles(conn)
 	if err != nil {

@@ -42,7 +42,7 @@ func platformOf(settings map[string]string) Platform {
 // Forever is the retention of a binlog that is kept until someone purges it.
 const Forever = time.Duration(math.MaxInt64)
 
-// Retention is how long a server keeps its binlog. Each managed service purges by a rule of its own.
+// Retention is how long a server keeps its binlog. Each managed service purges by its own rule.
 type Retention struct {
 	Platform Platform
 	// Known is false if the platform's setting cannot be read by this user, or not through SQL.
@@ -51,14 +51,15 @@ type Retention struct {
 	Kept time.Duration
 }
 
-// ReadRetention asks the server. The connection is of no further use, since a CALL leaves a result unread.
+// ReadRetention queries the server's retention. It leaves the connection unusable, because a CALL
+// leaves a result unread.
 func ReadRetention(c *mysqlconn.Conn) (Retention, error) {
 	settings, err := c.Variables(append([]string{"binlog_expire_logs_auto_purge", "binlog_expire_logs_seconds", "expire_logs_days"},
 		platformVariables...)...)
 	if err != nil {
 		return Retention{}, err
 	}
-	// The table behind Amazon's procedure serves a user who may not execute that.
+	// Try the table behind Amazon's procedure first, for a user who may not execute the procedure.
 	for _, query := range [...]string{"SELECT name, value FROM mysql.rds_configuration", "CALL mysql.rds_show_configuration()"} {
 		rows, err := c.Query(query)
 		if mysqlconn.IsLost(err) {
@@ -87,7 +88,7 @@ func ReadRetention(c *mysqlconn.Conn) (Retention, error) {
 	return r, nil
 }
 
-// span returns 0 for what is no number, such as NULL.
+// span returns count times unit, or 0 if count is not a number, such as NULL.
 func span(count string, unit time.Duration) time.Duration {
 	n, _ := strconv.ParseFloat(count, 64) // MariaDB has fractions of days
 	return time.Duration(n * float64(unit))

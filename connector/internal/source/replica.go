@@ -16,29 +16,29 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// ErrUnfitReplica means that a server's rows cannot be tied to a place in the source's binlog.
+// ErrUnfitReplica means that a server's rows cannot be matched to a position in the source's
+// binlog.
 var ErrUnfitReplica = errors.New("the server cannot be used as a replica of the source")
 
 func unfit(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrUnfitReplica, fmt.Sprintf(format, args...))
 }
 
-// A Replica is a server from which tables are read in place of the source.
+// A Replica is a server from which tables are read instead of the source.
 //
-// A row that it shows is the source's row of some moment between two points. The first
-// is any that the replica had passed before the SELECT, by ReplicaState.Has. The second is
-// what End makes of a look after the SELECT. Both looks must be on the connection of the
-// SELECT, as one address may lead to several servers.
-//
-// GTIDs name each transaction, so an applier that commits out of order needs no special care.
+// A row read from the replica is the source's row at some moment between two points. The first
+// point is any that the replica had passed before the SELECT, according to ReplicaState.Has. The
+// second is what End returns for a Look after the SELECT. Both Looks must use the SELECT's
+// connection, because one address may lead to several servers. GTIDs identify each transaction, so
+// an applier that commits out of order needs no special care.
 type Replica struct {
 	source *Server
 	dialer mysqlconn.Dialer
-	// placed says that MariaDB's source has recognised the replica's place in its binlog.
+	// placed is true once a MariaDB source has recognised the replica's position in its binlog.
 	placed atomic.Bool
 }
 
-// Replica touches nothing. The replica is logged in to as the source is.
+// Replica returns a Replica without connecting. It logs in with the same settings as the source.
 func (s *Server) Replica(address mysqlconn.Address) *Replica {
 	return &Replica{source: s, dialer: s.options.Dialer(address)}
 }
@@ -48,20 +48,20 @@ func (r *Replica) String() string { return r.dialer.Address.String() }
 // Dial opens a connection.
 func (r *Replica) Dial(ctx context.Context) (*mysqlconn.Conn, error) { return r.dialer.Dial(ctx) }
 
-// ReplicaState is one look at a replica.
+// ReplicaState is a replica's state at one moment.
 type ReplicaState struct {
-	// IsSource says that the address leads to the source itself, as after a failover.
+	// IsSource is true if the address leads to the source itself, as after a failover.
 	IsSource bool
 	Writable bool
 	// Stopped describes the channels that receive or apply nothing.
 	Stopped []string
-	// Delay is the longest that a channel is set to wait.
+	// Delay is the longest replication delay configured on any channel.
 	Delay time.Duration
-	// Applied shows to every later SELECT.
+	// Applied holds the transactions that are visible to every later SELECT.
 	Applied change.GTIDSet
 
 	mariaDB bool
-	// Earlier SELECTs have shown no more than reach on MySQL, and than writers on MariaDB.
+	// reach (on MySQL) and writers (on MariaDB) are upper bounds on what earlier SELECTs have seen.
 	reach    change.GTIDSet
 	writers  []change.GTID
 	channels []map[string]string
@@ -69,7 +69,8 @@ type ReplicaState struct {
 
 var gtidOwner = regexp.MustCompile(`#\d+`)
 
-// Look fails with ErrUnfitReplica for what the replica alone can tell.
+// Look reads the replica's state. It fails with ErrUnfitReplica for the problems that are
+// detectable without the source.
 func (r *Replica) Look(ctx context.Context, conn *mysqlconn.Conn) (state ReplicaState, err error) {
 	if !r.source.info.GTIDs {
 		return state, unfit("the source has no GTIDs; turn gtid_mode ON on both servers, or remove snapshot.url")
@@ -109,7 +110,7 @@ func (r *Replica) Look(ctx context.Context, conn *mysqlconn.Conn) (state Replica
 	return state, state.readMySQL(conn)
 }
 
-// instanceOf tells a server from any other, even one with the same server_id.
+// instanceOf distinguishes a server from any other, even one with the same server_id.
 func instanceOf(settings map[string]string) string {
 	return fmt.Sprintln(settings["server_uuid"], settings["server_id"], settings["hostname"], settings["port"])
 }
@@ -161,7 +162,8 @@ func (s *ReplicaState) readChannels() error {
 	return nil
 }
 
-// readMySQL counts the commits under way too, as one shows just before it is in gtid_executed.
+// readMySQL includes commits in progress, because a commit becomes visible just before it is in
+// gtid_executed.
 func (s *ReplicaState) readMySQL(conn *mysqlconn.Conn) error {
 	row, err := conn.QueryRow("SELECT @@global.gtid_owned, @@global.gtid_executed", 2)
 	if err != nil {
@@ -175,7 +177,8 @@ func (s *ReplicaState) readMySQL(conn *mysqlconn.Conn) error {
 	return err
 }
 
-// readMariaDB counts all that was received too, as a commit shows just before it is in gtid_slave_pos.
+// readMariaDB includes all received transactions, because a commit becomes visible just before it
+// is in gtid_slave_pos.
 func (s *ReplicaState) readMariaDB(conn *mysqlconn.Conn) error {
 	row, err := conn.QueryRow("SELECT @@global.gtid_current_pos, @@global.gtid_binlog_state", 2)
 	if err != nil {
@@ -189,8 +192,8 @@ func (s *ReplicaState) readMariaDB(conn *mysqlconn.Conn) error {
 	return err
 }
 
-// Has reports whether every later SELECT shows these transactions. On MariaDB, numbers
-// are sure to rise only among those of one writer.
+// Has reports whether these transactions are visible to every later SELECT. On MariaDB, sequence
+// numbers are guaranteed to increase only within one writer.
 func (s ReplicaState) Has(gtids change.GTIDSet) bool {
 	if !s.Applied.ContainsAll(gtids) {
 		return false
@@ -198,7 +201,7 @@ func (s ReplicaState) Has(gtids change.GTIDSet) bool {
 	return !s.mariaDB || len(notAmong(parseGTIDs(gtids.String()), parseGTIDs(s.Applied.String()))) == 0
 }
 
-// notAmong returns the MariaDB transactions that are later than the last of their writer in a list.
+// notAmong returns the MariaDB GTIDs that are later than their writer's entry in last.
 func notAmong(gtids, last []change.GTID) (missing []string) {
 	for _, gtid := range gtids {
 		covers := func(g change.GTID) bool {
@@ -211,7 +214,7 @@ func notAmong(gtids, last []change.GTID) (missing []string) {
 	return missing
 }
 
-// CheckApplies fails with ErrUnfitReplica if a filter may keep a table's changes out.
+// CheckApplies fails with ErrUnfitReplica if a replication filter may drop a table's changes.
 func (s ReplicaState) CheckApplies(table change.TableName) error {
 	for _, channel := range s.channels {
 		if !readReplicaFilter(channel).surelyPasses(table) {
@@ -221,7 +224,7 @@ func (s ReplicaState) CheckApplies(table change.TableName) error {
 	return nil
 }
 
-// Lacks says what the replica is waited for, and what holds it up.
+// Lacks describes what the replica has yet to apply, and what delays it.
 func (s ReplicaState) Lacks(gtids change.GTIDSet) string {
 	text := "it has not yet applied all of " + gtids.String()
 	if s.Delay > 0 {
@@ -230,12 +233,13 @@ func (s ReplicaState) Lacks(gtids change.GTIDSet) string {
 	return strings.Join(append([]string{text}, s.Stopped...), "; ")
 }
 
-// aheadPatience is how many heartbeats the source gets to show what the replica has. A commit
-// reaches a replica before it shows on the source, and the source may be a replica itself.
+// aheadPatience is how many heartbeats to wait for the source to have the replica's transactions. A
+// commit can reach a replica before it is visible on the source, and the source may itself be a
+// replica.
 const aheadPatience = 5
 
-// End returns a place in the source's binlog that is past all that the replica had shown
-// before a look, or fails with ErrUnfitReplica. The connection is to the source.
+// End returns a position in the source's binlog that is after everything visible on the replica
+// before state was read. It can fail with ErrUnfitReplica. The connection is to the source.
 func (r *Replica) End(ctx context.Context, source *mysqlconn.Conn, state ReplicaState) (*change.Checkpoint, error) {
 	compare := r.compareMySQL
 	if state.mariaDB {
@@ -288,7 +292,7 @@ func (r *Replica) compareMySQL(source *mysqlconn.Conn, state ReplicaState) (extr
 	return foreign.String(), nil
 }
 
-// compareMariaDB is compareMySQL for servers whose GTIDs are not unique in the world.
+// compareMariaDB is compareMySQL for servers whose GTIDs are not globally unique.
 func (r *Replica) compareMariaDB(source *mysqlconn.Conn, state ReplicaState) (extra string, err error) {
 	if state.IsSource {
 		return "", nil
@@ -310,8 +314,8 @@ func (r *Replica) compareMariaDB(source *mysqlconn.Conn, state ReplicaState) (ex
 	return strings.Join(notAmong(state.writers, logged), ","), err
 }
 
-// checkPlace tells a replica of the source from that of another server with its server_id.
-// It has the source read a binlog file, so one success is enough.
+// checkPlace distinguishes a replica of the source from a replica of another server with the same
+// server_id. It makes the source read a binlog file, so it is not repeated after one success.
 func (r *Replica) checkPlace(source *mysqlconn.Conn, channel map[string]string) error {
 	place, err := change.ParsePosition(channel["Master_Log_File"] + ":" + channel["Read_Master_Log_Pos"])
 	if err != nil || r.placed.Load() {
@@ -333,7 +337,7 @@ func (r *Replica) checkPlace(source *mysqlconn.Conn, channel map[string]string) 
 	return nil
 }
 
-// Vet looks at the replica once, as a read of some tables would.
+// Vet checks the replica once, as a read of the given tables would.
 func (r *Replica) Vet(ctx context.Context, tables []change.TableName) (ReplicaState, error) {
 	conn, err := r.Dial(ctx)
 	if err != nil {

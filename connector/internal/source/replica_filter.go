@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// replicaFilter holds the rules by which a channel chooses what it applies. Each is a list
-// with commas, as the server prints it.
+// replicaFilter holds the rules by which a channel chooses what it applies. Each is a
+// comma-separated list, as the server prints it.
 type replicaFilter struct {
 	doDB, ignoreDB, doTable, ignoreTable, wildDo, wildIgnore string
 }
@@ -29,20 +29,21 @@ func readReplicaFilter(values map[string]string) replicaFilter {
 	return replicaFilter{rule(0), rule(1), rule(2), rule(3), rule(4), rule(5)}
 }
 
-// passes reports whether the channel may apply a table's rows. Servers differ in whether
-// case matters, so only the rules that let rows through disregard it.
+// passes reports whether the channel may apply a table's rows. Servers differ in whether case
+// matters, so it ignores case only in the rules that include rows.
 func (f replicaFilter) passes(table change.TableName) bool {
 	return f.judge(table, strings.ToLower, asItIs)
 }
 
-// surelyPasses is passes with case disregarded only by the rules that keep rows out.
+// surelyPasses is like passes, but ignores case only in the rules that exclude rows.
 func (f replicaFilter) surelyPasses(table change.TableName) bool {
 	return f.judge(table, asItIs, strings.ToLower)
 }
 
 func asItIs(text string) string { return text }
 
-// judge compares names as do makes them for the rules that let rows through, and as ignore does for the others.
+// judge applies the rules. It normalizes names with do for the rules that include rows, and with
+// ignore for those that exclude them.
 func (f replicaFilter) judge(table change.TableName, do, ignore func(string) string) bool {
 	name := table.Database + "." + table.Name
 	listed := func(list, item string) bool { return strings.Contains(","+list+",", ","+item+",") }

@@ -16,21 +16,21 @@ import (
 // ErrUnloggedReplica means that a server applies changes which its binlog lacks.
 var ErrUnloggedReplica = errors.New("the server is a replica that does not log what it replicates")
 
-// Replication is what a server says of itself as a replica. Whether it is read-only says
-// nothing: a replica can be writable, and a primary read-only. A Galera node logs the
-// other nodes' changes whatever its settings, and has no channel for them.
+// Replication describes a server's role as a replica. read_only alone does not show the role: a
+// replica can be writable, and a primary read-only. A Galera node logs the other nodes' changes
+// whatever its settings, and has no channel for them.
 type Replication struct {
 	// LogSetting is the server's name for log_replica_updates, and Logged its value.
 	LogSetting string
 	Logged     bool
-	// Replica says that the server has a source, whether or not replication runs.
+	// Replica is true if the server has a source, whether or not replication runs.
 	Replica bool
-	// Promoted says that the server is writable, and that every channel is stopped.
+	// Promoted is true if the server is writable, and that every channel is stopped.
 	Promoted bool
-	// Filtered says that the server does not log, and has a channel whose filters pass
-	// no captured table. Such a channel counts for nothing else here.
+	// Filtered is true if the server does not log replicated changes, and has a channel whose
+	// filters pass no captured table. The other fields ignore such a channel.
 	Filtered bool
-	// Hidden says that the user may not list the sources. Replica is then true only
+	// Hidden is true if the user may not list the replication channels. Replica is then true only
 	// while an applier runs.
 	Hidden bool
 	// Stopped describes each channel that receives or applies nothing.
@@ -38,17 +38,17 @@ type Replication struct {
 
 	// applied is MariaDB's gtid_slave_pos.
 	applied string
-	// executed lists how far each channel has come.
+	// executed lists each channel's executed position.
 	executed string
-	// running says that some channel receives or applies.
+	// running is true if some channel receives or applies changes.
 	running bool
-	// accountable says that the server is a MySQL with GTIDs, whose gtid_purged has all that it
-	// has applied without logging.
+	// accountable is true for MySQL with GTIDs, where gtid_purged includes everything applied
+	// without logging.
 	accountable bool
 }
 
-// ReadReplication asks the server. Of MariaDB from 10.5.9 that takes SLAVE MONITOR, which
-// streaming does not need, so without it the answer is less complete.
+// ReadReplication queries the server. MariaDB 10.5.9 and later require SLAVE MONITOR for that.
+// Streaming does not need the privilege, so without it the result is only less complete.
 func ReadReplication(c *mysqlconn.Conn, server pipeline.Server, captures func(change.TableName) bool) (r Replication, err error) {
 	settings, err := c.Variables(append([]string{"log_replica_updates", "log_slave_updates", "gtid_slave_pos", "wsrep_on", "gtid_mode", "read_only"},
 		replicaFilterNames...)...)
@@ -110,8 +110,8 @@ func ReadReplication(c *mysqlconn.Conn, server pipeline.Server, captures func(ch
 	return r, err
 }
 
-// describeStop is empty for a channel that receives and applies. It leaves out the
-// errors' texts, which can hold row values.
+// describeStop is empty for a channel that receives and applies. It omits error messages, which can
+// hold row values.
 func describeStop(channel map[string]string) string {
 	host := cmp.Or(channel["Source_Host"], channel["Master_Host"])
 	switch {
@@ -133,8 +133,8 @@ func statusQuery(server pipeline.Server) string {
 	return "SHOW REPLICA STATUS"
 }
 
-// check refuses a replica whose binlog lacks what it applies. One that is stopped counts,
-// as it may have run since the checkpoint, unless it has been promoted.
+// check rejects a replica whose binlog lacks the changes that it applies. A stopped replica is
+// rejected too, because it may have run since the checkpoint, unless it has been promoted.
 func (r Replication) check() error {
 	if r.Logged || !r.Replica || r.Promoted {
 		return nil
@@ -142,8 +142,8 @@ func (r Replication) check() error {
 	return r.unlogged()
 }
 
-// checkPromoted refuses a promoted replica that may have applied, without logging them,
-// transactions that the stream has not passed. Where that cannot be told, there is a warning.
+// checkPromoted rejects a promoted replica that may have applied, without logging them,
+// transactions that the stream has not passed. If that cannot be determined, Warnings reports it.
 func (s *Server) checkPromoted(passed change.GTIDSet) error {
 	if s.replication.Logged || !s.replication.Promoted || !s.replication.provable() {
 		return nil
@@ -155,10 +155,11 @@ func (s *Server) checkPromoted(passed change.GTIDSet) error {
 	return err
 }
 
-// provable says that gtid_purged tells whether the stream lacks a replicated change of a captured table.
+// provable reports whether gtid_purged shows if the stream has missed a replicated change to a
+// captured table.
 func (r Replication) provable() bool { return r.accountable && !r.Filtered }
 
-// appliedSince reports whether the server replicates, or may have since an earlier look.
+// appliedSince reports whether the server replicates, or may have replicated since last was read.
 func (r Replication) appliedSince(last Replication) bool {
 	return r.running || !r.Filtered && !last.Filtered && r.applied != last.applied || r.Replica && r.executed != last.executed
 }

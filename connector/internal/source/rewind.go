@@ -9,20 +9,22 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Find returns the checkpoint of a start, whose definitions are not to be used.
+// Find returns the checkpoint of a start. Its table definitions must not be used.
 func (s *Source) Find(ctx context.Context, start Start) (*change.Checkpoint, error) {
-	if start.Cursor != nil { // counting rows can take definitions
+	if start.Cursor != nil { // counting rows may need table definitions
 		return s.Locate(ctx, start)
 	}
 	found, err := s.locate(ctx, start, nil)
 	return found.Start, err
 }
 
-// IsLive reports whether a start is a server's present, whose definitions it can be asked for.
+// IsLive reports whether a start is a server's current position, for which the server can supply
+// the table definitions.
 func (s *Source) IsLive(start Start) bool { return s.Server != nil && start.atEnd() }
 
-// DefinitionsAt works a place's definitions out from those of another and the binlog between
-// the two. If the known place is the later one, the tables that DDL has touched in between are unknown.
+// DefinitionsAt derives the table definitions at one checkpoint from those at a known checkpoint
+// and the binlog between the two. If the known checkpoint is the later one, the tables that DDL has
+// touched in between are unknown.
 func (s *Source) DefinitionsAt(ctx context.Context, at, known *change.Checkpoint) (*change.Definitions, error) {
 	server := s.Describe()
 	before, after := server.History().Reached(at, known), server.History().Reached(known, at)

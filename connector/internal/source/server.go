@@ -24,14 +24,14 @@ type Server struct {
 	options Options
 	conn    *mysqlconn.Conn
 	info    pipeline.Server
-	// replication is as of the connect.
+	// replication was read when the connection was opened.
 	replication Replication
 	galera      galera
 	oldest      atomic.Pointer[change.Checkpoint]
 	// instance is instanceOf its settings.
 	instance string
 
-	// lending guards lent, which is conn until that has failed, and then a successor or nil.
+	// lending guards lent. lent is conn until conn fails, and then a replacement or nil.
 	lending sync.Mutex
 	lent    *mysqlconn.Conn
 }
@@ -41,7 +41,8 @@ type galera int
 
 const (
 	noGalera galera = iota
-	// ownGTIDs are numbered by each node for itself, so one GTID can name different transactions.
+	// ownGTIDs are numbered by each node for itself, so one GTID can name different transactions on
+	// different nodes.
 	ownGTIDs
 	// sharedGTIDs are those of wsrep_gtid_mode, under which the nodes usually share their server_id too.
 	sharedGTIDs
@@ -73,8 +74,9 @@ func openServer(ctx context.Context, address mysqlconn.Address, options Options)
 
 func (s *Server) close() { s.conn.Close() }
 
-// lend shares the server's own connection between the looks that are taken while it is
-// followed, so that they need no other. After an error it makes a new one, which ends with ctx.
+// lend runs look on the server's main connection, so that the periodic queries during streaming
+// need no extra connection. After an error it opens a new connection, which is closed when ctx
+// ends.
 func (s *Server) lend(ctx context.Context, look func(*mysqlconn.Conn) error) (err error) {
 	s.lending.Lock()
 	defer s.lending.Unlock()
@@ -91,7 +93,7 @@ func (s *Server) lend(ctx context.Context, look func(*mysqlconn.Conn) error) (er
 	return err
 }
 
-// Describe tells what kind of server it is.
+// Describe returns the kind and version of the server.
 func (s *Server) Describe() pipeline.Server { return s.info }
 
 // Dial opens another connection, and makes sure that it is to the same server.
@@ -100,7 +102,7 @@ func (s *Server) Dial(ctx context.Context) (*mysqlconn.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Behind a proxy or a moving address, it need not be.
+	// Behind a proxy or a floating address, it may be another server.
 	identity, err := s.readIdentity(conn)
 	if err == nil && identity != s.info.Identity {
 		err = mysqlconn.Lost(errors.New("another server has taken over the address"))
@@ -112,7 +114,7 @@ func (s *Server) Dial(ctx context.Context) (*mysqlconn.Conn, error) {
 	return conn, nil
 }
 
-// inspect runs at each connect, since a server can be upgraded or replaced meanwhile.
+// inspect runs on every connect, since a server can be upgraded or replaced meanwhile.
 func (s *Server) inspect() error {
 	settings, err := s.conn.Variables(append([]string{
 		"log_bin", "binlog_format", "binlog_storage_engine", "gtid_mode", "lower_case_table_names", "innodb_read_only",
@@ -136,9 +138,9 @@ func (s *Server) inspect() error {
 	return s.preflight(settings)
 }
 
-// preflight refuses settings under which changes would go missing without a trace.
+// preflight rejects settings under which changes would be lost silently.
 func (s *Server) preflight(settings map[string]string) error {
-	// Nothing can be written here, so nothing goes missing while the stream waits.
+	// Nothing can be written to this server, so nothing is lost while the stream waits.
 	if settings["log_bin"] != "ON" && settings["innodb_read_only"] == "ON" {
 		return mysqlconn.Lost(errors.New("the server is read-only and has no binlog, like an Aurora reader; " +
 			"this is normal during a failover, but if it lasts, put the writer's endpoint in source.url"))
@@ -192,8 +194,8 @@ func (s *Server) readIdentity(conn *mysqlconn.Conn) (string, error) {
 	return row[0], nil
 }
 
-// BinlogEnd returns the end of the binlog, and the transactions that are committed.
-// On MySQL the position can be the later of the two, by commits under way.
+// BinlogEnd returns the end of the binlog, and the transactions that are committed. On MySQL the
+// position can be ahead of the GTID set, because of commits in progress.
 func (s *Server) BinlogEnd(conn *mysqlconn.Conn) (*change.Checkpoint, error) {
 	query := "SHOW MASTER STATUS"
 	if !s.info.MariaDB && s.info.Version >= 80200 {
@@ -209,7 +211,7 @@ func (s *Server) BinlogEnd(conn *mysqlconn.Conn) (*change.Checkpoint, error) {
 	}
 	if s.info.GTIDs && !s.info.MariaDB {
 		end.GTIDs, err = change.ParseGTIDSet(row[len(row)-1])
-		conn.Visible.GTIDs = end.GTIDs.Clone() // gtid_executed, unlike the position, has only what shows
+		conn.Visible.GTIDs = end.GTIDs.Clone() // gtid_executed, unlike the position, includes only visible commits
 	}
 	return end, err
 }
@@ -264,8 +266,8 @@ func (s *Server) checkExecuted(delivered change.GTIDSet) error {
 	return err
 }
 
-// checkLogged is checkExecuted for MariaDB. A promoted replica numbers on from the
-// last transaction that it got, so numbers count only among those of one writer.
+// checkLogged is checkExecuted for MariaDB. A promoted replica continues numbering from the last
+// transaction that it received, so sequence numbers are comparable only within one writer.
 func (s *Server) checkLogged(delivered change.GTIDSet) error {
 	row, err := s.conn.QueryRow("SELECT @@global.gtid_binlog_state", 1)
 	if err != nil {
@@ -290,7 +292,7 @@ func parseGTIDs(list string) (gtids []change.GTID) {
 
 // checkNotPurged fails unless the binlog has every transaction outside a set.
 func (s *Server) checkNotPurged(passed change.GTIDSet) error {
-	if s.info.MariaDB { // it says so itself when asked for the binlog
+	if s.info.MariaDB { // MariaDB reports a purge itself when the binlog is requested
 		return nil
 	}
 	gap, err := s.gtidSet("GTID_SUBTRACT(@@global.gtid_purged, '" + passed.String() + "')")

@@ -25,18 +25,18 @@ type Options struct {
 	Heartbeat time.Duration
 	SemiSync  bool
 	Security  mysqlconn.Security
-	// Queries says that the stream needs the text of the statements that changed rows.
+	// Queries is true if the stream needs the text of the statements that changed rows.
 	Queries bool
 	// SchemaFile, if set, gives the definitions at the start.
 	SchemaFile string
 	Captures   func(change.TableName) bool
-	// Log takes the warnings of Follow.
+	// Log receives the warnings of Follow.
 	Log *slog.Logger
 }
 
 func (o Options) log() *slog.Logger { return cmp.Or(o.Log, slog.Default()) }
 
-// silentHeartbeats is how many heartbeats may fail to come before a link is dead.
+// silentHeartbeats is how many heartbeats may be missed before the connection is considered dead.
 const silentHeartbeats = 10
 
 // Dialer returns the dialer for a server.
@@ -44,23 +44,23 @@ func (o Options) Dialer(address mysqlconn.Address) mysqlconn.Dialer {
 	return mysqlconn.Dialer{Address: address, Security: o.Security, Timeout: silentHeartbeats * o.Heartbeat}
 }
 
-// Source is an open binlog, on a server or in a folder.
+// Source is an open binlog, on a server or in a directory.
 type Source struct {
 	binlog
-	// Server is nil for a folder.
+	// Server is nil for a directory.
 	Server  *Server
 	options Options
 }
 
 type binlog interface {
-	// Describe tells what wrote the binlog.
+	// Describe describes the server that wrote the binlog.
 	Describe() pipeline.Server
 	// files returns the end of each file, oldest first. There is at least one.
 	files() ([]change.Position, error)
 	end() (*change.Checkpoint, error)
-	// read starts no later than after gtids, or if that is empty than at position.
-	// Unless it is to follow the binlog, it ends where that ends now. A directory takes
-	// both: it starts at position, and may lack the transactions in gtids.
+	// read starts at or before the first transaction that is not in gtids, or at or before position
+	// if gtids is empty. Unless follow is set, it stops at the binlog's current end. A directory
+	// uses both: it starts at position, and may lack the transactions in gtids.
 	read(ctx context.Context, position change.Position, gtids change.GTIDSet, follow bool) (pipeline.Source, error)
 	close()
 }
@@ -75,16 +75,17 @@ func Open(ctx context.Context, address mysqlconn.Address, options Options) (*Sou
 	return &Source{binlog: server, Server: server, options: options}, err
 }
 
-// Close leaves open the streams that Follow returned.
+// Close closes the source, but not the streams that Follow returned.
 func (s *Source) Close() { s.close() }
 
-// End returns a checkpoint, without definitions, that passes all that is committed now.
+// End returns a checkpoint, without definitions, that includes everything committed so far.
 func (s *Source) End() (*change.Checkpoint, error) { return s.end() }
 
-// Follow streams all that comes after a checkpoint, or says why it cannot. It
-// returns the checkpoint again, with GTIDs if and only if they can be used.
-// After it, only Describe, Close and the Server's Dial, Oldest, ReadClock and its methods as a
-// pipeline.LiveServer may be called.
+// Follow streams everything after a checkpoint, or says why it cannot. It returns the checkpoint
+// again, with GTIDs if and only if they can be used.
+//
+// Afterwards, only these may be called: Describe, Close, and the Server's Dial, Oldest, ReadClock
+// and pipeline.LiveServer methods.
 func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.Source, *change.Checkpoint, error) {
 	server := s.Describe()
 	if !server.GTIDs {
@@ -118,9 +119,9 @@ func (s *Source) Follow(ctx context.Context, from change.Checkpoint) (pipeline.S
 	return stream, &from, nil
 }
 
-// positionTrails reports whether a stream came to MariaDB files from a server and stopped
-// among transactions that it had already delivered. On MariaDB the pipeline would take
-// all that follows the position for new.
+// positionTrails reports whether a stream switched from a server to MariaDB binlog files, and then
+// stopped among transactions that it had already delivered. On MariaDB, the pipeline would treat
+// everything after the position as new.
 func (s *Source) positionTrails(ctx context.Context, from *change.Checkpoint) (bool, error) {
 	if server := s.Describe(); s.Server != nil || !server.MariaDB || from.Server != server.Identity {
 		return false, nil
@@ -144,15 +145,18 @@ func beforePrepared(from change.Checkpoint) *change.Checkpoint {
 	return &from
 }
 
-// readFrom reads from no later than a checkpoint, if all that follows it is here.
+// readFrom reads from a checkpoint or earlier. It fails unless the source has everything after the
+// checkpoint.
 func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow bool) (_ pipeline.Source, err error) {
 	byPosition := start.GTIDs.IsZero() || !s.Describe().GTIDs || s.Server == nil && start.Server == s.Describe().Identity
 	if server := s.Describe(); !byPosition && s.Server != nil && server.MariaDB && start.Server == server.Identity {
-		// Without gtid_strict_mode its numbers can go backwards, and then it disowns its own GTIDs.
+		// Without gtid_strict_mode, MariaDB's sequence numbers can go backwards, and it then
+		// rejects its own GTIDs.
 		byPosition = errors.Is(s.Server.checkLogged(start.GTIDs), ErrDiverged)
 	}
 	if !byPosition && s.Server != nil && s.Server.replication.Filtered && start.Server == s.Describe().Identity {
-		// MySQL counts what it applies without logging as purged, and then serves no GTID set that lacks it.
+		// MySQL counts transactions that it applies without logging as purged, and then rejects any
+		// GTID set that lacks them.
 		byPosition = errors.Is(s.Server.checkNotPurged(start.GTIDs), ErrPurged)
 	}
 	switch {
@@ -175,8 +179,8 @@ func (s *Source) readFrom(ctx context.Context, start *change.Checkpoint, follow 
 	return s.read(ctx, change.Position{}, start.GTIDs, follow)
 }
 
-// firstTime returns the first time in the binlog from a file on, or the zero time if there
-// is none. That is when the file was begun, unless Galera has left that out.
+// firstTime returns the first timestamp in the binlog from a file on, or the zero time if there is
+// none. That is the file's creation time, unless Galera has omitted it.
 func (s *Source) firstTime(ctx context.Context, file string) (time.Time, error) {
 	stream, err := s.read(ctx, change.Position{File: file}, change.GTIDSet{}, false)
 	if err != nil {
@@ -196,7 +200,7 @@ func (s *Source) firstTime(ctx context.Context, file string) (time.Time, error) 
 	}
 }
 
-// created returns the time at which a file was begun, or 0 if it does not say.
+// created returns a file's creation time, or 0 if the file does not record it.
 func (s *Source) created(ctx context.Context, file string) (uint32, error) {
 	stream, err := s.read(ctx, change.Position{File: file}, change.GTIDSet{}, false)
 	if err != nil {
@@ -220,7 +224,7 @@ func (s *Source) checkNotPurged(position change.Position) error {
 	return fmt.Errorf("%w: the stream needs %s but the oldest file is %s; %s", ErrPurged, position, files[0].File, purgedAdvice)
 }
 
-// checkFilesFollow makes sure that no transaction lies between a set and the first file.
+// checkFilesFollow makes sure that no transaction is missing between a set and the first file.
 func (s *Source) checkFilesFollow(ctx context.Context, gtids change.GTIDSet) error {
 	found, err := s.locate(ctx, Start{Earliest: true}, nil)
 	if err == nil && !gtids.ContainsAll(found.Start.GTIDs) {

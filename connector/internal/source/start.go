@@ -14,23 +14,23 @@ import (
 // Start says where a stream with no checkpoint begins. At most one field is
 // set; the zero value means the binlog's end.
 type Start struct {
-	Snapshot bool // at the end, with a copy of the tables
+	Snapshot bool // at the end, with a snapshot of the tables
 	Earliest bool
 	Position change.Position
 	GTIDs    change.GTIDSet // after these
 	Time     time.Time      // with the first transaction that is not older
 
-	// Cursor may accompany Position, and says what of its transaction is delivered.
+	// Cursor may accompany Position, and says how much of that transaction is already delivered.
 	Cursor *pipeline.Cursor
 
 	// pinned is the binlog's end as Pin found it.
 	pinned *change.Checkpoint
 }
 
-// IsPlace reports whether s is a place in the history of one server.
+// IsPlace reports whether s is a position in the history of one server.
 func (s Start) IsPlace() bool { return s.Position.File != "" || !s.GTIDs.IsZero() }
 
-// IsLatest reports whether s gives up all that is committed by now.
+// IsLatest reports whether s skips everything committed so far.
 func (s Start) IsLatest() bool { return !s.Snapshot && !s.Earliest && !s.IsPlace() && s.Time.IsZero() }
 
 // ParseStart reads the value of source.start.

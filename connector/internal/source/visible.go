@@ -12,15 +12,15 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A commit reaches the binlog before it shows in InnoDB, and under semi-sync it
-// stays so until it is acknowledged. A row read meanwhile is older than the change
-// that was sent for it. This file has the ways to ask the server about that.
+// A commit reaches the binlog before it is visible in InnoDB. Under semi-sync, it stays invisible
+// until it is acknowledged. A row read in that interval is older than the change that was already
+// sent for it. This file has the ways to ask the server whether a commit is visible.
 //
-// None of them takes a lock. A locking read would tell too, but InnoDB keeps each
-// lock that it had to wait for, and then rolls back a writer to end the deadlock.
+// None of them takes a lock. A locking read would work too, but InnoDB keeps each lock that it had
+// to wait for, and then rolls back a writer to resolve the deadlock.
 
-// AwaitVisible returns once SELECT sees all that a checkpoint has passed. It does
-// not ask what an earlier answer on conn has settled.
+// AwaitVisible returns once a SELECT sees everything that a checkpoint has passed. It skips the
+// query if an earlier answer on conn already shows that.
 func (s *Server) AwaitVisible(ctx context.Context, conn *mysqlconn.Conn, passed *change.Checkpoint) error {
 	var isVisible func(*mysqlconn.Conn, *change.Checkpoint) (bool, error)
 	switch committed := conn.Visible.Position; {
@@ -64,16 +64,17 @@ func snapshotPositionReached(conn *mysqlconn.Conn, passed *change.Checkpoint) (b
 	return conn.Visible.Position.Compare(passed.Position) >= 0, err
 }
 
-// commitQueue serves MySQL without GTIDs, which tells how many commits are under
-// way and not which.
+// commitQueue serves MySQL without GTIDs, which reports how many commits are in progress, but not
+// which ones.
 //
-// A transaction owns a GTID, or counts as anonymous, from before it is logged until
-// after it shows. So all that was logged shows once none is counted. A busy server
-// may never count none. But under binlog_order_commits a transaction that does not
-// show yet holds up all that were logged after it, so the count exceeds their number.
+// A transaction owns a GTID, or counts as anonymous, from before it is logged until after it is
+// visible. So once the count is zero, everything logged is visible. On a busy server the count may
+// never be zero. But under binlog_order_commits, an invisible transaction blocks all that were
+// logged after it. So while the awaited transaction is invisible, the count exceeds the number of
+// later transactions.
 type commitQueue struct {
 	server *Server
-	// At least later transactions lie between the awaited position and end.
+	// later is a lower bound on the number of transactions between the awaited position and end.
 	later int
 	end   change.Position
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// watchHeartbeats is how many heartbeats pass between two looks at a server's replication.
+// watchHeartbeats is the number of heartbeats between two checks of a server's replication state.
 const watchHeartbeats = 5
 
-// watched is a server's binlog stream, which ends if the server becomes a replica that
-// does not log. Nothing in the binlog would show that.
+// watched is a server's binlog stream, which ends if the server becomes a replica that does not log
+// replicated changes. Nothing in the binlog would show that.
 type watched struct {
 	pipeline.Source
 	// ctx ends with the stream. Its cause is the watcher's finding, if there is one.
@@ -49,8 +49,8 @@ func (w *watched) Close() {
 	w.Source.Close()
 }
 
-// watchReplication returns nil when ctx ends. A look that fails is repeated on a new
-// connection: whether the server is lost is for the binlog stream to find out.
+// watchReplication returns nil when ctx ends. A failed check is retried on a new connection.
+// Detecting a lost server is left to the binlog stream.
 func (s *Server) watchReplication(ctx context.Context) error {
 	last, looked := s.replication, time.Now()
 	for {

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// BrokerSet is the same for the same brokers in any order.
+// BrokerSet returns a string that identifies a sink's brokers, whatever their order.
 func BrokerSet(sink *kafka.Config) string {
 	brokers := strings.Fields(strings.ToLower(strings.ReplaceAll(strings.Join(sink.Brokers, " "), ",", " ")))
 	slices.Sort(brokers)

@@ -10,7 +10,7 @@ import (
 
 // TablesAt lists the captured tables that a checkpoint's schema history has.
 func (s *Spec) TablesAt(at *change.Checkpoint) []change.TableName {
-	// Stored definitions read the same whatever the server.
+	// Stored definitions do not depend on the kind of server.
 	return pipeline.NewCatalog(pipeline.Server{}, at.Definitions).Tables(s.Filter)
 }
 

@@ -24,7 +24,7 @@ import (
 type Sinks struct {
 	Spec *Spec
 	All  []*Sink
-	// OnStart, if set, is told of each sink that has started, from any goroutine.
+	// OnStart, if set, is called for each sink that has started, from any goroutine.
 	OnStart func(*Sink)
 	// Failures receives the first error that a sender meets outside Send.
 	Failures chan error
@@ -45,7 +45,7 @@ type Sink struct {
 	Held    *change.Checkpoint
 }
 
-// Send keeps Held up to date.
+// Send sends a batch and updates Held.
 func (s *Sink) Send(ctx context.Context, batch *change.Batch) error {
 	if err := s.Sender.Send(ctx, batch); err != nil {
 		return s.Explain(err)
@@ -71,7 +71,7 @@ type SinkError struct {
 func (e *SinkError) Error() string { return "sink " + e.name + ": " + e.err.Error() }
 func (e *SinkError) Unwrap() error { return e.err }
 
-// NewSinks touches nothing. The caller must call Stop.
+// NewSinks creates the senders without any I/O. The caller must call Stop.
 func NewSinks(spec *Spec) (*Sinks, error) {
 	s := &Sinks{
 		Spec: spec, Failures: make(chan error, 1), stopping: make(chan struct{}),
@@ -88,7 +88,7 @@ func NewSinks(spec *Spec) (*Sinks, error) {
 	return s, nil
 }
 
-// WithSinks lends sinks that are not started, and stops them afterwards.
+// WithSinks runs work with sinks that are not started, and stops them afterwards.
 func WithSinks[T any](spec *Spec, work func(*Sinks) (T, error)) (result T, err error) {
 	s, err := NewSinks(spec)
 	if err != nil {
@@ -98,7 +98,7 @@ func WithSinks[T any](spec *Spec, work func(*Sinks) (T, error)) (result T, err e
 	return result, problem.Join(err, s.Stop())
 }
 
-// Checkpoints returns each sink's, or nil where it has none.
+// Checkpoints returns each sink's checkpoint, or nil for a sink that has none.
 func (s *Sinks) Checkpoints() (checkpoints []*change.Checkpoint) {
 	for _, sink := range s.All {
 		checkpoints = append(checkpoints, sink.Held)
@@ -106,7 +106,7 @@ func (s *Sinks) Checkpoints() (checkpoints []*change.Checkpoint) {
 	return checkpoints
 }
 
-// Env is what a sink of this name gets from the stream.
+// Env returns the environment for the sink with this name.
 func (s *Sinks) Env(sinkName string) sinks.Env {
 	return sinks.Env{
 		Stream: s.Spec.Name, StateDir: s.Spec.SinkDir(sinkName),
@@ -123,7 +123,7 @@ func (s *Sinks) Env(sinkName string) sinks.Env {
 	}
 }
 
-// Start takes the stream over: its state folder, and then each destination.
+// Start takes ownership of the stream: first its state directory, and then each destination.
 func (s *Sinks) Start(ctx context.Context) error {
 	if err := s.LockDir(); err != nil {
 		return err
@@ -131,7 +131,7 @@ func (s *Sinks) Start(ctx context.Context) error {
 	return s.StartSenders(ctx)
 }
 
-// LockDir keeps other processes of this machine from the stream.
+// LockDir locks the state directory against other processes on this machine.
 func (s *Sinks) LockDir() error {
 	if err := os.MkdirAll(s.Spec.Dir, 0o700); err != nil {
 		return fmt.Errorf("state_dir: %w", err)
@@ -145,7 +145,7 @@ func (s *Sinks) LockDir() error {
 	return nil
 }
 
-// StartSenders follows LockDir, and takes each destination over.
+// StartSenders takes ownership of each destination. LockDir must be called first.
 func (s *Sinks) StartSenders(ctx context.Context) error {
 	starts, ctx := errgroup.WithContext(ctx)
 	errs := make([]error, len(s.All))
@@ -168,8 +168,8 @@ func (s *Sinks) StartSenders(ctx context.Context) error {
 	return nil
 }
 
-// Inspect returns each sink's progress, as far as it could be read, and brings the
-// mailboxes up to date. It disturbs no process that runs the stream.
+// Inspect returns each sink's progress, as far as it could be read, and brings the mailboxes up to
+// date. It does not disturb a process that runs the stream.
 func (s *Sinks) Inspect(ctx context.Context) ([]sinks.Progress, error) {
 	progress, errs := make([]sinks.Progress, len(s.All)), make([]error, len(s.All))
 	for i, sink := range s.All {
@@ -181,7 +181,7 @@ func (s *Sinks) Inspect(ctx context.Context) ([]sinks.Progress, error) {
 	return progress, problem.Join(errs...)
 }
 
-// Flush waits until all that was sent is at its destination, not in a fallback.
+// Flush waits until everything sent is at its destination, not just in a fallback.
 func (s *Sinks) Flush(ctx context.Context) error {
 	for _, sink := range s.All {
 		if flusher, ok := sink.Sender.(sinks.Flusher); ok {
@@ -193,7 +193,7 @@ func (s *Sinks) Flush(ctx context.Context) error {
 	return nil
 }
 
-// Stop may follow a start that failed, or none.
+// Stop may be called after a failed start, or without a start.
 func (s *Sinks) Stop() error {
 	var errs []error
 	for _, sink := range s.All {
@@ -206,7 +206,7 @@ func (s *Sinks) Stop() error {
 	return problem.Join(errs...)
 }
 
-// Mailboxes lists where requests can wait. New ones go to the first.
+// Mailboxes lists where requests can wait. New requests go to the first mailbox.
 func (s *Sinks) Mailboxes() (mailboxes []sinks.Mailbox) {
 	for _, sink := range s.All {
 		if mailbox, ok := sink.Sender.(sinks.Mailbox); ok {

@@ -20,8 +20,8 @@ func (s *Spec) Replica(server *source.Server) *source.Replica {
 	return server.Replica(*s.Snapshot.Replica)
 }
 
-// VetReplica fails if snapshot.url could never serve some tables. A replica that is
-// unreachable passes, as a snapshot waits for it.
+// VetReplica fails if snapshot.url could never serve some tables. An unreachable replica passes,
+// because a snapshot waits for it.
 func (s *Spec) VetReplica(ctx context.Context, server *source.Server, tables []change.TableName) error {
 	replica := s.Replica(server)
 	if replica == nil {
@@ -57,7 +57,7 @@ func (s *Spec) VetSnapshots(ctx context.Context, server *source.Server) error {
 	return s.VetReplica(ctx, server, tables)
 }
 
-// TryConditions has the source read the conditions of snapshot.tables.
+// TryConditions has the source validate the conditions of snapshot.tables.
 func (s *Spec) TryConditions(ctx context.Context, server *source.Server, tables []change.TableName) error {
 	conn, err := snapshot.Dial(ctx, server)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package stream has what a running stream and the commands beside it share: the
-// stream's description, its sinks and its state directory.
+// Package stream holds what a running stream and the admin commands share: the stream's Spec, its
+// sinks and its state directory.
 package stream
 
 import (
@@ -21,8 +21,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Spec is a valid configuration made ready for use. Making one touches nothing,
-// and it never changes.
+// Spec is a validated configuration, ready for use. Creating one does no I/O, and it is immutable.
 type Spec struct {
 	Name string
 	// Shard is zero unless the stream is one of a configuration's shards.
@@ -39,7 +38,8 @@ type Spec struct {
 	TLS       sinks.TLS
 	// ServerID is the one that was configured, or 0. Source has the one in use.
 	ServerID uint32
-	// Start is the text of source.start, as an age counts from the moment that it is read.
+	// Start is source.start as text, because an age is relative to the moment at which it is
+	// parsed.
 	Start  string
 	Filter *capture.Filter
 	// ColumnRules is sinks.Env.ColumnRules.
@@ -51,9 +51,9 @@ type Spec struct {
 	Sinks    []sinks.Config
 }
 
-// SnapshotSpec says what snapshots read, from where, and how hard they may press that server.
+// SnapshotSpec says what snapshots read, from where, and how much load they may put on that server.
 type SnapshotSpec struct {
-	// Replica is nil if they read the source.
+	// Replica is nil if snapshots read the source.
 	Replica          *mysqlconn.Address
 	Choice           snapshot.Choice
 	Readers          int
@@ -70,7 +70,7 @@ func IsSafeName(name string) bool { return safeName.MatchString(name) }
 // SinkDir holds a sink's local state.
 func (s *Spec) SinkDir(name string) string { return filepath.Join(s.Dir, "sinks", name) }
 
-// existingTables returns Env.Tables, which binlog files cannot answer.
+// existingTables returns Env.Tables, or nil for binlog files, which cannot list tables.
 func (s *Spec) existingTables() func(context.Context, *change.Checkpoint) ([]change.TableName, error) {
 	if slices.ContainsFunc(s.Addresses, func(address mysqlconn.Address) bool { return address.Dir != "" }) {
 		return nil
@@ -78,9 +78,9 @@ func (s *Spec) existingTables() func(context.Context, *change.Checkpoint) ([]cha
 	return s.tablesThatMayExist
 }
 
-// tablesThatMayExist lists the captured tables that the user sees, and those that the
-// schema history has at the binlog's end. A table that the user does not see may only
-// lack a grant, so nothing but DDL proves that it is gone.
+// tablesThatMayExist lists the captured tables that the user sees, and those that the schema
+// history has at the binlog's end. The user may merely lack a grant for a table, so only DDL proves
+// that a table is gone.
 func (s *Spec) tablesThatMayExist(ctx context.Context, from *change.Checkpoint) ([]change.TableName, error) {
 	src, err := s.OpenAny(ctx)
 	if err != nil {
@@ -108,7 +108,7 @@ func (s *Spec) tablesThatMayExist(ctx context.Context, from *change.Checkpoint) 
 	return append(tables, pipeline.NewCatalog(src.Describe(), definitions).Tables(s.Filter)...), nil
 }
 
-// CapturedTables asks the first server that answers, whatever its settings.
+// CapturedTables lists the captured tables on the first server that answers, whatever its settings.
 func (s *Spec) CapturedTables(ctx context.Context) (_ []change.TableName, errs error) {
 	for _, address := range s.Addresses {
 		if address.Dir != "" {
@@ -135,8 +135,8 @@ func (s *Spec) OpenAny(ctx context.Context) (src *source.Source, errs error) {
 	return nil, errs
 }
 
-// RestartSnapshot makes a checkpoint begin a snapshot. If the stream was somewhere else
-// before, what lies between is recorded as a gap, and every captured table is copied.
+// RestartSnapshot makes a checkpoint begin a snapshot. If the stream had an earlier checkpoint, the
+// range between the two is recorded as a gap, and every captured table is copied.
 func (s *Spec) RestartSnapshot(checkpoint, before *change.Checkpoint) error {
 	state, err := snapshot.ParseState(checkpoint.Snapshot)
 	if err != nil {

@@ -30,7 +30,7 @@ func (c *StdoutConfig) ForShard(shard sinks.Shard) sinks.Config {
 	return &own
 }
 
-// printing keeps the lines of shards from running into each other.
+// printing keeps the lines of different shards from interleaving.
 var printing sync.Mutex
 
 // NewSender implements sinks.Config.
@@ -38,8 +38,8 @@ func (c *StdoutConfig) NewSender(env sinks.Env) (sinks.Sender, error) {
 	return newStdoutSender(c, env, os.Stdout), nil
 }
 
-// stdoutSender prints each message's value on a line. It has no checkpoint,
-// because nothing tells how much of its output was read.
+// stdoutSender prints each message's value on a line. It has no checkpoint, because there is no way
+// to know how much of its output was read.
 type stdoutSender struct {
 	*sinks.AbstractSender
 	encoding sinks.Encoding
@@ -57,7 +57,7 @@ func (s *stdoutSender) NewEncoder() change.Encoder { return s.encoding.NewEncode
 
 func (s *stdoutSender) Start(context.Context) (*change.Checkpoint, error) { return nil, nil }
 
-// print fails for good, since a second attempt would repeat part of the batch.
+// print makes every error fatal, because a retry would repeat part of the batch.
 func (s *stdoutSender) print(_ context.Context, batch *change.Batch) error {
 	printing.Lock()
 	defer printing.Unlock()

@@ -14,17 +14,18 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// StopRecord names the transaction that last stopped the stream on this machine, so
-// that `position set next` can tell it from a good one. It is saved before the error
-// is shown, and locally, because the checkpoint may never reach that transaction.
+// StopRecord names the transaction that last stopped the stream on this machine, so that `position
+// set next` can distinguish it from a valid one. It is saved before the error is shown. It is saved
+// locally, because the checkpoint may never reach that transaction.
 type StopRecord struct {
 	Version  int             `json:"version"`
 	Server   string          `json:"server"`
 	Position change.Position `json:"position"`
 	GTID     change.GTID     `json:"gtid,omitzero"`
-	// RefusedBy names the sink that waits because its destination refuses a record.
+	// RefusedBy names the sink that is blocked because its destination refuses a record.
 	RefusedBy string `json:"refused_by,omitempty"`
-	// Copy says that this record is a row of a snapshot, so the transaction at Position is a good one.
+	// Copy is true if the refused record is a snapshot row, so the transaction at Position is not
+	// the cause.
 	Copy bool `json:"copy,omitempty"`
 }
 

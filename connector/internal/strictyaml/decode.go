@@ -18,7 +18,7 @@ type decoder struct {
 	expanded int // bytes that variables have added
 }
 
-// place is where a value stands.
+// place is the location of a value in the file.
 type place struct {
 	path string
 	key  string // the innermost one
@@ -30,7 +30,7 @@ func (p place) item(i int) place {
 	return p
 }
 
-// reject records a fault that keeps the value at path from being decoded.
+// reject records an error that keeps the value at path from being decoded.
 func (d *decoder) reject(line int, path string, err error) {
 	d.Faults = append(d.Faults, Fault{line, path, err})
 	d.unread[path] = true
@@ -43,7 +43,7 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value, at place) {
 	}
 }
 
-// decodeNode returns the fault of node as a whole, and records those inside it.
+// decodeNode returns the error of node as a whole, and records the errors inside it.
 func (d *decoder) decodeNode(node *yaml.Node, v reflect.Value, at place) error {
 	switch {
 	case !strings.HasPrefix(node.ShortTag(), "!!"), isNull(node) && node.Anchor != "":
@@ -84,7 +84,7 @@ func (d *decoder) decodeNode(node *yaml.Node, v reflect.Value, at place) error {
 // isSwitch reports whether a field is a pointer to a struct whose presence turns something on.
 func isSwitch(tag reflect.StructTag) bool { return tag.Get("switch") != "" }
 
-// decodeSwitch takes true, or a key with no value, for a struct with no keys.
+// decodeSwitch decodes true, or a key with no value, as an empty struct.
 func (d *decoder) decodeSwitch(node *yaml.Node, v reflect.Value, at place) error {
 	on := true
 	if !isNull(node) && d.decodeNode(node, reflect.ValueOf(&on).Elem(), place{path: at.path, key: at.key}) != nil {
@@ -116,7 +116,7 @@ func (d *decoder) text(node *yaml.Node, at place) (string, error) {
 	return d.expand(node.Value, at.tag.Get("expand") == "url")
 }
 
-// decodeList also takes one item in place of a list, and commas between values.
+// decodeList also accepts a single item instead of a list, and comma-separated values.
 func (d *decoder) decodeList(node *yaml.Node, v reflect.Value, at place) error {
 	items := []*yaml.Node{node}
 	if node.Kind == yaml.SequenceNode {
@@ -171,7 +171,7 @@ func (d *decoder) decodeStruct(entries []entry, v reflect.Value, at place) {
 	}
 }
 
-// decodeMap adds to the defaults, in a new map because they may be shared.
+// decodeMap adds to the defaults, in a new map because the defaults may be shared.
 func (d *decoder) decodeMap(entries []entry, v reflect.Value, at place) {
 	merged := reflect.MakeMap(v.Type())
 	for key, value := range v.Seq2() {

@@ -1,15 +1,12 @@
-// Package strictyaml decodes a configuration file over a struct's defaults. It
-// is strict about keys and lenient about spelling, and it finds all faults in
-// one pass, each with its line.
+// Package strictyaml decodes a configuration file over a struct's defaults. It is strict about keys
+// and lenient about spelling, and it finds all errors in one pass, each with its line.
 //
-// Fields are named by their yaml tags, and ",inline" flattens a struct. Two
-// more tags are read:
+// Fields are named by their yaml tags, and ",inline" flattens a struct. Two more tags are read:
 //
 //	enum:"a,b,c"   the string, or each string of the list, is one of these
 //	expand:"url"   variables in a URL's user and password are escaped
 //
-// A fault never quotes a value, because any value may be a secret that has
-// slipped to the wrong key.
+// An error never quotes a value, because any value may be a secret under the wrong key.
 package strictyaml
 
 import (
@@ -27,7 +24,7 @@ type Options struct {
 	New   func(typeName string) any
 }
 
-// A Fault is one thing wrong with a file.
+// A Fault is one error in a file.
 type Fault struct {
 	Line int    // from 1, or 0 for the file as a whole
 	Path string // such as "sinks[0].fallback.dir"; empty at the top
@@ -44,8 +41,8 @@ type Document struct {
 	written []string
 }
 
-// Decode reads YAML or JSON into the struct that target points to. Keys that
-// are absent, null or faulty leave their fields alone.
+// Decode reads YAML or JSON into the struct that target points to. Keys that are absent, null or
+// invalid leave their fields unchanged.
 func Decode(data []byte, target any, options Options) *Document {
 	d := decoder{Options: options, Document: &Document{lines: map[string]int{}, unread: map[string]bool{}}}
 	root, fault := parse(data)
@@ -57,8 +54,8 @@ func Decode(data []byte, target any, options Options) *Document {
 	return d.Document
 }
 
-// Line returns the line of path or, if the file lacks it, of the nearest key
-// around it. It is 0 if there is none.
+// Line returns the line of path or, if the file lacks it, of the nearest enclosing key. It is 0 if
+// there is none.
 func (d *Document) Line(path string) int {
 	for path != "" && d.lines[path] == 0 {
 		path = parent(path)
@@ -66,8 +63,8 @@ func (d *Document) Line(path string) int {
 	return d.lines[path]
 }
 
-// Unread reports whether a fault kept the value at path from being decoded, so
-// that a further complaint about it would only be an echo.
+// Unread reports whether an error kept the value at path from being decoded. A further error about
+// that value would be redundant.
 func (d *Document) Unread(path string) bool {
 	for path != "" && !d.unread[path] {
 		path = parent(path)

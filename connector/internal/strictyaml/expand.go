@@ -44,7 +44,8 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 		if d.expanded += len(value); d.expanded > MaxSize {
 			return "", fmt.Errorf("variables add more than %d MiB", MaxSize>>20)
 		}
-		// A password stays one where the host was forgotten, so that no part of it is taken for the host.
+		// Escape a password even if the host was omitted, so that no part of it is parsed as the
+		// host.
 		if done <= credentialsEnd && inCredentials(out.String()) || isURL && beforePassword.MatchString(out.String()) {
 			value = strings.ReplaceAll(url.PathEscape(value), "@", "%40")
 		}
@@ -55,7 +56,7 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 	}
 	expanded := out.String() + text[done:]
 	if len(references) > 0 && strings.TrimSpace(expanded) == "" && !strings.Contains(text, ":-") {
-		// It would quietly mean the default, such as all tables or no TLS.
+		// An empty value would silently mean the default, such as all tables or no TLS.
 		name := text[references[0][2]:references[0][3]]
 		return "", fmt.Errorf("the variable %s is empty: set it, or write ${%[1]s:-} to allow that", name)
 	}

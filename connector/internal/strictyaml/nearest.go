@@ -12,8 +12,8 @@ import (
 
 var plainKey = regexp.MustCompile(`^[\w. -]{1,40}$`)
 
-// describe names a key, unless it may be a piece of a password that a comma or
-// a colon has cut off.
+// describe names a key, unless the key may be part of a password that was split at a comma or a
+// colon.
 func (e entry) describe() string {
 	if !plainKey.MatchString(e.key) || isNull(resolve(e.value)) {
 		return "key"
@@ -39,7 +39,7 @@ func (d *decoder) unknownKey(e entry, fields map[string]reflect.StructField, pat
 	}
 }
 
-// keysOf names a struct's keys at the end of a message.
+// keysOf lists a struct's keys, for the end of a message.
 func keysOf(t reflect.Type) string {
 	if t.Kind() != reflect.Struct {
 		return ""
@@ -59,7 +59,7 @@ func sectionOf(key string, keys []string, fields map[string]reflect.StructField)
 	return ""
 }
 
-// nearest returns the choice most like word, and whether word may be a slip for it.
+// nearest returns the choice most like word, and whether word may be a typo for it.
 func nearest(word string, choices []string) (best string, near bool) {
 	const longest = 64
 	if word == "" || len(word) > longest {
@@ -82,8 +82,7 @@ func nearest(word string, choices []string) (best string, near bool) {
 	return best, false
 }
 
-// distance counts the insertions, deletions, replacements and swaps of
-// neighbours that make b of a.
+// distance counts the insertions, deletions, replacements and adjacent swaps that turn a into b.
 func distance(a, b string) int {
 	edits := make([][]int, len(a)+1)
 	for i := range edits {

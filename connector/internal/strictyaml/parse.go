@@ -11,13 +11,13 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// These limits hold with all aliases written out.
+// These limits apply with all aliases expanded.
 const (
 	maxDepth = 32
 	maxNodes = 100_000
 )
 
-// parse returns the file's one document, which is safe to walk through its aliases.
+// parse returns the file's only document. Walking it through its aliases is safe.
 func parse(data []byte) (*yaml.Node, *Fault) {
 	text, fault := normalize(data)
 	if fault != nil {
@@ -54,7 +54,7 @@ func documents(text string) (roots []*yaml.Node, err error) {
 
 type weight struct{ nodes, bytes int }
 
-// add weighs node and stops at the first limit, which also ends an alias cycle.
+// add adds the size of node, and stops at the first limit. That also ends an alias cycle.
 func (w *weight) add(node *yaml.Node, depth int) *Fault {
 	line := node.Line
 	node = resolve(node)
@@ -104,9 +104,8 @@ var (
 	}
 )
 
-// syntaxFault explains err. The library names the line where the enclosing
-// block begins, so the line at fault is found as the end of the shortest run
-// of lines that fails in the same way.
+// syntaxFault explains err. The library reports the line where the enclosing block begins. So the
+// offending line is found as the end of the shortest prefix that fails in the same way.
 func syntaxFault(text string, err error) *Fault {
 	problem := anchorName.ReplaceAllString(libraryPrefix.ReplaceAllString(err.Error(), ""), "anchor")
 	if strings.Contains(problem, "max depth") {

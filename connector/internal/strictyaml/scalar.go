@@ -38,7 +38,7 @@ func setScalar(v reflect.Value, text string, at place) error {
 	return setNumber(v, strings.TrimSuffix(strings.ReplaceAll(text, "_", ""), ".0"))
 }
 
-// unmarshalText takes the quoted value out of the type's own error.
+// unmarshalText removes the quoted value from the type's own error message.
 func unmarshalText(target encoding.TextUnmarshaler, text string) error {
 	if err := target.UnmarshalText([]byte(text)); err != nil {
 		return errors.New(quoted.ReplaceAllString(err.Error(), "the value"))
@@ -62,7 +62,7 @@ func setString(v reflect.Value, text string, at place) (err error) {
 	return err
 }
 
-// choose returns the choice that text is, in any letter case.
+// choose returns the choice that matches text, in any letter case.
 func choose(text string, choices []string) (string, error) {
 	if i := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == fold(text) }); i >= 0 {
 		return choices[i], nil
@@ -86,7 +86,7 @@ func setBool(v reflect.Value, text string) error {
 	return nil
 }
 
-// setNumber reads decimals only: to people, 010 is ten.
+// setNumber reads decimals only, so 010 is ten and not octal.
 func setNumber(v reflect.Value, text string) error {
 	bits := v.Type().Bits()
 	switch {
@@ -128,8 +128,8 @@ var (
 	urlEnd    = regexp.MustCompile(`,\s*(\w+://|$)`)
 )
 
-// Split cuts a list that is written as one string at its commas, but not at
-// those inside a /regular expression/ or a URL's password. It drops empty items.
+// Split splits a list written as one string at its commas, except those inside a /regular
+// expression/ or a URL's password. It drops empty items.
 func Split(text string) []string {
 	var items []string
 	for text = strings.TrimSpace(text); text != ""; text = strings.TrimSpace(text) {

@@ -59,7 +59,7 @@ func (o Options) describe(v reflect.Value, tag reflect.StructTag) object {
 	return o.describeTyped()
 }
 
-// describeTyped is for an interface, whose keys depend on the key "type".
+// describeTyped describes an interface, whose keys depend on the key "type".
 func (o Options) describeTyped() object {
 	var cases []object
 	for _, name := range o.Types {
@@ -94,8 +94,8 @@ func describeScalar(t reflect.Type, tag reflect.StructTag) object {
 	return of("integer", `^\s*[-+]?[0-9_]+\s*$`)
 }
 
-// describeEnum has the list for an editor to suggest, and the pattern for what
-// else Decode takes.
+// describeEnum gives both the list, for an editor to suggest, and a pattern for the other spellings
+// that Decode accepts.
 func describeEnum(choices []string) object {
 	return object{"anyOf": []object{{"enum": choices}, {"type": []string{"string", "null"}, "pattern": anyCase(choices...) + "|" + variable}}}
 }

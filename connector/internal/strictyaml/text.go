@@ -44,7 +44,7 @@ func normalize(data []byte) (string, *Fault) {
 		text = quoted.ReplaceAllStringFunc(text, requote)
 	}
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		text = indentation.ReplaceAllString(text, " ") // in braces it means nothing, and may be tabs
+		text = indentation.ReplaceAllString(text, " ") // inside braces indentation has no meaning, and may be tabs
 	}
 	return blankLines.ReplaceAllString(text, ""), nil
 }

@@ -15,11 +15,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// local is the host that runs every stream itself.
+// local is the host that runs every stream in this process.
 //
-// A stream that fails is started again for as long as the process lives. The process
-// ends once none of its streams is up, so that whatever supervises it gets an exit code.
-// One that watches its files stays, since the fix may be on its way.
+// A failed stream is restarted for as long as the process lives. The process exits once none of its
+// streams is up, so that its supervisor gets an exit code. A process that watches its files keeps
+// running, because a fix may be on its way.
 type local struct {
 	options  runner.Options
 	watching bool
@@ -38,7 +38,7 @@ type task struct {
 	stop context.CancelFunc
 	done chan struct{}
 
-	// failure lasts until the stream streams again, or is paused.
+	// failure lasts until the stream is streaming again, or is paused.
 	failure        error
 	waiting, ended bool
 }
@@ -53,7 +53,7 @@ func (*local) admit([]*stream.Spec) error { return nil }
 
 func (l *local) exhausted() <-chan struct{} { return l.done }
 
-// update makes a change, and ends the process if that has left no stream up.
+// update applies a change, and ends the process if no stream is up afterwards.
 func (l *local) update(change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -121,15 +121,17 @@ func (l *local) run(ctx context.Context, t *task) {
 	})
 }
 
-// isAlone reports whether a stream's failure is the process's, and is reported as that.
+// isAlone reports whether a stream's failure is also the failure of the process, and is reported as
+// such.
 func (l *local) isAlone() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.tasks) == 1 && !l.replacing && !l.watching
 }
 
-// canRestart is false for binlog files, whose run is meant to end, and for a stream with
-// no checkpoint, which would skip or repeat changes by beginning at source.start again.
+// canRestart is false for binlog files, because their run is meant to end. It is also false for a
+// stream that keeps no checkpoint, which would skip or repeat changes by beginning at source.start
+// again.
 func canRestart(spec *stream.Spec) bool {
 	isFiles := func(address mysqlconn.Address) bool { return address.Dir != "" }
 	keepsCheckpoint := func(sink sinks.Config) bool {

@@ -15,19 +15,19 @@ const (
 	// limitPerPool leaves most of the process's memory to the streams' connections,
 	// to the copies that sinks make, and to the garbage collector.
 	limitPerPool = 4
-	// unlimitedPool is the least pool of a process that has no memory limit.
+	// unlimitedPool is the minimum pool size of a process that has no memory limit.
 	unlimitedPool = 256 * sinks.MiB
 	// buffersPerPool lets any one stream of such a process fill its buffer.
 	buffersPerPool = 4
 )
 
-// memory is the budget that the streams' buffers share, unless they fit it side by side.
+// memory is the budget that the streams' buffers share, unless they all fit within it.
 type memory struct {
 	pool atomic.Pointer[pipeline.Pool]
 	size int64
 }
 
-// divide keeps the pool where it can, since streams that run go on borrowing from it.
+// divide keeps the existing pool if it can, because running streams keep borrowing from it.
 func (m *memory) divide(specs []*stream.Spec, log *slog.Logger) {
 	size, needed := poolSize(specs, debug.SetMemoryLimit(-1))
 	switch pool := m.pool.Load(); {

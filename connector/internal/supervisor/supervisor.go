@@ -21,38 +21,39 @@ type Options struct {
 	Cluster string
 	Runner  runner.Options
 	Log     *slog.Logger
-	// OnStart, if set, is given all streams whenever some are new. It must not wait.
+	// OnStart, if set, is called with all streams whenever some are new. It must not block.
 	OnStart func([]*stream.Spec)
 
-	// Load returns the streams that are to run now. For one that has not changed it
-	// returns the same pointer as before. It is called for each Signal, and as Fingerprint says.
+	// Load returns the streams that should run now. For an unchanged stream it returns the same
+	// pointer as before. It is called for each Signal, and when Fingerprint changes.
 	Load   func(current []*stream.Spec) ([]*stream.Spec, error)
 	Signal <-chan os.Signal
-	// Fingerprint, if set, is polled. It differs whenever Load's files do.
+	// Fingerprint, if set, is polled. Its result changes whenever Load's files do.
 	Fingerprint func() string
 }
 
 // host is where streams run. Only the supervisor's goroutine calls it.
 type host interface {
-	// admit finds what would keep these streams from running together. It changes nothing.
+	// admit returns an error if these streams cannot run together. It changes nothing.
 	admit([]*stream.Spec) error
-	// replace stops the streams that are gone, and then starts the new ones, which may
-	// need what those have held.
+	// replace stops the streams that are gone, and then starts the new ones, which may need the
+	// resources that the old ones held.
 	replace(ctx context.Context, gone, added []*stream.Spec)
 	// exhausted is closed when the process has nothing left to do.
 	exhausted() <-chan struct{}
-	// close follows the end of replace's context, and waits for all streams.
+	// close waits for all streams. It is called after the context given to replace has ended.
 	close() error
 }
 
-// supervisor keeps one rule: a reload does all that can fail before it touches a stream.
+// supervisor keeps one invariant: a reload does everything that can fail before it touches a
+// stream.
 type supervisor struct {
 	Options
 	host    host
 	specs   []*stream.Spec
 	memory  memory
-	servers map[string]*monitor.Server // held, so that they outlive the streams that they show
-	// refusal is why the last reload has changed nothing.
+	servers map[string]*monitor.Server // held open, so that they outlive the streams that they show
+	// refusal is the error that rejected the last reload.
 	refusal error
 }
 
@@ -95,7 +96,7 @@ func (s *supervisor) serve(ctx context.Context) {
 	}
 }
 
-// reload logs no outcome twice, unless a person has asked for it.
+// reload does not log the same outcome twice, unless an operator asked for the reload.
 func (s *supervisor) reload(ctx context.Context, asked bool) {
 	var changed changes
 	specs, err := s.Load(s.specs)
@@ -151,7 +152,7 @@ func (s *supervisor) holdServers(specs []*stream.Spec) error {
 	return nil
 }
 
-// releaseServers keeps those that the streams use.
+// releaseServers closes the servers that none of these streams uses.
 func (s *supervisor) releaseServers(specs []*stream.Spec) {
 	for address, server := range s.servers {
 		if !slices.ContainsFunc(specs, func(spec *stream.Spec) bool { return spec.HTTP == address }) {
@@ -167,7 +168,7 @@ func (s *supervisor) forget(spec *stream.Spec) {
 	}
 }
 
-// named says which of several streams an error is about.
+// named adds the stream's name to an error if there are several streams.
 func named(spec *stream.Spec, streams int, err error) error {
 	if err == nil || streams == 1 {
 		return err
@@ -175,7 +176,7 @@ func named(spec *stream.Spec, streams int, err error) error {
 	return fmt.Errorf("stream %s: %w", spec.Name, err)
 }
 
-// changes has a stream that has changed in both lists.
+// changes lists removed and added streams. A changed stream is in both lists.
 type changes struct{ gone, added []*stream.Spec }
 
 func (c changes) names() (added, restarted, removed []string) {

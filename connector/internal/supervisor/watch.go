@@ -4,20 +4,21 @@ import "time"
 
 const (
 	watchInterval = time.Second
-	// retryTicks is how often refused files are read again although they have not changed.
-	// What they lacked may have come by then, such as a password file or a free port.
+	// retryTicks is the number of ticks after which rejected files are read again even if they have
+	// not changed. What they lacked, such as a password file or a free port, may be there by then.
 	retryTicks = 10
 )
 
-// watcher polls the contents of files. Notifications from the file system would need a
-// case for each way in which editors, Kubernetes and NFS replace a file.
+// watcher polls the contents of files. Notifications from the file system would need special
+// handling for each way in which editors, Kubernetes and NFS replace a file.
 type watcher struct {
 	fingerprint func() string
 	// ticks is nil if there is nothing to watch.
 	ticks <-chan time.Time
 	stop  func()
 
-	// loaded begins empty, which covers a change between the first load and the first poll.
+	// loaded starts empty, so that a change between the first load and the first poll is not
+	// missed.
 	loaded, last string
 	idle         int
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// worker is the host that runs the streams which its cluster gives it. It joins once for
-// each way in which they reach Kafka, since one login need not see another's topics.
+// worker is the host that runs the streams that its cluster assigns to it. It joins the group once
+// for each distinct set of brokers and credentials, because one login may not see another's topics.
 type worker struct {
 	cluster string
 	options runner.Options
@@ -29,7 +29,7 @@ type worker struct {
 	topics map[*stream.Spec]string
 }
 
-// seat is one membership.
+// seat is one group membership.
 type seat struct {
 	access *kafka.Config
 	member *cluster.Member
@@ -80,7 +80,7 @@ func (w *worker) replace(ctx context.Context, gone, added []*stream.Spec) {
 	offers := map[*seat][]cluster.Stream{}
 	for _, spec := range added {
 		c := &clusterStream{cluster: w.cluster, spec: spec, options: w.options, absent: !first}
-		if first { // a worker that is not in the cluster yet must not pass for a ready standby
+		if first { // a worker that has not joined the cluster yet must not look like a ready standby
 			c.show()
 		}
 		s := w.seatFor(ctx, spec)
@@ -120,14 +120,14 @@ func (w *worker) close() error {
 	return nil
 }
 
-// clusterStream is a stream that may be this worker's at times.
+// clusterStream is a stream that this worker may own at times.
 type clusterStream struct {
 	cluster string
 	spec    *stream.Spec
 	options runner.Options
 	// ended is set while the status shows the stream as starting, though it does not run.
 	ended func(error)
-	// absent says that the status does not show the stream.
+	// absent is true if the status does not show the stream.
 	absent bool
 }
 
@@ -159,13 +159,13 @@ func (c *clusterStream) run(ctx context.Context, whileOwner cluster.Guard) {
 
 func (c *clusterStream) show() {
 	c.ended = func(error) {}
-	// What can fail here fails the stream's run too, which reports it.
+	// Any error here also fails the stream's run, which reports it.
 	if ended, err := runner.Show(c.spec); err == nil {
 		c.ended = ended
 	}
 }
 
-// idle puts the trouble in the status, or takes the stream out of it.
+// idle shows trouble in the status, or removes the stream from the status if trouble is nil.
 func (c *clusterStream) idle(trouble error) {
 	if trouble == nil && c.absent {
 		return

@@ -1,5 +1,5 @@
-// Package timetext reads durations, times and ages as people type them, alike in
-// every key and flag.
+// Package timetext reads durations, times and ages as people type them, the same way for every key
+// and flag.
 package timetext
 
 import (
@@ -26,8 +26,8 @@ var (
 	}
 )
 
-// ParseDuration reads what time.ParseDuration does, but for signs, and also
-// "5 S", "10 minutes" and "7d".
+// ParseDuration accepts what time.ParseDuration does, except for signs. It also accepts "5 S", "10
+// minutes" and "7d".
 func ParseDuration(text string) (time.Duration, error) {
 	var total float64
 	for rest := strings.ToLower(strings.TrimSpace(text)); rest != "0"; {
@@ -46,7 +46,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.Duration(math.Round(total)), nil
 }
 
-// ErrNoTime means that a text is not even meant as a time or an age.
+// ErrNoTime means that a text does not look like a time or an age at all.
 var ErrNoTime = errors.New("write a time with its zone, such as 2026-03-01T12:00:00Z or 2026-03-01T14:00+02:00, or an age such as 15m, 1h or 7d")
 
 // ParseTime reads a time with its zone, or an age, which counts back from now whatever its sign.

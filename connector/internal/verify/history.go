@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A digest stands for one column's value. Two values of its own say why there is none.
+// A digest is a hash of one column's value. Two reserved values say why there is no hash.
 type digest uint64
 
 const (
@@ -27,7 +27,7 @@ func (d digests) set(i int, v digest) { binary.LittleEndian.PutUint64(d[i*digest
 
 func (d digests) append(v digest) digests { return binary.LittleEndian.AppendUint64(d, uint64(v)) }
 
-// contradicts reports whether the two know a column, and differ in it.
+// contradicts reports whether both know some column's value, and disagree on it.
 func (d digests) contradicts(other digests) bool {
 	for i := range min(d.len(), other.len()) {
 		if a, b := d.at(i), other.at(i); a != b && a >= firstHash && b >= firstHash {
@@ -85,22 +85,22 @@ func cutBytes(stored []byte) (data, rest []byte) {
 	return stored[n : n+int(size)], stored[n+int(size):]
 }
 
-// history judges one key. The table agrees with the topic if its row, or its lack
-// of one, is what the topic said before the SELECT or at any moment up to its end.
-// That needs no quiet moment, so a key that changes all the time is judged too.
+// history judges one key. The table agrees with the topic if its row, or the row's absence, matches
+// the topic's state before the SELECT or at any moment up to its end. This needs no pause in the
+// writes, so it also works for a key that changes constantly.
 type history struct {
-	// versions has the latest row of each partition that has seen the key. Nothing
-	// orders the messages of two partitions, so each may be the latest.
+	// versions holds the latest row of each partition that has seen the key. Messages on different
+	// partitions are unordered, so any of them may be the latest.
 	versions []version
 
 	live  digests // empty if the table has no such row
 	cells []byte
-	twice bool // the table gave the key for two rows
+	twice bool // the table has two rows with this key
 
 	touched bool // by a message of the last phase
 	agreed  bool
 	partial bool // the version that agreed lacks columns
-	// spared is the one earlier version, less the columns that were sent meanwhile.
+	// spared is the only earlier version, without the columns that were sent meanwhile.
 	spared digests
 }
 
@@ -167,7 +167,7 @@ func (h *history) compare() {
 	}
 }
 
-// An outcome is what a key's history comes to.
+// An outcome is the result of judging a key's history.
 type outcome uint8
 
 const (
@@ -177,8 +177,8 @@ const (
 	extra
 	// unowned is a key that the table lacks, and that may be another stream's.
 	unowned
-	// unsettled is a key that agreed at no moment, but that the stream has since
-	// sent anew. Compaction may have removed the version that the SELECT saw.
+	// unsettled is a key that never agreed, but that the stream has since sent again. Compaction
+	// may have removed the version that the SELECT saw.
 	unsettled
 	// ambiguous is a key that several rows have.
 	ambiguous

@@ -14,8 +14,8 @@ import (
 
 const vouchAdvice = "if no other stream or program has ever written to the topic, confirm that with --sole-writer"
 
-// ownership tells a sink's own messages from those of other writers. Two streams
-// can send the same bytes, so the only proof is the record's producer id.
+// ownership distinguishes a sink's own messages from those of other writers. Two streams can send
+// the same bytes, so the only proof is the record's producer id.
 type ownership struct {
 	producers map[int64]bool
 	vouched   bool
@@ -32,7 +32,8 @@ func (o ownership) wroteAll(producers map[int64]bool) bool {
 	return true
 }
 
-// ownershipOf covers the messages that have been read so far: a running stream adds ids.
+// ownershipOf returns the sink's producer ids. They cover only the messages read so far, because a
+// running stream adds ids.
 func (r *round) ownershipOf(reader *kafka.Reader) (ownership, error) {
 	if r.SoleWriter {
 		return ownership{vouched: true}, nil
@@ -41,7 +42,7 @@ func (r *round) ownershipOf(reader *kafka.Reader) (ownership, error) {
 	return ownership{producers: producers}, err
 }
 
-// hashKey returns 0 for no key. A collision can only spare a key.
+// hashKey returns 0 for no key. A collision can only prevent a deletion.
 func hashKey(key []byte) uint64 {
 	if key == nil {
 		return 0
@@ -49,14 +50,14 @@ func hashKey(key []byte) uint64 {
 	return max(xxhash.Sum64(key), 1)
 }
 
-// spareSharedKeys marks the removals that would take another writer's row with them.
+// spareSharedKeys marks the removals that would also delete another writer's row.
 //
-// That the sink wrote an extra key's last row is not enough. Compaction goes by the
-// record key alone, whichever table a message names, and the deletion goes to every
-// sink. So it is spared if, on any of their topics, the last message that others have
-// sent under its key is a row. This runs right before the requests are posted, as
-// Kafka cannot make a write depend on what a key holds. If a topic cannot be read,
-// nothing is deleted.
+// It is not enough that the sink wrote an extra key's last row. Compaction uses only the record
+// key, whichever table a message names, and the deletion goes to every sink. So a key is spared if,
+// on any sink's topic, the last message from other writers under that key is a row.
+//
+// This runs right before the requests are posted, because Kafka has no conditional write. If a
+// topic cannot be read, nothing is deleted.
 func (r *round) spareSharedKeys(tables []*table) {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.Verdict != Different || len(t.remove) == 0 })
 	for i, target := range r.targets() {
@@ -111,7 +112,7 @@ func (r *round) spareOnTopic(targetIndex int, topicName string, tables []*table)
 	if read := r.topics[topicName]; targetIndex == 0 && read != nil && own.wroteAll(read.producers) {
 		offsets = read.offsets
 	}
-	// The second reading is short, and has what came during the first.
+	// The second read is short. It covers the messages that arrived during the first.
 	for range 2 {
 		if offsets, err = target.Reader.Read(r.ctx, topicName, offsets, others.take); err != nil {
 			return err
@@ -127,14 +128,15 @@ func (r *round) spareOnTopic(targetIndex int, topicName string, tables []*table)
 	return nil
 }
 
-// otherRows follows what other writers send under some keys of one topic.
+// otherRows tracks what other writers send under some keys of one topic.
 type otherRows struct {
 	own     ownership
 	shard   string
 	decoder *sinks.Decoder
-	// table stands for whichever a message names, as only its operation counts.
+	// table is used for whichever table a message names, because only the operation matters.
 	table *change.Table
-	// partitions has, for the hash of each key, those on which their last message is a row.
+	// partitions holds, for each key's hash, the partitions on which the other writers' last
+	// message is a row.
 	partitions map[uint64]map[int32]bool
 	seen       bool
 }
@@ -143,7 +145,7 @@ func (o *otherRows) take(m *kafka.Message) error {
 	if m.Key == nil || o.own.wrote(m.Producer) {
 		return nil
 	}
-	if o.shard != "" && o.decoder != nil { // whose keys are none of this shard's
+	if o.shard != "" && o.decoder != nil { // another shard's keys never equal this shard's
 		if shard, err := o.decoder.ShardOf(m.Key); err != nil || shard != "" && shard != o.shard {
 			return err
 		}

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxRepairBytes bounds the keys of one round's repairs, which the stream holds
-	// in memory too. That is some hundred thousand short ones.
+	// maxRepairBytes bounds the keys of one round's repairs, which the stream holds in memory too.
+	// It allows roughly a hundred thousand short keys.
 	maxRepairBytes = 4 << 20
 	// maxResends is the most rows of a table that are asked for by key.
 	maxResends = 10_000
@@ -33,7 +33,7 @@ func weigh(key snapshot.Key) (size int) {
 	return size
 }
 
-// noteResend takes the cells of a row that the topic lacks or has wrong.
+// noteResend records the key cells of a row that is missing or stale in the topic.
 func (r *round) noteResend(t *table, cells []byte) {
 	if r.Post == nil || t.resendAll {
 		return
@@ -53,16 +53,16 @@ type removal struct {
 	// recordKeys has the hash of the deletion's record key at each of the round's
 	// targets, or 0 where it has none.
 	recordKeys []uint64
-	// shared says that another writer has a row under one of those keys.
+	// shared is true if another writer has a row under one of those keys.
 	shared bool
 }
 
-// targets begins with the sink that is verified.
+// targets returns all sinks, starting with the one being verified.
 func (v *Verifier) targets() []Target {
 	return append([]Target{{v.Sink.Name, v.Encoder, v.Reader, v.Decoder}}, v.Others...)
 }
 
-// noteRemoval takes the record key of a row that the table lacks.
+// noteRemoval records the record key of a row that the table lacks.
 func (r *round) noteRemoval(t *table, recordKey []byte) {
 	if r.Post == nil {
 		return
@@ -82,7 +82,7 @@ func (r *round) noteRemoval(t *table, recordKey []byte) {
 var errOneWay = errors.New("they cannot be converted back to values of the table's key: a mask hashed them, " +
 	"a route keys on other columns, or the key or the format has changed since they were sent")
 
-// turnBack returns the key whose deletion the sink would send under recordKey.
+// turnBack converts a record key back to the table key whose deletion the sink would send under it.
 func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 	columns, err := r.Decoder.DecodeKey(t.sent, recordKey)
 	stored := t.selection.Table()
@@ -104,7 +104,7 @@ func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 		return removal{}, errOneWay
 	}
 	found := removal{key: key}
-	fault := errOneWay // stays if the cells are no values of their columns
+	fault := errOneWay // stays if the cells are not valid values of their columns
 	_ = t.selection.Unfiltered().Each(slices.Concat(cells...), func(e *change.Event) error {
 		found.recordKeys, fault = r.tryDeletion(e, recordKey)
 		return nil
@@ -112,8 +112,8 @@ func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 	return found, fault
 }
 
-// tryDeletion encodes the deletion that a repair makes of a row, as each sink will.
-// It returns removal.recordKeys.
+// tryDeletion encodes the deletion that a repair would send for a row, as each sink will. It
+// returns removal.recordKeys.
 func (r *round) tryDeletion(e *change.Event, recordKey []byte) (hashes []uint64, err error) {
 	e.Op, e.Before, e.After = change.Delete, e.After, nil
 	for i := range e.Before {
@@ -138,7 +138,7 @@ func (r *round) tryDeletion(e *change.Event, recordKey []byte) (hashes []uint64,
 	return hashes, nil
 }
 
-// cellOf returns a value's text as a snapshot.Key has it.
+// cellOf returns a value's text in the form that snapshot.Key uses.
 func cellOf(column *change.Column, text []byte) []byte {
 	var number uint64
 	switch column.Type {
@@ -156,8 +156,8 @@ func cellOf(column *change.Column, text []byte) []byte {
 	return strconv.AppendUint(nil, number, 10)
 }
 
-// repair asks the stream to mend a table's differences. The stream reads each key
-// again, and sends its row or its deletion, so a late request undoes none of its changes.
+// repair asks the stream to fix a table's differences. The stream reads each key again, and sends
+// its row or its deletion, so a late request never undoes a newer change.
 func (v *Verifier) repair(ctx context.Context, t *table) error {
 	if v.Post == nil || t.Verdict != Different {
 		return nil

@@ -10,10 +10,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// scanOnReplica enters the tables' rows from the replica, once that has all that the topics
-// have given. A lag only lengthens the time of which the topics' versions count.
-//
-// One connection serves from the first look to the last, as an address may lead to several servers.
+// scanOnReplica reads the tables' rows from the replica, once the replica has every change read
+// from the topics. Replica lag only widens the interval in which the topics' versions count. One
+// connection is used from the first check to the last, because an address may lead to several
+// servers.
 func (r *round) scanOnReplica() error {
 	at, err := r.catchUp(false)
 	if err != nil {
@@ -56,7 +56,7 @@ func (r *round) scanAndProve(conn *mysqlconn.Conn, t *table) error {
 	return r.Replica.Explain(err)
 }
 
-// look also proves that the source has all that conn has shown.
+// look reads the replica's state, and proves that the source has everything that conn has seen.
 func (r *round) look(conn *mysqlconn.Conn) (source.ReplicaState, error) {
 	state, err := r.Replica.Look(r.ctx, conn)
 	if err != nil {
@@ -68,7 +68,7 @@ func (r *round) look(conn *mysqlconn.Conn) (source.ReplicaState, error) {
 	})
 }
 
-// awaitReplica gives up on a replica that applies nothing for longer than its delay and the Patience.
+// awaitReplica gives up on a replica that applies nothing for longer than its delay plus Patience.
 func (r *round) awaitReplica(conn *mysqlconn.Conn, gtids change.GTIDSet) error {
 	var applied string
 	moved, told := time.Now(), time.Now()

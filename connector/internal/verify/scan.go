@@ -33,7 +33,7 @@ func (r *round) scanOnSource() error {
 	return nil
 }
 
-// scan enters a table's rows into their keys' histories.
+// scan adds a table's rows into their keys' histories.
 func (r *round) scan(conn *mysqlconn.Conn, t *table) error {
 	r.Log.Info("reading", "table", t.Table)
 	keyset, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
@@ -46,7 +46,7 @@ func (r *round) scan(conn *mysqlconn.Conn, t *table) error {
 	if err := r.scanRanges(conn, t, keyset); err != nil {
 		return err
 	}
-	// Another collation reorders the key, and shows in no definition.
+	// A change of collation reorders the key, but does not show in the table definition.
 	now, err := snapshot.ReadKeyset(r.Server, conn, t.selection.Table())
 	if err == nil && now.Shape() != keyset.Shape() {
 		err = errRedefined
@@ -60,7 +60,7 @@ func (r *round) scanRanges(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyse
 		size = min(size, max(r.MaxRowsPerSecond/4, 1))
 	}
 	start, told := time.Now(), time.Now()
-	// The pace goes by the rows that are read, of which a row filter may pass few.
+	// The rate limit counts the rows that are read, because a row filter may pass few of them.
 	for after, read := snapshot.Key(nil), size; ; read += size {
 		upTo, err := keyset.Boundary(conn, after, nil, size)
 		if err != nil {
@@ -125,7 +125,7 @@ func parseKey(cells []byte) (key snapshot.Key) {
 	return key
 }
 
-// takeRow has the sink encode a row, and reads that as a message from the topic is read.
+// takeRow has the sink encode a row, and then decodes the result like a message from the topic.
 func (r *round) takeRow(t *table, e *change.Event, cells []byte) error {
 	e.Op = change.Insert
 	r.encoded.Reset()

@@ -9,17 +9,18 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// Shards are the other shards of a stream's file, which write to the same topics. Each
-// shard is compared with its own part of a topic, and the parts leave no key out:
+// Shards are the other shards of a stream's file, which write to the same topics. Each shard is
+// compared with its own part of a topic, and the parts leave no key out:
 //
-//   - A key that names a shard is that shard's. One that names a shard which the file lacks
-//     is in every part, and so is reported as unowned.
-//   - Under unique_keys no key names a shard. A key is then the part of each shard whose
-//     table has it, and of the shard that wrote its last message. So a row that has moved
+//   - A key that names a shard is that shard's. One that names a shard which the file lacks is in
+//     every part, and so is reported as unowned.
+//   - Under unique_keys no key names a shard. A key then belongs to the part of each shard whose
+//     table has it, and to that of the shard that wrote its last message. So a row that has moved
 //     is extra on no shard, and one that another shard's deletion has erased is missing.
 type Shards map[string]*kafka.Reader
 
-// placeKey reports whether a key names another shard of the file, or else any other shard.
+// placeKey reports whether a key names another shard of the file, or else a shard that the file
+// lacks.
 func (r *round) placeKey(key []byte) (sibling, stranger bool, err error) {
 	if r.Sink.Shard.Name == "" {
 		return false, false, nil
@@ -42,7 +43,8 @@ func (s Shards) producers(ctx context.Context) (map[int64]bool, error) {
 	return all, nil
 }
 
-// siblingProducers asks only if some keys of the round can be told apart in no other way.
+// siblingProducers reads the other shards' producer ids, but only if some keys of the round cannot
+// be attributed otherwise.
 func (r *round) siblingProducers() (map[int64]bool, error) {
 	if !slices.ContainsFunc(r.tables, func(t *table) bool { return t.meetsShards && t.Verdict == "" }) {
 		return nil, nil
@@ -56,8 +58,8 @@ func MeetsShards(reader *kafka.Reader, name change.TableName) bool {
 	return space.MeetsShards
 }
 
-// standIn returns the table that answers for a message which names none of the topic's.
-// Shards name their tables differently, and a key is erased whichever table it is of.
+// standIn returns the table to which a message is attributed if it names none of the topic's
+// tables. Shards name their tables differently, and a key is erased whichever table it belongs to.
 func (t *topic) standIn(stranger bool) (first *table) {
 	if !stranger && len(t.tables) > 1 {
 		return nil

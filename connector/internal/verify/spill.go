@@ -19,8 +19,8 @@ const (
 	pileBuffer = 64 << 10
 )
 
-// spill groups any number of values by key in bounded memory. It deals them into
-// piles by the key's hash, and deals again each pile that turns out too large.
+// spill groups any number of values by key in bounded memory. It partitions them into piles by the
+// key's hash, and partitions again each pile that turns out too large.
 type spill struct {
 	seed  maphash.Seed
 	piles [fanOut]pile
@@ -58,7 +58,8 @@ func (s *spill) close() {
 
 func (p *pile) flush() (err error) {
 	if p.file == nil {
-		// The file holds keys. With no name, nobody else can open it and no crash leaves it behind.
+		// The file holds keys. Once it is unlinked, nobody else can open it and a crash cannot
+		// leave it behind.
 		if p.file, err = os.CreateTemp("", "millrace-verify-"); err != nil {
 			return err
 		}
@@ -110,11 +111,11 @@ func (p *pile) each(visit func(key, value []byte) error) error {
 
 var errFull = errors.New("the bucket's keys do not fit in memory")
 
-// keyOverhead is about what a key costs in memory beside its bytes and its history's.
+// keyOverhead is the approximate memory cost of a key, in addition to its bytes and its history's.
 const keyOverhead = 256
 
-// fold empties the spill. It visits each key once, with the history that its
-// values make, and keeps about budget bytes of those in memory.
+// fold empties the spill. It visits each key once, with the history built from its values. It keeps
+// about budget bytes of histories in memory.
 func (s *spill) fold(ctx context.Context, budget int, visit func(key string, h *history) error) error {
 	defer s.close()
 	for i := range s.piles {

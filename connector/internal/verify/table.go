@@ -17,33 +17,35 @@ import (
 // shownKeys is the most keys of each kind that a Result lists.
 const shownKeys = 20
 
-// table is one table's part in a round. Once it has a Verdict it takes no more.
+// table is one table's state in a round. Once it has a Verdict, it accepts no more entries.
 type table struct {
 	Result
 	index     int
 	selection pipeline.Selection
-	// sent is the table as messages have it, after masks.
+	// sent is the table as it appears in messages, after masks.
 	sent      *change.Table
 	onReplica bool
-	// err spoils the round for this table.
+	// err invalidates the round for this table.
 	err error
-	// meetsShards says that other shards can send the table's keys to its topic.
+	// meetsShards is true if other shards can send the table's keys to its topic.
 	meetsShards bool
 
 	expired bool // the topic may have lost records to retention
-	// These count keys, but foreign counts records.
+	// These count keys, except foreign, which counts records.
 	lost, partial, unsettled, ambiguous, foreign uint64
 	// overwritten counts the missing and stale keys whose last message is not known to be the sink's.
 	overwritten uint64
 
-	// resend and remove are the keys to repair. If resendAll, there were too many.
+	// resend and remove are the keys to repair. resendAll is true if there were too many to resend
+	// by key.
 	resend    []snapshot.Key
 	remove    []removal
 	resendAll bool
-	// hasOtherWriters says that a topic to which the deletions go has messages of others.
+	// hasOtherWriters is true if a topic that receives the deletions has messages from other
+	// writers.
 	hasOtherWriters bool
-	// leftOver and refused count the extra keys that are not in remove, and refusal
-	// says why one of the latter is not.
+	// leftOver and refused count the extra keys that are not in remove. refusal is the reason for
+	// one of the refused keys.
 	leftOver, refused uint64
 	refusal           error
 
@@ -60,7 +62,7 @@ func (t *table) define(catalog *pipeline.Catalog, filter pipeline.Filter) (err e
 	return nil
 }
 
-// dismiss ends the table's part with a verdict that rests on no comparison.
+// dismiss gives the table a verdict without comparing it.
 func (t *table) dismiss(verdict, why string) {
 	t.Result = Result{Sink: t.Sink, Shard: t.Shard, Table: t.Table, Topic: t.Topic, Verdict: verdict, Notes: []string{why}}
 }

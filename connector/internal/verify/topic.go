@@ -14,16 +14,16 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// topic is one that holds tables of the round.
+// topic is a topic that holds tables of the round.
 type topic struct {
 	name string
 	// tables has nil for a table that is sent here and is not being compared.
 	tables map[change.TableName]*table
-	// offsets is where the latest reading ended.
+	// offsets is where the latest read ended.
 	offsets map[int32]int64
-	// producers has the ids of all that have written what was read.
+	// producers holds the producer ids of all messages read so far.
 	producers map[int64]bool
-	// unnamed says that a record does not say which of the tables it is about.
+	// unnamed is true if some record does not identify its table.
 	unnamed bool
 }
 
@@ -54,7 +54,7 @@ func (r *round) findSharers(planned []change.TableName) error {
 	return nil
 }
 
-// find returns the table that a whole or partial name means, unless it may mean several.
+// find returns the table that a full or partial name refers to, unless the name is ambiguous.
 func (t *topic) find(name change.TableName) (found *table, several bool) {
 	if name.Database != "" && name.Name != "" {
 		return t.tables[name], false
@@ -90,7 +90,7 @@ func (r *round) readTopics(phase phase) error {
 	return nil
 }
 
-// take enters a message into its key's history.
+// take adds a message to its key's history.
 func (r *round) take(from *topic, phase phase, m *kafka.Message) error {
 	if m.Key == nil {
 		return nil
@@ -128,21 +128,21 @@ func (r *round) take(from *topic, phase phase, m *kafka.Message) error {
 	switch {
 	case foreign:
 		t.foreign++
-		e.row = bytes.Repeat(digests(nil).append(firstHash), len(row.Columns)) // which no row agrees with
+		e.row = bytes.Repeat(digests(nil).append(firstHash), len(row.Columns)) // a digest that no row agrees with
 	case row.Op != change.Delete:
 		e.row = r.digest(row, r.merges(row))
 	}
 	return r.enter(t, m.Key, e)
 }
 
-// deletesByTombstone reports whether a tombstone may be all that tells of a deletion.
-// Otherwise it follows a message that names its table.
+// deletesByTombstone reports whether a tombstone may be the only record of a deletion. Otherwise a
+// tombstone follows a message that names its table.
 func (r *round) deletesByTombstone() bool {
 	options := &r.Sink.Debezium
 	return options.Flatten && !strings.Contains(strings.ToLower(options.FlattenDeletes), "rewrite")
 }
 
-// merges reports whether the columns that a message lacks are as they were before.
+// merges reports whether the columns that a message lacks keep their previous values.
 func (r *round) merges(row *sinks.Row) bool {
 	return row.Op == change.Update && row.OldKey == nil && r.Sink.OnOversize != "omit-columns"
 }
@@ -175,7 +175,7 @@ func (r *round) splitKey(entered string) (*table, []byte) {
 	return r.tables[binary.LittleEndian.Uint32(key)], key[4:]
 }
 
-// checkRetention comes last, because records may expire while a topic is read.
+// checkRetention runs last, because records may expire while a topic is read.
 func (r *round) checkRetention() error {
 	for _, t := range r.tables {
 		if t.Verdict != "" {

@@ -1,15 +1,14 @@
-// Package verify compares a sink's topics with the tables that they copy, while
-// both change. A round goes like this:
+// Package verify compares a sink's topics with their source tables, while both change. A round goes
+// like this:
 //
 //  1. Let the stream catch up, and read the topics to their ends.
 //  2. Wait until SELECT can see every change that was read.
 //  3. Select the rows, and then read the binlog's end.
-//  4. Let the stream pass that end, and read what the topics have gained.
+//  4. Let the stream pass that end, and read the topics' new messages.
 //
-// Each row was then selected at a moment between the two readings, so it must
-// equal one of the versions that its key had in the topic from the first to the
-// second. Rows are encoded by the sink's own encoder and read back as its messages
-// are, so nothing here knows a format.
+// Each row was then selected at a moment between the two reads, so it must equal one of the
+// versions that its key had in the topic between the two. Rows are encoded by the sink's own
+// encoder and decoded like its messages, so nothing here knows a format.
 package verify
 
 import (
@@ -35,7 +34,7 @@ import (
 // Verifier compares the topics of one sink.
 type Verifier struct {
 	Server *source.Server
-	// Replica, if set, has the tables read from it.
+	// Replica, if set, is the server that the tables are read from.
 	Replica *source.Replica
 	Filter  pipeline.Filter
 	// Captured lists all of the stream's tables, because they may share topics.
@@ -50,16 +49,16 @@ type Verifier struct {
 
 	// Inspect returns the sink's progress, and the stream's requests by id.
 	Inspect func(context.Context) (sinks.Progress, map[string][]byte, error)
-	// Patience is how long the stream may stand still while it is waited for.
+	// Patience is how long to wait for a stream that makes no progress.
 	Patience time.Duration
 
-	// SoleWriter takes every message for the stream's own, whichever producer wrote it.
+	// SoleWriter treats every message as the stream's own, whichever producer wrote it.
 	SoleWriter bool
-	// Siblings has this sink of each other shard, if the stream is a shard.
+	// Siblings holds the same sink of every other shard, if the stream is a shard.
 	Siblings Shards
 
-	// Post, if set, has the differences repaired. The stream sends a repair to all
-	// of its sinks, so it must suit the Others too.
+	// Post, if set, enables repairs. The stream sends a repair to all of its sinks, so the repair
+	// must be valid for Others too.
 	Post   func(context.Context, snapshot.Request) error
 	Others []Target
 
@@ -70,7 +69,8 @@ type Verifier struct {
 type Target struct {
 	Name    string
 	Encoder change.Encoder
-	// Reader is nil unless it is a Kafka sink. Decoder is nil also if its format cannot be folded.
+	// Reader is nil unless it is a Kafka sink. Decoder is also nil if verify cannot decode the
+	// sink's format.
 	Reader  *kafka.Reader
 	Decoder *sinks.Decoder
 }
@@ -96,7 +96,8 @@ const (
 	Skipped   = "skipped"
 )
 
-// rounds bounds how often a table is compared that DDL or errors keep spoiling.
+// rounds limits how many times a table is compared if DDL or errors keep invalidating the
+// comparison.
 const rounds = 3
 
 // Run returns a result for each table, in their order.
@@ -213,8 +214,8 @@ func (r *round) repeats(t *table) bool {
 	return r.number == 1 && t.unsettled > 0
 }
 
-// plan makes the round's tables and topics. A table that cannot be compared has
-// its verdict at once.
+// plan builds the round's tables and topics. A table that cannot be compared gets its verdict at
+// once.
 func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 	copies, err := snapshot.ParseState(at.Snapshot)
 	if err != nil {

@@ -14,12 +14,12 @@ import (
 
 const (
 	firstPause, longestPause = 20 * time.Millisecond, time.Second
-	// quietWait is how long a wait goes without a log line.
+	// quietWait is the interval between log lines during a wait.
 	quietWait = 5 * time.Second
 )
 
-// with lends the round's connection. After an error it may be in the middle of a
-// result, so it is not used again.
+// with runs work on the round's connection. After an error the connection may be in the middle of a
+// result, so it is closed.
 func (r *round) with(work func(*mysqlconn.Conn) error) (err error) {
 	if r.conn == nil {
 		if r.conn, err = snapshot.Dial(r.ctx, r.Server); err != nil {
@@ -39,8 +39,8 @@ func (r *round) hangUp() {
 	}
 }
 
-// catchUp returns a checkpoint of the sink that has passed the binlog's end as of
-// now, and if asked, all requests for repairs.
+// catchUp waits until the sink's checkpoint has passed the binlog's current end, and returns it.
+// With withRepairs, it also waits for all repair requests.
 func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 	var end *change.Checkpoint
 	err := r.with(func(conn *mysqlconn.Conn) (err error) {
@@ -88,7 +88,7 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 	}
 }
 
-// hasRequests reports whether a request is yet to be taken up, or a repair to be done.
+// hasRequests reports whether a request has yet to be accepted, or a repair has yet to finish.
 func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 	state, err := snapshot.ParseState(at.Snapshot)
 	if err != nil {
@@ -103,8 +103,8 @@ func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 	return next >= 0 && state.Jobs[next].Keys != nil
 }
 
-// awaitVisible returns once SELECT will see all that the topics have given. A commit
-// reaches the binlog, and so the topic, before it shows in InnoDB.
+// awaitVisible returns once a SELECT will see every change read from the topics. A commit reaches
+// the binlog, and so the topic, before it is visible in InnoDB.
 func (r *round) awaitVisible() error {
 	at, err := r.catchUp(false)
 	if err != nil {

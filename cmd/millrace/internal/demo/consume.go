@@ -52,7 +52,7 @@ func watch(ctx context.Context, address string, show func(*message)) error {
 	return err
 }
 
-// consume hands over committed messages until take wants no more.
+// consume passes committed messages to take until it returns false.
 func consume(ctx context.Context, address string, take func(*message) (more bool), what ...kgo.Opt) error {
 	client, err := kgo.NewClient(append(what,
 		kgo.SeedBrokers(address), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))...)

@@ -118,7 +118,7 @@ func Follow(ctx context.Context, sourceURL string, options Options) (err error) 
 
 const streamName = "demo"
 
-// stage is a broker, a temporary folder and a stream that lacks only its source.
+// stage is a broker, a temporary directory and a stream that lacks only its source.
 type stage struct {
 	Options
 	broker  *kfake.Cluster

@@ -60,7 +60,7 @@ func shorten(text string) string {
 	return text
 }
 
-// printStory prints a line for each message, and then the first update whole.
+// printStory prints a line for each message, and then the first update in full.
 func printStory(w io.Writer, messages []*message) {
 	width := 0
 	for _, m := range messages {

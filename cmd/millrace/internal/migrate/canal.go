@@ -88,7 +88,8 @@ func readCanal(path string) (values settings, whole bool, err error) {
 
 var secretName = regexp.MustCompile(`(?i)passw|secret|jaas`)
 
-// springPlaceholder resolves NAME or NAME:DEFAULT. Any environment may override the default.
+// springPlaceholder resolves NAME or NAME:DEFAULT. Canal's environment may have overridden the
+// default.
 func (t *translation) springPlaceholder(key, reference string) string {
 	name, otherwise, hasDefault := strings.Cut(reference, ":")
 	if value := t.values[name]; value != "" && !strings.Contains(value, "${") && !secretName.MatchString(name) {
@@ -135,8 +136,8 @@ func (t *translation) canalSource() error {
 	return nil
 }
 
-// canalFields writes a table's white list as exceptions to the exclusion of all its
-// columns. As in Canal, they also override its black list.
+// canalFields translates a table's allow list into an exclusion of all its columns, with the listed
+// ones as exceptions. As in Canal, they also override the table's deny list.
 func (t *translation) canalFields(whiteKey, blackKey string) {
 	for _, key := range []string{blackKey, whiteKey} {
 		fields, _ := t.get(key)
@@ -159,7 +160,8 @@ func (t *translation) canalFields(whiteKey, blackKey string) {
 	}
 }
 
-// canalServers sets the addresses of a master and its standby. Those of a group have a number.
+// canalServers sets the addresses of a master and its standby. In a group, their keys include a
+// number.
 func (t *translation) canalServers(source section, number string) {
 	const prefix = "canal.instance."
 	address, key := t.text(prefix + "master" + number + ".address")
@@ -173,7 +175,8 @@ func (t *translation) canalServers(source section, number string) {
 	}
 }
 
-// canalConfiguredStart only speaks of it, because a Canal that has run has long left it behind.
+// canalConfiguredStart only warns about a configured start, because a Canal that has run is long
+// past it.
 func (t *translation) canalConfiguredStart() {
 	for _, name := range []string{"journal.name", "timestamp", "gtid"} {
 		if key := "canal.instance.master." + name; t.values[key] != "" {
@@ -220,7 +223,8 @@ func (t *translation) canalSink() {
 	t.skipOperations(filter+"dml.*", func(operation string) bool { return t.flag(filter+"dml."+operation, false) || noRows })
 }
 
-// skipOperations keeps from the sink those of insert, update and delete that are skipped.
+// skipOperations configures the sink to omit the skipped operations among insert, update and
+// delete.
 func (t *translation) skipOperations(key string, skipped func(operation string) bool) {
 	if kept := slices.DeleteFunc([]string{"insert", "update", "delete"}, skipped); len(kept) < 3 {
 		t.sink.set("operations", append(kept, "snapshot", "ddl"), key)

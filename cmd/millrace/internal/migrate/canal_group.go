@@ -8,7 +8,7 @@ import (
 
 var (
 	groupMaster = regexp.MustCompile(`^canal\.instance\.master(\d{1,4})\.address$`)
-	// groupStart matches the settings that say only where Canal first began.
+	// groupStart matches the settings that set only where Canal first started.
 	groupStart = regexp.MustCompile(`^canal\.instance\.(master|standby)\d+\.(journal\.name|position|timestamp|gtid)$`)
 
 	errGroupPosition = errors.New("a group has one cursor for all of its servers, " +
@@ -26,7 +26,7 @@ func (t *translation) isCanalGroup() bool {
 	return chosen && t.values["canal.instance.master1.address"] != ""
 }
 
-// canalGroup makes a shard of each master.
+// canalGroup turns each master into a shard.
 func (t *translation) canalGroup() {
 	for _, key := range t.unused() {
 		if master := groupMaster.FindStringSubmatch(key); master != nil {

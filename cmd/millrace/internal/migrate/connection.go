@@ -59,20 +59,20 @@ func (t *translation) sourceTLS(key, otherwise string) string {
 	return mode
 }
 
-// jaasOption matches whole options, so that no part of a quoted password passes for one.
+// jaasOption matches whole options, so that no part of a quoted password is mistaken for one.
 var jaasOption = regexp.MustCompile(`(?s)(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"?|'([^']*)'?|([^\s;]+))`)
 
 func jaasUser(config string) string {
 	for _, option := range jaasOption.FindAllStringSubmatch(config, -1) {
-		if option[1] == "username" && !strings.ContainsAny(cmp.Or(option[2:]...), " \t=\\") { // else its quotes are amiss
+		if option[1] == "username" && !strings.ContainsAny(cmp.Or(option[2:]...), " \t=\\") { // otherwise its quotes are unbalanced
 			return cmp.Or(option[2:]...)
 		}
 	}
 	return ""
 }
 
-// producer carries over the properties of a Java producer. Of each, named returns
-// the keys that it may have, the strongest first.
+// producer carries over the properties of a Java producer. For each property, named returns its
+// possible keys, in order of precedence.
 func (t *translation) producer(named func(property string) []string) {
 	brokers, key := t.text(named("bootstrap.servers")...)
 	var list []string

@@ -90,7 +90,7 @@ func (t *translation) configProvider(key, reference string) string {
 // workerPrefix marks the settings that come from the worker.
 const workerPrefix = "worker."
 
-// inherit adds those of a worker's settings that bear on its connectors' messages.
+// inherit adds the worker settings that affect its connectors' messages.
 func (t *translation) inherit(path string) error {
 	worker, err := readSettings(path)
 	if err != nil {
@@ -165,7 +165,7 @@ func (t *translation) debeziumColumns() {
 			mask.set("value", strings.Repeat("*", count), "")
 			t.differ(key, "Millrace masks these columns too, but leaves NULL as it is, also masks non-text columns, "+
 				"and cannot mask a key")
-		} else { // hidden all the same, if the import is forced
+		} else { // the columns stay masked even if the import is forced
 			mask.set("with", "hash", "")
 			mask.set("secret", t.variable(maskVariable, "16 or more random characters"), "")
 			t.differ(key, "Millrace's hash is an HMAC, and gives other values")

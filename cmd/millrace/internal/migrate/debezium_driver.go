@@ -14,8 +14,8 @@ var (
 	securesDriver = regexp.MustCompile(`ssl|tls|certificate|keystore|truststore`)
 )
 
-// debeziumDriver deals with the JDBC options that nothing else has. Debezium reads the
-// binlog without its driver, so they can change only the rows of a snapshot.
+// debeziumDriver handles the remaining JDBC options. Debezium reads the binlog without its driver,
+// so they can change only the rows of a snapshot.
 func (t *translation) debeziumDriver() {
 	for _, key := range t.unused() {
 		match := driverOption.FindStringSubmatch(key)

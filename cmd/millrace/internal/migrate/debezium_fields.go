@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// fields is what a chain of transforms has done to the fields of flattened rows and of keys.
+// fields records what a chain of transforms has done to the fields of flattened rows and of keys.
 type fields struct {
-	// inValue and inKey have each renamed column's latest name.
+	// inValue and inKey hold each renamed column's latest name.
 	inValue, inKey renames
 	added          map[string]string
 	// bareKey is the key of the ExtractField$Key, if there is one.
@@ -18,7 +18,7 @@ type fields struct {
 
 type renames map[string]string
 
-// columnOf returns the column that has come to be called field.
+// columnOf returns the column that has been renamed to field.
 func (r renames) columnOf(field string) string {
 	for _, column := range slices.Sorted(maps.Keys(r)) {
 		if r[column] == field {
@@ -56,7 +56,8 @@ func (t *translation) fieldTransform(prefix, class string, flattened bool) {
 	}
 }
 
-// isColumn reports a field that is not of the table, or whose name would read as a pattern.
+// isColumn reports whether a field is a plain column. It records a difference for an added field,
+// or for a name that would read as a pattern.
 func (t *translation) isColumn(key, field string) bool {
 	_, added := t.fields.added[field]
 	if added || strings.HasPrefix(field, "__") || strings.ContainsAny(field, ".*/") {
@@ -120,7 +121,8 @@ func (t *translation) extractKey(prefix string) {
 	t.fields.bareKey = prefix + "type"
 }
 
-// finishFields writes what the chain comes to. Millrace gives a column one name, in keys and rows alike.
+// finishFields writes the combined effect of the transforms. Millrace gives a column one name, in
+// keys and rows alike.
 func (t *translation) finishFields(key converter) {
 	f := &t.fields
 	switch {

@@ -9,7 +9,7 @@ import (
 const debeziumFilter = "io.debezium.transforms.Filter"
 
 // filter translates a Filter whose Groovy compares columns with constants, or tests the operation.
-// Topics must still have their first names.
+// Topics must still have their original names.
 func (t *translation) filter(prefix string, flattened, renamed bool) {
 	key := prefix + "condition"
 	condition, _ := t.get(key)

@@ -7,11 +7,11 @@ import (
 	"time"
 )
 
-// debeziumMetadata carries over transaction messages, heartbeats and statements.
+// debeziumMetadata carries over transaction messages, heartbeats and statement texts.
 func (t *translation) debeziumMetadata(prefix, delimiter string) {
 	if t.flag("provide.transaction.metadata", false) {
 		name, key := t.topicName("topic.transaction", "transaction.topic")
-		if key != "transaction.topic" { // which in Debezium 1 is the whole name
+		if key != "transaction.topic" { // in Debezium 1, transaction.topic is the whole name
 			name = prefix + delimiter + cmp.Or(name, "transaction")
 		}
 		t.sink.set("transaction_metadata", true, "provide.transaction.metadata")
@@ -43,7 +43,8 @@ func (t *translation) topicName(keys ...string) (name, key string) {
 	return name, key
 }
 
-// includeQuery follows the column rules, and reports whether the statement is sent.
+// includeQuery must run after the column rules are translated. It reports whether the statement
+// text is sent.
 func (t *translation) includeQuery(key string) bool {
 	switch {
 	case !t.flag(key, false):
@@ -57,7 +58,7 @@ func (t *translation) includeQuery(key string) bool {
 	return true
 }
 
-// debeziumChannels warns of the ways to talk to Debezium, which end with it.
+// debeziumChannels warns about Debezium's signal and notification channels, which Millrace lacks.
 func (t *translation) debeziumChannels() {
 	for _, key := range t.unused() {
 		switch {

@@ -8,7 +8,7 @@ import (
 // outbox translates the options of an EventRouter, which begin with prefix.
 func (t *translation) outbox(prefix string, key, value converter) {
 	t.sink.set("outbox.tables", []string{"*.*"}, printable(prefix+"type"))
-	// Its one reference is EventRouter's own, and no provider's.
+	// ${routedByValue} is EventRouter's own placeholder, not a config provider's reference.
 	topicKey := prefix + "route.topic.replacement"
 	t.values[topicKey] = strings.ReplaceAll(t.values[topicKey], "${routedByValue}", "{route}")
 	for _, option := range [][2]string{
@@ -26,7 +26,7 @@ func (t *translation) outbox(prefix string, key, value converter) {
 	t.sink.set("outbox.tombstone_on_empty", t.flag(prefix+"route.tombstone.on.empty.payload", false), "")
 	t.lacks(prefix+"table.op.invalid.behavior", "an update of the outbox does not stop the stream", "warn", "error")
 	t.lacks(prefix+"table.field.additional.missing", "a missing column stops the stream", "error")
-	// EventRouter does not read the first, and the second goes into schemas alone.
+	// EventRouter does not read the first, and the second affects only schemas.
 	t.drop(prefix+"table.field.event.type", prefix+"table.field.event.schema.version")
 }
 

@@ -8,7 +8,7 @@ import (
 
 const overridesKey = "snapshot.select.statement.overrides"
 
-// debeziumSnapshot carries over which tables and rows a snapshot has. What it cannot
+// debeziumSnapshot carries over which tables and rows a snapshot has. A setting that it cannot
 // carry over is a difference only if the stream begins with a snapshot.
 func (t *translation) debeziumSnapshot(copies bool) {
 	included, includeKey := t.expressions("snapshot.include.collection.list")
@@ -83,7 +83,7 @@ func conditionOf(statement, table string) (where string, ok bool) {
 
 type sqlClause struct{ keyword, text string }
 
-// splitClauses cuts at the keywords outside brackets and quotes. The first clause has no keyword.
+// splitClauses splits at the keywords outside brackets and quotes. The first clause has no keyword.
 func splitClauses(text string) (clauses []sqlClause, ok bool) {
 	var keyword string
 	start, depth := 0, 0

@@ -28,7 +28,7 @@ func (t *translation) debeziumTables() {
 	setList(t.source, "exclude_tables", append(patterns(excluded), systemTables(patterns(tables))...), cmp.Or(key, databasesKey))
 }
 
-// These take an expression apart into one for its database and one for its table.
+// These split an expression into one for its database and one for its table.
 var (
 	withEscapedDot = regexp.MustCompile(`^((?:[^\\()\[]|\\[^.]|\[[^.\]]*\]|\([^().]*\))+?)(?:\\\.|\[\.\])([^*+?{].*)$`)
 	withBareDot    = regexp.MustCompile(`^([\w-]+|\.\*)\.([\w(\[].*|\.[*+])$`)
@@ -48,8 +48,8 @@ func splitTableExpression(expression string) (database, table string, ok bool) {
 	return "", "", false
 }
 
-// within narrows expressions for tables to the databases that others match. Where it
-// cannot take one apart, it leaves the narrowing to source.databases.
+// within restricts the table expressions to the databases that the database expressions match. If
+// it cannot split a table expression, it leaves the restriction to source.databases.
 func (t *translation) within(databases, tables []string, databasesKey, key string) (narrowed []string) {
 	anyDatabase := part(strings.Join(databases, "|"))
 	listed := t.compile(key, anyDatabase)

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// transforms reports whether one of them is the outbox's.
+// transforms translates the chain of transforms, and reports whether it includes the outbox router.
 func (t *translation) transforms(key, value converter) (outbox bool) {
 	names, _ := t.get("transforms")
 	var rewrites []section
@@ -69,7 +69,8 @@ var lazyQuantifier = regexp.MustCompile(`[^\\][*+?}]\?`)
 
 const sharedKeys = "Tables that share a compacted topic need a route with unique_keys."
 
-// logicalRouter renames a value's schemas only while that is an envelope, as the transform does.
+// logicalRouter renames a value's schemas only while the value is still an envelope, as the
+// transform does.
 func (t *translation) logicalRouter(prefix string, flattened bool, key, value converter) section {
 	rewrite := t.rewrite(prefix+"topic.regex", prefix+"topic.replacement")
 	if t.flag(prefix+"key.enforce.uniqueness", true) {
@@ -93,7 +94,8 @@ func (t *translation) logicalRouter(prefix string, flattened bool, key, value co
 	return rewrite
 }
 
-// javaReplacement matches what is special to Java's Matcher, and braces, which are to us.
+// javaReplacement matches what is special to Java's Matcher, and braces, which are special to
+// Millrace.
 var javaReplacement = regexp.MustCompile(`\\.|\$\d+|\$\{\w+\}|[{}]`)
 
 func (t *translation) rewrite(fromKey, toKey string) section {
@@ -131,8 +133,8 @@ func (t *translation) setReplacement(rewrite section, prefix, fromKey, toKey str
 	rewrite.set(prefix+"to", to, "")
 }
 
-// javaGroup returns the group that $1 or ${name} means, or -1. Java takes as many
-// digits as make a group, and the rest for text.
+// javaGroup returns the group that $1 or ${name} means, or -1. Java takes as many digits as make a
+// group, and treats the rest as text.
 func javaGroup(expression *regexp.Regexp, reference string) (group int, rest string) {
 	if name, named := strings.CutPrefix(reference, "${"); named {
 		return expression.SubexpIndex(strings.TrimSuffix(name, "}")), ""

@@ -16,8 +16,8 @@ import (
 	"github.com/millrace-cdc/millrace/connector"
 )
 
-// Until a text is written, these noncharacters enclose its variables, which keeps
-// them apart from the dollar signs of regular expressions.
+// These noncharacters enclose variables until the text is written. That keeps variables apart from
+// the dollar signs of regular expressions.
 const variableStart, variableEnd = "\ufdd0", "\ufdd1"
 
 var (
@@ -26,7 +26,7 @@ var (
 	notInVariable   = regexp.MustCompile(`^[^A-Za-z_]+|\W+`)
 )
 
-// variable returns a reference to the environment variable that stands for something.
+// variable returns a reference to an environment variable, and records its meaning.
 func (t *translation) variable(name, meaning string) string {
 	name = cmp.Or(notInVariable.ReplaceAllString(name, "_"), "_")
 	t.variables[name] = meaning
@@ -208,11 +208,11 @@ func fillVariables(text, otherwise string) string {
 	})
 }
 
-// load returns what Millrace's own loader finds wrong with the file, whose
-// variables are given likely values.
+// load returns the errors that Millrace's own loader finds in the file. It fills the variables with
+// plausible values.
 func (t *translation) load(text string) (faults []string, err error) {
 	text = urlUpToPort.ReplaceAllStringFunc(text, func(url string) string { return fillVariables(url, "name") })
-	text = fillVariables(text, "1") // 1 passes for a broker, a port, a name and a password
+	text = fillVariables(text, "1") // 1 is valid as a broker, a port, a name and a password
 	file, err := os.CreateTemp("", "millrace-import-*.yaml")
 	if err != nil {
 		return nil, err

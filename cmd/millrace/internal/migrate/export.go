@@ -2,10 +2,10 @@ package migrate
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
-// DebeziumOffsets returns, for encoding/json, the body of Kafka Connect's
-// PATCH /connectors/NAME/offsets that makes Debezium go on from a checkpoint.
+// DebeziumOffsets returns, for encoding/json, the body of Kafka Connect's PATCH
+// /connectors/NAME/offsets that makes Debezium resume from a checkpoint.
 func DebeziumOffsets(topicPrefix string, at *change.Checkpoint) any {
-	// With no event and row, Debezium passes over nothing after the position.
+	// Without the event and row fields, Debezium skips nothing after the position.
 	offset := map[string]any{"file": at.Position.File, "pos": at.Position.Offset}
 	if !at.GTIDs.IsZero() {
 		offset["gtids"] = at.GTIDs.String()

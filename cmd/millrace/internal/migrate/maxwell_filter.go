@@ -19,7 +19,7 @@ type nameRule struct {
 	matcher    *regexp.Regexp
 }
 
-// apart is true only if the two surely have no name in common.
+// apart is true only if the two certainly match no common name.
 func (r nameRule) apart(other nameRule) bool {
 	lacks := func(r, name nameRule) bool {
 		return r.matcher != nil && plainName.MatchString(name.expression) && !r.matcher.MatchString(name.expression)
@@ -41,8 +41,8 @@ func (r tableRule) mayOverlap(other tableRule) bool {
 	return !r.database.apart(other.database) && !r.table.apart(other.table)
 }
 
-// maxwellTables turns rules, of which the last that matches decides, into one
-// list that includes and one that overrides it.
+// maxwellTables turns Maxwell's rules, of which the last match wins, into an include list and an
+// exclude list that overrides it.
 func (t *translation) maxwellTables(ownDatabase string) {
 	text, key := t.get("filter")
 	if text == "" {
@@ -119,7 +119,7 @@ func (t *translation) maxwellColumns() {
 	setList(t.source, "exclude_columns", columns, key)
 }
 
-// maxwellOldFilter writes the keys that preceded filter as its rules.
+// maxwellOldFilter converts the legacy keys that filter replaced into filter rules.
 func (t *translation) maxwellOldFilter() (filter, firstKey string) {
 	var rules []string
 	if t.values["include_dbs"]+t.values["include_tables"] != "" {
@@ -147,8 +147,8 @@ func (t *translation) maxwellOldFilter() (filter, firstKey string) {
 	return strings.Join(rules, ", "), cmp.Or(firstKey, valuesKey)
 }
 
-// maxwellExpression returns the expression for a whole name. Maxwell's own may match
-// anywhere in that of a database or table, but only all of a column's.
+// maxwellExpression returns the expression for a whole name. Maxwell's expressions may match
+// anywhere in a database or table name, but must match a whole column name.
 func (t *translation) maxwellExpression(key, name string, anywhere bool) string {
 	switch quoted := len(name) > 1 && name[0] == name[len(name)-1]; {
 	case name == "*":

@@ -19,7 +19,7 @@ func (r nameRule) covers(other nameRule) bool {
 		r.matcher != nil && plainName.MatchString(other.expression) && r.matcher.MatchString(other.expression)
 }
 
-// maxwellTest translates COLUMN=VALUE. No value but null matches NULL.
+// maxwellTest translates COLUMN=VALUE. Only the value null matches NULL.
 func (t *translation) maxwellTest(key, column, value string) string {
 	if isQuoted(column) || len(column) > 1 && column[0] == '`' {
 		column = column[1 : len(column)-1]
@@ -59,7 +59,8 @@ func (t *translation) maxwellValues(key string, steps []maxwellStep) {
 	}
 }
 
-// maxwellCondition folds the rules in their order. It fails if one that counts applies to only some of the tables.
+// maxwellCondition folds the rules in their order. It fails if a relevant rule applies to only some
+// of the tables.
 func maxwellCondition(tables tableRule, steps []maxwellStep) (where string, ok bool) {
 	where, ok = "TRUE", true
 	var connective string // the outermost in where

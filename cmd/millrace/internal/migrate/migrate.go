@@ -1,10 +1,9 @@
-// Package migrate translates the configuration and the position of Canal,
-// Debezium or Maxwell into a Millrace configuration.
+// Package migrate translates the configuration and the position of Canal, Debezium or Maxwell into
+// a Millrace configuration.
 //
-// No setting goes unmentioned: each is carried over, or known to have no effect
-// on the messages, or else counted as a difference. Only the values of settings
-// that are carried over are ever printed, and of those never a secret. Whatever
-// is printed has passed Millrace's own loader.
+// Every setting is accounted for: each is carried over, or known to have no effect on the messages,
+// or else counted as a difference. Only the values of carried-over settings are printed, and never
+// a secret. All output has passed Millrace's own loader.
 package migrate
 
 import (
@@ -23,7 +22,7 @@ import (
 
 // Result is a translated configuration.
 type Result struct {
-	// YAML is the file, whose comments repeat all that follows.
+	// YAML is the file, whose comments repeat the differences and warnings.
 	YAML string
 	// Differences would change the messages.
 	Differences []string
@@ -31,13 +30,13 @@ type Result struct {
 	Warnings []string
 }
 
-// translation is one import under way.
+// translation is one import in progress.
 type translation struct {
 	program string
 	values  settings
 	used    map[string]bool
-	// resolve turns what stands between ${ and } in a key's value into text or a
-	// variable. It is nil for a program that has no such references.
+	// resolve turns the text between ${ and } in a key's value into text or a variable. It is nil
+	// for a program that has no such references.
 	resolve func(key, reference string) string
 	// substituted counts the bytes that resolve has copied from other settings.
 	substituted     int
@@ -63,8 +62,8 @@ func newTranslation(program string, values settings) *translation {
 
 var reference = regexp.MustCompile(`\$\{[^{}]*\}`)
 
-// text returns the value of the first key that has one, and that key. The value
-// may hold variables. All the keys count as dealt with.
+// text returns the value of the first key that has one, and that key. The value may hold variables.
+// All the keys are marked as used.
 func (t *translation) text(keys ...string) (value, key string) {
 	for _, candidate := range keys {
 		if t.used[candidate] = true; value == "" && t.values[candidate] != "" {
@@ -77,7 +76,8 @@ func (t *translation) text(keys ...string) (value, key string) {
 	return value, key
 }
 
-// get is text for a value that must be understood, and so cannot be a variable.
+// get is like text, for a value that the import must interpret, and that therefore cannot be a
+// variable.
 func (t *translation) get(keys ...string) (value, key string) {
 	if value, key = t.text(keys...); strings.Contains(value, variableStart) {
 		t.refuse(key, "its value comes from an external provider: write the value into the file")
@@ -116,7 +116,7 @@ func (t *translation) carryFlag(key, path string) {
 	}
 }
 
-// carryChoice copies a word that means the same to us, if it is set.
+// carryChoice copies a word that has the same meaning in Millrace, if it is set.
 func (t *translation) carryChoice(key, path string, choices ...string) {
 	if value := t.word(key, ""); slices.Contains(choices, value) {
 		t.sink.set(path, value, key)
@@ -125,7 +125,8 @@ func (t *translation) carryChoice(key, path string, choices ...string) {
 	}
 }
 
-// lacks reports a feature that we do not have, unless the key is unset or has one of the given values.
+// lacks reports a feature that Millrace lacks, unless the key is unset or has one of the given
+// values.
 func (t *translation) lacks(key, why string, off ...string) {
 	if value, _ := t.text(key); value != "" && !slices.Contains(off, strings.ToLower(value)) {
 		t.differ(key, why)
@@ -136,7 +137,8 @@ func (t *translation) differ(key, why string) {
 	t.used[key], t.differences = true, appendNew(t.differences, t.complaint(key, why))
 }
 
-// refuse reports a setting that cannot just be left out, as when more would be captured without it.
+// refuse reports a setting that cannot safely be omitted, for example because more would be
+// captured without it.
 func (t *translation) refuse(key, why string) {
 	t.used[key], t.refusals = true, appendNew(t.refusals, t.complaint(key, why))
 }
@@ -170,7 +172,7 @@ func appendNew(lines []string, line string) []string {
 	return append(lines, line)
 }
 
-// unused returns, in order, the keys with a value that nothing has dealt with yet.
+// unused returns, in order, the keys with a value that are not marked as used yet.
 func (t *translation) unused() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.values)), func(key string) bool { return t.used[key] || t.values[key] == "" })
 }
@@ -189,7 +191,8 @@ func printable(key string) string {
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 
-// name keeps different names apart, because two streams of one name would share their state in Kafka.
+// name sets the stream's name. Different names stay different, because two streams with one name
+// would share their state in Kafka.
 func (t *translation) name(theirs string) {
 	ours := strings.Trim(notInName.ReplaceAllString(theirs, "-"), "-_")
 	if ours != theirs || ours == "" || len(ours) > 64 {
@@ -198,8 +201,8 @@ func (t *translation) name(theirs string) {
 	t.root.set("name", ours, "must be unique among the streams on these brokers")
 }
 
-// finish accounts for the remaining keys, of which harmless matches those that
-// have no effect on the messages, and writes the file.
+// finish accounts for the remaining keys, and writes the file. harmless matches the keys that have
+// no effect on the messages.
 func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 	for _, key := range t.unused() {
 		if harmless.MatchString(key) {
@@ -233,7 +236,7 @@ func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 	return Result{YAML: text, Differences: t.differences, Warnings: t.warnings}, nil
 }
 
-// keys returns an expression for keys, each of which is whole or ends in * for a prefix.
+// keys returns an expression for keys, each of which is a full key, or a prefix followed by *.
 func keys(list string) *regexp.Regexp {
 	quoted := strings.Join(strings.Fields(regexp.QuoteMeta(list)), "|")
 	return regexp.MustCompile(`^(?:` + strings.ReplaceAll(quoted, `\*`, `.*`) + `)$`)

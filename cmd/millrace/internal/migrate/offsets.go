@@ -23,8 +23,8 @@ type debeziumOffset struct {
 	TransactionID     string `json:"transaction_id"`
 }
 
-// debeziumStart finds a connector's offset in the answer of Connect's REST
-// interface, in a standalone worker's file, or in a dump of the offsets topic.
+// debeziumStart finds a connector's offset in a response of Connect's REST API, in a standalone
+// worker's file, or in a dump of the offsets topic.
 func debeziumStart(data []byte, connector, prefix string) (string, error) {
 	records, err := offsetRecords(data, connector)
 	if err != nil {
@@ -94,13 +94,13 @@ func offsetRecords(data []byte, connector string) (records []offsetRecord, err e
 		return records, nil
 	}
 	for line := range strings.Lines(text) {
-		if !strings.Contains(line, `"server"`) { // another kind of connector, or a word of the tool that made the dump
+		if !strings.Contains(line, `"server"`) { // another kind of connector, or a message from the tool that made the dump
 			continue
 		}
 		var key json.RawMessage
 		decoder := json.NewDecoder(strings.NewReader(line))
 		if decoder.Decode(&key) != nil || !strings.HasPrefix(unwrap(string(key)), "[") {
-			return nil, errNoOffsets // and not an earlier offset in its place
+			return nil, errNoOffsets // fail, rather than use an earlier offset
 		}
 		value := strings.Trim(line[decoder.InputOffset():], " \t\n:|,;=-")
 		if strings.EqualFold(value, "null") {

@@ -9,7 +9,7 @@ import (
 // splitList splits at commas, and drops blank items.
 func splitList(text string) []string { return splitOutsideBrackets(text, ",") }
 
-// splitOutsideBrackets leaves alone the separators in an expression such as a{1,2}.
+// splitOutsideBrackets splits at separators, except those inside brackets, as in a{1,2}.
 func splitOutsideBrackets(text, separators string) (items []string) {
 	start, depth := 0, 0
 	add := func(end int) {
@@ -41,7 +41,8 @@ var (
 	toGlob   = strings.NewReplacer(`\.`, ".", ".*", "*")
 )
 
-// pattern writes an expression for a whole dotted name as our pattern, and as a glob where that says the same.
+// pattern writes an expression for a whole dotted name as a Millrace pattern, using a glob if that
+// is equivalent.
 func pattern(expression string) string {
 	if likeGlob.MatchString(expression) && !strings.Contains(expression, ".*.") {
 		return toGlob.Replace(expression)
@@ -94,7 +95,7 @@ func patterns(expressions []string) (list []string) {
 	return list
 }
 
-// part makes an expression for a whole name fit for joining to others.
+// part rewrites an expression for a whole name so that it can be joined to others.
 func part(expression string) string {
 	alternatives := splitOutsideBrackets(expression, "|")
 	for i, alternative := range alternatives {
@@ -112,7 +113,8 @@ func part(expression string) string {
 // inDatabase returns an expression for all tables of the databases that expression matches.
 func inDatabase(expression string) string { return part(expression) + `\..*` }
 
-// systemTables returns what must be excluded so that tables, like an empty list, leaves the server's own out.
+// systemTables returns what must be excluded so that tables, like an empty list, omits the system
+// databases.
 func systemTables(tables []string) []string {
 	for _, table := range tables {
 		if database, _, _ := strings.Cut(table, "."); !plainName.MatchString(database) {

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// cursor writes the source.start that follows all that lies before a position,
-// so many events from there, and so many rows of the next.
+// cursor formats a source.start that skips everything before a position, the given number of events
+// from there, and the given number of rows of the next event.
 func cursor(file string, offset, events, rows count) (string, error) {
 	text := fmt.Sprintf("%s:%d", file, offset)
 	if at, err := change.ParsePosition(text); err != nil || at.File != file || offset < firstEvent || strings.ContainsAny(file, variableStart+variableEnd) {
@@ -26,7 +26,7 @@ func cursor(file string, offset, events, rows count) (string, error) {
 // firstEvent is the offset at which a binlog file's events begin.
 const firstEvent = 4
 
-// count is a whole number in JSON, where people who set offsets by hand also put it in quotes.
+// count is a whole number in JSON. It may be quoted, as in offsets that were set by hand.
 type count uint64
 
 func (c *count) UnmarshalJSON(data []byte) error {
@@ -97,7 +97,8 @@ func canalStart(data []byte) (string, error) {
 	earliest := slices.MinFunc(positions, func(a, b *canalPosition) int {
 		return change.Position{File: a.JournalName, Offset: uint64(a.Position)}.Compare(change.Position{File: b.JournalName, Offset: uint64(b.Position)})
 	})
-	// The file comes first, because Canal's set lacks all that preceded its own first start.
+	// Prefer the file position, because Canal's GTID set lacks everything before Canal's own first
+	// start.
 	if earliest.JournalName != "" {
 		return cursor(earliest.JournalName, earliest.Position, 1, 0)
 	}

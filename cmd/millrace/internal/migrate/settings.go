@@ -20,7 +20,7 @@ import (
 const (
 	maxSettingsSize = 1 << 20
 	maxPositionSize = 64 << 20 // a dump of Connect's offsets topic may be long
-	// Rules are held against each other, which takes the square of their number.
+	// Rules are compared pairwise, which takes quadratic time.
 	maxSettings, maxItems, maxRules = 2000, 5000, 1000
 	// maxExpressionsSize bounds all regular expressions together, with a{9} counted as nine letters.
 	maxExpressionsSize = 1 << 20
@@ -56,7 +56,7 @@ func readSettings(path string) (settings, error) {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\x1a", "")
 
-// decodeText takes what is not Unicode for Latin-1, in which Java writes properties.
+// decodeText decodes text that is not Unicode as Latin-1, in which Java writes properties.
 func decodeText(data []byte) string {
 	text := textfile.DecodeSettings(data)
 	if !utf8.ValidString(text) {
@@ -109,7 +109,8 @@ func parseProperties(text string) (settings, error) {
 
 var escapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 
-// joinSurrogates spells out the escaped pairs that the library would read as two faulty characters.
+// joinSurrogates decodes the escaped surrogate pairs that the library would read as two invalid
+// characters.
 func joinSurrogates(text string) string {
 	return escapes.ReplaceAllStringFunc(text, func(escape string) string {
 		var high, low rune
@@ -144,7 +145,7 @@ func parseConnectorJSON(text string) (settings, error) {
 	return values, nil
 }
 
-// unmarshal repeats nothing of a faulty text, which may hold secrets.
+// unmarshal never quotes invalid text in its errors, because the text may hold secrets.
 func unmarshal(text string, into any) error {
 	err := json.Unmarshal([]byte(text), into)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -15,15 +15,15 @@ var (
 	yamlLine    = regexp.MustCompile(`: line \d+`)
 )
 
-// parseStrimzi finds the one KafkaConnector among Kubernetes resources. It walks
-// nodes, because decoding into maps takes the square of their size.
+// parseStrimzi finds the one KafkaConnector among Kubernetes resources. It walks nodes, because
+// decoding into maps takes quadratic time.
 func parseStrimzi(text string) (settings, error) {
 	var found []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
-		} else if err != nil { // The library's words may quote a secret.
+		} else if err != nil { // The library's message may quote a secret.
 			return nil, fmt.Errorf("it is not valid YAML%s", yamlLine.FindString(err.Error()))
 		} else if len(document.Content) == 1 && member(document.Content[0], "kind").Value == "KafkaConnector" {
 			found = append(found, document.Content[0])

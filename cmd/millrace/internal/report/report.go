@@ -1,4 +1,4 @@
-// Package report prints how far a stream's sinks have come.
+// Package report prints the positions of a stream's sinks.
 package report
 
 import (
@@ -84,8 +84,8 @@ func (b *block) offsets(offsets map[string]map[int32]int64) {
 	}
 }
 
-// Document is the same for encoding/json. It leaves out table definitions, which may
-// be many, and a snapshot's progress, whose keys are row values.
+// Document is like Text, for encoding/json. It omits table definitions, which may be many, and
+// snapshot progress, whose keys are row values.
 func Document(stream string, progress []connector.SinkProgress) any {
 	type sink struct {
 		Name       string                     `json:"name"`
@@ -112,7 +112,7 @@ func printable(c *change.Checkpoint) *change.Checkpoint {
 	return &bare
 }
 
-// Printable escapes the characters with which users' text could steer a terminal.
+// Printable escapes control characters, so that users' text cannot control a terminal.
 func Printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {
