@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build dist test test-unit test-integration test-all test-old-kafka test-standard-producer test-peers chaos fuzz bench lint stack stack-down
+.PHONY: build dist test test-unit test-integration test-all test-old-kafka test-standard-producer test-peers chaos fuzz bench lint apidiff stack stack-down
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
@@ -63,11 +63,9 @@ chaos:
 # go test fuzzes one target at a time. FUZZ is a regular expression for their names.
 fuzz: FUZZTIME ?= 10s
 fuzz:
-	@set -e; listing=$$(go test -list '^Fuzz' $(PACKAGES)) || { echo "$$listing"; exit 1; }; \
-	for pair in $$(echo "$$listing" | awk '/^Fuzz/ && /$(FUZZ)/ { names[$$1] } \
-		/^ok/ { for (name in names) print $$2 ":" name; split("", names) }'); do \
-		echo "$${pair#*:}"; \
-		go test -run '^$$' -fuzz "^$${pair#*:}\$$" -fuzztime $(FUZZTIME) "$${pair%:*}"; \
+	@grep -ro --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | sort | grep -E ':func .*($(or $(FUZZ),.))' | \
+	while IFS=': ' read -r file _ name; do \
+		echo "$$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
 	done
 
 # BENCH takes flags, which BENCH=-h lists.
@@ -84,6 +82,11 @@ lint:
 	golangci-lint run --build-tags peers ./integration/peers/...
 	cd $(COMPOSE_MODULE) && golangci-lint run ./...
 	$(DOCKER_COMPOSE) config --quiet
+
+# apidiff fails if a package that RELEASE exported has changed incompatibly.
+apidiff: RELEASE ?= c920c03
+apidiff:
+	integration/apidiff.sh $(RELEASE)
 
 stack:
 	@$(STACK) up
