@@ -7,6 +7,7 @@ STACK := go run ./integration/cmd/stack
 
 .PHONY: build dist test test-all test-old-kafka test-standard-producer test-peers chaos bench lint stack stack-down
 
+# There is no profile-guided optimisation: it saves under 3%, and compiles every dependency a second time.
 build:
 	CGO_ENABLED=0 go build -trimpath -o millrace ./cmd/millrace
 

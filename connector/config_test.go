@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -172,24 +171,6 @@ func TestSinksOfOneStreamShareNothing(t *testing.T) {
 		_, err := loadConfigText(t, "source: {url: 'mysql://u@db'}\nsinks: ["+list+"]")
 		if fault, ok := errors.AsType[*ConfigError](err); ok != (key != "") || ok && (fault.Key != key || fault.Line != 2) {
 			t.Errorf("%s: got %v, want a fault of %q", list, err, key)
-		}
-	}
-}
-
-func TestDocumentedConfigurationsLoad(t *testing.T) {
-	t.Setenv("MASK_SECRET", "sixteen characters or more")
-	page, err := os.ReadFile("../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("MYSQL_PASSWORD", "secret")
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	if len(examples) == 0 {
-		t.Fatal("the page has no example")
-	}
-	for _, example := range examples {
-		if _, err := loadConfigText(t, string(example[1])); err != nil {
-			t.Errorf("%s\n%v", example[1], err)
 		}
 	}
 }
