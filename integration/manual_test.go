@@ -105,6 +105,7 @@ func TestReadmeWorksAsTyped(t *testing.T) {
 	const own = "Stream your own database"
 	r := newManualReader(t)
 	r.sql.Exec(r.block("README.md", own, "sql"))
+	defer r.sql.Exec("DROP USER " + r.user)
 	r.save("millrace.yaml", r.block("README.md", own, "yaml"))
 	if printed := r.shell(r.block("README.md", own, "sh")); !strings.Contains(printed, `id=1 placed="2026-02-01"`) {
 		t.Errorf("the commands did not show the table's row:\n%s", printed)
