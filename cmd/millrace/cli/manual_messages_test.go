@@ -37,12 +37,12 @@ func (p page) messages() []string {
 var variablePart = regexp.MustCompile(strings.Join([]string{
 	`^(?:INFO|WARN|ERROR) `,
 	`…`,
-	// What joins an error to its cause.
-	`[:;] `,
+	// What joins an error to its cause and its advice.
+	`[:;.] `,
 	// Log attributes, of which only a quoted value is checked.
 	`\w+="|\w+=\S+|"`,
 	// Numbers, positions, and the other values in the examples.
-	`\S*(?:\d|shop|MYSQL_PASSWORD|MIXED|borkers|brokers\?)\S*|sink kafka`,
+	`\S*(?:\d|shop|MYSQL_PASSWORD|MIXED|brokers\?)\S*|key "borkers"|sink kafka has`,
 	// The errors of Go, the operating system and MySQL.
 	`unexpected EOF|no space left on device|binlog truncated in the middle of event`,
 }, "|"))
