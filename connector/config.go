@@ -88,6 +88,8 @@ type SnapshotConfig struct {
 	MaxRowsPerSecond int `yaml:"max_rows_per_second"`
 	// LockKeyless allows a brief table lock to begin the copy of a busy table that has no key.
 	LockKeyless bool `yaml:"lock_keyless"`
+	// ResyncAfterDDL sends the deletions, or copies the table, after DDL that removes or rewrites rows and logs none.
+	ResyncAfterDDL bool `yaml:"resync_after_ddl"`
 }
 
 // DefaultConfig returns the defaults, which lack only a source.

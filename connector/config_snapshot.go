@@ -37,6 +37,9 @@ func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
 	if s.URL != "" {
 		faults.Add("snapshot.url", checkReplicaURL(s.URL, source))
 	}
+	if address, _ := mysqlconn.ParseURL(source.URL); s.ResyncAfterDDL && address.Dir != "" {
+		faults.Add("snapshot.resync_after_ddl", capture.ErrNoTables)
+	}
 	for i, entry := range s.entries() {
 		key := problem.Item("snapshot.tables", i) + ".tables"
 		if len(entry.Tables) == 0 {
@@ -68,7 +71,7 @@ func checkReplicaURL(url string, source SourceConfig) error {
 }
 
 func (s SnapshotConfig) spec() (spec stream.SnapshotSpec, err error) {
-	spec = stream.SnapshotSpec{Readers: s.Readers, MaxRowsPerSecond: s.MaxRowsPerSecond, LockKeyless: s.LockKeyless}
+	spec = stream.SnapshotSpec{Readers: s.Readers, MaxRowsPerSecond: s.MaxRowsPerSecond, LockKeyless: s.LockKeyless, ResyncAfterDDL: s.ResyncAfterDDL}
 	if s.URL != "" {
 		address, err := mysqlconn.ParseURL(s.URL)
 		if err != nil {

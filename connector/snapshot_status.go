@@ -77,6 +77,12 @@ func describeSnapshots(shard string, stored admin.StoredSnapshots) (status Snaps
 			ID: job.ID, Shard: shard, What: describeJob(job), Table: job.Table, Rows: job.Rows, Estimate: job.Estimate, Waits: job.Waits,
 		})
 	}
+	for _, sweep := range state.Sweeps {
+		status.Jobs = append(status.Jobs, SnapshotJob{
+			ID: snapshot.ResyncID, Shard: shard, What: "deletions after DDL on " + sweep.Table.String(),
+			Table: sweep.Table, Rows: sweep.Deleted, Waits: sweep.Waits,
+		})
+	}
 	for _, id := range slices.Sorted(maps.Keys(requests)) {
 		if slices.Contains(state.Handled, id) {
 			continue

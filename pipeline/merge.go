@@ -219,6 +219,7 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	if destinations == 0 {
 		return ErrStale
 	}
+	p.spoilRemovals(w.Table().TableName)
 	r := p.run
 	r.txs = append(r.txs, change.Transaction{Position: p.at.Position, End: p.at.Position.Offset, Time: time.Now()})
 	r.borrowed = len(chunk.Rows) > hugeRun && len(chunk.Expected) == 0
@@ -252,6 +253,7 @@ func (p *parser) serve() {
 		p.waiting = append(p.waiting, <-p.calls)
 	}
 	p.windows = slices.DeleteFunc(p.windows, (*Window).isClosed)
+	p.removals = slices.DeleteFunc(p.removals, (*Removal).isClosed)
 	p.waiting = slices.DeleteFunc(p.waiting, func(c call) bool {
 		due := c.after == nil || p.reached(c.after)
 		if due {

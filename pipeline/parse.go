@@ -53,6 +53,7 @@ type parser struct {
 	calls         chan call
 	waiting       []call
 	windows       []*Window
+	removals      []*Removal
 	// journal is nil unless a snapshot reads from a replica. Its clock is begun, which counts transactions.
 	journal *journal
 	begun   uint64

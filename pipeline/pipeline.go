@@ -107,6 +107,8 @@ type Config struct {
 
 	// Copier may be nil. With one, there are at most 64 destinations.
 	Copier Copier
+	// OnSilentChange, if set, is called as the Copier's methods are, and may move its Progress.
+	OnSilentChange func(SilentChange)
 
 	// Clock, if set, keeps Checkpoint.CaughtUp moving.
 	Clock *Clock

@@ -26,6 +26,14 @@ func (s Selection) Unfiltered() Selection {
 	return Selection{&projection{definition: p.definition, stored: p.stored, table: p.table, masks: p.masks, read: p.stored.Columns}}
 }
 
+// AsSent returns the selection of rows that are masked already, and that some columns of
+// Sent identify. Those are the key of its Table.
+func (s Selection) AsSent(key []int) Selection {
+	p, keyed := s.projection, *s.projection.table
+	keyed.Key = key
+	return Selection{&projection{definition: p.definition, stored: &keyed, table: p.table, read: keyed.Columns, rowEnd: -1}}
+}
+
 // Unlogged returns why the binlog never has the table's rows, or nil.
 func (s Selection) Unlogged() error {
 	if versionedByTransaction(s.projection.definition) {

@@ -54,6 +54,9 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 	if effect.Err != nil {
 		p.spoilAll()
 	}
+	if effect.Err != nil && p.OnSilentChange != nil {
+		p.reportAllSilent()
+	}
 	emptied := effect.Kind == change.TruncateTable || effect.Kind == change.CreateTable
 	statement := &change.Statement{SQL: s.SQL, Kind: effect.Kind, Database: database, Target: effect.Target}
 	for _, c := range effect.Changes {
@@ -66,6 +69,9 @@ func (p *parser) define(header binlog.Header, s *schema.Statement, database stri
 		p.spoil(to)
 		if p.Copier != nil && (from != to || emptied) {
 			p.Copier.TableMoved(from, to, p.ahead())
+		}
+		if p.OnSilentChange != nil {
+			p.reportSilent(from, to, &c)
 		}
 		if c.Err != nil {
 			p.Log.Warn("the table's definition is unknown from here on", "table", name, "position", p.walker.tx.Position, "cause", c.Err)

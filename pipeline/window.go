@@ -177,6 +177,7 @@ func (w *Window) check(chunk Chunk) (err error) {
 
 // spoil makes the windows on a table stale.
 func (p *parser) spoil(table change.TableName) {
+	p.spoilRemovals(table)
 	for _, w := range p.windows {
 		w.stale = w.stale || w.watches(table)
 	}
@@ -186,6 +187,9 @@ func (p *parser) spoil(table change.TableName) {
 }
 
 func (p *parser) spoilAll() {
+	for _, r := range p.removals {
+		r.stale = true
+	}
 	for _, w := range p.windows {
 		w.stale = true
 	}
@@ -196,6 +200,11 @@ func (p *parser) spoilAll() {
 
 // notice tells the snapshots of a table about committed rows.
 func (p *parser) notice(bound *binding, plain []byte) error {
+	if len(p.removals) > 0 {
+		if err := p.noteForRemovals(bound, plain); err != nil {
+			return err
+		}
+	}
 	table, takers := bound.stored, bound.audience
 	var watching []*Window
 	for _, w := range p.windows {

@@ -78,6 +78,8 @@ type Env struct {
 	Log *slog.Logger
 	// SemiSync says that commits on the source wait for Send.
 	SemiSync bool
+	// ReadsBack says that the stream reads what the sender has written, to resync or verify tables.
+	ReadsBack bool
 	// KeepMissed makes records durable that the sender gives up on.
 	KeepMissed func(ctx context.Context, missed *change.Batch) error
 	// Refused, if set, is told the transaction at which the sender waits because the

@@ -52,7 +52,7 @@ func checkAll(ctx context.Context, s *stream.Sinks) (all sinks.Findings) {
 	}
 	add("source.urls", checkURLs(ctx, s.Spec))
 	choice, replica := checkSnapshots(ctx, s.Spec, tables)
-	add("snapshot", choice)
+	add("snapshot", slices.Concat(choice, CheckResync(s, tables)))
 	if replica != nil {
 		add("replica "+s.Spec.Snapshot.Replica.String(), replica)
 	}

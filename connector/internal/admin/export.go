@@ -59,7 +59,7 @@ func checkSettled(p SinkProgress) error {
 			at.Prepared[0].Position, catchUpAdvice)
 	}
 	state, err := snapshot.ParseState(at.Snapshot)
-	if err == nil && len(state.Jobs) > 0 {
+	if err == nil && state.Busy() {
 		err = errors.New("a snapshot is unfinished, so rows are missing: " + catchUpAdvice)
 	}
 	return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,21 +60,41 @@ func Verify(ctx context.Context, spec *stream.Spec, options VerifyOptions) (resu
 	return results, nil
 }
 
-func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, config *kafka.Config, options VerifyOptions) (_ []verify.Result, err error) {
-	v := verify.Verifier{
+// newVerifier takes a Kafka sink. The result lacks the source.
+func newVerifier(s *stream.Sinks, sender *stream.Sink, timeout time.Duration) (v *verify.Verifier, err error) {
+	config := sender.Config.(*kafka.Config)
+	v = &verify.Verifier{
 		Filter: s.Spec.Filter, MaxRowsPerSecond: s.Spec.Snapshot.MaxRowsPerSecond, Sink: config, Encoder: sender.NewEncoder(),
-		Patience: cmp.Or(options.Timeout, 30*time.Second), Log: s.Spec.Log.With("sender", config.Name),
-		SoleWriter: options.SoleWriter, Inspect: inspectWithRequests(s, sender),
+		Patience: cmp.Or(timeout, 30*time.Second), Log: s.Spec.Log.With("sender", config.Name), Inspect: inspectWithRequests(s, sender),
 	}
 	if v.Decoder, err = config.NewDecoder(); err == nil {
-		err = checkOperations(config.Operations, options.Repair)
+		v.Reader, err = config.NewReader(s.Env(config.Name))
 	}
-	if err != nil {
-		return nil, fmt.Errorf("its topics are no copies of their tables: %w", err)
+	return v, err
+}
+
+// CheckVerifiable fails for a Kafka sink whose topics cannot be compared with their tables.
+func CheckVerifiable(config *kafka.Config, repair bool) error {
+	needed := []string{"insert", "update", "delete"}
+	if repair {
+		needed = append(needed, "snapshot")
 	}
-	if v.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
+	_, err := config.NewDecoder()
+	if err = cmp.Or(err, lacksOperation(config.Operations, needed...)); err != nil {
+		return fmt.Errorf("its topics are no copies of their tables: %w", err)
+	}
+	return nil
+}
+
+func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, config *kafka.Config, options VerifyOptions) ([]verify.Result, error) {
+	if err := CheckVerifiable(config, options.Repair); err != nil {
 		return nil, err
 	}
+	v, err := newVerifier(s, sender, options.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	v.SoleWriter = options.SoleWriter
 	if v.Siblings, err = siblingsOf(s.Spec, config.Name, options.Streams); err != nil {
 		return nil, err
 	}
@@ -113,15 +132,19 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 		return nil, err
 	}
 	if options.SoleWriter {
-		if err := checkSoleWriter(&v, tables); err != nil {
+		if err := checkSoleWriter(v, tables); err != nil {
 			return nil, err
 		}
 	}
 	results, err := v.Run(ctx, tables)
+	return results, explainDenial(err)
+}
+
+func explainDenial(err error) error {
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		err = fmt.Errorf("%w; to verify, the sink needs the ACL Read on the topics of rows, which a stream does not", err)
+		return fmt.Errorf("%w; to verify or resync, the sink needs the ACL Read on the topics of rows, which a stream does not", err)
 	}
-	return results, err
+	return err
 }
 
 // inspectWithRequests returns verify.Verifier.Inspect. Repairs wait in the first
@@ -186,20 +209,6 @@ func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
 				return fmt.Errorf("under unique_keys all shards write the keys of %s to one topic of sink %s, "+
 					"so none is the sole writer: verify it without --sole-writer", table, target.Name)
 			}
-		}
-	}
-	return nil
-}
-
-// checkOperations fails if a Kafka sink leaves out changes that a copy needs.
-func checkOperations(sent []string, repair bool) error {
-	needed := []string{"insert", "update", "delete"}
-	if repair {
-		needed = append(needed, "snapshot")
-	}
-	for _, operation := range needed {
-		if len(sent) > 0 && !slices.ContainsFunc(sent, func(word string) bool { return strings.EqualFold(strings.TrimSpace(word), operation) }) {
-			return fmt.Errorf("operations lacks %s", operation)
 		}
 	}
 	return nil

@@ -148,6 +148,9 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 	if slices.ContainsFunc(state.Jobs, func(job snapshot.Job) bool { return job.First }) {
 		return "its first snapshot is under way", nil
 	}
+	if state.Resyncing() {
+		return "a table is being resynced after DDL", nil
+	}
 	w.reached = progress
 	return "", nil
 }

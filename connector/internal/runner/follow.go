@@ -151,7 +151,10 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 			return err
 		}
 		f.copier.Store(copier)
-		config.Copier, config.Live, config.Oldest = copier, copier.Live(), src.Server.Oldest
+		config.Copier, config.Live, config.Oldest = copier, copier.Live(), oldestNeeded(src.Server, copier)
+		if f.spec.Snapshot.ResyncAfterDDL {
+			config.OnSilentChange = copier.Resync
+		}
 	}
 	f.spec.Log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)

@@ -15,6 +15,7 @@ func (f *follower) prepareSinks(ctx context.Context, server pipeline.Server, fro
 		return nil
 	}
 	f.prepared = true
+	f.warnOfResync(server, from)
 	tables := sync.OnceValue(func() []change.TableName {
 		return pipeline.NewCatalog(server, from.Definitions).Tables(f.spec.Filter)
 	})

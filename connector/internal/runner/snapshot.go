@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/admin"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -26,7 +27,7 @@ func (s *runner) newCopier(server *source.Server) (*snapshot.Copier, error) {
 	buffer := s.spec.Buffer
 	return snapshot.NewCopier(snapshot.Options{
 		Server: server, Scope: s.spec.Filter.Scope, Mailboxes: s.sinks.Mailboxes(), Log: s.spec.Log,
-		Replica: s.spec.Replica(server), Choice: s.spec.Snapshot.Choice,
+		Replica: s.spec.Replica(server), Choice: s.spec.Snapshot.Choice, Sweeper: admin.Sweeper{Sinks: s.sinks, Server: server},
 		Readers: s.spec.Snapshot.Readers, MaxRowsPerSecond: s.spec.Snapshot.MaxRowsPerSecond,
 		LockKeyless: s.spec.Snapshot.LockKeyless, SpoolDir: s.spillDir(),
 		ChunkCost: int(min(buffer/chunksPerBuffer, s.pool.Share(buffer)/chunksPerShare, int64(2*sinks.MiB))),

@@ -31,6 +31,7 @@ type Options struct {
 	Scope     Scope
 	Choice    Choice
 	Mailboxes []sinks.Mailbox
+	Sweeper   Sweeper
 	// Readers is the number of chunks that are read at once.
 	Readers int
 	// ChunkCost is the size that chunks aim at, in the units of Selection.Cost.
@@ -63,17 +64,19 @@ type Copier struct {
 	tables []change.TableName
 	// epoch rises when the work under way is no longer wanted.
 	epoch int
+	// stamp counts the calls of Resync.
+	stamp int
 	meter meter
 
-	changed, finished chan struct{}
-	backlog           atomic.Bool     // requests wait in a mailbox
-	taken             map[string]bool // belongs to takeWaiting
+	changed, finished, unswept chan struct{}
+	backlog                    atomic.Bool     // requests wait in a mailbox
+	taken                      map[string]bool // belongs to takeWaiting
 }
 
 // NewCopier goes on from each destination's Checkpoint.Snapshot.
 func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 	c := &Copier{Options: options, changed: make(chan struct{}, 1), finished: make(chan struct{}, 1), taken: map[string]bool{}}
-	c.conns = newPool(options)
+	c.conns, c.unswept = newPool(options), make(chan struct{}, 1)
 	for _, stored := range progress {
 		state, err := ParseState(stored)
 		if err == nil {
@@ -93,7 +96,7 @@ func NewCopier(options Options, progress []json.RawMessage) (*Copier, error) {
 
 // Copy implements pipeline.Copier.
 func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
-	both, ctx := errgroup.WithContext(ctx)
+	parts, ctx := errgroup.WithContext(ctx)
 	c.conns.ctx = ctx
 	defer c.conns.hangUp()
 	if c.Busy() {
@@ -109,9 +112,10 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	if err := c.takeWaiting(ctx, merger); err != nil {
 		return err
 	}
-	both.Go(func() error { return c.receive(ctx, merger) })
-	both.Go(func() error { return newWorker(ctx, c, merger).run() })
-	return both.Wait()
+	parts.Go(func() error { return c.receive(ctx, merger) })
+	parts.Go(func() error { return c.sweepAll(ctx, merger) })
+	parts.Go(func() error { return newWorker(ctx, c, merger).run() })
+	return parts.Wait()
 }
 
 // resume puts the cursors on their tables. That of a destination which is ahead
@@ -178,7 +182,7 @@ func (c *Copier) Progress(destination int) json.RawMessage {
 func (c *Copier) Busy() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.backlog.Load() || slices.ContainsFunc(c.states, func(s *State) bool { return len(s.Jobs) > 0 })
+	return c.backlog.Load() || slices.ContainsFunc(c.states, (*State).Busy)
 }
 
 // Withheld implements pipeline.Copier. Without a key, a consumer could not tell

@@ -84,7 +84,7 @@ func (s *State) handle(id string, body []byte) {
 	case err != nil:
 		s.Failures = latest(append(s.Failures, Failure{ID: id, Error: "cannot read the request: " + err.Error()}))
 	case request.Cancel:
-		s.Jobs = nil
+		s.Jobs, s.Sweeps = nil, nil
 	default:
 		s.Jobs = append(s.Jobs, job)
 	}

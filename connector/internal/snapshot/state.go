@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	stateVersion = 1
+	// stateVersion is written only for a State with sweeps, which a reader of version 1 would lose.
+	stateVersion = 2
 	// remembered bounds each of a State's lists of the past.
 	remembered = 32
 )
@@ -28,6 +29,8 @@ type State struct {
 	Version int `json:"version"`
 	// Jobs are done in order, but one whose table waits goes to the back.
 	Jobs []Job `json:"jobs,omitempty"`
+	// Sweeps are done beside the jobs.
+	Sweeps []Sweep `json:"sweeps,omitempty"`
 	// Copied is the scope whose tables have a job or have had one. It is set if the
 	// stream began with a snapshot, and makes tables that join the scope get one too.
 	Copied *Scope `json:"copied,omitempty"`
@@ -113,10 +116,13 @@ func ParseState(stored json.RawMessage) (*State, error) {
 
 // Marshal returns nil for a stream that never had a snapshot.
 func (s *State) Marshal() json.RawMessage {
-	if s.Copied == nil && len(s.Jobs)+len(s.Handled) == 0 {
+	if s.Copied == nil && len(s.Jobs)+len(s.Sweeps)+len(s.Handled)+len(s.Failures) == 0 {
 		return nil
 	}
-	s.Version = stateVersion
+	s.Version = 1
+	if len(s.Sweeps) > 0 {
+		s.Version = stateVersion
+	}
 	stored, _ := json.Marshal(s) // plain data cannot fail
 	return stored
 }
@@ -179,9 +185,12 @@ func (j *Job) awaits(name change.TableName) bool {
 	return name.Name != "" && compareNames(name, j.Table) >= 0 && j.has(name)
 }
 
-// Awaits reports whether any job has yet to finish a table.
+// Busy reports whether a job or a sweep is unfinished.
+func (s *State) Busy() bool { return len(s.Jobs)+len(s.Sweeps) > 0 }
+
+// Awaits reports whether a job or a sweep has yet to finish a table.
 func (s *State) Awaits(name change.TableName) bool {
-	return slices.ContainsFunc(s.Jobs, func(job Job) bool { return job.awaits(name) })
+	return s.sweepOf(name) != nil || slices.ContainsFunc(s.Jobs, func(job Job) bool { return job.awaits(name) })
 }
 
 // Left counts those of the sorted tables that the job has yet to finish.

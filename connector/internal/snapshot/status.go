@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -22,7 +24,7 @@ type Status struct {
 func (c *Copier) Status() (Status, bool) {
 	t := c.nextTask()
 	if t == nil || t.Table.Name == "" {
-		return Status{}, false
+		return c.sweepStatus()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -31,13 +33,33 @@ func (c *Copier) Status() (Status, bool) {
 		status.Waits, status.RowsPerSecond = t.Waits, 0
 	}
 	for _, state := range c.states {
-		left := 0
+		left := len(state.Sweeps)
 		for i := range state.Jobs {
 			left += state.Jobs[i].Left(c.tables)
 		}
 		status.TablesLeft = max(status.TablesLeft, left)
 	}
 	return status, true
+}
+
+// sweepStatus counts a table's deletions as its rows.
+func (c *Copier) sweepStatus() (status Status, sweeping bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, state := range c.states {
+		if len(state.Sweeps) == 0 {
+			continue
+		}
+		first := slices.MaxFunc(state.Sweeps, func(a, b Sweep) int { return cmp.Compare(a.Deleted, b.Deleted) })
+		if !sweeping || first.Deleted > status.Rows || first.Waits != "" {
+			status = Status{Table: first.Table, Rows: first.Deleted, Estimate: first.Deleted, TablesLeft: len(state.Sweeps), Waits: first.Waits}
+		}
+		sweeping = true
+	}
+	if sweeping && status.Waits == "" {
+		status.RowsPerSecond = c.meter.rate()
+	}
+	return status, sweeping
 }
 
 // meter measures a rate over about the last ten seconds.

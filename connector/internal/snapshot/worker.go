@@ -37,6 +37,8 @@ const (
 	failureTries = 3
 	// warnEvery is the number of setbacks between two warnings.
 	warnEvery = 20
+	// failedResyncRest is how long a table's copy after DDL waits once it has failed.
+	failedResyncRest = 30 * time.Second
 )
 
 func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker {
@@ -94,8 +96,7 @@ func (w *worker) run() error {
 				if failures = 0; t.First {
 					return fmt.Errorf("copy %s: %w", t.Table, err)
 				}
-				w.Log.Error("snapshot failed", "job", t.ID, "table", t.Table, "error", err)
-				_ = w.update(w.ctx, w.merger, nil, func() { w.giveUp(t, err) }) // fails only when ctx has ended
+				w.fail(t, err)
 			}
 		}
 		if w.setbacks++; w.setbacks%warnEvery == 0 {
@@ -104,6 +105,16 @@ func (w *worker) run() error {
 		sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
 	}
 	return w.ctx.Err()
+}
+
+// fail gives a requested job up, and has a resync wait. Either fails only when ctx has ended.
+func (w *worker) fail(t *task, err error) {
+	if t.IsResync() {
+		_ = w.postpone(t, err.Error(), time.Now().Add(failedResyncRest))
+		return
+	}
+	w.Log.Error("snapshot failed", "job", t.ID, "table", t.Table, "error", err)
+	_ = w.update(w.ctx, w.merger, nil, func() { w.giveUp(t, err) })
 }
 
 func (w *worker) do(t *task) (err error) {

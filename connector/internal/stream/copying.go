@@ -17,8 +17,14 @@ func (s *Spec) TablesAt(at *change.Checkpoint) []change.TableName {
 // copying is sinks.Env.Copying.
 func (s *Spec) copying(at *change.Checkpoint) ([]change.TableName, error) {
 	state, err := snapshot.ParseState(at.Snapshot)
-	if err != nil || len(state.Jobs) == 0 {
+	if err != nil || !state.Busy() {
 		return nil, err
 	}
-	return slices.DeleteFunc(s.TablesAt(at), func(table change.TableName) bool { return !state.Awaits(table) }), nil
+	tables := slices.DeleteFunc(s.TablesAt(at), func(table change.TableName) bool { return !state.Awaits(table) })
+	for _, sweep := range state.Sweeps {
+		if !slices.Contains(tables, sweep.Table) { // it has been dropped
+			tables = append(tables, sweep.Table)
+		}
+	}
+	return tables, nil
 }

@@ -59,6 +59,7 @@ type SnapshotSpec struct {
 	Readers          int
 	MaxRowsPerSecond int
 	LockKeyless      bool
+	ResyncAfterDDL   bool
 }
 
 // safeName has no dots, because they separate the parts of a topic's name.

@@ -115,12 +115,7 @@ func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 // tryDeletion encodes the deletion that a repair makes of a row, as each sink will.
 // It returns removal.recordKeys.
 func (r *round) tryDeletion(e *change.Event, recordKey []byte) (hashes []uint64, err error) {
-	e.Op, e.Before, e.After = change.Delete, e.After, nil
-	for i := range e.Before {
-		if !slices.Contains(e.Table.Key, i) {
-			e.Before[i] = change.Value{}
-		}
-	}
+	asDeletion(e, e.Table.Key)
 	for i, target := range r.targets() {
 		r.encoded.Reset()
 		if err := target.Encoder.Encode(e, &r.encoded); err != nil {
@@ -136,6 +131,16 @@ func (r *round) tryDeletion(e *change.Event, recordKey []byte) (hashes []uint64,
 		hashes = append(hashes, hashKey(sent))
 	}
 	return hashes, nil
+}
+
+// asDeletion turns a row that was read into a deletion that has only some columns.
+func asDeletion(e *change.Event, key []int) {
+	e.Op, e.Before, e.After = change.Delete, e.After, nil
+	for i := range e.Before {
+		if !slices.Contains(key, i) {
+			e.Before[i] = change.Value{}
+		}
+	}
 }
 
 // cellOf returns a value's text as a snapshot.Key has it.

@@ -20,7 +20,9 @@ const shownKeys = 20
 // table is one table's part in a round. Once it has a Verdict it takes no more.
 type table struct {
 	Result
-	index     int
+	index int
+	// space is the index of the table under which its keys are entered: its own, except in a sweep.
+	space     int
 	selection pipeline.Selection
 	// sent is the table as messages have it, after masks.
 	sent      *change.Table

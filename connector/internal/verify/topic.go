@@ -25,6 +25,10 @@ type topic struct {
 	producers map[int64]bool
 	// unnamed says that a record does not say which of the tables it is about.
 	unnamed bool
+
+	// In a sweep, space is that of all its tables, and deleted has the keys of the last deletions.
+	space   int
+	deleted map[string]bool
 }
 
 // findSharers notes the other tables on the round's topics.
@@ -164,7 +168,7 @@ func (r *round) digest(row *sinks.Row, merges bool) digests {
 }
 
 func (r *round) enter(t *table, key []byte, e entry) error {
-	r.key = append(binary.LittleEndian.AppendUint32(r.key[:0], uint32(t.index)), key...)
+	r.key = append(binary.LittleEndian.AppendUint32(r.key[:0], uint32(t.space)), key...)
 	r.value = e.append(r.value[:0])
 	return r.entries.add(r.key, r.value)
 }

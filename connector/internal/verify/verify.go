@@ -223,7 +223,7 @@ func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 	catalog := pipeline.NewCatalog(r.Server.Describe(), at.Definitions)
 	r.topics = map[string]*topic{}
 	for i, name := range names {
-		t := &table{Result: Result{Sink: r.Sink.Name, Shard: r.Sink.Shard.Name, Table: name}, index: i}
+		t := &table{Result: Result{Sink: r.Sink.Name, Shard: r.Sink.Shard.Name, Table: name}, index: i, space: i}
 		t.meetsShards = MeetsShards(r.Reader, name)
 		r.tables = append(r.tables, t)
 		found, err := r.Reader.Topic(r.ctx, name)
@@ -238,7 +238,7 @@ func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 			t.dismiss(Unproven, err.Error())
 		case len(t.sent.Key) == 0:
 			t.dismiss(Skipped, "it has no primary key and no unique key of NOT NULL columns")
-		case slices.ContainsFunc(copies.Jobs, func(job snapshot.Job) bool { return job.Left([]change.TableName{name}) > 0 }):
+		case copies.Awaits(name):
 			t.dismiss(Unproven, "a snapshot of it is under way or waiting; verify when `millrace snapshot status` shows none")
 		default:
 			if r.topics[t.Topic] == nil {

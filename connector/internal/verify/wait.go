@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
 )
 
 const (
@@ -39,36 +41,57 @@ func (r *round) hangUp() {
 	}
 }
 
-// catchUp returns a checkpoint of the sink that has passed the binlog's end as of
-// now, and if asked, all requests for repairs.
-func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
-	var end *change.Checkpoint
-	err := r.with(func(conn *mysqlconn.Conn) (err error) {
+func (r *round) binlogEnd() (end *change.Checkpoint, err error) {
+	err = r.with(func(conn *mysqlconn.Conn) (err error) {
 		end, err = r.Server.BinlogEnd(conn)
 		return err
 	})
+	return end, err
+}
+
+// catchUp returns a checkpoint of the sink that has passed the binlog's end as of
+// now, and if asked, all requests for repairs.
+func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
+	end, err := r.binlogEnd()
 	if err != nil {
 		return nil, err
 	}
+	progress, err := r.await(func(at *change.Checkpoint, requests map[string][]byte) (string, error) {
+		lacks, err := lacksEnd(at, end)
+		if lacks == "" && withRepairs && hasRequests(at, requests) {
+			lacks = "it has requests to carry out"
+		}
+		return lacks, err
+	})
+	return progress.Checkpoint, err
+}
+
+var errMoved = errors.New("the stream has moved to another server meanwhile; verify again")
+
+// lacksEnd says how a checkpoint falls short of the binlog's end, if it does.
+func lacksEnd(at, end *change.Checkpoint) (string, error) {
+	switch {
+	case at.Server != end.Server:
+		return "", errMoved
+	case at.Position.Compare(end.Position) < 0:
+		return fmt.Sprintf("it stands at %s and the binlog ends at %s", at.Position, end.Position), nil
+	}
+	return "", nil
+}
+
+// await returns the sink's progress once it lacks nothing.
+func (r *round) await(lacking func(at *change.Checkpoint, requests map[string][]byte) (string, error)) (sinks.Progress, error) {
 	var seq uint64
 	moved, told := time.Now(), time.Now()
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		progress, requests, err := r.Inspect(r.ctx)
-		if err != nil {
-			return nil, err
+		if err != nil || progress.Checkpoint == nil {
+			return progress, cmp.Or(err, errMoved)
 		}
 		at := progress.Checkpoint
-		if at == nil || at.Server != end.Server {
-			return nil, errors.New("the stream has moved to another server meanwhile; verify again")
-		}
-		var lacks string
-		switch {
-		case at.Position.Compare(end.Position) < 0:
-			lacks = fmt.Sprintf("it stands at %s and the binlog ends at %s", at.Position, end.Position)
-		case withRepairs && hasRequests(at, requests):
-			lacks = "it has requests to carry out"
-		default:
-			return at, nil
+		lacks, err := lacking(at, requests)
+		if err != nil || lacks == "" {
+			return progress, err
 		}
 		if progress.Fallback != nil {
 			lacks += ", and changes wait in its fallback"
@@ -76,14 +99,14 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 		if at.Seq != seq {
 			seq, moved = at.Seq, time.Now()
 		} else if time.Since(moved) > r.Patience {
-			return nil, fmt.Errorf("the stream is not running, or has been paused or stuck for %s: %s; start it, or allow more time with --timeout", r.Patience, lacks)
+			return progress, fmt.Errorf("the stream is not running, or has been paused or stuck for %s: %s; start it, or allow more time with --timeout", r.Patience, lacks)
 		}
 		if time.Since(told) > quietWait {
 			told = time.Now()
 			r.Log.Info("waiting for the stream", "because", lacks)
 		}
 		if err := r.sleep(pause); err != nil {
-			return nil, err
+			return progress, err
 		}
 	}
 }
@@ -110,9 +133,13 @@ func (r *round) awaitVisible() error {
 	if err != nil {
 		return err
 	}
+	return r.awaitVisibleAt(at)
+}
+
+func (r *round) awaitVisibleAt(at *change.Checkpoint) error {
 	patient, cancel := context.WithTimeout(r.ctx, r.Patience)
 	defer cancel()
-	err = r.with(func(conn *mysqlconn.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
+	err := r.with(func(conn *mysqlconn.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("after %s, commits that were sent still do not show in the tables; allow more time with --timeout", r.Patience)
 	}

@@ -26,6 +26,7 @@ type Change struct {
 	OldName, NewName change.TableName // zero for a table that was created, or dropped
 	Old, New         *Table           // nil if there is none or it is unknown
 	Err              error            // why New is unknown
+	Rows             Rows
 }
 
 // Apply makes the changes of a statement. One that cannot be understood makes
@@ -65,7 +66,7 @@ func (t *Tracker) Apply(s Statement) Effect {
 			}
 		}
 	case ddl.Truncate:
-		a.replaceRows(names[0])
+		a.replaceRows(names[0], Rows{Removed: true})
 	default:
 		a.database(s, names[0])
 	}
@@ -153,9 +154,10 @@ func (a *application) record(oldName change.TableName, old *entry, newName chang
 }
 
 // replaceRows notes a table that keeps its definition and not its rows.
-func (a *application) replaceRows(name change.TableName) {
+func (a *application) replaceRows(name change.TableName, rows Rows) {
 	e := cmp.Or(a.get(name), neverDefined)
 	a.record(name, e, name, e)
+	a.noteRows(name, rows)
 }
 
 func (a *application) createTable(s Statement, name change.TableName) {
@@ -171,6 +173,7 @@ func (a *application) createTable(s Statement, name change.TableName) {
 	a.inheritAtCreation(s.ddl, name)
 	a.put(name, next)
 	a.record(name, old, name, next)
+	a.noteRows(name, Rows{Removed: old != nil})
 }
 
 // isReread reports whether the table that s creates was read from the server on
@@ -261,10 +264,12 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 		a.put(a.Target, next)
 	}
 	a.record(name, old, a.Target, next)
+	a.noteRows(a.Target, alteredRows(d, old.table))
 	if detached := a.server.fold(d.Detached); detached.Name != "" {
 		a.inherit(transfer{from: a.Target, to: detached})
 		a.put(detached, next)
 		a.record(detached, nil, detached, next)
+		a.noteRows(detached, Rows{Added: true})
 	}
 	if d.Attached.Name != "" {
 		a.inherit(transfer{from: a.server.fold(d.Attached), to: a.Target, copies: true})
@@ -273,7 +278,7 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	if exchanged := a.server.fold(d.Exchanged); exchanged.Name != "" {
 		a.inherit(transfer{from: a.Target, to: exchanged, copies: true})
 		a.inherit(transfer{from: exchanged, to: a.Target, copies: true})
-		a.replaceRows(exchanged)
+		a.replaceRows(exchanged, replaced)
 	}
 }
 

@@ -86,6 +86,11 @@ func findColumns(table *change.Table, names []string, setting string) (columns [
 	return columns, err
 }
 
+// NeedsMoreThanKey reports whether the rules name a column that is not in the key.
+func (p *Plan) NeedsMoreThanKey() bool {
+	return slices.ContainsFunc(p.named, func(column int) bool { return !slices.Contains(p.Table.Key, column) })
+}
+
 func (p *Plan) rekey(key []int, primary bool) {
 	derived := *p.Table
 	derived.Key, derived.KeyIsPrimary = key, primary

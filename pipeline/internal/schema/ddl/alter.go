@@ -41,15 +41,26 @@ func (r reader) alterTable() {
 		case r.newTableName():
 		default:
 			r.Redefines = true
+			r.noteRows()
 			r.alterClause()
 		}
 		r.Take(",")
 	}
+	r.noteRows()
 	if r.Take("EXCHANGE PARTITION") {
 		r.Name()
 		r.Expect("WITH TABLE")
 		r.Exchanged = r.tableName()
 	}
+}
+
+// noteRows looks at the next clause. REORGANIZE drops the rows that a new list of values leaves
+// out. A discarded tablespace cannot be read, so only the import that follows counts.
+func (r reader) noteRows() {
+	replaces := r.At("EXCHANGE PARTITION", "IMPORT PARTITION", "IMPORT TABLESPACE", "UNION")
+	removes := r.At("DROP PARTITION", "TRUNCATE PARTITION", "REORGANIZE PARTITION", "CONVERT PARTITION")
+	r.RemovesRows = r.RemovesRows || replaces || removes
+	r.AddsRows = r.AddsRows || replaces || r.At("CONVERT TABLE")
 }
 
 func (r reader) newTableName() bool {

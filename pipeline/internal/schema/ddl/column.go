@@ -198,7 +198,7 @@ func (r reader) references(c *Column) {
 // defaultValue reads what follows DEFAULT. To MariaDB a literal in brackets is
 // a literal; to MySQL it is an expression.
 func (r reader) defaultValue() Default {
-	value := Default{Given: true}
+	value := Default{Given: true, Null: r.At("NULL")}
 	brackets := 0
 	for r.dialect.MariaDB && brackets < lex.MaxDepth && r.Take("(") {
 		brackets++

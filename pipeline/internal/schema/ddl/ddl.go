@@ -49,6 +49,8 @@ type Statement struct {
 
 	// Redefines is false for an ALTER that only renames the table or switches its keys on or off.
 	Redefines bool
+	// RemovesRows and AddsRows mark an ALTER that may do so, which logs none of them.
+	RemovesRows, AddsRows bool
 	// ForeignKeys are the names given to new foreign keys.
 	ForeignKeys []string
 
@@ -115,6 +117,7 @@ type Column struct {
 type Default struct {
 	Given bool
 	Now   bool
+	Null  bool
 	// Literal is a String, Number or Bytes, unless the default is NULL or an expression.
 	Literal lex.Token
 	// Introduced says that the literal names its character set, so that the session's do not apply.

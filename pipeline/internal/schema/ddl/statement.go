@@ -34,7 +34,10 @@ func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement
 		r.begin(CreateTable, change.CreateTable)
 		r.subject()
 		r.Sequence = new(true)
-	case r.Take("ALTER TABLE", "ALTER IGNORE TABLE", "ALTER ONLINE TABLE", "ALTER ONLINE IGNORE TABLE", "ALTER IGNORE ONLINE TABLE"):
+	case r.Take("ALTER TABLE", "ALTER ONLINE TABLE"):
+		r.alterTable()
+	case r.Take("ALTER IGNORE TABLE", "ALTER ONLINE IGNORE TABLE", "ALTER IGNORE ONLINE TABLE"):
+		r.RemovesRows = true // those that break a new constraint
 		r.alterTable()
 	case r.Take("RENAME TABLE", "RENAME TABLES"):
 		r.renameTables()

@@ -34,8 +34,9 @@ type Sink struct {
 	AcceptLostTopics []string
 	// Rewrites says that topic names pass through regular expressions, which may change their prefix.
 	Rewrites bool
-	// Tables is sinks.Env.Tables.
-	Tables func(context.Context, *change.Checkpoint) ([]change.TableName, error)
+	// ReadsBack and Tables are those of sinks.Env.
+	ReadsBack bool
+	Tables    func(context.Context, *change.Checkpoint) ([]change.TableName, error)
 }
 
 // checker is one run of the checks. Its client has no transactional id and never

@@ -99,7 +99,7 @@ func (s *Sink) permissions(tables func() ([]change.TableName, error)) ([]permiss
 // operations lists what the sink does to a topic. Write implies Describe.
 func (s *Sink) operations(topic string) []kmsg.ACLOperation {
 	operations := []kmsg.ACLOperation{kmsg.ACLOperationWrite, kmsg.ACLOperationDescribeConfigs}
-	if topic == s.State.Name {
+	if topic == s.State.Name || s.ReadsBack {
 		operations = append(operations, kmsg.ACLOperationRead)
 	}
 	if s.Topics.Create {

@@ -1,0 +1,316 @@
+package verify
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+)
+
+// A sweep is the part of a resync that deletes what DDL has removed. It runs inside the stream:
+//
+//  1. Let the stream pass the DDL, and read the topics to their ends.
+//  2. Wait until SELECT can see every change that was read, and select the rows.
+//  3. Delete each key whose last message is this sink's row of a swept table, and that
+//     no table has given, as a pipeline.Removal does.
+//
+// Compaction goes by the record key alone, so keys are folded by topic, not by table. A key
+// under which another writer has left a row is never deleted. The rows are read from the
+// source, because a replica that has drifted would have live rows deleted.
+type sweep struct {
+	*round
+	remover *snapshot.Remover
+	// swept is parallel to the round's tables.
+	swept []*sweptTable
+	// scanned is the binlog's end after the last SELECT.
+	scanned *change.Checkpoint
+	touched *keyFilter
+	// pending has the deletions that are yet to be sent, and pendingBytes is their size.
+	pending      map[batchID]*batch
+	pendingBytes int
+}
+
+type sweptTable struct {
+	*table
+	// definitions has the current one first, if the table exists, and then the earlier ones.
+	definitions []pipeline.Selection
+	exists      bool
+	again       bool
+	// unowned counts the keys that are left to other writers.
+	unowned uint64
+}
+
+// Sweep implements snapshot.Sweeper.Sweep for the verifier's sink.
+func (v *Verifier) Sweep(ctx context.Context, remover *snapshot.Remover, names []change.TableName) ([]snapshot.Swept, error) {
+	s := &sweep{round: &round{Verifier: v, ctx: ctx, entries: newSpill()}, remover: remover, pending: map[batchID]*batch{}}
+	defer s.entries.close()
+	defer s.hangUp()
+	if err := s.run(names); err != nil {
+		return nil, err
+	}
+	var results []snapshot.Swept
+	for _, t := range s.swept {
+		results = append(results, snapshot.Swept{Err: t.err, Again: t.again, Left: t.left()})
+	}
+	return results, nil
+}
+
+func (s *sweep) run(names []change.TableName) (err error) {
+	at, err := s.catchUpNow()
+	if err != nil {
+		return err
+	}
+	if err := s.plan(names, at); err != nil || len(s.topics) == 0 {
+		return err
+	}
+	if err := s.readTopics(); err != nil {
+		return err
+	}
+	if err := s.scanTables(); err != nil {
+		return err
+	}
+	if err := s.entries.fold(s.ctx, foldBudget, s.judge); err != nil {
+		return err
+	}
+	if err := s.removePending(); err != nil {
+		return err
+	}
+	return s.checkRetention()
+}
+
+// catchUpNow is catchUp without the wait for an idle stream's next checkpoint.
+func (s *sweep) catchUpNow() (*change.Checkpoint, error) {
+	end, err := s.binlogEnd()
+	if err == nil {
+		err = s.remover.Flush(s.ctx, end)
+	}
+	if err != nil {
+		return nil, err
+	}
+	progress, err := s.await(func(at *change.Checkpoint, _ map[string][]byte) (string, error) { return lacksEnd(at, end) })
+	return progress.Checkpoint, err
+}
+
+func (s *sweep) plan(names []change.TableName, at *change.Checkpoint) error {
+	earlier, err := pipeline.EarlierSelections(s.Server.Describe(), at, s.Filter, names)
+	if err != nil {
+		return err
+	}
+	catalog := pipeline.NewCatalog(s.Server.Describe(), at.Definitions)
+	s.Captured, s.topics = catalog.Tables(s.Filter), map[string]*topic{}
+	for i, name := range names {
+		t := &sweptTable{table: &table{Result: Result{Table: name}, index: i}, exists: slices.Contains(s.Captured, name)}
+		s.tables, s.swept = append(s.tables, t.table), append(s.swept, t)
+		found, err := s.Reader.Topic(s.ctx, name)
+		if err != nil {
+			return err
+		}
+		t.Topic, t.meetsShards = found.Name, MeetsShards(s.Reader, name)
+		if t.exists {
+			t.err = t.define(catalog, s.Filter)
+			t.definitions = append(t.definitions, t.selection)
+		}
+		t.definitions = append(t.definitions, earlier[name]...)
+		switch {
+		case !found.Exists || !s.Filter.Table(name):
+			t.err, t.Verdict = nil, Skipped
+		case t.err != nil:
+			t.Verdict = Unproven
+		case len(t.definitions) == 0:
+			t.dismiss(Skipped, "it is gone, and the schema history lacks its definition, so no deletion can be made")
+		case t.exists && len(t.sent.Key) == 0:
+			t.dismiss(Skipped, "it has no key any more, so no message can delete one of its rows")
+		default:
+			s.include(t)
+		}
+	}
+	return s.findSharers(names)
+}
+
+// include gives the tables of a topic one space of keys.
+func (s *sweep) include(t *sweptTable) {
+	t.sent = t.definitions[0].Sent()
+	if s.topics[t.Topic] == nil {
+		s.topics[t.Topic] = &topic{name: t.Topic, tables: map[change.TableName]*table{}, producers: map[int64]bool{}, space: t.index}
+	}
+	s.topics[t.Topic].tables[t.Table], t.space = t.table, s.topics[t.Topic].space
+}
+
+var errNewProducer = errors.New("the sink has reconnected to Kafka while its topics were read")
+
+// readTopics asks for the sink's producer ids first, to keep other writers' messages apart.
+func (s *sweep) readTopics() (err error) {
+	if s.own, err = s.ownershipOf(s.Reader); err != nil {
+		return err
+	}
+	progress, _, err := s.Inspect(s.ctx)
+	if err != nil {
+		return err
+	}
+	for _, from := range s.sortedTopics() {
+		if err := s.readUpTo(from, progress, func(m *kafka.Message) error { return s.take(from, m) }); err != nil {
+			return err
+		}
+		for _, t := range from.tables {
+			if from.unnamed && t != nil {
+				t.dismiss(Skipped, "its topic's records do not say which table they belong to: set key_include: [database, table]")
+			}
+		}
+	}
+	now, err := s.ownershipOf(s.Reader)
+	for _, from := range s.topics {
+		for producer := range from.producers {
+			if now.wrote(producer) && !s.own.wrote(producer) {
+				return errNewProducer
+			}
+		}
+	}
+	return err
+}
+
+// readUpTo reads on to a topic's end. Another writer's open transaction can hide the sink's latest messages.
+func (s *sweep) readUpTo(from *topic, progress sinks.Progress, visit func(*kafka.Message) error) (err error) {
+	for try := 1; ; try++ {
+		if from.offsets, err = s.Reader.Read(s.ctx, from.name, from.offsets, visit); err != nil {
+			return fmt.Errorf("topic %s: %w", from.name, err)
+		}
+		written := progress.Offsets[from.name]
+		hidden := func(partition int32) bool { return from.offsets[partition] < written[partition] }
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(written)), hidden) {
+			return nil
+		}
+		if try == readTries {
+			return fmt.Errorf("topic %s cannot be read up to the sink's last message, as behind another writer's open transaction", from.name)
+		}
+		if err := s.sleep(longestPause); err != nil {
+			return err
+		}
+	}
+}
+
+const readTries = 10
+
+// take enters a message as a row of one column, which names its table, or as a deletion.
+// Other writers' messages go to partitions of their own, below zero.
+func (s *sweep) take(from *topic, m *kafka.Message) error {
+	if m.Key == nil {
+		return nil
+	}
+	if _, stranger, err := s.placeKey(m.Key); stranger || err != nil {
+		return err
+	}
+	from.producers[m.Producer] = true
+	e, first := entry{phase: earlier, partition: m.Partition}, s.tables[from.space]
+	own := s.own.wrote(m.Producer)
+	if !own {
+		e.partition = ^e.partition
+	}
+	if m.Value == nil {
+		return s.enter(first, m.Key, e)
+	}
+	var t *table
+	var several bool
+	row, err := s.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
+		if t, several = from.find(name); t == nil {
+			return first.sent
+		}
+		return t.sent
+	})
+	if row == nil {
+		if errors.Is(err, sinks.ErrForeign) {
+			return nil
+		}
+		return err
+	}
+	from.unnamed = from.unnamed || several && own && err == nil
+	if row.OldKey != nil {
+		if err := s.enter(first, row.OldKey, e); err != nil {
+			return err
+		}
+	}
+	if row.Op != change.Delete {
+		owner := unknown
+		if t != nil {
+			owner = firstHash + digest(t.index)
+		}
+		e.row = s.row[:0].append(owner)
+		s.row = e.row
+	}
+	return s.enter(first, m.Key, e)
+}
+
+func (s *sweep) scanTables() (err error) {
+	at, err := s.catchUpNow()
+	if err == nil {
+		err = s.awaitVisibleAt(at)
+	}
+	if err != nil {
+		return err
+	}
+	for _, t := range s.swept {
+		if t.Verdict == "" && t.exists {
+			t.err = s.with(func(conn *mysqlconn.Conn) error { return s.scan(conn, t.table) })
+		}
+	}
+	s.scanned, err = s.binlogEnd()
+	s.hangUp()
+	return err
+}
+
+// judge has a key deleted if the sink's last message on each partition is a row of one swept table.
+func (s *sweep) judge(entered string, h *history) error {
+	if len(h.live) > 0 {
+		return nil
+	}
+	owner, ours, theirs := unknown, false, false
+	for _, v := range h.versions {
+		switch {
+		case v.partition < 0 && len(v.row) == 0:
+		case v.partition < 0:
+			theirs = true
+			if !ours {
+				owner = v.row.at(0)
+			}
+		case len(v.row) == 0, ours && v.row.at(0) != owner:
+			return nil
+		default:
+			owner, ours = v.row.at(0), true
+		}
+	}
+	if owner < firstHash {
+		return nil
+	}
+	t := s.swept[owner-firstHash]
+	switch {
+	case t.Verdict != "" || t.err != nil:
+	case !theirs:
+		return s.queue(t, []byte(entered[binary.Size(uint32(0)):]))
+	case !t.meetsShards:
+		t.unowned++
+	}
+	return nil
+}
+
+// left is snapshot.Swept.Left.
+func (t *sweptTable) left() string {
+	t.note(t.unowned, "keys that the table lacks and that are not deleted", "their rows are not known to be this stream's; "+
+		"if no other stream or program has ever written to the topic, run `millrace verify --repair --sole-writer`")
+	if t.refusal != nil {
+		t.note(t.refused, "keys that the table lacks and that cannot be deleted", t.refusal.Error())
+	}
+	if t.expired {
+		t.Notes = append(t.Notes, "retention has removed the topic's oldest records, so their keys are unknown and get no deletion; "+
+			"set the topic's cleanup.policy to compact")
+	}
+	return strings.Join(t.Notes, "; ")
+}

@@ -1,0 +1,239 @@
+package verify
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/kafka"
+)
+
+// batchID names the keys of one table that have the same columns of the same definition.
+type batchID struct {
+	table, definition int
+	columns           string
+}
+
+// batch is the deletions of one pipeline.Removal.
+type batch struct {
+	keys      pipeline.Selection
+	deletions []deletion
+}
+
+type deletion struct {
+	recordKey []byte
+	// row has the key's cells, and NULL for all others.
+	row []byte
+}
+
+var errNoDefinition = errors.New("no definition in the schema history makes such a key, as after a change of the format, the routes or the masks")
+
+// queue makes the deletion of a record key under the newest definition that gives the same bytes.
+func (s *sweep) queue(t *sweptTable, recordKey []byte) error {
+	refusal := errNoDefinition
+	for i, definition := range t.definitions {
+		decoded, err := s.Decoder.DecodeKey(definition.Sent(), recordKey)
+		if err != nil {
+			continue
+		}
+		var columns []int
+		for _, c := range decoded {
+			columns = append(columns, c.Index)
+		}
+		id := batchID{t.index, i, fmt.Sprint(columns)}
+		b := s.pending[id]
+		if b == nil {
+			b = &batch{keys: definition.AsSent(columns)}
+			s.pending[id] = b
+		}
+		// A key's text does not tell NULL from the word.
+		for _, null := range []string{"", "null"} {
+			row := rowOf(definition.Sent(), decoded, null)
+			switch same, err := s.deletes(b.keys, row, recordKey); {
+			case same:
+				return s.add(b, deletion{recordKey, row})
+			case s.ctx.Err() != nil:
+				return s.ctx.Err()
+			case err != nil && i == 0:
+				refusal = fmt.Errorf("the sink cannot send a deletion that has only the key: %w", err)
+			}
+		}
+	}
+	t.refused, t.refusal = t.refused+1, refusal
+	return nil
+}
+
+// rowOf writes a key as a row in which all else is NULL, as is any value spelled like null.
+func rowOf(table *change.Table, key []sinks.KeyColumn, null string) []byte {
+	const nullCell = 0xFB
+	cells := slices.Repeat([][]byte{{nullCell}}, len(table.Columns))
+	for _, c := range key {
+		if null == "" || string(c.Text) != null {
+			cells[c.Index] = mysql.PutLengthEncodedString(cellOf(&table.Columns[c.Index], c.Text))
+		}
+	}
+	return slices.Concat(cells...)
+}
+
+// deletes reports whether the sink sends a row's deletion under a record key. It leaves the records in s.encoded.
+func (s *sweep) deletes(keys pipeline.Selection, row, recordKey []byte) (same bool, err error) {
+	s.encoded.Reset()
+	// Its error would only say that the cells are no values of their columns.
+	_ = keys.Each(row, func(e *change.Event) error {
+		asDeletion(e, keys.Table().Key)
+		err = s.Encoder.Encode(e, &s.encoded)
+		return nil
+	})
+	return err == nil && len(s.encoded.Records) > 0 && bytes.Equal(s.encoded.Records[0].Key, recordKey), err
+}
+
+// add follows deletes.
+func (s *sweep) add(b *batch, d deletion) error {
+	const recordOverhead = 128
+	b.deletions, s.pendingBytes = append(b.deletions, d), s.pendingBytes+len(d.row)
+	for _, record := range s.encoded.Records {
+		s.pendingBytes += len(record.Key) + len(record.Value) + recordOverhead
+	}
+	if s.pendingBytes < s.remover.MaxBytes && len(b.deletions) < s.remover.MaxKeys {
+		return nil
+	}
+	return s.removePending()
+}
+
+// removalTries is how often a batch may be spoiled before its table is swept anew.
+const removalTries = 5
+
+func (s *sweep) removePending() error {
+	for id, b := range s.pending {
+		t := s.swept[id.table]
+		if len(b.deletions) == 0 || t.err != nil {
+			continue
+		}
+		earlier := t.exists && id.definition > 0
+		err := s.remove(t, b, earlier)
+		for try := 1; try < removalTries && errors.Is(err, pipeline.ErrStale); try++ {
+			err = s.remove(t, b, earlier)
+		}
+		if errors.Is(err, pipeline.ErrStale) {
+			t.err = errors.New("DDL, a snapshot or a large transaction has come between the table's keys and their deletions")
+		} else if err != nil {
+			return err
+		}
+	}
+	clear(s.pending)
+	s.pendingBytes = 0
+	return nil
+}
+
+func (s *sweep) remove(t *sweptTable, b *batch, thenCopy bool) error {
+	removal := &pipeline.Removal{Keys: b.keys, Meets: s.meets(t.Table)}
+	if t.exists {
+		removal.Current = t.sent
+	}
+	defer removal.Close()
+	seq, err := s.remover.Watch(s.ctx, removal, s.scanned, len(b.deletions))
+	if err != nil {
+		return err
+	}
+	from := s.topics[t.Topic]
+	if err := s.readNewer(from, seq); err != nil {
+		return err
+	}
+	var rows []byte
+	sent := map[string]bool{}
+	for _, d := range b.deletions {
+		if s.touched.has(from.name, d.recordKey) {
+			t.again = true
+		} else {
+			rows, sent[string(d.recordKey)] = append(rows, d.row...), true
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	spared, err := s.remover.Remove(s.ctx, removal, rows, thenCopy)
+	if err == nil {
+		t.again, from.deleted = t.again || spared > 0, sent
+	}
+	return err
+}
+
+// readNewer notes the keys that a topic has gained, once the sink has passed a Seq.
+// It leaves out those that the sweep has sent, which are done with and could fill the filter.
+func (s *sweep) readNewer(from *topic, seq uint64) error {
+	progress, err := s.await(func(at *change.Checkpoint, _ map[string][]byte) (string, error) {
+		if at.Seq <= seq {
+			return "Kafka has yet to commit its latest batch", nil
+		}
+		return "", nil
+	})
+	if err != nil {
+		return err
+	}
+	if s.touched == nil {
+		s.touched = &keyFilter{seed: maphash.MakeSeed()}
+	}
+	return s.readUpTo(from, progress, func(m *kafka.Message) error {
+		if from.deleted[string(m.Key)] {
+			return nil
+		}
+		s.touched.add(from.name, m.Key)
+		row, err := s.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
+			if t, _ := from.find(name); t != nil {
+				return t.sent
+			}
+			return nil
+		})
+		if row != nil && row.OldKey != nil {
+			s.touched.add(from.name, row.OldKey)
+		}
+		if errors.Is(err, sinks.ErrForeign) {
+			return nil
+		}
+		return err
+	})
+}
+
+// meets returns pipeline.Removal.Meets.
+func (s *sweep) meets(name change.TableName) func(change.TableName) bool {
+	own, _ := s.Reader.KeySpace(&change.Table{TableName: name})
+	known := map[change.TableName]bool{name: true}
+	return func(other change.TableName) bool {
+		meets, found := known[other]
+		if !found {
+			theirs, keyed := s.Reader.KeySpace(&change.Table{TableName: other})
+			meets = keyed && theirs.Topic == own.Topic && theirs.Names == own.Names
+			known[other] = meets
+		}
+		return meets
+	}
+}
+
+// keyFilter is a set of fixed size that may have keys which were never added. Such a key
+// is left for the next sweep, whose filter has another seed.
+type keyFilter struct {
+	seed  maphash.Seed
+	words [1 << 19]uint64
+}
+
+func (f *keyFilter) bit(topic string, key []byte) (word *uint64, mask uint64) {
+	hash := maphash.String(f.seed, topic) ^ maphash.Bytes(f.seed, key)
+	return &f.words[hash/64%uint64(len(f.words))], 1 << (hash % 64)
+}
+
+func (f *keyFilter) add(topic string, key []byte) {
+	word, mask := f.bit(topic, key)
+	*word |= mask
+}
+
+func (f *keyFilter) has(topic string, key []byte) bool {
+	word, mask := f.bit(topic, key)
+	return *word&mask != 0
+}
