@@ -218,7 +218,7 @@ func TestResyncDeletesKeysOfEachShape(t *testing.T) {
 			resyncing(v.Stream)
 			v.sink["key_format"], v.sink["rename_columns"] = keyFormats[name], harness.Keys{"id": "pk"}
 			v.sink["routes"] = []harness.Keys{{"tables": []string{"*.routed"}, "key": []string{"code"}}}
-			v.Source["mask_columns"] = []harness.Keys{{"columns": []string{"*.hashed.code"}, "with": "hash", "key": "0123456789abcdef"}}
+			v.Source["mask_columns"] = []harness.Keys{{"columns": []string{"*.hashed.code"}, "with": "hash", "secret": "0123456789abcdef"}}
 			v.sql.Exec(`CREATE TABLE hashed (code VARCHAR(9), id INT, v INT NOT NULL, PRIMARY KEY (code, id));
 				CREATE TABLE routed (code VARCHAR(9), id INT PRIMARY KEY, v INT NOT NULL);
 				CREATE TABLE wider LIKE routed; CREATE TABLE rekeyed LIKE hashed;

@@ -105,7 +105,7 @@ func CheckResync(s *stream.Sinks, tables []*change.Table) (found sinks.Findings)
 func lacksOperation(sent []string, needed ...string) error {
 	for _, operation := range needed {
 		if len(sent) > 0 && !slices.ContainsFunc(sent, func(word string) bool { return strings.EqualFold(strings.TrimSpace(word), operation) }) {
-			return fmt.Errorf("operations lacks %s", operation)
+			return fmt.Errorf("the sink's operations setting omits %s", operation)
 		}
 	}
 	return nil

@@ -81,7 +81,7 @@ func CheckVerifiable(config *kafka.Config, repair bool) error {
 	}
 	_, err := config.NewDecoder()
 	if err = cmp.Or(err, lacksOperation(config.Operations, needed...)); err != nil {
-		return fmt.Errorf("its topics are no copies of their tables: %w", err)
+		return fmt.Errorf("its topics cannot be compared with their tables: %w", err)
 	}
 	return nil
 }
@@ -142,7 +142,7 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 
 func explainDenial(err error) error {
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return fmt.Errorf("%w; to verify or resync, the sink needs the ACL Read on the topics of rows, which a stream does not", err)
+		return fmt.Errorf("%w; verify and resync need the ACL Read on the data topics, although streaming does not", err)
 	}
 	return err
 }
@@ -155,7 +155,7 @@ func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Cont
 	return func(ctx context.Context) (sinks.Progress, map[string][]byte, error) {
 		if first != nil && first != own {
 			if _, err := first.Inspect(ctx); err != nil {
-				s.Spec.Log.Warn("cannot read the requests at the first sink, so repairs are not waited for", "error", err)
+				s.Spec.Log.Warn("cannot read the requests stored at the first sink; not waiting for repairs", "error", err)
 				first = nil
 			}
 		}
@@ -206,8 +206,8 @@ func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
 	for _, target := range append([]verify.Target{{Name: v.Sink.Name, Reader: v.Reader}}, v.Others...) {
 		for _, table := range tables {
 			if target.Reader != nil && verify.MeetsShards(target.Reader, table) {
-				return fmt.Errorf("under unique_keys all shards write the keys of %s to one topic of sink %s, "+
-					"so none is the sole writer: verify it without --sole-writer", table, target.Name)
+				return fmt.Errorf("with unique_keys, all shards write the keys of %s to one topic of sink %s, "+
+					"so no shard is the sole writer: verify without --sole-writer", table, target.Name)
 			}
 		}
 	}
@@ -223,7 +223,7 @@ func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (
 			if src.Server != nil && src.Server.Describe().Identity == at.Server {
 				return src, nil
 			}
-			if err = errors.New("it is not the server that the stream last followed; run the stream first"); src.Server == nil {
+			if err = errors.New("this is not the server that the stream last read; run the stream first"); src.Server == nil {
 				err = capture.ErrNoTables
 			}
 			src.Close()

@@ -59,14 +59,14 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 	progress, err := r.await(func(at *change.Checkpoint, requests map[string][]byte) (string, error) {
 		lacks, err := lacksEnd(at, end)
 		if lacks == "" && withRepairs && hasRequests(at, requests) {
-			lacks = "it has requests to carry out"
+			lacks = "the stream has pending snapshot or repair requests"
 		}
 		return lacks, err
 	})
 	return progress.Checkpoint, err
 }
 
-var errMoved = errors.New("the stream has moved to another server meanwhile; verify again")
+var errMoved = errors.New("the stream has moved to another server in the meantime; verify again")
 
 // lacksEnd says how a checkpoint falls short of the binlog's end, if it does.
 func lacksEnd(at, end *change.Checkpoint) (string, error) {
@@ -74,7 +74,7 @@ func lacksEnd(at, end *change.Checkpoint) (string, error) {
 	case at.Server != end.Server:
 		return "", errMoved
 	case at.Position.Compare(end.Position) < 0:
-		return fmt.Sprintf("it stands at %s and the binlog ends at %s", at.Position, end.Position), nil
+		return fmt.Sprintf("the sink is at %s and the binlog ends at %s", at.Position, end.Position), nil
 	}
 	return "", nil
 }
@@ -141,7 +141,8 @@ func (r *round) awaitVisibleAt(at *change.Checkpoint) error {
 	defer cancel()
 	err := r.with(func(conn *mysqlconn.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("after %s, commits that were sent still do not show in the tables; allow more time with --timeout", r.Patience)
+		return fmt.Errorf("after %s, commits that were sent are still not visible in the tables; "+
+			"allow more time with --timeout", r.Patience)
 	}
 	return err
 }
