@@ -39,7 +39,7 @@ func mirrorOf(t *testing.T, records []*kgo.Record, strict bool) mirror {
 		if decoder.UseNumber(); decoder.Decode(&message) != nil {
 			t.Fatalf("no message: %s", record.Value)
 		}
-		table, key := message.Source.Shard+message.Source.Table, string(record.Key)
+		table, key := message.Source.Shard+message.Source.Table, message.Source.Table+string(record.Key)
 		switch message.Op {
 		case "d":
 			if _, found := latest[key]; !found && strict {
@@ -104,7 +104,7 @@ func TestResyncAfterEachKindOfDDL(t *testing.T) {
 		"part_emptied":  {ddl: "ALTER TABLE @ TRUNCATE PARTITION high", options: ranges},
 		"dropped":       {ddl: "DROP TABLE @"},
 		"recreated":     {ddl: "DROP TABLE @; CREATE TABLE @ (id INT PRIMARY KEY, x INT); INSERT INTO @ VALUES (1, 1)"},
-		"replaced":      {ddl: "CREATE OR REPLACE TABLE @ (id INT PRIMARY KEY) SELECT 2 AS id", onlyOn: harness.MariaDB},
+		"replaced":      {ddl: "CREATE OR REPLACE TABLE @ (id INT PRIMARY KEY) SELECT 2 AS id", copies: true, onlyOn: harness.MariaDB},
 		"ignored":       {ddl: "ALTER IGNORE TABLE @ ADD UNIQUE (v)", onlyOn: harness.MariaDB},
 		"detached":      {ddl: "ALTER TABLE @ CONVERT PARTITION low TO TABLE @_2", options: ranges, onlyOn: harness.MariaDB},
 		"renamed":       {ddl: "RENAME TABLE @ TO @_2"},
@@ -115,7 +115,7 @@ func TestResyncAfterEachKindOfDDL(t *testing.T) {
 		"defaulted":     {ddl: "ALTER TABLE @ ADD x INT DEFAULT 7", copies: true},
 		"implicit":      {ddl: "ALTER TABLE @ ADD x INT NOT NULL", copies: true},
 		"computed":      {ddl: "ALTER TABLE @ ADD x INT DEFAULT (id + 1)", copies: true, onlyOn: harness.MariaDB},
-		"generated":     {ddl: "ALTER TABLE @ ADD x INT AS (id * 2) STORED; ALTER TABLE @ MODIFY x INT AS (id * 3) STORED", copies: true},
+		"derived":       {ddl: "ALTER TABLE @ ADD x INT AS (id * 2) STORED; ALTER TABLE @ MODIFY x INT AS (id * 3) STORED", copies: true},
 		"rounded":       {ddl: "ALTER TABLE @ MODIFY d DECIMAL(4,1)", copies: true},
 		"not_null":      {ddl: "SET sql_mode = ''; ALTER TABLE @ MODIFY v INT NOT NULL; SET sql_mode = DEFAULT", copies: true},
 		"less":          {ddl: "ALTER TABLE @ DROP s", copies: true},

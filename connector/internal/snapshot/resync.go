@@ -106,6 +106,9 @@ func (s *State) refuses(silent pipeline.SilentChange) string {
 }
 
 func (c *Copier) owe(state *State, silent pipeline.SilentChange) {
+	if silent.Removes && silent.Rewrites { // which makes up for any earlier resync
+		state.forgetFailure(silent.Table)
+	}
 	sweep := state.sweepOf(silent.Table)
 	if sweep == nil && !silent.Removes {
 		c.copyAgain(state, silent.Table)
@@ -152,8 +155,12 @@ func (s *State) sweepOf(table change.TableName) *Sweep {
 
 // fail records what a resync cannot do, once for each table.
 func (s *State) fail(table change.TableName, why string) {
-	s.Failures = slices.DeleteFunc(s.Failures, func(f Failure) bool { return f.ID == ResyncID && f.Table == table })
+	s.forgetFailure(table)
 	s.Failures = latest(append(s.Failures, Failure{ID: ResyncID, Table: table, Error: why}))
+}
+
+func (s *State) forgetFailure(table change.TableName) {
+	s.Failures = slices.DeleteFunc(s.Failures, func(f Failure) bool { return f.ID == ResyncID && f.Table == table })
 }
 
 // Sweeping reports whether a destination is owed deletions. Those may need any earlier
@@ -245,7 +252,8 @@ func (c *Copier) endSweep(destination int, began Sweep, result Swept) {
 		sweep.Waits = result.Err.Error()
 		return
 	}
-	if sweep.Waits = ""; result.Again {
+	sweep.Waits = ""
+	if result.Again {
 		return
 	}
 	if result.Left != "" {
@@ -295,7 +303,8 @@ func (r *Remover) Remove(ctx context.Context, removal *pipeline.Removal, rows []
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		sweep := c.states[r.Destination].sweepOf(removal.Keys.Table().TableName)
-		if cancelled = sweep == nil; cancelled {
+		if sweep == nil {
+			cancelled = true
 			return 0
 		}
 		sweep.Deleted, sweep.Copy, c.stored = sweep.Deleted+uint64(count), sweep.Copy || thenCopy, nil

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -24,9 +25,9 @@ import (
 //  3. Delete each key whose last message is this sink's row of a swept table, and that
 //     no table has given, as a pipeline.Removal does.
 //
-// Compaction goes by the record key alone, so keys are folded by topic, not by table. A key
-// under which another writer has left a row is never deleted. The rows are read from the
-// source, because a replica that has drifted would have live rows deleted.
+// Where a record replaces any of its key, as under compaction, keys are folded by topic and
+// not by table. A key under which another writer has left a row is never deleted. The rows
+// are read from the source, because a replica that has drifted would have live rows deleted.
 type sweep struct {
 	*round
 	remover *snapshot.Remover
@@ -34,6 +35,7 @@ type sweep struct {
 	swept []*sweptTable
 	// scanned is the binlog's end after the last SELECT.
 	scanned *change.Checkpoint
+	// touched has the keys that the topics have gained since the first reading.
 	touched *keyFilter
 	// pending has the deletions that are yet to be sent, and pendingBytes is their size.
 	pending      map[batchID]*batch
@@ -131,19 +133,25 @@ func (s *sweep) plan(names []change.TableName, at *change.Checkpoint) error {
 		case t.exists && len(t.sent.Key) == 0:
 			t.dismiss(Skipped, "it has no key any more, so no message can delete one of its rows")
 		default:
-			s.include(t)
+			s.include(t, found)
 		}
 	}
 	return s.findSharers(names)
 }
 
-// include gives the tables of a topic one space of keys.
-func (s *sweep) include(t *sweptTable) {
-	t.sent = t.definitions[0].Sent()
-	if s.topics[t.Topic] == nil {
-		s.topics[t.Topic] = &topic{name: t.Topic, tables: map[change.TableName]*table{}, producers: map[int64]bool{}, space: t.index}
+func (s *sweep) include(t *sweptTable, found kafka.TableTopic) {
+	t.sent, t.space = t.definitions[0].Sent(), t.index
+	from := s.topics[t.Topic]
+	if from == nil {
+		from = &topic{name: t.Topic, tables: map[change.TableName]*table{}, producers: map[int64]bool{}, first: t.table}
+		space, _ := s.Reader.KeySpace(&change.Table{TableName: t.Table})
+		from.merges = found.Compacted || s.Reader.Erases() || space.Vouched
+		s.topics[t.Topic] = from
 	}
-	s.topics[t.Topic].tables[t.Table], t.space = t.table, s.topics[t.Topic].space
+	from.tables[t.Table] = t.table
+	if from.merges {
+		t.space = from.first.space
+	}
 }
 
 var errNewProducer = errors.New("the sink has reconnected to Kafka while its topics were read")
@@ -200,53 +208,72 @@ func (s *sweep) readUpTo(from *topic, progress sinks.Progress, visit func(*kafka
 
 const readTries = 10
 
+// sighting is what a message says of a key.
+type sighting struct {
+	// in is the table in whose space the key lies. It is nil for a message that no sweep is about.
+	in *table
+	// owner is nil unless the message is of a table that is swept.
+	owner  *table
+	isRow  bool
+	oldKey []byte
+	// unnamed says that the message may be of several tables.
+	unnamed bool
+}
+
+func (s *sweep) sight(from *topic, m *kafka.Message) (seen sighting, err error) {
+	if m.Key == nil {
+		return seen, nil
+	}
+	if _, stranger, err := s.placeKey(m.Key); stranger || err != nil {
+		return seen, err
+	}
+	var several bool
+	row, err := s.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
+		seen.owner, several = from.find(name)
+		return cmp.Or(seen.owner, from.first).sent
+	})
+	foreign := errors.Is(err, sinks.ErrForeign)
+	if err != nil && !foreign {
+		return sighting{}, err
+	}
+	if row == nil {
+		return sighting{}, nil
+	}
+	seen.in, seen.isRow, seen.oldKey = seen.owner, row.Op != change.Delete, row.OldKey
+	seen.unnamed = several && !foreign && seen.isRow
+	if from.merges {
+		seen.in = from.first
+	}
+	return seen, nil
+}
+
 // take enters a message as a row of one column, which names its table, or as a deletion.
 // Other writers' messages go to partitions of their own, below zero.
 func (s *sweep) take(from *topic, m *kafka.Message) error {
-	if m.Key == nil {
-		return nil
-	}
-	if _, stranger, err := s.placeKey(m.Key); stranger || err != nil {
+	seen, err := s.sight(from, m)
+	own := s.own.wrote(m.Producer)
+	from.producers[m.Producer], from.unnamed = true, from.unnamed || seen.unnamed && own
+	if seen.in == nil {
 		return err
 	}
-	from.producers[m.Producer] = true
-	e, first := entry{phase: earlier, partition: m.Partition}, s.tables[from.space]
-	own := s.own.wrote(m.Producer)
+	e := entry{phase: earlier, partition: m.Partition}
 	if !own {
 		e.partition = ^e.partition
 	}
-	if m.Value == nil {
-		return s.enter(first, m.Key, e)
-	}
-	var t *table
-	var several bool
-	row, err := s.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
-		if t, several = from.find(name); t == nil {
-			return first.sent
-		}
-		return t.sent
-	})
-	if row == nil {
-		if errors.Is(err, sinks.ErrForeign) {
-			return nil
-		}
-		return err
-	}
-	from.unnamed = from.unnamed || several && own && err == nil
-	if row.OldKey != nil {
-		if err := s.enter(first, row.OldKey, e); err != nil {
+	if seen.oldKey != nil {
+		if err := s.enter(seen.in, seen.oldKey, e); err != nil {
 			return err
 		}
 	}
-	if row.Op != change.Delete {
+	if seen.isRow {
 		owner := unknown
-		if t != nil {
-			owner = firstHash + digest(t.index)
+		if seen.owner != nil {
+			owner = firstHash + digest(seen.owner.index)
 		}
-		e.row = s.row[:0].append(owner)
-		s.row = e.row
+		s.row = s.row[:0].append(owner)
+		e.row = s.row
 	}
-	return s.enter(first, m.Key, e)
+	return s.enter(seen.in, m.Key, e)
 }
 
 func (s *sweep) scanTables() (err error) {

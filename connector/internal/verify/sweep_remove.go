@@ -133,7 +133,8 @@ func (s *sweep) removePending() error {
 }
 
 func (s *sweep) remove(t *sweptTable, b *batch, thenCopy bool) error {
-	removal := &pipeline.Removal{Keys: b.keys, Meets: s.meets(t.Table)}
+	from := s.topics[t.Topic]
+	removal := &pipeline.Removal{Keys: b.keys, Meets: s.meets(from, t.Table)}
 	if t.exists {
 		removal.Current = t.sent
 	}
@@ -142,17 +143,16 @@ func (s *sweep) remove(t *sweptTable, b *batch, thenCopy bool) error {
 	if err != nil {
 		return err
 	}
-	from := s.topics[t.Topic]
 	if err := s.readNewer(from, seq); err != nil {
 		return err
 	}
 	var rows []byte
-	sent := map[string]bool{}
+	sent := map[spacedKey]bool{}
 	for _, d := range b.deletions {
-		if s.touched.has(from.name, d.recordKey) {
+		if key := (spacedKey{t.space, string(d.recordKey)}); s.touched.has(key) {
 			t.again = true
 		} else {
-			rows, sent[string(d.recordKey)] = append(rows, d.row...), true
+			rows, sent[key] = append(rows, d.row...), true
 		}
 	}
 	if len(rows) == 0 {
@@ -181,33 +181,26 @@ func (s *sweep) readNewer(from *topic, seq uint64) error {
 		s.touched = &keyFilter{seed: maphash.MakeSeed()}
 	}
 	return s.readUpTo(from, progress, func(m *kafka.Message) error {
-		if from.deleted[string(m.Key)] {
-			return nil
+		seen, err := s.sight(from, m)
+		if seen.in == nil {
+			return err
 		}
-		s.touched.add(from.name, m.Key)
-		row, err := s.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
-			if t, _ := from.find(name); t != nil {
-				return t.sent
+		for _, key := range [][]byte{m.Key, seen.oldKey} {
+			if spaced := (spacedKey{seen.in.space, string(key)}); key != nil && !from.deleted[spaced] {
+				s.touched.add(spaced)
 			}
-			return nil
-		})
-		if row != nil && row.OldKey != nil {
-			s.touched.add(from.name, row.OldKey)
 		}
-		if errors.Is(err, sinks.ErrForeign) {
-			return nil
-		}
-		return err
+		return nil
 	})
 }
 
 // meets returns pipeline.Removal.Meets.
-func (s *sweep) meets(name change.TableName) func(change.TableName) bool {
+func (s *sweep) meets(from *topic, name change.TableName) func(change.TableName) bool {
 	own, _ := s.Reader.KeySpace(&change.Table{TableName: name})
 	known := map[change.TableName]bool{name: true}
 	return func(other change.TableName) bool {
 		meets, found := known[other]
-		if !found {
+		if !found && from.merges {
 			theirs, keyed := s.Reader.KeySpace(&change.Table{TableName: other})
 			meets = keyed && theirs.Topic == own.Topic && theirs.Names == own.Names
 			known[other] = meets
@@ -223,17 +216,23 @@ type keyFilter struct {
 	words [1 << 19]uint64
 }
 
-func (f *keyFilter) bit(topic string, key []byte) (word *uint64, mask uint64) {
-	hash := maphash.String(f.seed, topic) ^ maphash.Bytes(f.seed, key)
+// spacedKey is a record's key, and the space that it lies in.
+type spacedKey struct {
+	space int
+	key   string
+}
+
+func (f *keyFilter) bit(key spacedKey) (word *uint64, mask uint64) {
+	hash := maphash.Comparable(f.seed, key)
 	return &f.words[hash/64%uint64(len(f.words))], 1 << (hash % 64)
 }
 
-func (f *keyFilter) add(topic string, key []byte) {
-	word, mask := f.bit(topic, key)
+func (f *keyFilter) add(key spacedKey) {
+	word, mask := f.bit(key)
 	*word |= mask
 }
 
-func (f *keyFilter) has(topic string, key []byte) bool {
-	word, mask := f.bit(topic, key)
+func (f *keyFilter) has(key spacedKey) bool {
+	word, mask := f.bit(key)
 	return *word&mask != 0
 }

@@ -26,9 +26,11 @@ type topic struct {
 	// unnamed says that a record does not say which of the tables it is about.
 	unnamed bool
 
-	// In a sweep, space is that of all its tables, and deleted has the keys of the last deletions.
-	space   int
-	deleted map[string]bool
+	// The rest is for a sweep. If the topic merges keys, those of all its tables are in the first one's space.
+	first  *table
+	merges bool
+	// deleted has the last deletions that were sent.
+	deleted map[spacedKey]bool
 }
 
 // findSharers notes the other tables on the round's topics.
