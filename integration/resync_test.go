@@ -216,7 +216,10 @@ func TestResyncDeletesKeysOfEachShape(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			v := newVerified(t, server, sink)
 			resyncing(v.Stream)
-			v.sink["key_format"], v.sink["rename_columns"] = keyFormats[name], harness.Keys{"id": "pk"}
+			v.sink["rename_columns"] = harness.Keys{"id": "pk"}
+			if keyFormats[name] != "" {
+				v.sink["key_format"] = keyFormats[name]
+			}
 			v.sink["routes"] = []harness.Keys{{"tables": []string{"*.routed"}, "key": []string{"code"}}}
 			v.Source["mask_columns"] = []harness.Keys{{"columns": []string{"*.hashed.code"}, "with": "hash", "secret": "0123456789abcdef"}}
 			v.sql.Exec(`CREATE TABLE hashed (code VARCHAR(9), id INT, v INT NOT NULL, PRIMARY KEY (code, id));
