@@ -35,7 +35,7 @@ func TestStoredStateOpensWhole(t *testing.T) {
 			t.Errorf("awaits(%s) is not %v", table, want)
 		}
 	}
-	for stored, want := range map[string]string{`{"version":2,"jobs":7}`: "newer Millrace", `{}`: "damaged", `{"version":1,`: "damaged"} {
+	for stored, want := range map[string]string{`{"version":3,"jobs":7}`: "newer Millrace", `{}`: "damaged", `{"version":1,`: "damaged"} {
 		if _, err := ParseState([]byte(stored)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", stored, err, want)
 		}
