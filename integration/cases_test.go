@@ -28,7 +28,7 @@ func TestCases(t *testing.T) {
 		for _, c := range loadCases(t, server.Version) {
 			t.Run(c.name, func(t *testing.T) {
 				script := c.run(t, recorder, func() {})
-				t.Parallel() // Goes on once the streams below have been read.
+				t.Parallel() // Continues once the streams below have been read.
 				for mode, stream := range streams {
 					if err := script.Check(stream); err != nil {
 						t.Errorf("%s: %v", mode, err)
@@ -92,7 +92,7 @@ func loadCases(t *testing.T, version harness.Version) []sqlCase {
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no cases: %v", err)
 	}
-	odd, err := filepath.Glob("testdata/cases/odd/*.sql") // which peers are not compared on
+	odd, err := filepath.Glob("testdata/cases/odd/*.sql") // peers are not compared on these
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -117,7 +117,7 @@ func (c sqlCase) run(t *testing.T, recorder *oracle.Recorder, afterStep func()) 
 	t.Helper()
 	script := recorder.NewScript(t)
 	for _, sql := range c.steps(t) {
-		// The case's further databases become this run's own.
+		// Give the case's additional databases names that are unique to this run.
 		sql = strings.ReplaceAll(sql, "aux_", script.Database+"_")
 		harness.Eventually(t, "InnoDB's background threads to let go of the table", func() bool {
 			err := script.Step(sql, strings.Contains(c.text, "binlog_row_image"))

@@ -46,7 +46,7 @@ func TestClusterThroughKillsFreezesAndJoins(t *testing.T) {
 	}, func() []*worker { return []*worker{a, b} })
 	t.Logf("handover after SIGTERM: %v", time.Since(began).Round(100*time.Millisecond))
 
-	// The one that woke may have found itself fenced. It must not have fenced back.
+	// The worker that woke up may have been fenced. It must not have fenced the new owner.
 	for _, w := range []*worker{a, c} {
 		if strings.Contains(w.Log(), `"level":"ERROR"`) || strings.Contains(w.Log(), "FENCED") {
 			t.Errorf("worker %s was disturbed", w.name)
@@ -61,7 +61,8 @@ func TestClusterOfWorkersWithDifferentFiles(t *testing.T) {
 	a, b := f.join("a", onlyA, both), f.join("b", both, onlyB)
 	f.settle(a, b)
 
-	// A worker whose one stream is taken stands by, and gets it when no other can.
+	// A worker whose only stream has another owner stands by, and gets the stream when no other
+	// worker can run it.
 	standby := f.join("standby", onlyB)
 	f.settle(a, b, standby)
 	b.Stop()
@@ -69,7 +70,7 @@ func TestClusterOfWorkersWithDifferentFiles(t *testing.T) {
 		t.Errorf("worker a has %v, and the standby %v", a.assigned(), standby.assigned())
 	}
 
-	// A process outside the cluster is not fought.
+	// The cluster does not fight a process outside it for a stream.
 	outsider := harness.Start(t, t.TempDir(), "run", "-c", filepath.Join(standby.dir, "streams", onlyB+".json"))
 	standby.AwaitLog(t, "a process outside the cluster has taken over the stream")
 	f.awaitFresh(onlyB)
@@ -211,7 +212,7 @@ func (f *fleet) awaitFresh(streams ...string) {
 	f.awaitRow(f.unwritten(), streams...)
 }
 
-// audit demands every row once and in order.
+// audit requires every row once and in order.
 func (f *fleet) audit() {
 	f.stopLoad()
 	last := f.written.Load()
@@ -234,7 +235,7 @@ type worker struct {
 	name, dir string
 }
 
-// writeStreams gives the worker in a folder the files of these streams.
+// writeStreams gives the worker in a directory the files of these streams.
 func (f *fleet) writeStreams(dir string, streams ...string) {
 	for _, stream := range streams {
 		writeStreamFile(f.t, filepath.Join(dir, "streams"), harness.Keys{
@@ -246,7 +247,7 @@ func (f *fleet) writeStreams(dir string, streams ...string) {
 	}
 }
 
-// join starts a worker in the folder of its name, with files for these streams.
+// join starts a worker in the directory of its name, with files for these streams.
 func (f *fleet) join(name string, streams ...string) *worker {
 	dir := filepath.Join(f.root, name)
 	f.writeStreams(dir, streams...)
@@ -350,8 +351,8 @@ func (f *fleet) settle(workers ...*worker) {
 	})
 }
 
-// rebalance demands that an event moves only so many streams, restarts no other,
-// and leaves the same number on each worker.
+// rebalance requires that an event moves only so many streams, restarts no other, and leaves the
+// same number on each worker.
 func (f *fleet) rebalance(what string, moves int, event func(), workers func() []*worker) {
 	f.t.Helper()
 	before, starts := f.owners, map[string]int{}
@@ -378,7 +379,7 @@ func (f *fleet) rebalance(what string, moves int, event func(), workers func() [
 	}
 }
 
-// takeOver demands that the survivors' streams flow while the victim's have no owner.
+// takeOver requires that the survivors' streams flow while the victim's have no owner.
 func (f *fleet) takeOver(what string, victim *worker, strike func(), survivors ...*worker) {
 	f.t.Helper()
 	orphans := victim.assigned()

@@ -21,9 +21,9 @@ var (
 	conditionCount = flag.Int("conditions.count", 400, "the number of its conditions")
 )
 
-// sqlDice draws rows and conditions from few values, so that many comparisons are ties.
+// sqlDice draws rows and conditions from a small set of values, so that many comparisons are ties.
 //
-// It leaves out what docs/filters.md lists as unlike a server: overflow, quotients with
+// It leaves out what docs/filters.md lists as different from a server: overflow, quotients with
 // more than four digits, and on MariaDB what it lacks of MySQL 8.
 type sqlDice struct {
 	*rand.Rand
@@ -100,7 +100,7 @@ func (d sqlDice) text() string {
 	return d.one("s ; x ; c ; e ; tags")
 }
 
-// collated stands where the server needs a COLLATE clause, since JSON has a collation of its own.
+// collated marks where the server needs a COLLATE clause, since JSON has a collation of its own.
 const collated = " /* collated */"
 
 func (d sqlDice) unquoted() string {
@@ -214,7 +214,8 @@ func TestConditionsAgreeWithTheServer(t *testing.T) {
 		dividing := 0
 		for range *conditionCount {
 			text := dice.condition(dice.IntN(3))
-			// The server answers in the list of columns, where its optimizer rewrites least.
+			// Evaluate the condition in the select list, where the server's optimizer rewrites the
+			// least.
 			var want []string
 			for _, row := range sql.Rows("SELECT id, (" + strings.ReplaceAll(text, collated, " COLLATE "+collation) + ") IS TRUE FROM t ORDER BY id") {
 				if row[1].String == "1" {

@@ -46,7 +46,7 @@ func filterOn(table, where string) []harness.Keys {
 	return []harness.Keys{{"tables": []string{table}, "where": where}}
 }
 
-// Table plain can go the direct way, and table private cannot.
+// Table plain can use the direct encoding path, and table private cannot.
 func TestRowsEnterAndLeaveAFilter(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		kafka, database := harness.SharedKafka(t), server.NewDatabase(t)

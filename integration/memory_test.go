@@ -88,7 +88,8 @@ func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 	}
 }
 
-// Ranges grow while the condition leaves all their rows out, before anything is known of the messages.
+// Ranges grow while the condition filters out all their rows, before the size of the messages is
+// known.
 func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
 	const skipped, rows, mib = 12_000, 1 << 14, 96
 	var columns []string

@@ -127,7 +127,7 @@ func TestPauseMoveAndResume(t *testing.T) {
 				t.Errorf("exit code %d:\n%s", code, process.Log())
 			}
 
-			// With no process there is no confirmation, and the pause holds all the same.
+			// With no process there is no confirmation, and the pause still applies.
 			refused(t, stream.Run("pause", "--timeout", "100ms"), "no process has confirmed the pause")
 			conn.Exec("INSERT INTO t VALUES (4)")
 			refused(t, stream.Run("run", "--until", "caught-up"), "the stream is paused")

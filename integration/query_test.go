@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// Each format has a stream of its own, so json and debezium-json go the direct way.
+// Each format has its own stream, so json and debezium-json use the direct encoding path.
 func TestEachRowHasItsOwnStatement(t *testing.T) {
 	t.Parallel()
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {

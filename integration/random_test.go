@@ -20,8 +20,8 @@ var (
 	randomSteps = flag.Int("random.steps", 300, "length of TestRandomWorkload")
 )
 
-// TestRandomWorkload has three streams follow one random workload: one from far
-// behind, and two that are stopped, killed and retuned along the way.
+// TestRandomWorkload has three streams follow the same random workload: one from far behind, and
+// two that are stopped, killed and retuned along the way.
 func TestRandomWorkload(t *testing.T) {
 	seed := *randomSeed
 	if seed == 0 {
@@ -143,8 +143,8 @@ func (s *randomScript) check(name string, records []oracle.Record) {
 	}
 }
 
-// checkSchemas demands the same schemas, and so the same defaults, of a stream that has
-// followed the DDL and of one that reads the tables from the server.
+// checkSchemas requires the same schemas, and so the same defaults, of a stream that has followed
+// the DDL and of one that reads the tables from the server.
 func (s *randomScript) checkSchemas(followed, fresh *harness.Stream) {
 	s.t.Helper()
 	streams := []*harness.Stream{followed, fresh}

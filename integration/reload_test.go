@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// estate is a directory of streams that all read one table, each into a dump of its name.
+// estate is a directory of streams that all read one table, each into a dump named after it.
 type estate struct {
 	t        *testing.T
 	dir      string
@@ -32,7 +32,7 @@ func newEstate(t *testing.T) *estate {
 	return e
 }
 
-// wrongPassword continues a source so that it passes a load, and fails to connect.
+// wrongPassword extends a source's configuration so that it loads, but fails to connect.
 const wrongPassword = "  password_file: wrong-password\n"
 
 func (e *estate) must(err error) {
@@ -42,7 +42,8 @@ func (e *estate) must(err error) {
 	}
 }
 
-// write replaces a stream's file by a rename, as editors do. More continues its source.
+// write replaces a stream's file by a rename, as editors do. more is appended to its source
+// section.
 func (e *estate) write(folder, name, more string) {
 	text := fmt.Sprintf("name: %s\nsinks: {type: file, dir: %[1]s}\nsource:\n  url: %s\n  tables: %s.*\n  start: %s\n%s",
 		name, e.server.URL(), e.database, e.start, more)

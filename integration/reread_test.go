@@ -54,7 +54,7 @@ func TestDefinitionsAreReadAgainWhereThatIsSafe(t *testing.T) {
 			sql.Exec(`SET STATEMENT sql_mode = '' FOR CREATE TABLE slashed (e ENUM('a\b'))`)
 			insert("slashed", "1", `{"e":"a\\b"}`)
 		}
-		sql.Exec("ALTER TABLE other ADD b INT; TRUNCATE wider; CREATE TABLE IF NOT EXISTS wider (z INT); FLUSH BINARY LOGS") // none of which spoils the proof
+		sql.Exec("ALTER TABLE other ADD b INT; TRUNCATE wider; CREATE TABLE IF NOT EXISTS wider (z INT); FLUSH BINARY LOGS") // none of which invalidates the proof
 
 		process := stream.Start("--until", "caught-up")
 		if code := process.Wait(); code != 0 || !strings.Contains(process.Log(), "read the table's definition from the server") {
@@ -96,7 +96,7 @@ func TestMasksSurviveReadingAgain(t *testing.T) {
 	})
 }
 
-// Among many, a table that is not captured is read only once it is.
+// With many tables, an uncaptured table's definition is read only once it becomes captured.
 func TestTablesThatTheStartDidNotRead(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		create := "CREATE TABLE t (a INT); CREATE TABLE _t_gho (ghost INT); CREATE TABLE staged (b INT);" +

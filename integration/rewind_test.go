@@ -14,8 +14,8 @@ import (
 
 var seqMember = regexp.MustCompile(`"seq":\d+`)
 
-// TestRewindAcrossRandomDDL moves a stream to and fro over a random workload, each time
-// on a new machine. From each place it must send what it first sent from there.
+// TestRewindAcrossRandomDDL moves a stream back and forth over a random workload, each time on a
+// new machine. From each position it must send what it first sent from there.
 func TestRewindAcrossRandomDDL(t *testing.T) {
 	const stretches, first = 4, 20
 	seed := *randomSeed

@@ -154,7 +154,8 @@ func (w *worker) isStreaming(stream string) bool {
 	return last("streaming") > last("released the stream")
 }
 
-// undisturbed demands that an event restarts no stream that stays with its worker, and returns the others.
+// undisturbed requires that an event restarts no stream that stays with its worker, and returns the
+// others.
 func (c *shardedCluster) undisturbed(what string, event func()) (moved []string) {
 	before, starts := c.owners, map[string]int{}
 	for stream, owner := range before {
@@ -172,7 +173,8 @@ func (c *shardedCluster) undisturbed(what string, event func()) (moved []string)
 	return moved
 }
 
-// audit demands that each change begins where its key's last message ended, so that none is lost or repeated.
+// audit requires that each change begins where its key's last message ended, so that none is lost
+// or repeated.
 func (c *shardedCluster) audit() {
 	type message struct {
 		Op            string

@@ -17,7 +17,8 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// sharded is a file whose shards are databases of one server, each with a table t. All rows go to one topic.
+// sharded is a configuration whose shards are databases of one server, each with a table t. All
+// rows go to one topic.
 type sharded struct {
 	*harness.Stream
 	t           *testing.T
@@ -116,7 +117,7 @@ func TestVerifyOfShardsWithUniqueKeys(t *testing.T) {
 	s.exec("a", "INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0)")
 	s.exec("b", "INSERT INTO t VALUES (10, 0)")
 	s.CatchUp()
-	// Rows 1 to 3 move to b: 1 in good order, 2 with no deletion, and 3 with a late one.
+	// Rows 1 to 3 move to b: 1 normally, 2 with no deletion, and 3 with a late one.
 	s.exec("a", "DELETE FROM t WHERE id = 1")
 	s.unlogged("a", "DELETE FROM t WHERE id IN (2, 4)")
 	s.CatchUp()

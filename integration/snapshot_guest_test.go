@@ -90,7 +90,8 @@ func testOpenTransactions(t *testing.T, server *harness.MySQL) {
 	}
 }
 
-// Each writer has rows of its own, which it takes in any order. So every wait for a row is Millrace's doing.
+// Each writer has rows of its own, which it takes in any order. So every wait for a row is caused
+// by Millrace.
 func testRandomTransactions(t *testing.T, server *harness.MySQL) {
 	const writers = 4
 	v := newVerified(t, server, nil)
@@ -279,7 +280,7 @@ func TestSnapshotGivesUpAConnectionForReadingADefinition(t *testing.T) {
 	})
 }
 
-// The table is larger than a socket's buffers, and its copy would take hours.
+// The table is larger than a socket's buffers, and its snapshot would take hours.
 func TestSnapshotOfAKeylessMyISAMTableLetsItsWritersGoOn(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)

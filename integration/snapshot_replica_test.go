@@ -91,8 +91,8 @@ func TestSnapshotFromAReplica(t *testing.T) {
 	}
 }
 
-// The replica stands still at the snapshot's start while the source goes on, far beyond
-// what the stream keeps in memory.
+// The replica is stopped at the snapshot's start while the source continues, far beyond what the
+// stream keeps in memory.
 func (r replicated) testStopped(t *testing.T) {
 	const keyed = "PRIMARY KEY (n)"
 	database, sql := r.newTables(t, map[string]string{
@@ -270,7 +270,7 @@ func (r replicated) testRefusals(t *testing.T) {
 	itself.CatchUp()
 	equalsTable(t, sql, itself.Dumped(), "t", 1)
 
-	// A replica that goes wrong later holds up the snapshot alone.
+	// A replica that fails later blocks only the snapshot.
 	stream.CatchUp()
 	mustRun(t, stream, "snapshot", database+".t")
 	r.onReplica(t, "CREATE DATABASE errant")

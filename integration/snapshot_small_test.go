@@ -30,8 +30,8 @@ func TestSnapshotOfASmallTableTakesFewRoundTrips(t *testing.T) {
 			return proxy.Requests() - before
 		}
 		one, all := requestsFor("t0"), requestsFor("t*")
-		// A count, the rows and the binlog's end; and the wait for commits to show, if there have been any.
-		// The margin is for the monitor's queries.
+		// A count, the rows and the binlog's end; and the wait for commits to become visible, if
+		// there have been any. The margin is for the monitor's queries.
 		each := float64(all-one) / tables
 		t.Logf("%.1f round trips for each table", each)
 		if each > 4.9 {

@@ -26,8 +26,8 @@ type copyMessage struct {
 	Source        struct{ Table string }
 }
 
-// foldCopy returns the versions by n that a table's messages add up to, and how
-// many rows came as a copy. A row must never come older than it has been seen.
+// foldCopy returns the versions by n that a table's messages add up to, and how many rows came from
+// a snapshot. A row must never arrive in an older version than was already seen.
 func foldCopy(t *testing.T, values [][]byte, table string) (versions map[int]int, copies map[int]int) {
 	t.Helper()
 	versions, copies = map[int]int{}, map[int]int{}
@@ -98,7 +98,7 @@ func keepWriting(t *testing.T, sql *harness.Conn, next func(*rand.Rand) string) 
 	done := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		// The writer tires, so that a stream catches up on any machine.
+		// The writer slows down, so that a stream catches up on any machine.
 		tiring := time.Now().Add(5 * time.Second)
 		for dice := rand.New(rand.NewPCG(1, 2)); ; {
 			select {
@@ -310,7 +310,7 @@ func TestSnapshotOfATableWithNoKeyCountsEachRowOnce(t *testing.T) {
 		stream := copyingStream(t, server, database+".*")
 		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 3000}
 		stop := keepWriting(t, server.Connect(t, database), func(dice *rand.Rand) string {
-			if dice.IntN(50) == 0 { // The copy needs a lull, and a longer one on a busy machine.
+			if dice.IntN(50) == 0 { // The snapshot needs a pause in the writes, and a longer one on a busy machine.
 				return "DO SLEEP(0.3)"
 			}
 			return fmt.Sprintf([]string{
@@ -471,7 +471,7 @@ func TestSnapshotOfRowsThatAreLoggedInPart(t *testing.T) {
 		})
 		stream.CatchUp()
 		stop()
-		// No update shows v, so each row has to come as a copy.
+		// No update shows v, so each row has to come from the snapshot.
 		if copied := strings.Count(fmt.Sprintf("%s", stream.Dumped()), `"op":"r"`); copied != 1000 {
 			t.Errorf("%d of 1000 rows were copied", copied)
 		}
@@ -519,7 +519,7 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 					harness.Eventually(t, "the request to be taken up", func() bool {
 						return !strings.Contains(mustRun(t, stream, "snapshot", "status", "--json"), `"waiting"`)
 					})
-					// Later commits move the binlog's end, and do not show either.
+					// Later commits move the binlog's end, and are not visible either.
 					const later = 3
 					for range later {
 						writer := server.Connect(t, database)
@@ -532,7 +532,8 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 							t.Fatal(err)
 						}
 					}
-					// Stopped before its last row, the copy of a table with no key would begin again.
+					// Stopped before its last row, the snapshot of a table with no key would begin
+					// again.
 					harness.Eventually(t, "the copy to end", func() bool {
 						_, copies := foldCopy(t, stream.Dumped(), "t")
 						return copies[2] > 0

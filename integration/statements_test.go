@@ -55,7 +55,8 @@ func TestStartInThePastBeforeConditionalCreates(t *testing.T) {
 		stream.CatchUp()
 		wantRows(t, stream, "c "+old+`.kept {"id":4000000000}`, "c "+old+`.named {"name":"é"}`, "c "+young+`.t {"a":1}`)
 
-		// No statement but the conditional one names this table, and yet today's definition is not the row's.
+		// No statement but the conditional one names this table, and yet the current definition is
+		// not the row's.
 		file, offset = sql.BinlogEnd()
 		sql.Exec(strings.ReplaceAll("INSERT INTO R_.t VALUES (1); DROP DATABASE R_; CREATE DATABASE R_; CREATE TABLE IF NOT EXISTS R_.t (after_drop INT)", "R_", remade))
 		stream = harness.NewStream(t, server, old+"*.*")

@@ -55,7 +55,7 @@ func TestSetsWithUnknownMembers(t *testing.T) {
 	})
 }
 
-// wantSelectedText holds a snapshot of table t, and an update of each row's n, against a SELECT.
+// wantSelectedText compares a snapshot of table t, and an update of each row's n, with a SELECT.
 func wantSelectedText(t *testing.T, server *harness.MySQL, database string, columns []string, selected [][]sql.NullString) {
 	t.Helper()
 	stream := harness.NewStream(t, server, database+".t")

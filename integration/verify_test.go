@@ -326,7 +326,8 @@ func TestVerifyAndSnapshotOfAPromotedKeyFromRowMetadata(t *testing.T) {
 	}
 }
 
-// MariaDB's index has such a key's tabs before its shorter values, and its comparisons after them.
+// MariaDB's index sorts such a key's values with tabs before the shorter values, but its
+// comparisons put them after.
 func TestVerifyAndRepairOfAKeyWhoseIndexIsOutOfOrder(t *testing.T) {
 	v := newVerified(t, harness.SharedMySQL(t, harness.MariaDB), nil)
 	v.CatchUp()

@@ -29,7 +29,8 @@ const (
 	lineHeight = 20
 )
 
-// chart returns the headline medians as SVG, on a background of its own for the sake of dark pages.
+// chart returns the headline medians as SVG, with its own background so that it is readable on dark
+// pages.
 func chart(all []series) string {
 	var body strings.Builder
 	var bars []series

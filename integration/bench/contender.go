@@ -15,8 +15,8 @@ import (
 type contender struct {
 	name  string
 	start func(s *stage, j job) process
-	// cold marks a JVM that must be started anew for each run. The first half of
-	// the rows warms it up and is not measured.
+	// cold marks a JVM that must be restarted for each run. The first half of the rows warms it up
+	// and is not measured.
 	cold bool
 	// peer marks Debezium, Canal and Maxwell, and released the binary of -release.
 	peer, released bool
@@ -24,15 +24,16 @@ type contender struct {
 	binary bool
 }
 
-// A job is a part of the binlog to deliver, or a snapshot of the rows that it wrote.
+// A job is a part of the binlog to deliver, or a snapshot of the rows that this part wrote.
 type job struct {
 	part
 	snapshot bool
-	// released runs the binary of -release, and distant reaches the broker by the detour.
+	// released runs the binary of -release, and distant reaches the broker through the delaying
+	// proxy.
 	released, distant bool
 }
 
-// A process is a contender at work. It ends with its stage's test.
+// A process is a running contender. It ends with its stage's test.
 type process struct {
 	pid int
 	// check ends the test if the contender has failed.
@@ -61,7 +62,7 @@ var (
 		"snapshot.max.threads":         "2",
 		"producer.override.batch.size": "524288", "producer.override.linger.ms": "50", "producer.override.compression.type": "lz4",
 	})
-	// Both of the waits that fill its batches would count against it as latency.
+	// Debezium's two batching waits would count against it as latency.
 	debeziumPrompt = debezium("Debezium, tuned for latency", "tuned", peers.Properties{
 		"poll.interval.ms": "5", "extended.headers.enabled": "false", "producer.override.linger.ms": "0",
 	})

@@ -17,7 +17,7 @@ type dataset struct {
 	parts
 }
 
-// parts are the stretches of the binlog that a run may read. Both reach its end.
+// parts are the ranges of the binlog that a run may read. Both reach its end.
 type parts struct {
 	Whole part
 	// Tail is the last quarter, for warming up and for slow contenders.
@@ -52,7 +52,7 @@ func (b *bench) open(t *testing.T, w workload) *dataset {
 		flags = append(flags, "--innodb-redo-log-capacity=1G")
 	}
 	d.server = harness.StartMySQL(t, w.version, harness.MySQLOptions{Keep: dir, Flags: flags, NoGTIDs: w.version == harness.MySQL57})
-	t.Cleanup(func() { d.server.Stop() }) // or the next start would spend its time on recovery
+	t.Cleanup(func() { d.server.Stop() }) // otherwise the next start would spend its time on crash recovery
 	if !loaded {
 		d.load(t)
 		d.server.Restart(t) // so that no flushing or purging is left to disturb a run

@@ -21,7 +21,7 @@ type dumpFolder struct {
 	dir string
 }
 
-// progress counts committed lines, of which each transaction has two beside its rows.
+// progress counts committed lines, of which each transaction has two in addition to its rows.
 func (d dumpFolder) progress() int64 {
 	text, err := os.ReadFile(filepath.Join(d.dir, "checkpoint.json"))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -57,8 +57,8 @@ func (s *stage) dumpToFiles() {
 	})
 }
 
-// drainFallback fills a fallback while the broker's address refuses, and measures
-// the next process from its launch until Kafka has every row.
+// drainFallback fills a fallback while the broker's address refuses connections, and measures the
+// next process from its launch until Kafka has every row.
 func (s *stage) drainFallback() {
 	const name = "Millrace, draining the fallback"
 	s.repeat(name, 3, func(s *stage) {

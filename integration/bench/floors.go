@@ -21,7 +21,8 @@ const (
 	floorProducing = "Floor: producing"
 )
 
-// floors measures the two things that no connector can leave out.
+// floors measures the two things that every connector must do: read the binlog, and produce the
+// records.
 func (s *stage) floors(runs int) {
 	if !s.contenders.MatchString(floorReading) && !s.contenders.MatchString(floorProducing) {
 		return
@@ -82,7 +83,7 @@ func discardEvents(packets *bufio.Reader) (commits int, err error) {
 		case mysql.EOF_HEADER:
 			return commits, nil
 		case mysql.ERR_HEADER:
-			text, _ := io.ReadAll(io.LimitReader(packets, int64(size))) // What came of it will do.
+			text, _ := io.ReadAll(io.LimitReader(packets, int64(size))) // A partial read is good enough.
 			return 0, fmt.Errorf("the server refuses: %q", text)
 		}
 		if start, err = packets.Peek(eventType + 1); err != nil {
@@ -111,8 +112,8 @@ func (r *readyMade) add(record *kgo.Record) {
 	r.records = append(r.records, readyRecord{start, start + len(record.Key), len(r.bytes)})
 }
 
-// produce sends the records as Millrace's sink would, with snappy and in windows
-// that are used again, but with no transactions and no checkpoints.
+// produce sends the records as Millrace's sink would, with snappy and in windows that are reused,
+// but with no transactions and no checkpoints.
 func (s *stage) produce(ready *readyMade) {
 	producer := s.kafka.Client(s.t, kgo.ManualFlushing(), kgo.ProducerLinger(0), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytes(4<<20), kgo.WithCompressor(javaSnappy{}))
@@ -140,7 +141,7 @@ func (s *stage) produce(ready *readyMade) {
 	}
 }
 
-// javaSnappy has the sink's framing, which costs the broker less than the client's own.
+// javaSnappy uses the sink's framing, which costs the broker less than the client's own.
 type javaSnappy struct{}
 
 func (javaSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {

@@ -62,7 +62,7 @@ func (s *stage) latency(c contender, perSecond, windows int) {
 	})
 }
 
-// writePaced inserts rows by a timetable, and returns when each was committed.
+// writePaced inserts rows on a fixed schedule, and returns when each was committed.
 func (s *stage) writePaced(conns []*harness.Conn, first, count int, interval time.Duration) []time.Time {
 	committed, began := make([]time.Time, count), time.Now()
 	var group sync.WaitGroup

@@ -1,6 +1,6 @@
-// Bench measures Millrace beside Debezium, Canal and Maxwell: one after another,
-// on the same binlog, broker and machine. docs/performance.md gives the method.
-// It needs Linux, whose /proc it reads.
+// Bench measures Millrace against Debezium, Canal and Maxwell: one after another, on the same
+// binlog, broker and machine. docs/performance.md gives the method. It needs Linux, whose /proc it
+// reads.
 package main
 
 import (
@@ -24,8 +24,8 @@ type options struct {
 func main() {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	flags.StringVar(&o.out, "out", "bench-results", "the `folder` for samples, tables, the chart and profiles; samples are added to those there")
-	flags.StringVar(&o.data, "data", "", "a `folder` that keeps the loaded databases for later runs (default: they are removed)")
+	flags.StringVar(&o.out, "out", "bench-results", "the `directory` for samples, tables, the chart and profiles; samples are added to those there")
+	flags.StringVar(&o.data, "data", "", "a `directory` that keeps the loaded databases for later runs (default: they are removed)")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies the size of every workload")
 	flags.IntVar(&o.runs, "runs", 0, "the runs of each measurement (default: two to five, by section)")
 	flags.IntVar(&o.peerRuns, "peer-runs", 0, "the same for Debezium, Canal and Maxwell, which take longer (default: as -runs)")
@@ -41,7 +41,7 @@ func main() {
 	list := flags.Bool("list", false, "only list the sections")
 	loadOnly := flags.Bool("load", false, "only load the sections' databases, into -data")
 	reportOnly := flags.Bool("report", false, "only write the tables and the chart, from the samples in -out")
-	_ = flags.Parse(os.Args[1:]) // It exits on a fault.
+	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 	if o.scale <= 0 || min(o.runs, o.peerRuns) < 0 || flags.NArg() > 0 || *loadOnly && o.data == "" {
 		fmt.Fprintln(os.Stderr, "bench: -scale, -runs and -peer-runs take positive numbers, -load needs -data, and there are no arguments")
 		os.Exit(2)

@@ -18,7 +18,8 @@ import (
 // gcPercent is the millrace command's.
 const gcPercent = 25
 
-// profile records the stages' shares of the CPU, and leaves the last profile in the results' folder.
+// profile records the stages' shares of the CPU, and leaves the last profile in the results
+// directory.
 func (s *stage) profile(j job) {
 	s.repeat(millraceJSON.name, 5, func(s *stage) {
 		path := filepath.Join(s.out, s.section+".prof")
@@ -79,8 +80,9 @@ func stageShares(traces string) (figures, error) {
 	return shares, nil
 }
 
-// stageOf places a stack. Whatever is not known to be another stage's counts as sending: the
-// store, all of the Kafka client's goroutines and the start. That share is thus an upper bound.
+// stageOf attributes a stack to a stage. Anything not known to belong to another stage counts as
+// sending: the store, all of the Kafka client's goroutines, and start-up. That share is thus an
+// upper bound.
 func stageOf(stack string) figure {
 	switch outermost := stack[strings.LastIndexByte(stack, ' ')+1:]; {
 	case strings.Contains(stack, "/pipeline.(*decoder)."):

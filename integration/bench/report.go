@@ -50,7 +50,7 @@ var (
 	startColumns = []column{{firstMessage, "Seconds to the first message", true}}
 )
 
-// tables returns Markdown: medians, each with the least and greatest of its runs.
+// tables returns Markdown: medians, each with the minimum and maximum of its runs.
 func tables(all []series) string {
 	var names []string
 	for _, s := range all {
@@ -99,7 +99,7 @@ func (c column) cell(sorted []float64) string {
 
 // rounded writes three significant digits, and no more than two decimals.
 func rounded(value float64) string {
-	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'e', 2, 64), 64) // It reads what it wrote.
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'e', 2, 64), 64) // It parses what it has just formatted.
 	decimals := 2
 	if size := math.Abs(value); size >= 100 {
 		decimals = 0

@@ -100,11 +100,11 @@ func readSamples(dir string) (samples []sample, err error) {
 type series struct {
 	table, contender string
 	runs             []figures
-	// disturbed says that it has no run during which the machine was otherwise quiet.
+	// disturbed is true if the machine was not otherwise quiet during any of the runs.
 	disturbed bool
 }
 
-// disturbance is the share of a core, used by others, from which a run is set aside.
+// disturbance is the share of a core, used by others, above which a run is discarded.
 const disturbance = 0.25
 
 // collate groups samples in the order of their first appearance.
@@ -125,7 +125,7 @@ func collate(samples []sample) (all []series) {
 	return all
 }
 
-// values returns a figure of each run that has it, in rising order.
+// values returns a figure of each run that has it, in ascending order.
 func (s series) values(name figure) (values []float64) {
 	for _, run := range s.runs {
 		if value, ok := run[name]; ok {
@@ -138,7 +138,7 @@ func (s series) values(name figure) (values []float64) {
 
 func median(sorted []float64) float64 { return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2 }
 
-// percentile returns the least value that the given share of all do not exceed.
+// percentile returns the smallest value that the given percentage of values do not exceed.
 func percentile(values []float64, percent int) float64 {
 	return slices.Sorted(slices.Values(values))[(len(values)*percent+99)/100-1]
 }

@@ -16,10 +16,10 @@ import (
 // patience turns a contender that has stalled into a failure.
 const patience = 2 * time.Minute
 
-// roundTrip is how far away the broker is for the contenders that take the detour.
+// roundTrip is the network round-trip time to the broker for distant contenders.
 const roundTrip = 40 * time.Millisecond
 
-// bench is what outlives a section: the broker and the peers' JVMs stay warm.
+// bench holds what outlives a section: the broker and the peers' JVMs stay warm.
 type bench struct {
 	options
 	root    *testing.T
@@ -115,8 +115,8 @@ type topicsFrom struct {
 
 func (s *stage) newMessages() topicsFrom { return topicsFrom{s, s.committed(s.topics...)} }
 
-// progress looks only at the topic that is written last, and takes it for the
-// others: asking after a thousand would keep the broker busy.
+// progress looks only at the topic that is written last, and assumes that the others are as far:
+// querying a thousand topics would keep the broker busy.
 func (d topicsFrom) progress() (messages int64) {
 	d.committed(d.topics[len(d.topics)-1]).Each(func(end kadm.ListedOffset) {
 		messages += end.Offset - d.starts[end.Topic][end.Partition].Offset

@@ -18,9 +18,9 @@ func (t tally) matches(written tally) bool {
 	return t.Rows == written.Rows && (t.IDs == written.IDs || written.IDs == 0)
 }
 
-// tallyOf reads a message in any contender's format. Each begins a row with its
-// key. Canal quotes that and puts many rows in a message; in the others' a second
-// row is the same one after an update.
+// tallyOf reads a message in any contender's format. Each begins a row with its key. Canal quotes
+// the key and puts many rows in a message. In the other formats, a second row is the same one after
+// an update.
 func tallyOf(message []byte) (t tally) {
 	for {
 		var found, quoted bool

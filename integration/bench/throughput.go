@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	// These are how often the source is asked whether a run has begun, and the destination how far it is.
+	// These are the intervals for polling the source (has the run begun?) and the destination (how
+	// far is it?).
 	sourcePoll      = 4 * time.Millisecond
 	destinationPoll = 20 * time.Millisecond
-	// stillness without progress ends a run that has delivered enough.
+	// stillness is the time without progress that ends a run that has delivered enough.
 	stillness = 800 * time.Millisecond
 )
 
@@ -23,7 +24,7 @@ type entry struct {
 	runs int
 }
 
-// race lets the entries take turns, so that a slow minute of the machine's is nobody's alone.
+// race lets the entries take turns, so that a slow minute on the machine affects all of them.
 func (s *stage) race(entries ...entry) {
 	rounds := 0
 	for _, e := range entries {
@@ -49,7 +50,7 @@ func (s *stage) runsOf(c contender, usual int) int {
 	return cmp.Or(s.runs, usual)
 }
 
-// repeat calls measure for each run of a measurement that is no race.
+// repeat calls measure for each run of a measurement that is not a race.
 func (s *stage) repeat(name string, usual int, measure func(*stage)) {
 	for range s.runsOf(contender{name: name}, usual) {
 		s.try(name, measure)
@@ -72,7 +73,7 @@ func (s *stage) warmBroker() {
 	}
 }
 
-// warmUp is a run that does not count, for the sake of the JVMs and the caches.
+// warmUp is a run that does not count, to warm up the JVMs and the caches.
 func (s *stage) warmUp(c contender, j job) {
 	if s.runsOf(c, 1) > 0 {
 		s.try("warming up "+c.name, func(s *stage) { s.t.Log(s.deliver(c, j, s.newMessages())) })
@@ -125,7 +126,7 @@ func (s *stage) awaitRequest(p process, j job, to destination, before string) re
 	return began
 }
 
-// follow returns began, and a reading for each time that the destination was seen to get on.
+// follow returns began, and a reading for each time that the destination was seen to advance.
 func (s *stage) follow(p process, to destination, began reading, least int) []reading {
 	readings := []reading{began}
 	for {

@@ -57,7 +57,7 @@ func cpuOf(t testing.TB, pid int) float64 {
 	return (number(t, fields[11]) + number(t, fields[12])) / ticksPerSecond
 }
 
-// cpuOfMachine counts all but idle time, so also what a hypervisor took away.
+// cpuOfMachine counts all but idle time, including steal time.
 func cpuOfMachine(t testing.TB) (seconds float64) {
 	line, _, _ := bytes.Cut(readProc(t, "stat"), []byte("\n"))
 	fields := strings.Fields(string(line))

@@ -118,7 +118,7 @@ func copyOrders(w workload, i int) (string, tally) {
 	return sql + "COMMIT", span(first, w.rowsEach)
 }
 
-// changeOrder makes five of ten transactions inserts, four updates and one a deletion.
+// changeOrder makes, of every ten transactions, five inserts, four updates and one delete.
 func changeOrder(w workload, i int) (string, tally) {
 	switch {
 	case i%10 < 5:

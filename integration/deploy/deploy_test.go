@@ -1,4 +1,4 @@
-// Package deploy_test holds the deployment files against the program that they run.
+// Package deploy_test tests the deployment files against the program that they run.
 package deploy_test
 
 import (
@@ -38,7 +38,8 @@ func write(t *testing.T, dir, name, text string) string {
 	return must(path, os.WriteFile(path, []byte(text), 0o600))(t)
 }
 
-// validator returns a check by the schema, in a library that knows nothing of ours.
+// validator returns a function that validates a configuration against the JSON Schema, using an
+// independent library.
 func validator(t *testing.T) func(config string) error {
 	compiler := jsonschema.NewCompiler()
 	document := must(jsonschema.UnmarshalJSON(bytes.NewReader(must(json.Marshal(connector.ConfigSchema()))(t))))(t)

@@ -1,4 +1,4 @@
-# For promtool test rules. Each alert fires for its faulty stream and for no other.
+# For promtool test rules. Each alert fires for its failing stream and for no other.
 rule_files: [prometheus-alerts.yaml]
 tests:
   - interval: 1m

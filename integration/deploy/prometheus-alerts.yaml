@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Millrace at {{ $labels.instance }} does not answer. Look at its log."
+          summary: "Millrace at {{ $labels.instance }} is not responding. Check its log."
 
       - alert: MillraceFailed
         expr: millrace_failed == 1
@@ -34,7 +34,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "Millrace has refused its changed configuration, and could not start with it. millrace status shows why."
+          summary: "Millrace rejected its new configuration, and would fail to start with it. millrace status shows why."
 
       - alert: MillraceLagging
         expr: millrace_lag_seconds > 300
@@ -61,10 +61,10 @@ groups:
         expr: increase(millrace_missed_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Sink {{ $labels.sink }} of {{ $labels.stream }} gave up on records. They are in the missed folder of its state."
+          summary: "Sink {{ $labels.sink }} of {{ $labels.stream }} has missed records. They are in the missed directory of the stream state."
 
       - alert: MillraceUnseenXACommit
         expr: increase(millrace_unseen_xa_commits_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Stream {{ $labels.stream }} lacks the rows of an XA transaction prepared before its start. Copy its tables again."
+          summary: "Stream {{ $labels.stream }} lacks the rows of an XA transaction prepared before its start. Take a new snapshot of the affected tables."

@@ -18,7 +18,7 @@ func TestDeletedStateTopicIsRestored(t *testing.T) {
 		r.CatchUp()
 		r.deleteTopic(r.stateTopic())
 		r.mark()
-		r.sql.Exec("CREATE INDEX by_version ON orders (version)") // so that today's definitions would not do
+		r.sql.Exec("CREATE INDEX by_version ON orders (version)") // so that the current definitions would be wrong
 		r.refuses(r.stateTopic(), "millrace position restore")
 
 		mentions(t, r.command("position", "restore"), "skips nothing", "REPEATS", "Nothing was changed")

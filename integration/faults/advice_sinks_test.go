@@ -52,7 +52,7 @@ func TestAdviceForADamagedDump(t *testing.T) {
 		r.command("position", "set", head.Checkpoint.position(), "--sink", "file", "--yes")
 		r.CatchUp()
 		messages := append(r.inDump(old), r.inDump(r.DumpDir)...)
-		for i := range messages { // The new dump numbers its messages anew.
+		for i := range messages { // The new dump numbers its messages from the start.
 			messages[i].Source.Seq = uint64(i + 1)
 		}
 		must(t, audit(messages, r.selected()))
@@ -138,7 +138,7 @@ func TestAdviceForARecordAboveMaxRecordSize(t *testing.T) {
 
 func TestAdviceForMissedRecords(t *testing.T) {
 	t.Parallel()
-	// missedADeletion returns a stopped stream that has missed the last of a row.
+	// missedADeletion returns a stopped stream that has missed the deletion of a row.
 	missedADeletion := func(t *testing.T) *rig {
 		r := newRig(t, anyShared(t)).toKafka(harness.SharedKafka(t))
 		r.CatchUp()

@@ -10,7 +10,7 @@ import (
 // The cases take turns on one server. Each leaves its settings as they were.
 func TestAdviceOnOneServer(t *testing.T) {
 	each(t, allFlavours(), func(t *testing.T, f flavour) {
-		// A change that cannot be undone and does not fit this cache is an incident.
+		// A change that cannot be rolled back and does not fit this cache is an incident.
 		server := f.start(t, "--binlog-stmt-cache-size=4096", "--max-binlog-stmt-cache-size=4096")
 		for name, follow := range map[string]func(*rig, *harness.PrivateMySQL){
 			"the binlog is purged":          copyAfterAPurge,
@@ -63,7 +63,8 @@ func repairAfterLoggingWasOff(r *rig, server *harness.PrivateMySQL) {
 	r.auditRepaired()
 }
 
-// deleteUnloggably deletes rows for good that are too large for the server's cache.
+// deleteUnloggably makes a non-transactional deletion of rows that are too large for the server's
+// binlog cache.
 func (r *rig) deleteUnloggably(rows int) {
 	r.t.Helper()
 	r.sql.Exec("UPDATE orders SET version = 1, note = REPEAT('x', 20000) WHERE id < ?", rows)
@@ -151,7 +152,7 @@ func drawAnotherServerID(r *rig, _ *harness.PrivateMySQL) {
 	r.finish()
 }
 
-// Each case leaves the replica level with its primary, until the last promotes it.
+// Each case leaves the replica caught up with its primary, until the last promotes it.
 func TestAdviceWithAReplica(t *testing.T) {
 	each(t, withGTIDs(), func(t *testing.T, f flavour) {
 		primary, replica := f.startPair(t)

@@ -11,11 +11,11 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// The tests named TestAdvice... do what an error or docs/runbook.md tells the operator
-// to do, and audit the result. Where the advice loses nothing, that is the exact audit.
-// Where it gives changes up and makes up for them, it is auditRepaired.
+// The tests named TestAdvice... do what an error or docs/runbook.md tells the operator to do, and
+// audit the result. Where the advice loses nothing, that is the exact audit. Where it skips changes
+// and compensates for them, it is auditRepaired.
 
-// The rows of a rig that filled has prepared, and changes of every kind to them.
+// These are the rows that filled prepares for a rig, and changes of every kind to them.
 const (
 	filledRows = 100
 	updateSome = "UPDATE orders SET version = version + 1 WHERE id BETWEEN 0 AND 9"
@@ -48,7 +48,7 @@ func (r *rig) advised(pattern string) string {
 	return match[1]
 }
 
-// verify runs that command beside a running stream, and returns the number of keys that differ.
+// verify runs that command while the stream runs, and returns the number of keys that differ.
 func (r *rig) verify(flags ...string) (differences uint64) {
 	r.t.Helper()
 	args := slices.Concat([]string{"verify", "--json", "--timeout", "2m", "-c", r.patientConfig()}, flags)
@@ -91,8 +91,8 @@ func (r *rig) auditRepaired() {
 	}
 }
 
-// auditAcrossGaps is audit, except that a message need not start from its key's
-// last one. No change may come twice all the same.
+// auditAcrossGaps is audit, except that a message need not continue from its key's previous one. A
+// change still must not come twice.
 func auditAcrossGaps(messages []message, want map[rowKey]*row) error {
 	rows, seen := map[rowKey]*row{}, map[string]bool{}
 	bridged := slices.Clone(messages)

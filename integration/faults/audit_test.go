@@ -51,8 +51,8 @@ func (m *message) position() change.Position {
 	return change.Position{File: m.Source.File, Offset: m.Source.Pos}
 }
 
-// audit fails unless each key stays on one partition, each message starts from
-// the key's last, seq rises, and the messages add up to what is wanted.
+// audit fails unless each key stays on one partition, each message continues from the key's
+// previous one, seq rises, and the messages add up to what is wanted.
 func audit(messages []message, want map[rowKey]*row) error {
 	if err := auditPlaces(messages); err != nil {
 		return err
@@ -60,7 +60,7 @@ func audit(messages []message, want map[rowKey]*row) error {
 	rows := map[rowKey]*row{}
 	for _, m := range messages {
 		key := m.key()
-		if m.Op == "r" { // a copy shows the row as the stream has left it
+		if m.Op == "r" { // a snapshot row must equal the row as the stream has left it
 			m.Before = m.After
 		}
 		if !equal(rows[key], m.Before) {
@@ -146,7 +146,7 @@ func (r *rig) delivered() map[string][]message {
 	return sinks
 }
 
-// audit holds every sink against SELECT, less the rows with these notes.
+// audit compares every sink with SELECT, excluding the rows with these notes.
 func (r *rig) audit(givenUp ...string) {
 	r.t.Helper()
 	want := r.selected()

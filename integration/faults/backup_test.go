@@ -65,7 +65,7 @@ func (b *backup) restart(end func()) string {
 	return file
 }
 
-// copyCut closes the current file, and copies it up to so many bytes past an offset.
+// copyCut closes the current file, and copies it up to the given number of bytes past an offset.
 func (b *backup) copyCut(offset uint64, past int64) string {
 	b.t.Helper()
 	file := b.closeAndCopy()
@@ -272,7 +272,7 @@ func TestBackupOfAnotherHistoryIsRefused(t *testing.T) {
 		next := stranger.closeAndCopy()
 		b.refuses(divergedError, "is not continued by")
 
-		// The stream's own files, and then its server after a reset.
+		// First the stream's own files, and then its server after a reset.
 		must(t, os.Remove(filepath.Join(b.dir, next)))
 		b.finish()
 		b.nextSecond()
@@ -283,7 +283,7 @@ func TestBackupOfAnotherHistoryIsRefused(t *testing.T) {
 		b.sourceAt(server.Addr)
 		b.refuses(divergedError, "the binlog was reset")
 
-		// The files of that server, for a checkpoint that is the server's from before.
+		// The files of that server, with a checkpoint from before the reset.
 		b.command("position", "set", "latest", "--yes")
 		b.nextSecond()
 		b.nextSecond()

@@ -52,7 +52,8 @@ func book(bank string, first, count, amount int) string {
 	return fmt.Sprintf("UPDATE %s SET version = version + 1, note = CAST(note AS SIGNED) + %d WHERE id >= %d AND id < %d", bank, amount, first, first+count)
 }
 
-// transfer returns the statements of one between two banks. Some are larger than a small batch.
+// transfer returns the statements of a transfer between two banks. Some are larger than a small
+// batch.
 func transfer(dice *rand.Rand) string {
 	count, amount, order := 1, 1+dice.IntN(100), dice.Perm(len(banks))
 	if dice.IntN(100) == 0 {
@@ -112,7 +113,7 @@ func (r *rig) auditCuts() (all []*cuts.Cut) {
 type books struct {
 	rows         map[rowKey]*row
 	sum, changes int
-	// newest has each row's highest version, which tells a change from its repeat.
+	// newest has each row's highest version, which distinguishes a change from its duplicate.
 	newest     map[rowKey]int
 	millis     int64 // of the last cut
 	exactTimes bool
@@ -135,7 +136,7 @@ func (b *books) apply(record *kgo.Record) error {
 
 func balance(account *row) (amount int) {
 	if account != nil {
-		amount, _ = strconv.Atoi(account.Note) // anything else spoils the sum
+		amount, _ = strconv.Atoi(account.Note) // a non-number makes the sum wrong
 	}
 	return amount
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// operatorActions are faults that a person causes. Those that make the stream send
-// something on purpose note it in the ledger, so that the audit stays exact.
+// operatorActions are faults that an operator causes. Those that make the stream send something on
+// purpose note it in the ledger, so that the audit stays exact.
 func operatorActions() []fault {
 	actions := []fault{
 		{"repair", 2, (*chaos).repairDrift},
@@ -30,7 +30,7 @@ func operatorActions() []fault {
 	)
 }
 
-// repairDrift changes three rows behind the binlog's back, and kills the stream as it repairs them.
+// repairDrift changes three rows without logging them, and kills the stream as it repairs them.
 func (c *chaos) repairDrift() {
 	if c.preparedXAs > 0 { // Without GTIDs, verify would wait for its locks.
 		return
@@ -87,7 +87,7 @@ func (c *chaos) rewind() {
 	harness.Eventually(c.t, "the move", func() bool {
 		args := slices.Concat([]string{"position", "set", back, "--yes", "-c", c.patientConfig()}, choice)
 		result := harness.Run(c.t, c.Dir, args...)
-		if result.Code != 0 { // The plan can be made before the stream's last commit shows.
+		if result.Code != 0 { // The plan can be made before the stream's last commit is visible.
 			mentions(c.t, result.Stderr, "try again")
 		}
 		plan = result.Stdout
@@ -156,8 +156,8 @@ func restore(keys, saved harness.Keys) {
 	maps.Copy(keys, saved)
 }
 
-// removeLocalFiles removes what the runbook calls safe to remove while Kafka is up and the
-// binlog is whole, after an outage that may have left part of a snapshot in the fallback.
+// removeLocalFiles removes what the runbook calls safe to remove while Kafka is up and the binlog
+// is complete, after an outage that may have left part of a snapshot in the fallback.
 func (c *chaos) removeLocalFiles() {
 	c.settle()
 	withSnapshot := c.dice.IntN(2) == 0
@@ -187,7 +187,7 @@ func (c *chaos) removeLocalFiles() {
 	c.restart()
 }
 
-// limitProduce demands progress under a quota that the load exceeds several times over.
+// limitProduce requires progress under a quota that the load exceeds several times over.
 func (c *chaos) limitProduce() {
 	c.settle()
 	c.cluster.SetQuota(c.t, harness.ProduceQuota, 30_000)
@@ -203,7 +203,7 @@ func (c *chaos) limitProduce() {
 	c.cluster.RemoveQuota(c.t, harness.ProduceQuota)
 }
 
-// limitFetch demands a start under a quota. It reads the state topic, which grows with the run.
+// limitFetch requires a start under a quota. It reads the state topic, which grows with the run.
 func (c *chaos) limitFetch() {
 	c.cluster.SetQuota(c.t, harness.FetchQuota, 2000+200*int(time.Since(c.began).Seconds()))
 	c.restart()

@@ -125,7 +125,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 	c.withBanks()
 	c.keepOnFailure(fmt.Sprintf("chaos-%d-%s", seed, c.began.Format("20060102-150405")))
 
-	// The standby is out of reach until it is promoted, or the stream would move there at each cut.
+	// The standby is unreachable until it is promoted, or the stream would move there at each cut.
 	var urls []string
 	for _, server := range []*harness.PrivateMySQL{c.primary, c.standby} {
 		if server != nil {
@@ -144,7 +144,7 @@ func newChaos(t *testing.T, f flavour, seed uint64) *chaos {
 }
 
 // keepOnFailure copies the stream's directory, with its state, dump and logs, and each server's
-// into integration/failures. Cleanups run last first, so the streams have ended by then.
+// into integration/failures. Cleanups run in reverse order, so the streams have ended by then.
 func (c *chaos) keepOnFailure(name string) {
 	servers := map[string]*harness.PrivateMySQL{"primary": c.primary, "standby": c.standby}
 	c.t.Cleanup(func() {
@@ -191,7 +191,7 @@ func (c *chaos) injectOne() {
 	drawn.inject(c)
 }
 
-// linger lets a while pass, any while, so that faults land at all moments.
+// linger sleeps for a random time, so that faults land at all moments.
 func (c *chaos) linger() { time.Sleep(time.Duration(c.dice.IntN(1000)) * time.Millisecond) }
 
 func (c *chaos) awaitStreaming() { c.process.AwaitLog(c.t, "streaming") }
@@ -289,7 +289,7 @@ func (c *chaos) killDuringSnapshot() {
 	c.restart()
 }
 
-// A stream with a stale definition takes one column's values for the other's.
+// A stream with a stale definition mistakes one column's values for the other's.
 func (c *chaos) moveColumn() {
 	c.sql.Exec("ALTER TABLE accounts MODIFY version INT NOT NULL " + []string{"FIRST", "AFTER id"}[c.dice.IntN(2)])
 }
@@ -303,7 +303,8 @@ func (c *chaos) loseReply() {
 	c.outage(func() {}, c.link.mend)
 }
 
-// outage lasts long enough for the fallback or not, with a restart or without.
+// outage runs an outage that may or may not last long enough for the fallback, with or without a
+// restart.
 func (c *chaos) outage(begin, end func()) {
 	c.awaitStreaming() // with no local checkpoint, a start would wait for Kafka
 	begin()

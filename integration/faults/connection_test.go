@@ -49,7 +49,7 @@ func TestConnectionCutInsideATransaction(t *testing.T) {
 	}
 }
 
-// Some 30 MB are more than the buffer and the sockets between them hold.
+// About 30 MB is more than the buffer and the sockets can hold together.
 func TestBackPressureKeepsTheConnection(t *testing.T) {
 	each(t, withGTIDs(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t, "--net-write-timeout=1").MySQL)

@@ -40,7 +40,7 @@ func TestKillAtRandomMoments(t *testing.T) {
 	}
 }
 
-// largeTransaction inserts many batches' worth of rows, by turns into both tables.
+// largeTransaction inserts many batches' worth of rows, alternating into both tables.
 func largeTransaction() string {
 	statements := []string{"BEGIN"}
 	for first := 0; first < 1500; first += 250 {
@@ -49,7 +49,7 @@ func largeTransaction() string {
 	return strings.Join(append(statements, "COMMIT"), "; ")
 }
 
-// Whatever its size, nothing that follows a transaction is needed to push it out.
+// Whatever its size, a transaction is delivered without a later one to push it out.
 func TestLargeTransactionIsDeliveredOnAQuietSource(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, anyPrivate.start(t).MySQL).toFile()
@@ -129,7 +129,7 @@ func TestAtLeastOnceRepeatsButLosesNothing(t *testing.T) {
 		repeat, seen[m.key()] = seen[m.key()], true
 		return repeat
 	})
-	for i := range firsts { // a repeat is numbered anew, and the first of another row may follow it
+	for i := range firsts { // a duplicate gets a new seq, and the first message of another row may follow it
 		firsts[i].Source.Seq = uint64(i + 1)
 	}
 	must(t, audit(firsts, r.selected()))

@@ -58,7 +58,7 @@ func TestDamagedDumpIsNoFreshStart(t *testing.T) {
 	}
 	undo()
 
-	edit(t, segment, func(data []byte) []byte { return append(data, halve(data)...) }) // a torn tail is no damage
+	edit(t, segment, func(data []byte) []byte { return append(data, halve(data)...) }) // a torn tail is not corruption
 	r.finish()
 }
 

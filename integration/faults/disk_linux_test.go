@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// limitFiles makes a process's writes fail, after a part, where a file would
-// pass a size. That is how a full disk behaves, and it needs no mount.
+// limitFiles makes a process's writes fail, after a partial write, where a file would exceed a
+// size. That is how a full disk behaves, and it needs no mount.
 func limitFiles(t *testing.T, process *harness.Process, size uint64) {
 	t.Helper()
 	var limit unix.Rlimit

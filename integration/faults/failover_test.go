@@ -16,7 +16,7 @@ func (r *rig) sourcesAt(servers ...*harness.PrivateMySQL) {
 	r.Source["urls"] = urls
 }
 
-// failOver kills a primary once its replica has everything, and promotes that.
+// failOver kills a primary once its replica has everything, and promotes the replica.
 func (r *rig) failOver(primary, replica *harness.PrivateMySQL) {
 	r.t.Helper()
 	replica.AwaitReplication(r.t, primary)
@@ -25,7 +25,8 @@ func (r *rig) failOver(primary, replica *harness.PrivateMySQL) {
 	r.use(replica.MySQL)
 }
 
-// startPair starts a primary and a replica whose files, offsets and events differ from its.
+// startPair starts a primary and a replica whose files, offsets and events differ from the
+// primary's.
 func (f flavour) startPair(t *testing.T) (primary, replica *harness.PrivateMySQL) {
 	t.Helper()
 	primary = f.start(t)
@@ -112,7 +113,8 @@ func TestReplicaThatLacksDeliveredChangesIsRefused(t *testing.T) {
 		whole.CatchUp()
 		primary.Kill()
 
-		// MariaDB's numbers go on from where the replica stood, and so pass the stream's.
+		// MariaDB's sequence numbers continue from the replica's position, and so overtake the
+		// stream's.
 		for _, writes := range []int{0, 5} {
 			for _, r := range []*rig{whole, part} {
 				r.use(replica.MySQL)

@@ -35,7 +35,7 @@ func TestPurgedBinlogIsMadeUpForByASnapshot(t *testing.T) {
 	r.CatchUp()
 	for sink, messages := range r.delivered() {
 		for i := range messages {
-			messages[i].Op = "c" // the copy is the first that is heard of these rows
+			messages[i].Op = "c" // the snapshot is the first message for these rows
 		}
 		if err := audit(messages, r.selected()); err != nil {
 			t.Errorf("%s: %v", sink, err)
@@ -119,7 +119,8 @@ func TestTableIDsChangeOwners(t *testing.T) {
 		server := f.start(t)
 		r := newRig(t, server.MySQL).toFile()
 		r.CatchUp()
-		// A server numbers a table each time it opens it, and counts anew after a restart.
+		// A server assigns a table id each time it opens a table, and starts counting again after a
+		// restart.
 		var ids [][]string
 		for _, table := range tables {
 			server.Kill()
@@ -155,7 +156,7 @@ func TestGTIDsAreTurnedOnAndOff(t *testing.T) {
 	r.audit()
 	restarted.audit()
 
-	// The server sends no replica a transaction that its present mode forbids.
+	// The server does not send a replica any transaction that its current gtid_mode forbids.
 	behind.refuses("anonymous transaction")
 	r.sql.Exec("SET GLOBAL gtid_mode = ON_PERMISSIVE")
 	behind.finish()

@@ -9,8 +9,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A ledger lists what a stream was told to send beside the source's changes. Each
-// entry must come exactly once, and all other messages must pass the plain audit.
+// A ledger lists what a stream was told to send in addition to the source's changes. Each entry
+// must come exactly once, and all other messages must pass the plain audit.
 type ledger struct {
 	// drift has the rows that were changed without the binlog and then repaired, as the sinks knew them.
 	drift map[rowKey]*row
@@ -20,11 +20,11 @@ type ledger struct {
 
 // A rewind is what `position set` said that it would repeat.
 type rewind struct {
-	// Messages before the seq since lie before the position to, and perhaps on another
-	// server. Those from the seq movedAt on were sent after the move.
+	// Messages with a seq below since precede the position to, and may come from another server.
+	// Those with a seq of movedAt or more were sent after the move.
 	since, movedAt uint64
 	to, from       change.Position
-	// split says that a part of the transaction at from is repeated too.
+	// split is true if a part of the transaction at from is repeated too.
 	split bool
 }
 
@@ -91,11 +91,11 @@ func (l ledger) withRepairsAsChanges(messages []message) ([]message, error) {
 		delete(due, m.key())
 		messages[i].Op, messages[i].Before = "u", before
 	}
-	return messages, nil // A repair that never came leaves the row unlike SELECT's.
+	return messages, nil // A repair that never came leaves a row that differs from SELECT.
 }
 
 func TestLedgerAllowsOnlyWhatItLists(t *testing.T) {
-	// Version n of the row is committed at offset n, and a negative number is a copy of it.
+	// Version n of the row is committed at offset n, and a negative number is a snapshot of it.
 	history := func(versions ...int) (messages []message) {
 		for i, version := range versions {
 			m := message{Op: "u", Before: &row{ID: 1, Version: version - 1}, After: &row{ID: 1, Version: version}}

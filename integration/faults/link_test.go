@@ -15,9 +15,8 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// A link is one test's own way to a server. Unlike a harness.Proxy it reads what
-// passes, so it can break at a chosen row, and can stand in front of a broker
-// that other tests use too.
+// A link is one test's own path to a server. Unlike a harness.Proxy, it reads the traffic, so it
+// can break at a chosen row. It can also sit in front of a broker that other tests share.
 type link struct {
 	t            *testing.T
 	addr, target string
@@ -27,9 +26,9 @@ type link struct {
 	down  bool
 	// note is the text at which the link breaks, if there is one.
 	note []byte
-	// afterCommit puts that off until a broker answers the next commit.
+	// afterCommit delays the break until a broker answers the next commit.
 	afterCommit, noteSeen bool
-	// droppingCommits keeps them from a broker, which gets all else.
+	// droppingCommits drops commit requests, and forwards everything else to the broker.
 	droppingCommits bool
 }
 
@@ -106,10 +105,11 @@ func (l *link) cut() {
 
 func (l *link) mend() { l.locked(func() { l.down = false }) }
 
-// cutAt cuts the link instead of carrying a note.
+// cutAt cuts the link instead of forwarding a note.
 func (l *link) cutAt(note string) { l.locked(func() { l.note = []byte(note) }) }
 
-// cutAfterCommitOf lets a broker commit a note, and cuts the link instead of carrying its answer.
+// cutAfterCommitOf lets a broker commit a note, and cuts the link instead of forwarding the
+// response.
 func (l *link) cutAfterCommitOf(note string) {
 	l.locked(func() { l.note, l.afterCommit = []byte(note), true })
 }
@@ -137,7 +137,7 @@ func (l *link) cutIndex(data []byte) (at int) {
 	return at
 }
 
-// linkToMySQL looks for notes in what the server sends, and carries all before them.
+// linkToMySQL looks for notes in what the server sends, and forwards everything before them.
 func linkToMySQL(t *testing.T, target string) *link {
 	return newLink(t, target, func(l *link) (requests, replies pump) {
 		requests = func(to, from net.Conn) { _, _ = io.Copy(to, from) }
@@ -159,9 +159,9 @@ func linkToMySQL(t *testing.T, target string) *link {
 	})
 }
 
-// linksToKafka returns a link for each broker, which looks for notes in what is produced;
-// that must not be compressed. They put their own ports in place of the brokers', so
-// that clients keep to them.
+// linksToKafka returns a link for each broker. Each looks for notes in produce requests, which must
+// not be compressed. The links replace the brokers' ports with their own in responses, so that
+// clients keep using them.
 func linksToKafka(t *testing.T, kafka *harness.Kafka) (links []*link) {
 	made := make(chan struct{})
 	defer close(made)
@@ -234,7 +234,7 @@ func isCommit(request []byte) bool { return request[len(request)-2] == 1 }
 // follows the length, the correlation id, empty tags and the throttle time.
 func hasEnded(reply []byte) bool { return binary.BigEndian.Uint16(reply[4+4+1+4:]) == 0 }
 
-// endpoint returns a host and the port of addr as Kafka's answers have them.
+// endpoint returns a host and the port of addr as encoded in Kafka's responses.
 func endpoint(host, addr string) []byte {
 	return binary.BigEndian.AppendUint32([]byte(host), uint32(netip.MustParseAddrPort(addr).Port()))
 }

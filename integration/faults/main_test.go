@@ -1,6 +1,6 @@
-// Package faults_test holds the built binary to docs/guarantees.md while things
-// break around it. The product has no switches for this: faults come from its
-// edges, and what it delivered is compared with SELECT.
+// Package faults_test tests the built binary against docs/guarantees.md under injected faults. The
+// product has no switches for this: faults are injected from outside, and the delivered messages
+// are compared with SELECT.
 package faults_test
 
 import (
@@ -83,7 +83,7 @@ func (f flavour) startReplica(t *testing.T, primary *harness.PrivateMySQL, flags
 	return harness.StartMySQL(t, f.version, harness.MySQLOptions{NoGTIDs: !f.gtids, ReplicaOf: primary, Flags: flags})
 }
 
-// dialect puts SQL for MySQL 8.4 into the words that an older server knows.
+// dialect rewrites SQL for MySQL 8.4 in the syntax of an older server.
 func dialect(version harness.Version, sql string) string {
 	if version == harness.MySQL84 || version == harness.MySQL96 {
 		return sql

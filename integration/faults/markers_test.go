@@ -14,9 +14,9 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// Kafka 4.4.0 writes no marker to a partition that has no leader (KAFKA-20734).
-// Each stream's last transaction ends while one broker is down, which alone has
-// its state topic, a partition of its rows, or both.
+// Kafka 4.4.0 writes no marker to a partition that has no leader (KAFKA-20734). Each stream's last
+// transaction ends while one broker is down, and only that broker hosts its state topic, a
+// partition of its rows, or both.
 func TestTransactionEndsWhileAPartitionHasNoLeader(t *testing.T) {
 	slow(t, "it starts three brokers")
 	cluster := harness.StartKafka(t, harness.KafkaOptions{
@@ -119,7 +119,7 @@ func TestAnotherProducersOpenTransactionIsLeftAlone(t *testing.T) {
 	}
 }
 
-// createOn creates a topic with one copy of each partition, on the broker given for it.
+// createOn creates a topic with one replica of each partition, on the broker given for it.
 func createOn(t *testing.T, client *kgo.Client, name, policy string, brokers []int32) {
 	t.Helper()
 	topic := kmsg.CreateTopicsRequestTopic{
@@ -146,8 +146,8 @@ func hasOpenTransaction(t *testing.T, client *kgo.Client, topic string) bool {
 	return stable[topic][0].Offset < written[topic][0].Offset
 }
 
-// end makes the request that a killed producer was about to make. It does not wait
-// for the markers, which a broker without the fault holds until the leader is back.
+// end makes the request that a killed producer was about to make. It does not wait for the markers,
+// which a broker without the bug holds until the leader is back.
 func end(t *testing.T, coordinator *kgo.Broker, id string, commit bool) {
 	t.Helper()
 	describe := kmsg.NewPtrDescribeTransactionsRequest()

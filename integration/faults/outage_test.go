@@ -32,7 +32,7 @@ func TestFallbackOutlastsTheBinlog(t *testing.T) {
 		r.purgeBehindFallback(process)
 
 		kafka.mend()
-		process.AwaitLog(t, "the fallback is empty") // while the load goes on
+		process.AwaitLog(t, "the fallback is empty") // while the load continues
 		load.stop()
 		r.await(process, r.mark())
 		r.audit()
@@ -200,7 +200,8 @@ func (r *rig) auditBySeq() {
 	must(r.t, audit(bySeq(r.inKafka()), r.selected()))
 }
 
-// startBroker starts one that is soon back after kill -9, when it has to outwait its own last session.
+// startBroker starts a broker that comes back quickly after kill -9, when it must wait for its
+// previous session to expire.
 func startBroker(t *testing.T) *harness.PrivateKafka {
 	t.Helper()
 	return harness.StartKafka(t, harness.KafkaOptions{Properties: []string{"broker.session.timeout.ms=4000"}})

@@ -65,7 +65,7 @@ func TestDefinitionIsReadAgainOnPurpose(t *testing.T) {
 }
 
 // misfit writes a row that the stream's definition of a table does not fit. The DDL after it keeps
-// the stream from reading the definition again, so the stream must not be running meanwhile.
+// the stream from reading the definition again, so the stream must not be running in between.
 func (r *rig) misfit(table, values string) {
 	r.t.Helper()
 	r.sql.Exec("SET sql_log_bin = 0; ALTER TABLE " + table + " ADD unlogged INT; SET sql_log_bin = 1")

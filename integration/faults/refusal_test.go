@@ -45,7 +45,7 @@ func (r *rig) raiseRecordLimit() {
 func TestOversizeRecordBlocksUntilTheLimitIsRaised(t *testing.T) {
 	t.Parallel()
 	r := newOversizeRig(t, "block")
-	r.sink["can_miss_event"] = true // which has no say here
+	r.sink["can_miss_event"] = true // which has no effect here
 	process := r.Start()
 	process.AwaitLog(t, "may not be skipped")
 	refusal := regexp.MustCompile(`a record of 50\d{3} bytes for table ` + r.database + `\.orders at binlog\.\d+:\d+ is refused: .*max\.message\.bytes=20000`)

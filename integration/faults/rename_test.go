@@ -14,8 +14,8 @@ import (
 
 const orphanError = "a sink's state would be left behind"
 
-// follows is refused for an orphan, which `check` foresees, and runs the command that the
-// error names after some words. It returns the command's output.
+// follows expects the stream to be refused for an orphan, and `check` to report that too. It then
+// runs the command that the error names after some words, and returns the command's output.
 func (r *rig) follows(after string) string {
 	r.t.Helper()
 	mentions(r.t, r.checkText(), "ERROR", orphanError)
@@ -55,7 +55,7 @@ func TestRenamedKafkaSink(t *testing.T) {
 	type keys = harness.Keys
 	for name, c := range map[string]struct {
 		before, after func(r *rig) keys
-		// machine prepares the one that runs the new configuration.
+		// machine prepares the machine that runs the new configuration.
 		machine func(r *rig)
 	}{
 		"named":               {},
@@ -116,7 +116,8 @@ func TestRenamedSinkGetsItsNameBack(t *testing.T) {
 		r.carries()
 		r.finish()
 	}
-	// The producer ids have come along, so a repair knows the earlier rows for the stream's own.
+	// The producer ids were carried over, so a repair recognises the earlier rows as the stream's
+	// own.
 	r.sink["name"] = "third"
 	r.carries()
 	r.sql.Exec("SET sql_log_bin = 0; DELETE FROM accounts WHERE id = -1; SET sql_log_bin = 1")
@@ -177,7 +178,7 @@ func TestRenamedSinkKeepsItsSnapshotAndRequests(t *testing.T) {
 	r.delivers(noteOf("orders", 0), 2) // by the first snapshot, and on request
 	messages := slices.DeleteFunc(r.inKafka(), func(m message) bool { return m.Source.Table == "orders" })
 	for i := range messages {
-		messages[i].Op = "c" // the snapshot is the first that is heard of these rows
+		messages[i].Op = "c" // the snapshot is the first message for these rows
 	}
 	r.sql.Exec("SET sql_log_bin = 0; DELETE FROM orders; SET sql_log_bin = 1")
 	must(t, audit(messages, r.selected()))
@@ -195,7 +196,7 @@ func TestSinksAreAddedRemovedAndDropped(t *testing.T) {
 	r.mark()
 	r.finish()
 
-	// Its fallback is empty, so it may go, and later another may come.
+	// Its fallback is empty, so the sink may be removed, and another may be added later.
 	r.Config["sinks"] = []harness.Keys{dump}
 	r.CatchUp()
 	r.Config["sinks"], r.sink["name"] = both, "second"

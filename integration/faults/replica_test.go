@@ -42,7 +42,7 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		r.Source["heartbeat"] = "200ms"
 		r.asPlainUser(replica.MySQL)
 
-		// It is no replica yet, whether or not it is read-only.
+		// It is not a replica yet, whether or not it is read-only.
 		control.Exec("SET GLOBAL read_only = 1")
 		r.CatchUp()
 		mentions(t, r.checkText(), "The stream can run")
@@ -62,7 +62,7 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		control.Exec(dialect(f.version, "STOP REPLICA"))
 		r.sourceAt(replica.Addr)
 		if f.version == harness.MariaDB {
-			control.Exec("SET GLOBAL read_only = 1") // or it would pass for promoted
+			control.Exec("SET GLOBAL read_only = 1") // otherwise it would look promoted
 		}
 		r.refuses(unloggedError)
 
@@ -74,11 +74,11 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		r.CatchUp()
 		messages := r.delivered()["the dump"]
 		for i := range messages {
-			messages[i].Op = "c" // the snapshot is the first that is heard of its rows
+			messages[i].Op = "c" // the snapshot is the first message for these rows
 		}
 		must(t, audit(messages, r.selected()))
 
-		// A replica that logs only trails while its applier is stopped.
+		// A replica that logs replicated changes only lags while its applier is stopped.
 		control = replica.Connect(t, "")
 		process = r.run()
 		control.Exec(dialect(f.version, "STOP REPLICA SQL_THREAD"))

@@ -17,7 +17,7 @@ func fileNumber(t *testing.T, file string) int {
 	return number
 }
 
-// resetTo forgets the binlog and its GTIDs, and begins again with a file of that number.
+// resetTo deletes the binlog and its GTIDs, and begins again with a file of that number.
 func (r *rig) resetTo(number int) {
 	r.t.Helper()
 	r.sql.Exec(dialect(r.server.Version, fmt.Sprintf("RESET BINARY LOGS AND GTIDS TO %d", number)))
@@ -96,7 +96,8 @@ func TestBinlogResetWithTheCheckpointsFileGone(t *testing.T) {
 			})
 		}
 
-		// Previous_gtids lacks what a dump has brought, and the checkpoint does not.
+		// Previous_gtids lacks the GTIDs that a restored dump has added, and the checkpoint does
+		// not.
 		t.Run("a purge on a restored server is no reset", func(t *testing.T) {
 			if !f.gtids {
 				return

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// swapOrders exchanges two columns of one type, which nothing but the definition tells apart.
+// swapOrders exchanges two columns of one type, which only the table definition distinguishes.
 const swapOrders = "ALTER TABLE orders CHANGE id version INT NOT NULL, CHANGE version id INT NOT NULL"
 
 // rewindTo moves the stream on a machine that it has never run on.
@@ -87,7 +87,7 @@ func TestRewindThatWouldStrandTheStreamIsRefused(t *testing.T) {
 	r.CatchUp()
 	r.dumpHas(`"id":1,"version":2`, 1)
 
-	// The file is of the start, and says nothing of a later place.
+	// The schema file describes the start, not a later position.
 	later := r.binlogEnd()
 	r.sql.Exec("INSERT INTO orders VALUES (3, 4, 'late'); " + swapOrders)
 	r.CatchUp()
@@ -135,7 +135,7 @@ func TestRewindKeepsMasks(t *testing.T) {
 	r.sql.Exec("ALTER TABLE cards CHANGE card pan TEXT, DROP city, ADD town TEXT; INSERT INTO cards VALUES (2, 'private', 'Bergen')")
 	r.CatchUp()
 
-	r.rewindTo(back) // where no column has the rule's name yet, as none has today
+	r.rewindTo(back) // there, no column has the rule's name yet, and none has it now
 	r.CatchUp()
 	mask("pan")
 	r.refusesMove(back, "unmasked", "cards.card")

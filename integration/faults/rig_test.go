@@ -30,7 +30,7 @@ type rig struct {
 	// kafka is where the Kafka sink writes, if there is one, and sink its keys.
 	kafka *harness.Kafka
 	sink  harness.Keys
-	// dumps says that there is a file sink.
+	// dumps is true if there is a file sink.
 	dumps bool
 	// banks are further tables, if withBanks has made them.
 	banks []string
@@ -66,7 +66,7 @@ func (r *rig) toFile() *rig {
 	return r
 }
 
-// toKafka adds a sink that does not take a busy broker for one that is down.
+// toKafka adds a sink that does not mistake a busy broker for one that is down.
 func (r *rig) toKafka(kafka *harness.Kafka) *rig {
 	r.kafka = kafka
 	r.sink = r.AddSink(harness.Keys{
@@ -76,8 +76,8 @@ func (r *rig) toKafka(kafka *harness.Kafka) *rig {
 	return r
 }
 
-// impatient makes the sink give up on an attempt soon, and on Kafka at the second. On a
-// busy machine it will do so with nothing broken, which the test must be able to bear.
+// impatient makes the sink time out an attempt quickly, and switch to the fallback after the
+// second. On a busy machine that can happen with nothing broken, and the test must tolerate it.
 func (r *rig) impatient() *rig {
 	r.sink["send_timeout"] = "2s"
 	return r
@@ -159,7 +159,7 @@ func (r *rig) patientConfig() (path string) {
 		r.sink["send_timeout"] = "1m"
 	}
 	config, source := maps.Clone(r.Config), maps.Clone(r.Source)
-	delete(source, "heartbeat") // which sets how long the source may take
+	delete(source, "heartbeat") // it sets the source's timeout
 	config["source"] = source
 	text, err := json.Marshal(config)
 	must(r.t, err)
@@ -192,7 +192,8 @@ func (r *rig) checkpoint() checkpoint {
 	return report.Sinks[0].Checkpoint
 }
 
-// seqs returns, by the sink's name, a seq above all that it has and below all that it will get.
+// seqs returns, by the sink's name, a seq above all messages that the sink has and below all future
+// ones.
 func (r *rig) seqs() map[string]uint64 {
 	r.t.Helper()
 	var report struct {
@@ -312,8 +313,8 @@ func (r *rig) rotate() string {
 	return file
 }
 
-// purgeTo removes the files before one. A server passes over those that a reader
-// or its own recovery still holds, without saying so.
+// purgeTo removes the files before one. A server silently keeps the files that a reader or its own
+// recovery still needs.
 func (r *rig) purgeTo(file string) {
 	r.t.Helper()
 	harness.Eventually(r.t, "the binlog to be purged", func() bool {
@@ -329,8 +330,8 @@ func (r *rig) binlogEnd() string {
 	return fmt.Sprintf("%s:%d", file, offset)
 }
 
-// nextSecond waits until the server's clock is in another second, which is as
-// fine as a binlog tells time, and returns that second.
+// nextSecond waits until the server's clock is in another second, which is the resolution of binlog
+// timestamps, and returns that second.
 func (r *rig) nextSecond() (now string) {
 	r.t.Helper()
 	const clock = "SELECT DATE_FORMAT(UTC_TIMESTAMP(), '%Y-%m-%dT%H:%i:%sZ')"

@@ -84,7 +84,7 @@ func (r *rig) embed() *embedded {
 
 	ctx, cancel := context.WithCancel(r.t.Context())
 	e := &embedded{r.t, r.Name, log.Name(), cancel, make(chan error, 1)}
-	// Goroutines inherit the label, which tells them from those of other tests.
+	// Goroutines inherit the label, which distinguishes them from those of other tests.
 	go pprof.Do(ctx, pprof.Labels("stream", e.label), func(ctx context.Context) {
 		e.outcome <- connector.Run(ctx, config, connector.RunOptions{Log: slog.New(slog.NewTextHandler(log, nil))})
 	})

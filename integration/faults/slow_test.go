@@ -22,7 +22,7 @@ func (r *rig) insertNoise(transactions int) {
 	}
 }
 
-// catchesUpDirectly expects a run that takes nothing for an outage, and returns its log.
+// catchesUpDirectly expects a run that mistakes nothing for an outage, and returns its log.
 func (r *rig) catchesUpDirectly() string {
 	r.t.Helper()
 	process := r.Start("--until", "caught-up")

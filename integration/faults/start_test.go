@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// swapColumns is DDL under which today's definition would give earlier rows wrong values.
+// swapColumns is DDL under which the current definition would give earlier rows wrong values.
 const swapColumns = "ALTER TABLE orders MODIFY version INT NOT NULL FIRST; INSERT INTO orders (id, version, note) VALUES (7, 8, 'swapped')"
 
 // again returns a new stream of the same tables.

@@ -43,7 +43,7 @@ func TestStatementFormat(t *testing.T) {
 
 func TestIncident(t *testing.T) {
 	each(t, allFlavours(), func(t *testing.T, f flavour) {
-		// A change that cannot be undone and does not fit the log's cache is an incident.
+		// A change that cannot be rolled back and does not fit the log's cache is an incident.
 		r := newRig(t, f.start(t, "--binlog-stmt-cache-size=4096", "--max-binlog-stmt-cache-size=4096").MySQL).toFile()
 		r.sql.Exec("CREATE TABLE plain (b BLOB) ENGINE=MyISAM")
 		r.CatchUp()
@@ -104,7 +104,8 @@ func TestEventsThatCannotBeRead(t *testing.T) {
 	r.finish()
 }
 
-// retype gives the events of one type in a binlog file another, with flags and a right checksum.
+// retype changes the type of all events of one type in a binlog file, and sets their flags and a
+// valid checksum.
 func retype(from, to, flags byte) func([]byte) []byte {
 	const magic, typeAt, sizeAt, flagsAt = 4, 4, 9, 17
 	return func(file []byte) []byte {

@@ -55,7 +55,7 @@ func TestSnapshotProgress(t *testing.T) {
 	if result := stream.Run("snapshot", database+".t"); result.Code != 0 {
 		t.Fatalf("snapshot: %+v", result)
 	}
-	db.Exec("LOCK TABLES t WRITE") // holds the copy up
+	db.Exec("LOCK TABLES t WRITE") // blocks the snapshot
 	w := watch(t, stream)
 	w.await("millrace_snapshot_running", is(1))
 	w.await("millrace_snapshot_tables_left", is(1))
@@ -92,7 +92,7 @@ func TestOutagesOfBothEnds(t *testing.T) {
 	w.await("millrace_rows_total", is(2)) // in the fallback
 	w.await("millrace_fallback_bytes", above(0))
 	w.await("millrace_fallback_age_seconds", above(time.Since(began).Seconds()+2))
-	// One slow answer from the source can put the estimate of its clock off.
+	// One slow answer from the source can skew the estimate of its clock.
 	harness.Eventually(t, "the lag to be the time since the commit", func() bool {
 		least := time.Since(committed).Seconds() - 0.1
 		lag, _ := w.metric("millrace_lag_seconds")
@@ -136,7 +136,7 @@ func TestOutagesOfBothEnds(t *testing.T) {
 	mustContain(t, stream.Run("status", w.url).Stderr, "is Millrace running")
 }
 
-// TestRetention stands in for RDS with a procedure and a table of the same names.
+// TestRetention simulates RDS with a procedure and a table of the same names.
 func TestRetention(t *testing.T) {
 	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{})
 	db, stream := server.Connect(t, ""), harness.NewStream(t, server.MySQL)

@@ -26,7 +26,7 @@ type browser struct {
 	ctx context.Context
 
 	mu      sync.Mutex
-	console []string // where breaches of the content security policy land too
+	console []string // includes violations of the content security policy
 }
 
 func openBrowser(t *testing.T) *browser {

@@ -12,8 +12,8 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// cached returns a directory of libraries in the user's cache. Unless some process has
-// done so before, it has download fill target, with dir as a working directory.
+// cached returns a directory of libraries in the user's cache. If the directory does not exist yet,
+// it calls download to fill target, with dir as a working directory.
 func cached(name string, download func(dir, target string) error) (libs string, err error) {
 	cache, err := harness.CacheDir()
 	if err != nil {

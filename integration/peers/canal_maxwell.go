@@ -26,7 +26,7 @@ func CanalClassPath(t testing.TB) string {
 func MaxwellClassPath(t testing.TB) string {
 	t.Helper()
 	jars := ClassPath(t, "com.zendesk:maxwell:1.22.6", "org.apache.kafka:kafka-clients:2.7.0", "javax.xml.bind:jaxb-api:2.3.1")
-	// It asks of each value whether it is of a JavaScript class that Java 15 dropped.
+	// Maxwell checks each value against a JavaScript class that Java 15 dropped.
 	dir := t.TempDir()
 	source := filepath.Join(dir, "ScriptObjectMirror.java")
 	must(t, os.WriteFile(source, []byte("package jdk.nashorn.api.scripting; public class ScriptObjectMirror {}"), 0o600))
@@ -105,7 +105,7 @@ func (feed Feed) start(t testing.TB, classPath, main, prefix string, properties 
 	args := []string{main}
 	for name, value := range properties {
 		if args = append(args, prefix+name+"="+value); prefix != "" && value == "" {
-			args = append(args, "") // or Maxwell takes the next option for the value
+			args = append(args, "") // otherwise Maxwell reads the next option as the value
 		}
 	}
 	flags := append([]string{"-Xmx1g"}, quickStart...)

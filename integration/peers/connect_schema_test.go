@@ -100,8 +100,8 @@ type connectSchema struct {
 	Items       *connectSchema
 }
 
-// check holds a payload to the rules that TestJsonConverterReadsEveryMessage tries
-// on the real converter. A key may lack a member that has a default.
+// check checks a payload against the rules that TestJsonConverterReadsEveryMessage tries on the
+// real converter. A key may lack a member that has a default.
 func (s *connectSchema) check(value any, isKey bool) (err error) {
 	if s.Default != nil {
 		err = (&connectSchema{Name: s.Name, Field: s.Field + "'s default"}).check(s.Default, isKey)

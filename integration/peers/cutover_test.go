@@ -140,8 +140,8 @@ func (c *cutover) finish(config string, stopWrites func()) {
 	t.Logf("the peer sent %d rows and Millrace %d", byPeer, c.sent()-byPeer)
 }
 
-// checkVersions demands every change of every row on the topic once, in order, on one
-// partition and under one key.
+// checkVersions requires every change of every row on the topic once, in order, on one partition
+// and under one key.
 func (c *cutover) checkVersions() {
 	t := c.t
 	versions, places := map[string]int{}, map[string]string{}
@@ -164,8 +164,8 @@ func (c *cutover) checkVersions() {
 	}
 }
 
-// settle lets a peer that cannot be stopped in good order store all that it has sent.
-// It returns where the last transaction's XID event begins.
+// settle lets a peer that cannot be stopped cleanly store all that it has sent. It returns where
+// the last transaction's XID event begins.
 func (c *cutover) settle() (offset uint64) {
 	c.conn.Exec("UPDATE shop.items SET version = version + 1")
 	_, end := c.conn.BinlogEnd()
@@ -279,7 +279,7 @@ func TestCutoverFromCanal(t *testing.T) {
 	kill()
 	stopWrites := c.write()
 	t.Setenv("CANAL_TIME_ZONE", "UTC")
-	noError(t, os.Mkdir(filepath.Join(c.dir, name), 0o700)) // The folder names the stream, whose state outlives the test.
+	noError(t, os.Mkdir(filepath.Join(c.dir, name), 0o700)) // The directory names the stream, whose state outlives the test.
 	c.finish(c.imported("canal", c.saveProperties(filepath.Join(name, "instance.properties"), properties), "--position", meta), stopWrites)
 }
 

@@ -28,7 +28,7 @@ type Properties map[string]string
 
 // ConnectOptions say how a worker differs from the usual.
 type ConnectOptions struct {
-	// Plugin is the Maven artifact of a connector to have in place of Debezium's for MySQL.
+	// Plugin is the Maven artifact of a connector to use instead of Debezium's for MySQL.
 	Plugin string
 	// Worker overrides the worker's properties.
 	Worker Properties
@@ -117,9 +117,8 @@ func (c *Connect) StartDebezium(name string, server *harness.MySQL, properties P
 	})
 }
 
-// LaunchDebezium adds a connector as StartDebezium does, and does not wait. Given
-// an offset, such as {"file": "binlog.000002", "pos": 4}, it starts there, under
-// today's table definitions.
+// LaunchDebezium adds a connector as StartDebezium does, and does not wait. Given an offset, such
+// as {"file": "binlog.000002", "pos": 4}, it starts there, under the current table definitions.
 func (c *Connect) LaunchDebezium(name string, server *harness.MySQL, properties Properties, offset map[string]any) {
 	c.t.Helper()
 	config := c.configure(name, server, properties)
@@ -197,7 +196,7 @@ func (c *Connect) Offsets(name string) []byte {
 	return c.Call(http.MethodGet, "/connectors/"+name+"/offsets", nil)
 }
 
-// Stop shuts the worker down in good order.
+// Stop shuts the worker down cleanly.
 func (c *Connect) Stop() {
 	c.t.Helper()
 	_ = c.cmd.Process.Signal(syscall.SIGTERM) // It may have exited.
@@ -220,7 +219,7 @@ type connectorStatus struct {
 	Tasks     []struct{ State, Trace string }
 }
 
-// status is empty until the worker has one to tell.
+// status is empty until the worker has one to report.
 func (c *Connect) status(name string) (status connectorStatus) {
 	c.t.Helper()
 	if body, err := c.call(http.MethodGet, "/connectors/"+name+"/status", nil); err == nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// TestDebeziumRecording holds Millrace to what Debezium sent for a binlog. It needs no server.
+// TestDebeziumRecording compares Millrace with what Debezium sent for a binlog. It needs no server.
 func TestDebeziumRecording(t *testing.T) { compareWithDebezium(t, debeziumRecording) }
 
 func compareWithDebezium(t *testing.T, recording string) {

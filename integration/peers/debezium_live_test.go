@@ -34,8 +34,8 @@ var casesBeyondDebezium = map[string]string{
 	"tagged-gtid":         "its tag would enter the GTID set of every later case",
 }
 
-// TestDebezium has the real Debezium follow a server while the SQL cases run,
-// and then holds Millrace to its records.
+// TestDebezium has the real Debezium follow a server while the SQL cases run, and then compares
+// Millrace with its records.
 func TestDebezium(t *testing.T) {
 	server, kafka := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}), harness.SharedKafka(t)
 	run := harness.Name("debezium") + "."

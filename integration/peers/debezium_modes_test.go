@@ -5,8 +5,8 @@ import (
 	"github.com/millrace-cdc/millrace/integration/peers"
 )
 
-// A debeziumMode is one way to configure Debezium, and Millrace's word for it.
-// Its name is the topic prefix of both.
+// A debeziumMode is one way to configure Debezium, and Millrace's equivalent. Its name is the topic
+// prefix of both.
 type debeziumMode struct {
 	name string
 	// allCases reads the SQL cases as well as modes.sql.

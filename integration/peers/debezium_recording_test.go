@@ -17,8 +17,8 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// A recording is a folder with binlog files in binlog/, and with what Debezium
-// made of them in a file for each mode.
+// A recording is a directory with binlog files in binlog/, and with what Debezium made of them in a
+// file for each mode.
 const debeziumRecording = "testdata/debezium"
 
 const debeziumPartitions = 3

@@ -32,8 +32,8 @@ var snapshotDifferences = []knownDifference{
 	{"only text is masked", "masked", "ROW.n|COLUMN.n.type", `5|"int32"`, `"\*\*\*"|"string"`},
 }
 
-// spelledOtherwise reports a document or a TIMESTAMP that is equal but for spaces
-// or trailing zeros. Debezium's snapshot spells them otherwise than its stream.
+// spelledOtherwise reports a document or a TIMESTAMP that is equal but for spaces or trailing
+// zeros. Debezium's snapshot spells them differently from its stream.
 func spelledOtherwise(d difference) bool {
 	var theirs, ours string
 	if json.Unmarshal([]byte(d.theirs), &theirs) != nil || json.Unmarshal([]byte(d.ours), &ours) != nil {

@@ -47,7 +47,7 @@ func logicalProperties(mode string) peers.Properties {
 	return properties
 }
 
-// TestLogicalTableRouterRecording holds `import debezium` and topic_rewrites to what
+// TestLogicalTableRouterRecording compares `import debezium` and topic_rewrites with what
 // ByLogicalTableRouter sent for a binlog. It needs no server.
 func TestLogicalTableRouterRecording(t *testing.T) {
 	compareWithLogicalTableRouter(t, logicalRecording)

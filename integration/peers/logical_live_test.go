@@ -16,7 +16,8 @@ import (
 	"github.com/millrace-cdc/millrace/integration/peers"
 )
 
-// TestLogicalTableRouter has the real ByLogicalTableRouter route logical.sql, and then holds Millrace to its records.
+// TestLogicalTableRouter has the real ByLogicalTableRouter route logical.sql, and then compares
+// Millrace with its records.
 func TestLogicalTableRouter(t *testing.T) {
 	server, kafka := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}), harness.SharedKafka(t)
 	run, client := harness.Name("logical")+".", kafka.Client(t)

@@ -1,8 +1,8 @@
-// Package peers runs the programs whose messages Millrace reproduces, and those
-// that read them. They come from Maven Central, PyPI and conda-forge at test time.
+// Package peers runs the programs whose messages Millrace reproduces, and those that read them.
+// They come from Maven Central, PyPI and conda-forge at test time.
 //
-// Tests that start a peer carry the build tag "peers": `make test-peers` runs
-// them. The others hold Millrace to what the peers were seen to send.
+// Tests that start a peer carry the build tag "peers": `make test-peers` runs them. The others
+// compare Millrace with recordings of the peers.
 package peers
 
 import (

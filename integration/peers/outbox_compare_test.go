@@ -31,7 +31,8 @@ var outboxDifferences = []knownDifference{
 	{"expansion escapes emoji", "(expanded|wrapped) escapes", "value", "", `(\{"payload":)?\{"t":"é😀 \\"q\\" \\\\ \\n\\u0001 </>"\}.*`},
 }
 
-// TestEventRouterRecording holds `import debezium` and the outbox to what EventRouter sent for a binlog. It needs no server.
+// TestEventRouterRecording compares `import debezium` and the outbox with what EventRouter sent for
+// a binlog. It needs no server.
 func TestEventRouterRecording(t *testing.T) { compareWithEventRouter(t, outboxRecording) }
 
 func compareWithEventRouter(t *testing.T, recording string) {

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/peers"
 )
 
-// TestRollbackToDebezium follows docs/migrate-debezium.md there and back while the writes go on.
+// TestRollbackToDebezium follows docs/migrate-debezium.md in both directions while writes continue.
 // A column moves in between, so the schema history that Debezium had kept would misread rows.
 func TestRollbackToDebezium(t *testing.T) {
 	t.Run("GTIDs", func(t *testing.T) { rollBackToDebezium(t, harness.MySQLOptions{}) })

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// undate clears the time of the events that open and close a file, as a node does that has
-// given another its state.
+// undate clears the time of the events that open and close a file, as a Galera node does after it
+// has been a state transfer donor.
 func undate(packet []byte) []byte {
 	const rotate, format, checkpoint, gtidList = 4, 15, 161, 163
 	if len(packet) > 20 && packet[0] == 0 && slices.Contains([]byte{rotate, format, checkpoint, gtidList}, packet[5]) {

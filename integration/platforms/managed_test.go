@@ -18,7 +18,7 @@ func TestRetentionOfManagedServers(t *testing.T) {
 	mentions(t, findings(t, azure, sinks.LevelPassed, "retention"), "7 days")
 }
 
-// The hidden column is added behind the binlog's back, so that only the rows have it.
+// The hidden column is added without being logged, so that only the rows have it.
 func TestAliyunRowID(t *testing.T) {
 	t.Parallel()
 	const addRowID = "SET sql_log_bin = 0; ALTER TABLE t ADD `__#alibaba_rds_row_id#__` BIGINT NOT NULL AUTO_INCREMENT INVISIBLE UNIQUE; SET sql_log_bin = 1;"

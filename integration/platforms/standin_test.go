@@ -1,5 +1,6 @@
-// Package platforms_test runs the binary against managed services, proxies and MySQL's
-// relatives. What cannot be had is a real server behind a stand-in that behaves as documented.
+// Package platforms_test runs the binary against managed services, proxies and MySQL's relatives. A
+// service that is not available is simulated by a real server behind a stand-in that behaves as
+// documented.
 package platforms_test
 
 import (
@@ -15,7 +16,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// packet is one of MySQL's protocol.
+// packet is a packet of the MySQL protocol.
 type packet struct {
 	sequence byte
 	payload  []byte

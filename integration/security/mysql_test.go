@@ -52,7 +52,7 @@ func TestSecuredMySQL(t *testing.T) {
 			run(t, s, 0, "snapshot", "shop.t")
 			s.CatchUp()
 
-			// A rotated password is taken up, and acks travel through TLS.
+			// A rotated password is picked up, and acks travel through TLS.
 			variable := "rpl_semi_sync_master"
 			if version != harness.MariaDB {
 				variable = "rpl_semi_sync_source"
@@ -162,7 +162,7 @@ func TestCheckOfASource(t *testing.T) {
 	}
 }
 
-// The server stands in for RDS, by a table like Amazon's.
+// The server simulates RDS, with a table like Amazon's.
 func TestCheckOfAReplicaOnRDS(t *testing.T) {
 	t.Parallel()
 	server := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{

@@ -62,7 +62,7 @@ func receive[T any](t *testing.T, from <-chan T) T {
 	}
 }
 
-// holding returns a Run that hands its guard over, and lasts.
+// holding returns a Run that sends its guard to the channel, and keeps running.
 func holding(guards chan<- Guard) func(context.Context, Guard) {
 	return func(ctx context.Context, guard Guard) {
 		guards <- guard
@@ -70,7 +70,7 @@ func holding(guards chan<- Guard) func(context.Context, Guard) {
 	}
 }
 
-// troubles returns an Idle that passes on the first trouble.
+// troubles returns an Idle that forwards the first error.
 func troubles() (func(error), <-chan error) {
 	first := make(chan error, 1)
 	return func(err error) {

@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Only a copy of all its rows makes up for the changes that a table with no key is spared.
+// Only a snapshot of all rows makes up for the changes that are withheld for a table with no key.
 func TestChosenTablesAreStoredAndOnlyWholeOnesWithheld(t *testing.T) {
 	choice, err := NewChoice([]Entry{{Tables: []string{"*.a"}}, {Tables: []string{"*.log"}, Where: "id > 5"}})
 	if err != nil {

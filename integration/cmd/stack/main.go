@@ -136,7 +136,7 @@ func down() error {
 	if err := syscall.Kill(pid, syscall.SIGTERM); err != nil {
 		return err
 	}
-	return pidFile.Lock() // It comes free when the process has ended.
+	return pidFile.Lock() // The lock is released when the process has ended.
 }
 
 // claim tries to lock the pid file. The lock, not the file, says that a stack

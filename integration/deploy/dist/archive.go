@@ -38,7 +38,7 @@ func sourceFiles() (contents, error) {
 	for _, pattern := range sources {
 		paths := []string{pattern}
 		if strings.Contains(pattern, "*") {
-			paths, _ = filepath.Glob(pattern) // the patterns are sound
+			paths, _ = filepath.Glob(pattern) // the patterns are valid
 		}
 		for _, source := range paths {
 			if info, err := os.Stat(source); err == nil && (info.IsDir() || info.Name()[0] == '.') {
@@ -61,7 +61,8 @@ func sourceFiles() (contents, error) {
 
 var relativeLink = regexp.MustCompile(`\[([^][]+)\]\(([^):#]+)(#[^)]*)?\)`)
 
-// mendLinks follows the files that have moved, and names those that only a clone has.
+// mendLinks rewrites the links to files that have moved, and replaces links to files that only a
+// clone has with their names.
 func (c contents) mendLinks(page string) {
 	c[page] = relativeLink.ReplaceAllFunc(c[page], func(link []byte) []byte {
 		parts := relativeLink.FindSubmatch(link)
@@ -90,7 +91,7 @@ func (c contents) addGenerated(binary string) (err error) {
 
 var licenceFile = regexp.MustCompile(`(?i)^(licen[sc]e|copying|notice)`)
 
-// addProgram adds a binary, and the licences of the modules in it, which ask for that.
+// addProgram adds a binary, and the licences of the modules in it, as those licences require.
 func (c contents) addProgram(binary string) (err error) {
 	if c[program], err = os.ReadFile(binary); err != nil {
 		return err
@@ -124,7 +125,7 @@ func (c contents) addProgram(binary string) (err error) {
 	return nil
 }
 
-// pack returns a .tar.gz with everything in one folder, and nothing of this machine.
+// pack returns a .tar.gz with everything in one directory, and no metadata from this machine.
 func (c contents) pack(folder string, modified time.Time) ([]byte, error) {
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)

@@ -1,8 +1,8 @@
-// Dist builds the release archives and their checksums. `make dist` runs it in
-// the repository's root.
+// Dist builds the release archives and their checksums. `make dist` runs it in the repository's
+// root.
 //
-// The same sources, version, time and Go toolchain give the same bytes on any
-// machine, which tar and gzip would not: theirs differ between Linux and macOS.
+// The same sources, version, time and Go toolchain give the same bytes on any machine, whereas the
+// output of tar and gzip differs between Linux and macOS.
 package main
 
 import (
@@ -23,7 +23,7 @@ func main() {
 	version := flag.String("version", "", "the release's version")
 	epoch := flag.Int64("epoch", 0, "the time of every file, in seconds since 1970")
 	platforms := flag.String("platforms", "", "OS/ARCH pairs, separated by spaces")
-	out := flag.String("out", "dist", "the folder for the archives")
+	out := flag.String("out", "dist", "the directory for the archives")
 	flag.Parse()
 	log.SetFlags(0)
 	if !regexp.MustCompile(`^[\w.+-]+$`).MatchString(*version) {

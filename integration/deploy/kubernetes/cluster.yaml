@@ -1,4 +1,4 @@
-# Workers that share streams and stand in for each other. Their state is in Kafka.
+# Workers that share streams and take over from each other. Their state is in Kafka.
 #   kubectl create secret generic millrace --from-file=mysql-password=FILE
 apiVersion: v1
 kind: ConfigMap
@@ -70,7 +70,7 @@ spec:
           args: [run, -c, /etc/millrace, --watch, --log-format, json, --cluster, production]
           ports:
             - {name: http, containerPort: 9464}
-          # Green through an outage of either end, which a restart would not mend.
+          # Stays healthy through a source or Kafka outage, which a restart would not fix.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
@@ -97,7 +97,7 @@ spec:
           secret: {secretName: millrace, defaultMode: 0440}
         - name: tmp # for the keys that verify sorts
           emptyDir: {}
-        - name: state # for transactions that outgrow memory
+        - name: state # for transactions that do not fit in memory
           emptyDir: {}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname

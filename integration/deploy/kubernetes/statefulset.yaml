@@ -1,4 +1,4 @@
-# One pod, with a volume on which changes wait while Kafka is away.
+# One pod, with a volume on which changes wait while Kafka is unavailable.
 #   kubectl create secret generic millrace --from-file=mysql-password=FILE
 apiVersion: v1
 kind: ConfigMap
@@ -60,7 +60,7 @@ spec:
           args: [run, -c, /etc/millrace, --watch, --log-format, json]
           ports:
             - {name: http, containerPort: 9464}
-          # Green through an outage of either end, which a restart would not mend.
+          # Stays healthy through a source or Kafka outage, which a restart would not fix.
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

@@ -12,7 +12,7 @@ import (
 // A Record is a message in the json format as a sink delivered it.
 type Record struct {
 	Key, Value []byte
-	// Keyed says that the sink has keys, so that a nil Key is a null one.
+	// Keyed is true if the sink has keys, so that a nil Key is a null one.
 	Keyed bool
 }
 
@@ -30,7 +30,7 @@ type message struct {
 
 func parseMessage(record Record) (message, error) {
 	m := message{record: record}
-	if !utf8.Valid(record.Value) { // encoding/json would mend it silently.
+	if !utf8.Valid(record.Value) { // encoding/json would repair it silently.
 		return m, fmt.Errorf("not UTF-8: %.200q", record.Value)
 	}
 	if err := json.Unmarshal(record.Value, &m); err != nil {
@@ -90,7 +90,7 @@ func (t *table) convert(o *object) (row, error) {
 	return values, nil
 }
 
-// checkKey holds a record's key against each of the rows.
+// checkKey compares a record's key with each of the rows.
 func (t *table) checkKey(record Record, rows ...row) error {
 	if !record.Keyed || record.Key == nil && len(t.keys) == 0 {
 		return nil

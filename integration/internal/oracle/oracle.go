@@ -42,7 +42,7 @@ func NewRecorder(t testing.TB, server *harness.MySQL) *Recorder {
 // Tables is the pattern that a stream must capture.
 func (r *Recorder) Tables() string { return r.prefix + "*.*" }
 
-// Forget says that streams start here, and hold none of the steps so far.
+// Forget records that streams start here, and so have none of the earlier steps.
 func (r *Recorder) Forget() { r.first = r.marks }
 
 func (r *Recorder) mark() int {
@@ -96,7 +96,7 @@ type Stream struct {
 	steps [][]message
 }
 
-// Split cuts a stream at the marks. On an error it still returns the steps before the fault.
+// Split cuts a stream at the marks. On an error it still returns the steps before the error.
 func (r *Recorder) Split(records []Record) (Stream, error) {
 	stream := Stream{first: r.first}
 	var pending []message

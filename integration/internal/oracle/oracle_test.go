@@ -9,8 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/harness"
 )
 
-// The oracle must accept a right stream, written out here, and notice each way
-// of spoiling it.
+// The oracle must accept a correct stream, written out here, and detect each way of corrupting it.
 func TestOracle(t *testing.T) {
 	recorder := NewRecorder(t, harness.SharedMySQL(t, harness.MySQL84))
 	script := recorder.NewScript(t)

@@ -16,7 +16,7 @@ func Produced(t testing.TB, kafka *harness.Kafka, stream *harness.Stream) []Reco
 	return records
 }
 
-// Dumped returns the records in the folder of [harness.Stream.ToFile].
+// Dumped returns the records in the directory of [harness.Stream.ToFile].
 func Dumped(stream *harness.Stream) []Record {
 	var records []Record
 	for _, value := range stream.Dumped() {

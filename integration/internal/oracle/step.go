@@ -141,7 +141,7 @@ func differences(a, b row) []string {
 	return columns
 }
 
-// fromDifference cuts a long common beginning off two texts.
+// fromDifference removes a long common prefix from two texts.
 func fromDifference(a, b string) (string, string) {
 	const context = 40
 	x, y, same := []rune(a), []rune(b), 0

@@ -129,7 +129,7 @@ func withoutCutCharacter(s string) string {
 // streamed returns the canonical form of a value in a message.
 func (k kind) streamed(raw json.RawMessage) (string, error) {
 	if k == integer {
-		return string(raw), nil // 1.0 and 1e0 will not do.
+		return string(raw), nil // 1.0 and 1e0 are not accepted.
 	}
 	value, err := decode(raw)
 	if s, ok := value.(string); ok && k == document {

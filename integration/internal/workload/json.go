@@ -48,7 +48,7 @@ func (g *Generator) jsonValue(depth int) any {
 		strings.Repeat(pick(g, "x", "\"\\/\n\x00", "é🧊\u2028"), pick(g, 0, 1, 127, 128)))
 }
 
-// editDocument returns an update that MySQL can make in place, and log as a difference.
+// editDocument returns an update that MySQL can make in place, and log as a partial JSON update.
 func (g *Generator) editDocument(column string) string {
 	path := pick(g, "'$.a'", "'$.b'", "'$[1]'", "'$.b[0]'", `'$."long key"'`)
 	if g.oneIn(3) {

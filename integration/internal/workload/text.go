@@ -78,8 +78,8 @@ func (g *Generator) characters(c *charset, n int) string {
 	return string(text)
 }
 
-// labels returns n labels that differ under any collation. They keep to letters
-// of the basic plane, as the server shows no others in a table's definition.
+// labels returns n labels that differ under any collation. They keep to letters of the Basic
+// Multilingual Plane, as the server shows no others in a table's definition.
 func (g *Generator) labels(c *charset, n int, oddities ...string) []string {
 	labels := make([]string, n)
 	for i := range labels {

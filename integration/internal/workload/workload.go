@@ -1,8 +1,7 @@
 // Package workload generates random tables, schema changes and rows.
 //
-// The same seed gives the same SQL on the same server version. The generator
-// keeps only a rough model of its tables and relies on a lenient sql_mode; what
-// the SQL really did is for SELECT to say.
+// The same seed gives the same SQL on the same server version. The generator keeps only a rough
+// model of its tables and relies on a lenient sql_mode; SELECT determines what the SQL really did.
 package workload
 
 import (
@@ -19,14 +18,14 @@ const Setup = "SET sql_mode = 'ALLOW_INVALID_DATES'"
 // A Step is one DDL statement, or DML that leaves no transaction open.
 type Step struct {
 	SQL string
-	// Partial says that row images may lack columns.
+	// Partial is true if row images may lack columns.
 	Partial bool
 
 	accept func()
 }
 
-// Accepted tells the generator that the server ran the step. One that it
-// refused, as it does a few, leaves the model as it was.
+// Accepted tells the generator that the server ran the step. The server rejects a few steps, which
+// leave the model unchanged.
 func (s Step) Accepted() {
 	if s.accept != nil {
 		s.accept()

@@ -34,7 +34,7 @@ var canalDifferences = []difference{
 // canalValue matches the path of a column's value in either format.
 const canalValue = `(/(data|old)/\w+|image\d/\w+/8)`
 
-// asCanal are the options under which Millrace does as the recorded Canal did.
+// asCanal are the options under which Millrace behaves like the recorded Canal.
 var asCanal = harness.Keys{
 	"time_zone": canalZone, "short_decimals": true, "null_keys": true, "key_change": "update", "transaction_entries": true,
 }
@@ -158,8 +158,8 @@ func (w wire) store(fields map[string]string, path string) {
 	}
 }
 
-// readPackets returns a message for each row and statement, and for the begin and
-// end of each transaction that has rows. Those count as of the rows' database.
+// readPackets returns a message for each row and statement, and for the begin and end of each
+// transaction that has rows. Those are attributed to the rows' database.
 func readPackets(t *testing.T, packets [][]byte) (messages []message) {
 	t.Helper()
 	var begin *message
@@ -208,7 +208,7 @@ func readEntry(t *testing.T, entry wire) []message {
 	default:
 		whole.kind, rows = "statement "+value.one(11), value.take(12)
 	}
-	if whole.kind == "begin" || whole.kind == "end" { // Millrace does not know these events' places.
+	if whole.kind == "begin" || whole.kind == "end" { // Millrace does not know these events' positions.
 		header[3], header[6], header[10] = []string{anyNumber(header.one(3))}, []string{anyNumber(header.one(6))}, []string{anyNumber(header.one(10))}
 	}
 	for _, text := range header.take(12) {

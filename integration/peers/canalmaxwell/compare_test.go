@@ -99,8 +99,8 @@ func flatten(t *testing.T, fields map[string]string, path string, text []byte) {
 // "SCRIPT TABLE PATH: THEIRS | OURS", where - stands for nothing.
 type difference struct{ why, pattern string }
 
-// compare fails for each difference that is not known, and for each known one
-// that does not occur. In a script that stopped the peer, Millrace may go on.
+// compare fails for each difference that is not known, and for each known one that does not occur.
+// In a script that stopped the peer, Millrace may continue.
 func compare(t *testing.T, theirs, ours []message, stopped map[string]bool, known []difference) {
 	t.Helper()
 	type queue struct{ script, kind string }

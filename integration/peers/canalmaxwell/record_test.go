@@ -76,7 +76,7 @@ func runScripts(t *testing.T, server *harness.MySQL) (starts []string) {
 			session.Exec(statement)
 		}
 		session.Close()
-		admin.Exec("CREATE DATABASE end_" + database + "_") // Canal takes what ends in "commit" for a COMMIT.
+		admin.Exec("CREATE DATABASE end_" + database + "_") // Canal treats any statement that ends in "commit" as a COMMIT.
 	}
 	return starts
 }

@@ -1,5 +1,5 @@
-// Package canalmaxwell_test holds Millrace's Canal and Maxwell formats to what
-// those programs send for the same binlog.
+// Package canalmaxwell_test compares Millrace's Canal and Maxwell formats with what those programs
+// send for the same binlog.
 package canalmaxwell_test
 
 import (
@@ -11,8 +11,8 @@ import (
 	"testing"
 )
 
-// A recording is a folder: binlog/ has the files that a server wrote for the SQL
-// scripts, and canal.jsonl and maxwell.jsonl what the peers made of them.
+// A recording is a directory: binlog/ has the files that a server wrote for the SQL scripts, and
+// canal.jsonl and maxwell.jsonl what the peers made of them.
 type recording string
 
 const (
@@ -28,7 +28,7 @@ type capture struct {
 	// Failure is the error that stopped the peer in this script.
 	Failure string
 
-	// Maxwell's message, with the usual options and with all of them turned over.
+	// Maxwell's message, with the usual options and with all of them inverted.
 	Keys, Values map[string]string
 	Partitions   map[string]int32
 

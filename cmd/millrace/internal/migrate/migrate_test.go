@@ -19,7 +19,7 @@ var update = flag.Bool("update", false, "rewrite the expected configurations in 
 // Every secret in these tests holds this word.
 const password = "hunter2"
 
-// A program has the least that it needs, to which a test adds lines.
+// A program holds the minimal settings, to which a test adds lines.
 type program struct {
 	base      string
 	translate func(t *testing.T, path string) (Result, error)
