@@ -41,7 +41,8 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	var faults problem.List
 	for _, path := range paths {
 		found, err := configFiles(path)
-		if files = append(files, found...); err != nil {
+		files = append(files, found...)
+		if err != nil {
 			faults = append(faults, &problem.ConfigError{File: path, Err: err})
 		}
 	}
@@ -64,7 +65,8 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	if !slices.ContainsFunc(faults, func(fault *problem.ConfigError) bool { return fault.Key == "" }) { // otherwise a file could not be read
 		faults.Add("shards", err)
 	}
-	if faults = append(faults, jointFaults(s.Cluster, configs, origins)...); faults != nil {
+	faults = append(faults, jointFaults(s.Cluster, configs, origins)...)
+	if faults != nil {
 		return configErrors(faults)
 	}
 	s.Configs, s.loaded = chosen, configs

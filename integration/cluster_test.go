@@ -66,7 +66,8 @@ func TestClusterOfWorkersWithDifferentFiles(t *testing.T) {
 	standby := f.join("standby", onlyB)
 	f.settle(a, b, standby)
 	b.Stop()
-	if f.settle(a, standby); f.owners[onlyB] != standby || f.owners[both] != a {
+	f.settle(a, standby)
+	if f.owners[onlyB] != standby || f.owners[both] != a {
 		t.Errorf("worker a has %v, and the standby %v", a.assigned(), standby.assigned())
 	}
 
@@ -343,7 +344,8 @@ func (f *fleet) settle(workers ...*worker) {
 		return owners
 	}
 	harness.Eventually(f.t, "the cluster to settle", func() bool {
-		if f.owners = agreed(); len(f.owners) < len(f.streams) {
+		f.owners = agreed()
+		if len(f.owners) < len(f.streams) {
 			return false
 		}
 		f.awaitFresh(f.streams...)

@@ -75,7 +75,8 @@ func createDefaults(t *testing.T, server *harness.MySQL, database string) (defin
 	random := rand.New(rand.NewPCG(*randomSeed, 0))
 	for n, session := range sessions {
 		sql := server.Connect(t, database)
-		if sql.Exec("SET sql_mode = ''"); sql.Try("SET "+session) != nil {
+		sql.Exec("SET sql_mode = ''")
+		if sql.Try("SET "+session) != nil {
 			continue
 		}
 		var columns []string

@@ -65,7 +65,8 @@ func TestSnapshotRequestsTravelThroughKafka(t *testing.T) {
 	if code := running.Stop(); code != 0 {
 		t.Fatalf("exit code %d: %s", code, running.Log())
 	}
-	if stream.CatchUp(); len(stream.Produced(kafka)) != 2 {
+	stream.CatchUp()
+	if len(stream.Produced(kafka)) != 2 {
 		t.Error("a request was taken twice")
 	}
 }

@@ -270,7 +270,8 @@ func TestShardsPageWorksAsTyped(t *testing.T) {
 			}
 		case "sh":
 			for line := range strings.Lines(body) {
-				if last = harness.Run(t, dir, strings.Fields(line)[1:]...); last.Code != 0 {
+				last = harness.Run(t, dir, strings.Fields(line)[1:]...)
+				if last.Code != 0 {
 					t.Fatalf("%s%+v", line, last)
 				}
 			}
@@ -283,7 +284,8 @@ func TestShardsPageWorksAsTyped(t *testing.T) {
 			for _, record := range kafka.ReadTopic(t, name+".orders") {
 				keys = append(keys, fmt.Sprintln(string(record.Key)))
 			}
-			if slices.Sort(keys); strings.Join(slices.Compact(keys), "") != body {
+			slices.Sort(keys)
+			if strings.Join(slices.Compact(keys), "") != body {
 				t.Errorf("the topic has the keys %s", keys)
 			}
 		}

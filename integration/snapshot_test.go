@@ -163,7 +163,8 @@ func TestSnapshotOfEveryKindOfKeyUnderWritesAndKills(t *testing.T) {
 		fresh := 1000
 		stop := keepWriting(t, server.Connect(t, database), func(dice *rand.Rand) string {
 			table, n := tables[dice.IntN(len(tables))], dice.IntN(600)
-			switch fresh++; dice.IntN(8) {
+			fresh++
+			switch dice.IntN(8) {
 			case 0:
 				return fmt.Sprintf("DELETE FROM %s WHERE n = %d", table, n)
 			case 1:
@@ -286,7 +287,8 @@ func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
 						balance[string(record.Key)+string(message[images[1]])]--
 					}
 				}
-				if maps.DeleteFunc(balance, func(_ string, count int) bool { return count == 0 }); len(balance) > 0 || copied < 100 {
+				maps.DeleteFunc(balance, func(_ string, count int) bool { return count == 0 })
+				if len(balance) > 0 || copied < 100 {
 					t.Errorf("%s: of %d rows, these are only in the snapshot (1) or the stream (-1): %.3000s", format, copied, fmt.Sprint(balance))
 				}
 			}(len(kafka.ReadTopic(t, stream.Name)))
@@ -572,7 +574,8 @@ func TestSnapshotsOnRequest(t *testing.T) {
 		values := stream.Dumped()
 		_, ofFirst := foldCopy(t, values[seen:], "first")
 		_, ofSecond := foldCopy(t, values[seen:], "second")
-		if seen = len(values); len(ofFirst) != first || len(ofSecond) != second {
+		seen = len(values)
+		if len(ofFirst) != first || len(ofSecond) != second {
 			t.Fatalf("%s: %d and %d rows were copied, want %d and %d", step, len(ofFirst), len(ofSecond), first, second)
 		}
 	}

@@ -164,7 +164,8 @@ func debezium(name, workerName string, tuning peers.Properties) contender {
 	return contender{name: name, peer: true, start: func(s *stage, j job) process {
 		w := s.workers[workerName]
 		if w == nil {
-			if w = startWorker(s, workerName != ""); workerName != "" {
+			w = startWorker(s, workerName != "")
+			if workerName != "" {
 				s.workers[workerName] = w
 			}
 		}

@@ -21,7 +21,8 @@ const (
 // latency measures windows of one-row transactions at a steady pace: from the server's
 // answer to the commit, to the moment at which a read_committed consumer has the row.
 func (s *stage) latency(c contender, perSecond, windows int) {
-	if windows = s.runsOf(c, windows); windows == 0 {
+	windows = s.runsOf(c, windows)
+	if windows == 0 {
 		return
 	}
 	s.try(c.name, func(s *stage) {

@@ -118,7 +118,8 @@ func collate(samples []sample) (all []series) {
 	}
 	for i, s := range all {
 		quiet := slices.DeleteFunc(slices.Clone(s.runs), func(run figures) bool { return run[otherCores] >= disturbance })
-		if all[i].disturbed = len(quiet) == 0; len(quiet) > 0 {
+		all[i].disturbed = len(quiet) == 0
+		if len(quiet) > 0 {
 			all[i].runs = quiet
 		}
 	}

@@ -24,7 +24,8 @@ func (t tally) matches(written tally) bool {
 func tallyOf(message []byte) (t tally) {
 	for {
 		var found, quoted bool
-		if _, message, found = bytes.Cut(message, []byte(`{"id":`)); !found {
+		_, message, found = bytes.Cut(message, []byte(`{"id":`))
+		if !found {
 			return t
 		}
 		message, quoted = bytes.CutPrefix(message, []byte(`"`))

@@ -116,7 +116,8 @@ func (s *stage) awaitRequest(p process, j job, to destination, before string) re
 		}
 		began = now
 		if polls%500 == 0 {
-			if p.check(); to.progress() > 0 {
+			p.check()
+			if to.progress() > 0 {
 				s.t.Fatal("messages came before the source was seen to be asked for them")
 			}
 		}
@@ -172,7 +173,8 @@ func (s *stage) firstMessage(c contender) {
 		to, launched := s.newMessages(), time.Now()
 		p := c.start(s, job{part: s.Tail})
 		for to.progress() == 0 {
-			if time.Sleep(destinationPoll); time.Since(launched) > patience {
+			time.Sleep(destinationPoll)
+			if time.Since(launched) > patience {
 				p.check()
 				s.t.Fatal("no message")
 			}

@@ -127,7 +127,8 @@ func (l *link) awaitCut(process *harness.Process) {
 // cutIndex returns where in data the link must be cut, or -1.
 func (l *link) cutIndex(data []byte) (at int) {
 	l.locked(func() {
-		if at = -1; l.note != nil {
+		at = -1
+		if l.note != nil {
 			at = bytes.Index(data, l.note)
 		}
 		if l.afterCommit {

@@ -111,7 +111,8 @@ func retype(from, to, flags byte) func([]byte) []byte {
 	return func(file []byte) []byte {
 		for rest := file[magic:]; len(rest) > 0; {
 			event := rest[:binary.LittleEndian.Uint32(rest[sizeAt:])]
-			if rest = rest[len(event):]; event[typeAt] == from {
+			rest = rest[len(event):]
+			if event[typeAt] == from {
 				event[typeAt], event[flagsAt] = to, event[flagsAt]|flags
 				body := event[:len(event)-crc32.Size]
 				binary.LittleEndian.PutUint32(event[len(body):], crc32.ChecksumIEEE(body))

@@ -104,7 +104,8 @@ func TestOutagesOfBothEnds(t *testing.T) {
 	w.awaitCode("/healthz", http.StatusOK)
 	file, offset := db.BinlogEnd()
 	result := stream.Run("status", w.url)
-	if mustContain(t, result.Stdout, "sink-away", "bottleneck", fmt.Sprintf("up to %s:%d", file, offset), "last error"); result.Code != 1 {
+	mustContain(t, result.Stdout, "sink-away", "bottleneck", fmt.Sprintf("up to %s:%d", file, offset), "last error")
+	if result.Code != 1 {
 		t.Errorf("status during an outage exits with %d", result.Code)
 	}
 

@@ -104,7 +104,8 @@ func (feed Feed) start(t testing.TB, classPath, main, prefix string, properties 
 	maps.Copy(properties, feed.Properties)
 	args := []string{main}
 	for name, value := range properties {
-		if args = append(args, prefix+name+"="+value); prefix != "" && value == "" {
+		args = append(args, prefix+name+"="+value)
+		if prefix != "" && value == "" {
 			args = append(args, "") // otherwise Maxwell reads the next option as the value
 		}
 	}

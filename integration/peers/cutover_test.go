@@ -148,7 +148,8 @@ func (c *cutover) checkVersions() {
 	for _, record := range c.kafka.ReadTopic(t, c.topic) {
 		for _, row := range c.parse(record.Value) {
 			id, place := row.ID.String(), fmt.Sprintf("partition %d with the key %s", record.Partition, record.Key)
-			if versions[id]++; row.Version.String() != strconv.Itoa(versions[id]) {
+			versions[id]++
+			if row.Version.String() != strconv.Itoa(versions[id]) {
 				t.Fatalf("change %d of row %s has the version %s", versions[id], id, row.Version)
 			}
 			if versions[id] > 1 && places[id] != place {

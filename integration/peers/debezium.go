@@ -273,7 +273,8 @@ func (c *Connect) call(method, path string, content any) ([]byte, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	if body, err = io.ReadAll(response.Body); err == nil && response.StatusCode >= 300 {
+	body, err = io.ReadAll(response.Body)
+	if err == nil && response.StatusCode >= 300 {
 		err = fmt.Errorf("%s %s: %s: %s", method, path, response.Status, body)
 	}
 	return body, err

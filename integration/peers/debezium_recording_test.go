@@ -62,7 +62,8 @@ func captureTopics(t *testing.T, kafka *harness.Kafka, prefix string) []captured
 		fetches := client.PollFetches(t.Context())
 		noError(t, fetches.Err())
 		for r := range fetches.RecordsAll() {
-			if left--; r.Attrs.IsControl() {
+			left--
+			if r.Attrs.IsControl() {
 				continue
 			}
 			record := captured{Topic: strings.TrimPrefix(r.Topic, prefix), Partition: r.Partition, Key: textOrNull(r.Key), Value: textOrNull(r.Value), Time: r.Timestamp}

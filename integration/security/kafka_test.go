@@ -172,7 +172,8 @@ func TestSecuredKafka(t *testing.T) {
 			// The client tries until its time is up, and has a cause to name only if the broker answered by then.
 			var found sinks.Findings
 			for _, sink["send_timeout"] = range []string{"2s", "10s", "1m"} {
-				if found = check(t, s, 1); strings.Contains(fmt.Sprint(found), advice) {
+				found = check(t, s, 1)
+				if strings.Contains(fmt.Sprint(found), advice) {
 					break
 				}
 			}

@@ -36,7 +36,8 @@ func TestSecuredMySQL(t *testing.T) {
 				"tls.server_name": {"ca_file": certificates.CA, "server_name": "other"},
 				"tls.cert_file":   {"ca_file": certificates.CA, "cert_file": stranger, "key_file": stranger},
 			} {
-				if s.Source["tls"] = tls; !strings.Contains(run(t, s, 1, "run").Stderr, advice) {
+				s.Source["tls"] = tls
+				if !strings.Contains(run(t, s, 1, "run").Stderr, advice) {
 					t.Errorf("with %v, the error lacks %q", tls, advice)
 				}
 			}

@@ -59,7 +59,8 @@ func (a *app) execute(ctx context.Context, args []string, stdout, stderr io.Writ
 func (a *app) reportFailure(stderr io.Writer, err error) int {
 	code, prefix := exitFailed, "millrace: "
 	if fault, faulty := errors.AsType[*connector.ConfigError](err); faulty {
-		if code = exitUsage; fault.File != "" {
+		code = exitUsage
+		if fault.File != "" {
 			prefix = "" // each line starts with its file, for editors
 		}
 	}

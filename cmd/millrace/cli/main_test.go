@@ -289,7 +289,8 @@ func TestDemo(t *testing.T) {
 		"GTID set", ":1-9\n", "offsets", "demo.shop.orders",
 	} {
 		var found bool
-		if _, rest, found = strings.Cut(rest, want); !found {
+		_, rest, found = strings.Cut(rest, want)
+		if !found {
 			t.Fatalf("%s is missing or out of order:\n%s", want, output)
 		}
 	}

@@ -70,7 +70,8 @@ func askEach[T any](configs []connector.Config, ask func(connector.Config) (T, e
 	asking.SetLimit(atOnce)
 	for i, config := range configs {
 		asking.Go(func() error {
-			if answers[i], errs[i] = ask(config); errs[i] != nil && len(configs) > 1 {
+			answers[i], errs[i] = ask(config)
+			if errs[i] != nil && len(configs) > 1 {
 				errs[i] = fmt.Errorf("stream %s: %w", config.Name, errs[i])
 			}
 			return nil

@@ -44,7 +44,8 @@ func newProgressBar(w io.Writer) *progressBar {
 
 // showsProgress makes logs pass through a progress bar, if w can show one.
 func (a *app) showsProgress(w io.Writer) io.Writer {
-	if a.bar = newProgressBar(w); a.bar != nil {
+	a.bar = newProgressBar(w)
+	if a.bar != nil {
 		return a.bar
 	}
 	return w
@@ -80,7 +81,8 @@ func (b *progressBar) Write(lines []byte) (int, error) {
 func (b *progressBar) show(p *connector.SnapshotProgress) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.line = ""; p != nil {
+	b.line = ""
+	if p != nil {
 		b.line = drawProgress(p, b.width()-1) // a line that wrapped could not be erased
 	}
 	fmt.Fprint(b.out, eraseLine, b.line)
@@ -115,7 +117,8 @@ func drawProgress(p *connector.SnapshotProgress, width int) string {
 func columns(text string) (n int) {
 	const firstWide = 0x1100
 	for _, r := range text {
-		if n++; r >= firstWide {
+		n++
+		if r >= firstWide {
 			n++
 		}
 	}

@@ -59,7 +59,8 @@ func (a *app) openLog(cmd *cobra.Command, _ []string) error {
 		return usagef("--log-level must be debug, info, warn or error, not %q", a.logLevel)
 	}
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: asText}
-	switch a.logFormat = strings.ToLower(a.logFormat); a.logFormat {
+	a.logFormat = strings.ToLower(a.logFormat)
+	switch a.logFormat {
 	case "text":
 		a.log = slog.New(slog.NewTextHandler(a.showsProgress(cmd.ErrOrStderr()), options))
 	case "json":

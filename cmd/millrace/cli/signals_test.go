@@ -22,7 +22,8 @@ func TestAnEchoIsNoSecondSignal(t *testing.T) {
 		}{{time.Hour, 1}, {time.Millisecond, 1}, {200 * time.Millisecond, 2}} {
 			time.Sleep(step.after)
 			signals <- syscall.SIGTERM
-			if synctest.Wait(); len(events) != step.want {
+			synctest.Wait()
+			if len(events) != step.want {
 				t.Fatalf("after %d signals, %d were counted", i+1, len(events))
 			}
 		}

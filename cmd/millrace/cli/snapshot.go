@@ -28,7 +28,8 @@ moments, and a stopped one when it starts.`,
   millrace snapshot status -c millrace.yaml`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if request.Tables = splitPatterns(args); len(request.Tables) == 0 {
+			request.Tables = splitPatterns(args)
+			if len(request.Tables) == 0 {
 				return usagef("name the tables to snapshot, or '*.*' for all")
 			}
 			var streams connector.Streams

@@ -98,7 +98,8 @@ func statusTarget(files, args []string, shards ...string) (*url.URL, error) {
 	if len(args) > 0 {
 		address = args[0]
 	}
-	if address = strings.TrimSpace(address); strings.Trim(address, "0123456789") == "" {
+	address = strings.TrimSpace(address)
+	if strings.Trim(address, "0123456789") == "" {
 		address = ":" + address
 	}
 	if !strings.Contains(address, "://") {

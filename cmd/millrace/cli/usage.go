@@ -45,7 +45,8 @@ func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			if values = list.GetSlice(); flag.Value.Type() == "stringSlice" { // already split at its commas
+			values = list.GetSlice()
+			if flag.Value.Type() == "stringSlice" { // already split at its commas
 				values = []string{strings.Join(values, ",")}
 			}
 		}

@@ -48,7 +48,8 @@ func (f *Filter) CapturedOn(ctx context.Context, dial func(context.Context) (*my
 	if err != nil {
 		return nil, err
 	}
-	if tables, err = f.ChooseTables(tables, nil); len(tables) == 0 {
+	tables, err = f.ChooseTables(tables, nil)
+	if len(tables) == 0 {
 		return nil, errSeesNoTable
 	}
 	slices.SortFunc(tables, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })

@@ -58,7 +58,8 @@ func (s *server) checkTables() error {
 			s.Fail("tables", fmt.Sprintf("%s cannot be streamed: %v", name, err))
 			continue
 		}
-		if s.Captured = append(s.Captured, selection.Table()); len(selection.Table().Key) == 0 {
+		s.Captured = append(s.Captured, selection.Table())
+		if len(selection.Table().Key) == 0 {
 			keyless = append(keyless, name)
 		}
 		if cascade.MatchString(definition) {

@@ -48,7 +48,8 @@ func (l lease) guard(ctx context.Context, work func(context.Context) error) erro
 			}
 		}
 	})
-	if err = work(ctx); errors.Is(err, context.Canceled) {
+	err = work(ctx)
+	if errors.Is(err, context.Canceled) {
 		return context.Cause(ctx)
 	}
 	return err

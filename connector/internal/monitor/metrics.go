@@ -124,7 +124,8 @@ func (s scope) stream(stream *StreamStatus) {
 		s.with(sink.Name).sink(&sink)
 	}
 	var snapshot Snapshot
-	if s.flag(snapshotRunningMetric, stream.Snapshot != nil); stream.Snapshot != nil {
+	s.flag(snapshotRunningMetric, stream.Snapshot != nil)
+	if stream.Snapshot != nil {
 		snapshot = *stream.Snapshot
 	}
 	s.emit(snapshotRowsMetric, float64(snapshot.Rows))

@@ -100,7 +100,8 @@ func listen(address *net.TCPAddr, log *slog.Logger) (*Server, error) {
 func (s *Server) Close() {
 	servers.Lock()
 	defer servers.Unlock()
-	if s.holders--; s.holders == 0 {
+	s.holders--
+	if s.holders == 0 {
 		delete(servers.open, s.key)
 		_ = s.http.Close() // dropping a client's connection loses nothing
 		s.serving.Wait()

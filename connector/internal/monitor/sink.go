@@ -115,7 +115,8 @@ func (k *Sink) refresh(now time.Time) {
 	delivered := k.durable.checkpoint
 	if sender, ok := k.Sender.(diverter); ok {
 		var after *change.Checkpoint
-		if after, k.diverted = sender.Backlog(); k.diverted {
+		after, k.diverted = sender.Backlog()
+		if k.diverted {
 			delivered = after
 		}
 	}

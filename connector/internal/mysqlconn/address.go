@@ -40,7 +40,8 @@ func (a Address) LogValue() slog.Value { return slog.StringValue(a.String()) }
 // the password, so only a % before two hex digits needs escaping.
 func ParseURL(text string) (Address, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case found && scheme == "file" && rest != "":
 		return parseFolder(rest)
 	case !found || scheme != "mysql" && scheme != "mariadb":

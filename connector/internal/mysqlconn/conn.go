@@ -90,7 +90,8 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF)
 			return conn.SetCapability(mysql.CLIENT_MULTI_RESULTS) // for RDS's procedures
 		})
-	if guard.armed = false; err != nil {
+	guard.armed = false
+	if err != nil {
 		_ = raw.Close()
 		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, d.explain(err, tlsConfig != nil))
 	}

@@ -88,7 +88,8 @@ func FuzzPackets(f *testing.F) {
 			if err != nil {
 				return
 			}
-			if read += len(event); len(event) < eventHeaderSize || read > len(wire) {
+			read += len(event)
+			if len(event) < eventHeaderSize || read > len(wire) {
 				t.Fatalf("an event of %d bytes", len(event))
 			}
 		}

@@ -47,7 +47,8 @@ func (s *Server) Columns(visit func(table change.TableName, column string)) erro
 func (s *Server) CapturedColumns(visit func(table change.TableName, column string)) error {
 	const most = 300
 	tables, err := s.patientTables()
-	if tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !s.options.Captures(name) }); len(tables) > most {
+	tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !s.options.Captures(name) })
+	if len(tables) > most {
 		return err
 	}
 	return s.conn.Patient(func() error {

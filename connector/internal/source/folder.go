@@ -81,7 +81,8 @@ func (f *folder) inspect(lowerCaseNames string) error {
 func formatEvent(source pipeline.Source) (event []byte, err error) {
 	defer source.Close()
 	for range 2 {
-		if event, _, err = source.Next(nil); errors.Is(err, io.EOF) {
+		event, _, err = source.Next(nil)
+		if errors.Is(err, io.EOF) {
 			return nil, errors.New("a binlog file lacks its format description")
 		} else if err != nil {
 			return nil, err

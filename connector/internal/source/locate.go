@@ -206,7 +206,8 @@ func (s *Source) locate(ctx context.Context, start Start, catalog *pipeline.Cata
 			return found, err
 		}
 	}
-	if found, err = s.locateInBinlog(ctx, start, catalog); err == nil && !found.Start.GTIDs.IsZero() {
+	found, err = s.locateInBinlog(ctx, start, catalog)
+	if err == nil && !found.Start.GTIDs.IsZero() {
 		found.Start.GTIDs = found.Start.GTIDs.Union(purged)
 	}
 	return found, err

@@ -41,7 +41,8 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 		} else if !set {
 			unset = append(unset, name)
 		}
-		if d.expanded += len(value); d.expanded > MaxSize {
+		d.expanded += len(value)
+		if d.expanded > MaxSize {
 			return "", fmt.Errorf("variables add more than %d MiB", MaxSize>>20)
 		}
 		// Escape a password even if the host was omitted, so that no part of it is parsed as the

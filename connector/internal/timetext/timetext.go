@@ -36,10 +36,12 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, errors.New("must be a duration with its unit, such as 500ms, 5s, 10m, 12h or 7d")
 		}
 		count, _ := strconv.ParseFloat(term[1], 64) // at worst infinite
-		if total += count * float64(durationUnits[term[2]]); total >= math.MaxInt64 {
+		total += count * float64(durationUnits[term[2]])
+		if total >= math.MaxInt64 {
 			return 0, errors.New("the duration is too long")
 		}
-		if rest = rest[len(term[0]):]; rest == "" {
+		rest = rest[len(term[0]):]
+		if rest == "" {
 			break
 		}
 	}

@@ -186,7 +186,8 @@ func (g *Generator) sized(fixed, varying, large string) (name string, length int
 	if g.version == harness.MariaDB && g.oneIn(5) {
 		compressed = " COMPRESSED"
 	}
-	switch length = pick(g, g.between(0, 20), 63, 64, 85, 86, 127, 128, 255); g.IntN(3) {
+	length = pick(g, g.between(0, 20), 63, 64, 85, 86, 127, 128, 255)
+	switch g.IntN(3) {
 	case 0:
 		return fmt.Sprintf("%s(%d)", fixed, length), length
 	case 1:

@@ -183,7 +183,8 @@ func readPackets(t *testing.T, packets [][]byte) (messages []message) {
 				case m.kind == "end":
 					m.database, inside = inside, ""
 				case strings.HasPrefix(m.kind, "row"):
-					if inside = m.database; begin != nil {
+					inside = m.database
+					if begin != nil {
 						begin.database = inside
 						messages, begin = append(messages, *begin), nil
 					}

@@ -76,12 +76,14 @@ func TestRecordedPartitions(t *testing.T) {
 		for _, record := range records {
 			row := fmt.Sprint(rules[rule]["format"], " ", rowsOf(t, string(record.Value))[0])
 			if want, found := theirs[row][rule]; found {
-				if compared++; record.Partition != want {
+				compared++
+				if record.Partition != want {
 					t.Errorf("%s: %.200s is on partition %d, want %d", rule, row, record.Partition, want)
 				}
 			}
 		}
-		if t.Logf("%s: %d of %d rows compared", rule, compared, len(records)); compared <= len(records)/2 {
+		t.Logf("%s: %d of %d rows compared", rule, compared, len(records))
+		if compared <= len(records)/2 {
 			t.Errorf("%s: too few rows were compared", rule)
 		}
 	}

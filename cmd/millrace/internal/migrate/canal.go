@@ -93,7 +93,8 @@ var secretName = regexp.MustCompile(`(?i)passw|secret|jaas`)
 func (t *translation) springPlaceholder(key, reference string) string {
 	name, otherwise, hasDefault := strings.Cut(reference, ":")
 	if value := t.values[name]; value != "" && !strings.Contains(value, "${") && !secretName.MatchString(name) {
-		if t.substituted += len(value); t.substituted > maxSettingsSize {
+		t.substituted += len(value)
+		if t.substituted > maxSettingsSize {
 			t.refuse(key, "its placeholders add more than 1 MiB")
 			return ""
 		}

@@ -18,7 +18,8 @@ func (t *translation) canalRouting() bool {
 	} else if strings.ContainsAny(topic, "{}") {
 		t.refuse(key, "it is not a valid topic name")
 	}
-	if topic = cmp.Or(topic, "canal"); dynamic != "" {
+	topic = cmp.Or(topic, "canal")
+	if dynamic != "" {
 		topic = strings.ReplaceAll(topic, ".", "_")
 		t.sink.set("topic_naming", "canal", "canal.mq.dynamicTopic")
 	}

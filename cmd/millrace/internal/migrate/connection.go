@@ -94,7 +94,8 @@ func (t *translation) producer(named func(property string) []string) {
 	}
 
 	protocol, key := t.get(named("security.protocol")...)
-	if protocol = strings.ToUpper(protocol); strings.HasSuffix(protocol, "SSL") {
+	protocol = strings.ToUpper(protocol)
+	if strings.HasSuffix(protocol, "SSL") {
 		t.sink.set("tls.mode", "verify", key)
 		t.warn("Millrace cannot read Java key stores. If the brokers have a private CA, " +
 			"put its certificate in the sink's tls.ca_file. Put any client certificate in tls.cert_file and " +
@@ -121,7 +122,8 @@ var inertClasses = []string{"DefaultPartitioner", "MonitoringProducerInterceptor
 
 func (t *translation) sasl(named func(string) []string, protocolKey string) {
 	mechanism, key := t.get(named("sasl.mechanism")...)
-	switch mechanism = strings.ToLower(mechanism); mechanism {
+	mechanism = strings.ToLower(mechanism)
+	switch mechanism {
 	case "aws_msk_iam":
 		t.sink.set("sasl.mechanism", "aws-msk-iam", key)
 	case "plain", "scram-sha-256", "scram-sha-512":

@@ -141,7 +141,8 @@ var starMask = regexp.MustCompile(`^column\.mask\.with\.(\d{1,4})\.chars$`)
 
 func (t *translation) debeziumColumns() {
 	included, key := t.expressions("column.include.list", "column.whitelist")
-	if setList(t.source, "include_columns", patterns(included), key); len(included) > 0 {
+	setList(t.source, "include_columns", patterns(included), key)
+	if len(included) > 0 {
 		t.warn("Values also hold the key's columns, whether or not " + key + " lists them.")
 	}
 	excluded, key := t.expressions("column.exclude.list", "column.blacklist")

@@ -54,7 +54,8 @@ func (t *translation) filteredTables(prefix string, renamed bool) (tables string
 		}
 		expression, key = t.get("predicates." + predicate + ".pattern")
 	}
-	if t.drop(prefix + "negate"); expression == "" {
+	t.drop(prefix + "negate")
+	if expression == "" {
 		return "*.*", false
 	}
 	topicPrefix, _ := t.get("topic.prefix", "database.server.name")

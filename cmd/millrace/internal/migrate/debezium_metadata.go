@@ -37,7 +37,8 @@ func (t *translation) debeziumMetadata(prefix, delimiter string) {
 
 // topicName is get for part of a topic's name.
 func (t *translation) topicName(keys ...string) (name, key string) {
-	if name, key = t.get(keys...); strings.ContainsAny(name, "{}") {
+	name, key = t.get(keys...)
+	if strings.ContainsAny(name, "{}") {
 		t.refuse(key, "it is not a valid topic name")
 	}
 	return name, key

@@ -37,7 +37,8 @@ var (
 )
 
 func splitTableExpression(expression string) (database, table string, ok bool) {
-	if expression = part(expression); asPrefix.MatchString(expression) {
+	expression = part(expression)
+	if asPrefix.MatchString(expression) {
 		return expression[:len(expression)-1] + "*", ".*", true
 	}
 	for _, form := range []*regexp.Regexp{withEscapedDot, withBareDot} {

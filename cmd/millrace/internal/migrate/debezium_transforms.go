@@ -112,7 +112,8 @@ func (t *translation) setReplacement(rewrite section, prefix, fromKey, toKey str
 		return
 	}
 	expression := t.compile(fromKey, from)
-	if t.used[toKey] = true; expression == nil {
+	t.used[toKey] = true
+	if expression == nil {
 		return
 	}
 	if lazyQuantifier.MatchString(from) && !strings.HasSuffix(from, "$") {
@@ -140,7 +141,8 @@ func javaGroup(expression *regexp.Regexp, reference string) (group int, rest str
 		return expression.SubexpIndex(strings.TrimSuffix(name, "}")), ""
 	}
 	for end := min(len(reference), len("$9999")); end > 1 && reference[0] == '$'; end-- {
-		if group, _ = strconv.Atoi(reference[1:end]); group <= expression.NumSubexp() {
+		group, _ = strconv.Atoi(reference[1:end])
+		if group <= expression.NumSubexp() {
 			return group, reference[end:]
 		}
 	}

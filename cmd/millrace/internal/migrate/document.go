@@ -36,7 +36,8 @@ func (t *translation) variable(name, meaning string) string {
 // secret returns a variable in place of the value of the first key that has one, or else "".
 func (t *translation) secret(name string, keys ...string) (variable string) {
 	for _, key := range keys {
-		if t.used[key] = true; variable == "" && t.values[key] != "" {
+		t.used[key] = true
+		if variable == "" && t.values[key] != "" {
 			variable = t.variable(name, "the value of "+printable(key))
 		}
 	}
@@ -64,7 +65,8 @@ func (s section) set(path string, value any, comment string) {
 		return
 	}
 	node := toNode(value)
-	if s.node.Content[i+1] = node; node.Kind == yaml.ScalarNode {
+	s.node.Content[i+1] = node
+	if node.Kind == yaml.ScalarNode {
 		node.LineComment = comment
 	} else {
 		s.node.Content[i].LineComment = comment

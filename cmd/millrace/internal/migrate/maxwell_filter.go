@@ -166,7 +166,8 @@ func (t *translation) maxwellExpression(key, name string, anywhere bool) string 
 	}
 	alternatives := splitOutsideBrackets(expression, "|")
 	for i, alternative := range alternatives {
-		if alternatives[i] = part(alternative); !strings.HasPrefix(alternative, "^") {
+		alternatives[i] = part(alternative)
+		if !strings.HasPrefix(alternative, "^") {
 			alternatives[i] = "[^.]*" + alternatives[i]
 		}
 		if !strings.HasSuffix(alternative, "$") {

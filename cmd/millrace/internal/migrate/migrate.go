@@ -66,7 +66,8 @@ var reference = regexp.MustCompile(`\$\{[^{}]*\}`)
 // All the keys are marked as used.
 func (t *translation) text(keys ...string) (value, key string) {
 	for _, candidate := range keys {
-		if t.used[candidate] = true; value == "" && t.values[candidate] != "" {
+		t.used[candidate] = true
+		if value == "" && t.values[candidate] != "" {
 			value, key = t.values[candidate], candidate
 		}
 	}
@@ -79,7 +80,8 @@ func (t *translation) text(keys ...string) (value, key string) {
 // get is like text, for a value that the import must interpret, and that therefore cannot be a
 // variable.
 func (t *translation) get(keys ...string) (value, key string) {
-	if value, key = t.text(keys...); strings.Contains(value, variableStart) {
+	value, key = t.text(keys...)
+	if strings.Contains(value, variableStart) {
 		t.refuse(key, "its value comes from an external provider: write the value into the file")
 		return "", key
 	}
@@ -183,7 +185,8 @@ var (
 )
 
 func printable(key string) string {
-	if key = salt.ReplaceAllString(key, "${1}*"); plainKey.MatchString(key) {
+	key = salt.ReplaceAllString(key, "${1}*")
+	if plainKey.MatchString(key) {
 		return key
 	}
 	return fmt.Sprintf("%+.80q", key)

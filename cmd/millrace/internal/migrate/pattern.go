@@ -54,7 +54,8 @@ func pattern(expression string) string {
 func (t *translation) compile(key, expression string) *regexp.Regexp {
 	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err == nil {
-		if t.expressionsSize += writtenOut(parsed); t.expressionsSize > maxExpressionsSize {
+		t.expressionsSize += writtenOut(parsed)
+		if t.expressionsSize > maxExpressionsSize {
 			t.refuse(key, "the regular expressions are too large, once their repetitions are expanded")
 			return nil
 		}
@@ -99,7 +100,8 @@ func patterns(expressions []string) (list []string) {
 func part(expression string) string {
 	alternatives := splitOutsideBrackets(expression, "|")
 	for i, alternative := range alternatives {
-		if alternative = strings.TrimPrefix(alternative, "^"); !strings.HasSuffix(alternative, `\$`) {
+		alternative = strings.TrimPrefix(alternative, "^")
+		if !strings.HasSuffix(alternative, `\$`) {
 			alternative = strings.TrimSuffix(alternative, "$")
 		}
 		alternatives[i] = alternative

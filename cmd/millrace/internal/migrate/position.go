@@ -17,7 +17,8 @@ func cursor(file string, offset, events, rows count) (string, error) {
 	if at, err := change.ParsePosition(text); err != nil || at.File != file || offset < firstEvent || strings.ContainsAny(file, variableStart+variableEnd) {
 		return "", fmt.Errorf("%.100q is not a binlog position such as binlog.000003:157", text)
 	}
-	if text += fmt.Sprintf(" events=%d", events); rows > 0 {
+	text += fmt.Sprintf(" events=%d", events)
+	if rows > 0 {
 		text += fmt.Sprintf(" rows=%d", rows)
 	}
 	return text, nil
@@ -31,7 +32,8 @@ type count uint64
 
 func (c *count) UnmarshalJSON(data []byte) error {
 	n, err := strconv.ParseUint(strings.TrimSuffix(strings.Trim(string(data), `" `), ".0"), 10, 59)
-	if *c = count(n); string(data) == "null" {
+	*c = count(n)
+	if string(data) == "null" {
 		return nil
 	}
 	return err

@@ -72,7 +72,8 @@ func play(server *url.URL, script string) (string, error) {
 	defer conn.Close()
 	statements := strings.Split(comment.ReplaceAllString(script, ""), ";\n")
 	for _, statement := range slices.Concat([]string{"SET NAMES utf8mb4", "FLUSH BINARY LOGS"}, statements, []string{"FLUSH BINARY LOGS"}) {
-		if statement = strings.TrimSpace(statement); statement == "" {
+		statement = strings.TrimSpace(statement)
+		if statement == "" {
 			continue
 		}
 		if _, err := conn.Execute(statement); err != nil {
