@@ -6,15 +6,15 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// clusterFaults reports the settings that would tie a stream to one machine, or let two owners
+// clusterProblems reports the settings that would tie a stream to one machine, or let two owners
 // write at once.
-func (c Config) clusterFaults() (faults problem.List) {
+func (c Config) clusterProblems() (problems problem.List) {
 	if address, _ := mysqlconn.ParseURL(c.Source.URL); address.Dir != "" {
-		faults.Addf("source.url", "a cluster cannot read binlog files, because files do not move between workers: "+
+		problems.Addf("source.url", "a cluster cannot read binlog files, because files do not move between workers: "+
 			"use a server")
 	}
 	if len(c.Sinks) == 0 {
-		faults.Addf("sinks", "a cluster keeps its state in Kafka: add a sink of type kafka")
+		problems.Addf("sinks", "a cluster keeps its state in Kafka: add a sink of type kafka")
 	}
 	for i, sink := range c.Sinks {
 		key := problem.Item("sinks", i)
@@ -22,16 +22,16 @@ func (c Config) clusterFaults() (faults problem.List) {
 		case nil:
 		case *kafka.Config:
 			if sink.Delivery == "at-least-once" {
-				faults.Addf(key+".delivery", "a cluster needs exactly-once, whose Kafka transactions fence a stream's "+
+				problems.Addf(key+".delivery", "a cluster needs exactly-once, whose Kafka transactions fence a stream's "+
 					"previous owner")
 			}
 			if sink.Fallback.MaxSize > 0 && sink.Fallback != kafka.NewConfig().Fallback {
-				faults.Addf(key+".fallback", "a cluster has no fallback, because files cannot move between workers: remove the key")
+				problems.Addf(key+".fallback", "a cluster has no fallback, because files cannot move between workers: remove the key")
 			}
 		default:
-			faults.Addf(key+".type", "a cluster supports only kafka sinks, whose checkpoints every worker can read: "+
+			problems.Addf(key+".type", "a cluster supports only kafka sinks, whose checkpoints every worker can read: "+
 				"run this stream outside the cluster")
 		}
 	}
-	return faults
+	return problems
 }

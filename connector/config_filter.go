@@ -14,11 +14,11 @@ type FilterConfig struct {
 	Where string `yaml:"where"`
 }
 
-func (f FilterConfig) validate(key string, faults *problem.List) {
+func (f FilterConfig) validate(key string, problems *problem.List) {
 	if len(f.Tables) == 0 {
-		faults.Addf(key+".tables", "is missing: list database.table patterns")
+		problems.Addf(key+".tables", "is missing: list database.table patterns")
 	}
-	validatePatterns(key+".tables", f.Tables, faults)
+	validatePatterns(key+".tables", f.Tables, problems)
 	_, err := pipeline.ParseCondition(key, f.Where)
-	faults.Add(key+".where", err)
+	problems.Add(key+".where", err)
 }

@@ -20,9 +20,9 @@ import (
 //
 // An override may be called on an invalid configuration, in which Sinks may hold nil.
 func LoadConfig(path string, overrides ...func(*Config)) (Config, error) {
-	config, faults := loadConfig(path, overrides)
-	if faults != nil {
-		return Config{}, configErrors(faults)
+	config, problems := loadConfig(path, overrides)
+	if problems != nil {
+		return Config{}, configErrors(problems)
 	}
 	return config, nil
 }
@@ -35,30 +35,30 @@ func loadConfig(path string, overrides []func(*Config)) (Config, problem.List) {
 	config := DefaultConfig()
 	document := strictyaml.Decode(data, &config, decodingOptions())
 	config.noteWritten(document)
-	var faults problem.List
-	for _, fault := range document.Faults {
-		faults = append(faults, &problem.ConfigError{File: path, Line: fault.Line, Key: fault.Path, Err: fault.Err})
+	var problems problem.List
+	for _, configErr := range document.Problems {
+		problems = append(problems, &problem.ConfigError{File: path, Line: configErr.Line, Key: configErr.Path, Err: configErr.Err})
 	}
 
 	// Only an error that exists without the overrides has a line in the file.
 	inFile := map[string]bool{}
-	for _, fault := range config.faults() {
-		inFile[fault.Error()] = true
+	for _, configErr := range config.problems() {
+		inFile[configErr.Error()] = true
 	}
 	for _, override := range overrides {
 		override(&config)
 	}
-	for _, fault := range config.faults() {
-		if inFile[fault.Error()] {
-			if document.Unread(fault.Key) {
+	for _, configErr := range config.problems() {
+		if inFile[configErr.Error()] {
+			if document.Unread(configErr.Key) {
 				continue
 			}
-			fault.File, fault.Line = path, document.Line(fault.Key)
+			configErr.File, configErr.Line = path, document.Line(configErr.Key)
 		}
-		faults = append(faults, fault)
+		problems = append(problems, configErr)
 	}
-	slices.SortStableFunc(faults, func(a, b *problem.ConfigError) int { return cmp.Compare(a.Line, b.Line) })
-	return config, faults
+	slices.SortStableFunc(problems, func(a, b *problem.ConfigError) int { return cmp.Compare(a.Line, b.Line) })
+	return config, problems
 }
 
 // readConfigFile reads at most one byte past the size limit, which is enough to detect an oversized

@@ -32,29 +32,29 @@ func (m MaskConfig) mask() *pipeline.Mask {
 	return &pipeline.Mask{}
 }
 
-func (m MaskConfig) validate(key string, faults *problem.List) {
+func (m MaskConfig) validate(key string, problems *problem.List) {
 	if len(m.Columns) == 0 {
-		faults.Addf(key+".columns", "is missing: list database.table.column patterns")
+		problems.Addf(key+".columns", "is missing: list database.table.column patterns")
 	}
-	validateColumnPatterns(key+".columns", m.Columns, faults)
+	validateColumnPatterns(key+".columns", m.Columns, problems)
 	switch {
 	case m.With != "" && m.With != "null" && m.With != "fixed" && m.With != "hash":
-		faults.Addf(key+".with", "must be null, fixed or hash")
+		problems.Addf(key+".with", "must be null, fixed or hash")
 	case m.With == "hash" && len(m.Secret) < minMaskSecret:
-		faults.Addf(key+".secret", "must have at least %d characters: with a weak secret, "+
+		problems.Addf(key+".secret", "must have at least %d characters: with a weak secret, "+
 			"anyone could hash guessed values", minMaskSecret)
 	case m.With != "hash" && m.Secret != "":
-		faults.Addf(key+".secret", "is only for `with: hash`")
+		problems.Addf(key+".secret", "is only for `with: hash`")
 	case m.With != "fixed" && m.Value != "":
-		faults.Addf(key+".value", "is only for `with: fixed`")
+		problems.Addf(key+".value", "is only for `with: fixed`")
 	}
 }
 
-func validateColumnPatterns(key string, patterns []string, faults *problem.List) {
-	validatePatterns(key, patterns, faults)
+func validateColumnPatterns(key string, patterns []string, problems *problem.List) {
+	validatePatterns(key, patterns, problems)
 	for i, pattern := range patterns {
 		if strings.Count(pattern, ".") == 1 && !strings.ContainsAny(pattern, "*/") {
-			faults.Addf(problem.Item(key, i), "%q can match no column: write database.table.column, or *.%s", pattern, pattern)
+			problems.Addf(problem.Item(key, i), "%q can match no column: write database.table.column, or *.%s", pattern, pattern)
 		}
 	}
 }

@@ -9,7 +9,7 @@ func sendsQueries(sink sinks.Config) bool { return sinks.ExtrasOf(sink).QueryByt
 
 // validateQueries rejects include_query where a statement's text would silently reveal what the
 // column rules or row filters hide.
-func (c Config) validateQueries(faults *problem.List) {
+func (c Config) validateQueries(problems *problem.List) {
 	var rules string
 	switch s := &c.Source; {
 	case len(s.MaskColumns) > 0:
@@ -26,7 +26,7 @@ func (c Config) validateQueries(faults *problem.List) {
 	for i, sink := range c.Sinks {
 		consent, ok := sink.(interface{ AllowsUnmaskedQuery() bool })
 		if sendsQueries(sink) && (!ok || !consent.AllowsUnmaskedQuery()) {
-			faults.Addf(problem.Item("sinks", i)+".include_query", "the text of a statement shows the values that %s "+
+			problems.Addf(problem.Item("sinks", i)+".include_query", "the text of a statement shows the values that %s "+
 				"hides: remove include_query, or set allow_unmasked_query: true if this sink's readers may see them", rules)
 		}
 	}

@@ -19,25 +19,25 @@ const (
 	authRDSIAM   = "aws-rds-iam"
 )
 
-func (s SourceConfig) validateSecurity(faults *problem.List) {
-	faults.Add("source.tls", s.TLS.Validate())
+func (s SourceConfig) validateSecurity(problems *problem.List) {
+	problems.Add("source.tls", s.TLS.Validate())
 	_, err := sinks.ReadSecret("", s.PasswordFile)
-	faults.Add("source.password_file", err)
+	problems.Add("source.password_file", err)
 	inURL := slices.ContainsFunc(append([]string{s.URL}, s.URLs...), func(url string) bool {
 		address, _ := mysqlconn.ParseURL(url) // its errors are reported under the URL's own key
 		return address.Password != ""
 	})
 	if inURL && s.PasswordFile != "" {
-		faults.Addf("source.password_file", "the URL has a password too: set only one of them")
+		problems.Addf("source.password_file", "the URL has a password too: set only one of them")
 	}
 	switch {
 	case s.Auth == "" || s.Auth == authPassword:
 	case s.Auth != authRDSIAM:
-		faults.Addf("source.auth", "is not one of %s, %s", authPassword, authRDSIAM)
+		problems.Addf("source.auth", "is not one of %s, %s", authPassword, authRDSIAM)
 	case inURL || s.PasswordFile != "":
-		faults.Addf("source.auth", "%s takes no password: remove it from the URL, or remove password_file", authRDSIAM)
+		problems.Addf("source.auth", "%s takes no password: remove it from the URL, or remove password_file", authRDSIAM)
 	case !s.TLS.Enabled():
-		faults.Addf("source.auth", "%s sends its token only over TLS: set source.tls.ca_file to Amazon's bundle of RDS certificates", authRDSIAM)
+		problems.Addf("source.auth", "%s sends its token only over TLS: set source.tls.ca_file to Amazon's bundle of RDS certificates", authRDSIAM)
 	}
 }
 

@@ -28,24 +28,24 @@ func (s SnapshotConfig) entries() []SnapshotTables {
 	return *s.Tables
 }
 
-func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
+func (s SnapshotConfig) validate(source SourceConfig, problems *problem.List) {
 	if s.Readers < 1 || s.Readers > maxReaders {
-		faults.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
+		problems.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
 	}
 	if s.MaxRowsPerSecond < 0 {
-		faults.Addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
+		problems.Addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
 	}
 	if s.URL != "" {
-		faults.Add("snapshot.url", checkReplicaURL(s.URL, source))
+		problems.Add("snapshot.url", checkReplicaURL(s.URL, source))
 	}
 	for i, entry := range s.entries() {
 		key := problem.Item("snapshot.tables", i) + ".tables"
 		if len(entry.Tables) == 0 {
-			faults.Addf(key, "is missing: write the tables that the entry is for")
+			problems.Addf(key, "is missing: write the tables that the entry is for")
 		}
-		validatePatterns(key, entry.Tables, faults)
+		validatePatterns(key, entry.Tables, problems)
 		if strings.HasSuffix(strings.TrimSpace(entry.Where), ";") {
-			faults.Addf(problem.Item("snapshot.tables", i)+".where", "must be a condition, not a statement: "+
+			problems.Addf(problem.Item("snapshot.tables", i)+".where", "must be a condition, not a statement: "+
 				"remove the semicolon")
 		}
 	}

@@ -54,7 +54,7 @@ sinks:
 	}
 }
 
-func TestLoadConfigReportsEachFaultOnce(t *testing.T) {
+func TestLoadConfigReportsEachErrorOnce(t *testing.T) {
 	_, err := loadConfigText(t, `name: ../shop
 source:
   url: mysql://u:hunter2@db:port
@@ -131,11 +131,11 @@ func TestPasswordFromVariableIsNeverTheHost(t *testing.T) {
 func TestOverrides(t *testing.T) {
 	config, err := loadConfigText(t, "name: shop", func(c *Config) { c.Source.URL = "mysql://u@db" })
 	if err != nil || config.Source.URL != "mysql://u@db" {
-		t.Errorf("an override that mends the file gave %+v, %v", config, err)
+		t.Errorf("an override that fixes the file gave %+v, %v", config, err)
 	}
 	_, err = loadConfigText(t, "name: shop\nsource: {url: 'mysql://u@db'}", func(c *Config) { c.Name = "a b" })
 	if err == nil || !strings.HasPrefix(err.Error(), "name: must be") {
-		t.Errorf("an override's own fault is %v, want it without a line", err)
+		t.Errorf("an override's own error is %v, want it without a line", err)
 	}
 }
 
@@ -155,8 +155,8 @@ func TestValidate(t *testing.T) {
 		config := DefaultConfig()
 		config.Source.URL = "mysql://u@db"
 		spoil(&config)
-		if fault, ok := errors.AsType[*ConfigError](config.Validate()); !ok || fault.Key != key {
-			t.Errorf("got %v, want a fault of %s", config.Validate(), key)
+		if configErr, ok := errors.AsType[*ConfigError](config.Validate()); !ok || configErr.Key != key {
+			t.Errorf("got %v, want an error for %s", config.Validate(), key)
 		}
 	}
 }
@@ -170,8 +170,8 @@ func TestSinksOfOneStreamShareNothing(t *testing.T) {
 		"":                          "{type: kafka, brokers: k, state_topic: s}, {type: kafka, name: b, brokers: other, state_topic: s}",
 	} {
 		_, err := loadConfigText(t, "source: {url: 'mysql://u@db'}\nsinks: ["+list+"]")
-		if fault, ok := errors.AsType[*ConfigError](err); ok != (key != "") || ok && (fault.Key != key || fault.Line != 2) {
-			t.Errorf("%s: got %v, want a fault of %q", list, err, key)
+		if configErr, ok := errors.AsType[*ConfigError](err); ok != (key != "") || ok && (configErr.Key != key || configErr.Line != 2) {
+			t.Errorf("%s: got %v, want an error for %q", list, err, key)
 		}
 	}
 }

@@ -29,48 +29,48 @@ const (
 var errBadName = errors.New("must be 1 to 64 letters, digits, _ and -, and start with a letter or digit")
 
 // Validate reports all errors at once. Each is a [*ConfigError].
-func (c Config) Validate() error { return configErrors(c.faults()) }
+func (c Config) Validate() error { return configErrors(c.problems()) }
 
-func (c Config) faults() problem.List {
+func (c Config) problems() problem.List {
 	if c.Shards != nil {
-		return c.shardFaults()
+		return c.shardProblems()
 	}
-	var faults problem.List
+	var problems problem.List
 	if !stream.IsSafeName(c.Name) {
-		faults.Add("name", errBadName)
+		problems.Add("name", errBadName)
 	}
 	if c.StateDir == "" {
-		faults.Addf("state_dir", "must name a directory")
+		problems.Addf("state_dir", "must name a directory")
 	}
-	faults.Add("http", checkHTTP(c.HTTP))
-	c.Source.validate(&faults)
+	problems.Add("http", checkHTTP(c.HTTP))
+	c.Source.validate(&problems)
 	if c.Pipeline.Workers < 0 || c.Pipeline.Workers > maxWorkers {
-		faults.Addf("pipeline.workers", "must be from 1 to %d, or 0 for one per core", maxWorkers)
+		problems.Addf("pipeline.workers", "must be from 1 to %d, or 0 for one per core", maxWorkers)
 	}
 	if c.Pipeline.Buffer < minBuffer || c.Pipeline.Buffer > maxBuffer {
-		faults.Addf("pipeline.buffer", "must be at least %s and at most %s; a number with no unit is in bytes", minBuffer, maxBuffer)
+		problems.Addf("pipeline.buffer", "must be at least %s and at most %s; a number with no unit is in bytes", minBuffer, maxBuffer)
 	}
-	c.Snapshot.validate(c.Source, &faults)
+	c.Snapshot.validate(c.Source, &problems)
 	if len(c.Sinks) > maxSinks {
-		faults.Addf("sinks", "a stream can have at most %d sinks", maxSinks)
+		problems.Addf("sinks", "a stream can have at most %d sinks", maxSinks)
 	} else {
-		c.validateSharing(&faults)
+		c.validateSharing(&problems)
 	}
-	validateSinks(c.Sinks, &faults)
-	c.validateQueries(&faults)
-	return faults
+	validateSinks(c.Sinks, &problems)
+	c.validateQueries(&problems)
+	return problems
 }
 
-func (s SourceConfig) validate(faults *problem.List) {
+func (s SourceConfig) validate(problems *problem.List) {
 	var files bool
 	switch {
 	case s.URL == "" && len(s.URLs) == 0:
-		faults.Addf("source.url", "is missing: write mysql://USER:PASSWORD@HOST:PORT")
+		problems.Addf("source.url", "is missing: write mysql://USER:PASSWORD@HOST:PORT")
 	case s.URL != "" && len(s.URLs) > 0:
-		faults.Addf("source.urls", "is an alternative to url: set only one of them")
+		problems.Addf("source.urls", "is an alternative to url: set only one of them")
 	case s.URL != "":
 		address, err := mysqlconn.ParseURL(s.URL)
-		faults.Add("source.url", err)
+		problems.Add("source.url", err)
 		files = address.Dir != ""
 	}
 	for i, url := range s.URLs {
@@ -78,63 +78,63 @@ func (s SourceConfig) validate(faults *problem.List) {
 		if address.Dir != "" {
 			err = errors.New("failover works only between servers: put a file:// source in url")
 		}
-		faults.Add(problem.Item("source.urls", i), err)
+		problems.Add(problem.Item("source.urls", i), err)
 	}
-	s.validateSecurity(faults)
+	s.validateSecurity(problems)
 	if s.SemiSync && files {
-		faults.Addf("source.semi_sync", "needs a server, not a file:// source")
+		problems.Addf("source.semi_sync", "needs a server, not a file:// source")
 	}
-	validatePatterns("source.tables", s.Tables, faults)
-	validatePatterns("source.exclude_tables", s.ExcludeTables, faults)
+	validatePatterns("source.tables", s.Tables, problems)
+	validatePatterns("source.exclude_tables", s.ExcludeTables, problems)
 	for i, pattern := range s.Databases {
 		_, err := snapshot.ParseDatabases(pattern)
-		faults.Add(problem.Item("source.databases", i), err)
+		problems.Add(problem.Item("source.databases", i), err)
 	}
-	validateColumnPatterns("source.include_columns", s.IncludeColumns, faults)
-	validateColumnPatterns("source.exclude_columns", capture.WithoutMarks(s.ExcludeColumns), faults)
+	validateColumnPatterns("source.include_columns", s.IncludeColumns, problems)
+	validateColumnPatterns("source.exclude_columns", capture.WithoutMarks(s.ExcludeColumns), problems)
 	for i, mask := range s.MaskColumns {
-		mask.validate(problem.Item("source.mask_columns", i), faults)
+		mask.validate(problem.Item("source.mask_columns", i), problems)
 	}
 	for i, filter := range s.Filters {
-		filter.validate(problem.Item("source.filters", i), faults)
+		filter.validate(problem.Item("source.filters", i), problems)
 	}
 	start, err := source.ParseStart(s.Start)
 	if start.Snapshot && files {
 		err = capture.ErrNoTables
 	}
-	faults.Add("source.start", err)
+	problems.Add("source.start", err)
 	if s.Heartbeat < minHeartbeat || s.Heartbeat > maxHeartbeat {
-		faults.Addf("source.heartbeat", "must be from %s to 1h", minHeartbeat)
+		problems.Addf("source.heartbeat", "must be from %s to 1h", minHeartbeat)
 	}
 }
 
-func validatePatterns(key string, patterns []string, faults *problem.List) {
+func validatePatterns(key string, patterns []string, problems *problem.List) {
 	for i, pattern := range patterns {
 		_, err := change.ParsePatterns(pattern)
-		faults.Add(problem.Item(key, i), err)
+		problems.Add(problem.Item(key, i), err)
 	}
 }
 
-func validateSinks(configs []sinks.Config, faults *problem.List) {
+func validateSinks(configs []sinks.Config, problems *problem.List) {
 	keyOf := map[string]string{} // names in lower case, because some file systems ignore case
 	for i, sink := range configs {
 		key := problem.Item("sinks", i)
 		if sink == nil {
-			faults.Addf(key, "is nil")
+			problems.Addf(key, "is nil")
 			continue
 		}
 		name := sink.Common().Name
 		if !stream.IsSafeName(name) {
-			faults.Add(key+".name", errBadName)
+			problems.Add(key+".name", errBadName)
 		} else if first, taken := keyOf[strings.ToLower(name)]; taken {
-			faults.Addf(key+".name", "%s is named %q too: give each sink a unique name", first, name)
+			problems.Addf(key+".name", "%s is named %q too: give each sink a unique name", first, name)
 		} else {
 			keyOf[strings.ToLower(name)] = key
 		}
 		if sink.Common().MaxTryTimes < 0 {
-			faults.Addf(key+".max_try_times", "must not be negative")
+			problems.Addf(key+".max_try_times", "must not be negative")
 		}
-		faults.Add(key, sink.Validate())
+		problems.Add(key, sink.Validate())
 	}
 }
 

@@ -71,63 +71,63 @@ func (c *Config) noteWritten(document *strictyaml.Document) {
 	}
 }
 
-// shardFaults is faults for a configuration that has shards. An error that the shards
+// shardProblems is problems for a configuration that has shards. An error that the shards
 // inherit is reported once.
-func (c Config) shardFaults() (faults problem.List) {
+func (c Config) shardProblems() (problems problem.List) {
 	if len(c.Shards) == 0 {
-		faults.Addf("shards", "is empty: list the shards, or remove the key")
+		problems.Addf("shards", "is empty: list the shards, or remove the key")
 	}
 	if !stream.IsSafeName(c.Name) {
-		faults.Add("name", errBadName)
+		problems.Add("name", errBadName)
 	}
 	for i, sink := range c.Sinks {
 		if _, ok := sink.(sinks.Shardable); !ok && sink != nil {
-			faults.Addf(problem.Item("sinks", i)+".type", "this type does not support shards (it does not implement "+
+			problems.Addf(problem.Item("sinks", i)+".type", "this type does not support shards (it does not implement "+
 				"sinks.Shardable): give each shard its own file")
 		}
 	}
 	whole, inherited := c, map[string]bool{}
 	whole.Shards, whole.Sinks = nil, nil
-	for _, fault := range whole.faults() {
-		inherited[fault.Error()] = fault.Key != "source.url" || c.Source.URL != ""
+	for _, configErr := range whole.problems() {
+		inherited[configErr.Error()] = configErr.Key != "source.url" || c.Source.URL != ""
 	}
 	var valid []Config
 	var origins []string
 	for _, name := range slices.Sorted(maps.Keys(c.Shards)) {
 		own, key := c.forShard(name), "shards."+name
 		if !stream.IsSafeName(name) {
-			faults.Addf("shards", "the name %.70q %w", name, errBadName)
+			problems.Addf("shards", "the name %.70q %w", name, errBadName)
 			continue
 		}
 		if stream.IsSafeName(c.Name) && !stream.IsSafeName(own.Name) {
-			faults.Addf(key, "its stream would be named %s, which is longer than 64 characters: "+
+			problems.Addf(key, "its stream would be named %s, which is longer than 64 characters: "+
 				"shorten name or the shard's name", own.Name)
 		}
 		valid, origins = append(valid, own), append(origins, key)
-		for _, fault := range own.faults() {
-			if !inherited[fault.Error()] {
-				fault.Key = keyInShard(key, fault.Key)
+		for _, configErr := range own.problems() {
+			if !inherited[configErr.Error()] {
+				configErr.Key = keyInShard(key, configErr.Key)
 			}
-			if fault.Key != "name" {
-				faults = append(faults, fault)
+			if configErr.Key != "name" {
+				problems = append(problems, configErr)
 			}
 		}
 	}
 	if start, _ := source.ParseStart(c.Source.Start); start.IsPlace() && c.serversInherit(valid, func(own ShardConfig) bool { return own.Source.Start == "" }) {
-		faults.Addf("source.start", "is a position in one server's binlog, but the shards read several servers: "+
+		problems.Addf("source.start", "is a position in one server's binlog, but the shards read several servers: "+
 			"give each shard its own start")
 	}
 	if c.Snapshot.URL != "" && c.serversInherit(valid, func(own ShardConfig) bool { return own.Snapshot.URL == "" && !own.written["snapshot.url"] }) {
-		faults.Addf("snapshot.url", "is a replica of one server, but the shards read several servers: "+
+		problems.Addf("snapshot.url", "is a replica of one server, but the shards read several servers: "+
 			"give each shard its own `snapshot: {url: ...}`")
 	}
-	if faults != nil {
-		return faults.Distinct()
+	if problems != nil {
+		return problems.Distinct()
 	}
-	for _, fault := range jointFaults("", valid, origins) {
-		faults = append(faults, &problem.ConfigError{Key: fault.File, Err: fault.Err})
+	for _, configErr := range jointProblems("", valid, origins) {
+		problems = append(problems, &problem.ConfigError{Key: configErr.File, Err: configErr.Err})
 	}
-	return faults
+	return problems
 }
 
 // serversInherit reports whether shards of different servers inherit a key.

@@ -38,12 +38,12 @@ type Streams struct {
 // A file that has shards gives one Config per shard, as by [Config.Split].
 func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 	var files []string
-	var faults problem.List
+	var problems problem.List
 	for _, path := range paths {
 		found, err := configFiles(path)
 		files = append(files, found...)
 		if err != nil {
-			faults = append(faults, &problem.ConfigError{File: path, Err: err})
+			problems = append(problems, &problem.ConfigError{File: path, Err: err})
 		}
 	}
 	var configs []Config
@@ -59,15 +59,15 @@ func (s *Streams) Load(paths []string, overrides ...func(*Config)) error {
 		if len(files) > 1 {
 			its = its.In(file)
 		}
-		faults = append(faults, its...)
+		problems = append(problems, its...)
 	}
 	chosen, err := chooseShards(configs, s.Shards)
-	if !slices.ContainsFunc(faults, func(fault *problem.ConfigError) bool { return fault.Key == "" }) { // otherwise a file could not be read
-		faults.Add("shards", err)
+	if !slices.ContainsFunc(problems, func(configErr *problem.ConfigError) bool { return configErr.Key == "" }) { // otherwise a file could not be read
+		problems.Add("shards", err)
 	}
-	faults = append(faults, jointFaults(s.Cluster, configs, origins)...)
-	if faults != nil {
-		return configErrors(faults)
+	problems = append(problems, jointProblems(s.Cluster, configs, origins)...)
+	if problems != nil {
+		return configErrors(problems)
 	}
 	s.Configs, s.loaded = chosen, configs
 	return nil
@@ -128,12 +128,12 @@ func (s *Streams) Run(ctx context.Context, options RunOptions) error {
 }
 
 func (s *Streams) validate(options RunOptions) error {
-	var faults problem.List
+	var problems problem.List
 	if len(s.Configs) == 0 {
-		faults.Addf("", "there is no stream to run")
+		problems.Addf("", "there is no stream to run")
 	}
 	if s.Cluster != "" && options.UntilCaughtUp {
-		faults.Addf("cluster", "a cluster worker runs until it is stopped, and cannot exit when it has caught up")
+		problems.Addf("cluster", "a cluster worker runs until it is stopped, and cannot exit when it has caught up")
 	}
 	var origins []string
 	for _, config := range s.Configs {
@@ -141,8 +141,8 @@ func (s *Streams) validate(options RunOptions) error {
 		if len(s.Configs) > 1 {
 			origin = "stream " + config.Name
 		}
-		faults = append(faults, config.faults().In(origin)...)
+		problems = append(problems, config.problems().In(origin)...)
 		origins = append(origins, slices.Repeat([]string{origin}, max(len(config.Shards), 1))...)
 	}
-	return configErrors(append(faults, jointFaults(s.Cluster, splitAll(s.Configs), origins)...))
+	return configErrors(append(problems, jointProblems(s.Cluster, splitAll(s.Configs), origins)...))
 }

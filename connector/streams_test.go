@@ -12,31 +12,31 @@ import (
 func TestStreamsLoad(t *testing.T) {
 	const source, toKafka = "source: {url: 'mysql://u@db'}\n", "sinks: {type: kafka, brokers: k}\n"
 	for name, test := range map[string]struct {
-		cluster string
-		files   map[string]string
-		faults  []string // the start of each line
+		cluster  string
+		files    map[string]string
+		problems []string // the start of each line
 	}{
-		"a folder with strays": {files: map[string]string{
+		"a directory with strays": {files: map[string]string{
 			"a.yaml": "name: a\n" + source + toKafka, "b.YML": "name: b\n" + source + toKafka, ".b.yaml": "x",
 			"millrace.schema.json": "x", "notes.txt": "x", "old.yaml/c.yaml": "x",
 		}},
-		"an empty folder": {files: map[string]string{"notes.txt": ""}, faults: []string{".: the directory holds no"}},
-		"all faults at once": {
-			files:  map[string]string{"a.yaml": "name: a\nstray: x\n" + source + toKafka, "b.yaml": "name: A\nhttp: x\n" + source + toKafka},
-			faults: []string{"a.yaml:2: unknown", "b.yaml:2: http: ", `b.yaml: name: shares the name "a" with a.yaml`},
+		"an empty directory": {files: map[string]string{"notes.txt": ""}, problems: []string{".: the directory holds no"}},
+		"all problems at once": {
+			files:    map[string]string{"a.yaml": "name: a\nstray: x\n" + source + toKafka, "b.yaml": "name: A\nhttp: x\n" + source + toKafka},
+			problems: []string{"a.yaml:2: unknown", "b.yaml:2: http: ", `b.yaml: name: shares the name "a" with a.yaml`},
 		},
 		"one name twice": {
-			files:  map[string]string{"a.yaml": source + toKafka, "b.yaml": source + toKafka},
-			faults: []string{`b.yaml: name: shares the name "millrace" with a.yaml`},
+			files:    map[string]string{"a.yaml": source + toKafka, "b.yaml": source + toKafka},
+			problems: []string{`b.yaml: name: shares the name "millrace" with a.yaml`},
 		},
-		"folders": {
+		"directories": {
 			files: map[string]string{
 				"a.yaml": "name: a\n" + source + "sinks: {type: file, dir: dump}",
 				"b.yaml": "name: b\n" + source + "sinks: {type: kafka, brokers: k, fallback: {dir: ./dump/../dump/b}}",
 				"c.yaml": "name: c\n" + source + "sinks: {type: file, dir: dump2}",
 				"d.yaml": "name: d\n" + source + "sinks: {type: file, dir: millrace-state/a/}",
 			},
-			faults: []string{"b.yaml: sinks[0].fallback.dir: shares the directory", "d.yaml: sinks[0].dir: shares the directory"},
+			problems: []string{"b.yaml: sinks[0].fallback.dir: shares the directory", "d.yaml: sinks[0].dir: shares the directory"},
 		},
 		"identities": {
 			files: map[string]string{
@@ -44,11 +44,11 @@ func TestStreamsLoad(t *testing.T) {
 				"b.yaml": "name: b\nsource: {url: 'mysql://v@db', server_id: 7}\nsinks: {type: kafka, brokers: [k, j], state_topic: s, transactional_id: t}",
 				"c.yaml": "name: c\nsource: {url: 'mysql://u@other', server_id: 7}\nsinks: {type: kafka, brokers: other, state_topic: s}",
 			},
-			faults: []string{"b.yaml: source.server_id: ", "b.yaml: sinks[0].state_topic: ", "b.yaml: sinks[0].transactional_id: "},
+			problems: []string{"b.yaml: source.server_id: ", "b.yaml: sinks[0].state_topic: ", "b.yaml: sinks[0].transactional_id: "},
 		},
 		"standard output": {
-			files:  map[string]string{"a.yaml": "name: a\n" + source, "b.yaml": "name: b\n" + source},
-			faults: []string{"b.yaml: sinks: shares standard output"},
+			files:    map[string]string{"a.yaml": "name: a\n" + source, "b.yaml": "name: b\n" + source},
+			problems: []string{"b.yaml: sinks: shares standard output"},
 		},
 		"a cluster": {cluster: "c", files: map[string]string{
 			"a.yaml": "name: a\n" + source + toKafka, "b.yaml": "name: b\n" + source + "sinks: {type: kafka, brokers: k, fallback: {max_size: 0}}",
@@ -59,7 +59,7 @@ func TestStreamsLoad(t *testing.T) {
 				"a.yaml": "name: a\nsource: {url: 'file:///binlogs'}",
 				"b.yaml": "name: b\n" + source + "sinks: [{type: kafka, brokers: k, delivery: at-least-once, fallback: {max_size: 1G}}, {type: file, dir: d}]",
 			},
-			faults: []string{
+			problems: []string{
 				"cluster: must be", "a.yaml: source.url: ", "a.yaml: sinks: ",
 				"b.yaml: sinks[0].delivery: ", "b.yaml: sinks[0].fallback: ", "b.yaml: sinks[1].type: ",
 			},
@@ -74,22 +74,22 @@ func TestStreamsLoad(t *testing.T) {
 			}
 			streams := Streams{Cluster: test.cluster}
 			err := streams.Load([]string{"."})
-			if test.faults == nil {
+			if test.problems == nil {
 				if err != nil || len(streams.Configs) != 2 {
 					t.Fatalf("%d streams, and: %v", len(streams.Configs), err)
 				}
 				return
 			}
 			if err == nil {
-				t.Fatal("no fault")
+				t.Fatal("no error")
 			}
 			lines := strings.Split(err.Error(), "\n")
-			if len(lines) != len(test.faults) {
-				t.Fatalf("want %d faults, got:\n%v", len(test.faults), err)
+			if len(lines) != len(test.problems) {
+				t.Fatalf("want %d problems, got:\n%v", len(test.problems), err)
 			}
 			for i, line := range lines {
-				if !strings.HasPrefix(line, test.faults[i]) {
-					t.Errorf("got %s\nwant %s...", line, test.faults[i])
+				if !strings.HasPrefix(line, test.problems[i]) {
+					t.Errorf("got %s\nwant %s...", line, test.problems[i])
 				}
 			}
 		})

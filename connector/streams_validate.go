@@ -13,17 +13,17 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// jointFaults reports conflicts between streams, and settings that are invalid in a cluster.
+// jointProblems reports conflicts between streams, and settings that are invalid in a cluster.
 // origins says where each configuration comes from.
-func jointFaults(cluster string, configs []Config, origins []string) (faults problem.List) {
+func jointProblems(cluster string, configs []Config, origins []string) (problems problem.List) {
 	if cluster != "" && !stream.IsSafeName(cluster) {
-		faults.Add("cluster", errBadName)
+		problems.Add("cluster", errBadName)
 	}
 	var taken []resource
 	for i, config := range configs {
 		var its problem.List
 		if cluster != "" {
-			its = config.clusterFaults()
+			its = config.clusterProblems()
 		}
 		// With no source the file was probably unreadable, and every other key has its default.
 		if config.Source.URL != "" || len(config.Source.URLs) > 0 {
@@ -33,28 +33,28 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults pro
 				if at := slices.IndexFunc(taken, clashes); at >= 0 {
 					its.Addf(r.key, "shares %s with %s: give each stream its own", r.what, taken[at].origin)
 					if r.key == "name" {
-						wanted[1].folder = "" // the state directory follows from the name
+						wanted[1].dir = "" // the state directory follows from the name
 					}
 				}
 			}
 			taken = append(taken, wanted...)
 		}
-		faults = append(faults, its.In(origins[i])...)
+		problems = append(problems, its.In(origins[i])...)
 	}
-	return faults.Distinct() // shards repeat the errors of their file
+	return problems.Distinct() // shards repeat the errors of their file
 }
 
 // resource is something that a stream must not share.
 type resource struct {
 	origin, key, what string
-	// One of id and folder identifies the resource. folder ends with a separator.
-	id, folder string
-	shard      string
+	// One of id and dir identifies the resource. dir ends with a separator.
+	id, dir string
+	shard   string
 }
 
 func (r resource) clashes(other resource) bool {
-	if r.folder != "" && other.folder != "" {
-		return strings.HasPrefix(r.folder, other.folder) || strings.HasPrefix(other.folder, r.folder)
+	if r.dir != "" && other.dir != "" {
+		return strings.HasPrefix(r.dir, other.dir) || strings.HasPrefix(other.dir, r.dir)
 	}
 	return r.id != "" && r.id == other.id
 }
@@ -69,7 +69,7 @@ func (r resource) isSiblings(other resource) bool {
 func (c Config) resources(origin string) []resource {
 	all := []resource{
 		named("name", fmt.Sprintf("the name %q", strings.ToLower(c.Name)), ""), // some file systems ignore case
-		folder("state_dir", filepath.Join(c.StateDir, c.Name, ".")),
+		directory("state_dir", filepath.Join(c.StateDir, c.Name, ".")),
 	}
 	for _, url := range append([]string{c.Source.URL}, c.Source.URLs...) {
 		if address, err := mysqlconn.ParseURL(url); err == nil && address.Dir == "" && c.Source.ServerID != 0 {
@@ -92,9 +92,9 @@ func (c Config) sinkResources() (all []resource) {
 				all = append(all, named("sinks", "standard output as its sink", ""))
 			}
 		case *filedump.Config:
-			all = append(all, folder(key+".dir", sink.Dir))
+			all = append(all, directory(key+".dir", sink.Dir))
 		case *kafka.Config:
-			all = append(all, folder(key+".fallback.dir", sink.Fallback.Dir))
+			all = append(all, directory(key+".fallback.dir", sink.Fallback.Dir))
 			if sink.StateTopic != "" {
 				all = append(all, named(key+".state_topic", "the topic "+sink.StateTopic, stream.BrokerSet(sink)))
 			}
@@ -111,11 +111,11 @@ func (c Config) sinkResources() (all []resource) {
 
 // validateSharing finds sinks of one stream that would fence each other, or mistake each other's
 // checkpoint for their own.
-func (c Config) validateSharing(faults *problem.List) {
+func (c Config) validateSharing(problems *problem.List) {
 	all := c.sinkResources()
 	for i, r := range all {
 		if at := slices.IndexFunc(all[:i], r.clashes); at >= 0 {
-			faults.Addf(r.key, "shares %s with %s: give each sink its own", r.what, all[at].key)
+			problems.Addf(r.key, "shares %s with %s: give each sink its own", r.what, all[at].key)
 		}
 	}
 }
@@ -125,13 +125,13 @@ func named(key, what, scope string) resource {
 	return resource{key: key, what: what, id: scope + " " + what}
 }
 
-// folder returns the resource for a directory. If dir is not set, the resource clashes with
+// directory returns the resource for a directory. If dir is not set, the resource clashes with
 // nothing.
-func folder(key, dir string) resource {
+func directory(key, dir string) resource {
 	if dir == "" {
 		return resource{}
 	}
-	return resource{key: key, what: "the directory " + dir, folder: realPath(dir) + string(filepath.Separator)}
+	return resource{key: key, what: "the directory " + dir, dir: realPath(dir) + string(filepath.Separator)}
 }
 
 // realPath resolves the symbolic links in the existing part of a path.

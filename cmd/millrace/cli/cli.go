@@ -58,9 +58,9 @@ func (a *app) execute(ctx context.Context, args []string, stdout, stderr io.Writ
 // reportFailure prints err and returns the exit code.
 func (a *app) reportFailure(stderr io.Writer, err error) int {
 	code, prefix := exitFailed, "millrace: "
-	if fault, faulty := errors.AsType[*connector.ConfigError](err); faulty {
+	if configErr, invalid := errors.AsType[*connector.ConfigError](err); invalid {
 		code = exitUsage
-		if fault.File != "" {
+		if configErr.File != "" {
 			prefix = "" // each line starts with its file, for editors
 		}
 	}

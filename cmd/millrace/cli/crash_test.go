@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestACrashDoesNotLookLikeAFaultyConfiguration(t *testing.T) {
+func TestACrashDoesNotLookLikeAnInvalidConfiguration(t *testing.T) {
 	const child = "MILLRACE_TEST_CRASH"
 	if os.Getenv(child) != "" {
 		abortOnCrash()

@@ -85,10 +85,10 @@ func (f *queryFlags) register(flags *pflag.FlagSet) {
 
 func (f *queryFlags) query(now time.Time) (filedump.Query, error) {
 	q := filedump.Query{Databases: splitPatterns(f.databases), Tables: splitPatterns(f.tables), Sink: f.missedBy}
-	var faults []error
+	var problems []error
 	check := func(flag string, err error) {
 		if err != nil {
-			faults = append(faults, usagef("%s: %w", flag, err))
+			problems = append(problems, usagef("%s: %w", flag, err))
 		}
 	}
 	_, err := change.ParsePatterns(q.Tables...)
@@ -110,7 +110,7 @@ func (f *queryFlags) query(now time.Time) (filedump.Query, error) {
 	if !q.Until.IsZero() && q.Until.Before(q.Since) {
 		check("--until", errors.New("it is earlier than --since"))
 	}
-	return q, errors.Join(faults...)
+	return q, errors.Join(problems...)
 }
 
 // parseTime reads a time with its zone, or an age. Empty text is the zero time.

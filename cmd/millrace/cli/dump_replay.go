@@ -50,7 +50,7 @@ missed during an outage may have been committed after all, and is then duplicate
 				return err
 			}
 			defer a.warnOfIdleFilters(cmd.Context(), args[0], query)()
-			if query.Sink == "" && sameFolder(args[0], filepath.Join(config.StateDir, config.Name, "missed")) {
+			if query.Sink == "" && sameDir(args[0], filepath.Join(config.StateDir, config.Name, "missed")) {
 				query.Sink = sink.Name // this sink already has the records that other sinks missed
 			}
 			if query.Sink != "" || filepath.Base(args[0]) == "missed" {
@@ -89,7 +89,7 @@ func kafkaSink(config *connector.Config, name string) (*kafka.Config, error) {
 	return nil, usagef("there is no Kafka sink: add one to the file, or give --kafka BROKERS")
 }
 
-func sameFolder(a, b string) bool {
+func sameDir(a, b string) bool {
 	first, firstErr := os.Stat(a)
 	second, secondErr := os.Stat(b)
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)

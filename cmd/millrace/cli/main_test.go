@@ -48,7 +48,7 @@ func writeConfig(t *testing.T, text string) string {
 
 func TestExitCodes(t *testing.T) {
 	const url = "mysql://u:hunter2@127.0.0.1:1"
-	faulty := writeConfig(t, "naem: x\nsource: {url: '"+url+"', start: soon}")
+	invalid := writeConfig(t, "naem: x\nsource: {url: '"+url+"', start: soon}")
 	twoDumps := writeConfig(t, "sinks: [{type: file, dir: a}, {type: file, name: b, dir: b}]")
 	for _, c := range []struct {
 		args []string
@@ -83,11 +83,11 @@ func TestExitCodes(t *testing.T) {
 		{[]string{"run", "--source", url, "--format", "xml"}, exitUsage, `unknown format "xml"`},
 		{[]string{"run", "--source", url, "--log-level", "loud"}, exitUsage, "--log-level must be"},
 		{[]string{"run", "-c", "absent.yaml"}, exitUsage, "absent.yaml: cannot read the file"},
-		{[]string{"run", "-c", faulty}, exitUsage, "did you mean name?\n" + faulty + ":2: source.start"},
-		{[]string{"run", "-c", faulty, "--log-format", "JSON"}, exitUsage, `"level":"ERROR"`},
-		{[]string{"position", "-c", faulty, "-c", faulty}, exitUsage, "shares the name"},
+		{[]string{"run", "-c", invalid}, exitUsage, "did you mean name?\n" + invalid + ":2: source.start"},
+		{[]string{"run", "-c", invalid, "--log-format", "JSON"}, exitUsage, `"level":"ERROR"`},
+		{[]string{"position", "-c", invalid, "-c", invalid}, exitUsage, "shares the name"},
 		{[]string{"run", "-c", twoDumps, "--dump", "c"}, exitUsage, "any of the file's 2 file sinks"},
-		{[]string{"position", "set", "-c", faulty}, exitUsage, "say where"},
+		{[]string{"position", "set", "-c", invalid}, exitUsage, "say where"},
 		{[]string{"dump"}, exitUsage, "needs a subcommand"},
 		{[]string{"dump", "cat"}, exitUsage, "the dump's directory"},
 		{[]string{"dump", "cat", ".", "--since", "2026-03-01 12:00"}, exitUsage, "lacks a zone"},

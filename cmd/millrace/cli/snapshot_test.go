@@ -50,7 +50,7 @@ func TestSnapshotOfAStreamThatNeverRan(t *testing.T) {
 	}
 }
 
-func TestSnapshotRequestNeedsTheStreamsStateFolder(t *testing.T) {
+func TestSnapshotRequestNeedsTheStreamsStateDir(t *testing.T) {
 	dump, state := t.TempDir(), t.TempDir()
 	succeed(t, "run", "--source", recording, "--start", "earliest", "--dump", dump, "--state-dir", state)
 	if got := succeed(t, "snapshot", "status", "--dump", dump, "--state-dir", state); got != "No snapshot is running.\n" {
@@ -58,7 +58,7 @@ func TestSnapshotRequestNeedsTheStreamsStateFolder(t *testing.T) {
 	}
 	for _, command := range []string{"status", "cancel"} {
 		if code, _, stderr := millrace(t, "snapshot", command, "--dump", dump, "--state-dir", t.TempDir()); code != exitFailed || !strings.Contains(stderr, "state_dir") {
-			t.Errorf("%s in another folder: exit %d, %s", command, code, stderr)
+			t.Errorf("%s in another directory: exit %d, %s", command, code, stderr)
 		}
 		succeed(t, "snapshot", command, "--dump", dump, "--state-dir", state)
 	}

@@ -125,9 +125,9 @@ func loadNamesAndAddresses(files, shards []string) ([]connector.Config, error) {
 	var read []connector.Config
 	streams := connector.Streams{Shards: shards}
 	err := streams.Load(files, func(config *connector.Config) { read = append(read, config.Split()...) })
-	if faults, ok := errors.AsType[*multierror.Error](err); ok && !slices.ContainsFunc(faults.Errors, func(err error) bool {
-		fault, ok := errors.AsType[*connector.ConfigError](err)
-		return !ok || slices.Contains([]string{"", "name", "http", "shards"}, fault.Key)
+	if problems, ok := errors.AsType[*multierror.Error](err); ok && !slices.ContainsFunc(problems.Errors, func(err error) bool {
+		configErr, ok := errors.AsType[*connector.ConfigError](err)
+		return !ok || slices.Contains([]string{"", "name", "http", "shards"}, configErr.Key)
 	}) {
 		return slices.DeleteFunc(read, func(config connector.Config) bool { return !isChosen(shards, config.Shard.Name) }), nil
 	}

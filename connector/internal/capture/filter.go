@@ -176,9 +176,9 @@ func (f *Filter) checkAgainst(eachColumn func(visit func(change.TableName, strin
 	if err != nil {
 		return err
 	}
-	var faults problem.List
+	var problems problem.List
 	for _, rule := range unmatched {
-		faults.Add(rule.key, fmt.Errorf("%q matches no column that the source user can see; correct it or remove it", rule.text))
+		problems.Add(rule.key, fmt.Errorf("%q matches no column that the source user can see; correct it or remove it", rule.text))
 	}
-	return faults.Err()
+	return problems.Err()
 }

@@ -67,15 +67,15 @@ func (f *Filter) checkPendingRenames(ctx context.Context, src *source.Source, ch
 		return err
 	}
 	concealed := func(name string) bool { return f.excludes(name) || firstMatch(f.masks, name) != nil }
-	var faults problem.List
+	var problems problem.List
 	// After any other error there are no definitions, and the stream stops at the same position.
 	pipeline.NewCatalog(src.Describe(), definitions).Renamed(func(name string, earlier []string) {
 		rule := slices.IndexFunc(early, func(rule columnRule) bool { return rule.pattern.Match(name) })
 		old := slices.IndexFunc(earlier, func(name string) bool { return known[name] })
 		if rule >= 0 && old >= 0 && !slices.ContainsFunc(earlier, concealed) {
-			faults.Add(early[rule].key, fmt.Errorf("%q covers %s, which is still named %s at the stream's position; "+
+			problems.Add(early[rule].key, fmt.Errorf("%q covers %s, which is still named %s at the stream's position; "+
 				"add a rule for the old name, and it will follow the rename", early[rule].text, name, earlier[old]))
 		}
 	})
-	return faults.Err()
+	return problems.Err()
 }

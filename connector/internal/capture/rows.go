@@ -67,14 +67,14 @@ func (f *Filter) CheckRowFilters(src *source.Source, checkpoints []*change.Check
 			catalogs = append(catalogs, pipeline.NewCatalog(src.Describe(), checkpoint.Definitions))
 		}
 	}
-	faults := f.checkRowRules(catalogs)
+	problems := f.checkRowRules(catalogs)
 	if !strings.HasPrefix(image, "FULL") {
-		faults.Addf("source.filters", "binlog_row_image is %s, so the binlog does not show whether a row enters or leaves a filter: set it to FULL", image)
+		problems.Addf("source.filters", "binlog_row_image is %s, so the binlog does not show whether a row enters or leaves a filter: set it to FULL", image)
 	}
-	return faults.Err()
+	return problems.Err()
 }
 
-func (f *Filter) checkRowRules(catalogs []*pipeline.Catalog) (faults problem.List) {
+func (f *Filter) checkRowRules(catalogs []*pipeline.Catalog) (problems problem.List) {
 	var tables []change.TableName
 	// unsuited maps a table to nil if any of its definitions fits its conditions.
 	unsuited := map[change.TableName]*pipeline.ConditionError{}
@@ -96,15 +96,15 @@ func (f *Filter) checkRowRules(catalogs []*pipeline.Catalog) (faults problem.Lis
 	slices.SortFunc(tables, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
 	for _, name := range tables {
 		if unsuited[name] != nil {
-			faults.Add("", unsuited[name])
+			problems.Add("", unsuited[name])
 		}
 	}
 	for _, rule := range f.rows {
 		for _, text := range rule.texts {
 			if pattern, err := change.ParsePatterns(text); err == nil && !matchesAny(pattern, tables) {
-				faults.Addf(rule.key+".tables", "%q matches no captured table that the source user can see; correct it or remove it", text)
+				problems.Addf(rule.key+".tables", "%q matches no captured table that the source user can see; correct it or remove it", text)
 			}
 		}
 	}
-	return faults
+	return problems
 }

@@ -25,7 +25,7 @@ type facts struct {
 // connection.
 func (s *Stream) Streaming(address mysqlconn.Address, src *source.Source) {
 	s.Probe(address, src)
-	s.update(func(time.Time) { s.source.Connected, s.away = true, false })
+	s.update(func(time.Time) { s.source.Connected, s.lost = true, false })
 }
 
 // Probe starts polling a server for its binlog position, whether or not the binlog is being read.

@@ -45,7 +45,7 @@ type Stream struct {
 	pausedSince time.Time
 
 	source    SourceStatus
-	away      bool
+	lost      bool
 	stopProbe context.CancelFunc
 	latest    *sighting
 	facts     facts
@@ -92,10 +92,10 @@ func (s *Stream) update(edit func(now time.Time)) {
 func (s *Stream) Lost(err error) {
 	s.update(func(now time.Time) {
 		s.stopProbe()
-		if !s.away {
+		if !s.lost {
 			s.source.Outages++
 		}
-		s.source.Connected, s.away, s.lastError = false, true, &Incident{now, err.Error()}
+		s.source.Connected, s.lost, s.lastError = false, true, &Incident{now, err.Error()}
 	})
 }
 
@@ -193,7 +193,7 @@ func (s *Stream) summary(now time.Time) StreamStatus {
 		status.State = failed
 	case s.paused:
 		status.State, status.PausedSince = paused, s.pausedSince
-	case s.away:
+	case s.lost:
 		status.State = sourceAway
 	}
 	status.Ready, status.LastError, status.Source = status.State == streaming, s.lastError, s.sourceStatus(now)

@@ -43,7 +43,7 @@ func ParseURL(text string) (Address, error) {
 	scheme = strings.ToLower(scheme)
 	switch {
 	case found && scheme == "file" && rest != "":
-		return parseFolder(rest)
+		return parseDir(rest)
 	case !found || scheme != "mysql" && scheme != "mariadb":
 		return Address{}, errors.New("write mysql://USER:PASSWORD@HOST:PORT, or file://DIR for binlog files")
 	}
@@ -59,7 +59,7 @@ func ParseURL(text string) (Address, error) {
 	return Address{Host: host, User: unescape(user), Password: unescape(password)}, err
 }
 
-func parseFolder(text string) (Address, error) {
+func parseDir(text string) (Address, error) {
 	dir, query, found := strings.Cut(text, "?")
 	value, named := strings.CutPrefix(strings.ToLower(query), "lower_case_table_names=")
 	if dir == "" || found && (!named || value != "0" && value != "1" && value != "2") {

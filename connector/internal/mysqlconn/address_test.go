@@ -48,7 +48,7 @@ func FuzzParseURL(f *testing.F) {
 	f.Add("mysql://u:p@db:3306")
 	f.Fuzz(func(t *testing.T, text string) {
 		if address, err := ParseURL(text); err == nil && (address.Dir == "") == (address.Host == "") {
-			t.Errorf("%#v is not one of a server and a folder", address)
+			t.Errorf("%#v is not one of a server and a directory", address)
 		}
 	})
 }

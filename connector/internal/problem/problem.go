@@ -55,21 +55,21 @@ func (l List) Err() error { return l.JoinAs(func(e *ConfigError) error { return 
 
 // JoinAs is Err with each entry converted.
 func (l List) JoinAs(convert func(*ConfigError) error) error {
-	joined := &multierror.Error{ErrorFormat: listFaults}
+	joined := &multierror.Error{ErrorFormat: listProblems}
 	for _, entry := range l {
 		joined = multierror.Append(joined, convert(entry))
 	}
 	return joined.ErrorOrNil()
 }
 
-func listFaults(faults []error) string {
+func listProblems(problems []error) string {
 	const most = 100
 	var lines []string
-	for _, fault := range faults[:min(len(faults), most)] {
-		lines = append(lines, fault.Error())
+	for _, configErr := range problems[:min(len(problems), most)] {
+		lines = append(lines, configErr.Error())
 	}
-	if len(faults) > most {
-		lines = append(lines, fmt.Sprintf("and %d more errors", len(faults)-most))
+	if len(problems) > most {
+		lines = append(lines, fmt.Sprintf("and %d more errors", len(problems)-most))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -104,9 +104,9 @@ func (l *List) Addf(key, format string, args ...any) { l.Add(key, fmt.Errorf(for
 // Distinct returns the list without the errors that repeat an earlier one.
 func (l List) Distinct() (distinct List) {
 	seen := map[string]bool{}
-	for _, fault := range l {
-		if text := fault.Error(); !seen[text] {
-			distinct, seen[text] = append(distinct, fault), true
+	for _, configErr := range l {
+		if text := configErr.Error(); !seen[text] {
+			distinct, seen[text] = append(distinct, configErr), true
 		}
 	}
 	return distinct
@@ -114,8 +114,8 @@ func (l List) Distinct() (distinct List) {
 
 // In sets the file of every error.
 func (l List) In(origin string) List {
-	for _, fault := range l {
-		fault.File = origin
+	for _, configErr := range l {
+		configErr.File = origin
 	}
 	return l
 }
@@ -126,6 +126,6 @@ func Join(errs ...error) error {
 	if all.Len() == 1 {
 		return all.Errors[0]
 	}
-	all.ErrorFormat = listFaults
+	all.ErrorFormat = listProblems
 	return all.ErrorOrNil()
 }

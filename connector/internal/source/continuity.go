@@ -33,12 +33,12 @@ type fileHead struct {
 
 // checkContinuity fails if transactions that are not in passed are missing between the end of a
 // file and the next file. It also fails if the two files do not share one history.
-func (f *folder) checkContinuity(end fileEnd, next change.Position, passed change.GTIDSet) error {
-	head, err := f.readHead(next)
+func (d *directory) checkContinuity(end fileEnd, next change.Position, passed change.GTIDSet) error {
+	head, err := d.readHead(next)
 	if err != nil {
 		return err
 	}
-	own, err := f.readHead(end.file)
+	own, err := d.readHead(end.file)
 	if err != nil {
 		return err
 	}
@@ -50,31 +50,31 @@ func (f *folder) checkContinuity(end fileEnd, next change.Position, passed chang
 	if own.anonymous {
 		return end.checkClosed(next.File, head)
 	}
-	reached, written, err := f.readGTIDs(end.file)
+	reached, written, err := d.readGTIDs(end.file)
 	// The next file can begin after more transactions than this file reached. Either some are
 	// missing here, or the server applied them without logging them.
 	mayFollow := (rotated || !end.closedBefore(next.File)) && !reached.ContainsAll(head.previous)
 	switch {
 	case err != nil:
 		return err
-	case rotated && f.info.MariaDB && head.previous.ContainsAll(written): // DELETE_DOMAIN_ID shortens the list
+	case rotated && d.info.MariaDB && head.previous.ContainsAll(written): // DELETE_DOMAIN_ID shortens the list
 		return nil
 	case head.previous.String() != reached.String() && (!head.previous.ContainsAll(reached) || !mayFollow):
 		return unrelatedFiles(end.file.File, next.File, fmt.Sprintf("the first ends after %q and the second begins after %q",
 			reached, head.previous))
 	case !rotated && !reached.Union(passed).ContainsAll(head.previous):
 		return gapBefore(next.File, fmt.Sprintf("%s ends after %q and %s begins after %q", end.file.File, reached, next.File, head.previous))
-	case !f.info.MariaDB && written.IsZero() && (head.anonymous || head.previous.IsZero()): // GTIDs may have been off
+	case !d.info.MariaDB && written.IsZero() && (head.anonymous || head.previous.IsZero()): // GTIDs may have been off
 		return end.checkClosed(next.File, head)
 	}
 	return nil
 }
 
-func (f *folder) readHead(file change.Position) (head fileHead, err error) {
-	if head.format, err = formatEvent(f.readOne(file)); err != nil {
+func (d *directory) readHead(file change.Position) (head fileHead, err error) {
+	if head.format, err = formatEvent(d.readOne(file)); err != nil {
 		return head, fmt.Errorf("%s: %w", file.File, err)
 	}
-	found, err := pipeline.Scan{Source: f.readOne(file), Server: f.info, Starts: func(tx *change.Transaction) bool {
+	found, err := pipeline.Scan{Source: d.readOne(file), Server: d.info, Starts: func(tx *change.Transaction) bool {
 		head.anonymous = tx.GTID.IsZero()
 		return true
 	}}.Run()
@@ -87,8 +87,8 @@ func (f *folder) readHead(file change.Position) (head fileHead, err error) {
 
 // readGTIDs returns the transactions up to a file's end, and those that are complete within the
 // file.
-func (f *folder) readGTIDs(file change.Position) (reached, written change.GTIDSet, err error) {
-	found, err := pipeline.Scan{Source: f.readOne(file), Server: f.info, Starts: func(tx *change.Transaction) bool {
+func (d *directory) readGTIDs(file change.Position) (reached, written change.GTIDSet, err error) {
+	found, err := pipeline.Scan{Source: d.readOne(file), Server: d.info, Starts: func(tx *change.Transaction) bool {
 		written.Add(tx.GTID)
 		return false
 	}}.Run()
@@ -131,7 +131,7 @@ func (e fileEnd) checkClosed(next string, head fileHead) error {
 }
 
 func fileNumber(file string) uint64 {
-	number, _ := strconv.ParseUint(filepath.Ext(file)[1:], 10, 64) // openFolder accepts no other names
+	number, _ := strconv.ParseUint(filepath.Ext(file)[1:], 10, 64) // openDirectory accepts no other names
 	return number
 }
 

@@ -145,25 +145,25 @@ func (s *Server) preflight(settings map[string]string) error {
 		return mysqlconn.Lost(errors.New("the server is read-only and has no binlog, like an Aurora reader; " +
 			"this is normal during a failover, but if it lasts, put the writer's endpoint in source.url"))
 	}
-	var faults []error
+	var problems []error
 	if settings["binlog_storage_engine"] != "" {
-		faults = append(faults, fmt.Errorf("%w: restart the server without it, or stream from a replica that has it unset", ErrEngineBinlog))
+		problems = append(problems, fmt.Errorf("%w: restart the server without it, or stream from a replica that has it unset", ErrEngineBinlog))
 	}
 	if settings["log_bin"] != "ON" {
-		faults = append(faults, errors.New("log_bin is OFF: start the server with log_bin and a server_id; "+
+		problems = append(problems, errors.New("log_bin is OFF: start the server with log_bin and a server_id; "+
 			"if the stream has run before, send the missed changes with `millrace verify --repair`"))
 	}
 	if format := settings["binlog_format"]; format != "ROW" {
-		faults = append(faults, fmt.Errorf("binlog_format is %s, so changes are not logged as rows: run SET GLOBAL binlog_format = 'ROW', "+
+		problems = append(problems, fmt.Errorf("binlog_format is %s, so changes are not logged as rows: run SET GLOBAL binlog_format = 'ROW', "+
 			"put that in the server's configuration, and reconnect its sessions", format))
 	}
-	faults = append(faults, s.replication.check())
+	problems = append(problems, s.replication.check())
 	if s.options.SemiSync && settings["rpl_semi_sync_source_enabled"] != "ON" && settings["rpl_semi_sync_master_enabled"] != "ON" {
-		faults = append(faults, errors.New("source.semi_sync is true, but semi-sync is off on the server: "+
+		problems = append(problems, errors.New("source.semi_sync is true, but semi-sync is off on the server: "+
 			"install the semi-sync plugin and turn on rpl_semi_sync_source_enabled (rpl_semi_sync_master_enabled on "+
 			"MySQL 5.7 and MariaDB)"))
 	}
-	return errors.Join(faults...)
+	return errors.Join(problems...)
 }
 
 var versionPattern = regexp.MustCompile(`^(\d+)\.(\d+)\.(\d+)`)

@@ -68,8 +68,8 @@ type binlog interface {
 // Open connects and checks the settings. The source is closed when ctx ends.
 func Open(ctx context.Context, address mysqlconn.Address, options Options) (*Source, error) {
 	if address.Dir != "" {
-		folder, err := openFolder(address.Dir, address.LowerCaseNames)
-		return &Source{binlog: folder, options: options}, err
+		dir, err := openDirectory(address.Dir, address.LowerCaseNames)
+		return &Source{binlog: dir, options: options}, err
 	}
 	server, err := openServer(ctx, address, options)
 	return &Source{binlog: server, Server: server, options: options}, err

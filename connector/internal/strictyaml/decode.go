@@ -32,7 +32,7 @@ func (p place) item(i int) place {
 
 // reject records an error that keeps the value at path from being decoded.
 func (d *decoder) reject(line int, path string, err error) {
-	d.Faults = append(d.Faults, Fault{line, path, err})
+	d.Problems = append(d.Problems, Problem{line, path, err})
 	d.unread[path] = true
 }
 
@@ -227,7 +227,7 @@ func (d *decoder) entries(node *yaml.Node, path string, canonical func(string) s
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, d.merge(value, path, canonical)...)
 		case seen[e.key] > 0:
-			d.Faults = append(d.Faults, Fault{e.line, path, fmt.Errorf("%s is already set on line %d", e.describe(), seen[e.key])})
+			d.Problems = append(d.Problems, Problem{e.line, path, fmt.Errorf("%s is already set on line %d", e.describe(), seen[e.key])})
 		default:
 			own, seen[e.key] = append(own, e), e.line
 		}

@@ -55,15 +55,15 @@ func decode(text string) (settings, *Document) {
 func mustDecode(t *testing.T, text string) settings {
 	t.Helper()
 	got, document := decode(text)
-	if document.Faults != nil {
-		t.Fatalf("faults:\n%s", list(document))
+	if document.Problems != nil {
+		t.Fatalf("problems:\n%s", list(document))
 	}
 	return got
 }
 
 func list(d *Document) (text string) {
-	for _, fault := range d.Faults {
-		text += fmt.Sprintf("%d %s: %v\n", fault.Line, fault.Path, fault.Err)
+	for _, problem := range d.Problems {
+		text += fmt.Sprintf("%d %s: %v\n", problem.Line, problem.Path, problem.Err)
 	}
 	return text
 }
@@ -147,7 +147,7 @@ func TestVariables(t *testing.T) {
 	}
 }
 
-func TestHomeFolder(t *testing.T) {
+func TestHomeDir(t *testing.T) {
 	t.Setenv("HOME", "/home/u")
 	got := mustDecode(t, "name: ~/a\noutputs: {type: queue, dir: ~/b}")
 	if dir := got.Outputs[0].(*output).Dir; got.Name != "~/a" || dir != "/home/u/b" {
@@ -155,7 +155,7 @@ func TestHomeFolder(t *testing.T) {
 	}
 }
 
-func TestFaults(t *testing.T) {
+func TestProblems(t *testing.T) {
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
 	for i := range 12 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
@@ -208,7 +208,7 @@ func TestFaults(t *testing.T) {
 		{"server:\n  sync: hunter2", "2 server.sync: must be true or false"},
 	} {
 		_, document := decode(c.text)
-		if got := list(document); len(document.Faults) != 1 || !strings.HasPrefix(got, c.want) || strings.Contains(got, "hunter2") {
+		if got := list(document); len(document.Problems) != 1 || !strings.HasPrefix(got, c.want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%.80q\ngot  %swant %s", c.text, got, c.want)
 		}
 	}
@@ -238,13 +238,13 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		lines := 1 + strings.Count(normal, "\n") + strings.Count(normal, "\u2028") + strings.Count(normal, "\u2029")
-		for _, fault := range document.Faults {
-			if fault.Line < 0 || fault.Line > lines+1 || strings.Contains(fault.Err.Error(), "\n") {
-				t.Errorf("a file of %d lines has the fault %+v", lines, fault)
+		for _, problem := range document.Problems {
+			if problem.Line < 0 || problem.Line > lines+1 || strings.Contains(problem.Err.Error(), "\n") {
+				t.Errorf("a file of %d lines has the problem %+v", lines, problem)
 			}
 		}
-		if document.Faults == nil && slices.Contains(got.Outputs, nil) {
-			t.Error("an output is missing, and no fault says why")
+		if document.Problems == nil && slices.Contains(got.Outputs, nil) {
+			t.Error("an output is missing, and no problem says why")
 		}
 	})
 }

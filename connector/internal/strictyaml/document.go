@@ -24,8 +24,8 @@ type Options struct {
 	New   func(typeName string) any
 }
 
-// A Fault is one error in a file.
-type Fault struct {
+// A Problem is one error in a file.
+type Problem struct {
 	Line int    // from 1, or 0 for the file as a whole
 	Path string // such as "sinks[0].fallback.dir"; empty at the top
 	Err  error
@@ -33,7 +33,7 @@ type Fault struct {
 
 // A Document is what Decode learned about a file.
 type Document struct {
-	Faults []Fault
+	Problems []Problem
 
 	lines  map[string]int
 	unread map[string]bool // paths whose value did not reach the struct
@@ -45,9 +45,9 @@ type Document struct {
 // invalid leave their fields unchanged.
 func Decode(data []byte, target any, options Options) *Document {
 	d := decoder{Options: options, Document: &Document{lines: map[string]int{}, unread: map[string]bool{}}}
-	root, fault := parse(data)
-	if fault != nil {
-		d.Faults, d.unread[""] = []Fault{*fault}, true
+	root, problem := parse(data)
+	if problem != nil {
+		d.Problems, d.unread[""] = []Problem{*problem}, true
 	} else {
 		d.decode(root, reflect.ValueOf(target).Elem(), place{})
 	}

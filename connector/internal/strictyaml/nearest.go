@@ -33,7 +33,7 @@ func (d *decoder) unknownKey(e entry, fields map[string]reflect.StructField, pat
 	} else if !near {
 		meant, advice = "", "the keys here are "+strings.Join(keys, ", ")
 	}
-	d.Faults = append(d.Faults, Fault{e.line, path, errors.New("unknown " + e.describe() + ": " + advice)})
+	d.Problems = append(d.Problems, Problem{e.line, path, errors.New("unknown " + e.describe() + ": " + advice)})
 	if meant != "" && d.lines[child(path, meant)] == 0 {
 		d.unread[child(path, meant)] = true
 	}

@@ -18,19 +18,19 @@ const (
 )
 
 // parse returns the file's only document. Walking it through its aliases is safe.
-func parse(data []byte) (*yaml.Node, *Fault) {
-	text, fault := normalize(data)
-	if fault != nil {
-		return nil, fault
+func parse(data []byte) (*yaml.Node, *Problem) {
+	text, problem := normalize(data)
+	if problem != nil {
+		return nil, problem
 	}
 	roots, err := documents(text)
 	switch {
 	case err != nil:
-		return nil, syntaxFault(text, err)
+		return nil, syntaxProblem(text, err)
 	case len(roots) == 0:
-		return nil, &Fault{Err: errors.New("the file is empty")}
+		return nil, &Problem{Err: errors.New("the file is empty")}
 	case len(roots) > 1:
-		return nil, &Fault{Line: roots[1].Line, Err: errors.New("a second document begins here: " +
+		return nil, &Problem{Line: roots[1].Line, Err: errors.New("a second document begins here: " +
 			"give each stream its own file")}
 	}
 	return roots[0], new(weight).add(roots[0], 0)
@@ -55,20 +55,20 @@ func documents(text string) (roots []*yaml.Node, err error) {
 type weight struct{ nodes, bytes int }
 
 // add adds the size of node, and stops at the first limit. That also ends an alias cycle.
-func (w *weight) add(node *yaml.Node, depth int) *Fault {
+func (w *weight) add(node *yaml.Node, depth int) *Problem {
 	line := node.Line
 	node = resolve(node)
 	w.nodes++
 	w.bytes += len(node.Value)
 	switch {
 	case depth > maxDepth:
-		return &Fault{Line: line, Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
+		return &Problem{Line: line, Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
 	case w.nodes > maxNodes || w.bytes > MaxSize:
-		return &Fault{Line: line, Err: fmt.Errorf("more than %d values or %d MiB, with aliases expanded", maxNodes, MaxSize>>20)}
+		return &Problem{Line: line, Err: fmt.Errorf("more than %d values or %d MiB, with aliases expanded", maxNodes, MaxSize>>20)}
 	}
 	for _, inner := range node.Content {
-		if fault := w.add(inner, depth+1); fault != nil {
-			return fault
+		if problem := w.add(inner, depth+1); problem != nil {
+			return problem
 		}
 	}
 	return nil
@@ -104,12 +104,12 @@ var (
 	}
 )
 
-// syntaxFault explains err. The library reports the line where the enclosing block begins. So the
+// syntaxProblem explains err. The library reports the line where the enclosing block begins. So the
 // offending line is found as the end of the shortest prefix that fails in the same way.
-func syntaxFault(text string, err error) *Fault {
-	problem := anchorName.ReplaceAllString(libraryPrefix.ReplaceAllString(err.Error(), ""), "anchor")
-	if strings.Contains(problem, "max depth") {
-		return &Fault{Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
+func syntaxProblem(text string, err error) *Problem {
+	message := anchorName.ReplaceAllString(libraryPrefix.ReplaceAllString(err.Error(), ""), "anchor")
+	if strings.Contains(message, "max depth") {
+		return &Problem{Err: fmt.Errorf("nested more than %d levels deep", maxDepth)}
 	}
 	lines := strings.SplitAfter(text, "\n")
 	last := sort.Search(len(lines)-1, func(i int) bool {
@@ -121,9 +121,9 @@ func syntaxFault(text string, err error) *Fault {
 	}
 	for _, hint := range hints {
 		if hint.line.MatchString(lines[last]) {
-			problem = hint.advice + " (" + problem + ")"
+			message = hint.advice + " (" + message + ")"
 			break
 		}
 	}
-	return &Fault{Line: last + 1, Err: errors.New(problem)}
+	return &Problem{Line: last + 1, Err: errors.New(message)}
 }

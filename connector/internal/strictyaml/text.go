@@ -28,13 +28,13 @@ var (
 
 // normalize returns a file as UTF-8 with no byte order mark and with Unix line
 // ends. Every line keeps its number.
-func normalize(data []byte) (string, *Fault) {
+func normalize(data []byte) (string, *Problem) {
 	if len(data) > MaxSize {
-		return "", &Fault{Err: fmt.Errorf("the file is larger than %d MiB, too large for a configuration", MaxSize>>20)}
+		return "", &Problem{Err: fmt.Errorf("the file is larger than %d MiB, too large for a configuration", MaxSize>>20)}
 	}
 	text := lineEnds.Replace(textfile.DecodeSettings(data))
 	if i := strings.IndexFunc(text, isUnreadable); i >= 0 {
-		return "", &Fault{
+		return "", &Problem{
 			Line: 1 + strings.Count(text[:i], "\n"),
 			Err:  errors.New("the line has a control character, or is not UTF-8: save the file as plain text in UTF-8"),
 		}

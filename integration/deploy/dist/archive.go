@@ -53,7 +53,7 @@ func sourceFiles() (contents, error) {
 	}
 	for name := range files {
 		if path.Ext(name) == ".md" {
-			files.mendLinks(name)
+			files.fixLinks(name)
 		}
 	}
 	return files, nil
@@ -61,9 +61,9 @@ func sourceFiles() (contents, error) {
 
 var relativeLink = regexp.MustCompile(`\[([^][]+)\]\(([^):#]+)(#[^)]*)?\)`)
 
-// mendLinks rewrites the links to files that have moved, and replaces links to files that only a
+// fixLinks rewrites the links to files that have moved, and replaces links to files that only a
 // clone has with their names.
-func (c contents) mendLinks(page string) {
+func (c contents) fixLinks(page string) {
 	c[page] = relativeLink.ReplaceAllFunc(c[page], func(link []byte) []byte {
 		parts := relativeLink.FindSubmatch(link)
 		target := path.Join(path.Dir(page), string(parts[2]))
@@ -126,12 +126,12 @@ func (c contents) addProgram(binary string) (err error) {
 }
 
 // pack returns a .tar.gz with everything in one directory, and no metadata from this machine.
-func (c contents) pack(folder string, modified time.Time) ([]byte, error) {
+func (c contents) pack(dir string, modified time.Time) ([]byte, error) {
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)
 	archive := tar.NewWriter(compressor)
 	for _, name := range slices.Sorted(maps.Keys(c)) {
-		header := &tar.Header{Name: path.Join(folder, name), Size: int64(len(c[name])), Mode: 0o644, ModTime: modified}
+		header := &tar.Header{Name: path.Join(dir, name), Size: int64(len(c[name])), Mode: 0o644, ModTime: modified}
 		if name == program {
 			header.Mode = 0o755
 		}

@@ -37,11 +37,11 @@ func Canal(path, position string) (Result, error) {
 	}
 	t := newTranslation("Canal", values)
 	t.resolve = t.springPlaceholder
-	folder, err := filepath.Abs(filepath.Dir(path))
+	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return Result{}, err
 	}
-	t.name(filepath.Base(folder))
+	t.name(filepath.Base(dir))
 	if !whole {
 		t.differ("canal.properties", "the file is neither in the instance's directory nor in its parent, "+
 			"so the message format and filters are unknown")
@@ -70,8 +70,8 @@ func readCanal(path string) (values settings, whole bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	for _, folder := range []string{".", ".."} {
-		values, err = readSettings(filepath.Join(filepath.Dir(path), folder, "canal.properties"))
+	for _, dir := range []string{".", ".."} {
+		values, err = readSettings(filepath.Join(filepath.Dir(path), dir, "canal.properties"))
 		if err == nil {
 			for key, value := range instance {
 				if _, set := values[key]; !set || !canalServerOnly.MatchString(key) {

@@ -212,7 +212,7 @@ func fillVariables(text, otherwise string) string {
 
 // load returns the errors that Millrace's own loader finds in the file. It fills the variables with
 // plausible values.
-func (t *translation) load(text string) (faults []string, err error) {
+func (t *translation) load(text string) (problems []string, err error) {
 	text = urlUpToPort.ReplaceAllStringFunc(text, func(url string) string { return fillVariables(url, "name") })
 	text = fillVariables(text, "1") // 1 is valid as a broker, a port, a name and a password
 	file, err := os.CreateTemp("", "millrace-import-*.yaml")
@@ -227,8 +227,8 @@ func (t *translation) load(text string) (faults []string, err error) {
 	if _, err := connector.LoadConfig(file.Name()); err != nil {
 		place := regexp.MustCompile(`^` + regexp.QuoteMeta(file.Name()) + `[:\d]* `)
 		for line := range strings.Lines(err.Error()) {
-			faults = append(faults, "Millrace would reject "+place.ReplaceAllString(strings.TrimSpace(line), ""))
+			problems = append(problems, "Millrace would reject "+place.ReplaceAllString(strings.TrimSpace(line), ""))
 		}
 	}
-	return faults, nil
+	return problems, nil
 }

@@ -7,7 +7,7 @@ import (
 
 func expectStart(t *testing.T, file, got string, err error, want string) {
 	t.Helper()
-	if fault, wanted := strings.CutPrefix(want, "error: "); wanted && (err == nil || !strings.Contains(err.Error(), fault)) || !wanted && got != want {
+	if text, wanted := strings.CutPrefix(want, "error: "); wanted && (err == nil || !strings.Contains(err.Error(), text)) || !wanted && got != want {
 		t.Errorf("%q: got %q, %v; want %s", file, got, err, want)
 	}
 }

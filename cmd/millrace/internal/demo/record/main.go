@@ -34,7 +34,7 @@ func main() {
 	}
 }
 
-func record(scriptPath, folder, serverURL string) error {
+func record(scriptPath, dir, serverURL string) error {
 	script, err := os.ReadFile(scriptPath)
 	if err != nil {
 		return err
@@ -51,13 +51,13 @@ func record(scriptPath, folder, serverURL string) error {
 	if err != nil {
 		return fmt.Errorf("download %s: %w", name, err)
 	}
-	earlier, _ := filepath.Glob(filepath.Join(folder, "*.[0-9][0-9][0-9][0-9][0-9][0-9]"))
+	earlier, _ := filepath.Glob(filepath.Join(dir, "*.[0-9][0-9][0-9][0-9][0-9][0-9]"))
 	for _, path := range earlier {
 		if err := os.Remove(path); err != nil {
 			return err
 		}
 	}
-	return os.WriteFile(filepath.Join(folder, name), binlog, 0o600)
+	return os.WriteFile(filepath.Join(dir, name), binlog, 0o600)
 }
 
 var comment = regexp.MustCompile(`(?m)^--.*`)
