@@ -75,8 +75,7 @@ type PipelineConfig struct {
 	Buffer sinks.Size `yaml:"buffer"`
 }
 
-// SnapshotConfig says what snapshots read, from where, and how much load they may put on that
-// server.
+// SnapshotConfig says what snapshots read, from where, and how much load they may put on that server.
 type SnapshotConfig struct {
 	// URL is a replica to read tables from instead of the source. It uses the source's TLS, Auth
 	// and PasswordFile.

@@ -61,8 +61,7 @@ func loadConfig(path string, overrides []func(*Config)) (Config, problem.List) {
 	return config, problems
 }
 
-// readConfigFile reads at most one byte past the size limit, which is enough to detect an oversized
-// file.
+// readConfigFile reads at most one byte past the size limit, which is enough to detect an oversized file.
 func readConfigFile(path string) (data []byte, err error) {
 	file, err := os.Open(path)
 	if err == nil {

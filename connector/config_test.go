@@ -78,11 +78,11 @@ pipeline:
 	want := []string{
 		"m.yaml:1: name: must be",
 		"m.yaml:3: source.url: the port",
-		`m.yaml:6: source.tables[1]: "orders" lacks a dot`,
+		`m.yaml:6: source.tables[1]: "orders" has no dot`,
 		"m.yaml:7: source.exclude_columns[0]: ",
 		"m.yaml:8: source.start: ",
 		`m.yaml:11: sinks[0]: unknown key "borkers": did you mean brokers?`,
-		"m.yaml:13: sinks[0].fallback.max_size: the value is no size",
+		"m.yaml:13: sinks[0].fallback.max_size: the value is not a size",
 		"m.yaml:14: sinks[0].partitions: ",
 		"m.yaml:15: sinks[1].dir: ",
 		`m.yaml:16: sinks[1].name: sinks[0] is named "Kafka" too`,

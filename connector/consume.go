@@ -26,8 +26,7 @@ type WaitOptions struct {
 }
 
 // Wait returns nil once the transactions are in Kafka and the initial snapshot, if any, is
-// complete. It keeps waiting through outages and while the stream is not running, so give ctx a
-// deadline.
+// complete. It keeps waiting through outages and while the stream is not running, so give ctx a deadline.
 func Wait(ctx context.Context, config Config, options WaitOptions) error {
 	return (&Streams{Configs: []Config{config}}).Wait(ctx, options)
 }

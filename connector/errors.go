@@ -26,8 +26,7 @@ func configErrors(list problem.List) error {
 	return list.JoinAs(func(e *problem.ConfigError) error { return (*ConfigError)(e) })
 }
 
-// These errors say why a stream cannot resume from its checkpoint. Each needs an operator's
-// decision.
+// These errors say why a stream cannot resume from its checkpoint. Each needs an operator's decision.
 var (
 	// ErrPurged means that the source has purged changes that were not delivered.
 	ErrPurged = source.ErrPurged

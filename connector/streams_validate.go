@@ -125,8 +125,7 @@ func named(key, what, scope string) resource {
 	return resource{key: key, what: what, id: scope + " " + what}
 }
 
-// directory returns the resource for a directory. If dir is not set, the resource clashes with
-// nothing.
+// directory returns the resource for a directory. If dir is not set, the resource clashes with nothing.
 func directory(key, dir string) resource {
 	if dir == "" {
 		return resource{}

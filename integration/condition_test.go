@@ -214,8 +214,7 @@ func TestConditionsAgreeWithTheServer(t *testing.T) {
 		dividing := 0
 		for range *conditionCount {
 			text := dice.condition(dice.IntN(3))
-			// Evaluate the condition in the select list, where the server's optimizer rewrites the
-			// least.
+			// Evaluate the condition in the select list, where the server's optimizer rewrites the least.
 			var want []string
 			for _, row := range sql.Rows("SELECT id, (" + strings.ReplaceAll(text, collated, " COLLATE "+collation) + ") IS TRUE FROM t ORDER BY id") {
 				if row[1].String == "1" {

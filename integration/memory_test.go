@@ -88,8 +88,7 @@ func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 	}
 }
 
-// Ranges grow while the condition filters out all their rows, before the size of the messages is
-// known.
+// Ranges grow while the condition filters out all their rows, before the size of the messages is known.
 func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
 	const skipped, rows, mib = 12_000, 1 << 14, 96
 	var columns []string

@@ -42,8 +42,7 @@ func (e *estate) must(err error) {
 	}
 }
 
-// write replaces a stream's file by a rename, as editors do. more is appended to its source
-// section.
+// write replaces a stream's file by a rename, as editors do. more is appended to its source section.
 func (e *estate) write(folder, name, more string) {
 	text := fmt.Sprintf("name: %s\nsinks: {type: file, dir: %[1]s}\nsource:\n  url: %s\n  tables: %s.*\n  start: %s\n%s",
 		name, e.server.URL(), e.database, e.start, more)

@@ -154,8 +154,7 @@ func (w *worker) isStreaming(stream string) bool {
 	return last("streaming") > last("released the stream")
 }
 
-// undisturbed requires that an event restarts no stream that stays with its worker, and returns the
-// others.
+// undisturbed requires that an event restarts no stream that stays with its worker, and returns the others.
 func (c *shardedCluster) undisturbed(what string, event func()) (moved []string) {
 	before, starts := c.owners, map[string]int{}
 	for stream, owner := range before {

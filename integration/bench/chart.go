@@ -29,8 +29,7 @@ const (
 	lineHeight = 20
 )
 
-// chart returns the headline medians as SVG, with its own background so that it is readable on dark
-// pages.
+// chart returns the headline medians as SVG, with its own background so that it is readable on dark pages.
 func chart(all []series) string {
 	var body strings.Builder
 	var bars []series

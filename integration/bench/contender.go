@@ -28,8 +28,7 @@ type contender struct {
 type job struct {
 	part
 	snapshot bool
-	// released runs the binary of -release, and distant reaches the broker through the delaying
-	// proxy.
+	// released runs the binary of -release, and distant reaches the broker through the delaying proxy.
 	released, distant bool
 }
 

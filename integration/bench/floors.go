@@ -21,8 +21,7 @@ const (
 	floorProducing = "Floor: producing"
 )
 
-// floors measures the two things that every connector must do: read the binlog, and produce the
-// records.
+// floors measures the two things that every connector must do: read the binlog, and produce the records.
 func (s *stage) floors(runs int) {
 	if !s.contenders.MatchString(floorReading) && !s.contenders.MatchString(floorProducing) {
 		return

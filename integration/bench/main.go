@@ -1,6 +1,5 @@
 // Bench measures Millrace against Debezium, Canal and Maxwell: one after another, on the same
-// binlog, broker and machine. docs/performance.md gives the method. It needs Linux, whose /proc it
-// reads.
+// binlog, broker and machine. docs/performance.md gives the method. It needs Linux, whose /proc it reads.
 package main
 
 import (

@@ -18,8 +18,7 @@ import (
 // gcPercent is the millrace command's.
 const gcPercent = 25
 
-// profile records the stages' shares of the CPU, and leaves the last profile in the results
-// directory.
+// profile records the stages' shares of the CPU, and leaves the last profile in the results directory.
 func (s *stage) profile(j job) {
 	s.repeat(millraceJSON.name, 5, func(s *stage) {
 		path := filepath.Join(s.out, s.section+".prof")

@@ -52,8 +52,7 @@ func book(bank string, first, count, amount int) string {
 	return fmt.Sprintf("UPDATE %s SET version = version + 1, note = CAST(note AS SIGNED) + %d WHERE id >= %d AND id < %d", bank, amount, first, first+count)
 }
 
-// transfer returns the statements of a transfer between two banks. Some are larger than a small
-// batch.
+// transfer returns the statements of a transfer between two banks. Some are larger than a small batch.
 func transfer(dice *rand.Rand) string {
 	count, amount, order := 1, 1+dice.IntN(100), dice.Perm(len(banks))
 	if dice.IntN(100) == 0 {

@@ -303,8 +303,7 @@ func (c *chaos) loseReply() {
 	c.outage(func() {}, c.link.mend)
 }
 
-// outage runs an outage that may or may not last long enough for the fallback, with or without a
-// restart.
+// outage runs an outage that may or may not last long enough for the fallback, with or without a restart.
 func (c *chaos) outage(begin, end func()) {
 	c.awaitStreaming() // with no local checkpoint, a start would wait for Kafka
 	begin()

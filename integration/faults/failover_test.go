@@ -25,8 +25,7 @@ func (r *rig) failOver(primary, replica *harness.PrivateMySQL) {
 	r.use(replica.MySQL)
 }
 
-// startPair starts a primary and a replica whose files, offsets and events differ from the
-// primary's.
+// startPair starts a primary and a replica whose files, offsets and events differ from the primary's.
 func (f flavour) startPair(t *testing.T) (primary, replica *harness.PrivateMySQL) {
 	t.Helper()
 	primary = f.start(t)
@@ -113,8 +112,7 @@ func TestReplicaThatLacksDeliveredChangesIsRefused(t *testing.T) {
 		whole.CatchUp()
 		primary.Kill()
 
-		// MariaDB's sequence numbers continue from the replica's position, and so overtake the
-		// stream's.
+		// MariaDB's sequence numbers continue from the replica's position, and so overtake the stream's.
 		for _, writes := range []int{0, 5} {
 			for _, r := range []*rig{whole, part} {
 				r.use(replica.MySQL)

@@ -119,8 +119,7 @@ func TestTableIDsChangeOwners(t *testing.T) {
 		server := f.start(t)
 		r := newRig(t, server.MySQL).toFile()
 		r.CatchUp()
-		// A server assigns a table id each time it opens a table, and starts counting again after a
-		// restart.
+		// A server assigns a table id each time it opens a table, and starts counting again after a restart.
 		var ids [][]string
 		for _, table := range tables {
 			server.Kill()

@@ -108,8 +108,7 @@ func (l *link) mend() { l.locked(func() { l.down = false }) }
 // cutAt cuts the link instead of forwarding a note.
 func (l *link) cutAt(note string) { l.locked(func() { l.note = []byte(note) }) }
 
-// cutAfterCommitOf lets a broker commit a note, and cuts the link instead of forwarding the
-// response.
+// cutAfterCommitOf lets a broker commit a note, and cuts the link instead of forwarding the response.
 func (l *link) cutAfterCommitOf(note string) {
 	l.locked(func() { l.note, l.afterCommit = []byte(note), true })
 }

@@ -116,8 +116,7 @@ func TestRenamedSinkGetsItsNameBack(t *testing.T) {
 		r.carries()
 		r.finish()
 	}
-	// The producer ids were carried over, so a repair recognises the earlier rows as the stream's
-	// own.
+	// The producer ids were carried over, so a repair recognises the earlier rows as the stream's own.
 	r.sink["name"] = "third"
 	r.carries()
 	r.sql.Exec("SET sql_log_bin = 0; DELETE FROM accounts WHERE id = -1; SET sql_log_bin = 1")

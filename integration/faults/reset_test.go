@@ -96,8 +96,7 @@ func TestBinlogResetWithTheCheckpointsFileGone(t *testing.T) {
 			})
 		}
 
-		// Previous_gtids lacks the GTIDs that a restored dump has added, and the checkpoint does
-		// not.
+		// Previous_gtids lacks the GTIDs that a restored dump has added, and the checkpoint does not.
 		t.Run("a purge on a restored server is no reset", func(t *testing.T) {
 			if !f.gtids {
 				return

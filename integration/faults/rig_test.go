@@ -192,8 +192,7 @@ func (r *rig) checkpoint() checkpoint {
 	return report.Sinks[0].Checkpoint
 }
 
-// seqs returns, by the sink's name, a seq above all messages that the sink has and below all future
-// ones.
+// seqs returns, by the sink's name, a seq above all messages that the sink has and below all future ones.
 func (r *rig) seqs() map[string]uint64 {
 	r.t.Helper()
 	var report struct {

@@ -113,8 +113,7 @@ func compareMetadata(t *testing.T, connect *peers.Connect, options harness.MySQL
 	for _, d := range differences(t, slices.Concat(rows[0], boundaries[0], beats[0]), slices.Concat(rows[1], boundaries[1], beats[1])) {
 		t.Errorf("%.300s", d)
 	}
-	// That comparison treats ts_ms as a wall-clock time. Debezium has the commit time only with
-	// GTIDs.
+	// That comparison treats ts_ms as a wall-clock time. Debezium has the commit time only with GTIDs.
 	if theirs, ours := timesOf(t, boundaries[0]), timesOf(t, boundaries[1]); !options.NoGTIDs && theirs != ours {
 		t.Errorf("ts_ms: Debezium %s, Millrace %s", theirs, ours)
 	}

@@ -16,8 +16,7 @@ import (
 	"github.com/millrace-cdc/millrace/integration/peers"
 )
 
-// TestEventRouter has the real EventRouter route outbox.sql, and then compares Millrace with its
-// records.
+// TestEventRouter has the real EventRouter route outbox.sql, and then compares Millrace with its records.
 func TestEventRouter(t *testing.T) {
 	server, kafka := harness.StartMySQL(t, harness.MySQL84, harness.MySQLOptions{}), harness.SharedKafka(t)
 	run, client := harness.Name("outbox")+".", kafka.Client(t)

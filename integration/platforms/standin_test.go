@@ -1,6 +1,5 @@
 // Package platforms_test runs the binary against managed services, proxies and MySQL's relatives. A
-// service that is not available is simulated by a real server behind a stand-in that behaves as
-// documented.
+// service that is not available is simulated by a real server behind a stand-in that behaves as documented.
 package platforms_test
 
 import (

@@ -81,8 +81,7 @@ var provisions = map[string]func(context.Context, connector.Config) ([]string, e
 	"grants": connector.GrantStatements,
 }
 
-// joinProvisions concatenates the streams' commands without duplicates. An IAM policy is kept
-// whole.
+// joinProvisions concatenates the streams' commands without duplicates. An IAM policy is kept whole.
 func joinProvisions(lists [][]string) (all []string) {
 	seen := map[string]bool{}
 	for _, lines := range lists {

@@ -18,8 +18,7 @@ const signalEcho = 100 * time.Millisecond
 // untilSignal returns a context that the first signal cancels. The second ends
 // the process, which is as safe as any crash.
 func untilSignal() context.Context {
-	// A stream must survive the exit of whatever reads its logs. pipeWatcher handles standard
-	// output.
+	// A stream must survive the exit of whatever reads its logs. pipeWatcher handles standard output.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)

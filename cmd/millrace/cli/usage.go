@@ -57,8 +57,7 @@ func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	return err
 }
 
-// noArgs is like cobra.NoArgs, but gives advice instead of echoing the argument, which might be a
-// secret.
+// noArgs is like cobra.NoArgs, but gives advice instead of echoing the argument, which might be a secret.
 func noArgs(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) == 0:

@@ -98,8 +98,7 @@ func WithoutMarks(texts []string) []string {
 // Table implements pipeline.Filter.
 func (f *Filter) Table(name change.TableName) bool { return f.captures(name) }
 
-// HasColumnRules reports whether there are column rules. Without any, the stream need not track
-// renames.
+// HasColumnRules reports whether there are column rules. Without any, the stream need not track renames.
 func (f *Filter) HasColumnRules() bool { return len(f.include)+len(f.exclude)+len(f.masks) > 0 }
 
 // Column implements pipeline.Filter.
@@ -137,8 +136,7 @@ func (f *Filter) CheckColumnRules(ctx context.Context, src *source.Source, check
 	if src.Server == nil {
 		return nil
 	}
-	// Listing all columns of a large server is slow, and so is reading ahead, so both are tried
-	// last.
+	// Listing all columns of a large server is slow, and so is reading ahead, so both are tried last.
 	everywhere := func(visit func(change.TableName, string)) error {
 		return cmp.Or(src.Server.Columns(visit), f.columnsAhead(ctx, src, checkpoints, visit))
 	}

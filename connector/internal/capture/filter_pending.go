@@ -12,8 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// everyRename is a filter that gives each name a different mask, so that the catalog records every
-// rename.
+// everyRename is a filter that gives each name a different mask, so that the catalog records every rename.
 type everyRename struct{}
 
 func (everyRename) Table(change.TableName) bool                  { return true }

@@ -46,8 +46,7 @@ func (s *server) checkConnections() error {
 	return nil
 }
 
-// commandConnections is the most connections that a command such as verify opens in addition to the
-// stream's.
+// commandConnections is the most connections that a command such as verify opens in addition to the stream's.
 const commandConnections = 2
 
 // checkLocking asks for a lock on a table that does not exist, which tests the privilege and locks nothing.

@@ -14,8 +14,7 @@ import (
 // Account formats an account name for SQL.
 func Account(user, host string) string { return mysqlconn.Quote(user) + "@" + mysqlconn.Quote(host) }
 
-// Grants returns the statements that let an account stream and snapshot the tables that match
-// patterns.
+// Grants returns the statements that let an account stream and snapshot the tables that match patterns.
 func Grants(account string, patterns []string, lockKeyless bool) []string {
 	grants := []string{grant("REPLICATION SLAVE, REPLICATION CLIENT", "*.*", account)}
 	for _, database := range databases(patterns) {

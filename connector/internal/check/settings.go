@@ -101,8 +101,7 @@ func (s *server) checkReplica() error {
 	return nil
 }
 
-// firstAnswer tries each spelling of a statement, and returns the result of the first that
-// succeeds.
+// firstAnswer tries each spelling of a statement, and returns the result of the first that succeeds.
 func (s *server) firstAnswer(statements ...string) (rows [][]string, err error) {
 	for _, statement := range statements {
 		if rows, err = s.conn.Query(statement); err == nil {

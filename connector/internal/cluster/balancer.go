@@ -70,8 +70,7 @@ func pin(round *kgo.ConsumerBalancer, fresh map[string]bool) {
 	})
 }
 
-// assignsAll reports whether every stream has an owner. A stream that is moving has none for one
-// rebalance.
+// assignsAll reports whether every stream has an owner. A stream that is moving has none for one rebalance.
 func assignsAll(plan *kgo.BalancePlan, partitions map[string]int32) bool {
 	var unassigned int
 	for _, count := range partitions {

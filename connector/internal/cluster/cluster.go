@@ -27,8 +27,7 @@ import (
 )
 
 const (
-	// sessionTimeout accounts for most of the time of a takeover. Brokers reject less than six
-	// seconds.
+	// sessionTimeout accounts for most of the time of a takeover. Brokers reject less than six seconds.
 	sessionTimeout = 8 * time.Second
 	heartbeat      = time.Second
 	// rebalanceTimeout gives a moving stream time to finish its batch.
@@ -59,8 +58,7 @@ type Stream struct {
 type Member struct {
 	group string
 	log   *slog.Logger
-	// Cancelling running stops all streams. connected outlives it, so that the member can leave the
-	// group.
+	// Cancelling running stops all streams. connected outlives it, so that the member can leave the group.
 	running, connected context.Context
 	stop, disconnect   context.CancelFunc
 	background         sync.WaitGroup
@@ -154,8 +152,7 @@ func (m *Member) Offer(streams []Stream) {
 	m.background.Go(func() { m.prepareAll(unknown) })
 }
 
-// prepareAll subscribes to as many streams as it can in one step. Otherwise each would cause a
-// rebalance.
+// prepareAll subscribes to as many streams as it can in one step. Otherwise each would cause a rebalance.
 func (m *Member) prepareAll(slots []*slot) {
 	errs := make([]error, len(slots))
 	var preparing sync.WaitGroup

@@ -70,8 +70,7 @@ var (
 	snapshotTablesMetric = gauge("snapshot_tables_left", "Tables that the snapshot has yet to copy.")
 )
 
-// collector builds the metrics at each scrape, so that a stream's metrics disappear with the
-// stream.
+// collector builds the metrics at each scrape, so that a stream's metrics disappear with the stream.
 type collector struct{ server *Server }
 
 // Describe sends nothing, which tells the registry that the set of metrics varies.

@@ -36,12 +36,10 @@ type Conn struct {
 	address Address
 	unwatch func() bool
 	hangUp  func()
-	// dumping is true once the binlog dump has been requested. The server then accepts no more
-	// commands.
+	// dumping is true once the binlog dump has been requested. The server then accepts no more commands.
 	dumping atomic.Bool
 	rows    *Rows
-	// Visible caches what the server has reported as committed: GTIDs on MySQL, and a position on
-	// MariaDB.
+	// Visible caches what the server has reported as committed: GTIDs on MySQL, and a position on MariaDB.
 	Visible change.Checkpoint
 }
 

@@ -23,8 +23,7 @@ type dump struct {
 	packets *packetReader
 	request DumpRequest
 	timeout time.Duration
-	// searching is true until the server has found the start position. It sends nothing while it
-	// searches.
+	// searching is true until the server has found the start position. It sends nothing while it searches.
 	searching    bool
 	acknowledged bool
 }

@@ -56,8 +56,7 @@ func (d Dialer) denialAdvice() string {
 	return d.Security.DenialAdvice()
 }
 
-// explain separates permanent login failures from outages. Some permanent ones look like network
-// errors.
+// explain separates permanent login failures from outages. Some permanent ones look like network errors.
 func (d Dialer) explain(err error, encrypted bool) error {
 	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
 		err = refusal // drops go-mysql's function names from the message

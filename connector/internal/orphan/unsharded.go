@@ -12,8 +12,7 @@ import (
 )
 
 // successor is a shard's sender that can find the checkpoint that its sink had before the
-// configuration was sharded. Unsharded returns nil if there is none, or if the sender may not read
-// it.
+// configuration was sharded. Unsharded returns nil if there is none, or if the sender may not read it.
 type successor interface {
 	Unsharded(context.Context) *change.Checkpoint
 }

@@ -28,8 +28,7 @@ const (
 	confirmationID = snapshot.ReservedPrefix + "paused"
 
 	// version is the first version of this format. It is not 1, because the first release reads any
-	// record of version 1 as a snapshot request. That release reports and removes all other
-	// records.
+	// record of version 1 as a snapshot request. That release reports and removes all other records.
 	version = 2
 )
 

@@ -7,8 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Earliest returns a checkpoint that all of the given ones have reached, with the highest of their
-// Seqs.
+// Earliest returns a checkpoint that all of the given ones have reached, with the highest of their Seqs.
 func Earliest(checkpoints []*change.Checkpoint) *change.Checkpoint {
 	first := checkpoints[0]
 	for _, other := range checkpoints[1:] {

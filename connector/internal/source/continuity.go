@@ -85,8 +85,7 @@ func (d *directory) readHead(file change.Position) (head fileHead, err error) {
 	return head, nil
 }
 
-// readGTIDs returns the transactions up to a file's end, and those that are complete within the
-// file.
+// readGTIDs returns the transactions up to a file's end, and those that are complete within the file.
 func (d *directory) readGTIDs(file change.Position) (reached, written change.GTIDSet, err error) {
 	found, err := pipeline.Scan{Source: d.readOne(file), Server: d.info, Starts: func(tx *change.Transaction) bool {
 		written.Add(tx.GTID)

@@ -118,8 +118,7 @@ func (s *Server) patientTables() (tables []change.TableName, err error) {
 }
 
 // chooseToRead picks the captured tables and their shadow tables from online schema changes. If
-// there are few enough, it adds the other tables of the same databases, and then all remaining
-// tables.
+// there are few enough, it adds the other tables of the same databases, and then all remaining tables.
 func chooseToRead(tables []change.TableName, captures func(change.TableName) bool) (read, unread []change.TableName) {
 	var others, neighbours, strangers []change.TableName
 	databases := map[string]bool{}
@@ -150,8 +149,7 @@ func chooseToRead(tables []change.TableName, captures func(change.TableName) boo
 const progressInterval = 3 * time.Second
 
 // define reads the current definitions of tables. It uses SHOW CREATE TABLE because, unlike
-// information_schema, that statement waits for DDL that is already in the binlog but not yet
-// finished.
+// information_schema, that statement waits for DDL that is already in the binlog but not yet finished.
 func (s *Server) define(conn *mysqlconn.Conn, catalog *pipeline.Catalog, tables []change.TableName) error {
 	return conn.Patient(func() error {
 		// Some servers print the bytes of a binary default only if results are not converted.

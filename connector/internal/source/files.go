@@ -31,8 +31,7 @@ const (
 	maxEventSize = 1<<30 + 1<<20 // the servers' own limit, plus room for headers
 
 	versionOffset, versionSize = eventHeaderSize + 2, 50
-	// startupOffset is the offset of a timestamp that is set only in the first file after a server
-	// start.
+	// startupOffset is the offset of a timestamp that is set only in the first file after a server start.
 	startupOffset = versionOffset + versionSize
 )
 

@@ -25,8 +25,7 @@ func (s *Source) Pin(ctx context.Context, start Start) (_ Start, err error) {
 // Locate returns the checkpoint of a start, with the table definitions at that position.
 //
 // No lock prevents DDL meanwhile. So Locate reads the definitions first, and then scans the binlog
-// from the start to its end. It discards the definition of any table that DDL touches in that
-// range.
+// from the start to its end. It discards the definition of any table that DDL touches in that range.
 func (s *Source) Locate(ctx context.Context, start Start) (*change.Checkpoint, error) {
 	const tries = 5
 	for try := 1; ; try++ {
@@ -148,8 +147,7 @@ func (s *Source) scanFrom(ctx context.Context, from *change.Checkpoint, scan pip
 }
 
 // Reread returns a checkpoint's definitions, with the chosen tables' replaced by their current
-// ones. It also returns those tables, and the ones among them that DDL has touched since the
-// checkpoint.
+// ones. It also returns those tables, and the ones among them that DDL has touched since the checkpoint.
 func (s *Source) Reread(ctx context.Context, at *change.Checkpoint, chosen func(change.TableName) bool) (
 	definitions *change.Definitions, tables, touched []change.TableName, err error,
 ) {

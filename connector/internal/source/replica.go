@@ -16,8 +16,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// ErrUnfitReplica means that a server's rows cannot be matched to a position in the source's
-// binlog.
+// ErrUnfitReplica means that a server's rows cannot be matched to a position in the source's binlog.
 var ErrUnfitReplica = errors.New("the server cannot be used as a replica of the source")
 
 func unfit(format string, args ...any) error {
@@ -234,8 +233,7 @@ func (s ReplicaState) Lacks(gtids change.GTIDSet) string {
 }
 
 // aheadPatience is how many heartbeats to wait for the source to have the replica's transactions. A
-// commit can reach a replica before it is visible on the source, and the source may itself be a
-// replica.
+// commit can reach a replica before it is visible on the source, and the source may itself be a replica.
 const aheadPatience = 5
 
 // End returns a position in the source's binlog that is after everything visible on the replica

@@ -75,8 +75,7 @@ func openServer(ctx context.Context, address mysqlconn.Address, options Options)
 func (s *Server) close() { s.conn.Close() }
 
 // lend runs look on the server's main connection, so that the periodic queries during streaming
-// need no extra connection. After an error it opens a new connection, which is closed when ctx
-// ends.
+// need no extra connection. After an error it opens a new connection, which is closed when ctx ends.
 func (s *Server) lend(ctx context.Context, look func(*mysqlconn.Conn) error) (err error) {
 	s.lending.Lock()
 	defer s.lending.Unlock()

@@ -38,8 +38,7 @@ type Spec struct {
 	TLS       sinks.TLS
 	// ServerID is the one that was configured, or 0. Source has the one in use.
 	ServerID uint32
-	// Start is source.start as text, because an age is relative to the moment at which it is
-	// parsed.
+	// Start is source.start as text, because an age is relative to the moment at which it is parsed.
 	Start  string
 	Filter *capture.Filter
 	// ColumnRules is sinks.Env.ColumnRules.

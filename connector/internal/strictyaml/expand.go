@@ -45,8 +45,7 @@ func (d *decoder) expand(text string, isURL bool) (string, error) {
 		if d.expanded > MaxSize {
 			return "", fmt.Errorf("variables add more than %d MiB", MaxSize>>20)
 		}
-		// Escape a password even if the host was omitted, so that no part of it is parsed as the
-		// host.
+		// Escape a password even if the host was omitted, so that no part of it is parsed as the host.
 		if done <= credentialsEnd && inCredentials(out.String()) || isURL && beforePassword.MatchString(out.String()) {
 			value = strings.ReplaceAll(url.PathEscape(value), "@", "%40")
 		}

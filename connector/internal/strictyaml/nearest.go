@@ -12,8 +12,7 @@ import (
 
 var plainKey = regexp.MustCompile(`^[\w. -]{1,40}$`)
 
-// describe names a key, unless the key may be part of a password that was split at a comma or a
-// colon.
+// describe names a key, unless the key may be part of a password that was split at a comma or a colon.
 func (e entry) describe() string {
 	if !plainKey.MatchString(e.key) || isNull(resolve(e.value)) {
 		return "key"

@@ -121,8 +121,7 @@ func (l *local) run(ctx context.Context, t *task) {
 	})
 }
 
-// isAlone reports whether a stream's failure is also the failure of the process, and is reported as
-// such.
+// isAlone reports whether a stream's failure is also the failure of the process, and is reported as such.
 func (l *local) isAlone() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -130,8 +129,7 @@ func (l *local) isAlone() bool {
 }
 
 // canRestart is false for binlog files, because their run is meant to end. It is also false for a
-// stream that keeps no checkpoint, which would skip or repeat changes by beginning at source.start
-// again.
+// stream that keeps no checkpoint, which would skip or repeat changes by beginning at source.start again.
 func canRestart(spec *stream.Spec) bool {
 	isFiles := func(address mysqlconn.Address) bool { return address.Dir != "" }
 	keepsCheckpoint := func(sink sinks.Config) bool {

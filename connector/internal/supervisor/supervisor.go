@@ -45,8 +45,7 @@ type host interface {
 	close() error
 }
 
-// supervisor keeps one invariant: a reload does everything that can fail before it touches a
-// stream.
+// supervisor keeps one invariant: a reload does everything that can fail before it touches a stream.
 type supervisor struct {
 	Options
 	host    host

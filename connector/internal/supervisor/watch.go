@@ -17,8 +17,7 @@ type watcher struct {
 	ticks <-chan time.Time
 	stop  func()
 
-	// loaded starts empty, so that a change between the first load and the first poll is not
-	// missed.
+	// loaded starts empty, so that a change between the first load and the first poll is not missed.
 	loaded, last string
 	idle         int
 }

@@ -88,8 +88,7 @@ func readCanal(path string) (values settings, whole bool, err error) {
 
 var secretName = regexp.MustCompile(`(?i)passw|secret|jaas`)
 
-// springPlaceholder resolves NAME or NAME:DEFAULT. Canal's environment may have overridden the
-// default.
+// springPlaceholder resolves NAME or NAME:DEFAULT. Canal's environment may have overridden the default.
 func (t *translation) springPlaceholder(key, reference string) string {
 	name, otherwise, hasDefault := strings.Cut(reference, ":")
 	if value := t.values[name]; value != "" && !strings.Contains(value, "${") && !secretName.MatchString(name) {
@@ -161,8 +160,7 @@ func (t *translation) canalFields(whiteKey, blackKey string) {
 	}
 }
 
-// canalServers sets the addresses of a master and its standby. In a group, their keys include a
-// number.
+// canalServers sets the addresses of a master and its standby. In a group, their keys include a number.
 func (t *translation) canalServers(source section, number string) {
 	const prefix = "canal.instance."
 	address, key := t.text(prefix + "master" + number + ".address")
@@ -224,8 +222,7 @@ func (t *translation) canalSink() {
 	t.skipOperations(filter+"dml.*", func(operation string) bool { return t.flag(filter+"dml."+operation, false) || noRows })
 }
 
-// skipOperations configures the sink to omit the skipped operations among insert, update and
-// delete.
+// skipOperations configures the sink to omit the skipped operations among insert, update and delete.
 func (t *translation) skipOperations(key string, skipped func(operation string) bool) {
 	if kept := slices.DeleteFunc([]string{"insert", "update", "delete"}, skipped); len(kept) < 3 {
 		t.sink.set("operations", append(kept, "snapshot", "ddl"), key)

@@ -94,8 +94,7 @@ func (t *translation) logicalRouter(prefix string, flattened bool, key, value co
 	return rewrite
 }
 
-// javaReplacement matches what is special to Java's Matcher, and braces, which are special to
-// Millrace.
+// javaReplacement matches what is special to Java's Matcher, and braces, which are special to Millrace.
 var javaReplacement = regexp.MustCompile(`\\.|\$\d+|\$\{\w+\}|[{}]`)
 
 func (t *translation) rewrite(fromKey, toKey string) section {

@@ -77,8 +77,7 @@ func (t *translation) text(keys ...string) (value, key string) {
 	return value, key
 }
 
-// get is like text, for a value that the import must interpret, and that therefore cannot be a
-// variable.
+// get is like text, for a value that the import must interpret, and that therefore cannot be a variable.
 func (t *translation) get(keys ...string) (value, key string) {
 	value, key = t.text(keys...)
 	if strings.Contains(value, variableStart) {
@@ -127,8 +126,7 @@ func (t *translation) carryChoice(key, path string, choices ...string) {
 	}
 }
 
-// lacks reports a feature that Millrace lacks, unless the key is unset or has one of the given
-// values.
+// lacks reports a feature that Millrace lacks, unless the key is unset or has one of the given values.
 func (t *translation) lacks(key, why string, off ...string) {
 	if value, _ := t.text(key); value != "" && !slices.Contains(off, strings.ToLower(value)) {
 		t.differ(key, why)

@@ -115,8 +115,7 @@ func part(expression string) string {
 // inDatabase returns an expression for all tables of the databases that expression matches.
 func inDatabase(expression string) string { return part(expression) + `\..*` }
 
-// systemTables returns what must be excluded so that tables, like an empty list, omits the system
-// databases.
+// systemTables returns what must be excluded so that tables, like an empty list, omits the system databases.
 func systemTables(tables []string) []string {
 	for _, table := range tables {
 		if database, _, _ := strings.Cut(table, "."); !plainName.MatchString(database) {

@@ -99,8 +99,7 @@ func canalStart(data []byte) (string, error) {
 	earliest := slices.MinFunc(positions, func(a, b *canalPosition) int {
 		return change.Position{File: a.JournalName, Offset: uint64(a.Position)}.Compare(change.Position{File: b.JournalName, Offset: uint64(b.Position)})
 	})
-	// Prefer the file position, because Canal's GTID set lacks everything before Canal's own first
-	// start.
+	// Prefer the file position, because Canal's GTID set lacks everything before Canal's own first start.
 	if earliest.JournalName != "" {
 		return cursor(earliest.JournalName, earliest.Position, 1, 0)
 	}

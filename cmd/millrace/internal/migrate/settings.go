@@ -109,8 +109,7 @@ func parseProperties(text string) (settings, error) {
 
 var escapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 
-// joinSurrogates decodes the escaped surrogate pairs that the library would read as two invalid
-// characters.
+// joinSurrogates decodes the escaped surrogate pairs that the library would read as two invalid characters.
 func joinSurrogates(text string) string {
 	return escapes.ReplaceAllStringFunc(text, func(escape string) string {
 		var high, low rune
