@@ -149,6 +149,9 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 	if slices.ContainsFunc(state.Jobs, func(job snapshot.Job) bool { return job.First }) {
 		return "the initial snapshot is still running", nil
 	}
+	if state.Resyncing() {
+		return "a table is being resynced after DDL", nil
+	}
 	w.reached = progress
 	return "", nil
 }

@@ -25,6 +25,12 @@ type topic struct {
 	producers map[int64]bool
 	// unnamed is true if some record does not identify its table.
 	unnamed bool
+
+	// The rest is for a sweep. If the topic merges keys, those of all its tables are in the first one's space.
+	first  *table
+	merges bool
+	// deleted has the last deletions that were sent.
+	deleted map[spacedKey]bool
 }
 
 // findSharers notes the other tables on the round's topics.
@@ -164,7 +170,7 @@ func (r *round) digest(row *sinks.Row, merges bool) digests {
 }
 
 func (r *round) enter(t *table, key []byte, e entry) error {
-	r.key = append(binary.LittleEndian.AppendUint32(r.key[:0], uint32(t.index)), key...)
+	r.key = append(binary.LittleEndian.AppendUint32(r.key[:0], uint32(t.space)), key...)
 	r.value = e.append(r.value[:0])
 	return r.entries.add(r.key, r.value)
 }
