@@ -26,8 +26,8 @@ type copyMessage struct {
 	Source        struct{ Table string }
 }
 
-// foldCopy returns the versions by n that a table's messages add up to, and how
-// many rows came as a copy. A row must never come older than it has been seen.
+// foldCopy returns the versions by n that a table's messages add up to, and how many rows came from
+// a snapshot. A row must never arrive in an older version than was already seen.
 func foldCopy(t *testing.T, values [][]byte, table string) (versions map[int]int, copies map[int]int) {
 	t.Helper()
 	versions, copies = map[int]int{}, map[int]int{}
@@ -102,7 +102,7 @@ func keepWriting(t *testing.T, sql *harness.Conn, next func(*rand.Rand) string) 
 	done := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		// The writer tires, so that a stream catches up on any machine.
+		// The writer slows down, so that a stream catches up on any machine.
 		tiring := time.Now().Add(5 * time.Second)
 		for dice := rand.New(rand.NewPCG(1, 2)); ; {
 			select {
@@ -169,7 +169,8 @@ func TestSnapshotOfEveryKindOfKeyUnderWritesAndKills(t *testing.T) {
 		fresh := 1000
 		stop := keepWriting(t, server.Connect(t, database), func(dice *rand.Rand) string {
 			table, n := tables[dice.IntN(len(tables))], dice.IntN(600)
-			switch fresh++; dice.IntN(8) {
+			fresh++
+			switch dice.IntN(8) {
 			case 0:
 				return fmt.Sprintf("DELETE FROM %s WHERE n = %d", table, n)
 			case 1:
@@ -292,7 +293,8 @@ func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
 						balance[string(record.Key)+string(message[images[1]])]--
 					}
 				}
-				if maps.DeleteFunc(balance, func(_ string, count int) bool { return count == 0 }); len(balance) > 0 || copied < 100 {
+				maps.DeleteFunc(balance, func(_ string, count int) bool { return count == 0 })
+				if len(balance) > 0 || copied < 100 {
 					t.Errorf("%s: of %d rows, these are only in the snapshot (1) or the stream (-1): %.3000s", format, copied, fmt.Sprint(balance))
 				}
 			}(len(kafka.ReadTopic(t, stream.Name)))
@@ -316,7 +318,7 @@ func TestSnapshotOfATableWithNoKeyCountsEachRowOnce(t *testing.T) {
 		stream := copyingStream(t, server, database+".*")
 		stream.Config["snapshot"] = harness.Keys{"max_rows_per_second": 3000}
 		stop := keepWriting(t, server.Connect(t, database), func(dice *rand.Rand) string {
-			if dice.IntN(50) == 0 { // The copy needs a lull, and a longer one on a busy machine.
+			if dice.IntN(50) == 0 { // The snapshot needs a pause in the writes, and a longer one on a busy machine.
 				return "DO SLEEP(0.3)"
 			}
 			return fmt.Sprintf([]string{
@@ -480,7 +482,7 @@ func TestSnapshotOfRowsThatAreLoggedInPart(t *testing.T) {
 		})
 		stream.CatchUp()
 		stop()
-		// No update shows v, so each row has to come as a copy.
+		// No update shows v, so each row has to come from the snapshot.
 		if copied := strings.Count(fmt.Sprintf("%s", stream.Dumped()), `"op":"r"`); copied != 1000 {
 			t.Errorf("%d of 1000 rows were copied", copied)
 		}
@@ -529,7 +531,7 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 					harness.Eventually(t, "the request to be taken up", func() bool {
 						return !strings.Contains(mustRun(t, stream, "snapshot", "status", "--json"), `"waiting"`)
 					})
-					// Later commits move the binlog's end, and do not show either.
+					// Later commits move the binlog's end, and are not visible either.
 					const later = 3
 					for range later {
 						writer := server.Connect(t, database)
@@ -542,7 +544,8 @@ func TestSnapshotNeverOverwritesACommitThatIsNotVisibleYet(t *testing.T) {
 							t.Fatal(err)
 						}
 					}
-					// Stopped before its last row, the copy of a table with no key would begin again.
+					// Stopped before its last row, the snapshot of a table with no key would begin
+					// again.
 					harness.Eventually(t, "the copy to end", func() bool {
 						_, copies := foldCopy(t, stream.Dumped(), "t")
 						return copies[2] > 0
@@ -582,7 +585,8 @@ func TestSnapshotsOnRequest(t *testing.T) {
 		values := stream.Dumped()
 		_, ofFirst := foldCopy(t, values[seen:], "first")
 		_, ofSecond := foldCopy(t, values[seen:], "second")
-		if seen = len(values); len(ofFirst) != first || len(ofSecond) != second {
+		seen = len(values)
+		if len(ofFirst) != first || len(ofSecond) != second {
 			t.Fatalf("%s: %d and %d rows were copied, want %d and %d", step, len(ofFirst), len(ofSecond), first, second)
 		}
 	}

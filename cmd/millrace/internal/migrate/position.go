@@ -17,7 +17,8 @@ func cursor(file string, offset, events, rows count) (string, error) {
 	if at, err := change.ParsePosition(text); err != nil || at.File != file || offset < firstEvent || strings.ContainsAny(file, variableStart+variableEnd) {
 		return "", fmt.Errorf("%.100q is not a binlog position such as binlog.000003:157", text)
 	}
-	if text += fmt.Sprintf(" events=%d", events); rows > 0 {
+	text += fmt.Sprintf(" events=%d", events)
+	if rows > 0 {
 		text += fmt.Sprintf(" rows=%d", rows)
 	}
 	return text, nil
@@ -31,7 +32,8 @@ type count uint64
 
 func (c *count) UnmarshalJSON(data []byte) error {
 	n, err := strconv.ParseUint(strings.TrimSuffix(strings.Trim(string(data), `" `), ".0"), 10, 59)
-	if *c = count(n); string(data) == "null" {
+	*c = count(n)
+	if string(data) == "null" {
 		return nil
 	}
 	return err
@@ -97,8 +99,7 @@ func canalStart(data []byte) (string, error) {
 	earliest := slices.MinFunc(positions, func(a, b *canalPosition) int {
 		return change.Position{File: a.JournalName, Offset: uint64(a.Position)}.Compare(change.Position{File: b.JournalName, Offset: uint64(b.Position)})
 	})
-	// Prefer the file position, because Canal's GTID set lacks everything before Canal's own first
-	// start.
+	// Prefer the file position, because Canal's GTID set lacks everything before Canal's own first start.
 	if earliest.JournalName != "" {
 		return cursor(earliest.JournalName, earliest.Position, 1, 0)
 	}
