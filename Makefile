@@ -5,7 +5,7 @@ COMPOSE_MODULE := integration/cmd/compose
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
-.PHONY: build dist test test-all test-old-kafka test-standard-producer test-peers chaos bench lint apidiff stack stack-down
+.PHONY: build dist test test-unit test-integration test-all test-old-kafka test-standard-producer test-peers chaos fuzz bench lint apidiff stack stack-down
 
 # There is no profile-guided optimisation: it saves under 3%, and compiles every dependency a second time.
 build:
@@ -17,11 +17,24 @@ dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist:
 	go run ./integration/deploy/dist -version '$(VERSION)' -epoch $(SOURCE_DATE_EPOCH) -platforms '$(PLATFORMS)'
 
-test: PACKAGES ?= ./...
+PACKAGES ?= ./cmd/... ./connector/... ./pipeline/... ./sinks/... ./integration/...
+RACE ?= -race
+
 test:
 	@$(STACK) fetch
-	go test -race -timeout 120m $(PACKAGES)
+	@$(MAKE) --no-print-directory --keep-going test-unit test-integration
 
+test-unit: UNIT = $(filter-out ./integration%,$(PACKAGES))
+test-unit:
+	$(if $(UNIT),go test $(RACE) -timeout 60m $(UNIT),@:)
+
+# Without RACE_ALL, only tests that call harness.DetectRaces pay for the race detector.
+# Two packages take the whole time, and the others take turns beside them.
+test-integration: INTEGRATION = $(filter ./integration%,$(PACKAGES))
+test-integration:
+	$(if $(INTEGRATION),go test $(if $(RACE_ALL),$(RACE)) -p 3 -timeout 120m $(INTEGRATION),@:)
+
+test-all: export RACE_ALL := 1
 test-all:
 	MILLRACE_TEST_VERSIONS=all $(MAKE) test
 	$(MAKE) test-old-kafka test-standard-producer
@@ -47,6 +60,14 @@ chaos: DURATION ?= 5m
 chaos:
 	go test ./integration/faults -run '^TestChaos$$' -v -count 1 -timeout 0 \
 		-chaos.seed $(SEED) -chaos.duration $(DURATION) -chaos.faults '$(FAULTS)'
+
+# go test fuzzes one target at a time. FUZZ is a regular expression for their names.
+fuzz: FUZZTIME ?= 10s
+fuzz:
+	@grep -ro --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | sort | grep -E ':func .*($(or $(FUZZ),.))' | \
+	while IFS=': ' read -r file _ name; do \
+		echo "$$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+	done
 
 # BENCH takes flags, which BENCH=-h lists.
 bench:

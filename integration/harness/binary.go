@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -22,7 +20,12 @@ var moduleRoot = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
 })
 
-var builtBinary = sync.OnceValues(func() (string, error) {
+var (
+	plainBinary = sync.OnceValues(func() (string, error) { return buildBinary(false) })
+	raceBinary  = sync.OnceValues(func() (string, error) { return buildBinary(true) })
+)
+
+func buildBinary(race bool) (string, error) {
 	if path := os.Getenv(envBinary); path != "" {
 		return filepath.Abs(path)
 	}
@@ -42,21 +45,20 @@ var builtBinary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, "millrace")
-	build := exec.Command("go", "build", fmt.Sprint("-race=", raceDetector()), "-buildvcs=false", "-o", path, "./cmd/millrace")
+	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", path, "./cmd/millrace")
 	build.Dir = root
 	return path, runConfined(build)
-})
-
-func raceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // Binary returns the path of millrace, built once from this checkout, with the
-// race detector if the test has it.
+// race detector if the test has it or has called [DetectRaces].
 func Binary(t testing.TB) string {
 	t.Helper()
-	path, err := builtBinary()
+	built := plainBinary
+	if raceDetector(t) {
+		built = raceBinary
+	}
+	path, err := built()
 	must(t, err)
 	return path
 }
@@ -88,7 +90,7 @@ func Start(t testing.TB, dir string, args ...string) *Process {
 
 func startMillrace(t testing.TB, cmd *exec.Cmd, dir string) *Process {
 	t.Helper()
-	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Env = append(cmd.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	process, err := spawn(cmd, dir)
 	must(t, err)
 	t.Cleanup(func() {

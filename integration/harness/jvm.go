@@ -14,7 +14,9 @@ type jvm struct {
 }
 
 func (j jvm) command(args ...string) *exec.Cmd {
-	speed := []string{"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+	speed := []string{
+		"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+	}
 	if j.fullSpeed {
 		speed = []string{"-Xms1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"}
 	}

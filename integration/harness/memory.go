@@ -20,7 +20,7 @@ func (s *Stream) CatchUpWithin(mib int) {
 		s.t.Fatalf("millrace run --until caught-up: exit code %d", code)
 	}
 	s.t.Logf("millrace took %d MiB", peak)
-	if peak > mib && !raceDetector() {
+	if peak > mib && !raceDetector(s.t) {
 		s.t.Errorf("millrace took %d MiB, want at most %d", peak, mib)
 	}
 }

@@ -170,6 +170,10 @@ func serverFlags(version Version, program string, options MySQLOptions) []string
 		"--server-id=" + port, "--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--sync-binlog=0",
 		"--max-allowed-packet=256M", "--max-connections=500", "--performance-schema=OFF",
 	}
+	if options.Keep == "" {
+		// Most of these files are removed before the kernel has to write them.
+		flags = append(flags, "--innodb-flush-method=nosync")
+	}
 	if version == MySQL57 {
 		// This build looks for its own files in the wrong place.
 		prefix := filepath.Dir(filepath.Dir(program))

@@ -22,6 +22,8 @@ type Stream struct {
 	Config, Source, Pipeline Keys
 	// Binary, if set, is what Start and CatchUp run instead of this checkout's millrace.
 	Binary string
+	// Env has variables, as NAME=VALUE, that Start and CatchUp add to the environment.
+	Env []string
 
 	t     testing.TB
 	sinks []Keys
@@ -75,7 +77,9 @@ func (s *Stream) Start(flags ...string) *Process {
 	if binary == "" {
 		binary = Binary(s.t)
 	}
-	s.last = startMillrace(s.t, exec.Command(binary, append([]string{"run", "-c", s.writeConfig()}, flags...)...), s.Dir)
+	cmd := exec.Command(binary, append([]string{"run", "-c", s.writeConfig()}, flags...)...)
+	cmd.Env = append(os.Environ(), s.Env...)
+	s.last = startMillrace(s.t, cmd, s.Dir)
 	return s.last
 }
 
