@@ -39,7 +39,7 @@ func (s SnapshotConfig) validate(source SourceConfig, problems *problem.List) {
 		problems.Add("snapshot.url", checkReplicaURL(s.URL, source))
 	}
 	if address, _ := mysqlconn.ParseURL(source.URL); s.ResyncAfterDDL && address.Dir != "" {
-		faults.Add("snapshot.resync_after_ddl", capture.ErrNoTables)
+		problems.Add("snapshot.resync_after_ddl", capture.ErrNoTables)
 	}
 	for i, entry := range s.entries() {
 		key := problem.Item("snapshot.tables", i) + ".tables"
