@@ -9,7 +9,7 @@ import (
 
 // The cases take turns on one server. Each leaves its settings as they were.
 func TestAdviceOnOneServer(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, quicklyOn(mysql84, allFlavours()), func(t *testing.T, f flavour) {
 		// A change that cannot be rolled back and does not fit this cache is an incident.
 		server := f.start(t, "--binlog-stmt-cache-size=4096", "--max-binlog-stmt-cache-size=4096")
 		for name, follow := range map[string]func(*rig, *harness.PrivateMySQL){
@@ -154,7 +154,7 @@ func drawAnotherServerID(r *rig, _ *harness.PrivateMySQL) {
 
 // Each case leaves the replica caught up with its primary, until the last promotes it.
 func TestAdviceWithAReplica(t *testing.T) {
-	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+	each(t, quicklyOn(mariaDB, withGTIDs()), func(t *testing.T, f flavour) {
 		primary, replica := f.startPair(t)
 		control := replica.Connect(t, "")
 		detour := func(r *rig) {

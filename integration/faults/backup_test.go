@@ -129,7 +129,7 @@ func (r *rig) refusal(parts ...string) string {
 }
 
 func TestBackupWithAHole(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		server := f.start(t)
 		for name, lose := range holes {
 			t.Run(name, func(t *testing.T) {

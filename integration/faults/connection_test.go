@@ -51,7 +51,7 @@ func TestConnectionCutInsideATransaction(t *testing.T) {
 
 // About 30 MB is more than the buffer and the sockets can hold together.
 func TestBackPressureKeepsTheConnection(t *testing.T) {
-	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+	each(t, quicklyOn(mysql84, withGTIDs()), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t, "--net-write-timeout=1").MySQL)
 		r.sql.Exec("SET net_write_timeout = 600; CREATE DATABASE other; CREATE TABLE other.ballast (b MEDIUMBLOB)")
 		kafka := r.toKafkaByLink()

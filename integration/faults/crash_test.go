@@ -163,7 +163,7 @@ func TestSinkAddedLaterJoinsAtTheCheckpoint(t *testing.T) {
 }
 
 func TestSinkThatWasLeftOutCatchesUpAlone(t *testing.T) {
-	eachShared(t, func(t *testing.T, server *harness.MySQL) {
+	someShared(t, func(t *testing.T, server *harness.MySQL) {
 		r := newRig(t, server).toKafka(harness.SharedKafka(t)).toFile()
 		r.withSmallBatches()
 		r.CatchUp()

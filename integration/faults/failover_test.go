@@ -82,7 +82,7 @@ func TestFailoverInterruptedWhileRereading(t *testing.T) {
 }
 
 func TestFailoverInsideALargeTransaction(t *testing.T) {
-	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+	each(t, quicklyOn(mysql84, withGTIDs()), func(t *testing.T, f flavour) {
 		primary, replica := f.startPair(t)
 		r, kafka := newSplittingRig(t, primary.MySQL)
 		r.sourcesAt(primary, replica)

@@ -101,7 +101,7 @@ func TestFileNumberPassesAMillion(t *testing.T) {
 }
 
 func TestCheckpointMovesWhileCapturedTablesAreIdle(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL).toKafka(harness.SharedKafka(t))
 		process := r.run()
 		r.sql.Exec("CREATE DATABASE other; CREATE TABLE other.t (id INT); INSERT INTO other.t VALUES (1)")

@@ -44,6 +44,22 @@ func withGTIDs() (flavours []flavour) {
 // allFlavours covers every way of resuming.
 func allFlavours() []flavour { return append(withGTIDs(), noGTIDs) }
 
+// usualFlavours is allFlavours for a test in which the way of resuming plays a small part.
+func usualFlavours() []flavour {
+	if harness.Quick() {
+		return withGTIDs()
+	}
+	return allFlavours()
+}
+
+// quicklyOn narrows flavours to one in a quick run, for a test in which the kind of server plays a small part.
+func quicklyOn(one flavour, flavours []flavour) []flavour {
+	if harness.Quick() {
+		return []flavour{one}
+	}
+	return flavours
+}
+
 // each runs test on all the flavours at once.
 func each(t *testing.T, flavours []flavour, test func(*testing.T, flavour)) {
 	t.Parallel()
@@ -58,6 +74,11 @@ func each(t *testing.T, flavours []flavour, test func(*testing.T, flavour)) {
 // eachShared is each on the shared servers.
 func eachShared(t *testing.T, test func(*testing.T, *harness.MySQL)) {
 	each(t, withGTIDs(), func(t *testing.T, f flavour) { test(t, harness.SharedMySQL(t, f.version)) })
+}
+
+// someShared is eachShared, but takes one server in a quick run.
+func someShared(t *testing.T, test func(*testing.T, *harness.MySQL)) {
+	each(t, quicklyOn(mysql84, withGTIDs()), func(t *testing.T, f flavour) { test(t, harness.SharedMySQL(t, f.version)) })
 }
 
 // anyShared is for faults in which the kind of source plays no part.
@@ -115,6 +136,14 @@ func mentions(t *testing.T, text string, parts ...string) {
 func slow(t *testing.T, why string) {
 	t.Helper()
 	if !harness.Exhaustive() {
+		t.Skipf("%s; make test-all runs it", why)
+	}
+}
+
+// notQuick leaves a test out of plain `make test`. Unlike a slow one, it runs on each version of Kafka.
+func notQuick(t *testing.T, why string) {
+	t.Helper()
+	if harness.Quick() {
 		t.Skipf("%s; make test-all runs it", why)
 	}
 }

@@ -78,7 +78,7 @@ func (r *rig) auditTransactions() []numberedRow {
 }
 
 func TestMetadataThroughKillsInsideATransactionAndTheFallback(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		server := harness.SharedMySQL(t, f.version)
 		if !f.gtids {
 			server = f.start(t).MySQL

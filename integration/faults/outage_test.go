@@ -20,7 +20,7 @@ func (r *rig) purgeBehindFallback(process *harness.Process) {
 }
 
 func TestFallbackOutlastsTheBinlog(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL)
 		kafka := r.toKafkaByLink()
 		r.CatchUp()
@@ -208,6 +208,7 @@ func startBroker(t *testing.T) *harness.PrivateKafka {
 }
 
 func TestRealBrokerPausedKilledAndRestarted(t *testing.T) {
+	notQuick(t, "it starts a broker twice")
 	t.Parallel()
 	cluster := startBroker(t)
 	broker, r := cluster.Brokers[0], newRig(t, anyShared(t)).toKafka(cluster.Kafka).impatient()
@@ -248,7 +249,7 @@ func TestLeadersChangeInACluster(t *testing.T) {
 }
 
 func TestPreparedXAOutlivesKillsWipesAndAnOutage(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL)
 		kafka := r.toKafkaByLink()
 		r.toFile().withSmallBatches()

@@ -7,7 +7,7 @@ import (
 )
 
 func TestPositionSet(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL).toKafka(harness.SharedKafka(t)).toFile()
 		r.CatchUp()
 

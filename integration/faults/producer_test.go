@@ -60,6 +60,9 @@ func TestEveryConsumerReadsWhatEitherProducerWrites(t *testing.T) {
 	}
 	for name, read := range map[string]func(testing.TB, ...string) []string{"Java": kafka.ReadWithJava, "librdkafka": kafka.ReadWithKcat} {
 		t.Run(name, func(t *testing.T) {
+			if name == "Java" {
+				notQuick(t, "it compiles a program")
+			}
 			if got, want := read(t, topics...), harness.Lines(records); !slices.Equal(got, want) {
 				t.Errorf("its %d records are not the %d that franz-go reads", len(got), len(want))
 			}

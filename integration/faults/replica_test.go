@@ -121,7 +121,7 @@ func TestPromotedReplicaThatKeepsItsChannel(t *testing.T) {
 
 // A writable server replicates another database without logging it, and is then promoted.
 func TestReplicaThatAppliesNothingCaptured(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		primary, replica := f.start(t), f.start(t, "--log-slave-updates=OFF", "--replicate-wild-do-table=other%.%")
 		old, control := primary.Connect(t, ""), replica.Connect(t, "")
 		old.Exec("CREATE DATABASE other; CREATE TABLE other.t (id INT)")

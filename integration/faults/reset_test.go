@@ -116,7 +116,7 @@ func TestBinlogResetWithTheCheckpointsFileGone(t *testing.T) {
 }
 
 func TestBinlogResetUnderARunningStream(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		if f.version == harness.MySQL57 {
 			t.Skip("5.7 resets only to the first file")
 		}

@@ -148,7 +148,7 @@ func TestRewindKeepsMasks(t *testing.T) {
 }
 
 func TestRewindAfterAFailover(t *testing.T) {
-	each(t, withGTIDs(), func(t *testing.T, f flavour) {
+	each(t, quicklyOn(mariaDB, withGTIDs()), func(t *testing.T, f flavour) {
 		primary, replica := f.startPair(t)
 		r := newRig(t, primary.MySQL).toFile()
 		r.sourcesAt(primary, replica)

@@ -60,7 +60,7 @@ func (r semiSyncRig) stillWaits(outcome chan error) {
 }
 
 func TestSemiSync(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		server := harness.StartMySQL(t, f.version, harness.MySQLOptions{NoGTIDs: !f.gtids, SemiSync: true})
 		server.Connect(t, "").Exec(dialect(f.version, "SET GLOBAL rpl_semi_sync_source_enabled = OFF"))
 		for name, test := range map[string]func(semiSyncRig){

@@ -38,7 +38,7 @@ func (r *rig) skip(at string, flags ...string) (plan string) {
 }
 
 func TestRowsBeforeAStop(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL).toFile().toKafka(harness.SharedKafka(t)).withBadRows()
 		r.withSmallBatches()
 		r.sql.Exec("CREATE DATABASE other; CREATE TABLE other.t (id INT)")
@@ -112,7 +112,7 @@ func TestRowsBeforeARowThatCannotBeDecoded(t *testing.T) {
 }
 
 func TestNextMovesNoSinkPastAGoodTransaction(t *testing.T) {
-	eachShared(t, func(t *testing.T, server *harness.MySQL) {
+	someShared(t, func(t *testing.T, server *harness.MySQL) {
 		r := newRig(t, server).toFile()
 		link := r.toKafkaByLink()
 		r.withBadRows().withoutFallback()
@@ -183,7 +183,7 @@ func TestNextSaysThatItCannotVouchWithoutTheRecord(t *testing.T) {
 }
 
 func TestSnapshotRowThatCannotBeEncoded(t *testing.T) {
-	eachShared(t, func(t *testing.T, server *harness.MySQL) {
+	someShared(t, func(t *testing.T, server *harness.MySQL) {
 		r := newRig(t, server).toFile().withBadRows()
 		r.sql.Exec(badInsert)
 		r.CatchUp()

@@ -64,6 +64,7 @@ func TestQuotasOnlySlowTheStreamDown(t *testing.T) {
 }
 
 func TestThinLinkOnlySlowsTheStreamDown(t *testing.T) {
+	notQuick(t, "it starts a broker and waits for a thin link")
 	t.Parallel()
 	kafka := harness.StartKafka(t, harness.KafkaOptions{Proxied: true})
 	r := newRig(t, anyShared(t)).toKafka(kafka.Kafka)

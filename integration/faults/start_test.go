@@ -41,7 +41,7 @@ func (r *rig) schemaFile() string {
 }
 
 func TestStartInThePast(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL)
 		earlier := r.mark()
 		r.rotate()

@@ -11,7 +11,7 @@ import (
 )
 
 func TestStatementFormat(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		r := newRig(t, f.start(t).MySQL).toFile()
 		delete(r.Source, "tables")
 		r.Source["exclude_tables"] = []string{"other.*"}
@@ -42,7 +42,7 @@ func TestStatementFormat(t *testing.T) {
 }
 
 func TestIncident(t *testing.T) {
-	each(t, allFlavours(), func(t *testing.T, f flavour) {
+	each(t, usualFlavours(), func(t *testing.T, f flavour) {
 		// A change that cannot be rolled back and does not fit the log's cache is an incident.
 		r := newRig(t, f.start(t, "--binlog-stmt-cache-size=4096", "--max-binlog-stmt-cache-size=4096").MySQL).toFile()
 		r.sql.Exec("CREATE TABLE plain (b BLOB) ENGINE=MyISAM")

@@ -40,6 +40,10 @@ func Versions() []Version {
 // Exhaustive reports whether this is `make test-all`, which has time for slow tests.
 func Exhaustive() bool { return os.Getenv(envVersions) == "all" }
 
+// Quick reports whether this is plain `make test`, which has ten minutes on two cores and
+// leaves out some variants of its tests. A run that names its servers has them all.
+func Quick() bool { return os.Getenv(envVersions) == "" }
+
 // Program returns the path of "mysql", "mysqlbinlog" or "mysqldump" in this
 // version, or of MariaDB's counterpart.
 func (v Version) Program(t testing.TB, name string) string {

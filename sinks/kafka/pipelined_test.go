@@ -125,7 +125,7 @@ func deliverAtRandom(r *rig, stream, producer string) (all []stored, offsets map
 func TestPipelinedProducerWritesWhatFranzGoWrites(t *testing.T) {
 	// The consumer's zstd does not work on a simulated clock.
 	codecs := []string{"snappy"}
-	if harness.Exhaustive() {
+	if !harness.Quick() {
 		codecs = append(codecs, "none", "lz4", "gzip")
 	}
 	for _, codec := range codecs {

@@ -54,7 +54,7 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 	}
 	var cuts []cut
 	acknowledged, outcomes := 0, 1
-	if harness.Exhaustive() {
+	if !harness.Quick() {
 		outcomes = 3
 	}
 	d := &hookedDisk{model: newModel()}
