@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 const (
@@ -50,9 +51,8 @@ func (r record) text() string {
 func (h *History) load() (intact bool, err error) {
 	h.tables = withoutHistory(h.stored)
 	intact = json.Unmarshal([]byte(h.stored.Get(headKey)), &h.head) == nil
-	if h.head.Version > version {
-		return false, fmt.Errorf("the schema history has version %d and this Millrace reads up to %d: run the newer Millrace that wrote it",
-			h.head.Version, version)
+	if err := versioned.Check("the schema history", h.head.Version, version); err != nil {
+		return false, err
 	}
 	for key, stored := range h.stored.Since(h.tables) {
 		if key == headKey {

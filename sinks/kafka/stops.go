@@ -5,13 +5,13 @@ import (
 	"fmt"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
 // The reasons for which the sender stops a stream. None discards anything, and each

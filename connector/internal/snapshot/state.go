@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 const (
@@ -95,10 +96,8 @@ func ParseState(stored json.RawMessage) (*State, error) {
 		return s, nil
 	}
 	err := json.Unmarshal(stored, s)
-	if s.Version > stateVersion {
-		return nil, fmt.Errorf("the stored snapshot progress has version %d and this Millrace reads up to %d: "+
-			"run the newer Millrace that wrote it",
-			s.Version, stateVersion)
+	if err := versioned.Check("the stored snapshot progress", s.Version, stateVersion); err != nil {
+		return nil, err
 	}
 	for i := range s.Jobs {
 		err = cmp.Or(err, s.Jobs[i].compile())

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 // ColumnName is a column's full name, which is what column rules match.
@@ -64,10 +65,10 @@ func (t *Tracker) Lineage(name change.TableName) *Lineage {
 	if text == "" {
 		return l
 	}
-	switch err := json.Unmarshal([]byte(text), l); {
-	case l.Version > lineageVersion:
-		l.Err = fmt.Errorf("the earlier column names of %s are stored in version %d and this Millrace reads up to %d: "+
-			"run the newer Millrace that wrote them", name, l.Version, lineageVersion)
+	err := json.Unmarshal([]byte(text), l)
+	switch newer := versioned.Check("the record of earlier column names of "+name.String(), l.Version, lineageVersion); {
+	case newer != nil:
+		l.Err = newer
 	case err != nil || l.Version < 1 || l.Origins == nil || l.Doubts == nil:
 		l.Err = fmt.Errorf("the stored earlier column names of %s are damaged; "+
 			"write column rules for today's names, then run `millrace position set --reread '%[1]s'`", name)

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 const formatVersion = 1
@@ -90,9 +91,9 @@ func decode(text string) *entry {
 			}
 		}
 	}
-	switch {
-	case stored.Version > formatVersion:
-		return unknown("it is stored in version %d and this Millrace reads up to %d: run the newer Millrace that wrote it", stored.Version, formatVersion)
+	switch newer := versioned.Check("its stored text", stored.Version, formatVersion); {
+	case newer != nil:
+		return unknown("%v", newer)
 	case err != nil:
 		return unknown("its stored text is damaged: %v", err)
 	case stored.Version < 1, stored.Table != nil && !stored.Table.consistent():

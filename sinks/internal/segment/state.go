@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 // version is that of all the files in a dump's folder.
@@ -172,9 +173,8 @@ func readHead(dir string) (head, error) {
 	}
 	var h head
 	err = json.Unmarshal(text, &h)
-	if h.Version > version {
-		return head{}, fmt.Errorf("%s has version %d and this Millrace reads up to %d: run the newer Millrace that wrote it",
-			path, h.Version, version)
+	if err := versioned.Check(path, h.Version, version); err != nil {
+		return head{}, err
 	}
 	if _, sealErr := unseal(text); sealErr != nil {
 		return head{}, damaged(path, 1, sealErr)

@@ -15,8 +15,8 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 // Claim says which process runs the stream. The last one in the topic counts.

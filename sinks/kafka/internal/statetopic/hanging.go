@@ -3,8 +3,8 @@ package statetopic
 import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
 // Attempt is a commit that the state topic has not seen the end of.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
 // Log reads the state topic through one link.

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
 // The keys of the state topic. Values are JSON. Other keys are ignored.

@@ -1,4 +1,4 @@
-// Package versioned reads JSON that carries the version of its format.
+// Package versioned checks the format version of what Millrace has stored.
 package versioned
 
 import (
@@ -10,14 +10,23 @@ import (
 // ErrNewer marks state that is sound, but not for this version to read.
 var ErrNewer = errors.New("run the newer Millrace that wrote it")
 
+// Check returns an ErrNewer if version is above newest. Call it before reporting a
+// decoding error, because a newer format may have any shape. What names the data.
+func Check(what string, version, newest int) error {
+	if version > newest {
+		return fmt.Errorf("%s has version %d and this Millrace reads up to %d: %w", what, version, newest, ErrNewer)
+	}
+	return nil
+}
+
 // Decode reads a value of any version from 1 to newest. What names it in errors.
 func Decode(what string, newest int, data []byte, into any) error {
 	var header struct{ Version int }
 	if err := json.Unmarshal(data, &header); err != nil || header.Version < 1 {
 		return fmt.Errorf("the %s is unreadable", what)
 	}
-	if header.Version > newest {
-		return fmt.Errorf("the %s has version %d and this Millrace reads up to %d: %w", what, header.Version, newest, ErrNewer)
+	if err := Check("the "+what, header.Version, newest); err != nil {
+		return err
 	}
 	if err := json.Unmarshal(data, into); err != nil {
 		return fmt.Errorf("the %s is unreadable: %w", what, err)
