@@ -9,9 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/atomicfile"
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
@@ -92,11 +91,7 @@ func (r roster) equal(other roster) bool {
 
 func (r roster) save(dir string) error {
 	r.Version = rosterVersion
-	data, err := json.Marshal(r)
-	if err == nil {
-		err = renameio.WriteFile(filepath.Join(dir, rosterName), append(data, '\n'), 0o600, renameio.WithTempDir(dir))
-	}
-	if err != nil {
+	if err := atomicfile.WriteJSON(filepath.Join(dir, rosterName), r); err != nil {
 		return fmt.Errorf("state_dir: %w", err)
 	}
 	return nil

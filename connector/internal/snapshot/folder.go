@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
+	"github.com/millrace-cdc/millrace/pipeline/atomicfile"
 )
 
 // Folder is the sinks.Mailbox of a stream whose sinks have none: a file for each request.
@@ -28,7 +28,7 @@ func (f Folder) Post(_ context.Context, id string, body []byte) error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, body, 0o600, renameio.WithTempDir(string(f)))
+	return atomicfile.Write(path, body)
 }
 
 // Requests implements sinks.Mailbox. A file that cannot be read has an empty

@@ -8,9 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/atomicfile"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -47,11 +46,7 @@ func (s *Spec) recordRefusal(sink, server string, tx *change.Transaction) {
 
 func (s *Spec) saveStopRecord(record StopRecord) {
 	record.Version = stopRecordVersion
-	data, err := json.Marshal(record)
-	if err == nil {
-		err = renameio.WriteFile(filepath.Join(s.Dir, stopRecordName), append(data, '\n'), 0o600, renameio.WithTempDir(s.Dir))
-	}
-	if err != nil {
+	if err := atomicfile.WriteJSON(filepath.Join(s.Dir, stopRecordName), record); err != nil {
 		s.Log.Warn("cannot record which transaction stopped the stream; "+
 			"compare the plan of `position set next` with the error",
 			"error", err)

@@ -12,8 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/millrace-cdc/millrace/pipeline/atomicfile"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/versioned"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/delivery"
@@ -146,22 +145,13 @@ func (f *CheckpointFile) saveDefinitions(checkpoint *change.Checkpoint) (savedDe
 }
 
 func (f *CheckpointFile) write(name string, content any) error {
-	data, err := json.Marshal(content)
-	if err != nil {
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
 		return err
 	}
-	dir := f.dir
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	if err := renameio.WriteFile(filepath.Join(dir, name), append(data, '\n'), 0o600, renameio.WithTempDir(dir)); err != nil {
+	if err := atomicfile.WriteJSON(filepath.Join(f.dir, name), content); err != nil {
 		return fmt.Errorf("saving the local checkpoint: %w", err)
 	}
-	directory, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(directory.Sync(), directory.Close())
+	return nil
 }
 
 // removeOldDefinitions also clears away what a crash left half written. A file
