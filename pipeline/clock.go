@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -29,10 +30,7 @@ func (m *Merger) followClock(ctx context.Context) {
 			p.Log.Warn("cannot read the source's clock, so the time of cuts moves only with commits", "error", err)
 		}
 		failing = err != nil
-		select {
-		case <-time.After(p.Clock.Every):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, p.Clock.Every)
 	}
 }
 

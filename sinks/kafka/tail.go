@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
@@ -84,9 +85,7 @@ func (r *Reader) Tail(ctx context.Context, options TailOptions, show func(*TailL
 		case !t.Follow:
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
@@ -95,7 +96,8 @@ func readEnd(ctx context.Context, address mysqlconn.Address, options source.Opti
 
 func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Context, kafkaSink) (lacks string, err error)) error {
 	var lacks string
-	for pause, told := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
+	pauses, told := backoff.Doubling{First: firstPause, Max: longestPause}, time.Now()
+	for {
 		switch now, err := look(ctx, sink); {
 		case err == nil && now == "":
 			return nil
@@ -112,10 +114,7 @@ func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Co
 			told = time.Now()
 			w.spec.Log.Info("waiting for the stream", "sender", sink.Name(), "because", lacks)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, pauses.Next())
 	}
 }
 

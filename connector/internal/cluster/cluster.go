@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +22,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
@@ -200,7 +200,8 @@ func (m *Member) cannotOffer(s *slot, err error) {
 
 // addLate subscribes to a stream as soon as its state topic can be had.
 func (m *Member) addLate(s *slot) {
-	for wait := firstRetryWait; pause(s.offered, wait); wait = min(2*wait, sessionTimeout) {
+	waits := backoff.Doubling{First: firstRetryWait, Max: sessionTimeout}
+	for pause(s.offered, waits.Next()) {
 		if m.prepare(s) != nil {
 			continue
 		}
@@ -387,10 +388,5 @@ func (m *Member) Leave() {
 
 // pause waits for about so long, and reports whether ctx is still alive.
 func pause(ctx context.Context, about time.Duration) bool {
-	select {
-	case <-time.After(about*3/4 + rand.N(about/2)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return backoff.Sleep(ctx, backoff.Jitter(about))
 }

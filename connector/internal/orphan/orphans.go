@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/filedump"
@@ -112,9 +113,7 @@ func awaitVerdict(ctx context.Context, s *stream.Sinks, known roster, finders []
 			return cmp.Or(refusal, err)
 		}
 		s.Spec.Log.Warn("a sink has no checkpoint; waiting for its destination, to check for one under a former name", "error", err)
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, time.Second) {
 			return ctx.Err()
 		}
 	}

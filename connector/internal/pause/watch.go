@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
@@ -44,7 +45,7 @@ func Watch(ctx context.Context, spec *stream.Spec, done func(View) bool) bool {
 		case done(View{Err: err}):
 			return true
 		default:
-			sleep(ctx, retryInterval)
+			backoff.Sleep(ctx, retryInterval)
 		}
 	}
 	return false
@@ -64,17 +65,10 @@ func watchOnce(ctx context.Context, s *stream.Sinks, done func(View) bool) (fini
 			term = retryInterval
 		}
 	}
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < term; sleep(ctx, PollInterval) {
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < term; backoff.Sleep(ctx, PollInterval) {
 		if done(View{State: Read(s), Progress: progress, sinks: s}) {
 			return true, nil
 		}
 	}
 	return false, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -47,32 +48,38 @@ const (
 )
 
 func (f *follower) follow(ctx context.Context) error {
-	wait, lostSince := firstReconnectWait, time.Now()
+	waits, lostSince := backoff.Doubling{First: firstReconnectWait, Max: maxReconnectWait}, time.Now()
 	for {
 		lost, refused := f.tryEach(ctx)
 		if f.streamed {
-			wait, lostSince = firstReconnectWait, time.Now()
+			waits.Reset()
+			lostSince = time.Now()
 		}
-		// While one address is away, another's refusal need not be the last word.
-		patient := !errors.Is(refused, source.ErrDiverged) && !errors.Is(refused, source.ErrPurged) ||
-			time.Since(lostSince) < behindPatience*f.spec.Source.Heartbeat
 		switch {
 		case ctx.Err() != nil && !f.streamed:
 			return nil
-		case refused != nil && (f.streamed || lost == nil || !patient):
+		case f.isFinal(lost, refused, time.Since(lostSince)):
 			return refused
 		case lost == nil || ctx.Err() != nil:
 			return nil
 		}
+		wait := waits.Next()
 		f.observer.lost(problem.Join(lost, refused))
 		f.spec.Log.Warn("the source is unavailable", "error", problem.Join(lost, refused), "wait", wait)
-		select {
-		case <-time.After(wait/2 + rand.N(wait)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, wait/2+rand.N(wait)) {
 			return nil
 		}
-		wait = min(2*wait, maxReconnectWait)
 	}
+}
+
+// isFinal reports whether a refusal stops the stream. While another source is unavailable,
+// the stream waits for that one: without limit, unless the refusal is about the history.
+func (f *follower) isFinal(lost, refused error, outage time.Duration) bool {
+	if refused == nil {
+		return false
+	}
+	aboutHistory := errors.Is(refused, source.ErrDiverged) || errors.Is(refused, source.ErrPurged)
+	return f.streamed || lost == nil || aboutHistory && outage >= behindPatience*f.spec.Source.Heartbeat
 }
 
 // tryEach streams from the first address that will have it. It tells the errors

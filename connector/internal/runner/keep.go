@@ -3,11 +3,11 @@ package runner
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/pause"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 )
 
 const (
@@ -30,13 +30,13 @@ const (
 //
 // Every start is that of a new process: between two, nothing of the stream is held.
 func Run(ctx context.Context, spec *stream.Spec, options Options) error {
-	paused, wait := wasPaused(spec), firstRestartWait
+	paused, waits := wasPaused(spec), backoff.Doubling{First: firstRestartWait, Max: maxRestartWait}
 	for ctx.Err() == nil {
 		if paused {
 			if err := standStill(ctx, spec, options); err != nil || ctx.Err() != nil {
 				return err
 			}
-			wait = firstRestartWait
+			waits.Reset()
 		}
 		options.enter(Starting)
 		began := time.Now()
@@ -46,13 +46,13 @@ func Run(ctx context.Context, spec *stream.Spec, options Options) error {
 			continue
 		}
 		if time.Since(began) > maxRestartWait {
-			wait = firstRestartWait
+			waits.Reset()
 		}
+		wait := waits.Next()
 		if err == nil || ctx.Err() != nil || options.Restart == nil || !options.Restart(err, wait) {
 			return err
 		}
-		paused = backOff(ctx, spec, wait*3/4+rand.N(wait/2))
-		wait = min(2*wait, maxRestartWait)
+		paused = backOff(ctx, spec, backoff.Jitter(wait))
 	}
 	return nil
 }

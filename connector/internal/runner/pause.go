@@ -13,6 +13,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/pause"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 )
 
 // ErrPaused ends a run that was to catch up.
@@ -163,9 +164,6 @@ func (s *standing) probeSource(ctx context.Context) {
 				return
 			}
 		}
-		select {
-		case <-time.After(maxReconnectWait):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, maxReconnectWait)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 )
@@ -99,7 +100,7 @@ func (c *Copier) Copy(ctx context.Context, merger *pipeline.Merger) error {
 	if c.Busy() {
 		err := c.resume(ctx, merger)
 		for ; mysqlconn.IsLost(err) && ctx.Err() == nil; err = c.resume(ctx, merger) {
-			sleep(ctx, time.Second) // only the binlog's own connection may start a reconnect
+			backoff.Sleep(ctx, time.Second) // only the binlog's own connection may start a reconnect
 		}
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -117,7 +118,7 @@ func (p *pool) yieldTo(ctx context.Context, work func() error) error {
 	err := work()
 	for try := 1; try < tries && mysqlconn.IsConnectionLimit(err); try++ {
 		p.hangUp()
-		sleep(ctx, pause)
+		backoff.Sleep(ctx, pause)
 		err = work()
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -98,7 +99,7 @@ var obstacles = map[pipeline.Obstacle]string{
 }
 
 func (o *fromReplica) await(conn *mysqlconn.Conn, window *pipeline.Window) error {
-	for start := time.Now(); ; sleep(o.ctx, time.Millisecond+time.Since(start)/2) {
+	for start := time.Now(); ; backoff.Sleep(o.ctx, time.Millisecond+time.Since(start)/2) {
 		state, err := o.replica.Look(o.ctx, conn)
 		if err == nil {
 			err = state.CheckApplies(window.Table().TableName)
@@ -177,7 +178,7 @@ func (w *worker) waitForReplica(t *task, wait *replicaWait) error {
 		return w.postpone(t, wait.reason, time.Now().Add(usualLag))
 	}
 	if wait.obstacle == nil { // a lag has been waited for already
-		defer sleep(w.ctx, usualLag)
+		defer backoff.Sleep(w.ctx, usualLag)
 	}
 	if t.Waits == wait.reason {
 		return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 )
@@ -142,7 +143,7 @@ func (c *Copier) takeWaiting(ctx context.Context, merger *pipeline.Merger) error
 		}
 		switch err := c.take(ctx, merger, next); {
 		case mysqlconn.IsLost(err):
-			sleep(ctx, time.Second)
+			backoff.Sleep(ctx, time.Second)
 		case err != nil:
 			return err
 		default:

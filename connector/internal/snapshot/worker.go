@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -101,7 +102,7 @@ func (w *worker) run() error {
 		if w.setbacks++; w.setbacks%warnEvery == 0 {
 			w.Log.Warn("the snapshot makes no progress; still trying", "table", t.Table, "tries", w.setbacks, "cause", err)
 		}
-		sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
+		backoff.Sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
 	}
 	return w.ctx.Err()
 }
@@ -161,15 +162,6 @@ func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
 	return w.copyKeyed(t)
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-}
-
 // limiter spaces reads out to a number of rows a second, or not at all.
 type limiter struct {
 	rate int
@@ -181,6 +173,6 @@ func (l *limiter) wait(ctx context.Context, rows int) {
 	if l.rate == 0 {
 		return
 	}
-	sleep(ctx, time.Until(l.next))
+	backoff.Sleep(ctx, time.Until(l.next))
 	l.next = time.Now().Add(time.Duration(rows) * time.Second / time.Duration(l.rate))
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -251,9 +252,7 @@ func (r *Replica) End(ctx context.Context, source *mysqlconn.Conn, state Replica
 		case time.Since(start) > aheadPatience*r.source.options.Heartbeat:
 			return nil, r.errant(extra)
 		}
-		select {
-		case <-time.After(time.Millisecond + time.Since(start)/10):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, time.Millisecond+time.Since(start)/10) {
 			return nil, ctx.Err()
 		}
 	}

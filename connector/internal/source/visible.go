@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -38,9 +39,7 @@ func (s *Server) AwaitVisible(ctx context.Context, conn *mysqlconn.Conn, passed 
 		if visible, err := isVisible(conn, passed); visible || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(min(time.Millisecond+time.Since(start)/100, longestPause)):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, min(time.Millisecond+time.Since(start)/100, longestPause)) {
 			return ctx.Err()
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 )
 
 // watchHeartbeats is how many heartbeats pass between two looks at a server's replication.
@@ -54,10 +55,8 @@ func (w *watched) Close() {
 func (s *Server) watchReplication(ctx context.Context) error {
 	last, looked := s.replication, time.Now()
 	for {
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, watchHeartbeats*s.options.Heartbeat) {
 			return nil
-		case <-time.After(watchHeartbeats * s.options.Heartbeat):
 		}
 		var now Replication
 		err := s.lend(ctx, func(conn *mysqlconn.Conn) (err error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -72,7 +73,8 @@ func (r *round) look(conn *mysqlconn.Conn) (source.ReplicaState, error) {
 func (r *round) awaitReplica(conn *mysqlconn.Conn, gtids change.GTIDSet) error {
 	var applied string
 	moved, told := time.Now(), time.Now()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.Doubling{First: firstPause, Max: longestPause}
+	for {
 		state, err := r.look(conn)
 		if err != nil || state.Has(gtids) {
 			return err
@@ -88,7 +90,7 @@ func (r *round) awaitReplica(conn *mysqlconn.Conn, gtids change.GTIDSet) error {
 			told = time.Now()
 			r.Log.Info("waiting for the replica", "replica", r.Replica.String(), "because", state.Lacks(gtids))
 		}
-		if err := r.sleep(pause); err != nil {
+		if err := r.sleep(pauses.Next()); err != nil {
 			return err
 		}
 	}

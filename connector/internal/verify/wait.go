@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -52,7 +53,8 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 	}
 	var seq uint64
 	moved, told := time.Now(), time.Now()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.Doubling{First: firstPause, Max: longestPause}
+	for {
 		progress, requests, err := r.Inspect(r.ctx)
 		if err != nil {
 			return nil, err
@@ -82,7 +84,7 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 			told = time.Now()
 			r.Log.Info("waiting for the stream", "because", lacks)
 		}
-		if err := r.sleep(pause); err != nil {
+		if err := r.sleep(pauses.Next()); err != nil {
 			return nil, err
 		}
 	}
@@ -121,10 +123,6 @@ func (r *round) awaitVisible() error {
 }
 
 func (r *round) sleep(d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-r.ctx.Done():
-		return r.ctx.Err()
-	}
+	backoff.Sleep(r.ctx, d)
+	return r.ctx.Err()
 }

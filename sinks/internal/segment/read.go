@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -48,10 +49,8 @@ func Read(ctx context.Context, dir string, f Filter, visit func(*change.Record) 
 		}
 		expired := r.state.Expired
 		for commit := r.state.Commit; commit == r.state.Commit; {
-			select {
-			case <-ctx.Done():
+			if !backoff.Sleep(ctx, pollEvery) {
 				return ctx.Err()
-			case <-time.After(pollEvery):
 			}
 			if err := r.state.refresh(dir); err != nil {
 				return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -69,7 +70,8 @@ func (r *Registry) askUntilAnswered(ctx context.Context, subject, schema string,
 		case <-ctx.Done():
 		}
 	}()
-	for attempts, wait := 1, firstWait; ; attempts, wait = attempts+1, min(2*wait, longestWait) {
+	waits := backoff.Doubling{First: firstWait, Max: longestWait}
+	for attempts := 1; ; attempts++ {
 		id, err := r.ask(ctx, subject, sr.Schema{Schema: schema})
 		if err == nil {
 			if attempts > 1 {
@@ -87,10 +89,9 @@ func (r *Registry) askUntilAnswered(ctx context.Context, subject, schema string,
 			err = fmt.Errorf("%w: under avro, %s", err, advice)
 		}
 		failed(err)
+		wait := waits.Next()
 		r.Log.Warn("the schema registry failed: trying until it succeeds", "subject", subject, "attempts", attempts, "error", err, "wait", wait)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, wait) {
 			return 0, context.Canceled
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
@@ -104,7 +105,7 @@ func (m *Mailbox) Start() {
 		return
 	}
 	m.polling.Go(func() {
-		for wait := pollInterval; m.sleep(wait); wait = pollRest {
+		for wait := pollInterval; backoff.Sleep(m.running, wait); wait = pollRest {
 			if err := m.follow(); err != nil && m.running.Err() == nil {
 				m.brokers.Log.Debug("cannot look for requests", "error", err) // the sender reports outages
 			}
@@ -138,18 +139,9 @@ func (m *Mailbox) follow() error {
 		return err
 	}
 	for {
-		if err := l.Do(m.running, poll); err != nil || !m.sleep(pollInterval) {
+		if err := l.Do(m.running, poll); err != nil || !backoff.Sleep(m.running, pollInterval) {
 			return err
 		}
-	}
-}
-
-func (m *Mailbox) sleep(d time.Duration) (running bool) {
-	select {
-	case <-time.After(d):
-		return true
-	case <-m.running.Done():
-		return false
 	}
 }
 

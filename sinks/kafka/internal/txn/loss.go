@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
@@ -27,10 +28,7 @@ const secondLook = 500 * time.Millisecond
 func (c *Session) checkNothingLost() error {
 	losses, err := FindLosses(c.link, c.state)
 	if err == nil && len(losses) > 0 {
-		select {
-		case <-time.After(min(secondLook, c.options.Brokers.SendTimeout/2)):
-		case <-c.link.Context().Done():
-		}
+		backoff.Sleep(c.link.Context(), min(secondLook, c.options.Brokers.SendTimeout/2))
 		losses, err = FindLosses(c.link, c.state)
 	}
 	if err != nil {
