@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-cdc/millrace/connector/internal/capture"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -207,19 +208,14 @@ func checkOperations(sent []string, repair bool) error {
 
 // openFollowed opens the source that a checkpoint belongs to. No other server's
 // tables can be tied to a place in the stream.
-func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (_ *source.Source, errs error) {
-	for _, address := range s.Spec.Addresses {
-		src, err := source.Open(ctx, address, s.Spec.Source)
-		if err == nil {
-			if src.Server != nil && src.Server.Describe().Identity == at.Server {
-				return src, nil
-			}
-			if err = errors.New("this is not the server that the stream last read; run the stream first"); src.Server == nil {
-				err = capture.ErrNoTables
-			}
-			src.Close()
+func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (*source.Source, error) {
+	return s.Spec.OpenFirst(ctx, func(_ mysqlconn.Address, src *source.Source) error {
+		switch {
+		case src.Server == nil:
+			return capture.ErrNoTables
+		case src.Describe().Identity != at.Server:
+			return errors.New("this is not the server that the stream last read; run the stream first")
 		}
-		errs = problem.Join(errs, fmt.Errorf("source %s: %w", address, err))
-	}
-	return nil, errs
+		return nil
+	})
 }

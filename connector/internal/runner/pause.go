@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/monitor"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/pause"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
@@ -156,13 +157,14 @@ func (s *standing) report(trouble error) {
 
 // probeSource keeps lag and purge headroom in the status, as the binlog goes on expiring.
 func (s *standing) probeSource(ctx context.Context) {
+	probe := func(address mysqlconn.Address, src *source.Source) error {
+		s.shown.Probe(address, src)
+		return nil
+	}
 	for ctx.Err() == nil {
-		for _, address := range s.spec.Addresses {
-			if src, err := source.Open(ctx, address, s.spec.Source); err == nil {
-				s.shown.Probe(address, src)
-				src.Close()
-				return
-			}
+		if src, err := s.spec.OpenFirst(ctx, probe); err == nil {
+			src.Close()
+			return
 		}
 		backoff.Sleep(ctx, maxReconnectWait)
 	}

@@ -4,7 +4,6 @@ package stream
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"regexp"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/capture"
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
-	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/pipeline"
@@ -72,7 +70,7 @@ func (s *Spec) SinkDir(name string) string { return filepath.Join(s.Dir, "sinks"
 
 // existingTables returns Env.Tables, which binlog files cannot answer.
 func (s *Spec) existingTables() func(context.Context, *change.Checkpoint) ([]change.TableName, error) {
-	if slices.ContainsFunc(s.Addresses, func(address mysqlconn.Address) bool { return address.Dir != "" }) {
+	if s.readsFiles() {
 		return nil
 	}
 	return s.tablesThatMayExist
@@ -106,33 +104,6 @@ func (s *Spec) tablesThatMayExist(ctx context.Context, from *change.Checkpoint) 
 		definitions = from.Definitions
 	}
 	return append(tables, pipeline.NewCatalog(src.Describe(), definitions).Tables(s.Filter)...), nil
-}
-
-// CapturedTables asks the first server that answers, whatever its settings.
-func (s *Spec) CapturedTables(ctx context.Context) (_ []change.TableName, errs error) {
-	for _, address := range s.Addresses {
-		if address.Dir != "" {
-			return nil, capture.ErrNoTables
-		}
-		tables, err := s.Filter.CapturedOn(ctx, s.Source.Dialer(address).Dial)
-		if err == nil {
-			return tables, nil
-		}
-		errs = problem.Join(errs, fmt.Errorf("list the tables of source %s: %w", address, err))
-	}
-	return nil, errs
-}
-
-// OpenAny opens the first of the stream's sources that answers.
-func (s *Spec) OpenAny(ctx context.Context) (src *source.Source, errs error) {
-	for _, address := range s.Addresses {
-		src, err := source.Open(ctx, address, s.Source)
-		if err == nil {
-			return src, nil
-		}
-		errs = problem.Join(errs, fmt.Errorf("source %s: %w", address, err))
-	}
-	return nil, errs
 }
 
 // RestartSnapshot makes a checkpoint begin a snapshot. If the stream was somewhere else
