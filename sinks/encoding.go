@@ -72,7 +72,7 @@ func DefaultEncoding() Encoding {
 
 // Validate reports all faults at once, joined. Each is a *KeyError.
 func (e *Encoding) Validate() error {
-	faults := newFaults()
+	faults := setting.NewFaults[KeyError]()
 	e.validateDebezium(faults)
 	e.validateAvro(faults)
 	e.validateCanal(faults)

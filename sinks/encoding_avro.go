@@ -147,7 +147,7 @@ func (o *AvroOptions) urls() []string {
 
 // access reads the secrets and certificates.
 func (o *AvroOptions) access() (avro.Access, error) {
-	faults := newFaults()
+	faults := setting.NewFaults[KeyError]()
 	access := o.readAccess(faults)
 	return access, faults.Err()
 }

@@ -24,7 +24,7 @@ func (e *Encoding) readColumns(faults *setting.Faults) *shape.Columns {
 }
 
 // columns is for an Encoding that is valid.
-func (e *Encoding) columns() *shape.Columns { return e.readColumns(newFaults()) }
+func (e *Encoding) columns() *shape.Columns { return e.readColumns(setting.NewFaults[KeyError]()) }
 
 // bareKey returns nil if keys are the format's.
 func (e *Encoding) bareKey(env Env) *shape.BareKey {

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-
-	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // Config is one entry of a configuration's sinks: a pointer to a struct that
@@ -44,10 +42,6 @@ type KeyError struct {
 
 func (e *KeyError) Error() string { return e.Key + ": " + e.Err.Error() }
 func (e *KeyError) Unwrap() error { return e.Err }
-
-func newFaults() *setting.Faults {
-	return &setting.Faults{Keyed: func(key string, err error) error { return &KeyError{Key: key, Err: err} }}
-}
 
 var registry = struct {
 	sync.RWMutex

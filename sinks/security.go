@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/pipeline/textfile"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
 // TLS says how a connection is encrypted. Sources and sinks take the same keys.
@@ -56,7 +57,7 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 		return nil, nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: cmp.Or(t.ServerName, host)}
-	faults := newFaults()
+	faults := setting.NewFaults[KeyError]()
 	switch {
 	case !slices.Contains([]string{"", tlsVerify, tlsVerifyCA, tlsNoVerify}, t.Mode):
 		faults.Check("mode", fmt.Errorf("%.40q is not one of off, verify, verify-ca, no-verify", t.Mode))

@@ -49,7 +49,7 @@ func NewConfig() *Config {
 
 // Validate reports all faults at once, joined. Each is a *sinks.KeyError.
 func (c *Config) Validate() error {
-	faults := newFaults()
+	faults := setting.NewFaults[sinks.KeyError]()
 	newFilter(c, faults)
 	faults.Require("dir", strings.TrimSpace(c.Dir) != "", "name the folder to write to, such as ./dump")
 	faults.Require("segment_size", c.SegmentSize >= sinks.KiB, "%v is too small: use 1KiB or more", c.SegmentSize)
@@ -61,14 +61,10 @@ func (c *Config) Validate() error {
 	return errors.Join(c.Encoding.Validate(), faults.Err())
 }
 
-func newFaults() *setting.Faults {
-	return &setting.Faults{Keyed: func(key string, err error) error { return &sinks.KeyError{Key: key, Err: err} }}
-}
-
 // NewSender returns a *FileDumpSender. It does not touch the disk.
 func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	return newSender(*c, newFilter(c, newFaults()), env), nil
+	return newSender(*c, newFilter(c, setting.NewFaults[sinks.KeyError]()), env), nil
 }

@@ -141,7 +141,7 @@ func NewConfig() *Config {
 
 // Validate implements sinks.Config.
 func (c *Config) Validate() error {
-	faults := newFaults()
+	faults := setting.NewFaults[sinks.KeyError]()
 	faults.Require("brokers", len(c.seeds()) > 0, "name at least one broker, such as localhost:9092")
 	for _, broker := range c.seeds() {
 		faults.Check("brokers", checkBroker(broker))
@@ -168,10 +168,6 @@ func (c *Config) Validate() error {
 
 	_, err := c.newLayout("stream", c.StateTopic)
 	return errors.Join(faults.Err(), err, c.validateSecurity(), c.Encoding.Validate())
-}
-
-func newFaults() *setting.Faults {
-	return &setting.Faults{Keyed: func(key string, err error) error { return &sinks.KeyError{Key: key, Err: err} }}
 }
 
 // seeds returns Brokers, whose entries may themselves be lists with commas.

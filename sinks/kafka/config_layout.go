@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
 	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
@@ -35,7 +36,7 @@ type layoutReader struct{ *setting.Faults }
 
 // newLayout reports all faults at once, joined. Each is a *sinks.KeyError.
 func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
-	r, l := layoutReader{newFaults()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
+	r, l := layoutReader{setting.NewFaults[sinks.KeyError]()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
 	naming := routing.Naming{
 		Stream: cmp.Or(c.Shard.Of, stream), Shard: c.Shard.Name,
 		Style: setting.Choose(r.Faults, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
@@ -36,7 +37,7 @@ type SASL struct {
 
 // validateSecurity reports the faults of tls and sasl. None repeats a value.
 func (c *Config) validateSecurity() error {
-	faults, s := newFaults(), &c.SASL
+	faults, s := setting.NewFaults[sinks.KeyError](), &c.SASL
 	faults.Check("tls", c.TLS.Validate())
 	secret := func(key, value, file string) {
 		faults.Require("sasl."+key, value != "" || file != "", "is missing: set it, or %s_file", key)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
@@ -61,7 +62,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	s.topics = &topics.Policy{
 		Layout: l, Create: c.CreateTopics, Partitions: c.Partitions, Replicas: c.ReplicationFactor,
-		Config: c.TopicConfig, Groups: c.topicGroups(newFaults()), MaxRecordSize: c.MaxRecordSize, RequestRoom: s.brokers.RequestRoom(),
+		Config: c.TopicConfig, Groups: c.topicGroups(setting.NewFaults[sinks.KeyError]()), MaxRecordSize: c.MaxRecordSize, RequestRoom: s.brokers.RequestRoom(),
 	}
 	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor}
 	s.txn = &txn.Options{

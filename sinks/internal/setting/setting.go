@@ -22,9 +22,22 @@ func Lists(words []string, want string) bool {
 
 // Faults collects faults, so that all can be reported at once.
 type Faults struct {
-	// Keyed makes a *sinks.KeyError, which this package cannot import.
-	Keyed func(key string, err error) error
+	keyed func(key string, err error) error
 	list  []error
+}
+
+// keyError has the fields of sinks.KeyError, which this package cannot import.
+type keyError = struct {
+	Key string
+	Err error
+}
+
+// NewFaults returns an empty collection. E is sinks.KeyError.
+func NewFaults[E ~keyError, P interface {
+	*E
+	error
+}]() *Faults {
+	return &Faults{keyed: func(key string, err error) error { return P(&E{key, err}) }}
 }
 
 // Err returns the faults joined, or nil.
@@ -33,7 +46,7 @@ func (f *Faults) Err() error { return errors.Join(f.list...) }
 // Check adds err unless it is nil.
 func (f *Faults) Check(key string, err error) {
 	if err != nil {
-		f.list = append(f.list, f.Keyed(key, err))
+		f.list = append(f.list, f.keyed(key, err))
 	}
 }
 
