@@ -12,6 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// These requests are built with kmsg because kadm's differ in ways that matter here. It
+// answers metadata from a cache, fails a whole call if one topic is not authorized, reads
+// all of a topic's settings, and gives all topics that it creates at once the same ones.
+
 // The settings of a topic that Configure reads.
 const (
 	CleanupPolicy   = "cleanup.policy"

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -164,15 +165,12 @@ func (c *checker) checkTransactions() error {
 
 // brokerNumbers returns nothing if the sink may not read a broker's settings.
 func (c *checker) brokerNumbers(names ...string) map[string]int {
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = []kmsg.DescribeConfigsRequestResource{
-		{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: strconv.Itoa(int(c.brokers[0].NodeID)), ConfigNames: names},
-	}
+	described, _ := kadm.NewClient(c.link.Client()).DescribeBrokerConfigs(c.link.Context(), c.brokers[0].NodeID)
 	numbers := map[string]int{}
-	if response, err := request.RequestWith(c.link.Context(), c.link.Client()); err == nil && len(response.Resources) == 1 {
-		for _, setting := range response.Resources[0].Configs {
-			if setting.Value != nil {
-				numbers[setting.Name], _ = strconv.Atoi(*setting.Value)
+	for _, node := range described {
+		for _, setting := range node.Configs {
+			if slices.Contains(names, setting.Key) {
+				numbers[setting.Key], _ = strconv.Atoi(setting.MaybeValue())
 			}
 		}
 	}
