@@ -19,9 +19,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// follower runs the pipeline on one connection after another. Each starts from
-// the sinks' checkpoints, exactly as a new process would, so there is no other
-// state to keep right across a reconnect or a failover.
+// follower runs the pipeline on one connection after another. Each connection starts from the
+// sinks' checkpoints, exactly as a new process would. So no other state has to stay consistent
+// across a reconnect or a failover.
 type follower struct {
 	*runner
 	untilCaughtUp bool
@@ -29,13 +29,14 @@ type follower struct {
 	onStreaming   func()
 	// current indexes the address that is tried first.
 	current int
-	// streamed says that the last connection got as far as the binlog.
+	// streamed is true if the last connection started reading the binlog.
 	streamed bool
 	// launch is source.start, pinned by the first connection of a stream with no checkpoint.
 	launch *source.Start
-	// checkedRules keeps DDL that drops a masked column from stopping a later reconnect.
+	// checkedRules limits the check of column rules to the first connection. Otherwise DDL that
+	// drops a masked column would stop a later reconnect.
 	checkedRules bool
-	// prepared says that the sinks have been told of the captured tables.
+	// prepared is true once the sinks have been given the captured tables.
 	prepared bool
 }
 
@@ -82,8 +83,8 @@ func (f *follower) isFinal(lost, refused error, outage time.Duration) bool {
 	return f.streamed || lost == nil || aboutHistory && outage >= behindPatience*f.spec.Source.Heartbeat
 }
 
-// tryEach streams from the first address that will have it. It tells the errors
-// that are outages from the others.
+// tryEach streams from the first address that accepts the stream. It returns outages and other
+// errors separately.
 func (f *follower) tryEach(ctx context.Context) (lost, refused error) {
 	f.streamed = false
 	for range f.spec.Addresses {
@@ -166,7 +167,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 	return pipeline.Run(ctx, config)
 }
 
-// pinLaunch comes before all that may be slow, so that `latest` is the moment of the launch.
+// pinLaunch runs before anything that may be slow, so that `latest` means the moment of the launch.
 func (f *follower) pinLaunch(ctx context.Context, src *source.Source) (err error) {
 	if slices.ContainsFunc(f.sinks.All, func(sink *stream.Sink) bool { return sink.Held != nil }) {
 		return nil
@@ -217,7 +218,7 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 	return from, err
 }
 
-// join gives the sinks that have no checkpoint their first, before any change arrives.
+// join gives an initial checkpoint to the sinks that have none, before any change arrives.
 func (f *follower) join(ctx context.Context, from *change.Checkpoint) error {
 	for _, sink := range f.sinks.All {
 		if sink.Held == nil {

@@ -45,7 +45,7 @@ func (s *Spec) OpenFirst(ctx context.Context, accept func(mysqlconn.Address, *so
 	})
 }
 
-// CapturedTables asks the first server that answers, whatever its settings.
+// CapturedTables lists the captured tables on the first server that answers, whatever its settings.
 func (s *Spec) CapturedTables(ctx context.Context) ([]change.TableName, error) {
 	if s.readsFiles() {
 		return nil, capture.ErrNoTables

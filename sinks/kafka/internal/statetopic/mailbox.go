@@ -107,7 +107,7 @@ func (m *Mailbox) Start() {
 	m.polling.Go(func() {
 		for wait := pollInterval; backoff.Sleep(m.running, wait); wait = pollRest {
 			if err := m.follow(); err != nil && m.running.Err() == nil {
-				m.brokers.Log.Debug("cannot look for requests", "error", err) // the sender reports outages
+				m.brokers.Log.Debug("cannot check the state topic for requests", "error", err) // the sender reports outages
 			}
 		}
 	})
