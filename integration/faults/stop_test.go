@@ -43,7 +43,7 @@ func TestStatementFormat(t *testing.T) {
 
 func TestIncident(t *testing.T) {
 	each(t, allFlavours(), func(t *testing.T, f flavour) {
-		// A change that cannot be undone and does not fit the log's cache is an incident.
+		// A change that cannot be rolled back and does not fit the log's cache is an incident.
 		r := newRig(t, f.start(t, "--binlog-stmt-cache-size=4096", "--max-binlog-stmt-cache-size=4096").MySQL).toFile()
 		r.sql.Exec("CREATE TABLE plain (b BLOB) ENGINE=MyISAM")
 		r.CatchUp()
@@ -104,13 +104,15 @@ func TestEventsThatCannotBeRead(t *testing.T) {
 	r.finish()
 }
 
-// retype gives the events of one type in a binlog file another, with flags and a right checksum.
+// retype changes the type of all events of one type in a binlog file, and sets their flags and a
+// valid checksum.
 func retype(from, to, flags byte) func([]byte) []byte {
 	const magic, typeAt, sizeAt, flagsAt = 4, 4, 9, 17
 	return func(file []byte) []byte {
 		for rest := file[magic:]; len(rest) > 0; {
 			event := rest[:binary.LittleEndian.Uint32(rest[sizeAt:])]
-			if rest = rest[len(event):]; event[typeAt] == from {
+			rest = rest[len(event):]
+			if event[typeAt] == from {
 				event[typeAt], event[flagsAt] = to, event[flagsAt]|flags
 				body := event[:len(event)-crc32.Size]
 				binary.LittleEndian.PutUint32(event[len(body):], crc32.ChecksumIEEE(body))

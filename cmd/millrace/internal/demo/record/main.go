@@ -34,7 +34,7 @@ func main() {
 	}
 }
 
-func record(scriptPath, folder, serverURL string) error {
+func record(scriptPath, dir, serverURL string) error {
 	script, err := os.ReadFile(scriptPath)
 	if err != nil {
 		return err
@@ -51,13 +51,13 @@ func record(scriptPath, folder, serverURL string) error {
 	if err != nil {
 		return fmt.Errorf("download %s: %w", name, err)
 	}
-	earlier, _ := filepath.Glob(filepath.Join(folder, "*.[0-9][0-9][0-9][0-9][0-9][0-9]"))
+	earlier, _ := filepath.Glob(filepath.Join(dir, "*.[0-9][0-9][0-9][0-9][0-9][0-9]"))
 	for _, path := range earlier {
 		if err := os.Remove(path); err != nil {
 			return err
 		}
 	}
-	return os.WriteFile(filepath.Join(folder, name), binlog, 0o600)
+	return os.WriteFile(filepath.Join(dir, name), binlog, 0o600)
 }
 
 var comment = regexp.MustCompile(`(?m)^--.*`)
@@ -72,7 +72,8 @@ func play(server *url.URL, script string) (string, error) {
 	defer conn.Close()
 	statements := strings.Split(comment.ReplaceAllString(script, ""), ";\n")
 	for _, statement := range slices.Concat([]string{"SET NAMES utf8mb4", "FLUSH BINARY LOGS"}, statements, []string{"FLUSH BINARY LOGS"}) {
-		if statement = strings.TrimSpace(statement); statement == "" {
+		statement = strings.TrimSpace(statement)
+		if statement == "" {
 			continue
 		}
 		if _, err := conn.Execute(statement); err != nil {
