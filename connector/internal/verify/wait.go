@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 )
@@ -83,7 +84,8 @@ func lacksEnd(at, end *change.Checkpoint) (string, error) {
 func (r *round) await(lacking func(at *change.Checkpoint, requests map[string][]byte) (string, error)) (sinks.Progress, error) {
 	var seq uint64
 	moved, told := time.Now(), time.Now()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.Doubling{First: firstPause, Max: longestPause}
+	for {
 		progress, requests, err := r.Inspect(r.ctx)
 		if err != nil || progress.Checkpoint == nil {
 			return progress, cmp.Or(err, errMoved)
@@ -105,7 +107,7 @@ func (r *round) await(lacking func(at *change.Checkpoint, requests map[string][]
 			told = time.Now()
 			r.Log.Info("waiting for the stream", "because", lacks)
 		}
-		if err := r.sleep(pause); err != nil {
+		if err := r.sleep(pauses.Next()); err != nil {
 			return progress, err
 		}
 	}
@@ -148,10 +150,6 @@ func (r *round) awaitVisibleAt(at *change.Checkpoint) error {
 }
 
 func (r *round) sleep(d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-r.ctx.Done():
-		return r.ctx.Err()
-	}
+	backoff.Sleep(r.ctx, d)
+	return r.ctx.Err()
 }
