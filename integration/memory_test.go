@@ -61,7 +61,7 @@ func TestLargeMessagesOfSmallRowsTakeBoundedMemory(t *testing.T) {
 // These codecs take a batch's records all at once, so each worker holds some uncompressed.
 func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 	t.Parallel()
-	const rows, mib = 1 << 14, 128
+	const rows, mib = 1 << 14, 104
 	var columns []string
 	for i := range 100 {
 		columns = append(columns, fmt.Sprintf("field_%d INT", i))
@@ -74,7 +74,8 @@ func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 	for _, codec := range []string{"lz4", "zstd"} {
 		stream := harness.NewStream(t, server, database+".*")
 		stream.Source["start"], stream.Pipeline["workers"], streams[codec] = "latest", 16, stream
-		stream.Env = []string{"GOMAXPROCS=16"}
+		// On a busy machine a concurrent collection falls behind sixteen workers, by up to 50 MiB.
+		stream.Env = []string{"GOMAXPROCS=16", "GODEBUG=gcstoptheworld=1"}
 		sink := stream.ToKafka(kafka)
 		sink["format"], sink["debezium"] = "debezium-json", harness.Keys{"value_schema": true}
 		sink["compression"], sink["partitions"] = codec, 6
