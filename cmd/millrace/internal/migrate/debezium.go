@@ -208,6 +208,7 @@ func (t *translation) debeziumSink(prefix, prefixKey string) {
 	t.debeziumKeys()
 	t.sink.set("debezium.topic_prefix", prefix, prefixKey)
 	t.debeziumFormat()
+	t.includeQuery("include.query")
 }
 
 func (t *translation) debeziumKeys() {

@@ -14,6 +14,8 @@ type fields struct {
 	added          map[string]string
 	// bareKey is the key of the ExtractField$Key, if there is one.
 	bareKey string
+	// taggedKey is the key of a router's setting that adds a field to keys, if there is one.
+	taggedKey string
 }
 
 type renames map[string]string
@@ -134,6 +136,10 @@ func (t *translation) finishFields(key converter) {
 			"which differs from StringConverter.")
 	case !maps.Equal(f.inKey, f.inValue):
 		t.warn("If a renamed column is in a table's key, it gets its new name there too, which changes the key's bytes and its partition.")
+	}
+	if f.bareKey != "" && f.taggedKey != "" {
+		t.differ(f.taggedKey, "ExtractField$Key drops the router's key field, but Millrace writes it before a bare key: "+
+			"set this to false")
 	}
 	for column, name := range f.inKey {
 		if f.bareKey == "" && f.inValue[column] != name {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// debeziumMetadata carries over transaction messages, heartbeats and statement texts.
+// debeziumMetadata carries over transaction messages and heartbeats.
 func (t *translation) debeziumMetadata(prefix, delimiter string) {
 	if t.flag("provide.transaction.metadata", false) {
 		name, key := t.topicName("topic.transaction", "transaction.topic")
@@ -32,7 +32,6 @@ func (t *translation) debeziumMetadata(prefix, delimiter string) {
 		t.warn("heartbeat.action.query is not run, because Millrace writes nothing to the source. " +
 			"The checkpoint advances without it.")
 	}
-	t.includeQuery("include.query")
 }
 
 // topicName is get for part of a topic's name.
@@ -44,14 +43,14 @@ func (t *translation) topicName(keys ...string) (name, key string) {
 	return name, key
 }
 
-// includeQuery must run after the column rules are translated. It reports whether the statement
-// text is sent.
+// includeQuery must run after the column rules and row filters are translated. It reports whether
+// the statement text is sent.
 func (t *translation) includeQuery(key string) bool {
 	switch {
 	case !t.flag(key, false):
 		return false
 	case slices.ContainsFunc([]string{"include_columns", "exclude_columns", "mask_columns", "filters"}, t.source.has):
-		t.differ(key, "a statement's text shows values that are masked or excluded: to send it anyway, "+
+		t.differ(key, "a statement's text shows values that are masked, excluded or filtered out: to send it anyway, "+
 			"set the sink's include_query and allow_unmasked_query to true")
 		return false
 	}

@@ -74,6 +74,7 @@ const sharedKeys = "Tables that share a compacted topic need a route with unique
 func (t *translation) logicalRouter(prefix string, flattened bool, key, value converter) section {
 	rewrite := t.rewrite(prefix+"topic.regex", prefix+"topic.replacement")
 	if t.flag(prefix+"key.enforce.uniqueness", true) {
+		t.fields.taggedKey = prefix + "key.enforce.uniqueness"
 		field, _ := t.get(prefix + "key.field.name")
 		rewrite.set("key_field", cmp.Or(field, "__dbz__physicalTableIdentifier"), "")
 		if t.values[prefix+"key.field.regex"] != "" {

@@ -94,6 +94,12 @@ func TestFiltersAndFieldsThatDiffer(t *testing.T) {
 		{debezium, "transforms=x\ntransforms.x.type=ReplaceField$Key\ntransforms.x.renames=id:pk", "transforms"},
 		{debezium, insert + "transforms.x.timestamp.field=at", "transforms.x.timestamp.field"},
 		{debezium, extract, "transforms.x.type"},
+		{
+			debezium, extract + textKeys + "transforms=r,x\ntransforms.r.type=ByLogicalTableRouter\n" +
+				"transforms.r.topic.regex=(.*)_1\ntransforms.r.topic.replacement=$1", "transforms.r.key.enforce.uniqueness",
+		},
+		{debezium, replace + "transforms.x.exclude=pin\ninclude.query=true", "include.query"},
+		{debezium, scripted + "transforms.x.condition=value.after.id == 2\ninclude.query=true", "include.query"},
 		{debezium, scripted + "transforms.x.condition=value.before.id == value.after.id", "transforms.x.condition"},
 		{debezium, scripted + "transforms.x.condition=value.op == 'u' && value.after.id == 2", "transforms.x.condition"},
 		{debezium, scripted + "transforms.x.condition=value.after.id == 2\ntransforms.x.topic.regex=other.shop.t", "transforms.x.topic.regex"},
