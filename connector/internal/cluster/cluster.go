@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -22,13 +21,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
 const (
-	// sessionTimeout accounts for most of the time of a takeover. Brokers reject less than six
-	// seconds.
+	// sessionTimeout accounts for most of the time of a takeover. Brokers reject less than six seconds.
 	sessionTimeout = 8 * time.Second
 	heartbeat      = time.Second
 	// rebalanceTimeout gives a moving stream time to finish its batch.
@@ -59,8 +58,7 @@ type Stream struct {
 type Member struct {
 	group string
 	log   *slog.Logger
-	// Cancelling running stops all streams. connected outlives it, so that the member can leave the
-	// group.
+	// Cancelling running stops all streams. connected outlives it, so that the member can leave the group.
 	running, connected context.Context
 	stop, disconnect   context.CancelFunc
 	background         sync.WaitGroup
@@ -154,8 +152,7 @@ func (m *Member) Offer(streams []Stream) {
 	m.background.Go(func() { m.prepareAll(unknown) })
 }
 
-// prepareAll subscribes to as many streams as it can in one step. Otherwise each would cause a
-// rebalance.
+// prepareAll subscribes to as many streams as it can in one step. Otherwise each would cause a rebalance.
 func (m *Member) prepareAll(slots []*slot) {
 	errs := make([]error, len(slots))
 	var preparing sync.WaitGroup
@@ -202,7 +199,8 @@ func (m *Member) cannotOffer(s *slot, err error) {
 
 // addLate retries until a stream's state topic is available, and then subscribes to it.
 func (m *Member) addLate(s *slot) {
-	for wait := firstRetryWait; pause(s.offered, wait); wait = min(2*wait, sessionTimeout) {
+	waits := backoff.Doubling{First: firstRetryWait, Max: sessionTimeout}
+	for pause(s.offered, waits.Next()) {
 		if m.prepare(s) != nil {
 			continue
 		}
@@ -390,10 +388,5 @@ func (m *Member) Leave() {
 
 // pause waits for the given time, with jitter, and reports whether ctx is still alive.
 func pause(ctx context.Context, about time.Duration) bool {
-	select {
-	case <-time.After(about*3/4 + rand.N(about/2)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return backoff.Sleep(ctx, backoff.Jitter(about))
 }

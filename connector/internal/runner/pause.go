@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/monitor"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/pause"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 )
 
 // ErrPaused ends a run with UntilCaughtUp if the stream is paused.
@@ -156,17 +158,15 @@ func (s *standing) report(trouble error) {
 // probeSource keeps lag and purge headroom in the status, because the binlog keeps expiring during
 // a pause.
 func (s *standing) probeSource(ctx context.Context) {
+	probe := func(address mysqlconn.Address, src *source.Source) error {
+		s.shown.Probe(address, src)
+		return nil
+	}
 	for ctx.Err() == nil {
-		for _, address := range s.spec.Addresses {
-			if src, err := source.Open(ctx, address, s.spec.Source); err == nil {
-				s.shown.Probe(address, src)
-				src.Close()
-				return
-			}
+		if src, err := s.spec.OpenFirst(ctx, probe); err == nil {
+			src.Close()
+			return
 		}
-		select {
-		case <-time.After(maxReconnectWait):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, maxReconnectWait)
 	}
 }

@@ -37,11 +37,11 @@ func Canal(path, position string) (Result, error) {
 	}
 	t := newTranslation("Canal", values)
 	t.resolve = t.springPlaceholder
-	folder, err := filepath.Abs(filepath.Dir(path))
+	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		return Result{}, err
 	}
-	t.name(filepath.Base(folder))
+	t.name(filepath.Base(dir))
 	if !whole {
 		t.differ("canal.properties", "the file is neither in the instance's directory nor in its parent, "+
 			"so the message format and filters are unknown")
@@ -70,8 +70,8 @@ func readCanal(path string) (values settings, whole bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	for _, folder := range []string{".", ".."} {
-		values, err = readSettings(filepath.Join(filepath.Dir(path), folder, "canal.properties"))
+	for _, dir := range []string{".", ".."} {
+		values, err = readSettings(filepath.Join(filepath.Dir(path), dir, "canal.properties"))
 		if err == nil {
 			for key, value := range instance {
 				if _, set := values[key]; !set || !canalServerOnly.MatchString(key) {
@@ -88,12 +88,12 @@ func readCanal(path string) (values settings, whole bool, err error) {
 
 var secretName = regexp.MustCompile(`(?i)passw|secret|jaas`)
 
-// springPlaceholder resolves NAME or NAME:DEFAULT. Canal's environment may have overridden the
-// default.
+// springPlaceholder resolves NAME or NAME:DEFAULT. Canal's environment may have overridden the default.
 func (t *translation) springPlaceholder(key, reference string) string {
 	name, otherwise, hasDefault := strings.Cut(reference, ":")
 	if value := t.values[name]; value != "" && !strings.Contains(value, "${") && !secretName.MatchString(name) {
-		if t.substituted += len(value); t.substituted > maxSettingsSize {
+		t.substituted += len(value)
+		if t.substituted > maxSettingsSize {
 			t.refuse(key, "its placeholders add more than 1 MiB")
 			return ""
 		}
@@ -160,8 +160,7 @@ func (t *translation) canalFields(whiteKey, blackKey string) {
 	}
 }
 
-// canalServers sets the addresses of a master and its standby. In a group, their keys include a
-// number.
+// canalServers sets the addresses of a master and its standby. In a group, their keys include a number.
 func (t *translation) canalServers(source section, number string) {
 	const prefix = "canal.instance."
 	address, key := t.text(prefix + "master" + number + ".address")
@@ -223,8 +222,7 @@ func (t *translation) canalSink() {
 	t.skipOperations(filter+"dml.*", func(operation string) bool { return t.flag(filter+"dml."+operation, false) || noRows })
 }
 
-// skipOperations configures the sink to omit the skipped operations among insert, update and
-// delete.
+// skipOperations configures the sink to omit the skipped operations among insert, update and delete.
 func (t *translation) skipOperations(key string, skipped func(operation string) bool) {
 	if kept := slices.DeleteFunc([]string{"insert", "update", "delete"}, skipped); len(kept) < 3 {
 		t.sink.set("operations", append(kept, "snapshot", "ddl"), key)
