@@ -50,7 +50,7 @@ test-standard-producer:
 		MILLRACE_TEST_PRODUCER=standard MILLRACE_TEST_KAFKA=$$kafka MILLRACE_TEST_VERSIONS=8.4 $(MAKE) test PACKAGES=./integration/... || exit; \
 	done
 
-# Peers come from Maven Central, and each is a JVM, so packages take turns.
+# Most peers are JVMs, so packages take turns.
 test-peers:
 	go test -tags peers -count 1 -p 1 -timeout 60m ./integration/peers/...
 
