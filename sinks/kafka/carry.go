@@ -33,7 +33,7 @@ func (s *KafkaSender) Home() sinks.Home {
 	return home
 }
 
-// configAt returns the sink's configuration as it was with another home.
+// configAt returns a copy of the sink's configuration that keeps its state at home.
 func (s *KafkaSender) configAt(home sinks.Home) *Config {
 	config := s.sink.config
 	config.Name, config.StateTopic = home.Sink, home.Store
@@ -41,9 +41,9 @@ func (s *KafkaSender) configAt(home sinks.Home) *Config {
 	return &config
 }
 
-// Survey implements sinks.Carrier. Besides the hints it reads the topics that are named
-// like the stream's state topics. Brokers list only those that the user has some right
-// to, so it needs no ACL of its own.
+// Survey implements sinks.Carrier. Besides the hints, it reads the topics whose names
+// look like the stream's state topics. It needs no extra ACL, because brokers list only
+// the topics that the user has some permission on.
 func (s *KafkaSender) Survey(ctx context.Context, hints []sinks.Home) (found []sinks.Resident, err error) {
 	err = s.sink.brokers.Once(ctx, func(l *broker.Link) error {
 		sinkOf, err := s.listStateTopics(l)
@@ -73,8 +73,8 @@ func (s *KafkaSender) Survey(ctx context.Context, hints []sinks.Home) (found []s
 	return found, err
 }
 
-// listStateTopics returns the topics that have the default name for some sink of the
-// stream, each with that sink's name.
+// listStateTopics returns the topics that have the default state topic name of some
+// sink of this stream, each with that sink's name.
 func (s *KafkaSender) listStateTopics(l *broker.Link) (map[string]string, error) {
 	response, err := kmsg.NewPtrMetadataRequest().RequestWith(l.Context(), l.Client())
 	if err != nil {
@@ -90,7 +90,8 @@ func (s *KafkaSender) listStateTopics(l *broker.Link) (map[string]string, error)
 	return sinkOf, nil
 }
 
-// residentOf has no checkpoint unless a topic has one of this stream's.
+// residentOf reads a state topic. The result has a checkpoint only if the topic has one
+// for this stream.
 func (s *KafkaSender) residentOf(l *broker.Link, name string) (sinks.Resident, error) {
 	topic := s.sink.state
 	topic.Name = name
@@ -105,9 +106,10 @@ func (s *KafkaSender) residentOf(l *broker.Link, name string) (sinks.Resident, e
 	return sinks.Resident{Home: sinks.Home{Sink: claim.Sink, Type: "kafka", Store: name}, Checkpoint: state.Checkpoint()}, nil
 }
 
-// Carry implements sinks.Carrier. The former sink runs once more, which fences its last
-// process, settles that one's transaction and delivers the fallback. Then its records are
-// copied to this sink's state topic and erased, so that its name cannot resume from them.
+// Carry implements sinks.Carrier. It first runs the former sink once more. That fences
+// the sink's last process, settles its open transaction and drains its fallback. Carry
+// then copies the state records to this sink's state topic and erases the originals, so
+// that a sink with the former name cannot resume from them.
 func (s *KafkaSender) Carry(ctx context.Context, home sinks.Home, env sinks.Env) error {
 	sender, err := s.configAt(home).NewSender(env)
 	if err != nil {
@@ -146,8 +148,8 @@ func (s *KafkaSender) Carry(ctx context.Context, home sinks.Home, env sinks.Env)
 	})
 }
 
-// Drop implements sinks.Carrier. It empties the former state topic, as a sink's ACLs do not
-// allow deleting it. If only the fallback has moved, the checkpoint stays.
+// Drop implements sinks.Carrier. It empties the former state topic, because a sink's ACLs
+// do not allow deleting it. If only the fallback has moved, the checkpoint stays.
 func (s *KafkaSender) Drop(ctx context.Context, home sinks.Home, env sinks.Env) error {
 	former, err := newSink(s.configAt(home), env)
 	if err != nil {

@@ -32,14 +32,14 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 	return found
 }
 
-// TopicCommands returns the shell commands that create the sink's topics, but for
-// those that outbox events name.
+// TopicCommands returns the shell commands that create the sink's topics, except those
+// named by outbox events.
 func (s *KafkaSender) TopicCommands(tables func() ([]change.TableName, error)) ([]string, error) {
 	return s.sink.preflight().TopicCommands(tables)
 }
 
-// ACLCommands returns the shell commands that allow the sink all that it does, or on MSK with IAM
-// the lines of a policy. Where topics share a prefix, they cover tables that are yet to be created.
+// ACLCommands returns the shell commands that grant the sink its permissions, or on MSK with IAM
+// the lines of a policy. If the topics share a prefix, the grants also cover future tables.
 func (s *KafkaSender) ACLCommands(tables func() ([]change.TableName, error)) ([]string, error) {
 	return s.sink.preflight().ACLCommands(tables)
 }
@@ -51,7 +51,7 @@ func (s *sink) preflight() *preflight.Sink {
 	}
 }
 
-// checkRoutes returns the tables' names.
+// checkRoutes checks that each table can be routed, and returns the tables' names.
 func (s *sink) checkRoutes(tables []*change.Table, found *sinks.Findings) (names []change.TableName) {
 	for _, table := range tables {
 		names = append(names, table.TableName)
@@ -63,7 +63,7 @@ func (s *sink) checkRoutes(tables []*change.Table, found *sinks.Findings) (names
 		}
 	}
 	if tables != nil {
-		names = append([]change.TableName{}, names...) // not nil: there are known to be none
+		names = append([]change.TableName{}, names...) // not nil: the list is known to be empty
 		for i, route := range s.config.Routes {
 			found.CheckPatterns(fmt.Sprintf("routes[%d].tables", i), route.Tables, names)
 		}

@@ -27,72 +27,74 @@ type Config struct {
 	SASL    SASL      `yaml:"sasl"`
 	// Topic may use {name}, {shard}, {database} and {table}.
 	Topic string `yaml:"topic"`
-	// TopicNaming says how a table's names go into a topic's. Under "millrace" no two
-	// come out alike. "debezium" and "maxwell" put _ for what Kafka forbids. "canal"
-	// also lowers their case, and puts _ for every dot of the whole name.
+	// TopicNaming says how database and table names become part of a topic name. With
+	// "millrace", different names never collide. "debezium" and "maxwell" replace
+	// characters that Kafka forbids with _. "canal" also lowercases the names, and replaces
+	// every dot in the topic name with _.
 	TopicNaming string `yaml:"topic_naming" enum:"millrace,debezium,canal,maxwell"`
-	// TopicRewrites apply one after the other.
+	// TopicRewrites are applied in order.
 	TopicRewrites []TopicRewrite `yaml:"topic_rewrites"`
-	// DDL that is "inline" goes to its tables' topics: to every partition, or under
-	// Canal's and Maxwell's partitioners to the one that they choose.
+	// DDL says where DDL messages go. With "inline" they go to their tables' topics: to
+	// every partition, or to the one that Canal's or Maxwell's partitioner chooses.
 	DDL string `yaml:"ddl" enum:"topic,inline,none"`
 	// DDLTopic is a template like Topic.
 	DDLTopic string `yaml:"ddl_topic"`
-	// TransactionTopic takes BEGIN and END under transaction_metadata. It may use {name}.
+	// TransactionTopic receives BEGIN and END if transaction_metadata is on. It may use {name}.
 	TransactionTopic string          `yaml:"transaction_topic"`
 	Heartbeat        HeartbeatConfig `yaml:"heartbeat"`
 
-	// Partitioner is the hash: "canal-no-database" is canal.mq.database.hash=false,
-	// and "maxwell-murmur3" is kafka_partition_hash=murmur3.
+	// Partitioner selects the hash function: "canal-no-database" is
+	// canal.mq.database.hash=false, and "maxwell-murmur3" is kafka_partition_hash=murmur3.
 	Partitioner  string `yaml:"partitioner" enum:"java,canal,canal-no-database,maxwell,maxwell-murmur3"`
 	Partitioning `yaml:",inline"`
 	Routes       []Route `yaml:"routes"`
-	// Operations may hold insert, update, delete, snapshot and ddl. None means all.
+	// Operations may list insert, update, delete, snapshot and ddl. Empty means all.
 	Operations []string     `yaml:"operations"`
 	Outbox     OutboxConfig `yaml:"outbox"`
 
-	// CreateTopics makes the topics that are missing, with the next three
-	// settings. Zero leaves a number to the broker.
+	// CreateTopics creates missing topics with the next three settings. A count of zero
+	// uses the broker's default.
 	CreateTopics      bool              `yaml:"create_topics"`
 	Partitions        int               `yaml:"partitions"`
 	ReplicationFactor int               `yaml:"replication_factor"`
 	TopicConfig       map[string]string `yaml:"topic_config"`
 	// TopicGroups are tried in order for each topic that is created.
 	TopicGroups []TopicGroup `yaml:"topic_groups"`
-	// CreateTopicsAtStart does not wait for a table's first change to make its topic.
+	// CreateTopicsAtStart creates a table's topic at startup instead of at its first change.
 	CreateTopicsAtStart bool `yaml:"create_topics_at_start"`
 
 	MaxRecordSize sinks.Size `yaml:"max_record_size"`
-	// MaxRequestSize is for brokers that limit a whole request. Zero means Event Hubs' limit there, and else none.
+	// MaxRequestSize is for brokers that limit the size of a whole request. Zero means Event Hubs' limit on
+	// Event Hubs, and no limit elsewhere.
 	MaxRequestSize sinks.Size `yaml:"max_request_size"`
 	OnOversize     string     `yaml:"on_oversize" enum:"block,miss,omit-columns"`
 	Compression    string     `yaml:"compression" enum:"none,snappy,lz4,zstd,gzip"`
-	// Producer is "standard" to leave all writing to franz-go's producer. Empty means "pipelined".
+	// Producer is "standard" to use only franz-go's producer. Empty means "pipelined".
 	Producer string `yaml:"producer" enum:"pipelined,standard"`
 
 	Delivery string `yaml:"delivery" enum:"exactly-once,at-least-once"`
-	// StateTopic and TransactionalID default to names made of the stream's and the sink's.
+	// StateTopic and TransactionalID default to names derived from the stream and sink names.
 	StateTopic      string `yaml:"state_topic"`
 	TransactionalID string `yaml:"transactional_id"`
 	// AcceptLostTopics lists topics that were deleted or recreated on purpose.
 	AcceptLostTopics []string `yaml:"accept_lost_topics"`
 
-	// Cuts is nil for none.
+	// Cuts is nil if cuts are off.
 	Cuts *CutsConfig `yaml:"cuts" switch:"true"`
 
 	// SendTimeout is how long an attempt may go without progress.
 	SendTimeout time.Duration  `yaml:"send_timeout"`
 	Fallback    FallbackConfig `yaml:"fallback"`
 
-	// network makes connections. Nil stands for TCP.
+	// network opens connections. Nil means TCP.
 	network broker.Network
 }
 
-// FallbackConfig says where batches wait while Kafka is away.
+// FallbackConfig says where batches wait while Kafka is unavailable.
 type FallbackConfig struct {
-	// Dir defaults to a folder in the sender's state folder.
+	// Dir defaults to a subdirectory of the sender's state directory.
 	Dir string `yaml:"dir"`
-	// MaxSize turns the fallback off if it is zero.
+	// A MaxSize of zero turns the fallback off.
 	MaxSize sinks.Size `yaml:"max_size"`
 }
 
@@ -107,14 +109,14 @@ const (
 	exactlyOnce = "exactly-once"
 	atLeastOnce = "at-least-once"
 
-	largestRecord = 1000 * sinks.MiB // the client's requests end at 1 GiB
+	largestRecord = 1000 * sinks.MiB // franz-go limits a request to 1 GiB
 	// smallestRequest leaves room for the requests that name a thousand topics.
 	smallestRequest = 512 * sinks.KiB
 	// eventHubsRequest stays under the 1,046,528 bytes at which Event Hubs closes the connection.
 	eventHubsRequest sinks.Size = 1_040_000
 )
 
-// NewConfig returns the defaults. Brokers has none.
+// NewConfig returns the defaults. Brokers has no default.
 func NewConfig() *Config {
 	return &Config{
 		Settings:      sinks.DefaultSettings("kafka"),
@@ -174,7 +176,7 @@ func newFaults() *setting.Faults {
 	return &setting.Faults{Keyed: func(key string, err error) error { return &sinks.KeyError{Key: key, Err: err} }}
 }
 
-// seeds returns Brokers, whose entries may themselves be lists with commas.
+// seeds returns Brokers, with comma-separated entries split up.
 func (c *Config) seeds() []string {
 	return strings.Fields(strings.ReplaceAll(strings.Join(c.Brokers, " "), ",", " "))
 }
@@ -188,7 +190,7 @@ func (c *Config) maxRequestSize() sinks.Size {
 }
 
 func checkBroker(address string) error {
-	if strings.ContainsAny(address, "/@") { // not repeated, as a URL may hold a password
+	if strings.ContainsAny(address, "/@") { // do not quote it: a URL may contain a password
 		return errors.New("write each broker as HOST:PORT, with no scheme or user")
 	}
 	if !strings.Contains(address, ":") {

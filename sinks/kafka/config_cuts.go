@@ -14,14 +14,14 @@ import (
 type CutsConfig struct {
 	// Topic may use {name} and {shard}. Empty means "{name}.cuts".
 	Topic string `yaml:"topic"`
-	// Every is the least time between two cuts. Zero means a second.
+	// Every is the minimum time between two cuts. Zero means one second.
 	Every time.Duration `yaml:"every"`
 }
 
 // Interval returns Every or its default.
 func (c *CutsConfig) Interval() time.Duration { return cmp.Or(c.Every, time.Second) }
 
-// CutsTopic returns the topic of a stream's cuts, or "" if there are none or c is invalid.
+// CutsTopic returns the topic of a stream's cuts, or "" if cuts are off or c is invalid.
 func (c *Config) CutsTopic(stream string) string {
 	if c.Cuts == nil {
 		return ""
@@ -33,7 +33,7 @@ func (c *Config) CutsTopic(stream string) string {
 	return l.CutsTopic
 }
 
-// validateCuts refuses the settings under which a cut would claim more than the topics hold.
+// validateCuts rejects settings that can drop changes, because a cut guarantees that none is missing.
 func (c *Config) validateCuts(faults *setting.Faults) {
 	if c.Cuts == nil {
 		return
@@ -46,7 +46,7 @@ func (c *Config) validateCuts(faults *setting.Faults) {
 		"set on_oversize to block or omit-columns")
 }
 
-// cutsTopic returns "" if there are no cuts.
+// cutsTopic returns "" if cuts are off.
 func (r layoutReader) cutsTopic(c *CutsConfig, naming routing.Naming) string {
 	if c == nil {
 		return ""

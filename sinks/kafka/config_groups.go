@@ -14,16 +14,16 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
 )
 
-// TopicGroup creates some topics with other settings than the sink's, as a group
-// of Kafka Connect's topic.creation does.
+// TopicGroup overrides the sink's settings for some of the topics that it creates, like
+// a topic.creation group in Kafka Connect.
 type TopicGroup struct {
-	// Include and Exclude hold regular expressions for a topic's whole name. Letter case matters.
+	// Include and Exclude are case-sensitive regular expressions that match a whole topic name.
 	Include []string `yaml:"include"`
 	Exclude []string `yaml:"exclude"`
-	// Zero leaves a number to the sink.
+	// A count of zero uses the sink's value.
 	Partitions        int `yaml:"partitions"`
 	ReplicationFactor int `yaml:"replication_factor"`
-	// TopicConfig replaces the sink's as a whole, also if it is empty.
+	// TopicConfig replaces the sink's TopicConfig entirely, even if it is empty.
 	TopicConfig map[string]string `yaml:"topic_config"`
 }
 
@@ -44,7 +44,7 @@ func (c *Config) topicGroups(faults *setting.Faults) (groups []topics.Group) {
 func wholeNames(faults *setting.Faults, key string, texts []string) (expressions []*regexp.Regexp) {
 	for _, text := range texts {
 		text = strings.TrimSpace(text)
-		_, err := regexp.Compile(text) // alone, or a stray bracket could pair with one of ours
+		_, err := regexp.Compile(text) // compile it alone, or a stray parenthesis could pair with one of ours
 		whole, wholeErr := regexp.Compile(`^(?:` + text + `)$`)
 		if cmp.Or(err, wholeErr) != nil || text == "" {
 			faults.Require(key, false, "%.100q is not a valid regular expression in Go's syntax; write .* to match any characters", text)

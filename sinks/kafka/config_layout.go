@@ -30,10 +30,10 @@ var (
 	partitionFallbacks = map[string]routing.By{"key": routing.ByKey, "table": routing.ByTable, "database": routing.ByDatabase}
 )
 
-// layoutReader collects the faults of a Config while it reads its layout.
+// layoutReader builds a layout from a Config and collects the errors.
 type layoutReader struct{ *setting.Faults }
 
-// newLayout reports all faults at once, joined. Each is a *sinks.KeyError.
+// newLayout returns all configuration errors, joined. Each is a *sinks.KeyError.
 func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	r, l := layoutReader{newFaults()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
 	naming := routing.Naming{
@@ -79,9 +79,9 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	return l, r.Err()
 }
 
-var keyFieldName = regexp.MustCompile(`^[A-Za-z_]\w*$`) // as Avro wants it
+var keyFieldName = regexp.MustCompile(`^[A-Za-z_]\w*$`) // a valid Avro name
 
-// logical reads what the i-th rewrite does besides renaming topics.
+// logical reads the settings of the i-th rewrite other than the topic renaming.
 func (r layoutReader) logical(key string, c *Config, i int) routing.Logical {
 	text := c.TopicRewrites[i]
 	renames := cmp.Or(text.RenameSchemas, "none")
@@ -105,7 +105,7 @@ func (r layoutReader) router(c *Config, naming routing.Naming) routing.Router {
 		KeyDatabase: namesAll || setting.Lists(c.KeyInclude, "database"), KeyTable: namesAll || setting.Lists(c.KeyInclude, "table"),
 		Default: r.partitioning("", &c.Partitioning),
 	}
-	router.Zone, _ = canal.LoadZone(c.Canal.TimeZone) // Encoding.Validate reports the fault.
+	router.Zone, _ = canal.LoadZone(c.Canal.TimeZone) // Encoding.Validate reports the error
 	router.ShortDecimals = c.Canal.ShortDecimals
 	router.ExactCase = router.Partitioner != routing.Java && setting.Fold(c.Format) != "canal-protobuf"
 	if router.Default.Partitioning == nil {

@@ -9,7 +9,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// HeartbeatConfig makes the sink say at intervals that the stream is following the binlog.
+// HeartbeatConfig makes the sink send periodic messages that show that the stream is
+// following the binlog.
 type HeartbeatConfig struct {
 	// Every is 0 for no heartbeats.
 	Every time.Duration `yaml:"every"`
@@ -19,14 +20,14 @@ type HeartbeatConfig struct {
 
 const minHeartbeat = 10 * time.Millisecond
 
-// Extras returns what the sink needs beside rows and DDL.
+// Extras returns what the sink needs besides rows and DDL.
 func (c *Config) Extras() change.Extras {
 	extras := c.Encoding.Extras()
 	extras.Heartbeat = c.Heartbeat.Every
 	return extras
 }
 
-// metadata reads the topics of transactions and heartbeats into l, and reserves their names.
+// metadata sets the transaction and heartbeat topics in l, and reserves their names.
 func (r layoutReader) metadata(c *Config, naming *routing.Naming, l *layout.Layout) {
 	r.Require("heartbeat.every", c.Heartbeat.Every == 0 || c.Heartbeat.Every >= minHeartbeat,
 		"%v is too short: write a duration such as 10s, or 0 for no heartbeats", c.Heartbeat.Every)

@@ -9,19 +9,19 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
-// Route gives some tables another topic, key or partitioning than the sink's.
+// Route overrides the sink's topic, key or partitioning for some tables.
 //
-// Topic, Key, Partitioning and PartitionCount are looked up apart: for each, the
-// first route that matches the table and sets it decides.
+// Topic, Key, Partitioning and PartitionCount are resolved independently. Each comes
+// from the first route that matches the table and sets it.
 type Route struct {
 	// Tables holds database.table globs or /regular expressions/.
 	Tables []string `yaml:"tables"`
 	// Topic is a template like the sink's.
 	Topic string `yaml:"topic"`
-	// Key names the columns that stand in for the primary key.
+	// Key names the columns to use instead of the primary key.
 	Key []string `yaml:"key"`
-	// UniqueKeys vouches that no other table or shard on the topic has the same keys. That
-	// allows tombstones and compaction without key_include, and leaves __shard out of keys.
+	// UniqueKeys asserts that no other table or shard on the topic has the same keys. That
+	// allows tombstones and compaction without key_include, and omits __shard from keys.
 	UniqueKeys bool `yaml:"unique_keys"`
 
 	Partitioning `yaml:",inline"`
@@ -29,35 +29,36 @@ type Route struct {
 
 // Partitioning says what a row's partition depends on.
 type Partitioning struct {
-	// PartitionBy defaults to "columns" with PartitionColumns and to "fixed" with a
-	// Partition above 0. Otherwise a sink's is "key", or "database" under Maxwell's
-	// partitioners. For Canal's and Maxwell's, "key" is $pk$ and primary_key.
+	// PartitionBy defaults to "columns" if PartitionColumns is set, and to "fixed" if
+	// Partition is above 0. Otherwise a sink defaults to "key", or to "database" with
+	// Maxwell's partitioners. "key" corresponds to Canal's $pk$ and Maxwell's primary_key.
 	PartitionBy      string   `yaml:"partition_by" enum:"key,columns,table,database,fixed"`
 	PartitionColumns []string `yaml:"partition_columns"`
-	// PartitionFallback lets a table lack PartitionColumns, and serves one that has
-	// none of them. Under Maxwell's partitioners it also serves a row in which all are
-	// NULL or empty, as producer_partition_by_fallback does. With it, letter case
-	// matters wherever it does to Canal and Maxwell.
+	// PartitionFallback allows a table to lack PartitionColumns, and applies to tables that
+	// have none of them. With Maxwell's partitioners it also applies to rows in which all
+	// of them are NULL or empty, like producer_partition_by_fallback. If it is set, column
+	// names are case-sensitive wherever they are in Canal and Maxwell.
 	PartitionFallback string `yaml:"partition_fallback" enum:"key,table,database"`
-	// Partition is the one that "fixed" means.
+	// Partition is the partition number for "fixed".
 	Partition int `yaml:"partition"`
-	// PartitionCount keeps hashed rows to so many of a topic's partitions, as
-	// canal.mq.partitionsNum does. Zero uses all.
+	// PartitionCount limits hashed rows to this many of a topic's partitions, like
+	// canal.mq.partitionsNum. Zero uses all partitions.
 	PartitionCount int `yaml:"partition_count"`
 }
 
 // TopicRewrite renames the topics of rows, DDL and outbox events, as Kafka
 // Connect's RegexRouter does.
 type TopicRewrite struct {
-	// From is a regular expression for the whole name. Letter case matters.
+	// From is a case-sensitive regular expression that matches the whole name.
 	From string `yaml:"from"`
-	// To is the new name, in which {1} is the first group and {0} the whole.
+	// To is the new name, in which {1} is the first group and {0} the whole match.
 	To string `yaml:"to"`
 
-	// The rest makes it Debezium's ByLogicalTableRouter, under debezium-json and avro.
+	// The remaining fields implement Debezium's ByLogicalTableRouter, for debezium-json and avro.
 
-	// KeyField names a member that is added to the keys of each renamed topic. It holds
-	// the topic's former name, which KeyFrom and KeyTo may rewrite as From and To would.
+	// KeyField names a field that is added to the keys of each renamed topic. Its value is
+	// the topic's original name, which KeyFrom and KeyTo can rewrite in the same way as
+	// From and To.
 	KeyField string `yaml:"key_field"`
 	KeyFrom  string `yaml:"key_from"`
 	KeyTo    string `yaml:"key_to"`
@@ -65,7 +66,7 @@ type TopicRewrite struct {
 	RenameSchemas string `yaml:"rename_schemas" enum:"none,key,all"`
 }
 
-// NewDecoder is that of sinks.Encoding, told of the members that TopicRewrites add to keys.
+// NewDecoder is like that of sinks.Encoding, but knows the fields that TopicRewrites add to keys.
 func (c *Config) NewDecoder() (*sinks.Decoder, error) {
 	decoder, err := c.Encoding.NewDecoder()
 	if err != nil {
@@ -89,24 +90,24 @@ func (c *Config) NewDecoder() (*sinks.Decoder, error) {
 	return decoder, nil
 }
 
-// OutboxConfig turns the rows inserted into some tables into events, as
-// Debezium's EventRouter does. Routes do not apply to them. Under debezium-json
-// and avro their columns read as Debezium's do; other formats do not apply.
+// OutboxConfig turns the rows inserted into some tables into events, as Debezium's
+// EventRouter does. Routes do not apply to them. With debezium-json and avro, column
+// values are converted as in Debezium. Other formats have no effect on events.
 type OutboxConfig struct {
-	// Tables holds patterns. With none there is no outbox.
+	// Tables holds table patterns. If it is empty, there is no outbox.
 	Tables []string `yaml:"tables"`
 	// Topic may also use {route}, the value of RouteColumn.
 	Topic         string `yaml:"topic"`
 	RouteColumn   string `yaml:"route_column"`
 	KeyColumn     string `yaml:"key_column"`
 	PayloadColumn string `yaml:"payload_column"`
-	// TimestampColumn is a DATETIME, read as UTC, or a TIMESTAMP that gives each
-	// record its time. Without it, that is the time of sending.
+	// TimestampColumn is a DATETIME (read as UTC) or TIMESTAMP column that supplies the
+	// record timestamp. The default is the time of sending.
 	TimestampColumn string `yaml:"timestamp_column"`
 	// Headers lists columns, each as COLUMN or COLUMN:NAME.
 	Headers []string `yaml:"headers"`
-	// Envelope lists columns likewise. With any, the value is a JSON object of
-	// "payload" and them.
+	// Envelope lists columns in the same form. If it is not empty, the value is a JSON
+	// object with "payload" and these columns.
 	Envelope []string `yaml:"envelope"`
 	// KeyEncoding and PayloadEncoding are "plain" for the column's own text or bytes,
 	// as with StringConverter, or "json" for a JSON value, as with JsonConverter
@@ -130,7 +131,7 @@ var (
 	payloadEncodings = map[string]outbox.Encoding{"plain": outbox.Plain, "json": outbox.JSON, "expanded": outbox.Expanded}
 )
 
-// options returns all but the topic and the placements.
+// options returns the outbox options, except the topic and the placements.
 func (c *OutboxConfig) options(faults *setting.Faults) outbox.Options {
 	return outbox.Options{
 		RouteColumn: c.RouteColumn, KeyColumn: strings.TrimSpace(c.KeyColumn), PayloadColumn: c.PayloadColumn,

@@ -9,13 +9,13 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
 )
 
-// Cuts ride on the commits of batches. This file makes the one that no batch follows:
-// at the end of a run, and when the source has been lost.
+// A cut is normally written in the commit of a batch. This file writes the last cut
+// when no batch follows: when the stream ends, and when the source connection is lost.
 
-// lateCut is how many intervals a cut waits for a batch. An idle stream sends one in each.
+// lateCut is how many cut intervals to wait for a batch. Even an idle stream sends one per interval.
 const lateCut = 2
 
-// oweCut follows each commit, under w.mu.
+// oweCut must be called after each commit, with w.mu held.
 func (w *writer) oweCut() {
 	switch cuts := w.sink.txn.Cuts; {
 	case cuts == nil || !cuts.Owed():
@@ -26,7 +26,7 @@ func (w *writer) oweCut() {
 	}
 }
 
-// cutLate does not connect. That is left to the next batch, which brings a cut of its own.
+// cutLate writes an overdue cut, but does not connect. The next batch connects, and has its own cut.
 func (w *writer) cutLate() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -38,7 +38,7 @@ func (w *writer) cutLate() {
 	}
 }
 
-// cut is one attempt to give Kafka's checkpoint a cut, unless it has one.
+// cut makes one attempt to write a cut for Kafka's checkpoint, unless that already has one.
 func (w *writer) cut(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -52,8 +52,8 @@ func (w *writer) cut(ctx context.Context) error {
 	return w.ledger.attempted(err)
 }
 
-// commitCut commits Kafka's own checkpoint again. Whether or not that goes through,
-// the checkpoint stays, so the delivery core need not know.
+// commitCut commits Kafka's current checkpoint again, with a cut. The checkpoint is the
+// same whether or not the commit succeeds, so the delivery core need not be told.
 func (w *writer) commitCut(ctx context.Context) error {
 	held := w.session.State().Checkpoint()
 	if held == nil {
@@ -63,8 +63,9 @@ func (w *writer) commitCut(ctx context.Context) error {
 	return w.commit(ctx, &change.Batch{Checkpoint: held})
 }
 
-// restoreCuts precedes the commit of a restored checkpoint. Kafka may have had all that
-// this machine knows of, so cuts wait for a reading of the source's clock after those.
+// restoreCuts must be called before a restored checkpoint is committed. Kafka may
+// already have received every change that this machine knows of, so cuts are suspended
+// until a reading of the source's clock is later than those changes.
 func (s *sink) restoreCuts(session *txn.Session, restored *change.Checkpoint) error {
 	if s.txn.Cuts == nil {
 		return nil

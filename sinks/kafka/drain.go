@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
 
-// errRefusedAmongMerged ends the attempts at a merged batch, so that the stored batches
-// before the refused record can be delivered.
+// errRefusedAmongMerged stops retrying a merged batch, so that the stored batches
+// before the refused record can be delivered one by one.
 var errRefusedAmongMerged = errors.New("Kafka refused a record in a commit of several merged batches")
 
 // queueing reports whether batches go through the fallback.
@@ -19,8 +19,9 @@ func queueing(core *delivery.Core) bool {
 	return core.Mode() == delivery.Spooling || core.Mode() == delivery.Draining
 }
 
-// run is the drainer. It empties the queue into Kafka whenever that is in use. With
-// a queue that is filled at the start it connects first, which Start waits for.
+// run is the drainer goroutine. It drains the queue into Kafka whenever the queue is in
+// use. If the queue is not empty at startup, run connects first, and Start waits for
+// that.
 func (f *fallback) run(queue *spool.Queue, filled bool) {
 	var err error
 	if filled {
@@ -81,7 +82,7 @@ func (f *fallback) drainOnce(ctx context.Context, queue *spool.Queue) error {
 	return nil
 }
 
-// finish makes the way direct, unless a batch has just joined the queue.
+// finish switches to Direct mode, unless a batch has just been appended to the queue.
 func (f *fallback) finish(queue *spool.Queue) {
 	f.appending.Lock()
 	defer f.appending.Unlock()

@@ -15,25 +15,26 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
 
-// fallback stands between Send and the writer. In the mode Direct, batches go
-// straight through. Otherwise all of them join the queue, and only the drainer uses
-// the writer. So order holds.
+// fallback sits between Send and the writer. In Direct mode, batches go straight to the
+// writer. In any other mode every batch is appended to the queue, and only the drainer
+// uses the writer. This preserves order.
 type fallback struct {
 	sink   *sink
 	ledger *ledger
 	writer *writer
-	retry  *sinks.AbstractSender // the drainer's loop, which never misses for an outage
+	retry  *sinks.AbstractSender // the drainer's retry loop, which never skips records because of an outage
 	pace   spool.Pace
 
 	running context.Context // ends when the sender stops
 	drainer sync.WaitGroup
-	// These are the drainer's. Merged says that the batch it sends may be several stored
-	// ones. Those up to the Seq singlyUntil go one by one, as Kafka refuses a record among them.
+	// These fields belong to the drainer. merged is true if the batch being sent may combine
+	// several stored batches. Stored batches up to Seq singlyUntil are sent one by one, because
+	// Kafka refuses a record in one of them.
 	merged      bool
 	singlyUntil uint64
 
-	// appending is held from the decision about a batch until it is appended, so that
-	// the drainer cannot find the queue empty in between.
+	// appending is held from the routing decision until the batch is appended, so that the
+	// drainer cannot find the queue empty in between.
 	appending sync.Mutex
 	queue     atomic.Pointer[spool.Queue] // set once, before any Send
 }
@@ -41,7 +42,7 @@ type fallback struct {
 func newFallback(running context.Context, s *sink, w *writer) *fallback {
 	f := &fallback{sink: s, ledger: w.ledger, writer: w, running: running}
 	settings := s.config.Settings
-	settings.CanMissEvent = false // a refusal brings its own verdict
+	settings.CanMissEvent = false // a RefusedError says itself whether its records may be skipped
 	f.retry = sinks.NewAbstractSender(settings, s.env, func(ctx context.Context, batch *change.Batch) error {
 		err := w.send(ctx, batch)
 		if err != nil {
@@ -73,9 +74,9 @@ func (f *fallback) open(options delivery.Options, local delivery.Local) (*spool.
 	return queue, nil
 }
 
-// send is the sender's single attempt. A batch that fails is unpacked, because the
-// retry loop may divert it or miss some of its records. A refused record must not hold
-// back the transactions before its own, so the pipeline is asked to send those first.
+// send makes one attempt for the sender. It unpacks a batch that fails, because the
+// retry loop may divert the batch or skip some of its records. A refused record must
+// not hold back earlier transactions, so send asks the pipeline to deliver those first.
 func (f *fallback) send(ctx context.Context, batch *change.Batch) error {
 	err := f.attempt(ctx, batch)
 	if err != nil {
@@ -89,8 +90,9 @@ func (f *fallback) send(ctx context.Context, batch *change.Batch) error {
 	return err
 }
 
-// cutBeforeOversize makes a transaction with a record above the limit begin a stored
-// batch. The queue has no checkpoint inside one, so the drainer could not stop there.
+// cutBeforeOversize splits a batch so that a transaction with an oversize record starts
+// a new stored batch. The queue has no checkpoints inside a stored batch, so the
+// drainer could not otherwise stop right before that transaction.
 func cutBeforeOversize(batch *change.Batch, limit int) error {
 	batch.Unpack()
 	for i := range batch.Records {
@@ -119,11 +121,11 @@ func (f *fallback) attempt(ctx context.Context, batch *change.Batch) error {
 		case !paced || !errors.Is(err, segment.ErrFull):
 			return err
 		}
-		f.pace.Full() // room is being made, so a full queue is no failure
+		f.pace.Full() // the drainer is freeing space, so a full queue is not a failure
 	}
 }
 
-// route appends a batch if that is the way that batches take now.
+// route appends a batch to the queue if the current mode requires that.
 func (f *fallback) route(batch *change.Batch) (spooled bool, err error) {
 	f.appending.Lock()
 	defer f.appending.Unlock()
@@ -143,7 +145,7 @@ func (f *fallback) route(batch *change.Batch) (spooled bool, err error) {
 	return false, nil
 }
 
-// divert begins the queue with a batch that Kafka did not take.
+// divert starts using the queue, beginning with a batch that Kafka did not accept.
 func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (taken bool, err error) {
 	f.appending.Lock()
 	defer f.appending.Unlock()
@@ -157,7 +159,7 @@ func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (
 	if step.Action == delivery.Skip {
 		return true, nil
 	}
-	// Only a batch with a record above max_record_size is sure not to have been committed.
+	// A batch is known to be uncommitted only if it has a record above max_record_size.
 	if err := cutBeforeOversize(batch, int(f.sink.topics.MaxRecordSize)); err != nil {
 		return false, err
 	}
@@ -168,7 +170,7 @@ func (f *fallback) divert(_ context.Context, batch *change.Batch, cause error) (
 	return true, nil
 }
 
-// append takes a batch that is unpacked.
+// append requires an unpacked batch.
 func (f *fallback) append(step delivery.Step, batch *change.Batch) error {
 	if err := f.queue.Load().Append(step.From, batch); err != nil {
 		return err
@@ -178,7 +180,7 @@ func (f *fallback) append(step delivery.Step, batch *change.Batch) error {
 	return nil
 }
 
-// close follows the end of f.running.
+// close must be called after f.running has ended.
 func (f *fallback) close() error {
 	f.appending.Lock() // no drainer starts after this
 	queue := f.queue.Load()

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
-// Inspect implements sinks.Inspector. It fences nobody, creates nothing and takes
-// no lock. If Kafka fails to answer, Fallback is filled in all the same.
+// Inspect implements sinks.Inspector. It fences no producer, creates nothing and takes
+// no lock. It fills in Fallback even if Kafka is unavailable.
 func (s *KafkaSender) Inspect(ctx context.Context) (progress sinks.Progress, err error) {
 	switch summary, err := segment.Summarize(s.sink.fallbackDir()); {
 	case err == nil:
@@ -44,5 +44,5 @@ func (s *KafkaSender) Post(ctx context.Context, id string, body []byte) error {
 // inspected and will not be started.
 func (s *KafkaSender) FollowRequests() { s.mailbox.Start() }
 
-// Requests implements sinks.Mailbox. After Start they are about a second old.
+// Requests implements sinks.Mailbox. After Start the result is about a second old.
 func (s *KafkaSender) Requests() map[string][]byte { return s.mailbox.Requests() }

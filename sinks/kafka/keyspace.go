@@ -13,21 +13,21 @@ import (
 )
 
 // KeySpace describes the keys of one table's records. Two tables can have equal keys on a
-// topic only if they agree in Topic, Names and Columns.
+// topic only if they have the same Topic, Names and Columns.
 type KeySpace struct {
 	Topic string
-	// Names spells out the members that all of the keys share, such as __table.
+	// Names encodes the fields that are the same in all of the table's keys, such as __table.
 	Names string
-	// Columns spells out the names of the others. It is empty if they are not known.
+	// Columns encodes the names of the other fields. It is empty if they are unknown.
 	Columns string
-	// Vouched says that a route has unique_keys.
+	// Vouched is true if a route sets unique_keys.
 	Vouched bool
-	// MeetsShards says that another shard can send the same keys to the topic.
+	// MeetsShards is true if another shard can send the same keys to the topic.
 	MeetsShards bool
 }
 
-// KeySpace reports false for a table whose records have no key of their row. A table
-// with no columns stands for any table of its name.
+// KeySpace reports false if the table's records have no row key. A table with no
+// columns stands for any table of that name.
 func (r *Reader) KeySpace(table *change.Table) (space KeySpace, keyed bool) {
 	c, l, name := &r.sink.config, r.sink.layout, table.TableName
 	if l.OutboxTables.Has(name) || c.Canal.NullKeys && strings.HasPrefix(setting.Fold(c.Format), "canal") {
@@ -43,7 +43,7 @@ func (r *Reader) KeySpace(table *change.Table) (space KeySpace, keyed bool) {
 		return space, true
 	}
 	plan, err := l.Router.Plan(table)
-	if err != nil { // which stops the stream before it sends a row
+	if err != nil { // this error stops the stream before it sends a row
 		return space, false
 	}
 	for _, column := range c.KeyNames(plan.Table) {
@@ -52,18 +52,19 @@ func (r *Reader) KeySpace(table *change.Table) (space KeySpace, keyed bool) {
 	return space, space.Columns != ""
 }
 
-// Erases reports whether the configuration alone shows that a record can erase an earlier
-// one of its key, by a tombstone or by compaction. TableTopic tells of a topic that exists.
+// Erases reports whether the configuration lets a record erase an earlier one with the same
+// key, by a tombstone or by compaction. For the actual settings of an existing topic, see
+// TableTopic.
 func (r *Reader) Erases() bool {
 	c := &r.sink.config
 	return c.SendsTombstones() && r.sink.layout.Operations[change.Delete] || broker.Compacts(c.TopicConfig[broker.CleanupPolicy])
 }
 
-// MayMergeTables reports whether two tables of the stream may have one KeySpace.
+// MayMergeTables reports whether two tables of the stream may have the same KeySpace.
 func (r *Reader) MayMergeTables() bool { return r.sink.layout.Router.MayMergeTables() }
 
-// MayShareTopics reports whether two sinks may write to one topic. It knows two clusters
-// for the same by a broker that both name.
+// MayShareTopics reports whether two sinks may write to the same topic. The sinks count
+// as using the same cluster if they list a common broker.
 func (r *Reader) MayShareTopics(other *Reader) bool {
 	ours, theirs := &r.sink.config, &other.sink.config
 	if !slices.ContainsFunc(ours.seeds(), func(seed string) bool { return setting.Lists(theirs.seeds(), setting.Fold(seed)) }) {

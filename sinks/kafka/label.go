@@ -12,11 +12,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 )
 
-// label tells under which settings records were encoded. The fallback stores
-// finished messages, so a later change of those settings does not reach them.
+// label identifies the settings that records are encoded with. The fallback stores
+// encoded messages, so a later change of those settings does not affect them.
 func (s *sink) label() string {
 	encoding := s.config.Encoding
-	encoding.Avro = sinks.AvroOptions{}  // which says only how to reach the registry
+	encoding.Avro = sinks.AvroOptions{}  // these options only say how to reach the registry
 	options, _ := json.Marshal(encoding) // plain data cannot fail
 	return digest(options) + " " + digest([]byte(s.env.ColumnRules))
 }
@@ -26,9 +26,10 @@ func digest(text []byte) string {
 	return hex.EncodeToString(sum[:4])
 }
 
-// outdatedFallback returns a warning if the fallback holds records of other settings than today's.
+// outdatedFallback returns a warning if the fallback holds records that were encoded with other
+// settings than the current ones.
 func (s *sink) outdatedFallback() (warning, fix string) {
-	summary, _ := segment.Summarize(s.fallbackDir()) // whoever opens it reports an error
+	summary, _ := segment.Summarize(s.fallbackDir()) // opening the fallback reports any error
 	format, rules, _ := strings.Cut(s.label(), " ")
 	var changed []string
 	if slices.ContainsFunc(summary.Labels, func(label string) bool { return !strings.HasSuffix(label, rules) }) {

@@ -13,7 +13,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
 
-// saveDelay is how far the local checkpoint may trail Kafka.
+// saveDelay is how far the local checkpoint may lag behind Kafka's.
 const saveDelay = time.Second
 
 var errNotYetReached = errors.New("the fallback holds changes, and Kafka has not been reached yet")
@@ -30,7 +30,7 @@ type ledger struct {
 	mu      sync.Mutex
 	core    *delivery.Core
 	outage  error         // why the last attempt at Kafka failed
-	failure error         // why the mode is Stopped
+	failure error         // why the sender stopped
 	changed chan struct{} // closed at the next update; nil if nobody waits
 	timer   *time.Timer   // not nil while a save is due
 	// committed is set by the first commit, which is saved at once.
@@ -52,7 +52,7 @@ func (l *ledger) begin(options delivery.Options, disk delivery.Disk) {
 	l.update(func(core *delivery.Core) { *core = *delivery.New(options, disk) })
 }
 
-// update runs a decision or reports an outcome.
+// update calls use with the core locked, to make a decision or report an outcome.
 func (l *ledger) update(use func(*delivery.Core)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -72,7 +72,7 @@ func decide[T any](l *ledger, ask func(*delivery.Core) T) T {
 
 func (l *ledger) mode() delivery.Mode { return decide(l, (*delivery.Core).Mode) }
 
-// await returns once holds does, or with the reason why the sender has stopped.
+// await waits until holds returns true. If the sender stops first, it returns the reason.
 func (l *ledger) await(ctx context.Context, holds func(*delivery.Core) bool) error {
 	for {
 		l.mu.Lock()
@@ -92,7 +92,7 @@ func (l *ledger) await(ctx context.Context, holds func(*delivery.Core) bool) err
 	}
 }
 
-// attempted reports the end of an attempt at Kafka, and returns its error.
+// attempted records the result of an attempt to write to Kafka, and returns err.
 func (l *ledger) attempted(err error) error {
 	if err != nil {
 		l.update(func(core *delivery.Core) {
@@ -103,7 +103,7 @@ func (l *ledger) attempted(err error) error {
 	return err
 }
 
-// stop keeps the first reason.
+// stop enters Stopped mode. Only the first reason is kept.
 func (l *ledger) stop(reason error) {
 	l.update(func(core *delivery.Core) {
 		core.Stop()
@@ -116,7 +116,7 @@ func (l *ledger) stopped() error {
 	return decide(l, func(*delivery.Core) error { return l.failure })
 }
 
-// trouble returns why changes are not reaching Kafka although Send takes them.
+// trouble returns why changes that Send accepts are not reaching Kafka.
 func (l *ledger) trouble() error {
 	return decide(l, func(core *delivery.Core) error {
 		if core.Mode() == delivery.Spooling {
@@ -126,7 +126,7 @@ func (l *ledger) trouble() error {
 	})
 }
 
-// commit reports a commit. The first is saved at once, the others within saveDelay.
+// commit records a commit. The first commit is saved at once, later ones within saveDelay.
 func (l *ledger) commit() {
 	var first bool
 	l.update(func(core *delivery.Core) {
@@ -141,7 +141,7 @@ func (l *ledger) commit() {
 	}
 }
 
-// saveOrWarn does not let a full disk stop delivery to a Kafka that is available.
+// saveOrWarn only logs an error, so that a full disk does not stop delivery while Kafka is available.
 func (l *ledger) saveOrWarn() {
 	if err := l.save(); err != nil && !errors.Is(err, sinks.ErrStopped) {
 		l.log.Warn("cannot save the local copy of the checkpoint, so it is falling behind", "error", err)
@@ -168,7 +168,7 @@ func (l *ledger) save() error {
 	return nil
 }
 
-// close follows the last attempt, and saves where that has left Kafka.
+// close must be called after the last attempt. It saves Kafka's final checkpoint locally.
 func (l *ledger) close() (err error) {
 	l.stop(sinks.ErrStopped)
 	if decide(l, func(*delivery.Core) bool { return l.committed }) {

@@ -28,17 +28,18 @@ func (s *KafkaSender) Prepare(ctx context.Context, tables func() []change.TableN
 	return nil
 }
 
-// topicCreator creates topics in the background, on a connection of its own.
+// topicCreator creates topics in the background, on its own connection.
 //
-// It may bring back a topic that was deleted with records in it. That hides no loss,
-// because a session judges a topic by its id and its offsets.
+// It may recreate a topic that was deleted with records in it. This does not hide the
+// loss, because a session checks each topic's id and offsets.
 type topicCreator struct {
 	sink    *sink
 	running context.Context // ends when the sender stops
 	work    sync.WaitGroup
 }
 
-// start tries until the topics exist. Its result is closed once an attempt has failed, or the work has ended.
+// start retries until the topics exist. The returned channel is closed after the first failed attempt,
+// or when the work ends.
 func (c *topicCreator) start(routes []string) <-chan struct{} {
 	tried := make(chan struct{})
 	release := sync.OnceFunc(func() { close(tried) })

@@ -13,24 +13,24 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
-// Reader reads what a sink has written. It writes nothing, joins no group and
-// fences nobody. Each call is one attempt, with connections of its own.
+// Reader reads what a sink has written. It writes nothing, joins no group and fences no
+// producer. Each call is one attempt, on its own connections.
 //
-// To learn which key, partition and value a row would have, encode it with the
-// sender's NewEncoder, which needs no Start.
+// To learn which key, partition and value a row would have, encode it with the sender's
+// NewEncoder, which needs no Start.
 type Reader struct{ sink *sink }
 
-// TableTopic is where a table's rows are.
+// TableTopic describes the topic that holds a table's rows.
 type TableTopic struct {
-	// Name is empty for an outbox table, whose rows are not sent as such.
+	// Name is empty for an outbox table, whose rows are sent as events.
 	Name   string
 	Exists bool
-	// Expired says that records may have been removed other than by compaction.
+	// Expired is true if records may have been removed by something other than compaction.
 	Expired   bool
 	Compacted bool
 }
 
-// Message is a record that was read. Its bytes are valid during the visit.
+// Message is a record that was read. Its bytes are valid only during the visit callback.
 type Message struct {
 	Key, Value []byte
 	Headers    []change.Header
@@ -40,7 +40,7 @@ type Message struct {
 	Producer int64
 }
 
-// NewReader returns a Reader that has not connected yet. Of env it uses Stream, Log and TablesAt.
+// NewReader returns a Reader that has not connected yet. It uses only Stream, Log and TablesAt of env.
 func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
 	sink, err := newSink(c, env)
 	if err != nil {
@@ -70,7 +70,8 @@ func (r *Reader) Topic(ctx context.Context, table change.TableName) (found Table
 		}
 		topic := described[found.Name]
 		found.Compacted = broker.Compacts(topic.Config[broker.CleanupPolicy])
-		// Compaction alone moves a partition's start too. A policy that we may not read counts as delete.
+		// Compaction also advances a partition's start offset. If we may not read the policy, assume
+		// delete.
 		if !strings.Contains(cmp.Or(topic.Config[broker.CleanupPolicy], "delete"), "delete") {
 			return nil
 		}
@@ -89,9 +90,9 @@ func (r *Reader) Topic(ctx context.Context, table change.TableName) (found Table
 	return found, err
 }
 
-// Read visits a topic's committed messages, one partition after the other, from
-// the given offsets (or the start) to the end, or to a transaction that stays
-// open. It returns the offsets to go on from. A topic that does not exist is empty.
+// Read visits a topic's committed messages, partition by partition. It starts at the
+// given offsets, or at the beginning, and stops at the end or at a transaction that
+// stays open. It returns the offsets to continue from. A missing topic counts as empty.
 // After an error, a call with the same offsets visits some messages again.
 func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, visit func(*Message) error) (map[int32]int64, error) {
 	next := map[int32]int64{}
@@ -127,9 +128,9 @@ func (r *Reader) Read(ctx context.Context, topic string, from map[int32]int64, v
 	return next, nil
 }
 
-// Producers returns the producer ids that the sink is known to have written with.
-// A message with one of them is the sink's own. A running stream adds ids, so ask
-// after reading the messages.
+// Producers returns the producer ids that the sink is known to have written with. They
+// identify the sink's own messages. A running stream adds ids, so call this after
+// reading the messages.
 func (r *Reader) Producers(ctx context.Context) (ids map[int64]bool, err error) {
 	err = r.sink.brokers.Once(ctx, func(l *broker.Link) error {
 		_, state, err := r.sink.state.Read(l)

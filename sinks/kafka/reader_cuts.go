@@ -13,11 +13,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
-// ErrNoCut means that the cut which was asked for has not been written.
+// ErrNoCut means that the requested cut has not been written.
 var ErrNoCut = errors.New("no such cut exists yet")
 
-// Cut returns the first cut that has all changes committed before a time, or the
-// newest for the zero time. The sink must have Cuts.
+// Cut returns the first cut that includes all changes committed before at, or the
+// newest cut if at is zero. The sink must have Cuts.
 func (r *Reader) Cut(ctx context.Context, at time.Time) (cut *cuts.Cut, err error) {
 	topic := r.sink.layout.CutsTopic
 	millis := int64(math.MaxInt64)
@@ -49,8 +49,8 @@ func (r *Reader) Cut(ctx context.Context, at time.Time) (cut *cuts.Cut, err erro
 	return before, nil
 }
 
-// searchCuts returns the last cut before a time and the first from then on. It
-// bisects, because the times of a stream's cuts never fall.
+// searchCuts returns the last cut before a time and the first cut at or after it.
+// Binary search works because a stream's cut times never decrease.
 func (r *Reader) searchCuts(l *broker.Link, log *broker.PartitionLog, millis int64) (before, from *cuts.Cut, err error) {
 	low, err := log.OffsetAt(broker.LogStart)
 	if err != nil {

@@ -13,17 +13,16 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
 )
 
-// Replayer sends stored records to a sink's topics, beside the stream if that is
-// running. It fences nobody and neither reads nor moves the checkpoint, so records
-// that are replayed twice arrive twice. It is for one goroutine.
+// Replayer sends stored records to a sink's topics, even while the stream is running.
+// It fences no producer and does not touch the checkpoint, so records that are replayed
+// twice arrive twice. It is not safe for concurrent use.
 type Replayer struct {
 	sink      *sink
 	publisher *txn.Publisher
 	tables    map[change.TableName]func(key []byte) change.Route
 }
 
-// NewReplayer returns a Replayer that has not connected yet. Of env it uses
-// Stream and Log.
+// NewReplayer returns a Replayer that has not connected yet. It uses only Stream and Log of env.
 func (c *Config) NewReplayer(env sinks.Env) (*Replayer, error) {
 	sink, err := newSink(c, env)
 	if err != nil {
@@ -32,10 +31,10 @@ func (c *Config) NewReplayer(env sinks.Env) (*Replayer, error) {
 	return &Replayer{sink: sink, tables: map[change.TableName]func([]byte) change.Route{}}, nil
 }
 
-// Send returns nil when Kafka has all the records. It makes one attempt, and after
-// an error some of them may have arrived. Records without a Route, as those of a
-// file sink are, are filtered and routed by Op, Table and Key; it is an error if
-// that takes more.
+// Send returns nil once Kafka has stored all the records. It makes one attempt, and
+// after an error some of them may have arrived. Records without a Route, such as a file
+// sink's, are filtered and routed by Op, Table and Key. Send fails if routing needs
+// more than that.
 func (r *Replayer) Send(ctx context.Context, records []change.Record) error {
 	routed, err := r.route(records)
 	if err != nil {
@@ -90,7 +89,7 @@ func (r *Replayer) route(records []change.Record) ([]change.Record, error) {
 	return routed, nil
 }
 
-// ddlRoutes knows only a statement's first table, because a dump names no other.
+// ddlRoutes routes a statement by its first table only, because a dump does not list the others.
 func (r *Replayer) ddlRoutes(record *change.Record) []change.Route {
 	s := r.sink.layout
 	if record.Route.Topic == format.AmongRows {
@@ -120,7 +119,7 @@ func (r *Replayer) placer(table change.TableName) (place func(key []byte) change
 	return place, err
 }
 
-// Close lets go of the connections.
+// Close closes the connections.
 func (r *Replayer) Close() {
 	if r.publisher != nil {
 		r.publisher.Close()

@@ -12,7 +12,7 @@ import (
 )
 
 // Restorable returns the checkpoint from which Restore would rebuild the state topic,
-// or nil if that topic has one. It changes nothing.
+// or nil if that topic already has a checkpoint. It changes nothing.
 func (s *KafkaSender) Restorable(ctx context.Context) (*change.Checkpoint, error) {
 	progress, err := s.Inspect(ctx)
 	if err != nil || progress.Checkpoint != nil {
@@ -35,16 +35,16 @@ func (s *KafkaSender) Restorable(ctx context.Context) (*change.Checkpoint, error
 			"run this command where the stream last ran, or choose a position with `millrace position set`", s.sink.env.StateDir)
 	}
 	restored := *from
-	// The topics may have later messages than the copy knows of, unless those are the fallback's.
+	// The topics may have messages beyond the local copy, unless those came from the fallback.
 	if queue.Checkpoint == nil || queue.Checkpoint.Seq <= from.Seq {
 		restored.Seq = max(from.Seq, local.SeqFloor) + delivery.SeqJump
 	}
 	return &restored, nil
 }
 
-// Restore stores what Restorable has returned in a state topic that has no checkpoint.
-// It makes one attempt, and the sender must not have been started. If it is cut
-// short, the stream stops as before and Restore can be called again.
+// Restore writes the checkpoint from Restorable to a state topic that has none. It
+// makes one attempt, and the sender must not have been started. If Restore is
+// interrupted, the stream stops as it did before, and Restore can be called again.
 func (s *KafkaSender) Restore(ctx context.Context, checkpoint *change.Checkpoint) error {
 	session, err := s.sink.txn.NewSession(s.writer.claim, nil)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
-// SASL says how to log in to the brokers. The zero value means not at all. Each
-// file is read again for each connection. docs/security.md describes the keys.
+// SASL says how to authenticate to the brokers. The zero value means no authentication.
+// Files are reread for each connection. docs/security.md describes the keys.
 type SASL struct {
 	Mechanism string `yaml:"mechanism" enum:"plain,scram-sha-256,scram-sha-512,oauthbearer,aws-msk-iam"`
 
@@ -34,7 +34,7 @@ type SASL struct {
 	Extensions       map[string]string `yaml:"extensions"`
 }
 
-// validateSecurity reports the faults of tls and sasl. None repeats a value.
+// validateSecurity returns the errors in tls and sasl. The errors never quote a value.
 func (c *Config) validateSecurity() error {
 	faults, s := newFaults(), &c.SASL
 	faults.Check("tls", c.TLS.Validate())
@@ -91,7 +91,7 @@ func (c *Config) validateSecurity() error {
 	return faults.Err()
 }
 
-// keys lists the keys that are set, but for the mechanism.
+// keys lists the keys that are set, except the mechanism.
 func (s *SASL) keys() (set []string) {
 	for key, value := range map[string]string{
 		"username": s.Username, "password": s.Password, "password_file": s.PasswordFile,

@@ -1,11 +1,11 @@
-// Package kafka delivers changes to Kafka topics: each batch, and a checkpoint
-// with the offsets that it reached, in one transaction. While Kafka is unavailable,
-// batches wait in a fallback on disk.
+// Package kafka delivers changes to Kafka topics. Each batch is committed in one Kafka
+// transaction, together with a checkpoint and the offsets that the batch reached. While
+// Kafka is unavailable, batches wait in the fallback, a queue on disk.
 //
-// Every decision about recovery is made by internal/delivery, and this package
-// carries it out. From the top down: KafkaSender retries; the fallback takes a batch
-// to disk or to the writer; the writer commits it through a session of internal/txn.
-// The ledger shares the core between them.
+// Package internal/delivery makes every decision about recovery, and this package
+// carries the decisions out. From the top down: KafkaSender retries; the fallback
+// passes a batch to disk or to the writer; the writer commits it through a session of
+// internal/txn. The ledger gives all three access to the delivery core.
 package kafka
 
 import (
@@ -86,11 +86,11 @@ func (s *KafkaSender) Send(ctx context.Context, batch *change.Batch) error {
 	return s.halt(ctx, s.AbstractSender.Send(ctx, batch))
 }
 
-// BatchLimit keeps commits to what a thin link or a quota carries in about
-// send_timeout: see pipeline.Limited.
+// BatchLimit limits a commit to what a slow link or a quota allows in about
+// send_timeout. See pipeline.Limited.
 func (s *KafkaSender) BatchLimit() int64 { return s.sink.txn.Pace.CommitLimit() }
 
-// halt enters the mode Stopped for an error that has ended a retry loop.
+// halt enters Stopped mode after an error has ended a retry loop.
 func (s *KafkaSender) halt(ctx context.Context, err error) error {
 	if _, cut := errors.AsType[*change.CutError](err); err != nil && !cut && ctx.Err() == nil {
 		s.ledger.stop(err)
@@ -98,7 +98,8 @@ func (s *KafkaSender) halt(ctx context.Context, err error) error {
 	return err
 }
 
-// Flush waits until the fallback is empty, and with Cuts until one covers all that was sent.
+// Flush waits until the fallback is empty. With Cuts, it also waits for a cut that covers
+// everything sent.
 func (s *KafkaSender) Flush(ctx context.Context) error {
 	err := s.ledger.await(ctx, func(core *delivery.Core) bool { return !queueing(core) && core.Mode() != delivery.Stopped })
 	if err != nil || s.sink.txn.Cuts == nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // ForShard implements sinks.Shardable. The default state topic, transactional id and
-// fallback follow the stream's name, and so differ already.
+// fallback derive from the stream's name, so they already differ between shards.
 func (c *Config) ForShard(shard sinks.Shard) sinks.Config {
 	own := *c
 	own.Shard = shard

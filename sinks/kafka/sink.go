@@ -17,8 +17,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
 )
 
-// sink is a valid Config joined with its stream, as the options of the packages
-// that do the work. It never changes.
+// sink combines a valid Config with its stream, in the form of options for the internal
+// packages. It is immutable.
 type sink struct {
 	config Config
 	env    sinks.Env

@@ -13,15 +13,15 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/spool"
 )
 
-// firstContact is how long a start with a filled fallback waits for Kafka's answer.
+// firstContact is how long Start waits for Kafka if the fallback is not empty.
 const firstContact = time.Second
 
-// Start claims the stream and returns Kafka's checkpoint, or the fallback's if that
-// holds anything. If Kafka is unavailable, the local checkpoint serves; with none,
-// Start waits.
+// Start claims the stream and returns the checkpoint to resume from: the fallback's if
+// the fallback is not empty, otherwise Kafka's. If Kafka is unavailable, Start uses the
+// local checkpoint. If there is none, it waits.
 //
-// A checkpoint that Kafka has not confirmed comes with its Seq raised, because
-// Kafka may have messages beyond it.
+// If Kafka has not confirmed the checkpoint, its Seq is raised, because Kafka may have
+// messages beyond it.
 func (s *KafkaSender) Start(ctx context.Context) (*change.Checkpoint, error) {
 	local, err := s.ledger.load()
 	if err != nil {
@@ -64,7 +64,7 @@ func (s *KafkaSender) awaitDrainer(ctx context.Context) error {
 	return cmp.Or(s.ledger.await(ctx, mayResume), ctx.Err())
 }
 
-// connectOrGoOn tries to connect, but only once if the stream can start without Kafka.
+// connectOrGoOn retries until it connects. If the stream can start without Kafka, it tries only once.
 func (s *KafkaSender) connectOrGoOn(ctx context.Context, connect func(context.Context) error) error {
 	trying, giveUp := context.WithCancel(ctx)
 	defer giveUp()

@@ -9,11 +9,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Mode names the way that batches take: starting, direct, spooling, draining or stopped.
+// Mode returns the delivery mode: starting, direct, spooling, draining or stopped.
 func (s *KafkaSender) Mode() string { return string(s.ledger.mode()) }
 
-// Err returns why changes are not reaching Kafka, or nil if they are. Changes
-// that go to the fallback are not.
+// Err returns why changes are not reaching Kafka, or nil if they are. It is not nil
+// while changes go only to the fallback.
 func (s *KafkaSender) Err() error {
 	if err := cmp.Or(s.AbstractSender.Err(), s.ledger.trouble()); !errors.Is(err, sinks.ErrStopped) {
 		return err
@@ -21,7 +21,7 @@ func (s *KafkaSender) Err() error {
 	return nil
 }
 
-// Counts includes the draining of the fallback.
+// Counts includes the drainer's attempts.
 func (s *KafkaSender) Counts() sinks.Counts {
 	sending, draining := s.AbstractSender.Counts(), s.fallback.retry.Counts()
 	return sinks.Counts{Failures: sending.Failures + draining.Failures, Missed: sending.Missed + draining.Missed}
@@ -35,8 +35,8 @@ func (s *KafkaSender) FallbackSize() int64 {
 	return 0
 }
 
-// Backlog reports whether changes wait in the fallback, and the checkpoint that
-// they continue, which is nil if Kafka has none.
+// Backlog reports whether changes are waiting in the fallback. It also returns the
+// checkpoint that they follow, which is nil if Kafka has none.
 func (s *KafkaSender) Backlog() (after *change.Checkpoint, waiting bool) {
 	if queue := s.fallback.queue.Load(); queue != nil {
 		return queue.Base(), queue.Tail() != nil
@@ -44,8 +44,8 @@ func (s *KafkaSender) Backlog() (after *change.Checkpoint, waiting bool) {
 	return nil, false
 }
 
-// Offsets returns what Inspect would, from memory, or nil while the sender is not
-// connected. It waits for an attempt under way.
+// Offsets returns the same offsets as Inspect, but from memory, or nil while the sender
+// is not connected. It waits for any attempt in progress.
 func (s *KafkaSender) Offsets() map[string]map[int32]int64 { return s.writer.offsets() }
 
 // Throttled returns the time for which brokers have paused the sender because of a quota.

@@ -14,34 +14,37 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
-// The reasons for which the sender stops a stream. None discards anything, and each
-// error's text says how to go on.
+// The reasons for which the sender stops a stream. None of them discards data, and each
+// error's text says how to recover.
 var (
-	// ErrReplaced says that another process has claimed the stream.
+	// ErrReplaced means that another process has claimed the stream.
 	ErrReplaced = delivery.ErrReplaced
-	// ErrStateLost says that the state topic is gone, or behind the local checkpoint.
+	// ErrStateLost means that the state topic is missing, or is behind the local checkpoint.
 	ErrStateLost = delivery.ErrStateLost
-	// ErrKafkaBehind says that Kafka's checkpoint lies before the start of the fallback.
+	// ErrKafkaBehind means that Kafka's checkpoint is before the start of the fallback.
 	ErrKafkaBehind = delivery.ErrKafkaBehind
-	// ErrStaleSnapshot says that another process has gone on without the fallback, and
-	// that one of the two has copied rows that the other has not.
+	// ErrStaleSnapshot means that another process continued the stream without the
+	// fallback, and that only one of the two processes has snapshotted certain rows.
 	ErrStaleSnapshot = delivery.ErrStaleSnapshot
-	// ErrSeqUsed says that another process has used the seq of records in the fallback.
+	// ErrSeqUsed means that another process has already used the seq values of records in the fallback.
 	ErrSeqUsed = delivery.ErrSeqUsed
 
-	// ErrStateUnusable says that the state topic is damaged, wrongly set up, or another sink's.
+	// ErrStateUnusable means that the state topic is damaged, misconfigured, or belongs to
+	// another sink.
 	ErrStateUnusable = statetopic.ErrUnusable
-	// ErrNewerState says that a later version of Millrace wrote the state topic or the local checkpoint.
+	// ErrNewerState means that a newer version of Millrace wrote the state topic or the local
+	// checkpoint.
 	ErrNewerState = versioned.ErrNewer
-	// ErrRecordsLost says that a topic no longer has records that were delivered.
+	// ErrRecordsLost means that a topic no longer has records that were delivered.
 	ErrRecordsLost = txn.ErrRecordsLost
-	// ErrRejected says that the cluster will not do what the configuration asks for.
+	// ErrRejected means that the cluster rejects something that the configuration requires.
 	ErrRejected = broker.ErrRejected
-	// ErrLocalDamaged says that the local checkpoint or the fallback cannot be read.
+	// ErrLocalDamaged means that the local checkpoint or the fallback cannot be read.
 	ErrLocalDamaged = errors.New("a local file is damaged")
 )
 
-// explain words a stop that the core has decided on. Last is the claim in force.
+// explain adds details and recovery advice to a stop that the core has decided on. last
+// is the current claim.
 func (s *sink) explain(err error, last statetopic.Claim) error {
 	stop, ok := errors.AsType[*delivery.StopError](err)
 	if !ok {
@@ -94,7 +97,8 @@ func (s *sink) unreadableLocal(err error) error {
 		ErrLocalDamaged, s.localPath(), err)
 }
 
-// unreadableFallback leaves an error alone that may pass.
+// unreadableFallback makes damage to the fallback fatal. It returns other errors
+// unchanged, because they may be transient.
 func (s *sink) unreadableFallback(err error) error {
 	if !errors.Is(err, segment.ErrDamaged) {
 		return err

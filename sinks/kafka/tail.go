@@ -19,38 +19,39 @@ import (
 
 // TailOptions say what Tail shows.
 type TailOptions struct {
-	// Tables, if set, chooses whose messages.
+	// Tables, if set, selects the tables whose messages are shown.
 	Tables func(change.TableName) bool
-	// Last is how many of the messages so far. A negative number means all.
+	// Last is the number of existing messages to show. A negative number means all.
 	Last int
-	// Follow goes on with new messages until the context ends.
+	// Follow keeps showing new messages until the context ends.
 	Follow bool
 }
 
 // TailLine is one message.
 type TailLine struct {
 	sinks.Description
-	// Shard is empty unless the stream is one.
+	// Shard is empty unless the stream is a shard.
 	Shard     string
 	Topic     string
 	Partition int32
 	Offset    int64
-	// Time is the record's.
+	// Time is the record's timestamp.
 	Time time.Time
 
-	// order is Time, raised so that it never falls on a partition.
+	// order is Time, adjusted so that it never decreases within a partition.
 	order time.Time
 }
 
 const (
 	tailPause = 200 * time.Millisecond
-	// tailRound is about the memory of the lines that are sorted together.
+	// tailRound is roughly the memory limit for the lines that are sorted together.
 	tailRound    = 16 << 20
 	lineOverhead = 200
 )
 
-// Tail shows the committed messages of the topics that the sink has written to. Each
-// partition's come in order. Partitions are merged by time and seq, as far as memory allows.
+// Tail shows the committed messages of the topics that the sink has written to. Messages of
+// one partition are in order. Partitions are merged by time and seq, as far as memory
+// allows.
 func (r *Reader) Tail(ctx context.Context, options TailOptions, show func(*TailLine) error) error {
 	describer, err := r.sink.config.NewDescriber()
 	if err != nil {
@@ -64,7 +65,7 @@ func (r *Reader) Tail(ctx context.Context, options TailOptions, show func(*TailL
 			read = t.readLast
 		}
 		t.lines, t.size = nil, 0
-		// Lines are shown outside the watchdog, because a pager may take its time.
+		// Show lines outside the watchdog, because a pager may block.
 		err := t.attempt(ctx, !begun || t.Follow, read)
 		t.sort()
 		for i := range t.lines {
@@ -98,7 +99,7 @@ type tailer struct {
 	sink      *sink
 	describer *sinks.Describer
 
-	// These last until a failure.
+	// These fields are reset after a failure.
 	link   *broker.Link
 	state  *statetopic.Log
 	topics map[string]*broker.Topic
@@ -106,7 +107,8 @@ type tailer struct {
 	ends, next map[broker.Partition]int64
 	// wanted has an entry for each topic that has been seen.
 	wanted map[string]bool
-	// own has a shard's producer ids, which tell its messages from other shards'. It is nil for any other stream.
+	// own holds a shard's producer ids, which distinguish its messages from those of other shards. It is
+	// nil if the stream is not a shard.
 	own   map[int64]bool
 	lines []TailLine
 	size  int
@@ -180,7 +182,7 @@ func (t *tailer) survey() (err error) {
 	return nil
 }
 
-// choose decides about the topics that are new.
+// choose decides which newly seen topics to show.
 func (t *tailer) choose(topics []string, at *change.Checkpoint) {
 	topics = slices.DeleteFunc(topics, func(topic string) bool { _, seen := t.wanted[topic]; return seen })
 	routes := map[string]bool{}
@@ -207,8 +209,9 @@ func (t *tailer) readOn(p broker.Partition) (err error) {
 	return err
 }
 
-// readLast adds a partition's last messages, and keeps the last of all. Markers and other
-// tables' messages take offsets too, so it looks back in steps that grow.
+// readLast adds a partition's last messages, and keeps the last ones across all
+// partitions. Markers and other tables' messages also use offsets, so it searches
+// backwards in growing steps.
 func (t *tailer) readLast(p broker.Partition) error {
 	var found []TailLine
 	for end, step := t.ends[p], 2*min(int64(t.Last), t.ends[p]); end > 0 && len(found) < t.Last; end, step = end-step, 4*step {
@@ -231,7 +234,7 @@ func (t *tailer) readLast(p broker.Partition) error {
 
 func lastOf(lines []TailLine, count int) []TailLine { return lines[max(len(lines)-count, 0):] }
 
-// scan hands on the wanted messages between two offsets, and returns how far it came.
+// scan passes the wanted messages between two offsets to take, and returns the offset that it reached.
 func (t *tailer) scan(p broker.Partition, from, end int64, take func(TailLine) (more bool)) (int64, error) {
 	if from >= end {
 		return from, nil
@@ -283,13 +286,13 @@ func (t *tailer) open(p broker.Partition) (*broker.PartitionLog, error) {
 		t.topics[p.Topic] = described[p.Topic]
 	}
 	if int(p.Number) >= len(t.topics[p.Topic].Leaders) {
-		delete(t.topics, p.Topic) // or this broker has yet to hear of it
+		delete(t.topics, p.Topic) // or this broker does not know the topic yet
 		return nil, nil
 	}
 	return t.link.Log(t.topics[p.Topic], p.Number), nil
 }
 
-// shows goes by the topic for a row that does not name its table.
+// shows decides by topic if a row does not name its table.
 func (t *tailer) shows(topic string, table change.TableName) bool {
 	if t.Tables == nil {
 		return true

@@ -15,8 +15,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
 
-// NewClient returns a client that reaches the sink's brokers as the sink does,
-// with its TLS and its login. The options come after the sink's own.
+// NewClient returns a client for the sink's brokers, with the sink's TLS and SASL
+// settings. The options are applied after the sink's own.
 func (c *Config) NewClient(stream string, options ...kgo.Opt) (*kgo.Client, error) {
 	s, err := newSink(c, sinks.Env{Stream: stream})
 	if err != nil {
@@ -54,13 +54,13 @@ func (c *Config) PrepareStateTopic(ctx context.Context, env sinks.Env) (string, 
 	})
 }
 
-// InCluster returns the sink as a worker of a cluster runs it. It has no fallback,
-// starts only from Kafka's own checkpoint, and claims the stream only inside
-// whileOwner, which must end the claim's context before the stream can become
-// another worker's.
+// InCluster returns the sink configuration for a cluster worker. Such a sink has no
+// fallback, and starts only from Kafka's checkpoint. It claims the stream only inside
+// whileOwner, which must cancel the claim's context before the stream can be assigned
+// to another worker.
 //
-// Its errors are ErrReplaced only for a claim from outside the cluster. Between
-// workers, the coordinator's word counts and not the last claim.
+// The sink returns ErrReplaced only for a claim from outside the cluster. Between
+// workers, the coordinator decides who owns the stream, not the last claim.
 func (c *Config) InCluster(name string, whileOwner func(ctx context.Context, claim func(context.Context) error) error) sinks.Config {
 	config := *c
 	config.Fallback = FallbackConfig{}
@@ -69,12 +69,12 @@ func (c *Config) InCluster(name string, whileOwner func(ctx context.Context, cla
 
 type workerConfig struct {
 	*Config
-	claimPrefix string // begins the ID of each claim that a worker makes
+	claimPrefix string // the prefix of every worker's claim ID
 	whileOwner  func(context.Context, func(context.Context) error) error
 }
 
 func (c *workerConfig) NewSender(env sinks.Env) (sinks.Sender, error) {
-	// Out of reach of a fallback that a run outside the cluster has left.
+	// Use a separate directory, to avoid a fallback left by a process outside the cluster.
 	env.StateDir = filepath.Join(env.StateDir, "cluster")
 	sender, err := c.Config.NewSender(env)
 	if err != nil {
@@ -90,8 +90,8 @@ type workerSender struct {
 	config *workerConfig
 }
 
-// Start reads the local copy, which may be days behind, for one purpose: to tell a
-// state topic that has been lost from a new one.
+// Start reads the local checkpoint, which may be days old, only to distinguish a lost
+// state topic from a new one.
 func (s *workerSender) Start(ctx context.Context) (*change.Checkpoint, error) {
 	local, err := s.ledger.load()
 	if err != nil {
@@ -105,7 +105,7 @@ func (s *workerSender) Send(ctx context.Context, batch *change.Batch) error {
 	return s.attribute(ctx, s.KafkaSender.Send(ctx, batch))
 }
 
-// attribute keeps ErrReplaced only where an outsider is known to hold the claim.
+// attribute keeps ErrReplaced only if a process outside the cluster is known to hold the claim.
 func (s *workerSender) attribute(ctx context.Context, err error) error {
 	if !errors.Is(err, ErrReplaced) {
 		return err

@@ -17,11 +17,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn"
 )
 
-// writer makes single attempts at Kafka, as the core decides.
+// writer makes single attempts to write to Kafka, as directed by the core.
 //
-// A failed commit may have succeeded, and no answer to an abort says which. So
-// after any failure the session is dropped, and the next one fences it and reads
-// what Kafka really has.
+// A commit that returned an error may still have succeeded, and the response to an
+// abort does not say whether it did. So the writer drops the session after any failure.
+// The next session fences the old one and reads what Kafka has actually committed.
 type writer struct {
 	sink    *sink
 	ledger  *ledger
@@ -37,14 +37,14 @@ type writer struct {
 	cutTimer *time.Timer
 }
 
-// connect makes sure of a session.
+// connect opens a session if there is none.
 func (w *writer) connect(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.ledger.attempted(w.ensureSession(ctx))
 }
 
-// send is one attempt to bring Kafka to the batch's checkpoint.
+// send makes one attempt to advance Kafka to the batch's checkpoint.
 func (w *writer) send(ctx context.Context, batch *change.Batch) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -54,12 +54,12 @@ func (w *writer) send(ctx context.Context, batch *change.Batch) error {
 		suspect = w.suspect
 		err = w.try(ctx, batch)
 	}
-	if errors.Is(err, txn.ErrUnconfirmed) { // as in any restart of the coordinator
+	if errors.Is(err, txn.ErrUnconfirmed) { // happens whenever the coordinator restarts
 		w.sink.env.Log.Info("reconnecting to learn the outcome of a commit", "error", w.ledger.attempted(err))
 		err = w.try(ctx, batch)
 	}
 	if errors.Is(err, txn.ErrTopicChanged) || err != nil && w.suspect != suspect {
-		err = w.try(ctx, batch) // Kafka has not failed: we have learned something
+		err = w.try(ctx, batch) // not a Kafka failure: retry with what we have learned
 	}
 	return w.ledger.attempted(err)
 }
@@ -77,7 +77,7 @@ func (w *writer) ensureSession(ctx context.Context) error {
 	if !lost || w.sink.env.Tables == nil {
 		return err
 	}
-	// The topic of a table that has been dropped may be deleted.
+	// It is fine for a dropped table's topic to have been deleted.
 	tables, err := w.sink.env.Tables(ctx, loss.Checkpoint)
 	if err != nil {
 		return fmt.Errorf("a topic no longer exists; checking on the source whether its table was dropped: %w", err)
@@ -110,7 +110,7 @@ func (w *writer) establish(session *txn.Session) error {
 	var step delivery.Step
 	var err error
 	w.ledger.update(func(core *delivery.Core) { step, err = core.Admit(last.ID) })
-	if err != nil || missing != nil { // a topic that has been lost is not just missing
+	if err != nil || missing != nil { // a lost topic must not be treated as merely missing
 		return cmp.Or(w.sink.explain(err, last), missing)
 	}
 	if step.Save {
@@ -181,7 +181,7 @@ func (w *writer) commit(ctx context.Context, batch *change.Batch) error {
 	return err
 }
 
-// offsets returns nil while there is no session. It waits for an attempt under way.
+// offsets returns nil while there is no session. It waits for any attempt in progress.
 func (w *writer) offsets() map[string]map[int32]int64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -198,7 +198,7 @@ func (w *writer) drop() {
 	}
 }
 
-// close waits for an attempt under way, whose context the caller has ended.
+// close waits for any attempt in progress. The caller must have cancelled its context.
 func (w *writer) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,8 +1,8 @@
 // Package cuts reads a stream's topics from one consistent cut to the next.
 //
-// A Kafka sink with the key cuts writes a [Cut] about once a second. A consumer that has
-// read every partition up to a cut's offsets holds all tables as of one commit of the
-// source, with no transaction in part. A [Reader] does that reading.
+// A Kafka sink with the cuts setting writes a [Cut] about once a second. A consumer that
+// has read every partition up to a cut's offsets has all tables as of one commit on the
+// source, with no partial transaction. A [Reader] reads the topics that way.
 package cuts
 
 import (
@@ -14,12 +14,12 @@ import (
 
 // Cut is a message of the cuts topic.
 type Cut struct {
-	// GTIDs, File and Pos say where the source stood. GTIDs is empty if it has none.
+	// GTIDs, File and Pos are the source's position. GTIDs is empty if the source has no GTIDs.
 	GTIDs string `json:"gtids"`
 	File  string `json:"file"`
 	Pos   uint64 `json:"pos"`
-	// Millis is a Unix time by the source's clock. No change that was committed before
-	// it is still to come. It never falls from one cut to the next.
+	// Millis is a Unix time on the source's clock. The cut includes every change committed
+	// before that time. Millis never decreases from one cut to the next.
 	Millis int64 `json:"ts_ms"`
 	// Offsets has, for every partition written so far, the offset that follows the cut.
 	Offsets map[string]map[int32]int64 `json:"offsets"`
@@ -28,14 +28,15 @@ type Cut struct {
 	// Shard is empty for a stream that has no shards.
 	Shard string `json:"shard,omitempty"`
 
-	// Offset is the cut's own on its topic, which a Reader fills in to resume from there.
+	// Offset is the offset of the cut itself in the cuts topic. A Reader sets it in order
+	// to resume from there.
 	Offset int64 `json:"offset,omitempty"`
 }
 
 // Time returns Millis as a time.
 func (c *Cut) Time() time.Time { return time.UnixMilli(c.Millis) }
 
-// version is that of a message which names none.
+// version is assumed for a message that has no version field.
 const version = 1
 
 // Parse reads a message of the cuts topic.
@@ -47,7 +48,7 @@ func Parse(value []byte) (*Cut, error) {
 	switch err := json.Unmarshal(value, &message); {
 	case message.Version > version:
 		return nil, fmt.Errorf("the cut has version %d and this program reads up to %d: upgrade it", message.Version, version)
-	case err != nil || message.Offsets == nil: // err could repeat a row's value
+	case err != nil || message.Offsets == nil: // err could quote a row's value
 		return nil, errors.New("the message is not a cut")
 	}
 	return &message.Cut, nil

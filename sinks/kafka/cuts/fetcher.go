@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// readAhead is the bytes that may wait for a partition before its fetches pause.
+// readAhead is how many bytes may be buffered for a partition before fetching it pauses.
 const readAhead = 256 << 10
 
 // recordOverhead is about the size of a kgo.Record.
@@ -29,12 +29,12 @@ func (p place) alone() map[string][]int32 { return map[string][]int32{p.topic: {
 // partition has the records that were fetched and not yet taken.
 type partition struct {
 	place
-	next   int64 // all before it has been taken
+	next   int64 // all records before this offset have been taken
 	queue  []*kgo.Record
 	bytes  int
 	paused bool
-	// err follows the queue for good, because the client may go on past records that were
-	// lost. It matters only once a cut needs more of the partition.
+	// err comes after the queued records and is permanent, because the client may skip past
+	// lost records. It is reported only when a cut needs more of the partition.
 	err error
 }
 

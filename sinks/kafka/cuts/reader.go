@@ -15,21 +15,21 @@ import (
 type Options struct {
 	// Topic is the cuts topic.
 	Topic string
-	// Shard names the one to follow, if the stream has shards.
+	// Shard is the shard to follow, if the stream has shards.
 	Shard string
 	// Wanted, if set, chooses the topics whose records are read.
 	Wanted func(topic string) bool
 	// After is the last cut that the consumer has applied. Without it, the first step
 	// begins at each partition's oldest record.
 	After *Cut
-	// SkipOld makes the first step end at the next cut to be written, and not at the
-	// oldest. Compacted topics need that, because they no longer hold their past.
+	// SkipOld makes the first step end at the next cut to be written, instead of at the
+	// oldest. Compacted topics need that, because their older records may be gone.
 	SkipOld bool
 }
 
-// A Reader hands over the changes of all tables, from cut to cut. It joins no group:
-// store each cut together with what you made of its changes, and resume with
-// [Options.After]. It is for one goroutine.
+// A Reader delivers the changes of all tables, from cut to cut. It joins no consumer
+// group: store each cut together with the result of applying its changes, and resume
+// with [Options.After]. A Reader is not safe for concurrent use.
 type Reader struct {
 	options Options
 	fetcher *fetcher
@@ -41,7 +41,7 @@ type Reader struct {
 // NewReader returns a Reader that has not connected yet. The client's options say how
 // to reach the brokers, as kgo.SeedBrokers does.
 func NewReader(options Options, client ...kgo.Opt) (*Reader, error) {
-	// A partition that is added or resumed joins only the next request, so keep them short.
+	// An added or resumed partition is included only in the next fetch request, so keep requests short.
 	kafka, err := kgo.NewClient(slices.Concat([]kgo.Opt{kgo.FetchMaxWait(100 * time.Millisecond)}, client, []kgo.Opt{
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // they show that a partition's last records were compacted away
@@ -53,15 +53,15 @@ func NewReader(options Options, client ...kgo.Opt) (*Reader, error) {
 	return &Reader{options: options, fetcher: &fetcher{kafka, map[place]*partition{}}, last: options.After}, nil
 }
 
-// Close lets go of the connections.
+// Close closes the connections.
 func (r *Reader) Close() { r.fetcher.client.Close() }
 
-// Next waits for the next cut, visits the records since the last, and returns the cut.
-// Records come one partition after the other, so each key's are in commit order, and
-// the tables agree with each other only once Next has returned.
+// Next waits for the next cut, visits the records since the previous cut, and returns
+// the new one. Records are visited partition by partition, so each key's records are in
+// commit order. The tables are consistent with each other only after Next has returned.
 //
-// After an error of ctx or of visit, another call goes on with the first record that was
-// not accepted. After any other, undo the step and make a new Reader.
+// After an error from ctx or visit, another call continues with the first record that
+// was not accepted. After any other error, roll back the step and create a new Reader.
 func (r *Reader) Next(ctx context.Context, visit func(*kgo.Record) error) (_ *Cut, err error) {
 	if r.next == nil {
 		if r.next, err = r.readCut(ctx); err != nil {
@@ -106,7 +106,7 @@ func (r *Reader) readCut(ctx context.Context) (*Cut, error) {
 	}
 }
 
-// judge returns nil for a record that is not the next cut.
+// judge parses a record of the cuts topic. It returns nil if the record is not the next cut.
 func (r *Reader) judge(record *kgo.Record) (*Cut, error) {
 	if record.Attrs.IsControl() {
 		return nil, nil
@@ -133,7 +133,7 @@ func (r *Reader) judge(record *kgo.Record) (*Cut, error) {
 	return cut, nil
 }
 
-// shrunk returns a wanted topic on which a cut lies before the last one, or "".
+// shrunk returns a wanted topic in which cut has a lower offset than the previous cut, or "".
 func (r *Reader) shrunk(cut *Cut) string {
 	for topic, offsets := range cut.Offsets {
 		for number, offset := range offsets {

@@ -24,14 +24,14 @@ func Compacts(policy string) bool { return strings.Contains(policy, "compact") }
 // TopicsPerRequest keeps each request short enough for the watchdog.
 const TopicsPerRequest = 100
 
-// Topic is what the cluster says about a topic.
+// Topic is a topic's metadata.
 type Topic struct {
 	Name string
-	// Err says why the rest is unknown.
+	// Err, if set, says why the other fields are unknown.
 	Err     error
 	ID      [16]byte // zero before Kafka 2.8
 	Leaders []int32  // by partition
-	// Config is nil until Configure is called, and if we may not read it.
+	// Config is nil until Configure is called, and stays nil without permission to read it.
 	Config map[string]string
 }
 
@@ -70,8 +70,8 @@ func (l *Link) Describe(names ...string) (map[string]*Topic, error) {
 	return topics, nil
 }
 
-// Await describes and configures topics that exist, though a broker may not have
-// heard of them yet.
+// Await runs Describe and Configure for topics that are known to exist, and waits if a
+// broker does not know them yet.
 func (l *Link) Await(names ...string) (map[string]*Topic, error) {
 	for tries := 0; ; tries++ {
 		topics, err := l.Describe(names...)
@@ -87,7 +87,7 @@ func (l *Link) Await(names ...string) (map[string]*Topic, error) {
 	}
 }
 
-// Complete is Await for topics of which some have just been described.
+// Complete is like Await, but reuses the descriptions that the caller already has.
 func (l *Link) Complete(described map[string]*Topic, names ...string) (map[string]*Topic, error) {
 	topics := make(map[string]*Topic, len(names))
 	for _, name := range names {
@@ -102,7 +102,7 @@ func (l *Link) Complete(described map[string]*Topic, names ...string) (map[strin
 	return l.Await(names...)
 }
 
-// Configure reads the settings that decide which records the topics take.
+// Configure reads the settings that decide which records the topics accept.
 func (l *Link) Configure(topics ...*Topic) error {
 	for topics := range slices.Chunk(topics, TopicsPerRequest) {
 		request, byName := kmsg.NewPtrDescribeConfigsRequest(), map[string]*Topic{}
@@ -141,17 +141,18 @@ func (l *Link) Configure(topics ...*Topic) error {
 // TopicSpec is a topic to create.
 type TopicSpec struct {
 	Name string
-	// Zero leaves a number to the broker.
+	// A count of zero uses the broker's default.
 	Partitions, Replicas int
 	// Required is always set.
 	Required map[string]string
-	// Preferred has the choices for each other setting, best first. If the cluster takes none, its default stays.
+	// Preferred lists the candidate values of each optional setting, best first. If the cluster accepts
+	// none of them, its default applies.
 	Preferred map[string][]string
 
 	negotiated bool
 }
 
-// Create returns, by name, why topics could not be created.
+// Create creates topics. It returns the error of each topic that failed, by name.
 func (l *Link) Create(specs ...TopicSpec) (map[string]error, error) {
 	failures, agreed := map[string]error{}, agreements{}
 	for specs := range slices.Chunk(specs, TopicsPerRequest) {

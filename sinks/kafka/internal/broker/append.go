@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Append makes one request to add a record outside any transaction. A producer would
-// need a client of its own for that, and four round trips to set it up.
+// Append writes one record outside any transaction, in a single request. A producer
+// would need its own client and four round trips to set up.
 func (p *PartitionLog) Append(key, value []byte) error {
 	const allReplicas = -1
 	leader := p.topic.Leaders[p.number]

@@ -24,8 +24,8 @@ func Compression(codec string) kgo.Opt {
 	return kgo.ProducerBatchCompression(kgo.NoCompression())
 }
 
-// NewCompressor returns nil for no compression. A codec that the brokers are too old
-// for gives way to none.
+// NewCompressor returns nil for no compression. If the brokers are too old for the
+// codec, batches are not compressed.
 func NewCompressor(codec string) kgo.Compressor {
 	switch codec {
 	case "snappy":
@@ -42,7 +42,8 @@ func NewCompressor(codec string) kgo.Compressor {
 }
 
 // TooCostlyToCopy reports whether data is huge, and samples of it do not shrink to half.
-// It is then sent uncompressed, which spares a copy of nearly its size. c may be nil.
+// It is then sent uncompressed, which avoids a copy of nearly the same size. c may be
+// nil.
 func TooCostlyToCopy(data []byte, c kgo.Compressor) bool {
 	const samples, sampleSize = 16, 64 << 10
 	if len(data) < HugeRecord || c == nil {
@@ -58,7 +59,7 @@ func TooCostlyToCopy(data []byte, c kgo.Compressor) bool {
 	return total > samples*sampleSize/2
 }
 
-// sparing leaves a batch as it is if that is TooCostlyToCopy.
+// sparing leaves a batch uncompressed if it is TooCostlyToCopy.
 type sparing struct{ codec kgo.Compressor }
 
 // Compress implements kgo.Compressor.
@@ -69,20 +70,20 @@ func (s sparing) Compress(dst *bytes.Buffer, src []byte, flags ...kgo.CompressFl
 	return s.codec.Compress(dst, src, flags...)
 }
 
-// framedSnappy writes blocks of 32 KiB, as the Java client does. The client's own
-// snappy writes a batch as one block, which a broker must inflate as a whole to
-// check it, at a third more of its CPU.
+// framedSnappy writes blocks of 32 KiB, as the Java client does. franz-go's snappy
+// writes a batch as one block. A broker must decompress such a block whole to validate
+// it, which costs it a third more CPU.
 type framedSnappy struct{}
 
 // Compress implements kgo.Compressor.
 func (framedSnappy) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
-	const headers = 128 // with 1/512, more than data that does not shrink can gain
+	const headers = 128 // plus 1/512 of the size, this exceeds the growth of incompressible data
 	dst.Grow(len(src) + len(src)/512 + headers)
 	return xerial.Encode(dst.AvailableBuffer(), src), kgo.CodecSnappy
 }
 
-// smallBlockLZ4 writes blocks of 64 KiB, as the Java client does. The client's own lz4
-// takes two buffers of 4 MiB for each goroutine that compresses.
+// smallBlockLZ4 writes blocks of 64 KiB, as the Java client does. franz-go's lz4
+// allocates two buffers of 4 MiB for each goroutine that compresses.
 type smallBlockLZ4 struct{}
 
 var lz4Writers = sync.Pool{New: func() any { return lz4.NewWriter(nil) }}
@@ -101,8 +102,8 @@ func (smallBlockLZ4) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFl
 	return dst.Bytes(), kgo.CodecLz4
 }
 
-// boundedZstd compresses a few batches at a time. The client's own zstd keeps an encoder
-// of some megabytes for each goroutine that compresses.
+// boundedZstd compresses a few batches at a time. franz-go's zstd keeps an encoder of
+// some megabytes for each goroutine that compresses.
 type boundedZstd struct{ encoder *zstd.Encoder }
 
 func newBoundedZstd() boundedZstd {

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// RoundTrip returns the least time in which a broker has answered, or 0 before the first answer.
+// RoundTrip returns the shortest broker response time seen, or 0 before the first response.
 func (l *Link) RoundTrip() time.Duration { return time.Duration(l.roundTrip.Load()) }
 
 type distanceHook struct{ link *Link }

@@ -1,5 +1,5 @@
-// Package broker is the Kafka sink's way to the brokers: a client that is logged in
-// and watched, and the requests about topics and partitions that the sink makes.
+// Package broker connects the Kafka sink to the brokers. It provides an authenticated
+// client with a watchdog, and the sink's requests about topics and partitions.
 package broker
 
 import (
@@ -41,17 +41,18 @@ type Options struct {
 	Throttle       *Throttle
 }
 
-// requestFraming is at least what a request adds to one batch, with the names of its topic and transaction.
+// requestFraming is an upper bound on what a request adds to one batch, including the topic name and
+// the transactional id.
 const requestFraming = 2 << 10
 
-// RequestRoom is the most that the batches of one request may add up to.
+// RequestRoom is the maximum total size of the batches in one request.
 func (o Options) RequestRoom() int {
 	return cmp.Or(o.MaxRequestSize, o.MaxRecordSize+12<<20) - requestFraming
 }
 
-// Link is a Kafka client under a watchdog. The client has no dependable way to
-// give up on a request that a broker holds, so the watchdog kills the client as a
-// whole. A Link that has failed is closed and replaced, never used again.
+// Link is a Kafka client with a watchdog. franz-go cannot reliably cancel a request
+// that a broker is holding, so the watchdog closes the whole client. A Link that has
+// failed must be closed and replaced.
 type Link struct {
 	options Options
 	login   []kgo.Opt
@@ -66,8 +67,8 @@ type Link struct {
 	watchdog  *time.Timer   // nil between two calls of Do
 	stepped   time.Time     // when Progress was last called
 	allowance time.Duration // how long the step since then may take
-	excused   time.Time     // the step's time counts from here, if that is later
-	trouble   error         // what the client last ran into and retried
+	excused   time.Time     // if later than stepped, the step is timed from here
+	trouble   error         // the last error that the client retried
 
 	loggedIn atomic.Bool // some connection has been set up
 }
@@ -94,7 +95,7 @@ func (l *Link) Context() context.Context { return l.ctx }
 // Options returns what the link was dialled with.
 func (l *Link) Options() Options { return l.options }
 
-// NewClient returns one more client, which ends with the link.
+// NewClient returns an additional client, which is closed with the link.
 func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	seeds := slices.Clone(l.options.Seeds) // shuffled, so that one frozen broker cannot fail every attempt
 	rand.Shuffle(len(seeds), func(i, j int) { seeds[i], seeds[j] = seeds[j], seeds[i] })
@@ -110,7 +111,8 @@ func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.RetryBackoffFn(backoff),
 		kgo.RetryTimeoutFn(func(key int16) time.Duration {
-			// Before Kafka 4, a repeated EndTxn can end the next transaction. A description only saves time.
+			// Before Kafka 4, a retried EndTxn can end the next transaction. DescribeTransactions is only an
+			// optimization.
 			if key == kmsg.EndTxn.Int16() || key == kmsg.DescribeTransactions.Int16() {
 				return time.Nanosecond
 			}
@@ -124,12 +126,12 @@ func (l *Link) NewClient(options ...kgo.Opt) (*kgo.Client, error) {
 	return client, sinks.Fatal(err)
 }
 
-// LongestWait is the timeout of a request, and of a transaction on a link that is not slow.
+// LongestWait is the request timeout. It is also the transaction timeout, unless the link is slow.
 func (o Options) LongestWait() time.Duration {
 	return min(max(time.Minute, 4*min(o.SendTimeout, time.Hour)), MaxWait)
 }
 
-// MarkerPatience is long enough for the marker of a commit that has returned.
+// MarkerPatience is how long to wait for the marker of a commit that has returned.
 func (o Options) MarkerPatience() time.Duration { return min(time.Second, o.SendTimeout/2) }
 
 func backoff(tries int) time.Duration {
@@ -137,7 +139,7 @@ func backoff(tries int) time.Duration {
 	return wait/2 + rand.N(wait/2)
 }
 
-// Close ends the link and fails every record that is under way.
+// Close closes the link and fails every record in flight.
 func (l *Link) Close() {
 	l.kill(kgo.ErrClientClosed)
 	l.client.Close()

@@ -41,7 +41,7 @@ const (
 	AWS      = "aws-msk-iam"
 )
 
-// encrypt runs the TLS handshake, if there is to be one.
+// encrypt runs the TLS handshake, if TLS is on.
 func (o Options) encrypt(ctx context.Context, conn net.Conn, address string) (net.Conn, error) {
 	host, _, _ := net.SplitHostPort(address)
 	config, err := o.TLS.Load(host)
@@ -57,7 +57,7 @@ func (o Options) encrypt(ctx context.Context, conn net.Conn, address string) (ne
 	return encrypted, nil
 }
 
-// advise adds to a failure of TLS what mends it.
+// advise adds the likely fix to a TLS error.
 func (o Options) advise(err error) error {
 	if advice := o.TLS.Advice(err); advice != "" {
 		return fmt.Errorf("%w; %s", err, advice)
@@ -65,8 +65,9 @@ func (o Options) advise(err error) error {
 	return err
 }
 
-// login returns the client's options for SASL. Secrets are read for each
-// connection; what is fetched with them is kept until it expires or the link ends.
+// login returns the client's SASL options. Secrets are reread for each connection.
+// Tokens and credentials fetched with them are cached until they expire or the link
+// closes.
 func (s *SASL) login() []kgo.Opt {
 	password := func() (string, error) { return readSecret("password", s.Password, s.PasswordFile) }
 	scramAuth := func(context.Context) (scram.Auth, error) {
@@ -136,12 +137,12 @@ func (b *bearer) Fetch(ctx context.Context) (*oauth2.Token, error) {
 	}
 	client := &http.Client{
 		Transport: &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
-		// A redirect could carry the secret to another host, or out of TLS.
+		// A redirect could send the secret to another host, or without TLS.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	grant := clientcredentials.Config{TokenURL: b.sasl.TokenURL, ClientID: b.sasl.ClientID, ClientSecret: secret, Scopes: strings.Fields(b.sasl.Scope)}
 	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // whose text has the answer, which may echo the secret
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its text includes the response, which may echo the secret
 		return nil, errors.New(strings.TrimSpace(fmt.Sprintf("the endpoint returned %s %.40s", refusal.Response.Status, refusal.ErrorCode)))
 	}
 	return token, err

@@ -23,9 +23,9 @@ const (
 	HighWatermark       // where the others do
 )
 
-// OffsetsAt returns one end of those partitions whose leaders answer. It asks the
-// leaders that the topics name. Only for what they leave open does it let the client
-// look for the leaders, which takes another round trip.
+// OffsetsAt returns the offset at one end of each partition whose leader responds. It
+// first asks the leaders listed in topics. Only for the remaining partitions does it
+// let the client look up the leaders, which takes another round trip.
 func (l *Link) OffsetsAt(end Bound, topics ...*Topic) map[Partition]int64 {
 	offsets := map[Partition]int64{}
 	var mu sync.Mutex
@@ -72,7 +72,7 @@ func (l *Link) OffsetsAt(end Bound, topics ...*Topic) map[Partition]int64 {
 	return offsets
 }
 
-// listOffsets takes partitions that are grouped by topic.
+// listOffsets requires partitions to be grouped by topic.
 func listOffsets(end Bound, partitions []Partition) *kmsg.ListOffsetsRequest {
 	const latest, earliest = -1, -2
 	request, timestamp := kmsg.NewPtrListOffsetsRequest(), int64(latest)

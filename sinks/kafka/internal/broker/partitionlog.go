@@ -10,12 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// readCommitted is that isolation level in a request.
+// readCommitted is the wire value of that isolation level.
 const readCommitted = 1
 
-// PartitionLog reads one partition. It makes its own fetch requests, because only
-// they tell when the end is reached: markers, aborted records and compaction
-// leave no last record to wait for.
+// PartitionLog reads one partition. It makes its own fetch requests, because only their
+// responses show when the end is reached. With markers, aborted records and compaction,
+// there may be no last record to wait for.
 type PartitionLog struct {
 	link   *Link
 	topic  *Topic
@@ -43,9 +43,9 @@ func (p *PartitionLog) OffsetAt(end Bound) (int64, error) {
 	}
 }
 
-// Scan visits records from offset to the high watermark and returns how far it
-// came. The last stable offset would not do: a marker that is still on its way
-// holds that below the latest commit.
+// Scan visits records from offset to the high watermark, and returns the offset that it
+// reached. Stopping at the last stable offset would be wrong: while a marker is in
+// flight, that offset is below the latest commit.
 func (p *PartitionLog) Scan(offset int64, isolation kgo.IsolationLevel, patience time.Duration, visit func(*kgo.Record) error) (int64, error) {
 	end, err := p.OffsetAt(HighWatermark)
 	if err != nil {
@@ -130,7 +130,8 @@ func (p *PartitionLog) findLeader(tries int, cause error) error {
 	return err
 }
 
-// fetch asks again while the answer is empty because of a quota. The client waits out each pause.
+// fetch retries while the response is empty because of a quota. The client waits out each
+// throttle period.
 func (l *Link) fetch(leader int32, request *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
 	l.fetching.Store(true)
 	defer l.fetching.Store(false)

@@ -34,7 +34,7 @@ func (spec TopicSpec) Settings() map[string]string {
 	return settings
 }
 
-// LastChoices returns the topic as the strictest known cluster takes it.
+// LastChoices returns the spec with the settings that the strictest known cluster accepts.
 func (spec TopicSpec) LastChoices() TopicSpec {
 	last := map[string][]string{}
 	for name, choices := range spec.Preferred {
@@ -48,11 +48,12 @@ func objectsToSettings(err error) bool {
 	return errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig)
 }
 
-// agreements remembers which preferred settings a cluster takes, for each set of settings that was asked for.
+// agreements caches which preferred settings a cluster accepts, for each set of requested settings.
 type agreements map[string]map[string][]string
 
-// concede returns what to try after the cluster has objected to a topic's settings: first the
-// choices that pass validation, and if those are refused as well, only the required settings.
+// concede returns the spec to try after the cluster has rejected a topic's settings. It first
+// returns the choices that pass validation. If those are rejected too, it returns only the
+// required settings.
 func (a agreements) concede(l *Link, spec TopicSpec) (_ TopicSpec, err error) {
 	if spec.negotiated {
 		l.options.Log.Warn("the cluster rejected a topic's settings; using the cluster's defaults for the optional ones",
@@ -70,13 +71,13 @@ func (a agreements) concede(l *Link, spec TopicSpec) (_ TopicSpec, err error) {
 	return spec, nil
 }
 
-// negotiate tries each preferred setting by itself, since a cluster names only its first
-// objection, and in words of its own.
+// negotiate validates each preferred setting separately, because a cluster reports only
+// the first problem, in wording that varies.
 func (l *Link) negotiate(spec TopicSpec) (map[string][]string, error) {
 	trial := spec
 	trial.Preferred = nil
 	if objection, err := l.objection(trial); objection != nil || err != nil {
-		return nil, err // the fault is in the required ones
+		return nil, err // a required setting is the problem
 	}
 	agreed := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(spec.Preferred)) {
@@ -102,7 +103,7 @@ func (l *Link) negotiate(spec TopicSpec) (map[string][]string, error) {
 	return agreed, nil
 }
 
-// objection returns what the cluster has against a topic's settings. It creates nothing.
+// objection returns why the cluster would reject a topic's settings. It creates nothing.
 func (l *Link) objection(spec TopicSpec) (objection, err error) {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics, request.ValidateOnly = []kmsg.CreateTopicsRequestTopic{spec.Request()}, true
@@ -113,7 +114,7 @@ func (l *Link) objection(spec TopicSpec) (objection, err error) {
 	l.Progress()
 	for _, answer := range response.Topics {
 		if objection = kerr.ErrorForCode(answer.ErrorCode); !objectsToSettings(objection) {
-			return nil, nil // any other refusal is for the creation to report
+			return nil, nil // the actual creation reports any other error
 		}
 		if answer.ErrorMessage != nil {
 			objection = errors.New(*answer.ErrorMessage)

@@ -14,35 +14,35 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// ErrRejected marks an answer that no retry can change.
+// ErrRejected marks a broker error that retrying cannot fix.
 var ErrRejected = errors.New("the cluster rejects the configuration")
 
-// permanent lists the answers that say so whatever the request. Denied access is not
-// among them: secrets are rotated and ACLs are granted while a stream runs.
+// permanent lists the errors that are fatal for any request. Authorization errors are
+// not among them, because secrets are rotated and ACLs are granted while a stream runs.
 var permanent = []error{
 	kerr.InvalidConfig, kerr.InvalidPartitions, kerr.InvalidTopicException, kerr.InvalidRequiredAcks,
 	kerr.UnsupportedCompressionType, kerr.UnsupportedForMessageFormat,
 }
 
-// wrongLogin lists the answers that say so until a login has succeeded. After that they
-// come from a session's renewal, as on MSK when credentials are about to expire.
+// wrongLogin lists the errors that are fatal until a login has succeeded. After that
+// they come from reauthentication, for example on MSK when credentials are about to
+// expire.
 var wrongLogin = []error{kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState}
 
 type loginHook struct{ link *Link }
 
-// OnBrokerConnect implements kgo.HookBrokerConnect. Its error includes the login's.
+// OnBrokerConnect implements kgo.HookBrokerConnect. The error may be an authentication error.
 func (h loginHook) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err == nil {
 		h.link.loggedIn.Store(true)
 	}
 }
 
-// Reject marks err as one that stops the stream. It must not pass for an outage,
-// which would fill the fallback.
+// Reject marks err as fatal to the stream. If it were treated as an outage, the fallback would fill up.
 func Reject(err error) error { return sinks.Fatal(fmt.Errorf("%w: %w", ErrRejected, err)) }
 
-// Hold marks err as one that an administrator can fix while the stream waits. It is
-// no outage either, and no reason to miss records.
+// Hold marks err as one that an administrator can fix while the stream waits. Such an
+// error is not treated as an outage, and does not cause records to be skipped.
 func Hold(err error) error { return &sinks.RefusedError{Err: err, Miss: new(false)} }
 
 func (l *Link) classify(err error) error {
@@ -61,7 +61,7 @@ func creationError(answer *kmsg.CreateTopicsResponseTopic) error {
 		err = fmt.Errorf("%w (%s)", err, *answer.ErrorMessage)
 	}
 	switch answer.ErrorCode {
-	case kerr.InvalidReplicationFactor.Code: // a broker may only be down
+	case kerr.InvalidReplicationFactor.Code: // a broker may just be down
 		return Hold(fmt.Errorf("%w: start more brokers, or lower replication_factor and restart", err))
 	case kerr.InvalidConfig.Code, kerr.InvalidPartitions.Code, kerr.PolicyViolation.Code, kerr.InvalidRequest.Code:
 		return Reject(fmt.Errorf("%w: correct topic_config, partitions or replication_factor, or create the topic yourself", err))

@@ -8,7 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// MayPass reports whether a request is worth repeating: its connection has failed, or a broker says so.
+// MayPass reports whether a request is worth retrying: its connection failed, or the broker's error is
+// retriable.
 func MayPass(err error) bool {
 	refusal, answered := errors.AsType[*kerr.Error](err)
 	return !answered || refusal.Retriable || errors.Is(err, kerr.ConcurrentTransactions)

@@ -18,7 +18,7 @@ type Throttle struct {
 	until, logged time.Time
 }
 
-// Total counts time in which several connections were throttled once.
+// Total returns the time spent throttled. Overlapping pauses of several connections count once.
 func (t *Throttle) Total() time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()

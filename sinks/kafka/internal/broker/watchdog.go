@@ -11,15 +11,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// MaxWait bounds a step that is slow but gets on. Brokers refuse a transaction
-// timeout above it unless told otherwise.
+// MaxWait bounds a step that is slow but making progress. By default, brokers reject a
+// longer transaction timeout.
 const MaxWait = 15 * time.Minute
 
 var errSilent = errors.New("no progress")
 
-// Do runs work, and kills the link if ctx ends or if send_timeout passes without a
-// call of Progress. Time for which a broker throttles the client does not count.
-// Work uses the link's context.
+// Do runs work, and kills the link if ctx ends or if send_timeout passes without a call
+// of Progress. Time for which a broker throttles the client does not count. work must
+// use the link's context.
 func (l *Link) Do(ctx context.Context, work func() error) error {
 	defer context.AfterFunc(ctx, func() { l.kill(ctx.Err()) })()
 	watchdog := time.AfterFunc(MaxWait, func() { l.kill(errSilent) })
@@ -49,7 +49,7 @@ func (l *Link) Do(ctx context.Context, work func() error) error {
 // TimedOut reports whether the watchdog has killed the link for lack of progress.
 func (l *Link) TimedOut() bool { return errors.Is(context.Cause(l.ctx), errSilent) }
 
-// Once runs work under Do, with a link of its own.
+// Once runs work under Do, on a new link.
 func (o Options) Once(ctx context.Context, work func(*Link) error, options ...kgo.Opt) error {
 	l, err := o.Dial(options...)
 	if err != nil {
@@ -59,11 +59,12 @@ func (o Options) Once(ctx context.Context, work func(*Link) error, options ...kg
 	return l.Do(ctx, func() error { return work(l) })
 }
 
-// Progress says that a step is done. Bytes that are written are no progress: buffers
-// take megabytes that may never arrive, and a client may send the same ones for ever.
+// Progress reports that a step is done. Writing bytes does not count as progress:
+// buffers accept megabytes that may never arrive, and a client may resend the same
+// bytes forever.
 func (l *Link) Progress() { l.Allow(l.options.SendTimeout) }
 
-// Allow is Progress before a step that may take longer than send_timeout.
+// Allow is like Progress, but gives the next step a time limit other than send_timeout.
 func (l *Link) Allow(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -71,7 +72,7 @@ func (l *Link) Allow(d time.Duration) {
 	l.arm()
 }
 
-// excuse makes the current step's time count from then, at the earliest.
+// excuse stops the watchdog from counting the current step's time before until.
 func (l *Link) excuse(until time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -88,7 +89,7 @@ func (l *Link) arm() {
 	}
 }
 
-// Pause waits before a request is made again because of cause. That is no progress.
+// Pause waits before a request that failed with cause is retried. It does not count as progress.
 func (l *Link) Pause(tries int, cause error) error {
 	l.note(cause)
 	select {
@@ -107,8 +108,8 @@ func (l *Link) note(trouble error) {
 	}
 }
 
-// meteredConn counts the arrival of fetched records as progress, so that a thin link
-// is not taken for a broker that does not answer.
+// meteredConn counts the arrival of fetched records as progress, so that a slow link is
+// not mistaken for an unresponsive broker.
 type meteredConn struct {
 	net.Conn
 	link *Link
@@ -122,12 +123,11 @@ func (c meteredConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// troubleLog keeps the errors that the client retries without telling, so that a
-// timeout can name its cause.
+// troubleLog keeps the errors that the client retries silently, so that a timeout can name its cause.
 type troubleLog struct{ link *Link }
 
-// Level rises for a step that drags, because only the client's debug log says why
-// a broker turns records back, as it does with too few replicas in sync.
+// Level rises to debug when a step is slow. Only the client's debug log says why a
+// broker is rejecting records, for example because too few replicas are in sync.
 func (t troubleLog) Level() kgo.LogLevel {
 	t.link.mu.Lock()
 	defer t.link.mu.Unlock()

@@ -1,21 +1,21 @@
 // Package delivery decides what the Kafka sink does next: where a stream resumes,
-// whether a process may claim it, and whether a batch is skipped, committed or
-// spooled. It has no I/O, clock or lock, so a test can search every order of
-// crashes, outages and takeovers.
+// whether a process may claim it, and whether a batch is skipped, committed or spooled.
+// It has no I/O, clock or lock, so a test can search every order of crashes, outages
+// and takeovers.
 //
-// The test also disables each condition in this package in turn, and the search
-// must then fail. A new guard therefore needs a history that shows why.
+// The test also disables each condition in this package in turn, and the search must
+// then fail. So a new guard needs a history that fails without it.
 package delivery
 
 import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Mode says which way batches take.
+// Mode says where batches go.
 //
 //	Starting  Kafka answers and the fallback is empty           Direct
 //	Starting  Kafka answers and the fallback holds batches      Draining
-//	Starting  Kafka does not answer, and the disk says enough   Spooling
+//	Starting  Kafka is down, and the disk has a resume point    Spooling
 //	Direct    an attempt fails                                  Direct, with a commit in doubt
 //	Direct    a batch is diverted                               Spooling
 //	Spooling  Kafka answers                                     Draining
@@ -42,20 +42,20 @@ const (
 type Options struct {
 	// Claim is the process's id in the state topic. No other process has it.
 	Claim string
-	// StartsOffline allows a start from the local checkpoint while Kafka is unavailable.
+	// StartsOffline allows starting from the local checkpoint while Kafka is unavailable.
 	StartsOffline bool
-	// Spools says that the fallback is on.
+	// Spools is true if the fallback is on.
 	Spools bool
-	// Unfenced says that there are no transactions, so a write can land after its
+	// Unfenced is true if the sink uses no transactions. A write can then land after its
 	// client has given up on it.
 	Unfenced bool
 }
 
-// Disk is what a process finds on its machine.
+// Disk is the state that a process finds on its local disk.
 type Disk struct {
 	Local Local
-	// Tail is the checkpoint of the fallback's newest batch, or nil if it is empty.
-	// Base is the one that its oldest batch continues.
+	// Tail is the checkpoint of the fallback's newest batch, or nil if it is empty. Base is
+	// the checkpoint before its oldest batch.
 	Base, Tail *change.Checkpoint
 }
 
@@ -68,41 +68,42 @@ type Disk struct {
 //  5. A replaced process commits nothing.
 //  6. With no further failure, the stream drains, or stops with a reason.
 //
-// Resume, Admit, Route, Divert and Plan decide. The caller carries a decision out and
-// reports the outcome. What the core believes of Kafka or the disk changes only
-// on an outcome: a commit or a save that has begun may or may not have happened.
+// Resume, Admit, Route, Divert and Plan make decisions. The caller carries out each
+// decision and reports the outcome. The core updates its view of Kafka and the disk
+// only on an outcome, because a commit or save that has begun may or may not have taken
+// effect.
 //
-// Safety rests on Kafka's checkpoint alone, as read after fencing. The local
-// checkpoint can be lost or stale, so it serves only to start without Kafka, and
-// to notice that Kafka has lost the state. A rule that trusted it to tell this
-// machine's commits from another's would fail as soon as the file was removed.
+// Safety depends only on Kafka's checkpoint, as read after fencing. The local
+// checkpoint can be lost or stale, so it is used only to start without Kafka, and to
+// detect that Kafka has lost the state. A rule that trusted it to tell this machine's
+// commits from another's would fail as soon as the file was removed.
 //
 // A Core is not safe for concurrent use.
 type Core struct {
 	options   Options
 	mode      Mode
-	stopped   bool // overrides mode for good
+	stopped   bool // overrides mode permanently
 	connected bool
 	// fenced is true once local.Checkpoint has come from Kafka itself.
 	fenced bool
 
 	claimed bool
-	// offline is true once the process has gone on without Kafka. By the time that
-	// it connects, the stream may be another's.
+	// offline is true once the process has continued without Kafka. By the time it
+	// connects, another process may own the stream.
 	offline bool
 
-	// local is what the next save writes. saved is what the file is sure to say.
+	// local is what the next save writes. saved is what the file is known to contain.
 	local, saved Local
 
-	// from is the checkpoint that the next batch for Kafka continues, and tail the
-	// one that the next batch for the fallback continues. Either is nil on a first start.
+	// from is the checkpoint before the next batch for Kafka. tail is the checkpoint before
+	// the next batch for the fallback. Each is nil on a first start.
 	from, tail *change.Checkpoint
 	// doubt is the last commit that was begun, until its outcome is known.
 	doubt commit
 }
 
-// commit moves Kafka to stored and the stream to sent. The two differ only after
-// a failover to a server that committed in another order.
+// commit advances Kafka's checkpoint to stored and the stream's to sent. The two differ
+// only after a failover to a server that committed in a different order.
 type commit struct{ sent, stored *change.Checkpoint }
 
 // Action is the kind of a Step.
@@ -114,13 +115,14 @@ const (
 	Wait Action = iota
 	// Start resumes the stream from Step.From. Report Resumed.
 	Start
-	// Discard empties the fallback, all of which Kafka has. Report Emptied and ask again.
+	// Discard empties the fallback, because Kafka has committed all of it. Report Emptied
+	// and ask again.
 	Discard
 	// Claim writes this process's claim and then fences. Report Claimed and Fenced.
 	Claim
 	// Fence fences earlier clients and reads Kafka's checkpoint. Report Fenced.
 	Fence
-	// Send takes the batch to Kafka: connect and ask Plan.
+	// Send sends the batch to Kafka: connect, then call Plan.
 	Send
 	// Spool appends the batch to the fallback, after Step.From. Report Spooled.
 	Spool
@@ -133,16 +135,17 @@ const (
 // Step is a decision.
 type Step struct {
 	Action Action
-	// Save says that the local checkpoint must be saved first. A Claim may go ahead
-	// if that fails, and a Commit may not.
+	// Save means that the local checkpoint must be saved first. If saving fails, a Claim
+	// may go ahead, but a Commit may not.
 	Save bool
 	From *change.Checkpoint
-	// Batch is what Kafka lacks. If records were left out, Indexes says where the others stood.
+	// Batch holds the records that Kafka does not have yet. If some were left out, Indexes has
+	// the original index of each remaining record.
 	Batch   *change.Batch
 	Indexes []int
 }
 
-// New returns a core in the mode Starting.
+// New returns a core in Starting mode.
 func New(options Options, disk Disk) *Core {
 	return &Core{options: options, mode: Starting, local: disk.Local, saved: disk.Local, from: disk.Base, tail: disk.Tail}
 }
@@ -155,13 +158,13 @@ func (c *Core) Mode() Mode {
 	return c.mode
 }
 
-// Connected is true from a successful attempt at Kafka until one fails.
+// Connected is true after a successful attempt to reach Kafka, until an attempt fails.
 func (c *Core) Connected() bool { return c.connected }
 
-// Stop enters the mode Stopped, for a reason that the caller has found.
+// Stop enters Stopped mode, for a reason that the caller has found.
 func (c *Core) Stop() { c.stopped = true }
 
-// Failed reports an attempt at Kafka that failed. Its commit, if any, stays in doubt.
+// Failed reports a failed attempt to reach or write to Kafka. Its commit, if any, stays in doubt.
 func (c *Core) Failed() {
 	c.connected = false
 	if c.tail != nil {
@@ -172,7 +175,7 @@ func (c *Core) Failed() {
 	}
 }
 
-// succeeded follows every attempt that Kafka has answered.
+// succeeded is called after every successful attempt.
 func (c *Core) succeeded() {
 	c.connected = true
 	if c.mode == Spooling {
@@ -188,9 +191,9 @@ func (c *Core) Route() Step {
 	return Step{Action: Spool, From: c.tail}
 }
 
-// Divert decides about a batch that Route sent to Kafka and that Kafka did not take.
+// Divert decides what to do with a batch that Route sent to Kafka, but Kafka did not accept.
 func (c *Core) Divert(next *change.Checkpoint) Step {
-	// An append that failed had reached the disk all the same, and has been drained.
+	// An append that reported failure did reach the disk, and its batch has been drained.
 	if same(c.from, next) {
 		return Step{Action: Skip}
 	}
@@ -205,7 +208,7 @@ func (c *Core) Spooled(next *change.Checkpoint) {
 	}
 }
 
-// Emptied reports that the fallback is empty, with no append under way.
+// Emptied reports that the fallback is empty, with no append in progress.
 func (c *Core) Emptied() {
 	c.tail = nil
 	if c.mode != Starting {

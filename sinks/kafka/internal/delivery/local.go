@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// SeqJump is added to a Seq that Kafka has not confirmed. No commit goes more
-	// than half as far beyond what the local checkpoint says.
+	// SeqJump is added to a Seq that Kafka has not confirmed. No commit goes more than half
+	// of SeqJump beyond the local checkpoint.
 	SeqJump = 1 << 34
-	// lastJump leaves half of the numbers under 2^53 to events.
+	// lastJump reserves half of the numbers under 2^53 for events.
 	lastJump = 1 << 52
 )
 
@@ -22,8 +22,8 @@ type Local struct {
 	Claims []string
 	// Checkpoint is one that Kafka has committed. Kafka may have later ones.
 	Checkpoint *change.Checkpoint
-	// Copying says that a snapshot may have come further in Kafka than in Checkpoint,
-	// which is then no place to start from.
+	// Copying is true if a snapshot may have progressed further in Kafka than in
+	// Checkpoint. The stream must then not start from Checkpoint.
 	Copying bool
 	// SeqFloor is the highest Seq that a commit has jumped to.
 	SeqFloor uint64
@@ -31,14 +31,13 @@ type Local struct {
 
 func (l *Local) seq() uint64 { return max(seqOf(l.Checkpoint), l.SeqFloor) }
 
-// allows reports whether a claim may be this machine's. With no record of any
-// claim there is nothing to hold against it.
+// allows reports whether a claim may be this machine's. If no claims are recorded, any claim may be.
 func (l *Local) allows(claim string) bool {
 	return len(l.Claims) == 0 || slices.Contains(l.Claims, claim)
 }
 
-// prepareLocal makes the local checkpoint true whether or not the commit of next
-// lands, and reports whether the file may not be so yet.
+// prepareLocal updates the local checkpoint so that it is valid whether or not next is
+// committed. It reports whether the file may still need that update.
 func (c *Core) prepareLocal(next *change.Checkpoint) (save bool) {
 	if !sameProgress(next, c.local.Checkpoint) {
 		c.local.Copying = true

@@ -7,14 +7,16 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// MayMerge reports whether the fallback's batches from base on may go to Plan as
-// one. If Kafka is elsewhere they must go singly, to meet its checkpoint.
+// MayMerge reports whether the fallback's batches after base may be passed to Plan as
+// one batch. If Kafka's checkpoint is not base, they must be passed one by one, so that
+// one of them can line up with it.
 func (c *Core) MayMerge(base *change.Checkpoint) bool { return same(base, c.local.Checkpoint) }
 
 // Plan decides what to commit of the next batch. The process must be connected.
 //
-// Mostly a batch continues Kafka's checkpoint exactly, and is committed as it is.
-// That holds even if it moves the position back, which is how an operator rewinds.
+// Usually a batch starts exactly at Kafka's checkpoint, and is committed unchanged.
+// This is true even if the batch moves the position back, which is how an operator
+// rewinds.
 func (c *Core) Plan(batch *change.Batch) (Step, error) {
 	held, next := c.local.Checkpoint, batch.Checkpoint
 	step := Step{Action: Commit, Batch: batch}
@@ -28,7 +30,7 @@ func (c *Core) Plan(batch *change.Batch) (Step, error) {
 		}
 	}
 	if step.Action == Skip {
-		// No later batch may come to show that skipped rows are not in Kafka.
+		// There may be no later batch to reveal that skipped rows are missing from Kafka.
 		if next.Seq == seqOf(c.tail) && !sameProgress(next, held) {
 			return Step{}, c.stop(ErrStaleSnapshot, held, c.from)
 		}
@@ -51,13 +53,13 @@ func (c *Core) confirm(held *change.Checkpoint) {
 	c.succeeded()
 }
 
-// trim leaves out what Kafka has of a batch that continues from, while Kafka is at
-// held. That happens after a start from a local checkpoint that trailed, and when
-// another process has run the stream meanwhile.
+// trim removes the records that Kafka already has from a batch. The batch starts at
+// from, and Kafka's checkpoint is held. The two differ after a start from a stale local
+// checkpoint, or if another process has run the stream in the meantime.
 //
-// A change is identified by its place in the binlog. A snapshot or repair row has
-// none, and is identified by the snapshot's progress instead: it may be committed
-// only on top of the progress that it continues, and only while it is current.
+// A change is identified by its binlog position. A snapshot or repair row has no
+// position, so it is identified by the snapshot's progress. Such a row may be committed
+// only on top of the progress that it follows, and only if Kafka has no newer change.
 func trim(batch *change.Batch, from, held *change.Checkpoint) (Step, error) {
 	batch.Unpack()
 	next := batch.Checkpoint
@@ -81,8 +83,8 @@ func trim(batch *change.Batch, from, held *change.Checkpoint) (Step, error) {
 	case !sameProgress(from, held), copies && behind:
 		return Step{}, ErrStaleSnapshot
 	case !empty && cmp.Or(next.FirstSeq, next.Seq-1) < held.Seq:
-		// Records cannot be given new numbers, and a consumer that takes seq for
-		// a row's version would keep the older row.
+		// Records cannot be renumbered, and a consumer that uses seq as the row version would
+		// keep the older row.
 		return Step{}, ErrSeqUsed
 	case behind:
 		step.Batch.Checkpoint = next.Including(held)
@@ -90,11 +92,11 @@ func trim(batch *change.Batch, from, held *change.Checkpoint) (Step, error) {
 	return step, nil
 }
 
-// isCopy reports whether r was read from a table, not from the binlog. A repair's
-// deletions stand, like snapshot rows, in a transaction of no length.
+// isCopy reports whether r was read from a table, not from the binlog. Like snapshot
+// rows, a repair's deletes are in a zero-length transaction.
 func isCopy(r *change.Record) bool { return r.Op == change.Read || r.Tx.End == r.Tx.Position.Offset }
 
-// same looks at more than Seq, in which the checkpoints of two machines can meet.
+// same compares more than Seq, because checkpoints from two machines can have equal Seqs.
 func same(a, b *change.Checkpoint) bool {
 	return covers(a, b) && covers(b, a) && sameProgress(a, b)
 }

@@ -6,14 +6,14 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Resume decides where the stream resumes. Ask once Kafka has answered, failed to,
-// or kept a start with a filled fallback waiting.
+// Resume decides where the stream resumes. Call it once Kafka has responded or failed.
+// With a non-empty fallback, also call it if Kafka is slow to respond.
 func (c *Core) Resume() Step {
 	held := c.local.Checkpoint
 	switch {
 	case c.fenced && c.tail == nil:
 		return Step{Action: Start, From: held}
-	case c.fenced && covers(held, c.tail): // the binlog at the tail may be long gone
+	case c.fenced && covers(held, c.tail): // the binlog at the tail may have been purged
 		return Step{Action: Discard}
 	case c.fenced:
 		return startAt(c.tail, max(c.tail.Seq, seqOf(held)))
@@ -41,7 +41,7 @@ func startAt(from *change.Checkpoint, seq uint64) Step {
 	return Step{Action: Start, From: &raised}
 }
 
-// Resumed reports that the stream goes on as Resume said.
+// Resumed reports that the stream has resumed as Resume decided.
 func (c *Core) Resumed() {
 	switch {
 	case c.tail != nil:
@@ -63,10 +63,10 @@ func (c *Core) Resumed() {
 	}
 }
 
-// Admit decides whether the process may take the stream, given the claim in force,
-// which is empty if there is none. It comes before fencing. To be fenced proves
-// nothing, as a transaction that timed out looks the same, and to fence in return
-// without looking would stop a rightful successor.
+// Admit decides whether the process may take over the stream. last is the current
+// claim, or empty if there is none. Admit must be called before fencing. Being fenced
+// proves nothing, because a transaction timeout looks the same. Fencing back without
+// checking the claim would stop a legitimate successor.
 func (c *Core) Admit(last string) (Step, error) {
 	switch {
 	case last == c.options.Claim:
@@ -79,7 +79,7 @@ func (c *Core) Admit(last string) (Step, error) {
 	if c.local.allows(c.options.Claim) {
 		return Step{Action: Claim}, nil
 	}
-	// Or a crash would leave a claim of this machine looking like another's.
+	// Save first, or after a crash this machine's claim would look like another machine's.
 	c.local.Claims = append(slices.Clip(c.local.Claims), c.options.Claim)
 	return Step{Action: Claim, Save: true}, nil
 }
@@ -87,8 +87,8 @@ func (c *Core) Admit(last string) (Step, error) {
 // Claimed reports that Kafka has acknowledged the claim.
 func (c *Core) Claimed() { c.claimed = true }
 
-// Fenced reports what a new session has read once no earlier commit could land any
-// more: the claim in force, and Kafka's checkpoint, which is nil if there is none.
+// Fenced reports what a new session read once no earlier commit could still complete:
+// the current claim, and Kafka's checkpoint, which is nil if there is none.
 func (c *Core) Fenced(claim string, held *change.Checkpoint) error {
 	known := c.local.Checkpoint
 	switch {
@@ -100,8 +100,8 @@ func (c *Core) Fenced(claim string, held *change.Checkpoint) error {
 		if !c.fenced || !c.options.Unfenced {
 			return c.stop(ErrStateLost, held, known)
 		}
-		// A late write has left an older checkpoint on top. The records are all
-		// there, and the next commit replaces it.
+		// A delayed write has put an older checkpoint last in the topic. No record is missing,
+		// and the next commit replaces that checkpoint.
 		held = known
 	case !reached(held, c.from) && !same(held, c.tail): // the tail may be a rewind
 		return c.stop(ErrKafkaBehind, held, c.from)

@@ -6,7 +6,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// The reasons to stop. None discards anything.
+// The reasons to stop. None of them discards data.
 var (
 	ErrReplaced      = errors.New("another process has taken over the stream")
 	ErrStateLost     = errors.New("the state topic has lost a checkpoint that it had committed")
@@ -15,11 +15,11 @@ var (
 	ErrSeqUsed       = errors.New("seq would decrease")
 )
 
-// StopError is the error of every decision that enters the mode Stopped.
+// StopError is the error of every decision that enters Stopped mode.
 type StopError struct {
 	Reason error
-	// Held is Kafka's checkpoint, and Expected the one that this machine counted
-	// on. Either may be nil.
+	// Held is Kafka's checkpoint, and Expected is the one that this machine expected.
+	// Either may be nil.
 	Held, Expected *change.Checkpoint
 }
 

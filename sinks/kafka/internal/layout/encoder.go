@@ -19,7 +19,7 @@ type Limit func(e *change.Event, route string) (int, error)
 type encoder struct {
 	layout *Layout
 	format change.Encoder
-	direct direct.Encoder // format, if that has a direct way
+	direct direct.Encoder // format, if it supports direct encoding
 	limit  Limit
 	log    *slog.Logger
 	tables format.Cache[tableEncoder]
@@ -29,7 +29,7 @@ type encoder struct {
 
 type tableEncoder struct {
 	encode encoderFunc
-	plan   *routing.Plan // nil for an outbox, and if encode only fails
+	plan   *routing.Plan // nil for an outbox, and if encode always fails
 }
 
 // encoderFunc is a function that is a change.Encoder.
@@ -37,8 +37,8 @@ type encoderFunc func(*change.Event, *change.Buffer) error
 
 func (f encoderFunc) Encode(e *change.Event, out *change.Buffer) error { return f(e, out) }
 
-// NewEncoder returns an encoder that routes the records of formats. Given a limit,
-// it omits columns from rows that exceed it, and logs that.
+// NewEncoder returns an encoder that routes the records of formats. If limit is not
+// nil, the encoder omits columns from rows that exceed it, and logs that.
 func (l *Layout) NewEncoder(formats Formats, limit Limit, log *slog.Logger) change.Encoder {
 	messages := formats.Messages
 	c := &encoder{layout: l, format: messages, transactions: formats.Transactions, heartbeats: formats.Heartbeats, limit: limit, log: log}
@@ -66,7 +66,7 @@ func (c *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	return c.tables.Get(e.Table).encode(e, out)
 }
 
-// EncodeDirect implements direct.Encoder. It declines a row that may have to lose columns.
+// EncodeDirect implements direct.Encoder. It declines a row whose columns may have to be omitted.
 func (c *encoder) EncodeDirect(e *change.Event, row direct.Row, out *change.Buffer) bool {
 	if !c.layout.Operations[e.Op] {
 		return true
@@ -127,7 +127,7 @@ func (c *encoder) encodeDDL(e *change.Event, out *change.Buffer) (err error) {
 	messages := slices.Clone(out.Records[first:])
 	out.Records = out.Records[:first]
 	for _, message := range messages {
-		if message.Route.Topic != "" { // the format has put it among its table's rows
+		if message.Route.Topic != "" { // the format has routed it with its table's rows
 			message.Route = c.layout.Router.AmongRows(message.Table)
 			out.Records = append(out.Records, message)
 			continue
@@ -139,8 +139,8 @@ func (c *encoder) encodeDDL(e *change.Event, out *change.Buffer) (err error) {
 	return nil
 }
 
-// truncation returns a TRUNCATE with its tables as their rows show them, because
-// a format may send it as one of those rows.
+// truncation returns a TRUNCATE whose tables are described as in their row events,
+// because a format may send it as a row event.
 func (c *encoder) truncation(e *change.Event) (*change.Event, error) {
 	event, statement := *e, *e.Statement
 	event.Statement, statement.Changes = &statement, nil
@@ -160,7 +160,7 @@ func (c *encoder) truncation(e *change.Event) (*change.Event, error) {
 	return &event, nil
 }
 
-// CheckTable returns the error that encoding a row of the table would end in.
+// CheckTable returns the error that encoding a row of the table would return.
 func (l *Layout) CheckTable(table *change.Table) error {
 	_, err := (&encoder{layout: l}).forTable(table)
 	return err

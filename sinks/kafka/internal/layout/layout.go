@@ -21,13 +21,13 @@ const (
 	DDLNone    = "none"
 )
 
-// Layout says where records go. It never changes.
+// Layout says where records go. It is immutable.
 type Layout struct {
 	Router routing.Router
-	// Operations are those that are sent at all.
+	// Operations are the operations that the sink sends.
 	Operations setting.Operations
 	Tombstones bool
-	// SendsQuery says that messages hold Event.Query.
+	// SendsQuery is true if messages include Event.Query.
 	SendsQuery bool
 
 	DDL         string
@@ -40,7 +40,7 @@ type Layout struct {
 	HasOutbox    bool
 	OutboxTables routing.Tables
 	Outbox       outbox.Options
-	// FixedTopics are those of rows and events that the configuration spells out.
+	// FixedTopics are the row and outbox topics whose names are literals in the configuration.
 	FixedTopics []string
 	// CutsTopic is "" for a sink that writes no cuts.
 	CutsTopic string
@@ -54,7 +54,7 @@ func (l *Layout) TopicOf(table change.TableName) string {
 	return l.Router.Topic(table)
 }
 
-// Merging returns what the topic asks of a table's messages, or of DDL for the zero name.
+// Merging returns what a shared topic requires of a table's messages, or of DDL for the zero name.
 func (l *Layout) Merging(table change.TableName) format.Merging {
 	if table == (change.TableName{}) {
 		return l.DDLTemplate.Merging(table)
@@ -67,13 +67,13 @@ func (l *Layout) OnlyDDL(topic string) bool {
 	return topic == l.DDLTopic && !slices.Contains(l.FixedTopics, topic)
 }
 
-// MayBeRenamed reports whether topic gives way to an existing one that it
-// collides with. A name that the user spelled out does not.
+// MayBeRenamed reports whether topic gets another name if it collides with an existing
+// topic. A literal name from the configuration is never changed.
 func (l *Layout) MayBeRenamed(topic string) bool {
 	return topic != l.DDLTopic && topic != l.CutsTopic && !l.IsMetadata(topic) && !slices.Contains(l.FixedTopics, topic)
 }
 
-// DDLRoutes returns where a statement goes that names target and changes tables.
+// DDLRoutes returns the routes of a statement that names target and changes tables.
 func (l *Layout) DDLRoutes(target change.TableName, tables ...change.TableName) []change.Route {
 	switch {
 	case l.DDL == DDLNone:
@@ -93,7 +93,7 @@ func (l *Layout) DDLRoutes(target change.TableName, tables ...change.TableName) 
 	return routes
 }
 
-// Templates lists all that name topics of messages.
+// Templates lists all templates for the names of message topics.
 func (l *Layout) Templates() []*routing.Template {
 	templates := []*routing.Template{l.Router.Default.Topic}
 	for _, rule := range l.Router.Rules {
@@ -110,7 +110,7 @@ func (l *Layout) Templates() []*routing.Template {
 	return templates
 }
 
-// PrefixOf returns what all names of a template begin with.
+// PrefixOf returns the common prefix of all names that a template produces.
 func PrefixOf(t *routing.Template) string {
 	a := t.EventTopic(change.TableName{Database: "a", Name: "a"}, "a")
 	b := t.EventTopic(change.TableName{Database: "b", Name: "b"}, "b")
@@ -139,7 +139,7 @@ func (l *Layout) TopicsOf(tables []change.TableName) []string {
 	return slices.Sorted(maps.Keys(topics))
 }
 
-// Unused returns those of the topics to which nothing goes while these tables are captured.
+// Unused returns the topics that receive nothing while these tables are captured.
 func (l *Layout) Unused(topics []string, tables []change.TableName) []string {
 	used := map[string]bool{}
 	databases := make([]change.TableName, len(tables))

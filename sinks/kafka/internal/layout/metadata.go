@@ -7,13 +7,13 @@ import (
 
 // Formats are the encoders of one decode worker.
 type Formats struct {
-	// Messages takes rows, DDL and a snapshot's markers.
+	// Messages encodes rows, DDL and snapshot markers.
 	Messages change.Encoder
 	// Transactions and Heartbeats are nil unless the Layout has a topic for them.
 	Transactions, Heartbeats change.Encoder
 }
 
-// IsMetadata reports whether topic is that of transactions or of heartbeats.
+// IsMetadata reports whether topic is the transaction topic or the heartbeat topic.
 func (l *Layout) IsMetadata(topic string) bool {
 	return topic == l.TransactionTopic || topic == l.HeartbeatTopic
 }
@@ -32,7 +32,8 @@ func (c *encoder) encodeMetadata(e *change.Event, out *change.Buffer) error {
 		err = c.heartbeats.Encode(e, out)
 		setRoutes(out.Records[first:], change.Route{Topic: c.layout.HeartbeatTopic})
 	case e.Table != nil && c.layout.Operations[e.Op]:
-		// An outbox has no plan and no markers. Nor has a table whose rows cannot be routed.
+		// An outbox table has no plan, and so gets no markers. The same goes for a table that
+		// cannot be routed.
 		if plan := c.tables.Get(e.Table).plan; plan != nil {
 			marker := *e
 			marker.Table = plan.Table
@@ -49,7 +50,7 @@ func setRoutes(records []change.Record, route change.Route) {
 	}
 }
 
-// counting lets an outbox's events, which no format numbers, count for their transaction.
+// counting includes outbox events in their transaction's message count. No format numbers them.
 func counting(events change.Encoder) encoderFunc {
 	return func(e *change.Event, out *change.Buffer) error {
 		first := len(out.Records)

@@ -7,12 +7,12 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// alwaysFits is a size that no topic worth asking about refuses.
+// alwaysFits is a record size that any realistic topic accepts, so smaller records need no check.
 const alwaysFits = 512
 
-// encodeToFit encodes e, and again with fewer columns, largest first, until its
-// records fit. Key columns stay, and if the rest is not enough, the sender refuses
-// what remains.
+// encodeToFit encodes e. While the records are too large, it omits the largest column
+// and encodes e again. Key columns are never omitted. If the records are still too
+// large, the sender refuses them.
 func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer) error {
 	records, bytes := len(out.Records), len(out.Bytes)
 	if err := c.format.Encode(e, out); err != nil {
@@ -43,7 +43,7 @@ func (c *encoder) encodeToFit(e *change.Event, topic string, out *change.Buffer)
 	return nil
 }
 
-// omit takes a column out of e. The number after the table's last stands for the statement.
+// omit removes a column from e. The index after the table's last column means the statement text.
 func omit(e *change.Event, column int) {
 	if column == len(e.Table.Columns) {
 		e.Query, e.Omitted = nil, append(e.Omitted, "__query")

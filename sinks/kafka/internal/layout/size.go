@@ -2,10 +2,10 @@ package layout
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
-// Framing is at least what Kafka counts on top of RecordSize for a lone record.
+// Framing is an upper bound on what Kafka adds to RecordSize for a batch of one record.
 const Framing = 128
 
-// RecordSize is what max_record_size limits.
+// RecordSize returns the size that max_record_size limits.
 func RecordSize(r *change.Record) int {
 	const lengths = 8
 	size := len(r.Key) + len(r.Value)

@@ -32,7 +32,8 @@ type Sink struct {
 	// TransactionalID is empty for at-least-once delivery.
 	TransactionalID  string
 	AcceptLostTopics []string
-	// Rewrites says that topic names pass through regular expressions, which may change their prefix.
+	// Rewrites is true if topic names are rewritten by regular expressions, which may change their
+	// prefix.
 	Rewrites bool
 	// Tables is sinks.Env.Tables.
 	Tables func(context.Context, *change.Checkpoint) ([]change.TableName, error)
@@ -116,9 +117,9 @@ func (c *checker) checkBrokers() error {
 	return c.link.Context().Err()
 }
 
-// checkTransactions goes to any broker, because the search for a coordinator would
-// Create Kafka's transaction log. It asks in the name of a producer that does not
-// exist: the broker tests the ACL first, and then refuses.
+// checkTransactions asks any broker, because looking up the coordinator would create
+// Kafka's transaction log. It uses a producer id that does not exist: the broker checks
+// the ACL first, and then rejects the request.
 func (c *checker) checkTransactions() error {
 	if c.sink.TransactionalID == "" {
 		return nil
@@ -126,7 +127,7 @@ func (c *checker) checkTransactions() error {
 	const without = "or set delivery: at-least-once"
 	anyBroker := c.link.Client().Broker(int(c.brokers[0].NodeID))
 	hello := kmsg.NewPtrApiVersionsRequest()
-	hello.ClientSoftwareName, hello.ClientSoftwareVersion = "millrace", "check" // a broker insists on both
+	hello.ClientSoftwareName, hello.ClientSoftwareVersion = "millrace", "check" // brokers require both
 	versions, err := hello.RequestWith(c.link.Context(), anyBroker)
 	if err == nil {
 		err = kerr.ErrorForCode(versions.ErrorCode)
@@ -179,7 +180,7 @@ func (c *checker) brokerNumbers(names ...string) map[string]int {
 	return numbers
 }
 
-// checkDelivered finds topics that have lost what the checkpoint says they took.
+// checkDelivered finds topics that have lost records which the checkpoint covers.
 func (c *checker) checkDelivered(ctx context.Context) error {
 	log, state, err := c.sink.State.Read(c.link)
 	if log == nil {
@@ -191,7 +192,7 @@ func (c *checker) checkDelivered(ctx context.Context) error {
 	}
 	losses, err := txn.FindLosses(c.link, state)
 	if len(losses) > 0 && c.sink.Tables != nil {
-		// A source that does not answer has a finding of its own, and excuses no topic.
+		// An unreachable source is reported separately. Without it, no topic counts as unused.
 		if tables, err := c.sink.Tables(ctx, state.Checkpoint()); err == nil {
 			for _, topic := range c.sink.Topics.Layout.Unused(slices.Collect(maps.Keys(losses)), tables) {
 				delete(losses, topic)

@@ -18,8 +18,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// TopicCommands returns the shell commands that create the sink's topics, but for
-// those that outbox events name.
+// TopicCommands returns the shell commands that create the sink's topics, except those
+// named by outbox events.
 func (s *Sink) TopicCommands(tables func() ([]change.TableName, error)) ([]string, error) {
 	var names []change.TableName
 	if slices.ContainsFunc(s.Topics.Layout.Templates(), func(t *routing.Template) bool { return t.Fixed() == "" }) {
@@ -35,7 +35,7 @@ func (s *Sink) TopicCommands(tables func() ([]change.TableName, error)) ([]strin
 	return commands, nil
 }
 
-// ACLCommands returns the shell commands that allow the sink all that it does, or on MSK
+// ACLCommands returns the shell commands that grant the sink its permissions, or on MSK
 // with IAM the lines of a policy.
 func (s *Sink) ACLCommands(tables func() ([]change.TableName, error)) (commands []string, err error) {
 	permissions, err := s.permissions(tables)
@@ -57,14 +57,14 @@ const (
 	transactionResource = "transactional-id"
 )
 
-// permission is something that the sink must be allowed.
+// permission is a permission that the sink needs.
 type permission struct {
 	kind, name string
 	prefixed   bool
 	operations []kmsg.ACLOperation
 }
 
-// permissions covers tables that are yet to be created, where topics share a prefix.
+// permissions lists what the sink needs. If the topics share a prefix, it also covers future tables.
 func (s *Sink) permissions(tables func() ([]change.TableName, error)) ([]permission, error) {
 	needed := []permission{{kind: topicResource, name: s.State.Name, operations: s.operations(s.State.Name)}}
 	if s.TransactionalID != "" {
@@ -112,7 +112,7 @@ var aclNames = map[kmsg.ACLOperation]string{
 	kmsg.ACLOperationRead: "Read", kmsg.ACLOperationWrite: "Write", kmsg.ACLOperationCreate: "Create", kmsg.ACLOperationDescribeConfigs: "DescribeConfigs",
 }
 
-// allow returns the fix for a permission that is lacking.
+// allow returns the fix for a missing permission.
 func (s *Sink) allow(kind, name string, operations ...kmsg.ACLOperation) string {
 	p := permission{kind: kind, name: name, operations: operations}
 	if s.Brokers.SASL.Mechanism == broker.AWS {
@@ -152,8 +152,8 @@ func (s *Sink) principal() string {
 	return "ANONYMOUS"
 }
 
-// createCommand cannot ask the cluster what it takes, since that needs the right to create
-// topics. So it falls back on settings that a managed cluster allows.
+// createCommand cannot ask the cluster which settings it accepts, because that needs
+// permission to create topics. So it uses settings that a managed cluster allows.
 func (s *Sink) createCommand(spec broker.TopicSpec) string {
 	first, last := s.createWith(spec), s.createWith(spec.LastChoices())
 	if first == last {
@@ -181,7 +181,7 @@ func (s *Sink) alterCommand(topic, setting string) string {
 	return s.command("kafka-configs.sh", "--alter", "--topic", topic, "--add-config", setting)
 }
 
-// command writes a call of one of Kafka's tools, for an administrator to run.
+// command formats a command line for one of Kafka's tools, for an administrator to run.
 func (s *Sink) command(tool string, arguments ...string) string {
 	words := []string{tool, "--bootstrap-server", s.Brokers.Seeds[0]}
 	if s.Brokers.TLS.Enabled() || s.Brokers.SASL.Mechanism != "" {

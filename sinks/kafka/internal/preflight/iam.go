@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// With IAM, MSK ignores Kafka's ACLs and goes by the identity's policy.
+// With IAM, MSK ignores Kafka's ACLs and uses the identity's policy.
 
 // iamStatement is a statement of an IAM policy.
 type iamStatement struct {
@@ -24,7 +24,8 @@ var iamActions = map[string]map[kmsg.ACLOperation][]string{
 	transactionResource: {kmsg.ACLOperationWrite: {"DescribeTransactionalId", "AlterTransactionalId"}},
 }
 
-// newIAMStatement leaves the parts of the cluster's ARN in capitals, as no broker tells them.
+// newIAMStatement writes placeholders in capitals for the parts of the cluster's ARN, which
+// brokers do not reveal.
 func newIAMStatement(kind, name string, actions ...string) string {
 	statement := iamStatement{Effect: "Allow", Resource: strings.TrimSuffix("arn:aws:kafka:REGION:ACCOUNT:"+kind+"/CLUSTER/UUID/"+name, "/")}
 	for _, action := range actions {

@@ -59,7 +59,7 @@ func (c *checker) checkTopics(routes []string) error {
 	return nil
 }
 
-// checkACLs returns the topics that the sink may look at.
+// checkACLs returns the topics that the sink may describe.
 func (c *checker) checkACLs(topics []*broker.Topic) ([]*broker.Topic, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.IncludeTopicAuthorizedOperations = true
@@ -81,7 +81,7 @@ func (c *checker) checkACLs(topics []*broker.Topic) ([]*broker.Topic, error) {
 		hidden := errors.Is(t.Err, kerr.TopicAuthorizationFailed)
 		bits, told := allowed[t.Name]
 		lacking := slices.DeleteFunc(c.sink.operations(t.Name), func(operation kmsg.ACLOperation) bool {
-			// Create can come from the cluster's ACLs too, so checkMissing tries it.
+			// Create can come from the cluster's ACLs too, so checkMissing tests it.
 			return !hidden && (!told || bits&(1<<operation) != 0 || operation == kmsg.ACLOperationCreate)
 		})
 		if len(lacking) > 0 {
@@ -144,7 +144,7 @@ func (c *checker) checkMissing(specs []broker.TopicSpec) error {
 		request := kmsg.NewPtrCreateTopicsRequest()
 		request.ValidateOnly = true
 		for _, spec := range specs {
-			spec.Preferred = nil // which a stream does without
+			spec.Preferred = nil // a stream can run without these
 			request.Topics = append(request.Topics, spec.Request())
 		}
 		response, err := request.RequestWith(c.link.Context(), c.link.Client())

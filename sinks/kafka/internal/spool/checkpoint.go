@@ -1,5 +1,5 @@
-// Package spool is what the Kafka sink keeps on disk: the fallback's queue, with
-// the pace at which it is filled, and the local checkpoint.
+// Package spool holds what the Kafka sink keeps on disk: the fallback's queue, with its
+// write throttle, and the local checkpoint.
 package spool
 
 import (
@@ -27,9 +27,9 @@ const (
 	definitionsPrefix = "kafka-definitions-"
 )
 
-// storedLocal is a delivery.Local in the file. The checkpoint's definitions, which
-// are large and seldom change, are in the file that Definitions names. If they are many,
-// what has changed since is in the file that Changes names.
+// storedLocal is the file format of a delivery.Local. The checkpoint's table definitions
+// are large and rarely change, so they are in a separate file, named by Definitions. If
+// there are many, later changes to them are in a third file, named by Changes.
 type storedLocal struct {
 	Version     int                `json:"version"`
 	Claims      []string           `json:"claims,omitempty"`
@@ -46,16 +46,17 @@ type CheckpointFile struct {
 	saved savedDefinitions
 }
 
-// savedDefinitions are on disk as base, in the file baseName, and the changes since, in the file changesName.
+// savedDefinitions describes the definitions on disk: base is in the file baseName, and later changes
+// are in the file changesName.
 type savedDefinitions struct {
 	all, base             *change.Definitions
 	baseName, changesName string
 }
 
-// fewDefinitions are cheap enough to write whole at each change.
+// Up to fewDefinitions, it is cheap enough to rewrite all definitions at each change.
 const fewDefinitions = 500
 
-// NewCheckpointFile touches nothing. The directory is made by the first Save.
+// NewCheckpointFile does no I/O. The first Save creates the directory.
 func NewCheckpointFile(dir string) *CheckpointFile { return &CheckpointFile{dir: dir} }
 
 // Load returns the zero value if there is no file.
@@ -102,7 +103,7 @@ func (f *CheckpointFile) read(name string, into any) error {
 	return json.Unmarshal(data, into)
 }
 
-// Save replaces the file durably. After an error it is the old one or the new one.
+// Save replaces the file durably. After an error, the file has either the old or the new content.
 func (f *CheckpointFile) Save(local delivery.Local) (err error) {
 	stored := storedLocal{Version: 1, Claims: local.Claims, Copying: local.Copying, SeqFloor: local.SeqFloor}
 	var saved savedDefinitions
@@ -126,8 +127,9 @@ func (f *CheckpointFile) Save(local delivery.Local) (err error) {
 	return nil
 }
 
-// saveDefinitions writes all changes since the base each time, and a new base once their
-// number passes the root of the base's. That keeps the sum of both kinds of writes least.
+// saveDefinitions writes all changes since the base each time. It writes a new base once
+// the number of changes exceeds the square root of the base's size. That minimizes the
+// total of both kinds of writes.
 func (f *CheckpointFile) saveDefinitions(checkpoint *change.Checkpoint) (savedDefinitions, error) {
 	saved, all := f.saved, checkpoint.Definitions
 	switch {
@@ -164,8 +166,8 @@ func (f *CheckpointFile) write(name string, content any) error {
 	return errors.Join(directory.Sync(), directory.Close())
 }
 
-// removeOldDefinitions also clears away what a crash left half written. A file
-// that cannot be removed only takes room, and is tried again next time.
+// removeOldDefinitions also removes partial files left by a crash. A file that cannot
+// be removed only wastes space, and the next call tries again.
 func (f *CheckpointFile) removeOldDefinitions() {
 	files, _ := os.ReadDir(f.dir)
 	for _, file := range files {

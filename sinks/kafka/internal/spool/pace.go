@@ -8,19 +8,19 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// DrainBytes is the most of the queue that goes into one commit. Being many times a
-// batch of a source that keeps up is what lets draining outrun it.
+// DrainBytes is the most that one commit takes from the queue. It is many times the
+// batch size of a stream that is keeping up, which lets draining outrun the source.
 const DrainBytes = 8 << 20
 
 // Pace keeps a busy source from refilling the queue as fast as it is drained. While
-// Kafka takes what is drained, appends get credit for half of it. Once the drainer
-// has reached the tail they get none, and so wait until the way is direct again.
-// The zero value lets appends run free. It is safe for concurrent use.
+// draining succeeds, appends get credit for half of the drained bytes. Once the drainer
+// has reached the tail, appends get no credit, so they wait until the sink is back in
+// Direct mode. The zero value does not limit appends. Pace is safe for concurrent use.
 type Pace struct {
 	mu      sync.Mutex
 	paced   bool
 	credit  int
-	changed chan struct{} // closed when a waiter may go on; nil if none waits
+	changed chan struct{} // closed when a waiter may continue; nil if there is none
 }
 
 // Wait returns when a batch may be appended, and says whether appends are paced.
@@ -64,7 +64,7 @@ func (p *Pace) Drained(weight int, last bool) {
 	})
 }
 
-// Release lets appends run free, because draining has ended or is held up.
+// Release stops limiting appends, because draining has ended or is stalled.
 func (p *Pace) Release() { p.update(func() { p.paced = false }) }
 
 func (p *Pace) update(edit func()) {
@@ -77,7 +77,7 @@ func (p *Pace) update(edit func()) {
 	}
 }
 
-// Weight is roughly what a batch takes in the queue.
+// Weight is the approximate size of a batch in the queue.
 func Weight(batch *change.Batch) int {
 	const line = 200
 	size := line

@@ -9,16 +9,16 @@ import (
 )
 
 // Queue is the fallback's queue of batches. Append and Tidy must not overlap each
-// other. The rest is safe beside them.
+// other. The other methods may run concurrently with them.
 type Queue struct {
 	batches *segment.Queue
 	enabled bool
-	// stale says that an append has failed, and may have left its batch on disk.
+	// stale is true after a failed append, which may have left its batch on disk.
 	stale bool
 }
 
-// OpenQueue opens the queue even if maxSize is 0, as it may hold batches from before.
-// The records that are appended get the label.
+// OpenQueue opens the queue even if maxSize is 0, because it may hold earlier batches.
+// Appended records are tagged with label.
 func OpenQueue(dir, owner, label string, maxSize int64) (*Queue, error) {
 	queue, err := segment.OpenQueue(dir, owner, maxSize)
 	if err != nil {
@@ -50,7 +50,7 @@ func (q *Queue) Tidy() error {
 	return err
 }
 
-// Base returns the checkpoint that the oldest batch continues.
+// Base returns the checkpoint before the oldest batch.
 func (q *Queue) Base() *change.Checkpoint { return q.batches.Base() }
 
 // Tail returns the checkpoint of the newest batch, or nil if the queue is empty.
@@ -63,7 +63,7 @@ func (q *Queue) Size() int64 { return q.batches.Size() }
 // none. The result stays the same until Drained.
 func (q *Queue) Next(maxBytes int) (*change.Batch, error) { return q.batches.Next(maxBytes) }
 
-// Reread lets the next call of Next choose anew how much it returns.
+// Reread lets the next call of Next choose again how many batches to return.
 func (q *Queue) Reread() { q.batches.Reread() }
 
 // Drained frees what Next has returned.

@@ -10,28 +10,29 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
-// idleOffsets is how many partitions that a commit did not write may ride along in
-// its checkpoint record. Beyond that they get keys of their own, so the size of a
-// commit follows what it wrote and not how many partitions there are.
+// idleOffsets is how many partitions that a commit did not write may stay in its
+// checkpoint record. Beyond that they get their own keys, so that a commit's size
+// depends on what it wrote, not on the total number of partitions.
 const idleOffsets = 64
 
-// keptRemovals is how many records may say that a table is gone, unless there are more
-// tables than that. Then all definitions are written again, so that those records can go.
+// keptRemovals limits the records that mark a table as removed. If there are more tables
+// than this, their number is the limit. At the limit all definitions are rewritten, so
+// that the removal records can be deleted.
 const keptRemovals = 1000
 
-// Reach notes the offset that the commit under way has brought p to.
+// Reach records the offset that p has reached in the current commit.
 func (s *State) Reach(p broker.Partition, offset int64) {
 	s.offsets[p], s.recent[p] = offset, s.generation+1
 }
 
-// Remember notes a topic that the commit under way writes to.
+// Remember records a topic that the current commit writes to.
 func (s *State) Remember(name string, topic Identity) error {
 	value, err := json.Marshal(topic)
 	s.topics[name], s.changed = topic, append(s.changed, Entry{topicKey + name, value})
 	return err
 }
 
-// WroteAs notes a producer id of the sink, which the next commit stores.
+// WroteAs records a producer id of the sink, which the next commit stores.
 func (s *State) WroteAs(id int64) {
 	if id >= 0 && !s.producers[id] {
 		s.producers[id] = true
@@ -39,7 +40,7 @@ func (s *State) WroteAs(id int64) {
 	}
 }
 
-// Forget drops all that is known of a topic with the next commit.
+// Forget makes the next commit drop everything stored about a topic.
 func (s *State) Forget(topic string) {
 	for p := range s.offsets {
 		if p.Topic == topic {
@@ -52,8 +53,9 @@ func (s *State) Forget(topic string) {
 	s.changed = append(s.changed, Entry{topicKey + topic, []byte(`{"partitions":0}`)})
 }
 
-// Advance moves s to the next checkpoint and returns the records that do the same
-// to the topic. If they are not all written, s is useless and must be read again.
+// Advance moves s to the next checkpoint, and returns the records that apply the same
+// change to the topic. If they are not all written, s is invalid and must be read
+// again.
 func (s *State) Advance(next *change.Checkpoint) ([]Entry, error) {
 	var entries []Entry
 	for _, key := range s.garbage {

@@ -11,18 +11,18 @@ import (
 )
 
 // This file moves a stopped sink's state between topics. It needs no transaction, because
-// a topic's other records count only beside a checkpoint. So the checkpoint is the last
-// record that a copy writes, and the first that an erasure replaces.
+// a topic's other records are ignored without a checkpoint. So a copy writes the
+// checkpoint last, and an erasure replaces it first.
 
-// erased stands for a checkpoint that was given up on purpose, which a tombstone would not
-// say. The first release refuses it.
+// erased marks a checkpoint that was removed on purpose, which a tombstone could not
+// express. The first release rejects this value.
 const erased = `{"version":1,"erased":true}`
 
-// ErrMoving says that a process is still committing to a state topic.
+// ErrMoving means that a process is still committing to a state topic.
 var ErrMoving = errors.New("the stream is still running with the previous sink: stop it and try again")
 
-// ReadSettled reads the whole topic, which must have no transaction that stays open, and
-// returns it with the claim in force. The Log is nil if the topic does not exist.
+// ReadSettled reads the whole topic, and returns it with the current claim. It fails if
+// a transaction stays open. The Log is nil if the topic does not exist.
 func (t Topic) ReadSettled(l *broker.Link, create bool) (*Log, Claim, error) {
 	log, err := t.Open(l, create)
 	if err != nil || log == nil {
@@ -46,13 +46,14 @@ func (s *Log) settle() error {
 	return err
 }
 
-// HasCheckpoint reports whether what has been read includes one.
+// HasCheckpoint reports whether the records read so far include a checkpoint.
 func (s *Log) HasCheckpoint() bool {
 	return s.values[checkpointKey] != nil && string(s.values[checkpointKey]) != erased
 }
 
-// CopyTo replaces the state in another topic with this one's, under a claim. Requests that
-// wait there stay. If this topic gets a new checkpoint meanwhile, the copy is erased.
+// CopyTo replaces the state in target with this topic's state, under claim. Pending
+// requests in target are kept. If this topic gets a new checkpoint in the meantime, the
+// copy is erased.
 func (s *Log) CopyTo(target *Log, claim Claim) error {
 	state, err := s.Decode()
 	if err != nil {
@@ -61,7 +62,7 @@ func (s *Log) CopyTo(target *Log, claim Claim) error {
 	if err := target.Erase(claim); err != nil {
 		return err
 	}
-	entries := slices.Clone(state.changed) // the producer ids that only the records' headers have
+	entries := slices.Clone(state.changed) // the producer ids known only from record batch headers
 	for _, key := range s.otherKeys() {
 		entries = append(entries, Entry{key, s.values[key]})
 	}
@@ -108,7 +109,7 @@ func (s *Log) DropRequests() error {
 	return s.write(entries)
 }
 
-// otherKeys lists those with a value, but for the claim and the checkpoint.
+// otherKeys lists the keys that have a value, except the claim and the checkpoint.
 func (s *Log) otherKeys() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.values)), func(key string) bool {
 		return key == claimKey || key == checkpointKey || s.values[key] == nil

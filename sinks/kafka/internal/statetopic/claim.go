@@ -9,14 +9,15 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
-// Claim says which process runs the stream. The last one in the topic counts.
+// Claim says which process runs the stream. The last claim in the topic wins.
 type Claim struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
 	Stream  string `json:"stream"`
 	Sink    string `json:"sink"`
 	Host    string `json:"host"`
-	// Resumes says that there was a checkpoint, so there must be one ever after.
+	// Resumes is true if the topic had a checkpoint at the time of the claim. From then on
+	// it must always have one.
 	Resumes bool `json:"resumes,omitempty"`
 }
 
@@ -37,8 +38,8 @@ func decodeClaim(data []byte) (Claim, error) {
 
 var errNoClaim = errors.New("it has records but no claim, so Millrace did not write it")
 
-// Claim writes ours over last. That comes before fencing and outside any transaction,
-// so that a predecessor which finds itself fenced also finds out why.
+// Claim replaces the claim last with ours. It writes before fencing and outside any
+// transaction, so that a predecessor that finds itself fenced can also see why.
 func (s *Log) Claim(ours, last Claim) error {
 	_, hasCheckpoint := s.values[checkpointKey]
 	ours.Resumes = last.Resumes || hasCheckpoint
@@ -52,7 +53,7 @@ func (s *Log) Claim(ours, last Claim) error {
 	return nil
 }
 
-// writeOne is write in one round trip, if nothing goes wrong.
+// writeOne is like write, but normally takes a single round trip.
 func (s *Log) writeOne(key string, value []byte) error {
 	if err := s.partition.Append([]byte(key), value); err == nil || s.link.Context().Err() != nil {
 		s.link.Progress()

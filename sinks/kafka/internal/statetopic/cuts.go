@@ -6,32 +6,34 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// cutState is what one cut owes to those before it. It is stored with the checkpoint
-// from a sink's first cut on, also by a process that writes none.
+// cutState is what the next cut needs to know about earlier cuts. From a sink's first
+// cut on, it is stored with every checkpoint, even by a process that writes no cuts.
 type cutState struct {
 	// Millis is the time of the latest cut.
 	Millis  int64    `json:"ts_ms"`
 	Repeats *repeats `json:"repeats,omitempty"`
 }
 
-// repeats says that an operator has the stream send changes again. Until it is back where
-// it was, a consumer holds some rows as of then and others as of the repeated changes.
+// repeats records that an operator has rewound the stream. Until the stream is back at
+// its former position, a consumer has some rows as of that position and others as of the
+// repeated changes.
 type repeats struct {
-	// Until is where it was, if that is known.
+	// Until is the former position, if it is known.
 	Until *change.Checkpoint `json:"until,omitempty"`
-	// A checkpoint whose CaughtUp follows Since ends the repeats too. That serves where
-	// Until is unknown, or is out of reach because the binlog has been reset.
+	// The repeats also end at a checkpoint whose CaughtUp is after Since. This covers the
+	// cases where Until is unknown, or is unreachable because the binlog was reset.
 	Since time.Time `json:"since,omitzero"`
 }
 
-// Cut returns the time of a cut at the checkpoint that the commit under way moves to,
-// and stores that with the commit. It reports false if there can be no cut.
+// Cut returns the time of a cut at next, the current commit's checkpoint, and stores
+// that time with the commit. It reports false if no cut is possible.
 func (s *State) Cut(next *change.Checkpoint, now time.Time) (millis int64, ok bool) {
 	if s.cuts == nil {
 		s.cuts = new(cutState)
 	}
 	millis = max(s.cuts.Millis, next.CaughtUp.UnixMilli())
-	// Some servers log the time that a session has set. One in the future would stick.
+	// Some servers log a timestamp that the session has set. Ignore one in the future,
+	// because cut times never decrease.
 	if next.Time.Before(now) {
 		millis = max(millis, next.Time.UnixMilli())
 	}
@@ -42,8 +44,8 @@ func (s *State) Cut(next *change.Checkpoint, now time.Time) (millis int64, ok bo
 	return millis, true
 }
 
-// SuspendCuts is for a state that is rebuilt. It allows no cut until the stream has
-// caught up with its source at a later time than since.
+// SuspendCuts is for a rebuilt state. It allows no cut until the stream has caught up
+// with its source at a time after since.
 func (s *State) SuspendCuts(since time.Time) { s.cuts = &cutState{Repeats: &repeats{Since: since}} }
 
 // repeatsAt returns cutState.Repeats as of the next checkpoint.

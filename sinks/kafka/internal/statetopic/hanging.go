@@ -7,15 +7,15 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/versioned"
 )
 
-// Attempt is a commit that the state topic has not seen the end of.
+// Attempt is a commit that has no commit or abort marker in the state topic.
 type Attempt struct {
 	Producer int64
-	// Offsets are those that its checkpoint has brought partitions to.
+	// Offsets are the partition offsets in its checkpoint.
 	Offsets map[string]map[int32]int64
 }
 
 // Hanging reports whether a transaction is open that fencing should have ended, and
-// returns the checkpoints in it. It follows CatchUp.
+// returns the checkpoints in it. Call it after CatchUp.
 func (s *Log) Hanging() (attempts []Attempt, hangs bool, err error) {
 	var open []*kgo.Record
 	_, err = s.partition.Scan(s.next, kgo.ReadUncommitted(), 0, func(r *kgo.Record) error {
@@ -27,7 +27,7 @@ func (s *Log) Hanging() (attempts []Attempt, hangs bool, err error) {
 	if err != nil || len(open) == 0 {
 		return nil, false, err
 	}
-	// A marker that was only late has come by now.
+	// A marker that was merely late has arrived by now.
 	if stable, err := s.partition.OffsetAt(broker.LastStable); err != nil || stable > open[0].Offset {
 		return nil, false, err
 	}

@@ -22,28 +22,28 @@ type Log struct {
 	partition *broker.PartitionLog
 
 	values   map[string][]byte // the last committed value of each key
-	requests requests          // kept apart: anybody may write them, also before the first claim
+	requests requests          // separate, because anyone may write them, even before the first claim
 	// checkpointAt is the offset of the checkpoint, and later counts the records read after it.
 	checkpointAt, later int64
 	aborted             []string       // keys of definitions
 	writers             map[int64]bool // the producer ids of the records that were read
-	next                int64          // the offset that values have reached
+	next                int64          // values is current up to this offset
 }
 
-// Described returns what the cluster says about the topic.
+// Described returns the topic's metadata.
 func (s *Log) Described() *broker.Topic { return s.described }
 
 // Next returns the offset up to which the topic has been read.
 func (s *Log) Next() int64 { return s.next }
 
-// SkipTo passes over records that the caller has written itself, and frees the values.
+// SkipTo skips records that the caller has written itself, and frees the values.
 func (s *Log) SkipTo(offset int64) {
 	s.next = offset
 	maps.DeleteFunc(s.values, func(key string, _ []byte) bool { return key != claimKey })
 }
 
-// CatchUp reads what is committed up to the end. It waits for open transactions
-// for as long as patience, and then leaves off before them.
+// CatchUp reads committed records up to the end of the topic. It waits up to patience
+// for open transactions, and then stops before them.
 func (s *Log) CatchUp(patience time.Duration) (err error) {
 	s.next, err = s.partition.Scan(s.next, kgo.ReadCommitted(), patience, func(r *kgo.Record) error {
 		s.later++
@@ -59,10 +59,10 @@ func (s *Log) CatchUp(patience time.Duration) (err error) {
 	return err
 }
 
-// AtEnd reports whether CatchUp, which has just returned, met no open transaction.
+// AtEnd reports whether the CatchUp that has just returned found no open transaction.
 func (s *Log) AtEnd() bool { return s.next >= s.partition.End() }
 
-// ClaimAsRead is LastClaim as of CatchUp, which has just returned.
+// ClaimAsRead is like LastClaim, as of the CatchUp that has just returned.
 func (s *Log) ClaimAsRead() (Claim, error) {
 	if s.AtEnd() {
 		return s.claim()
@@ -70,8 +70,8 @@ func (s *Log) ClaimAsRead() (Claim, error) {
 	return s.LastClaim()
 }
 
-// FindAborted looks for definitions in commits that were aborted after the checkpoint,
-// which the next commit must overwrite.
+// FindAborted looks for definitions in commits that were aborted after the checkpoint.
+// The next commit must overwrite those definitions.
 func (s *Log) FindAborted() error {
 	const checkpointAndMarker = 2
 	if s.next-s.checkpointAt-s.later <= checkpointAndMarker {
@@ -86,8 +86,8 @@ func (s *Log) FindAborted() error {
 	return err
 }
 
-// AddLateRequests adds the requests behind an open transaction. It leaves out
-// removals, because the checkpoint that has taken a request on may lie there too.
+// AddLateRequests adds the requests that follow an open transaction. It ignores
+// removals, because the checkpoint that accepted a request may be in that range too.
 func (s *Log) AddLateRequests() error {
 	_, err := s.partition.Scan(s.next, kgo.ReadUncommitted(), 0, func(r *kgo.Record) error {
 		if r.Value != nil {
@@ -98,8 +98,8 @@ func (s *Log) AddLateRequests() error {
 	return err
 }
 
-// LastClaim returns the claim in force, which has no ID if there is none. Claims
-// are written outside transactions, so it looks past those that are open.
+// LastClaim returns the current claim, which has no ID if there is none. Claims are
+// written outside transactions, so it reads past open transactions.
 func (s *Log) LastClaim() (Claim, error) {
 	_, err := s.partition.Scan(s.next, kgo.ReadUncommitted(), s.link.Options().LongestWait(), func(r *kgo.Record) error {
 		if string(r.Key) == claimKey {

@@ -15,7 +15,7 @@ import (
 
 const (
 	pollInterval = time.Second
-	// pollRest follows a poll that failed, to spare brokers that are in trouble.
+	// pollRest is the delay after a failed poll, to reduce the load on struggling brokers.
 	pollRest = 5 * time.Second
 )
 
@@ -36,8 +36,8 @@ func (q requests) take(r *kgo.Record) bool {
 }
 
 // Mailbox follows the requests in the state topic. They are written outside
-// transactions, so it reads past those that are open. It has a client of its own,
-// and so never holds up a commit.
+// transactions, so it reads past open transactions. It has its own client, so it never
+// delays a commit.
 type Mailbox struct {
 	topic   Topic
 	brokers broker.Options
@@ -46,7 +46,7 @@ type Mailbox struct {
 
 	mu       sync.Mutex
 	requests requests // replaced, never changed
-	next     int64    // the offset that they have reached
+	next     int64    // requests is current up to this offset
 }
 
 // NewMailbox returns a Mailbox that polls from Start until running ends.
@@ -78,7 +78,7 @@ func (m *Mailbox) Requests() map[string][]byte {
 // Adopt takes over the requests that a Log has read.
 func (m *Mailbox) Adopt(log *Log) { m.adopt(log.requests, log.next) }
 
-// current returns a copy of the requests, and the offset that they have reached.
+// current returns a copy of the requests, and the offset up to which they are current.
 func (m *Mailbox) current() (requests, int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -87,7 +87,7 @@ func (m *Mailbox) current() (requests, int64) {
 	return held, m.next
 }
 
-// adopt keeps what somebody has read, unless another has read further.
+// adopt stores requests that were read up to next, unless the Mailbox already has newer ones.
 func (m *Mailbox) adopt(read requests, next int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -153,9 +153,9 @@ func (m *Mailbox) sleep(d time.Duration) (running bool) {
 	}
 }
 
-// Wait returns when polling has ended. The caller has ended m.running.
+// Wait returns when polling has ended. The caller must have cancelled m.running.
 func (m *Mailbox) Wait() {
-	m.mu.Lock() // a start under way has seen that, or has added to the group
+	m.mu.Lock() // a concurrent Start has either seen the cancellation or added to the group
 	polling := &m.polling
 	m.mu.Unlock()
 	polling.Wait()

@@ -1,5 +1,5 @@
-// Package statetopic reads and encodes the state topic, in which a Kafka sink keeps
-// its claim, its checkpoint, the schema history and the requests that wait.
+// Package statetopic reads and encodes the state topic, in which a Kafka sink keeps its
+// claim, its checkpoint, the schema history and pending requests.
 package statetopic
 
 import (
@@ -23,7 +23,7 @@ const (
 	checkpointKey = "checkpoint"  // a storedCheckpoint
 	definitionKey = "definition/" // GENERATION/NAME: the text, or "" once removed
 	topicKey      = "topic/"      // NAME: an Identity, with no partitions once forgotten
-	offsetKey     = "offset/"     // NAME/PARTITION: an offset that has left the checkpoint, or 0
+	offsetKey     = "offset/"     // NAME/PARTITION: an offset moved out of the checkpoint record, or 0
 	producerKey   = "producer/"   // ID: true, for each producer id that the sink has written with
 	requestKey    = "request/"    // ID: what was posted to the mailbox
 
@@ -34,46 +34,47 @@ type storedCheckpoint struct {
 	Version int `json:"version"`
 	// Generation counts commits.
 	Generation uint64             `json:"generation"`
-	Checkpoint *change.Checkpoint `json:"checkpoint"` // less its definitions
-	// Since is the generation that last wrote all definitions. Earlier ones do not count.
+	Checkpoint *change.Checkpoint `json:"checkpoint"` // without its definitions
+	// Since is the generation that last wrote all definitions. Definitions from earlier
+	// generations are ignored.
 	Since uint64 `json:"since,omitempty"`
 	// Definitions is the sum of their checksums.
 	Definitions uint32 `json:"definitions"`
-	// Offsets holds the partitions that were written lately.
+	// Offsets holds the recently written partitions.
 	Offsets map[string]map[int32]int64 `json:"offsets,omitempty"`
 	Cuts    *cutState                  `json:"cuts,omitempty"`
 }
 
-// Identity tells a topic from an earlier one of its name.
+// Identity distinguishes a topic from an earlier topic with the same name.
 type Identity struct {
 	ID         []byte `json:"id"`
 	Partitions uint32 `json:"partitions"`
 }
 
-// State is the content of the state topic, and the means to go on with it.
+// State is the content of the state topic, plus what is needed to write the next commit.
 //
-// A definition's key holds the generation that wrote it, and counts only once a
-// checkpoint of that generation follows. What it replaces is deleted by a later
-// commit. So the topic is consistent wherever it is cut off, which at-least-once
-// delivery needs, having no transaction to make a commit whole.
+// A definition's key includes the generation that wrote it. The definition takes effect
+// only once a checkpoint of that generation follows, and a later commit deletes the one
+// that it replaces. So the topic is consistent at every offset. At-least-once delivery
+// needs this, because it has no transaction to make a commit atomic.
 //
 // Tombstones only free space. A replica that was down for longer than
-// delete.retention.ms never sees them, nor the marker of an aborted commit, and may
-// become the leader. So what is no longer true is overwritten, or excluded by Since.
+// delete.retention.ms never sees them, nor the marker of an aborted commit, and it may
+// become the leader. So an obsolete value is always overwritten, or excluded by Since.
 type State struct {
 	checkpoint *change.Checkpoint
 	generation uint64
 	since      uint64
 	checksum   uint32
 	written    map[string]uint64 // the generation of each definition, or of its removal
-	removals   int               // among those
+	removals   int               // how many entries of written are removals
 	// doubtful holds the names that a failed commit may have written under the next generation.
 	doubtful map[string]bool
 	garbage  []string // keys to delete, in this order
 
 	topics  map[string]Identity
 	offsets map[broker.Partition]int64
-	recent  map[broker.Partition]uint64 // those in the checkpoint record, and the generation of their last change
+	recent  map[broker.Partition]uint64 // the partitions in the checkpoint record, with the generation of their last change
 	changed []Entry                     // topics and producers to write
 
 	producers map[int64]bool
@@ -96,16 +97,16 @@ func newState() *State {
 // Checkpoint is nil if none has been stored.
 func (s *State) Checkpoint() *change.Checkpoint { return s.checkpoint }
 
-// Topics returns those that have been written to. The map must not be changed.
+// Topics returns the topics that have been written to. The caller must not change the map.
 func (s *State) Topics() map[string]Identity { return s.topics }
 
 // Producers returns the producer ids that the sink has written with. The map must not be changed.
 func (s *State) Producers() map[int64]bool { return s.producers }
 
-// Offset returns the offset after the last record that the checkpoint passes.
+// Offset returns the offset after the last record that the checkpoint covers.
 func (s *State) Offset(p broker.Partition) int64 { return s.offsets[p] }
 
-// Offsets returns a copy of them all, by topic and partition.
+// Offsets returns a copy of all offsets, by topic and partition.
 func (s *State) Offsets() map[string]map[int32]int64 { return byTopic(s.offsets, s.offsets) }
 
 // decodeState reads the last value of each key.
@@ -136,7 +137,7 @@ func decodeState(values map[string][]byte) (*State, error) {
 	s.checkpoint, s.generation, s.since, s.cuts = stored.Checkpoint, stored.Generation, stored.Since, stored.Cuts
 
 	texts := map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(values)) { // so, definitions by generation
+	for _, key := range slices.Sorted(maps.Keys(values)) { // sorted, so definitions come in generation order
 		if values[key] != nil && !s.decodeEntry(key, values[key], texts) {
 			return nil, fmt.Errorf("the record %.300q is unreadable", key)
 		}
@@ -205,7 +206,7 @@ func (s *State) decodeEntry(key string, value []byte, texts map[string]string) (
 	return true
 }
 
-// supersede notes that a generation has written a definition.
+// supersede records that a generation has written a definition.
 func (s *State) supersede(name string, generation uint64) {
 	if old, exists := s.written[name]; exists {
 		s.garbage = append(s.garbage, keyOfDefinition(name, old))
@@ -235,7 +236,7 @@ func checksum(name, text string) uint32 {
 	return crc32.ChecksumIEEE([]byte(name + "\x00" + text))
 }
 
-// Definitions returns the checkpoint's.
+// Definitions returns the checkpoint's table definitions.
 func (s *State) Definitions() *change.Definitions {
 	if s.checkpoint == nil {
 		return nil

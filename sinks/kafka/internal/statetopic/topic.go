@@ -16,16 +16,16 @@ const (
 	markerRetention = 10 * time.Minute
 )
 
-// ErrUnusable says that the state topic is damaged or wrongly set up.
+// ErrUnusable means that the state topic is damaged or misconfigured.
 var ErrUnusable = errors.New("cannot be used")
 
-// ErrMissing says that the state topic has to be created by an administrator.
+// ErrMissing means that an administrator must create the state topic.
 var ErrMissing = errors.New("does not exist and create_topics is off")
 
 // Topic is a sink's state topic.
 type Topic struct {
 	Name string
-	// Create allows creating it, with so many replicas. Zero leaves those to the broker.
+	// Create allows creating the topic. Zero replicas uses the broker's default.
 	Create   bool
 	Replicas int
 }
@@ -74,11 +74,11 @@ func (t Topic) Spec() broker.TopicSpec {
 		Required: map[string]string{broker.CleanupPolicy: "compact"},
 		Preferred: map[string][]string{
 			"unclean.leader.election.enable": {"false"},
-			// Every start reads the topic, and the open segment is never compacted.
-			// The second choice is the least that Confluent Cloud allows.
+			// Every start reads the topic, and the active segment is never compacted. The second
+			// choice is the minimum that Confluent Cloud allows.
 			"segment.bytes": {strconv.Itoa(16 << 20), strconv.Itoa(50 << 20)},
-			// Compaction keeps each commit's marker, 80 bytes, for this long. The default
-			// of a day would be over a gigabyte for a busy stream.
+			// Compaction keeps each commit's marker, 80 bytes, for this long. The default of one
+			// day would keep over a gigabyte for a busy stream.
 			"delete.retention.ms":  {strconv.FormatInt(markerRetention.Milliseconds(), 10)},
 			broker.MaxMessageBytes: broker.MessageLimits(recordLimit),
 		},

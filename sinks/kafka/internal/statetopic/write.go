@@ -29,8 +29,8 @@ func (s *Log) write(groups ...[]Entry) error {
 	return nil
 }
 
-// produce is ProduceSync that ends with the link. The client may never report on a
-// record that is under way when its context ends.
+// produce is like ProduceSync, but returns when the link closes. The client may never
+// report on a record that is in flight when its context ends.
 func (s *Log) produce(client *kgo.Client, entries []Entry) error {
 	ctx, results := s.link.Context(), make(chan error, len(entries))
 	for _, e := range entries {

@@ -5,14 +5,14 @@ import (
 	"slices"
 )
 
-// Group is how some topics are created.
+// Group holds the settings with which some topics are created.
 type Group struct {
 	Include, Exclude     []*regexp.Regexp
 	Partitions, Replicas int
 	Config               map[string]string
 }
 
-// groupOf returns the first group that has the topic, or else the policy's own settings.
+// groupOf returns the first group that matches the topic, or else the policy's own settings.
 func (p *Policy) groupOf(topic string) Group {
 	matches := func(expression *regexp.Regexp) bool { return expression.MatchString(topic) }
 	for _, group := range p.Groups {

@@ -11,8 +11,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// Limits tells encoders how large a record each topic takes. They run ahead of
-// the sender, so it asks Kafka itself.
+// Limits tells encoders the largest record that each topic accepts. Encoders run ahead
+// of the sender, so Limits queries Kafka itself.
 type Limits struct {
 	policy  *Policy
 	brokers broker.Options
@@ -20,7 +20,7 @@ type Limits struct {
 
 	mu     sync.Mutex
 	topics map[string]knownLimit
-	quiet  time.Time // Kafka has failed to answer, and is left alone until then
+	quiet  time.Time // after a failed query, Kafka is not asked again until this time
 }
 
 type knownLimit struct {
@@ -51,8 +51,8 @@ func (p *Policy) NewLimits(ctx context.Context, brokers broker.Options) *Limits 
 }
 
 // Of returns the largest record that fits the topic of a route. While Kafka is
-// away that is the last answer, or what the topic would be created with. It fails
-// only if the pipeline ends while e waits for the answer.
+// unavailable, it returns the last known limit, or the one that the topic would be
+// created with. It fails only if the pipeline ends while e waits for Kafka.
 func (l *Limits) Of(e *change.Event, route string) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -75,7 +75,7 @@ func (l *Limits) Of(e *change.Event, route string) (int, error) {
 		return 0, err
 	case unanswered != nil:
 		l.quiet = time.Now().Add(MaxAge)
-	case topic.Missing(): // it is about to be created, perhaps with less than we ask for
+	case topic.Missing(): // about to be created, perhaps with a lower limit than we request
 		known.expires = now.Add(time.Second)
 	default:
 		known = knownLimit{min(int(l.policy.MaxRecordSize), l.policy.MessageLimit(topic)-layout.Framing), now.Add(MaxAge)}

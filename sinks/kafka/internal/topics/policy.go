@@ -20,13 +20,13 @@ import (
 // MaxAge is how long a change to a topic, such as more partitions, can go unnoticed.
 const MaxAge = time.Minute
 
-// DefaultLimit is max.message.bytes on a broker that nobody has tuned.
+// DefaultLimit is the broker's default max.message.bytes.
 const DefaultLimit = 1048588
 
-// Policy is what a sink's configuration says about its topics. It never changes.
+// Policy is what a sink's configuration says about its topics. It is immutable.
 type Policy struct {
 	Layout *layout.Layout
-	// Create allows making those that are missing, with the next three settings.
+	// Create allows creating missing topics, with the next three settings.
 	Create               bool
 	Partitions, Replicas int
 	Config               map[string]string
@@ -44,7 +44,7 @@ func (p *Policy) Spec(name string) broker.TopicSpec {
 		Name: name, Partitions: group.Partitions, Replicas: group.Replicas, Required: group.Config,
 		Preferred: map[string][]string{broker.MaxMessageBytes: broker.MessageLimits(int(p.MaxRecordSize) + layout.Framing)},
 	}
-	if p.Layout.OnlyDDL(name) || p.Layout.IsMetadata(name) || name == p.Layout.CutsTopic { // these have one order, and no message replaces another
+	if p.Layout.OnlyDDL(name) || p.Layout.IsMetadata(name) || name == p.Layout.CutsTopic { // these need a total order, and no message supersedes another
 		spec.Partitions, spec.Required = 1, maps.Clone(group.Config)
 		delete(spec.Required, broker.CleanupPolicy)
 	}
@@ -52,7 +52,7 @@ func (p *Policy) Spec(name string) broker.TopicSpec {
 }
 
 // MessageLimit returns a topic's max.message.bytes, or what fits a request if that is less.
-// Where the setting cannot be read, it takes the word of topic_config.
+// If the setting cannot be read, it uses the value in topic_config.
 func (p *Policy) MessageLimit(t *broker.Topic) int {
 	limit, err := strconv.Atoi(cmp.Or(t.Config[broker.MaxMessageBytes], p.groupOf(t.Name).Config[broker.MaxMessageBytes]))
 	if err != nil {
@@ -61,8 +61,8 @@ func (p *Policy) MessageLimit(t *broker.Topic) int {
 	return min(limit, p.RequestRoom)
 }
 
-// Locate finds the topic of each route: the one of that name, or the one that
-// stands in for it since the name collided with another topic's.
+// Locate finds the topic of each route. That is the topic with the route's name, or its
+// substitute if the name collided with another topic.
 func (p *Policy) Locate(l *broker.Link, routes ...string) (map[string]*broker.Topic, error) {
 	names := slices.Clone(routes)
 	for _, route := range routes {
@@ -113,7 +113,8 @@ func (p *Policy) CreateFor(l *broker.Link, routes []string, names map[string]str
 	}
 	specs = nil
 	for route, failure := range failures {
-		// Our names are valid, so this one differs from another only in dots and underscores.
+		// Our names are valid, so this one must collide with a name that differs only in dots
+		// and underscores.
 		if !errors.Is(failure, kerr.InvalidTopicException) || !p.Layout.MayBeRenamed(route) {
 			return failure
 		}

@@ -13,11 +13,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
 )
 
-// ErrTopicChanged asks for a new client, because a client keeps what it first
-// learned about a topic.
+// ErrTopicChanged means that a new client is needed, because a client caches what it
+// first learned about a topic.
 var ErrTopicChanged = errors.New("a topic has changed")
 
-// shape is what the cluster says about a topic that is written to.
+// shape is the metadata of a destination topic.
 type shape struct {
 	name       string
 	id         [16]byte
@@ -26,16 +26,16 @@ type shape struct {
 	compacted  bool
 }
 
-// catalog knows the topic of each route, and hands records to the producer by it.
+// catalog maps each route to its topic, and passes records to the producer.
 type catalog struct {
 	options  *Options
 	link     *broker.Link
 	producer producer
 	topics   map[string]*topic // by route
-	// distinct holds the tables whose keys are known to be fit for compaction.
+	// distinct holds the tables whose keys are known to be safe for compaction.
 	distinct map[change.TableName]bool
-	// wasWritten reports whether a topic is known to hold records of ours, and
-	// so must not be created anew.
+	// wasWritten reports whether a topic is known to hold records of ours, and so must not
+	// be recreated.
 	wasWritten func(topic string) bool
 }
 
@@ -54,8 +54,7 @@ func (c *catalog) prepare(records []change.Record) error {
 	return c.screen(records)
 }
 
-// resolve makes sure that c.topics knows the route of each record, as far as its
-// topic exists or may be created.
+// resolve adds each record's route to c.topics, if its topic exists or may be created.
 func (c *catalog) resolve(records []change.Record) error {
 	var due map[string]bool
 	now, last := time.Now(), ""
@@ -114,8 +113,8 @@ func (c *catalog) learn(routes []string) error {
 	return nil
 }
 
-// produce writes records whose topics are resolved. Those of the topic suspect go
-// one by one, so that if Kafka refuses one, the error names it.
+// produce writes records whose topics are resolved. Records for the topic suspect are
+// sent one by one, so that the error can name the one that Kafka refuses.
 func (c *catalog) produce(records []change.Record, suspect string) error {
 	if err := c.add(records, suspect); err != nil {
 		return err

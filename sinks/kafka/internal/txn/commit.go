@@ -13,8 +13,9 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// ErrUnconfirmed says that Kafka took a batch's records, and the coordinator left before it
-// confirmed their commit. The next Session finds out how that ended, and may try at once.
+// ErrUnconfirmed means that Kafka accepted a batch's records, but the coordinator became
+// unavailable before it confirmed the commit. The next Session determines the outcome, and
+// needs no backoff.
 var ErrUnconfirmed = errors.New("the coordinator has not confirmed the commit")
 
 // Prepare finds or creates the topics of the records, and returns a *sinks.RefusedError
@@ -36,8 +37,8 @@ func (c *Session) Prepare(batch *change.Batch) error {
 }
 
 // Commit writes prepared records and then the checkpoint with the offsets that they
-// reached. Records of the topic suspect go one by one, so that if a broker refuses
-// one, the error is a *sinks.RefusedError that names it.
+// reached. Records for the topic suspect are sent one by one, so that if a broker
+// refuses one, the error is a *sinks.RefusedError that names it.
 func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 	began := time.Now()
 	c.options.Pace.sent = 0
@@ -49,7 +50,7 @@ func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 		return err
 	}
 	if slices.ContainsFunc(batch.Records, func(r change.Record) bool { return len(r.Value) >= broker.HugeRecord }) {
-		debug.FreeOSMemory() // a snapshot's copy of the row is garbage by now, and the request takes its place
+		debug.FreeOSMemory() // a snapshot's copy of the row is garbage by now; free it before the request is allocated
 	}
 	if err := c.produce(batch, suspect); err != nil {
 		return err
@@ -69,8 +70,8 @@ func (c *Session) Commit(batch *change.Batch, suspect string) (err error) {
 	c.noteCut(batch.Checkpoint, began)
 	busy := began.Sub(c.committed) < brokerBackoff
 	c.committed, c.marked = time.Now(), false
-	// The next commit of a busy stream would begin with this wait. Made here, it lets
-	// the changes that arrive meanwhile join that commit instead of the one after.
+	// A busy stream's next commit would begin with this wait. Waiting here instead lets
+	// changes that arrive in the meantime join that commit, not the one after it.
 	if busy && c.options.transactional() && !c.options.Urgent && c.mustAwaitMarkers(0) {
 		c.awaitMarkers()
 	}
@@ -119,8 +120,8 @@ func (c *Session) checkOwner() error {
 }
 
 func (c *Session) writeState(checkpoint *change.Checkpoint) error {
-	// With no fence, only this look keeps a replaced process from mixing its
-	// definitions with its successor's.
+	// Without fencing, only this check keeps a replaced process from mixing its definitions
+	// with its successor's.
 	if !c.options.transactional() && checkpoint.Definitions != c.state.Definitions() {
 		if err := c.checkOwner(); err != nil {
 			return err
@@ -152,7 +153,7 @@ func (c *Session) writeState(checkpoint *change.Checkpoint) error {
 	return nil
 }
 
-// track notes the offsets that Kafka gave to the records of one partition.
+// track records the offsets that Kafka assigned to the records of one partition.
 func (c *Session) track(a acknowledgement) error {
 	if a.topic == c.stateTopic {
 		c.interleaved = c.interleaved || a.last+1 != c.stateEnd+int64(a.records)
@@ -170,7 +171,7 @@ func (c *Session) track(a acknowledgement) error {
 	if reached := c.state.Offset(p); 0 <= a.first && a.first < reached && !c.acceptsLoss(p.Topic) {
 		return lost(p.Topic, fmt.Sprintf("partition %d ended at offset %d, before the checkpoint's %d", p.Number, a.first, reached))
 	}
-	if a.last >= 0 { // a broker may not recall the offset of a record that it got twice
+	if a.last >= 0 { // a broker may not know the offset of a duplicate record
 		c.state.Reach(p, a.last+1)
 	}
 	c.state.WroteAs(a.producer)

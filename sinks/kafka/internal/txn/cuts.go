@@ -15,27 +15,28 @@ import (
 
 // Cuts adds a cut to some of a sink's commits. It outlives sessions, and is used by one at a time.
 //
-// A cut is made of the state that its own transaction commits, so it is as true as the
-// checkpoint, whichever way the batch came. The cuts topic is no part of that state: a cut
-// that is lost, or aborted because it hangs, only makes a consumer's next step longer.
+// A cut is built from the state that its own transaction commits. So it is as accurate as the
+// checkpoint, whether or not the batch came through the fallback. The cuts topic is not part of
+// that state. A cut that is lost, or aborted because its transaction hangs, only makes a
+// consumer's next step longer.
 type Cuts struct {
 	Topic, Shard string
-	// Key tells the writers of a topic apart, so that compaction leaves each one's last cut.
+	// Key identifies the writer, so that compaction keeps each writer's last cut.
 	Key   string
 	Every time.Duration
 	// Copying is sinks.Env.Copying.
 	Copying func(*change.Checkpoint) ([]change.TableName, error)
 
-	// last is when the latest cut was made, or zero if the next is not to wait.
+	// last is when the latest cut was made, or zero if the next cut is due at once.
 	last time.Time
-	// current says that Kafka's checkpoint has a cut, or cannot have one.
+	// current is true if Kafka's checkpoint has a cut, or cannot have one.
 	current bool
 }
 
 // Owed reports whether Kafka's checkpoint may lack a cut that it could have.
 func (c *Cuts) Owed() bool { return !c.current }
 
-// Hurry makes the next commit have a cut if it can.
+// Hurry makes the next commit include a cut, if possible.
 func (c *Cuts) Hurry() { c.last = time.Time{} }
 
 // prepareCut decides whether the next commit has a cut, and then finds or creates its topic.
@@ -58,7 +59,8 @@ func (c *Session) prepareCut(next *change.Checkpoint) error {
 	return nil
 }
 
-// addCut follows the acknowledgement of the commit's records, whose offsets it lists.
+// addCut must be called after the commit's records are acknowledged, because the cut
+// lists their offsets.
 func (c *Session) addCut(next *change.Checkpoint) error {
 	if len(c.cut) == 0 {
 		return nil
@@ -82,7 +84,7 @@ func (c *Session) addCut(next *change.Checkpoint) error {
 	return c.producer.add(topic, 0, record)
 }
 
-// noteCut follows a commit that has succeeded.
+// noteCut is called after a successful commit.
 func (c *Session) noteCut(next *change.Checkpoint, began time.Time) {
 	cuts := c.options.Cuts
 	if cuts == nil {
@@ -107,8 +109,8 @@ func (c *Cuts) copying(at *change.Checkpoint) ([]string, error) {
 	return names, err
 }
 
-// RestoreCuts gives a state that is rebuilt what cuts need of the lost one: the offsets
-// of those routes that have topics. See also [statetopic.State.SuspendCuts].
+// RestoreCuts adds to a rebuilt state what cuts need from the lost one: the offsets of
+// the routes whose topics exist. See also [statetopic.State.SuspendCuts].
 func (c *Session) RestoreCuts(routes []string, since time.Time) error {
 	c.state.SuspendCuts(since)
 	located, err := c.options.Topics.Locate(c.link, routes...)

@@ -13,26 +13,27 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/txn/pipelined"
 )
 
-// ErrUseStandard says that the pipelined producer has met an answer that it leaves to
-// franz-go's. The next Session has that one, and may try at once.
+// ErrUseStandard means that the pipelined producer got a response that only franz-go's
+// producer handles. The next Session uses franz-go's producer, and needs no backoff.
 var ErrUseStandard = errors.New("the standard producer takes over")
 
-// standardTurn is how long franz-go's producer goes on after the pipelined one has failed.
+// standardTurn is how long franz-go's producer is used after the pipelined one has failed.
 const standardTurn = time.Minute
 
 // FastPath chooses the producer of each of a sink's sessions, and tells the decode
 // workers for which topics they may pack records. It outlives sessions.
 //
-// A session keeps one producer, since each has its own count of epochs and sequence
-// numbers. After the pipelined one has failed a commit, sessions have franz-go's until
-// one has committed standardTurn later. That session then ends, as after a failure.
+// A session never changes producer, because each producer tracks its own epochs and
+// sequence numbers. After the pipelined producer fails a commit, sessions use
+// franz-go's until a commit succeeds at least standardTurn later. That session then
+// ends, as it would after a failure.
 type FastPath struct {
 	codec   pipelined.Codec
 	options *Options
 
-	failed time.Time // zero unless it is the turn of franz-go's producer
+	failed time.Time // when the pipelined producer failed; zero once it may be used again
 	cause  error     // of that failure
-	// standard says that the latest session has franz-go's producer.
+	// standard is true if the latest session uses franz-go's producer.
 	standard atomic.Bool
 
 	// topics has a *pipelined.Topic for each route that a live pipelined session knows.
@@ -40,7 +41,7 @@ type FastPath struct {
 	spooling atomic.Bool
 }
 
-// NewFastPath is for Options that are transactional.
+// NewFastPath requires transactional Options.
 func (o *Options) NewFastPath() *FastPath {
 	return &FastPath{codec: pipelined.NewCodec(o.Compression), options: o}
 }
@@ -50,10 +51,10 @@ func (f *FastPath) NewPacker() change.Packer {
 	return pipelined.NewPacker(f.codec, int(f.options.Topics.MaxRecordSize), f.packable)
 }
 
-// SetSpooling says whether batches go to the fallback, which needs single records.
+// SetSpooling says whether batches go to the fallback, which needs unpacked records.
 func (f *FastPath) SetSpooling(spooling bool) { f.spooling.Store(spooling) }
 
-// Pipelined is false from when a session gets franz-go's producer until one gets the pipelined one.
+// Pipelined is false if the latest session uses franz-go's producer.
 func (f *FastPath) Pipelined() bool { return !f.standard.Load() }
 
 func (f *FastPath) useStandard(reason error) {
@@ -78,7 +79,8 @@ func (f *FastPath) packable(route string) *pipelined.Topic {
 	return topic
 }
 
-// fenceAndChoose fences, and meanwhile learns whether the brokers suit the pipelined producer.
+// fenceAndChoose fences earlier clients, and concurrently checks whether the brokers support
+// the pipelined producer.
 func (c *Session) fenceAndChoose() error {
 	f := c.options.Fast
 	if f == nil {
@@ -114,7 +116,7 @@ func (c *Session) fenceAndChoose() error {
 	return err
 }
 
-// noteOutcome follows each commit.
+// noteOutcome is called after each commit.
 func (c *Session) noteOutcome(err error) {
 	switch f := c.options.Fast; {
 	case f == nil, errors.Is(err, ErrUnconfirmed): // the other producer would do no better
@@ -126,7 +128,8 @@ func (c *Session) noteOutcome(err error) {
 }
 
 // preparePacks is Prepare for a batch with packs. It reports false if they cannot be
-// sent as they are, or if a record is refused, which must be named by its place.
+// sent as they are, or if a record is refused, because the error must give that
+// record's index.
 func (c *Session) preparePacks(batch *change.Batch) (usable bool, err error) {
 	if c.fast == nil {
 		return false, nil

@@ -15,16 +15,18 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
 
-// Kafka 4.4.0 ends a transaction without writing its marker to partitions that
-// have no leader (KAFKA-20734). It hangs there: consumers wait, and our next marker
-// decides for it, which would show aborted rows or hide committed ones.
+// Kafka 4.4.0 ends a transaction without writing its marker to partitions that have no
+// leader (KAFKA-20734). The transaction then hangs on those partitions. Consumers
+// block, and our next marker decides its outcome, which could expose aborted rows or
+// hide committed ones.
 //
-// So a session, once it has fenced, settles what it finds open, by an empty
-// transaction on those partitions. Its markers do nothing to another producer's.
+// So after fencing, a session settles any transaction that it finds open, by running an
+// empty transaction on those partitions. Its markers do not affect other producers'
+// transactions.
 
-// settleState ends a transaction that hangs on the state topic, as its rows ended.
-// If no partition has heard of the end it commits, which is as sound: a
-// checkpoint is written only after Kafka has all its rows.
+// settleState ends a transaction that hangs on the state topic, with the same outcome
+// as its rows. If no partition has a marker, it commits. That is equally safe, because
+// a checkpoint is written only after Kafka has all its rows.
 func (c *Session) settleState() error {
 	if !c.options.transactional() {
 		return nil
@@ -42,7 +44,7 @@ func (c *Session) settleState() error {
 	return c.writeMarkers([]broker.Partition{{Topic: c.stateTopic.name}}, !aborted)
 }
 
-// rowsWereAborted asks the partitions that an open checkpoint has moved.
+// rowsWereAborted checks the partitions whose offsets an uncommitted checkpoint has advanced.
 func (c *Session) rowsWereAborted(open statetopic.Attempt) (bool, error) {
 	committed, err := c.log.Decode()
 	if err != nil {
@@ -74,7 +76,7 @@ func (c *Session) rowsWereAborted(open statetopic.Attempt) (bool, error) {
 	return false, nil
 }
 
-// wasAborted tells how a producer's record ended, or fails if that cannot be seen.
+// wasAborted reports whether a producer's record was aborted. It fails if the outcome is not visible.
 func wasAborted(log *broker.PartitionLog, topic string, offset, producer int64) (bool, error) {
 	answer, err := log.Fetch(offset, kgo.ReadCommitted())
 	switch {
@@ -90,8 +92,8 @@ func wasAborted(log *broker.PartitionLog, topic string, offset, producer int64) 
 	}), nil
 }
 
-// settleBeforeWriting waits until the partitions of the records have been settled.
-// One that has no leader holds up no batch that leaves it alone.
+// settleBeforeWriting waits until the records' partitions have been settled. A
+// partition with no leader blocks only the batches that write to it.
 func (c *Session) settleBeforeWriting(records []change.Record) error {
 	err := c.settleTopics(c.unsettledTopics(records))
 	for tries := 0; err == nil; tries++ {
@@ -125,7 +127,7 @@ func (c *Session) unsettledTopics(records []change.Record) []string {
 	return slices.Collect(maps.Keys(names))
 }
 
-// settleTopics is settleRows in steps that each fit send_timeout.
+// settleTopics runs settleRows in steps that each fit within send_timeout.
 func (c *Session) settleTopics(names []string) error {
 	for names := range slices.Chunk(names, 10*broker.TopicsPerRequest) {
 		if err := c.settleRows(names); err != nil {
@@ -136,9 +138,9 @@ func (c *Session) settleTopics(names []string) error {
 	return c.link.Context().Err()
 }
 
-// settleRows ends what is open on the topics as the checkpoint says: records that
-// it covers are committed and later ones aborted. It passes over partitions that
-// do not answer.
+// settleRows ends open transactions on the topics according to the checkpoint: it
+// commits the records that the checkpoint covers, and aborts later ones. It skips
+// unavailable partitions.
 func (c *Session) settleRows(names []string) error {
 	if !c.options.transactional() {
 		return nil
@@ -166,7 +168,7 @@ func (c *Session) settleRows(names []string) error {
 				abort = append(abort, p)
 			case end == reached:
 				commit = append(commit, p)
-			default: // open on both sides of the checkpoint, as another producer's may be
+			default: // open on both sides of the checkpoint, so it may be another producer's
 			}
 			c.settled[p] = true
 		}

@@ -15,15 +15,14 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/statetopic"
 )
 
-// ErrRecordsLost says that a topic no longer has records that a checkpoint passes.
+// ErrRecordsLost means that a topic no longer has records that a checkpoint covers.
 var ErrRecordsLost = errors.New("has lost records that were delivered")
 
-// secondLook is the wait before a loss is believed. One broker's view of the
-// cluster can trail the truth for a moment.
+// secondLook is the delay before a loss is checked again. One broker's metadata can briefly be stale.
 const secondLook = 500 * time.Millisecond
 
-// checkNothingLost fails if Kafka no longer has what the checkpoint says it took.
-// A partition whose leader is away is checked when it is next written.
+// checkNothingLost fails if Kafka no longer has records that the checkpoint covers. A
+// partition whose leader is unavailable is checked when it is next written.
 func (c *Session) checkNothingLost() error {
 	losses, err := FindLosses(c.link, c.state)
 	if err == nil && len(losses) > 0 {
@@ -54,7 +53,7 @@ func (c *Session) checkNothingLost() error {
 	return nil
 }
 
-// FindLosses says, by topic, what has happened to it.
+// FindLosses returns a description of the loss for each topic that has lost records.
 func FindLosses(l *broker.Link, state *statetopic.State) (map[string]string, error) {
 	topics, err := l.Describe(slices.Collect(maps.Keys(state.Topics()))...)
 	if err != nil {
@@ -109,9 +108,9 @@ func (c *Session) acceptsLoss(topic string) bool {
 	return slices.Contains(c.options.AcceptLostTopics, topic)
 }
 
-// LossError is ErrRecordsLost with the topics.
+// LossError is ErrRecordsLost with the affected topics.
 type LossError struct {
-	// Topics says what has happened to each.
+	// Topics describes the loss in each topic.
 	Topics map[string]string
 	// Checkpoint is Kafka's, if the loss was found at the start of a session.
 	Checkpoint *change.Checkpoint

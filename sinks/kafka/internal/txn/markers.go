@@ -18,14 +18,15 @@ const (
 	// brokerBackoff is the default of add.partitions.to.txn.retry.backoff.ms.
 	brokerBackoff = 20 * time.Millisecond
 	markerPoll    = 500 * time.Microsecond
-	// slowToPrepare records take as long to compress as markers take to be written.
+	// Compressing slowToPrepare records takes about as long as writing markers.
 	slowToPrepare = 4000
-	// So does a round trip to a broker that is this far away.
+	// A round trip of farAway also takes that long.
 	farAway = 5 * time.Millisecond
 )
 
-// mustAwaitMarkers reports whether records, so many of which are still to be
-// compressed, could reach their leaders before the last transaction's markers.
+// mustAwaitMarkers reports whether the next records could reach their leaders before
+// the last transaction's markers do. records is the number that still have to be
+// compressed.
 func (c *Session) mustAwaitMarkers(records int) bool {
 	if c.marked || c.fast != nil && c.fast.transactor.AwaitsMarkers() {
 		return false
@@ -33,9 +34,9 @@ func (c *Session) mustAwaitMarkers(records int) bool {
 	return records < slowToPrepare && c.link.RoundTrip() < farAway
 }
 
-// awaitMarkers spares a transaction the brokers' backoff. A commit returns before
-// its markers are written, and Kafka 4 holds records that come meanwhile for
-// brokerBackoff, several times as long as the markers need. Only latency depends on it.
+// awaitMarkers avoids the brokers' backoff. A commit returns before its markers are
+// written. Kafka 4 delays records that arrive in between by brokerBackoff, which is
+// several times as long as the markers take. This affects only latency.
 func (c *Session) awaitMarkers() {
 	c.marked = true
 	request := kmsg.NewPtrDescribeTransactionsRequest()
@@ -55,8 +56,9 @@ func (c *Session) awaitMarkers() {
 	}
 }
 
-// writeMarkers ends a transaction that has the partitions and no records. It speaks
-// as a client of Kafka 3, which names its partitions itself and keeps its epoch.
+// writeMarkers ends a transaction that includes the partitions but has no records. It
+// uses the Kafka 3 protocol, in which the client adds its partitions itself and keeps
+// its epoch.
 func (c *Session) writeMarkers(partitions []broker.Partition, commit bool) error {
 	if len(partitions) == 0 {
 		return nil
@@ -99,7 +101,7 @@ func (c *Session) writeMarkers(partitions []broker.Partition, commit bool) error
 	return nil
 }
 
-// addPartitions waits out the markers of the transaction before.
+// addPartitions retries until the previous transaction's markers are written.
 func (c *Session) addPartitions(client *kgo.Client, request *kmsg.AddPartitionsToTxnRequest) error {
 	for tries := 0; ; tries++ {
 		response, err := request.RequestWith(c.link.Context(), client)

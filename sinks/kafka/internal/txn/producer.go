@@ -24,7 +24,7 @@ type producer interface {
 	// identity returns the producer id and epoch of the next transaction.
 	identity() (int64, int16, error)
 	begin() error
-	// add borrows r until the next flush, which it may make itself.
+	// add borrows r until the next flush, which add itself may trigger.
 	add(t *topic, partition uint32, r *change.Record) error
 	flush() error
 	commit() error
@@ -38,7 +38,7 @@ type standardProducer struct {
 	// batchLimits holds an int32 for each topic. The client reads it.
 	batchLimits sync.Map
 	requestRoom int
-	// acknowledged is told of each partition of a window once Kafka has it.
+	// acknowledged is called for each partition of a window once Kafka has stored its records.
 	acknowledged func(acknowledgement) error
 
 	window  []kgo.Record // reused
@@ -49,7 +49,7 @@ type standardProducer struct {
 	failure *produceError // the window's first; promises run one at a time
 }
 
-// produceError is Kafka's answer to a run of records of one topic.
+// produceError is Kafka's error for consecutive records of one topic.
 type produceError struct {
 	topic string
 	err   error
@@ -58,7 +58,7 @@ type produceError struct {
 func (e *produceError) Error() string { return fmt.Sprintf("writing to topic %s: %v", e.topic, e.err) }
 func (e *produceError) Unwrap() error { return e.err }
 
-// acknowledgement says where a window's records for one partition have landed.
+// acknowledgement holds the offsets of a window's records in one partition.
 type acknowledgement struct {
 	topic       *topic
 	partition   int32
@@ -70,14 +70,14 @@ type acknowledgement struct {
 // topic is a topic that a producer writes to.
 type topic struct {
 	shape
-	checked time.Time // zero if it must be looked at before its next use
+	checked time.Time // zero if the metadata must be refreshed before the next use
 
-	// These tell of the standard producer's window.
+	// These fields describe the standard producer's window.
 	used  bool
 	spans []span // by partition
 }
 
-// span holds the places of a partition's first and last record, counted from 1.
+// span holds the indexes of a partition's first and last record, numbered from 1.
 type span struct{ first, last, records int }
 
 func (o *Options) newProducer(acknowledged func(acknowledgement) error, options ...kgo.Opt) (*standardProducer, error) {
@@ -153,8 +153,8 @@ func (p *standardProducer) add(t *topic, partition uint32, r *change.Record) err
 	return nil
 }
 
-// flush sends the window and waits for Kafka's answers. Whatever it returns, the
-// client has let go of the records' bytes, which are borrowed.
+// flush sends the window and waits for Kafka's responses. Even after an error, the
+// client no longer references the records' borrowed bytes.
 func (p *standardProducer) flush() error {
 	if len(p.window) == 0 {
 		return nil
@@ -177,11 +177,11 @@ func (p *standardProducer) flush() error {
 		p.link.Client().Produce(p.link.Context(), &p.window[i], p.promise)
 	}
 	if err := p.link.Client().Flush(p.link.Context()); err != nil {
-		p.link.Close() // fails every record that is still under way
+		p.link.Close() // fails every record that is still in flight
 		p.pending.Wait()
 		return err
 	}
-	// Flush says nothing of records that failed, and neither would a commit.
+	// Flush does not report failed records, and neither would a commit.
 	p.pending.Wait()
 	if p.failure != nil {
 		return p.failure
@@ -207,9 +207,9 @@ func (p *standardProducer) acknowledge() error {
 	return nil
 }
 
-// awaitKnown waits until the client lists the window's topics. It sends a new topic's
-// first records a moment before that, and a commit in between would not reset
-// their sequence numbers, so that the next transaction is refused.
+// awaitKnown waits until the client lists the window's topics. The client sends a new
+// topic's first records just before it lists the topic. A commit in between would not
+// reset their sequence numbers, and Kafka would refuse the next transaction.
 func (p *standardProducer) awaitKnown() {
 	for _, t := range p.used {
 		for p.link.Context().Err() == nil {

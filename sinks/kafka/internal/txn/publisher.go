@@ -6,7 +6,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Publisher writes records with no transaction and no checkpoint, and fences nobody.
+// Publisher writes records with no transaction and no checkpoint, and fences no producer.
 type Publisher struct{ catalog *catalog }
 
 // NewPublisher returns a Publisher that has not connected yet.
@@ -29,5 +29,5 @@ func (p *Publisher) Publish(ctx context.Context, records []change.Record) error 
 	})
 }
 
-// Close lets go of the connections.
+// Close closes the connections.
 func (p *Publisher) Close() { p.catalog.link.Close() }

@@ -13,8 +13,9 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// screen finds the records that Kafka is sure to refuse, before any is sent.
-// A *sinks.RefusedError names all that share the first one's fate.
+// screen finds the records that Kafka is sure to refuse, before any is sent. The
+// *sinks.RefusedError lists the first such record, and all others that are to be
+// handled the same way.
 func (c *catalog) screen(records []change.Record) error {
 	var refused *sinks.RefusedError
 	var t *topic
@@ -36,7 +37,7 @@ func (c *catalog) screen(records []change.Record) error {
 			continue
 		}
 		if t != nil {
-			t.checked = time.Time{} // so that the next attempt sees a setting that was raised
+			t.checked = time.Time{} // so that the next attempt sees a raised limit
 		}
 		if this := c.options.refuse(records, i, oversize, objection); refused == nil {
 			refused = this
@@ -50,7 +51,7 @@ func (c *catalog) screen(records []change.Record) error {
 	return refused
 }
 
-// checkCompaction fails if a compacted topic could take another table's row for one of table's.
+// checkCompaction fails if compaction could confuse another table's rows with this table's.
 func (c *catalog) checkCompaction(t *topic, table change.TableName) error {
 	if c.distinct[table] {
 		return nil
@@ -103,8 +104,9 @@ func (o *Options) refuse(records []change.Record, i int, oversize bool, why erro
 	}
 }
 
-// RefusedTopic returns the topic for which a broker refused records as such, or
-// "". Any other error, denied access included, is an outage.
+// RefusedTopic returns the topic whose records a broker rejected because of their
+// content or size, or "". Any other error, even an authorization error, counts as an
+// outage.
 func RefusedTopic(err error) string {
 	failure, ok := errors.AsType[*produceError](err)
 	if ok && (tooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp) || errors.Is(err, kerr.PolicyViolation)) {
@@ -117,7 +119,7 @@ func tooLarge(err error) bool {
 	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }
 
-// refusedByBroker describes the failure of records[i] alone, if it is a refusal.
+// refusedByBroker describes the failure of records[i], which was sent alone, if it is a refusal.
 func (o *Options) refusedByBroker(records []change.Record, i int, err error) error {
 	switch {
 	case RefusedTopic(err) == "":

@@ -1,9 +1,9 @@
-// Package txn commits a batch to Kafka together with its checkpoint. A Session
-// surveys the state topic, claims the stream, fences earlier clients and commits.
-// It decides nothing about recovery, and is thrown away after a failure.
+// Package txn commits a batch to Kafka together with its checkpoint. A Session reads
+// the state topic, claims the stream, fences earlier clients and commits. It decides
+// nothing about recovery, and is discarded after a failure.
 //
-// Only the producer knows how records reach a broker, and the session learns no
-// more from it than the offsets that they were given.
+// Only the producer knows how records reach a broker. The session learns only the
+// offsets that they were assigned.
 package txn
 
 import (
@@ -23,8 +23,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/topics"
 )
 
-// unfencedPause is how long a process that cannot be fenced may have been idle or
-// frozen before it looks for a successor ahead of its next write.
+// unfencedPause applies to a process that cannot be fenced. If it has been idle or
+// frozen for this long, it checks for a successor before its next write.
 const unfencedPause = time.Second
 
 // Options describe a sink.
@@ -36,13 +36,13 @@ type Options struct {
 	Pace        *Pace
 	// Fast is nil if only franz-go's producer is to be used.
 	Fast *FastPath
-	// Cuts is nil if there are none. They need a TransactionalID.
+	// Cuts is nil if cuts are off. Cuts need a TransactionalID.
 	Cuts *Cuts
 	// TransactionalID is empty for at-least-once delivery.
 	TransactionalID string
-	// Urgent says that commits on the source wait for Commit to return.
+	// Urgent is true if commits on the source wait for Commit to return.
 	Urgent bool
-	// MissRefused and MissOversize say whether a refused record may be given up on.
+	// MissRefused and MissOversize say whether a refused record may be skipped.
 	MissRefused, MissOversize bool
 	// AcceptLostTopics lists topics that were deleted or recreated on purpose.
 	AcceptLostTopics []string
@@ -50,26 +50,27 @@ type Options struct {
 
 func (o *Options) transactional() bool { return o.TransactionalID != "" }
 
-// ReplacedError says that a Session without transactions has found a later claim.
+// ReplacedError means that a Session without transactions has found a later claim.
 type ReplacedError struct{ By statetopic.Claim }
 
 func (e *ReplacedError) Error() string {
 	return "a process on host " + e.By.Host + " has claimed the stream"
 }
 
-// Session is one client's run of commits. It knows the state topic's content for
-// as long as every commit succeeds. Its methods must run inside Do.
+// Session is one client's sequence of commits. It knows the state topic's content as
+// long as every commit succeeds. Its methods must run inside Do.
 type Session struct {
 	options  *Options
 	link     *broker.Link
 	catalog  *catalog
 	producer producer
-	// fast is the producer if that is the pipelined one, and retired is set when it is due to be so again.
+	// fast is set if the session uses the pipelined producer. retired is set when it is time to switch
+	// back to the pipelined producer.
 	fast    *pipelinedProducer
 	retired bool
-	// samples stand for the records in the packs of the prepared batch.
+	// samples represent the records in the prepared batch's packs.
 	samples []change.Record
-	// cut has the record of that batch's cut, if one is due.
+	// cut holds the prepared batch's cut record, if a cut is due.
 	cut []change.Record
 
 	ours   statetopic.Claim
@@ -79,16 +80,16 @@ type Session struct {
 	// stateTopic is the state topic as a destination, and stateEnd is where our next record should land in it.
 	stateTopic *topic
 	stateEnd   int64
-	// interleaved is set when another writer may have been at the state topic.
+	// interleaved is set when another writer may have written to the state topic.
 	interleaved bool
 
 	committed time.Time
-	// marked is set once there has been a wait for the last commit's markers.
+	// marked is set once the session has waited for the last commit's markers.
 	marked bool
 	// undescribed is set once the coordinator has declined to describe our transaction.
 	undescribed bool
-	// settled holds the partitions on which no earlier transaction hangs, and
-	// allSettled the topics that have no others.
+	// settled holds the partitions that have no hanging transaction. allSettled holds the
+	// topics whose partitions are all settled.
 	settled    map[broker.Partition]bool
 	allSettled map[string]bool
 }
@@ -120,7 +121,7 @@ func (c *Session) Do(ctx context.Context, work func() error) error { return c.li
 // Alive is false once the watchdog has killed the session, or the other producer is to take over.
 func (c *Session) Alive() bool { return c.link.Context().Err() == nil && !c.retired }
 
-// Close ends the session. A transaction that is open stays so until the next one fences.
+// Close ends the session. A transaction that is open stays open until the next session fences this one.
 func (c *Session) Close() {
 	if c.fast != nil {
 		c.fast.path.topics.Clear()
@@ -134,8 +135,7 @@ func (c *Session) Log() *statetopic.Log { return c.log }
 // State returns the committed state, as of Fence and each Commit.
 func (c *Session) State() *statetopic.State { return c.state }
 
-// Survey reads the state topic as far as it can without disturbing anyone, and
-// returns the claim in force.
+// Survey reads the state topic as far as it can without fencing, and returns the current claim.
 func (c *Session) Survey() (last statetopic.Claim, err error) {
 	if c.log, err = c.options.State.Open(c.link, c.options.State.Create); err != nil {
 		return last, err
@@ -149,11 +149,12 @@ func (c *Session) Survey() (last statetopic.Claim, err error) {
 	return c.log.ClaimAsRead()
 }
 
-// Claim writes our claim over last, which Survey has returned.
+// Claim replaces last, which Survey has returned, with our claim.
 func (c *Session) Claim(last statetopic.Claim) error { return c.log.Claim(c.ours, last) }
 
-// Fence fences every earlier client, which settles any commit that was under way,
-// and returns the claim in force then. If that is ours it reads the rest of the state.
+// Fence fences every earlier client, which settles any commit in progress. It returns
+// the claim that is current after that. If the claim is ours, Fence reads the rest of
+// the state.
 func (c *Session) Fence() (last statetopic.Claim, err error) {
 	if err := c.fenceAndChoose(); err != nil {
 		return last, err
@@ -211,7 +212,7 @@ func (c *Session) fence() error {
 		case kerr.IsRetriable(err):
 			err = fmt.Errorf("no transaction coordinator is ready (with fewer than three brokers, "+
 				"lower transaction.state.log.replication.factor): %w", err)
-		case !broker.IsDisconnect(err): // a coordinator that is down will have a successor
+		case !broker.IsDisconnect(err): // if the coordinator is down, another broker takes over
 			return fmt.Errorf("initializing transactional id %s: %w", c.options.TransactionalID, err)
 		}
 		if err := c.link.Pause(tries, err); err != nil {

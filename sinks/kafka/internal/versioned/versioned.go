@@ -7,10 +7,10 @@ import (
 	"fmt"
 )
 
-// ErrNewer marks state that is sound, but not for this version to read.
+// ErrNewer marks state that is valid, but was written by a newer version.
 var ErrNewer = errors.New("run the newer Millrace that wrote it")
 
-// Decode reads a value of any version from 1 to newest. What names it in errors.
+// Decode reads a value of any version from 1 to newest. The parameter what names the value in errors.
 func Decode(what string, newest int, data []byte, into any) error {
 	var header struct{ Version int }
 	if err := json.Unmarshal(data, &header); err != nil || header.Version < 1 {

@@ -18,7 +18,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// Places in the header of a record batch, format 2.
+// Offsets in the header of a record batch, format 2.
 const (
 	lengthEnd  = 12 // the length counts what follows it
 	crcStart   = 17
@@ -35,7 +35,7 @@ const (
 	// largestBatch bounds a batch of several records before compression. So does the
 	// topic's limit, because a broker may store a batch uncompressed.
 	largestBatch = 1 << 20
-	// recordFraming is at least what a record's lengths and deltas add to layout.RecordSize.
+	// recordFraming is an upper bound on what a record's lengths and deltas add to layout.RecordSize.
 	recordFraming = 32
 )
 
@@ -49,30 +49,30 @@ var (
 type Codec struct {
 	kind       kgo.CompressionCodecType
 	compressor kgo.Compressor // nil for no compression
-	// whole says that a batch is compressed in one step. Snappy goes block by block.
+	// whole is true if a batch is compressed in one step. Snappy compresses block by block.
 	whole bool
 }
 
-// NewCodec takes a value of the setting compression.
+// NewCodec takes a value of the compression setting.
 func NewCodec(name string) Codec {
 	kinds := map[string]kgo.CompressionCodecType{"snappy": kgo.CodecSnappy, "lz4": kgo.CodecLz4, "gzip": kgo.CodecGzip, "zstd": kgo.CodecZstd}
 	kind := kinds[name]
 	return Codec{kind, broker.NewCompressor(name), kind != kgo.CodecNone && kind != kgo.CodecSnappy}
 }
 
-// batch is a record batch of one partition, complete but for its header.
+// batch is a record batch of one partition, complete except for its header.
 type batch struct {
 	data    []byte
 	codec   kgo.CompressionCodecType
 	records int32
 	size    int // before compression
-	// first and latest are timestamps, or zero if all records take the time of sending.
+	// first and latest are timestamps, or zero if all records get the send time.
 	first, latest int64
 	// rest follows data in a batch that borrows its record's value.
 	rest [][]byte
 }
 
-// length is that of the batch on the wire.
+// length returns the batch's size on the wire.
 func (b *batch) length() int {
 	length := len(b.data)
 	for _, piece := range b.rest {
@@ -105,15 +105,15 @@ type builder struct {
 	codec Codec
 	batch batch
 	stage []byte // records that are not yet in batch.data
-	// scratch takes what the codec writes, which needs room for the worst case. No batch
-	// should keep that much. The builders of one goroutine may share it.
+	// scratch receives the codec's output, which needs worst-case capacity. A batch should
+	// not retain that much. Builders on the same goroutine may share scratch.
 	scratch *bytes.Buffer
 }
 
-// takes reports whether r may join the batch under way, given the topic's limit.
+// takes reports whether r may join the current batch, given the topic's limit.
 func (b *builder) takes(r *change.Record, limit int) bool {
 	size := headerSize + b.batch.size + layout.RecordSize(r) + recordFraming
-	// Data that does not shrink grows a little.
+	// Incompressible data grows a little.
 	size += size/512 + layout.Framing
 	return b.batch.records == 0 || size <= min(limit, largestBatch) && (r.Timestamp == 0) == (b.batch.first == 0)
 }
@@ -135,7 +135,7 @@ func (b *builder) add(r *change.Record) {
 	s := appendBeforeValue(b.stage, r, size, delay, index)
 	if len(r.Value) < snappyBlock || b.codec.whole {
 		s = kbin.AppendVarintBytes(s, r.Value)
-	} else { // spare a large value the copy
+	} else { // avoid copying a large value
 		b.write(kbin.AppendVarint(s, int32(len(r.Value))))
 		b.write(r.Value)
 		s = s[:0]
@@ -143,7 +143,7 @@ func (b *builder) add(r *change.Record) {
 	b.stage = appendHeaders(s, r)
 }
 
-// storedSize is the size of a record in a batch, less that of its length.
+// storedSize is the size of a record in a batch, without its length prefix.
 func storedSize(r *change.Record, delay int64, index int32) int {
 	size := 1 + kbin.VarlongLen(delay) + kbin.VarintLen(index) + sizeOf(r.Key) + sizeOf(r.Value) + kbin.VarintLen(int32(len(r.Headers)))
 	for _, h := range r.Headers {
@@ -166,7 +166,7 @@ func appendHeaders(dst []byte, r *change.Record) []byte {
 	return dst
 }
 
-// sizeOf is the size of bytes with their length. That of nil, -1, is as long as 0.
+// sizeOf is the size of a field with its length prefix. The prefix of nil (-1) is as long as that of 0.
 func sizeOf(field []byte) int { return kbin.VarintLen(int32(len(field))) + len(field) }
 
 func (b *builder) begin(timestamp int64) {
@@ -196,7 +196,8 @@ func (b *builder) write(records []byte) {
 	}
 }
 
-// emptyScratch keeps no memory that only a single large record needs.
+// emptyScratch returns an empty buffer. It does not retain memory that only a single
+// large record needs.
 func (b *builder) emptyScratch(size int) *bytes.Buffer {
 	if size > 2*largestBatch {
 		return bytes.NewBuffer(make([]byte, 0, size))
@@ -209,7 +210,7 @@ func (b *builder) emptyScratch(size int) *bytes.Buffer {
 	return b.scratch
 }
 
-// finish returns the batch under way, which is valid until the next add.
+// finish returns the current batch, which is valid until the next add.
 func (b *builder) finish() batch {
 	if !b.codec.whole {
 		b.drain()
@@ -230,7 +231,7 @@ func (b *builder) compressWhole() {
 	b.batch.data = append(b.batch.data, compressed...)
 }
 
-// reader takes a batch apart again. It panics if that fails, since this process built the batch.
+// reader decodes a batch. It panics on an error, because this process built the batch.
 type reader struct {
 	rest  []byte
 	first int64

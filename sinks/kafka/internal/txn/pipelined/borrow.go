@@ -9,8 +9,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// This file takes a huge value from its record straight into the client's request
-// buffer. That one copy remains, because the client writes a request in one piece.
+// This file copies a huge value from its record straight into the client's request
+// buffer. That one copy is unavoidable, because the client writes a request from a
+// single buffer.
 
 // borrow returns an uncompressed batch of one record, which points to the record's value.
 func borrow(r *change.Record) batch {

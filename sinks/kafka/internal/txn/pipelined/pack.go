@@ -9,10 +9,11 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// largestInflation bounds the memory that unpacking takes, as a multiple of Pack.Size.
+// largestInflation bounds the memory that unpacking uses, as a multiple of Pack.Size.
 const largestInflation = 4
 
-// Pack is a change.Pack: record batches, and for each record what a batch does not say.
+// Pack is a change.Pack. It holds record batches, plus the fields of each record that a
+// batch does not encode.
 type Pack struct {
 	// batches of one partition are in order. Each keeps its memory for the Pack's next use.
 	batches []packedBatch
@@ -75,7 +76,7 @@ func (p *Pack) Tallies() []change.Tally { return p.tallies }
 // Samples returns a record with no content for each table and partition in the Pack.
 func (p *Pack) Samples() []change.Record { return p.samples }
 
-// Fits reports whether the Pack was made for the topics that its routes have now.
+// Fits reports whether the Pack's routes still lead to the topics that it was built for.
 func (p *Pack) Fits(topicOf func(route string) *Topic) bool {
 	return !slices.ContainsFunc(p.sources, func(s source) bool {
 		now := topicOf(s.route)
@@ -112,26 +113,27 @@ func (p *Pack) Reset() {
 
 const (
 	// packStep is how many bytes of records are packed at a time. A Buffer that never
-	// holds as many is left to the Producer, which joins it with its neighbours.
+	// reaches this size is left to the Producer, which joins it with its neighbours.
 	packStep = 16 << 10
-	// maxPartitions bounds the partitions of a Pack. With more, its batches would be so
-	// small that the brokers lose more than the workers gain.
+	// maxPartitions bounds the partitions of a Pack. With more partitions, its batches
+	// would be so small that the brokers lose more than the workers gain.
 	maxPartitions = 32
-	// stagedByWorker bounds the records that await compression, which are outside the pipeline's budget.
+	// stagedByWorker bounds the bytes that await compression. They are not charged to the pipeline's
+	// budget.
 	stagedByWorker = 384 << 10
-	// restAfterScatter is how many Buffers are left alone after one had too many partitions.
+	// restAfterScatter is how many Buffers are left unpacked after one had too many partitions.
 	restAfterScatter = 64
 )
 
-// Packer is a change.Packer. It takes only rows that their topics are known to accept.
-// From the first other record on, it leaves the Buffer as it is.
+// Packer is a change.Packer. It packs only rows that their topics are known to accept.
+// From the first other record on, it leaves the Buffer unpacked.
 type Packer struct {
 	codec Codec
 	// topicOf returns nil for a route whose records are not to be packed now.
 	topicOf       func(route string) *Topic
 	maxRecordSize int
 
-	// These tell of the current Buffer.
+	// These fields describe the current Buffer.
 	declined bool
 	routes   []route
 	lanes    []lane
@@ -139,11 +141,11 @@ type Packer struct {
 
 	scratch bytes.Buffer // for all lanes
 	rest    int
-	// packed is the length of the last Pack, which the next is made to fit.
+	// packed is the length of the last Pack, used to size the next one.
 	packed int
 }
 
-// route has the lane of each partition, counted from 1.
+// route holds the lane of each partition, numbered from 1.
 type route struct {
 	name  string
 	topic *Topic
@@ -155,8 +157,8 @@ type lane struct {
 	builder
 	topic     *Topic
 	partition uint32
-	index     int // of the batch under way, in the Pack
-	// expected is the length of the longest of the last few batches, which the next is made to fit.
+	index     int // the current batch's index in the Pack
+	// expected is the longest of the last few batch lengths, used to size the next batch.
 	expected int
 }
 
@@ -221,7 +223,7 @@ func (k *Packer) move(out *change.Buffer) bool {
 	return true
 }
 
-// batchLimit bounds a batch before compression. Under a codec that needs all of a
+// batchLimit bounds a batch before compression. With a codec that needs all of a
 // batch's records at once, the lanes share stagedByWorker.
 func (k *Packer) batchLimit(t *Topic) int {
 	if !k.codec.whole {
@@ -268,7 +270,7 @@ func (k *Packer) routeOf(name string) *route {
 		}
 	}
 	t := k.topicOf(name)
-	// Two routes to one topic would have two lanes to a partition, and lose their order.
+	// Two routes to one topic would give a partition two lanes, which would break its order.
 	if t == nil || t.Partitions > maxPartitions || slices.ContainsFunc(k.routes, func(r route) bool { return r.topic.Name == t.Name }) {
 		return nil
 	}
@@ -284,7 +286,8 @@ func (k *Packer) openLane(t *Topic, partition uint32) uint8 {
 	return uint8(len(k.lanes))
 }
 
-// open begins a batch in the Pack's memory. A worker keeps none, as that would be outside the pipeline's budget.
+// open begins a batch in the Pack's memory. The worker has no batch memory of its own, because that
+// would not be charged to the pipeline's budget.
 func (l *lane) open(p *Pack) {
 	l.index = len(p.batches)
 	p.batches = slices.Grow(p.batches, 1)[:l.index+1]
@@ -312,7 +315,7 @@ func (p *Pack) isSource(i int, r *change.Record) bool {
 }
 
 func (p *Pack) sourceOf(r *change.Record, t *Topic) int {
-	// Many tables may share a topic. A second entry for one of them does no harm.
+	// Many tables may share a topic. A duplicate entry is harmless.
 	for i := len(p.sources) - 1; i >= max(len(p.sources)-maxPartitions, 0); i-- {
 		if p.isSource(i, r) {
 			return i
@@ -322,7 +325,7 @@ func (p *Pack) sourceOf(r *change.Record, t *Topic) int {
 	return len(p.sources) - 1
 }
 
-// note keeps what the batch does not say about a record that has joined it.
+// note stores the fields of a record that its batch does not encode.
 func (p *Pack) note(r *change.Record, from int, l *lane) {
 	p.entries = append(p.entries, entry{r.Tx, r.Row, r.Route.Hash, uint32(l.index), uint32(from), r.Op})
 	p.tallies[from].Count(r)

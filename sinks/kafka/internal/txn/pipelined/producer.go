@@ -1,15 +1,16 @@
 // Package pipelined is a transactional producer that takes ready-made record batches,
-// which franz-go's does not. Decode workers build and compress the batches with a
-// Packer. The Producer only writes their headers, and sends all of a commit's
-// requests without waiting for answers in between.
+// which franz-go's producer cannot. Decode workers build and compress the batches with
+// a Packer. The Producer only writes their headers, and sends all of a commit's
+// requests without waiting for responses in between.
 //
-// It uses franz-go's client for connections and kmsg for requests. It repeats a batch
-// while leaders move or markers are written, and nothing else: after any other error
-// the caller aborts the transaction and turns to franz-go's producer.
+// It uses franz-go's client for connections and kmsg for requests. It retries a batch
+// only while leaders move or markers are being written. After any other error, the
+// caller aborts the transaction and switches to franz-go's producer.
 //
 // Invariant: Flush returns nil only if Kafka has acknowledged every batch, at offsets
 // that rise in each partition's order. Sequence numbers alone would not ensure that,
-// because an older broker takes any number from a producer that it does not know yet.
+// because an older broker accepts any sequence number from a producer that it does not
+// know yet.
 package pipelined
 
 import (
@@ -26,7 +27,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/layout"
 )
 
-// Topic is what the cluster says about a topic that is written to.
+// Topic is the metadata of a destination topic.
 type Topic struct {
 	Name       string
 	ID         [16]byte
@@ -35,7 +36,7 @@ type Topic struct {
 	Compacted  bool
 }
 
-// WriteError says that a partition did not take a batch.
+// WriteError means that a partition rejected a batch.
 type WriteError struct {
 	Topic string
 	Err   error
@@ -46,7 +47,7 @@ func (e *WriteError) Unwrap() error { return e.Err }
 
 var errOrder = errors.New("the broker did not confirm that it stored the batches in order")
 
-// Written says where the records that a Flush had for one partition have landed.
+// Written holds the offsets of the records that a Flush wrote to one partition.
 type Written struct {
 	Topic       string
 	Partition   int32
@@ -56,9 +57,9 @@ type Written struct {
 
 // A Pace sizes requests so that each is answered in time. Sizes are before compression.
 type Pace interface {
-	// Window is the size of the requests that may be on the wire together.
+	// Window is the total size of the requests that may be in flight.
 	Window() int
-	// Allowance is how long so many bytes may take.
+	// Allowance is the time allowed for sending bytes.
 	Allowance(bytes int) time.Duration
 }
 
@@ -72,7 +73,7 @@ type Producer struct {
 
 	queued []*partition // those with something to flush
 	joined []*partition // those in the transaction
-	// These are the sizes of the queued records that are in no batch yet, and of the others.
+	// These are the sizes of the queued records: those not yet in a batch, and those in packs.
 	looseBytes, packedBytes int
 	workshops               []workshop
 }
@@ -89,10 +90,12 @@ type partition struct {
 	sequence int32 // of the next record
 	joined   bool
 
-	// Loose records and the batches of packs wait here in order, each with its place.
+	// Unpacked records and the batches of packs wait here. Each batch remembers its place
+	// among the records.
 	loose  []*change.Record
 	packed []placedBatch
-	// batches are all of these during a Flush. The first acknowledged have landed as written says.
+	// During a Flush, batches holds everything queued. The first acknowledged of them are stored
+	// at the offsets in written.
 	batches      []batch
 	acknowledged int
 	written      Written
@@ -109,7 +112,7 @@ func NewProducer(link *broker.Link, codec Codec, pace Pace, txn *Transactor) *Pr
 	return &Producer{link: link, codec: codec, pace: pace, txn: txn, topics: map[string]*destination{}}
 }
 
-// Register makes a topic known, or its leaders. A topic's shape must not change.
+// Register adds a topic, or updates its leaders. A topic's shape must not change.
 func (p *Producer) Register(t Topic, leaders []int32) {
 	d := p.topics[t.Name]
 	if d == nil {
@@ -148,8 +151,9 @@ func (p *Producer) queue(topic string, number uint32) *partition {
 	return to
 }
 
-// Flush writes what is queued, and tells landed of each partition. The transaction will
-// also write to the one partition of the topic next, which joins it in the same request.
+// Flush writes what is queued, and calls landed for each partition. next is a
+// single-partition topic that the transaction will also write to. Its partition is added
+// to the transaction in the same request.
 func (p *Producer) Flush(next string, landed func(Written) error) error {
 	if len(p.queued) == 0 {
 		return nil
@@ -203,20 +207,20 @@ func (p *Producer) Commit() error {
 }
 
 const (
-	// bytesPerWorkshop is how much there must be to compress for each further goroutine.
+	// bytesPerWorkshop is the amount of data to compress that justifies one more goroutine.
 	bytesPerWorkshop = 256 << 10
-	// keptByWorkshop bounds the memory that one keeps between flushes.
+	// keptByWorkshop bounds the memory that a workshop keeps between flushes.
 	keptByWorkshop = 1 << 20
 )
 
-// workshop is one goroutine's means to build the batches of loose records.
+// workshop holds one goroutine's buffers for building batches from unpacked records.
 type workshop struct {
 	builder
 	batches []byte
 }
 
-// build gives each queued partition its batches. Loose records that follow one
-// another make one batch, as far as the topic's limit allows.
+// build gives each queued partition its batches. Consecutive unpacked records form one
+// batch, up to the topic's limit.
 func (p *Producer) build() {
 	count := min(1+p.looseBytes/bytesPerWorkshop, len(p.queued), runtime.GOMAXPROCS(0))
 	for len(p.workshops) < count {
@@ -248,7 +252,7 @@ func (w *workshop) build(to *partition, limit int) {
 
 func (w *workshop) buildFrom(records []*change.Record, to *partition, limit int) {
 	for i, r := range records {
-		if broker.TooCostlyToCopy(r.Value, w.codec.compressor) { // no batch under way takes such a record
+		if broker.TooCostlyToCopy(r.Value, w.codec.compressor) { // such a record never joins the current batch
 			to.batches = append(to.batches, borrow(r))
 			continue
 		}
@@ -259,7 +263,7 @@ func (w *workshop) buildFrom(records []*change.Record, to *partition, limit int)
 	}
 }
 
-// keep saves a batch from being overwritten by the next.
+// keep copies a batch, so that the next one does not overwrite it.
 func (w *workshop) keep(b batch) batch {
 	if len(b.data) > keptByWorkshop {
 		w.batch.data, w.stage = nil, nil
@@ -291,7 +295,7 @@ func (p *Producer) release() {
 	p.queued, p.looseBytes, p.packedBytes = p.queued[:0], 0, 0
 }
 
-// acknowledge takes a broker's word that the partition's next batch begins at an offset.
+// acknowledge records that the broker stored the partition's next batch at offset.
 func (to *partition) acknowledge(offset int64) error {
 	b, w := &to.batches[to.acknowledged], &to.written
 	if offset <= w.Last || offset < 0 {

@@ -18,16 +18,17 @@ import (
 const (
 	// produceTimeout is how long a leader waits for its replicas, in milliseconds, as with franz-go.
 	produceTimeout = 10_000
-	// unknownTopicTries lets all brokers hear of a new topic.
+	// unknownTopicTries gives all brokers time to learn about a new topic.
 	unknownTopicTries = 8
-	// slotFraming is at least what a request adds to each batch, beside the name of its topic.
+	// slotFraming is an upper bound on what a request adds to each batch, besides the topic name.
 	slotFraming = 32
 )
 
 var errTopicReplaced = errors.New("it has been deleted or recreated")
 
-// send makes rounds until every batch is acknowledged. A round sends all the others,
-// with the sequence numbers that they had, so a broker knows those that it has stored.
+// send runs rounds until every batch is acknowledged. Each round resends the
+// unacknowledged batches with their original sequence numbers, so that brokers can
+// detect duplicates.
 func (p *Producer) send() error {
 	waiting := slices.Clone(p.queued)
 	for tries := 0; ; tries++ {
@@ -48,7 +49,7 @@ func (p *Producer) send() error {
 	}
 }
 
-// round returns why batches are left over, and an error if repeating them is no use.
+// round returns why some batches remain unacknowledged. It returns an error if retrying cannot help.
 func (p *Producer) round(waiting []*partition, first bool) (setback, err error) {
 	pipes := map[int32]*pipe{}
 	for _, to := range waiting {
@@ -104,21 +105,21 @@ func (p *Producer) findLeaders(waiting []*partition, tries int) error {
 }
 
 // pipe is one round's requests to one broker. They are written in order, and their
-// answers are taken in order.
+// responses are read in order.
 type pipe struct {
 	link       *broker.Link
 	txn        *Transactor
 	leader     int32
 	partitions []*partition
 	requests   [][]slot
-	// allowance is the time for the next answer.
+	// allowance is the time allowed for the next response.
 	allowance time.Duration
 
 	broken       atomic.Bool // a request got no answer
 	setback, err error
 }
 
-// slot names a batch.
+// slot identifies a batch.
 type slot struct {
 	to    *partition
 	index int
@@ -149,8 +150,8 @@ func (w *pipe) run() {
 	<-previous
 }
 
-// plan divides the batches among requests of a size, and returns the size of the
-// largest. A request may hold one batch of each partition.
+// plan divides the batches among requests of up to limit bytes, and returns the size of
+// the largest. A request may hold one batch of each partition.
 func (w *pipe) plan(limit int) (largest int) {
 	slices.SortStableFunc(w.partitions, func(a, b *partition) int { return cmp.Compare(a.topic.Name, b.topic.Name) })
 	for depth, left := 0, w.partitions; len(left) > 0; depth++ {
@@ -190,8 +191,8 @@ func (w *pipe) request(slots []slot) kmsg.Request {
 	return request
 }
 
-// take goes through an answer. What it says of a batch counts only if all before that
-// batch are acknowledged: behind a batch that failed, the others fail for that reason.
+// take processes a response. A batch's result counts only if all earlier batches of its
+// partition are acknowledged, because one failed batch makes the later ones fail too.
 func (w *pipe) take(slots []slot, response kmsg.Response, unanswered error) {
 	answers := answersIn(response)
 	stored := false
@@ -225,7 +226,7 @@ func (w *pipe) fail(to *partition, err error) {
 	}
 }
 
-// place is a partition as an answer names it: by the topic's name, or from version 13 by its id.
+// place identifies a partition in a response: by topic name, or from version 13 by topic id.
 type place struct {
 	name   string
 	id     [16]byte
@@ -246,12 +247,12 @@ func answersIn(response kmsg.Response) map[place]*kmsg.ProduceResponseTopicParti
 	return answers
 }
 
-// versioned is a request with a highest version of our choosing.
+// versioned is a request whose maximum version we choose.
 type versioned struct {
 	kmsg.Request
 	max int16
-	// serialized, if set, is called when the client has taken the request in hand. Any
-	// request that is made after that follows it on the connection.
+	// serialized, if set, is called once the client has serialized the request. Any later
+	// request follows it on the connection.
 	serialized func()
 }
 

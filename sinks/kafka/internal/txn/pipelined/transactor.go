@@ -15,9 +15,9 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
-// The request versions of the two transaction protocols. In the first, a client names
-// its partitions to the coordinator and keeps its epoch. In the second (KIP-890), their
-// leaders do that, and each transaction has a new epoch.
+// The request versions of the two transaction protocols. In the first, a client
+// registers its partitions with the coordinator and keeps its epoch. In the second
+// (KIP-890), their leaders do that, and each transaction has a new epoch.
 const (
 	oldestProduce = 7 // Kafka 2.1, the first with zstd
 
@@ -35,10 +35,10 @@ const (
 	unknownCoordinator = -1
 )
 
-// ErrUnknownBrokers says that the brokers speak no protocol that this package knows.
+// ErrUnknownBrokers means that the brokers support no protocol version that this package knows.
 var ErrUnknownBrokers = errors.New("the brokers are too old or too new for the pipelined producer")
 
-// Transactor is a Producer's way to the transaction coordinator.
+// Transactor talks to the transaction coordinator for a Producer.
 type Transactor struct {
 	link        *broker.Link
 	id          string
@@ -51,7 +51,7 @@ type Transactor struct {
 	epoch    int16
 }
 
-// NewTransactor asks which protocol the brokers speak. It fences nobody.
+// NewTransactor asks which protocol the brokers speak. It does not fence.
 func NewTransactor(link *broker.Link, transactionalID string) (*Transactor, error) {
 	t := &Transactor{link: link, id: transactionalID, coordinator: unknownCoordinator}
 	var ahead sync.WaitGroup
@@ -93,8 +93,8 @@ func (t *Transactor) Adopt(producer int64, epoch int16) { t.producer, t.epoch = 
 // Identity returns the producer id and epoch of the next or open transaction.
 func (t *Transactor) Identity() (producer int64, epoch int16) { return t.producer, t.epoch }
 
-// AwaitsMarkers reports whether a transaction's first request asks the coordinator,
-// and so waits for the markers of the transaction before.
+// AwaitsMarkers reports whether a transaction's first request asks the coordinator, and
+// so waits for the markers of the previous transaction.
 func (t *Transactor) AwaitsMarkers() bool { return !t.second }
 
 func (t *Transactor) add(partitions []*partition) error {
@@ -129,12 +129,12 @@ func (t *Transactor) add(partitions []*partition) error {
 	})
 }
 
-// commit reports whether the next transaction has a new epoch.
+// commit ends the transaction, and reports whether the next one has a new epoch.
 //
-// A request with no answer may still be on its way. Under the first protocol it would end
-// the next transaction, so it is repeated only if it was never sent. Under the second it
-// cannot, since the commit raises the epoch, and the coordinator answers a repeat in the
-// old epoch with the new one.
+// A request that got no response may still be in flight. In the first protocol it could
+// end the next transaction, so it is retried only if it was never sent. In the second
+// protocol a retry is safe: the commit raises the epoch, and the coordinator answers a
+// retry in the old epoch with the new epoch.
 func (t *Transactor) commit() (newEpoch bool, err error) {
 	request := &versioned{Request: &kmsg.EndTxnRequest{TransactionalID: t.id, ProducerID: t.producer, ProducerEpoch: t.epoch, Commit: true}, max: firstEnd}
 	if t.second {
@@ -158,7 +158,7 @@ func (t *Transactor) commit() (newEpoch bool, err error) {
 	return newEpoch, err
 }
 
-// ask sends a request to the coordinator, wherever that moves, for as long as judge says.
+// ask sends a request to the current coordinator, and retries for as long as judge says so.
 func (t *Transactor) ask(request kmsg.Request, judge func(kmsg.Response, error) (again bool, err error)) error {
 	for tries, quick := 0, 0; ; {
 		err := t.findCoordinator()
