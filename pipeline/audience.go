@@ -2,14 +2,14 @@ package pipeline
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
-// A SelectiveSink is a Sink whose encoders drop some row events. Any other Sink
-// is taken to pass everything.
+// A SelectiveSink is a Sink whose encoders drop some row events. Any other Sink is
+// assumed to send all of them.
 type SelectiveSink interface {
 	// Passes reports whether the encoders send a table's events of one kind.
 	Passes(table change.TableName, op change.Op) bool
 }
 
-// audience says which destinations take each kind of one table's row events.
+// audience says which destinations receive each kind of row event of one table.
 type audience struct{ inserts, updates, deletes, reads DestinationSet }
 
 func audienceOf(destinations []Destination, table change.TableName) audience {
@@ -24,7 +24,7 @@ func audienceOf(destinations []Destination, table change.TableName) audience {
 	return audience{taking(change.Insert), taking(change.Update), taking(change.Delete), taking(change.Read)}
 }
 
-// of returns the destinations that take a change with these images.
+// of returns the destinations that receive a change with these images.
 func (a audience) of(before, after []change.Value) DestinationSet {
 	switch {
 	case before == nil:
@@ -35,9 +35,9 @@ func (a audience) of(before, after []change.Value) DestinationSet {
 	return a.updates
 }
 
-// withhold keeps the changes of a table with no key from the destinations whose
-// snapshot will include them. A snapshot does not include a row that is deleted
-// before it, so destinations that keep deleted rows get that row as an insert.
+// withhold hides a keyless table's changes from the destinations whose snapshot will
+// include them. A snapshot does not include a row that is deleted before it is taken.
+// So a destination that keeps deleted rows gets such a row as an insert.
 func (p *parser) withhold(s *step) {
 	if len(s.binding.table.Key) > 0 {
 		return
@@ -47,7 +47,7 @@ func (p *parser) withhold(s *step) {
 	s.rescue = s.skip & a.inserts &^ a.deletes
 }
 
-// rescue encodes the current deletion's row as an insert, for step.rescue alone.
+// rescue encodes the row of the current delete as an insert, only for the destinations in step.rescue.
 func (d *decoder) rescue(r *run, s *step) error {
 	e, skip := &d.event, s.skip
 	s.skip, e.Before, e.After = ^s.rescue, nil, e.Before

@@ -12,10 +12,11 @@ import (
 
 // A ReplicaCopier is a Copier that reads from a replica of the source.
 //
-// Waiting for the replica to reach each window would cost every chunk the replica's
-// lag. So a window is backdated instead, to a point that the replica has passed, and
-// the stream's journal tells which keys it has forwarded since. The proof is then that
-// of any Copier: the rows are from some moment in the window.
+// Waiting for the replica to reach each window would delay every chunk by the replica's
+// lag. Instead, a window is backdated to a point that the replica has passed, and the
+// journal lists the keys that the stream has forwarded since then. The correctness
+// argument is then the same as for any Copier: the rows are from some moment in the
+// window.
 type ReplicaCopier interface {
 	// Awaiting returns the destinations whose snapshot has yet to finish a table.
 	// Only the parser calls it.
@@ -26,32 +27,34 @@ type ReplicaCopier interface {
 type Obstacle uint8
 
 const (
-	// JournalStart is the point from which the journal has the table's changes.
+	// JournalStart is the point at which the journal began to record the table's changes.
 	JournalStart Obstacle = iota
 	// TableDDL is DDL on the table.
 	TableDDL
-	// KeylessWrite is a change that names no key.
+	// KeylessWrite is a change to a row whose key is unknown.
 	KeylessWrite
-	// KeyMove is an update of a key that does not give every destination the whole row.
-	// The replica could show that row under neither key to the chunks that read them.
+	// KeyMove is a key update that does not give every destination the whole row. When the
+	// chunks for the old and the new key read the replica, both could miss the row.
 	KeyMove
 )
 
 // BehindError means that a replica has yet to pass a table's latest Obstacle.
 type BehindError struct {
 	Obstacle Obstacle
-	// Needs is a set of transactions that would be enough.
+	// Needs is a set of transactions that it would be enough for the replica to apply.
 	Needs change.GTIDSet
 }
 
 func (e *BehindError) Error() string { return "the replica has yet to apply " + e.Needs.String() }
 
-// ErrAnonymous means that the stream's place cannot be found on another server.
+// ErrAnonymous means that a transaction had no GTID, so the stream's position cannot be
+// found on another server.
 var ErrAnonymous = errors.New("the stream has read a transaction that has no GTID")
 
-// Backdate makes a window reach back to the latest point that a replica has passed,
-// or returns a *BehindError. The first call begins the journal, so it succeeds only
-// for a replica that has all of the stream. The Copier must be a ReplicaCopier.
+// Backdate moves a window's start back to the latest point that a replica has passed,
+// or returns a *BehindError. The first call starts the journal, so it succeeds only if
+// the replica has applied everything that the stream has read. The Copier must be a
+// ReplicaCopier.
 func (m *Merger) Backdate(ctx context.Context, w *Window, replicaHas func(change.GTIDSet) bool) error {
 	return m.call(ctx, nil, func() error {
 		p := m.parser
@@ -79,7 +82,7 @@ func (m *Merger) Backdate(ctx context.Context, w *Window, replicaHas func(change
 	})
 }
 
-// earliestWindow returns the earliest of a clock and those that open windows reach back to.
+// earliestWindow returns the minimum of clock and the start clocks of the open windows.
 func (p *parser) earliestWindow(clock uint64) uint64 {
 	for _, w := range p.windows {
 		if w.journal == p.journal && !w.isClosed() {
@@ -89,8 +92,8 @@ func (p *parser) earliestWindow(clock uint64) uint64 {
 	return clock
 }
 
-// DropJournal ends the journal once the stream has reached after, which may be nil.
-// No window can then be backdated to before that.
+// DropJournal ends the journal once the stream has reached after, which may be nil. No
+// window can then be backdated to an earlier point.
 func (m *Merger) DropJournal(ctx context.Context, after *change.Checkpoint) error {
 	return m.call(ctx, after, func() error {
 		m.parser.dropJournal()
@@ -98,15 +101,16 @@ func (m *Merger) DropJournal(ctx context.Context, after *change.Checkpoint) erro
 	})
 }
 
-// mergeBackdated replays the journal in the caller's goroutine, because it is as long as
-// the replica's lag. The parser replays only what is added meanwhile.
+// mergeBackdated replays the journal in the caller's goroutine, because the journal
+// grows with the replica's lag. The parser replays only the entries that are added in
+// the meantime.
 func (m *Merger) mergeBackdated(ctx context.Context, w *Window, chunk Chunk) error {
 	p := m.parser
 	keys, err := chunkKeys(w.projection, chunk)
 	if err != nil {
 		return err
 	}
-	// The chunk bounds the keys that are noted, so they need no limit of their own.
+	// Only the chunk's keys are recorded, so they need no separate limit.
 	notes := &Window{readers: w.readers, room: math.MaxInt, imageRoom: p.limits.notes()}
 	r := replay{notes: notes, keys: keys, since: w.since}
 	var blocks []journalBlock
@@ -150,7 +154,7 @@ func chunkKeys(p *projection, chunk Chunk) (keys map[string]struct{}, err error)
 	return keys, nil
 }
 
-// ended is the number of the last transaction that at has passed.
+// ended returns the number of the last transaction that p.at has passed.
 func (p *parser) ended() uint64 {
 	if p.walker.open && p.begun > 0 {
 		return p.begun - 1
@@ -171,7 +175,7 @@ func (p *parser) dropJournal() {
 	}
 }
 
-// journalOf returns the log that takes a table's changes in the open transaction, or nil.
+// journalOf returns the log that records a table's changes in the open transaction, or nil.
 func (p *parser) journalOf(bound *binding) (log *tableLog, awaiting DestinationSet) {
 	if p.journal == nil {
 		return nil, 0
@@ -185,7 +189,7 @@ func (p *parser) journalOf(bound *binding) (log *tableLog, awaiting DestinationS
 	return log, awaiting
 }
 
-// journalChange records a change, or makes it the table's floor if no entry could tell it.
+// journalChange records a change. If no entry can represent the change, it becomes the table's floor.
 func (p *parser) journalChange(log *tableLog, c *rowChange, keyed bool, took, followed, readers, awaiting DestinationSet) {
 	if !keyed {
 		log.floor = floor{p.begun, KeylessWrite}
@@ -197,7 +201,7 @@ func (p *parser) journalChange(log *tableLog, c *rowChange, keyed bool, took, fo
 	p.journal.record(log, p.begun, c, took, followed, readers)
 }
 
-// flushJournal gives the journal up if the disk fails, since the stream can do without it.
+// flushJournal drops the journal after a disk error, because the stream can run without it.
 func (p *parser) flushJournal() {
 	if p.journal == nil {
 		return

@@ -9,22 +9,22 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// boundaries remember where the stream stood before each transaction of a run, so
-// that the run can end before one that turns out not to decode or encode, or that a
-// sink refuses. They are held until the run is sent, so they must be small.
+// boundaries remember the stream's state before each transaction of a run. This lets
+// the run end before a transaction that fails to decode or encode, or that a sink
+// refuses. They are kept until the run is sent, so they must be small.
 //
-// All of a checkpoint is immutable and can be shared, except its GTID set. Cloning
-// that would allocate for each transaction, so a run clones it once and lists the
-// GTIDs that follow.
+// Every part of a checkpoint is immutable and can be shared, except its GTID set.
+// Cloning the set would allocate for each transaction, so a run clones it once and
+// lists the GTIDs that follow.
 type boundaries struct {
-	// before is parallel to run.txs. It is empty for a chunk, and for any piece of
-	// a large transaction but the first.
+	// before is parallel to run.txs. It is empty for a chunk, and for every piece of a
+	// large transaction except the first.
 	before []boundary
-	// stretches has an entry wherever more has changed than a boundary holds.
+	// stretches has an entry wherever state has changed that a boundary does not hold.
 	stretches []stretch
 	// passed has the GTIDs since the first boundary, captured or not.
 	passed []change.GTID
-	// listing says that passed accounts for the whole set since the last clone.
+	// listing is true if passed has every GTID that was added since the last clone.
 	listing bool
 	// history estimates the bytes of schema history that only these boundaries keep alive.
 	history int
@@ -38,7 +38,7 @@ type boundary struct {
 	passed      int32 // the length of boundaries.passed
 }
 
-// stretch is the state at the first of some boundaries.
+// stretch is the state shared by consecutive boundaries, as of the first of them.
 type stretch struct {
 	// checkpoint has its GTIDs only if cloned is set.
 	checkpoint change.Checkpoint
@@ -54,12 +54,12 @@ func (s *stretch) covers(at *change.Checkpoint, progress []json.RawMessage) bool
 		sameSlice(c.Prepared, at.Prepared) && sameSlice(c.Snapshot, at.Snapshot) && sameSlice(s.progress, progress)
 }
 
-// sameSlice compares immutable slices by their memory.
+// sameSlice compares immutable slices by identity.
 func sameSlice[S ~[]E, E any](a, b S) bool {
 	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
 }
 
-// add notes the state before a transaction.
+// add records the state before a transaction.
 func (b *boundaries) add(at *change.Checkpoint, progress []json.RawMessage) {
 	if !b.listing || !b.stretches[len(b.stretches)-1].covers(at, progress) {
 		b.addStretch(at, progress)
@@ -70,7 +70,7 @@ func (b *boundaries) add(at *change.Checkpoint, progress []json.RawMessage) {
 }
 
 func (b *boundaries) addStretch(at *change.Checkpoint, progress []json.RawMessage) {
-	const definitionsSize = 3 << 10 // of a set that shares all but three shards; those add about a byte a name
+	const definitionsSize = 3 << 10 // the size of a set that shares all but three shards; those add about a byte per name
 	if n := len(b.stretches); n > 0 && b.stretches[n-1].checkpoint.Definitions != at.Definitions {
 		b.history += definitionsSize + at.Definitions.Len()
 	}
@@ -82,14 +82,14 @@ func (b *boundaries) addStretch(at *change.Checkpoint, progress []json.RawMessag
 	b.stretches, b.listing = append(b.stretches, next), true
 }
 
-// pass notes that the stream's set has gained one GTID.
+// pass records that one GTID was added to the stream's set.
 func (b *boundaries) pass(gtid change.GTID) {
 	if b.listing {
 		b.passed = append(b.passed, gtid)
 	}
 }
 
-// replaceGTIDs notes that the stream's set has changed in any other way.
+// replaceGTIDs records that the stream's set has changed in any other way.
 func (b *boundaries) replaceGTIDs() { b.listing = false }
 
 // at returns the checkpoint and the snapshot progress before a transaction.
@@ -111,7 +111,7 @@ func (b *boundaries) at(tx int) (*change.Checkpoint, []json.RawMessage) {
 // seq returns the Seq at which a transaction begins.
 func (b *boundaries) seq(tx int) uint64 { return b.before[tx].seq }
 
-// overhead is the memory that grows with no captured row, and that a run's cost therefore misses.
+// overhead is the memory that does not depend on captured rows, which a run's cost does not count.
 func (b *boundaries) overhead() int {
 	return len(b.passed)*int(unsafe.Sizeof(change.GTID{})) + b.history
 }
@@ -121,7 +121,7 @@ func (b *boundaries) footprint() int {
 		cap(b.passed)*int(unsafe.Sizeof(change.GTID{})) + b.history
 }
 
-// emptied returns no boundaries in b's memory.
+// emptied returns empty boundaries that reuse b's memory.
 func (b *boundaries) emptied() boundaries {
 	clear(b.stretches)
 	return boundaries{before: b.before[:0], stretches: b.stretches[:0], passed: b.passed[:0]}

@@ -9,16 +9,17 @@ import (
 
 // budget bounds the bytes between a producer and the stages after it.
 //
-// There is room as long as less than the limit is used, whatever the size that is
-// asked for, unlike with a semaphore. So the limit is passed by one request, and
-// anything larger than the limit gets through, with nothing after it until it is gone.
+// Unlike a semaphore, it grants a request of any size as long as usage is below the
+// limit. So usage can exceed the limit by one request. A request larger than the limit
+// also gets through, and blocks all others until it is released.
 //
-// Only the last stage makes room, and it needs its input in order. So the work that
-// it waits for is favoured, and gets room regardless. That rules out a deadlock, and
-// adds no more than the last stage collects before it stops asking: one batch.
+// Only the last stage releases bytes, and it needs its input in order. So the work that
+// it is waiting for is favoured, and is granted regardless of the limit. That rules out
+// a deadlock. It adds at most one batch, because the last stage collects no more than
+// that before it sends.
 type budget struct {
 	limit int64
-	// What is used beyond own is borrowed from pool. Without a pool, own is the limit.
+	// Usage beyond own is borrowed from pool. Without a pool, own is the limit.
 	own     int64
 	pool    *Pool
 	blocked *atomic.Int64
@@ -36,8 +37,8 @@ func newBudget(limit int64, blocked *atomic.Int64) *budget {
 	return &budget{limit: limit, own: limit, window: limit, blocked: blocked}
 }
 
-// wait returns once there is room, or ctx has ended. It serves a producer that
-// knows a size only afterwards.
+// wait returns once there is room, or ctx has ended. It is for a producer that learns
+// the size only afterwards.
 func (b *budget) wait(ctx context.Context) error { return b.take(ctx, 0, nil, b.blocked) }
 
 // take waits until there is room or p is favoured, and charges the bytes. It fails
@@ -52,21 +53,21 @@ func (b *budget) take(ctx context.Context, bytes int64, p *part, blocked *atomic
 		select {
 		case <-changed:
 		case <-ctx.Done():
-		case <-time.After(time.Second): // keeps the blocked time current
+		case <-time.After(time.Second): // keeps the blocked-time metric current
 		}
 		addSince(blocked, start)
 	}
 	return ctx.Err()
 }
 
-// try charges the bytes and returns nil, or returns what to wait for.
+// try charges the bytes and returns nil, or returns a channel to wait on.
 func (b *budget) try(bytes int64, p *part) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	hasRoom := b.used < b.window && (b.used < b.own || !b.pool.exhausted())
 	if hasRoom || p != nil && p == b.favoured {
 		if p == b.favoured && p == unparsed {
-			b.favoured = nil // the store waits for one run, and may be slow to notice that it has come
+			b.favoured = nil // the store waits for only one run, and may be slow to notice its arrival
 		}
 		b.add(bytes)
 		return nil
@@ -85,23 +86,23 @@ func (b *budget) charge(bytes int64) {
 
 func (b *budget) refund(bytes int64) { b.charge(-bytes) }
 
-// open doubles the window, and follows each Send. A sink packs no records until it has met
-// their topics, so a stream that began with the whole limit would fill it with buffers
-// of the wrong shape.
+// open doubles the window, and is called after each Send. A sink packs no records until it
+// knows their topics. So a stream that began with the whole limit would fill it with
+// buffers sized for unpacked records.
 func (b *budget) open() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.window = min(2*b.window, b.limit)
 }
 
-// unused is what is left of the limit.
+// unused returns what is left of the limit.
 func (b *budget) unused() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.limit - b.used
 }
 
-// favour names the part that the last stage waits for, or none.
+// favour sets the part that the last stage is waiting for. Nil means none.
 func (b *budget) favour(p *part) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -110,7 +111,7 @@ func (b *budget) favour(p *part) {
 	}
 }
 
-// close returns to the pool what was never refunded. It follows the end of all stages.
+// close returns all unrefunded bytes to the pool. Call it after all stages have ended.
 func (b *budget) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// A Catalog makes the definitions of a checkpoint.
+// A Catalog builds the table definitions (the schema history) of a checkpoint.
 type Catalog struct {
 	tracker *schema.Tracker
 }
@@ -22,11 +22,11 @@ func NewCatalog(server Server, definitions *change.Definitions) *Catalog {
 // DefineDatabase records the character set that a database's new tables inherit.
 func (c *Catalog) DefineDatabase(name, charset string) { c.tracker.DefineDatabase(name, charset) }
 
-// DefineTable records what SHOW CREATE TABLE prints. A table that it cannot
-// understand is recorded as unknown, which matters only if a row of it is captured.
+// DefineTable records the output of SHOW CREATE TABLE. A table that cannot be parsed is
+// recorded as unknown, which matters only if one of its rows is captured.
 //
-// The server prints ? for an emoji in an ENUM or SET label. If values is not nil
-// it is asked for such a column's distinct values, by index or bit mask.
+// The server prints ? for an emoji in an ENUM or SET label. If values is not nil, it is
+// called for such a column's distinct values, by index or bit mask.
 func (c *Catalog) DefineTable(name change.TableName, createTable string, values func(column string) (map[uint64]string, error)) error {
 	if c.tracker.Define(name, createTable) != nil || values == nil {
 		return nil
@@ -58,9 +58,10 @@ func (c *Catalog) DefineTable(name change.TableName, createTable string, values 
 	return nil
 }
 
-// CorrectDefaults follows DefineTable. SHOW CREATE TABLE prints six digits of a FLOAT's
-// default and ? for some characters and bytes. If the table has such defaults, stored
-// is asked for their values, which it may decline to give.
+// CorrectDefaults must be called after DefineTable. SHOW CREATE TABLE prints only six
+// digits of a FLOAT's default, and ? for some characters and bytes. If the table has
+// such defaults, stored is called for their exact values, and may decline to return
+// them.
 func (c *Catalog) CorrectDefaults(name change.TableName, stored func([]change.Column) ([]string, error)) error {
 	definition, _ := c.tracker.Table(name)
 	if definition == nil {
@@ -82,16 +83,17 @@ func (c *Catalog) CorrectDefaults(name change.TableName, stored func([]change.Co
 	return err
 }
 
-// OriginalOf returns the table of which gh-ost or pt-online-schema-change would give its copy this name.
+// OriginalOf returns the original table, if name is what gh-ost or pt-online-schema-change would call
+// its copy.
 func OriginalOf(name change.TableName) (change.TableName, bool) { return schema.OriginalOf(name) }
 
-// NoteTable records a table that exists and is not worth reading until it is captured.
+// NoteTable records that a table exists. Its definition need not be read until it is captured.
 func (c *Catalog) NoteTable(name change.TableName) { c.tracker.NoteUnread(name) }
 
-// ForgetTable records a table that exists and whose definition cannot be read.
+// ForgetTable records that a table exists but that its definition cannot be read.
 func (c *Catalog) ForgetTable(name change.TableName, why string) { c.tracker.Forget(name, why) }
 
-// Check says why a table's definition is unknown, if it is.
+// Check returns why a table's definition is unknown, or nil if it is known.
 func (c *Catalog) Check(name change.TableName) error {
 	_, err := c.tracker.Table(name)
 	return err
@@ -102,7 +104,7 @@ func (c *Catalog) Tables(filter Filter) []change.TableName {
 	return (&tables{tracker: c.tracker, filter: filter}).captured()
 }
 
-// Selection says how to read a table as a stream with this filter gives it.
+// Selection says how to SELECT a table so that its rows match those of a stream with this filter.
 func (c *Catalog) Selection(name change.TableName, filter Filter) (Selection, error) {
 	definition, err := c.tracker.Table(name)
 	if err != nil {

@@ -20,7 +20,8 @@ type movedRow struct {
 	image []change.Value
 }
 
-// addMoved makes the chunk carry a destination's owed rows, and leave out all of its moved ones.
+// addMoved adds a destination's owed rows to the chunk, and excludes all of its moved rows from
+// the chunk's own rows.
 func (c *chunkEdits) addMoved(m mover, room int) (size int) {
 	for _, image := range m.take(room) {
 		c.moved, size = append(c.moved, movedRow{m.only, image}), size+imageSize(image)
@@ -36,8 +37,8 @@ func (c *chunkEdits) addMoved(m mover, room int) (size int) {
 	return size
 }
 
-// decodeMarkedChunk encodes a chunk between its markers. They share its checkpoint, and
-// so are delivered exactly as often as its rows.
+// decodeMarkedChunk encodes a chunk between its markers. They share its checkpoint, so
+// they are delivered exactly when its rows are.
 func (d *decoder) decodeMarkedChunk(r *run, s *step) error {
 	mark := func(op change.Op, destinations DestinationSet) error {
 		d.event = change.Event{Tx: d.event.Tx, Seq: d.event.Seq, Table: s.binding.table}
@@ -52,8 +53,8 @@ func (d *decoder) decodeMarkedChunk(r *run, s *step) error {
 	return mark(change.SnapshotEnd, s.edits.ends)
 }
 
-// decodeChunk encodes a chunk's rows for the destinations that the stream has not
-// sent them to, and deletions for the expected rows that are not there or that are filtered out.
+// decodeChunk encodes a chunk's rows for the destinations that have not received them from the
+// stream. It also encodes deletes for expected rows that are missing or filtered out.
 func (d *decoder) decodeChunk(r *run, s *step) error {
 	table, others := s.binding.stored, s.skip
 	e := &d.event
@@ -120,7 +121,7 @@ func (d *decoder) decodeChunk(r *run, s *step) error {
 	return nil
 }
 
-// encodeCopied does not even examine a row that no destination gets.
+// encodeCopied encodes a snapshot row. It does not examine a row that no destination gets.
 func (d *decoder) encodeCopied(r *run, s *step, op change.Op) error {
 	if ^s.skip == 0 {
 		return nil

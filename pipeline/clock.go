@@ -7,17 +7,17 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A Clock lets checkpoints say how recent they are, also while nothing is committed.
-// A server's heartbeats cannot, because they carry no time.
+// A Clock lets checkpoints say how recent they are, even while nothing is committed.
+// The server's heartbeats cannot do that, because they have no timestamp.
 type Clock struct {
-	// Every is the pause between one reading's checkpoint and the next reading.
+	// Every is the delay between storing one reading's checkpoint and taking the next reading.
 	Every time.Duration
-	// Read returns the binlog's end, with the time just before that was read as CaughtUp.
+	// Read returns the end of the binlog. Its CaughtUp is the time just before the end was read.
 	Read func(context.Context) (*change.Checkpoint, error)
 }
 
-// followClock has one reading under way at most, so a stream that is behind asks the
-// server nothing more. Whether the server is lost is for the receiver to find out.
+// followClock has at most one reading outstanding, so a stream that is behind sends the
+// server no further queries. Detecting a lost server is the receiver's job.
 func (m *Merger) followClock(ctx context.Context) {
 	p := m.parser
 	for failing := false; ctx.Err() == nil; {
@@ -36,7 +36,7 @@ func (m *Merger) followClock(ctx context.Context) {
 	}
 }
 
-// noteCaughtUp takes the time of an end of the binlog that the stream has reached.
+// noteCaughtUp records the time of a binlog end that the stream has reached.
 func (p *parser) noteCaughtUp(end *change.Checkpoint) {
 	if end.CaughtUp.After(p.at.CaughtUp) {
 		p.at.CaughtUp, p.dirty = end.CaughtUp, true

@@ -9,23 +9,23 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// conveyor carries runs from the parser to the store, past the decoders. Each
-// run goes into both channels; the store takes them in order and waits for each
-// part to be decoded, which restores the order without sorting anything.
+// conveyor carries runs from the parser through the decoders to the store. Each run
+// goes into both channels. The store takes the runs in order and waits for each part to
+// be decoded, which restores the order without sorting.
 type conveyor struct {
 	undecoded chan *run
 	ordered   chan *run
 	decoding  sync.WaitGroup
-	// hungry has a sender while the store has nothing to do.
+	// hungry has a blocked sender while the store is idle.
 	hungry chan struct{}
 
 	room *budget
-	// yield is the memory that a unit of cost has lately been encoded to.
+	// yield is the recent encoded size per unit of cost.
 	yield          ratio
 	unit, partSize int
-	// packing says that records of the last run were packed.
+	// packing is true if records of the last run were packed.
 	packing atomic.Bool
-	// piece is the end of the run that was put last, if that is inside a transaction.
+	// piece is the end of the last run that was put, if that run ended inside a transaction.
 	piece pieceEnd
 
 	spareRuns  spares[run]
@@ -33,11 +33,11 @@ type conveyor struct {
 	// spareInputs have only steps and raw, taken from runs that are decoded and not yet sent.
 	spareInputs spares[run]
 	sinks       int
-	largest     int64 // of runs and parts worth keeping for reuse
-	// idle is the footprint of the spares. Their number is no bound: a stalled sink
-	// leaves many small ones behind, and reuse makes each of them large.
+	largest     int64 // the largest run or part worth keeping for reuse
+	// idle is the memory that the spares hold. Bounding their number would not be enough: a
+	// stalled sink leaves many small ones behind, and reuse makes each of them large.
 	idle atomic.Int64
-	// latest has the lengths in the longest of the last few runs, which a new one is made to fit.
+	// latest holds the lengths of the longest of the last few runs, used to size a new run.
 	latest struct{ steps, txs, raw int }
 }
 
@@ -77,8 +77,8 @@ func (c *conveyor) newRun() *run {
 	return r
 }
 
-// fitted returns an empty slice with room for n. Append would get there in small
-// steps, and leave four times as much behind. The margin is for a run that is a little longer.
+// fitted returns an empty slice with capacity for n. Growing by append would take many small
+// steps, and leave four times as much garbage. The margin allows for a slightly longer run.
 func fitted[E any](empty []E, n int) []E {
 	if cap(empty) >= n {
 		return empty
@@ -96,13 +96,13 @@ func (c *conveyor) newPart(r *run) *part {
 	return p
 }
 
-// unparsed stands for the first part of the run that the parser has yet to put.
+// unparsed is a placeholder for the first part of the run that the parser has not put yet.
 var unparsed = new(part)
 
-// put waits for room and hands r on. It fails only when ctx has ended.
+// put waits for room and passes r on. It fails only when ctx has ended.
 //
-// The room includes a guess at the run's parts, or runs that await decoding would
-// take all of it and the decoders could work only one at a time.
+// The room includes an estimate for the run's parts. Otherwise undecoded runs would use
+// the whole budget, and the decoders could work only one at a time.
 func (c *conveyor) put(ctx context.Context, r *run) error {
 	r.charged, r.credit = r.footprint(), min(int64(1.25*c.yield.Load()*float64(r.cost)), c.largest)
 	if err := c.room.take(ctx, r.charged+r.credit, unparsed, c.room.blocked); err != nil {
@@ -121,16 +121,16 @@ func (c *conveyor) put(ctx context.Context, r *run) error {
 		l := &c.latest
 		l.steps, l.txs, l.raw = max(len(r.steps), l.steps*7/8), max(len(r.txs), l.txs*7/8), max(len(r.raw), l.raw*7/8)
 	}
-	// A run with DDL is decoded alone, so that encoders meet a table's definitions in order.
-	// So is a table's first chunk, because the next ones are sized by what it comes to.
-	// A borrowed run must be decoded before its Merge returns.
+	// A run with DDL is decoded alone, so that encoders see a table's definitions in order.
+	// So is a table's first chunk, because its encoded size determines the size of the next
+	// ones. A borrowed run must be decoded before its Merge returns.
 	alone := r.hasDDL || r.borrowed || r.isChunk() && r.steps[0].binding.chunkYield.Load() == 0
 	select {
 	case c.ordered <- r:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if alone || r.piece.numberings != nil { // a piece numbers on from the one before
+	if alone || r.piece.numberings != nil { // a piece continues the previous piece's numbering
 		c.decoding.Wait()
 	}
 	c.decoding.Add(1)
@@ -153,15 +153,15 @@ func (c *conveyor) take() (r *run, open bool) {
 
 // decoded refunds what a run no longer needs once its last part is made.
 //
-// For a whole run that has not failed, that is all but its transactions and boundaries.
-// Small ones take several times the memory of their records, so the parser gets
-// that back now and not after Send.
+// For a whole run that has not failed, that is everything except its transactions and
+// boundaries. The input of small transactions uses several times the memory of their
+// records, so the parser gets it back now instead of after Send.
 func (c *conveyor) decoded(r *run, failed bool) {
 	if r.charged > c.largest || r.borrowed {
 		r.raw = nil
 	}
 	var input *run
-	if !failed && r.whole { // a piece may yet have to end before its transaction
+	if !failed && r.whole { // a piece may still have to end before its transaction
 		clear(r.steps)
 		input = &run{steps: r.steps[:0], raw: r.raw[:0]}
 		r.steps, r.raw = nil, nil
@@ -174,7 +174,7 @@ func (c *conveyor) decoded(r *run, failed bool) {
 	}
 }
 
-// recycle takes back a part that has been sent, and with the last one its run.
+// recycle takes back a part that has been sent. With a run's last part, it takes back the run too.
 func (c *conveyor) recycle(p *part) {
 	size := p.weight()
 	if r := p.run; p.next == nil {
@@ -192,7 +192,7 @@ func (c *conveyor) recycle(p *part) {
 	c.room.refund(size)
 }
 
-// keep drops a thing that would take the spares far beyond what the budget has left.
+// keep adds thing to the spares, unless they would then far exceed the unused budget.
 func keep[T any](c *conveyor, spare *spares[T], thing *T, size int64) {
 	if size <= c.largest && c.idle.Load() <= min(c.room.own, c.room.unused()+c.largest) {
 		spare.put(thing)

@@ -11,23 +11,23 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// Cursor is where another reader of the binlog stopped, perhaps inside a
-// transaction. It has delivered all that lies before Position, so many Events
-// from there, and so many Rows of the event that follows those.
+// Cursor is where another binlog reader stopped, perhaps inside a transaction. That
+// reader has delivered everything before Position, then Events more events, and then
+// Rows rows of the next event.
 type Cursor struct {
 	Position     change.Position
 	Events, Rows uint64
-	// Begun says that the reader has announced the transaction, as Debezium does with BEGIN.
-	// It has announced the end too if all events before the commit are delivered.
+	// Begun is true if the reader has announced the transaction, as Debezium does with
+	// BEGIN. If all events before the commit are delivered, it has also announced the end.
 	Begun bool
 }
 
-// Resolve returns the position from which a stream goes on, and what is delivered
-// of the transaction there, if anything. The source must begin at the transaction
-// boundary at or before the cursor, and is closed.
+// Resolve returns the position from which a stream resumes, and how much of the
+// transaction there has been delivered, if any. The source must begin at the
+// transaction boundary at or before the cursor, and Resolve closes it.
 //
-// The events inside a compressed transaction count one by one, as they do for
-// Debezium. A reader that counts fewer has some rows repeated, and loses none.
+// The events inside a compressed transaction count one by one, as they do for Debezium.
+// If the reader counted fewer events, some rows are repeated, but none are lost.
 func (c Cursor) Resolve(source Source, server Server, catalog *Catalog) (change.Position, *change.Partial, error) {
 	defer source.Close()
 	r := &cursorReader{Cursor: c, catalog: catalog, maps: map[uint64]*binlog.TableMap{}}
@@ -73,17 +73,19 @@ type cursorReader struct {
 
 	// counted is the number of events from Position that precede the current one.
 	counted uint64
-	// aligned says that Position lies between two events.
+	// aligned is true if Position is on an event boundary.
 	aligned, ended bool
 
 	delivered   []change.TableRows
 	undelivered bool
-	// owesDDL says that a statement is undelivered, and atCommit that all events before the commit are delivered.
+	// owesDDL is true if a statement is undelivered. atCommit is true if all events before the commit are
+	// delivered.
 	owesDDL, atCommit bool
 }
 
-// owesEnd reports whether the transaction is to go on with no second beginning, even if
-// none or all of its rows are delivered. A checkpoint inside it would pass its DDL.
+// owesEnd reports whether the transaction must continue without a second BEGIN, even if
+// none or all of its rows are delivered. A checkpoint inside the transaction would skip
+// its DDL.
 func (r *cursorReader) owesEnd() bool {
 	entered := r.Events > 0 || r.walker.tx.Position.Compare(r.Position) < 0
 	return r.Begun && entered && !r.atCommit && !r.owesDDL
@@ -107,7 +109,8 @@ func (r *cursorReader) visit(header binlog.Header, body []byte) error {
 	if err := w.visit(&header, body); err != nil || !w.open && !r.ended {
 		return err
 	}
-	// MariaDB sends annotations only to those who ask, so an event may end where none is seen to begin.
+	// MariaDB sends annotation events only on request, so one event's end may not be the start of any
+	// event that we see.
 	r.aligned = r.aligned || w.eventStart == r.Position.Offset || w.position.Offset == r.Position.Offset
 	if w.eventStart >= r.Position.Offset && header.Type != binlog.MariaAnnotateRowsEvent && w.position.Offset > w.eventStart {
 		r.counted++
@@ -193,7 +196,7 @@ func (r *cursorReader) statement(_ binlog.Header, statement *schema.Statement, _
 }
 
 func (r *cursorReader) obstacle(error) error {
-	r.undelivered = true // so that the stream meets it
+	r.undelivered = true // so that the stream runs into the error itself
 	return nil
 }
 

@@ -23,7 +23,7 @@ type decoder struct {
 	end     *ending
 	runs    *conveyor
 
-	// part takes the records, and wanted is what it is expected to take for each destination.
+	// part receives the records. wanted is its expected size for each destination.
 	part   *part
 	wanted []extent
 	// blocked is the time that the current run has waited for room.
@@ -36,20 +36,20 @@ type decoder struct {
 	event       change.Event
 	key         []byte
 	sieve       sieve
-	// discarded takes the records that are encoded only to be numbered.
+	// discarded receives the records that are encoded only to advance the numbering.
 	discarded change.Buffer
 }
 
-// outlet is a decoder's way to one destination.
+// outlet is a decoder's state for one destination.
 type outlet struct {
 	sink    Sink
 	encoder change.Encoder
 	packer  change.Packer // nil for most sinks
 	waiter  change.Waiter
-	// numbering is that of the current transaction, or nil.
+	// numbering is the current transaction's numbering, or nil.
 	numbering *change.Numbering
 	usage
-	// rowStart is the length of its buffer before the row that encodeDirect is at.
+	// rowStart is the buffer's length before the row that encodeDirect is encoding.
 	rowStart struct{ bytes, records int }
 }
 
@@ -199,7 +199,7 @@ func (d *decoder) decodeRows(r *run, s *step) error {
 			op = opOf(e.Before, e.After)
 		}
 		if op == 0 && s.sifted {
-			e.Origin.InTx-- // as in the parser's tally, the row does not count
+			e.Origin.InTx-- // as in the parser's tally, this row is not counted
 		}
 		e.Last = e.Origin.Index == s.lastRow
 		if op != 0 {
@@ -240,7 +240,7 @@ func (d *decoder) encodeRow(r *run, s *step, op change.Op) error {
 	return d.encode(r, s, op)
 }
 
-// encode gives the current event to the encoder of each destination that lacks it.
+// encode gives the current event to the encoder of each destination that does not have it yet.
 func (d *decoder) encode(r *run, s *step, op change.Op) error {
 	e := &d.event
 	e.Op = op
@@ -259,7 +259,7 @@ func (d *decoder) encode(r *run, s *step, op change.Op) error {
 	return nil
 }
 
-// lacks reports whether a destination is to get the current event.
+// lacks reports whether a destination still needs the current event.
 func (d *decoder) lacks(r *run, s *step, destination int) bool {
 	if s.skip.Has(destination) {
 		return false
@@ -269,7 +269,7 @@ func (d *decoder) lacks(r *run, s *step, destination int) bool {
 	}
 	e := &d.event
 	if e.Op == change.Begin && d.resumesNumbering(r, destination) {
-		return false // its message went with the first rows
+		return false // its message was sent with the first rows
 	}
 	return !r.held[destination].Holds(&change.Record{Op: e.Op, Table: e.TableName(), Tx: e.Tx, Row: e.Row})
 }

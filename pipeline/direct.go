@@ -7,12 +7,14 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/direct"
 )
 
-// This file takes rows straight from their stored form to their messages, where every
-// destination can. From the first row that one declines, the rest of the step goes the general way.
+// This file implements direct encoding: rows go straight from their stored form to messages,
+// without being decoded into values. Every destination must support it. Once one declines a row,
+// the rest of the step uses the general path.
 //
-// So does a row of more than largeRow bytes, because beforeRow reserves its room from its values.
+// A row of more than largeRow bytes also uses the general path, because beforeRow needs its values
+// to reserve room.
 
-// directEncoders returns nil unless each outlet has one.
+// directEncoders returns nil unless every outlet has a direct encoder.
 func directEncoders(outlets []outlet) (encoders []direct.Encoder) {
 	for i := range outlets {
 		encoder, ok := outlets[i].encoder.(direct.Encoder)
@@ -72,7 +74,7 @@ func (d *decoder) encodeChunkDirect(r *run, s *step) (rows []byte, err error) {
 	return rows, nil
 }
 
-// encodeDirect gives a row to each destination that lacks it, or to none.
+// encodeDirect encodes a row either for every destination that needs it, or for none.
 func (d *decoder) encodeDirect(r *run, s *step, row direct.Row) bool {
 	for i, encoder := range d.direct {
 		o, out := &d.outlets[i], &d.part.out[i]

@@ -11,8 +11,8 @@ import (
 // stopGrace is how long a pipeline that is ending waits for another service.
 const stopGrace = 10 * time.Second
 
-// ending decides when each part of a pipeline gives up. Intake ends first, which
-// lets the later stages run dry.
+// ending decides when each part of a pipeline stops. Intake ends first, so that the
+// later stages can drain.
 //
 //	Reason                     encoders' waits    Sends
 //	the source's end, Until    go on              go on
@@ -21,8 +21,9 @@ const stopGrace = 10 * time.Second
 //	a stop                     end                end after grace
 //	a failed Send or Copier    end                end after grace
 //
-// Sends outlast a failed transaction because the checkpoint must reach it, however
-// slow the destination. An encoder's wait does not, because nothing else bounds it.
+// Sends continue after a failed transaction because the checkpoint must reach that
+// transaction, however slow the destination is. An encoder's wait does not continue,
+// because nothing else bounds it.
 type ending struct {
 	// intake and waits both end with work, at the latest.
 	work, intake, waits        context.Context
@@ -36,11 +37,11 @@ type ending struct {
 	closed  chan struct{}
 
 	mu      sync.Mutex
-	failure error // the earliest in the stream
+	failure error // the earliest failure in stream order
 	seq     uint64
 }
 
-// afterAllRuns is the place of a failure that belongs to no run.
+// afterAllRuns is the sequence number of a failure that belongs to no run.
 const afterAllRuns = math.MaxUint64
 
 func newEnding(ctx context.Context, overdue func(error)) *ending {
@@ -58,7 +59,7 @@ func newEnding(ctx context.Context, overdue func(error)) *ending {
 	return e
 }
 
-// afterGrace runs act unless the pipeline has ended by then.
+// afterGrace runs act after stopGrace, unless the pipeline has ended by then.
 func (e *ending) afterGrace(act func()) {
 	e.timers.Go(func() {
 		select {
@@ -69,11 +70,11 @@ func (e *ending) afterGrace(act func()) {
 	})
 }
 
-// sourceLost says that no more will be read, and that a new pipeline may follow.
+// sourceLost reports that nothing more will be read, and that a new pipeline may follow.
 func (e *ending) sourceLost() { e.afterGrace(e.endWaits) }
 
-// fail says that the stream cannot get past seq. Workers fail in any order, and only
-// the earliest failure counts, because that is where the checkpoints will stand.
+// fail reports that the stream cannot get past seq. Workers fail in any order, and only
+// the earliest failure counts, because that is where the checkpoints will stop.
 func (e *ending) fail(seq uint64, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -110,12 +111,12 @@ func (e *ending) firstFailure() error {
 	return e.failure
 }
 
-// interrupted reports whether an encoder's error is only the end of its wait.
+// interrupted reports whether an encoder's error only means that its wait was cancelled.
 func (e *ending) interrupted(err error) bool {
 	return errors.Is(err, context.Canceled) && (e.waits.Err() != nil || e.stopping.Err() != nil)
 }
 
-// close follows the end of all stages.
+// close must be called after all stages have ended.
 func (e *ending) close() {
 	close(e.closed)
 	e.stop()

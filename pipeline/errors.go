@@ -6,9 +6,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A TransactionError names a transaction that cannot be read, decoded or encoded.
-// Every destination stands right before it or inside it, unless the error comes
-// with [ErrUndelivered] or the destination had passed it already.
+// A TransactionError names a transaction that cannot be read, decoded or encoded. Every
+// destination's checkpoint is right before it or inside it, unless the error comes with
+// [ErrUndelivered] or the destination had passed it already.
 type TransactionError struct {
 	// Server identifies the server that Position belongs to.
 	Server   string
@@ -27,7 +27,7 @@ func (e *TransactionError) Error() string {
 
 func (e *TransactionError) Unwrap() error { return e.Err }
 
-// A DefinitionError says that nothing gives a table's definition at some of its rows.
+// A DefinitionError means that a table's definition is unknown at the position of some of its rows.
 type DefinitionError struct {
 	Table change.TableName
 	Err   error
@@ -39,13 +39,14 @@ func (e *DefinitionError) Error() string {
 
 func (e *DefinitionError) Unwrap() error { return e.Err }
 
-// ErrUndelivered accompanies a [TransactionError] if a sink failed, an encoder was
-// still waiting or the stream was stopped before the earlier transactions were delivered.
+// ErrUndelivered accompanies a [TransactionError] if the earlier transactions were not
+// delivered. That happens if a sink failed, an encoder was still waiting, or the stream
+// was stopped.
 var ErrUndelivered = errors.New("earlier transactions have not been delivered yet: run the stream again before you skip this one")
 
-// ErrChunk marks a snapshot row that cannot be decoded or encoded. No transaction is to blame.
+// ErrChunk marks a snapshot row that cannot be decoded or encoded. The row belongs to no transaction.
 var ErrChunk = errors.New("the row is from a snapshot, so skipping a transaction does not help: " +
 	"fix the cause, or cancel the snapshot with `millrace snapshot cancel`")
 
-// errInterrupted stands for a wait or a Send that the pipeline cancelled as it ended.
+// errInterrupted is the error of a wait or Send that the pipeline cancelled during shutdown.
 var errInterrupted = errors.New("interrupted")

@@ -7,7 +7,7 @@ type ExtrasSink interface {
 	Extras() change.Extras
 }
 
-// extras is what the destinations ask for together.
+// extras is the union of what the destinations ask for.
 type extras struct {
 	queryBytes                 int
 	numbering, snapshotMarkers DestinationSet

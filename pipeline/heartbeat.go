@@ -6,13 +6,13 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// pulse says when each destination is due a heartbeat.
+// pulse tracks when each destination's next heartbeat is due.
 type pulse struct {
-	// every and next are parallel to the destinations. Every is 0 for one that takes none.
+	// every and next are parallel to the destinations. every is 0 for a destination without heartbeats.
 	every []time.Duration
 	next  []time.Time
 	timer *time.Timer
-	// due is the timer's channel, or nil if no destination takes heartbeats.
+	// due is the timer's channel, or nil if no destination wants heartbeats.
 	due <-chan time.Time
 }
 
@@ -30,7 +30,7 @@ func newPulse(destinations []Destination) *pulse {
 }
 
 // take returns the destinations that are due, and sets the timer for the next one.
-// Heartbeats that a stalled stream has missed are not made up for.
+// Heartbeats that a stalled stream has missed are not sent later.
 func (p *pulse) take(now time.Time) (set DestinationSet) {
 	var soonest time.Time
 	for i, every := range p.every {
@@ -48,11 +48,11 @@ func (p *pulse) take(now time.Time) (set DestinationSet) {
 	return set
 }
 
-// beat puts a heartbeat behind all that the parser has read. Like a chunk, it is a run of
-// its own and has a transaction of no length.
+// beat adds a heartbeat after everything that the parser has read. Like a chunk, it is a
+// separate run with a zero-length transaction.
 func (p *parser) beat(destinations DestinationSet) error {
 	for i, held := range p.held {
-		if held != nil { // the stream has yet to come to where this destination is
+		if held != nil { // the stream has not reached this destination's checkpoint yet
 			destinations &^= 1 << i
 		}
 	}

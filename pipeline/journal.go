@@ -11,17 +11,17 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A journal has the keys that the stream has forwarded and a replica may not have
-// applied, for the tables that await their snapshot. It belongs to the parser. Its
-// clock is the number of a transaction in this run.
+// A journal records the keys that the stream has forwarded but a replica may not have
+// applied, for the tables that await their snapshot. Only the parser uses it. Its clock
+// counts the transactions since the pipeline started.
 //
 // Invariant: a table's log has an entry for each change after both the log's floor and
-// the oldest mark. Entries beyond a limit are on disk, so the lag costs no memory.
+// the oldest mark. Entries beyond a limit go to disk, so replica lag costs no memory.
 type journal struct {
 	dir   string
 	limit int
 	logs  map[change.TableName]*tableLog
-	// floor is that of a table which has no log yet.
+	// floor applies to tables that have no log yet.
 	floor floor
 	// marks are in order. There is at least one whenever a window is backdated.
 	marks []mark
@@ -52,10 +52,10 @@ type tableLog struct {
 	size int64
 }
 
-// A journalBlock is whole entries. Bytes never change once they are added, so
-// another goroutine may read a copy of the block.
+// A journalBlock holds whole entries. Its bytes never change once added, so another
+// goroutine may read a copy of the block.
 type journalBlock struct {
-	// start is the place of the first byte in its log, and last the clock of the last entry.
+	// start is the offset of the block's first byte in its log. last is the clock of its last entry.
 	start int64
 	size  int
 	last  uint64
@@ -98,7 +98,7 @@ func (j *journal) obstructAll(f floor) {
 	}
 }
 
-// use keeps windows from entries that were made under another definition of the table.
+// use stops windows from using entries that were made with another definition of the table.
 func (l *tableLog) use(p *projection, clock uint64) {
 	if l.projection != nil && l.projection != p {
 		l.floor = floor{max(l.floor.clock, clock), TableDDL}
@@ -106,7 +106,7 @@ func (l *tableLog) use(p *projection, clock uint64) {
 	l.projection = p
 }
 
-// redefine sets the floor for DDL, which settles the next change of definition too.
+// redefine sets the floor for DDL. That also covers the definition change that use would see next.
 func (l *tableLog) redefine(clock uint64) { l.floor, l.projection = floor{clock, TableDDL}, nil }
 
 // marksPerLag is how finely marks divide the time that the journal covers. It keeps
@@ -134,7 +134,7 @@ func (j *journal) latestMark(replicaHas func(change.GTIDSet) bool) (clock uint64
 	return 0, false
 }
 
-// firstMark returns the earliest mark from a clock on, or else the latest.
+// firstMark returns the earliest mark at or after from, or else the latest mark.
 func (j *journal) firstMark(from uint64) mark {
 	if i := slices.IndexFunc(j.marks, func(m mark) bool { return m.clock >= from }); i >= 0 {
 		return j.marks[i]
@@ -142,7 +142,7 @@ func (j *journal) firstMark(from uint64) mark {
 	return j.marks[len(j.marks)-1]
 }
 
-// forget drops what only a window from before a mark would need.
+// forget drops the entries that only a window from before clock would need.
 func (j *journal) forget(clock uint64) {
 	if j.marks[0].clock >= clock {
 		return
@@ -161,15 +161,16 @@ func (j *journal) forget(clock uint64) {
 	}
 }
 
-// These are the kinds of entry. Each entry is its kind, its clock, the destinations that
-// took it and that followed it, its key, and an image that may have no columns.
+// These are the kinds of entry. An entry consists of its kind, its clock, the
+// destinations that received the change, those that followed the row to its new key, the
+// key, and an image that may have no columns.
 const (
 	goneEntry = iota
 	wholeEntry
 	partialEntry
 )
 
-// record adds a change as Window.note takes it.
+// record adds a change. The arguments are as for Window.note.
 func (j *journal) record(log *tableLog, clock uint64, c *rowChange, took, followed, readers DestinationSet) {
 	if c.after == nil || c.moves() {
 		j.add(log, goneEntry, clock, took, followed, c.oldKey, nil)
@@ -180,7 +181,7 @@ func (j *journal) record(log *tableLog, clock uint64, c *rowChange, took, follow
 		j.add(log, partialEntry, clock, took, 0, c.newKey, c.after)
 	case readers&^took != 0:
 		j.add(log, wholeEntry, clock, took, 0, c.newKey, c.after)
-	default: // every destination is spared the row, so none needs its image
+	default: // no destination gets the chunk's row, so none needs its image
 		j.add(log, wholeEntry, clock, took, 0, c.newKey, nil)
 	}
 }
@@ -206,7 +207,7 @@ func (j *journal) add(log *tableLog, kind, clock uint64, took, followed Destinat
 	j.inMemory += added
 }
 
-// blocksPerFile, times the limit, is the size at which a new file is begun, so that old ones can go.
+// A new file is started at blocksPerFile times the limit, so that old files can be deleted.
 const blocksPerFile = 128
 
 func (j *journal) flushIfFull() error {
@@ -235,7 +236,7 @@ func (j *journal) flushIfFull() error {
 	return nil
 }
 
-// createUnnamed makes a file that is gone however the process ends.
+// createUnnamed creates a file that disappears when the process ends, even in a crash.
 func createUnnamed(dir, prefix string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -250,18 +251,18 @@ func createUnnamed(dir, prefix string) (*os.File, error) {
 	return file, nil
 }
 
-// replay notes a log's entries after a clock for some keys, as a window would have.
+// replay applies a log's entries after a given clock to some keys, as an open window would have.
 type replay struct {
 	notes *Window
 	keys  map[string]struct{}
 	since uint64
-	// done is the place in the log up to which entries have been read.
+	// done is the offset in the log up to which entries have been read.
 	done   int64
 	buffer []byte
 	image  []change.Value
 }
 
-// run goes on where its last call ended.
+// run continues where its last call ended.
 func (r *replay) run(blocks []journalBlock) error {
 	for _, b := range blocks {
 		end := b.start + int64(b.size)

@@ -2,12 +2,12 @@ package pipeline
 
 // Limited is a Sink whose destination may be too slow for batches of the full size.
 type Limited interface {
-	// BatchLimit returns the bytes of records after which a batch should end, or 0 for
-	// no limit. It must not wait. No transaction is split for it.
+	// BatchLimit returns the bytes of records after which a batch should end, or 0 for no
+	// limit. It must not block. No transaction is split for it.
 	BatchLimit() int64
 }
 
-// atLimit reports whether the pending parts are all that some sink wants in a batch.
+// atLimit reports whether the pending parts have reached some sink's batch limit.
 func (s *store) atLimit() bool {
 	for i, destination := range s.Destinations {
 		limited, ok := destination.Sink.(Limited)

@@ -14,13 +14,13 @@ import (
 // A Mask replaces a column's values before any encoder sees them. NULL stays
 // NULL. The zero Mask makes every value NULL.
 type Mask struct {
-	// Text, if set, stands for every value.
+	// Text, if set, replaces every value.
 	Text *string
 	// HashKey, if set, replaces a value by the HMAC-SHA256 of its text, in hex.
 	HashKey []byte
 }
 
-// column describes what the mask leaves of a column.
+// column returns a column's definition after masking.
 func (m *Mask) column(c change.Column) change.Column {
 	length := hex.EncodedLen(sha256.Size)
 	switch {
@@ -80,8 +80,8 @@ func (m *masker) value(mask *Mask, column *change.Column, v change.Value) change
 	return change.Value{State: change.Present, Data: m.scratch[start:]}
 }
 
-// digest hashes numbers by their digits, so that an INT and a VARCHAR that join
-// still do, and widening a column changes nothing.
+// digest hashes a number's decimal digits. So an INT and a VARCHAR that join still join
+// after masking, and widening a column changes no hash.
 func (m *masker) digest(mask *Mask, column *change.Column, v change.Value) []byte {
 	h := m.hashes[mask]
 	if h == nil {

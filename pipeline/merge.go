@@ -12,34 +12,34 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A Copier copies tables into the stream, as in Netflix's DBLog but with no
-// watermark table. For each chunk of rows it
+// A Copier takes snapshots: it copies tables into the stream, as in Netflix's DBLog but
+// with no watermark table. For each chunk of rows it
 //
-//  1. opens a Window, in which the stream notes the keys that it forwards;
-//  2. waits until SELECT can see all that was forwarded before the window;
-//  3. selects the rows, and then reads the binlog's end;
-//  4. has the rows merged once the stream has passed that end, less the noted keys.
+//  1. opens a Window, in which the stream records the keys that it forwards;
+//  2. waits until SELECT can see everything that was forwarded before the window;
+//  3. selects the rows, and then reads the end of the binlog;
+//  4. merges the rows, minus the recorded keys, once the stream has passed that end.
 //
-// A row that is left is then exactly as the stream's own changes have left it,
-// and one that is dropped has been sent whole by the stream. Both are judged for
-// each destination, because a SelectiveSink takes only some of the changes.
+// Each remaining row then matches the state after the stream's own changes. Each
+// dropped row has been sent whole by the stream. This is decided for each destination,
+// because a SelectiveSink receives only some of the changes.
 //
-// All methods but Copy are called by the parser, between two transactions or
-// in one, and must not wait.
+// The parser calls every method except Copy, between transactions or inside one. Those
+// methods must not block.
 type Copier interface {
 	// Copy runs until ctx ends. An error stops the stream.
 	Copy(ctx context.Context, merger *Merger) error
-	// Progress is the destination's Checkpoint.Snapshot.
+	// Progress returns the destination's Checkpoint.Snapshot.
 	Progress(destination int) json.RawMessage
-	// Busy keeps a run from ending at Config.Until.
+	// Busy keeps the pipeline from ending at Config.Until.
 	Busy() bool
-	// Withheld chooses destinations that get no changes of a table with no key,
-	// because its copy, which is yet to come, will include them. Those that take no
-	// snapshot of the table get the changes all the same.
+	// Withheld returns the destinations that get no changes of a keyless table, because its
+	// upcoming snapshot will include them. Destinations that take no snapshot of the table
+	// get the changes anyway.
 	Withheld(change.TableName) DestinationSet
-	// TableMoved reports DDL. A name is zero where there is no captured table, and
-	// the two are equal for a table that was emptied or replaced.
-	// The destinations that are ahead have been told of it in an earlier run.
+	// TableMoved reports DDL. A name is zero if there is no captured table on that side.
+	// The names are equal if the table was truncated or replaced. The destinations in ahead
+	// learned of this DDL before the pipeline restarted.
 	TableMoved(from, to change.TableName, ahead DestinationSet)
 }
 
@@ -51,33 +51,33 @@ func (s DestinationSet) Has(destination int) bool { return s>>destination&1 == 1
 
 // Chunk is the result of one SELECT.
 type Chunk struct {
-	// Rows holds Count rows, as Selection.Each takes them.
+	// Rows holds Count rows, in the form that Selection.Each takes.
 	Rows  []byte
 	Count int
-	// Expected holds Wanted rows of the columns of Selection.Table, of which only the keys matter.
-	// Each that is not among Rows becomes a deletion.
+	// Expected holds Wanted rows with the columns of Selection.Table. Only their keys matter. Each
+	// expected row that is not in Rows becomes a delete.
 	Expected []byte
 	Wanted   int
-	// First and Last say that the chunk begins and ends a snapshot of its table. A repair has neither.
+	// First and Last mark the first and last chunk of a table's snapshot. A repair sets neither.
 	First, Last bool
 	// End is the binlog's end as read after the SELECT.
 	End *change.Checkpoint
-	// Accept is called by the parser as the chunk enters the stream. It moves the
-	// copier's Progress past the chunk and returns the destinations that get it.
-	// If that is none, Merge fails with ErrStale.
+	// Accept is called by the parser as the chunk enters the stream. It moves the copier's
+	// Progress past the chunk and returns the destinations that get it. If there are none,
+	// Merge fails with ErrStale.
 	Accept func() DestinationSet
 }
 
 // ErrStale means that a chunk must be read again.
 var ErrStale = errors.New("a change to the table has invalidated the snapshot chunk")
 
-// ErrWritten is the ErrStale of a table with no key that was written in its window.
+// ErrWritten is the ErrStale for a keyless table that was written to during its window.
 var ErrWritten = fmt.Errorf("%w: the table has no key and was written to", ErrStale)
 
-// A Merger is a Copier's way into the parser. It is safe for concurrent use.
+// A Merger is a Copier's interface to the parser. It is safe for concurrent use.
 type Merger struct{ parser *parser }
 
-// call is work for the parser, once the stream has reached a checkpoint if there is one.
+// call is work for the parser. If it has a checkpoint, it runs once the stream has reached that.
 type call struct {
 	after *change.Checkpoint
 	do    func() error
@@ -91,10 +91,10 @@ func (m *Merger) call(ctx context.Context, after *change.Checkpoint, do func() e
 	return m.submit(ctx, after, do)()
 }
 
-// submit queues a call. If it is due by then, it runs before any transaction that
+// submit queues a call. If the call is already due, it runs before any transaction that
 // the server logs later.
 func (m *Merger) submit(ctx context.Context, after *change.Checkpoint, do func() error) (wait func() error) {
-	// A call that was given up on must not run later, with its caller's buffers.
+	// An abandoned call must not run later, because it uses its caller's buffers.
 	c := call{after: after, done: make(chan error, 1)}
 	var claimed atomic.Bool
 	c.do = func() error {
@@ -121,14 +121,14 @@ func (m *Merger) submit(ctx context.Context, after *change.Checkpoint, do func()
 	}
 }
 
-// Update runs update in the parser once the stream has reached after, which may be
-// nil, with the captured tables of that moment. It waits until the Progress that
-// follows is durable at every destination.
+// Update runs update in the parser once the stream has reached after, which may be nil.
+// It passes the tables that are captured at that moment. It then waits until the
+// resulting Progress is durable at every destination.
 func (m *Merger) Update(ctx context.Context, after *change.Checkpoint, update func(tables []change.TableName)) error {
 	return m.store(ctx, after, func() { update(m.parser.tables.captured()) })
 }
 
-// store runs edit in the parser, and waits until the checkpoint that follows is durable.
+// store runs edit in the parser, and waits until the next checkpoint is durable.
 func (m *Merger) store(ctx context.Context, after *change.Checkpoint, edit func()) error {
 	stored := make(chan struct{})
 	err := m.call(ctx, after, func() error {
@@ -173,10 +173,10 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 	return w, err
 }
 
-// Merge waits until the stream has passed the chunk's End, and then puts the chunk
-// into it. For a table with no key, the window must have seen no change that a
-// destination takes beside the snapshot; later chunks of the same SELECT have no End
-// and follow at once.
+// Merge waits until the stream has passed the chunk's End, and then inserts the chunk
+// into the stream. For a keyless table, the window must have seen no change that a
+// destination receives in addition to the snapshot. Later chunks of the same SELECT
+// have no End, and are inserted at once.
 func (m *Merger) Merge(ctx context.Context, w *Window, chunk Chunk) error {
 	if w.journal != nil && len(w.Table().Key) > 0 {
 		return m.mergeBackdated(ctx, w, chunk)
@@ -184,9 +184,9 @@ func (m *Merger) Merge(ctx context.Context, w *Window, chunk Chunk) error {
 	return m.call(ctx, chunk.End, func() error { return m.parser.merge(w, chunk, false) })
 }
 
-// MergeLocked is Merge for a table with no key that was locked against writers when the
-// SELECT's view was fixed and End was read, so that it has exactly the changes before End.
-// It calls unlock without waiting for the stream.
+// MergeLocked is Merge for a keyless table that was locked against writers while the
+// SELECT's read view was created and End was read. The view therefore has exactly the
+// changes before End. MergeLocked calls unlock without waiting for the stream.
 func (m *Merger) MergeLocked(ctx context.Context, w *Window, chunk Chunk, unlock func()) error {
 	wait := m.submit(ctx, chunk.End, func() error { return m.parser.merge(w, chunk, true) })
 	unlock()
@@ -206,7 +206,7 @@ func (p *parser) merge(w *Window, chunk Chunk, locked bool) error {
 	return p.addChunk(w, chunk)
 }
 
-// addChunk makes a run of the chunk alone, so that no checkpoint falls inside it.
+// addChunk puts the chunk in a separate run, so that no checkpoint falls inside it.
 func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	if len(p.run.steps) > 0 {
 		if err := p.seal(nil); err != nil {
@@ -214,7 +214,7 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 		}
 	}
 	takers := audienceOf(p.Destinations, w.Table().TableName)
-	movers := p.movers(w.projection, takers.reads&^takers.updates) // before Accept leaves the table
+	movers := p.movers(w.projection, takers.reads&^takers.updates) // before Accept moves on from this table
 	destinations := chunk.Accept()
 	if destinations == 0 {
 		return ErrStale
@@ -246,7 +246,7 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	return p.seal(nil)
 }
 
-// serve runs the calls whose time has come.
+// serve runs the calls that are due.
 func (p *parser) serve() {
 	for len(p.calls) > 0 {
 		p.waiting = append(p.waiting, <-p.calls)

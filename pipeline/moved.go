@@ -7,26 +7,27 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A MoveKeeper is a Copier that serves destinations which take snapshots and no updates.
+// A MoveKeeper is a Copier that supports destinations which receive snapshots but no updates.
 type MoveKeeper interface {
-	// MovedRows returns a destination's MovedRows while its snapshot of the whole
-	// table is under way, and otherwise nil. Only the parser calls it.
+	// MovedRows returns a destination's MovedRows while its snapshot of the whole table is
+	// in progress, and otherwise nil. Only the parser calls it.
 	MovedRows(destination int, table change.TableName) *MovedRows
 }
 
-// MovedRows follows the rows whose key changes during a table's snapshot, for one
-// destination that takes no updates. Such a row may move behind the snapshot's
-// cursor, and only the server can compare keys. So each moved row is sent with the
-// next chunk, from its binlog image, and later chunks leave it out.
+// MovedRows tracks the rows whose key changes during a table's snapshot, for one
+// destination that receives no updates. Such a row may move behind the snapshot's
+// cursor, and only the server can compare keys. So each moved row is sent with the next
+// chunk, using its binlog image, and later chunks omit it.
 //
-// The rows are kept in memory only. The Copier stores Owes with its progress, and
-// starts the table again after a restart that finds it set, or once Lost is.
-// The zero value is ready for use.
+// The rows are kept only in memory. The Copier stores Owes with its progress. It
+// snapshots the table again if Owes was true at a restart, or once Lost is true. The
+// zero value is ready for use.
 type MovedRows struct {
 	projection *projection
 	// owed has the current image of each row that awaits a chunk, by key.
 	owed map[string][]change.Value
-	// sent has the current keys of the rows that were owed. Forgetting one repeats its row.
+	// sent has the current keys of the owed rows that have been sent. If a key is
+	// forgotten, its row is sent twice.
 	sent               map[string]struct{}
 	owedSize, sentSize int
 	lost               bool
@@ -38,15 +39,15 @@ func (m *MovedRows) Owes() bool { return m.lost || len(m.owed) > 0 }
 // Lost reports whether a moved row was forgotten before it could be sent.
 func (m *MovedRows) Lost() bool { return m.lost }
 
-// use forgets what was noted under another definition of the table.
+// use forgets what was recorded with another definition of the table.
 func (m *MovedRows) use(p *projection) {
 	if m.projection != p {
 		*m = MovedRows{projection: p, owed: map[string][]change.Value{}, sent: map[string]struct{}{}, lost: m.Owes()}
 	}
 }
 
-// follow takes an update or a deletion, and reports whether it moved a row that
-// the destination gets, or has got, through m.
+// follow handles an update or a delete. It reports whether the change moved a row that
+// the destination gets, or got, through m.
 func (m *MovedRows) follow(c *rowChange, room int) bool {
 	image, owed := m.owed[string(c.oldKey)]
 	_, sent := m.sent[string(c.oldKey)]
@@ -93,7 +94,7 @@ type mover struct {
 	*MovedRows
 }
 
-// movers returns those of some destinations whose snapshot of a table is under way.
+// movers returns the destinations in among whose snapshot of the table is in progress.
 func (p *parser) movers(table *projection, among DestinationSet) (movers []mover) {
 	keeper, keeps := p.Copier.(MoveKeeper)
 	if !keeps || among == 0 || len(table.stored.Key) == 0 {
@@ -124,7 +125,7 @@ func overlay(base, image []change.Value) []change.Value {
 	return copied
 }
 
-// noteOverhead is about what a map's entry or a change.Value takes beside its bytes.
+// noteOverhead is the approximate memory of a map entry or a change.Value, excluding its bytes.
 const noteOverhead = 48
 
 func imageSize(image []change.Value) (size int) {

@@ -4,11 +4,11 @@ import "github.com/millrace-cdc/millrace/pipeline/change"
 
 // This file gives encoders their change.Numbering.
 //
-// Invariant: a Numbering meets every row of its transaction, in order. So the pieces of a
-// large transaction share theirs and are decoded one after the other, and a destination
-// that has part of a transaction has those rows encoded again.
+// Invariant: a Numbering sees every row of its transaction, in order. So the pieces of a
+// large transaction share one Numbering, and are decoded sequentially. If a destination
+// already has part of a transaction, those rows are encoded again and discarded.
 
-// newNumberings returns one for each destination in the set, and nil for the others.
+// newNumberings returns a Numbering for each destination in the set, and nil for the others.
 func newNumberings(set DestinationSet, destinations int) []*change.Numbering {
 	numberings := make([]*change.Numbering, destinations)
 	for i := range numberings {
@@ -19,7 +19,7 @@ func newNumberings(set DestinationSet, destinations int) []*change.Numbering {
 	return numberings
 }
 
-// numberWith sets the Numbering of the events to come. With nil they have none.
+// numberWith sets the Numbering of the following events. Nil means none.
 func (d *decoder) numberWith(numberings []*change.Numbering) {
 	for i := range d.outlets {
 		d.outlets[i].numbering = nil
@@ -42,7 +42,8 @@ func (d *decoder) beginNumbering(r *run, s *step) {
 	}
 }
 
-// resumesNumbering reports whether a destination numbers the current transaction and has part of it.
+// resumesNumbering reports whether a destination numbers the current transaction and already has
+// part of it.
 func (d *decoder) resumesNumbering(r *run, destination int) bool {
 	return d.outlets[destination].numbering != nil && r.held != nil && r.held[destination] != nil &&
 		r.held[destination].Inside(d.event.Tx)

@@ -8,9 +8,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
 )
 
-// This file has a decoder's dealings with memory: it charges the budget before it
-// lets a part grow, and starts another part when one is full. Whatever encodes rows
-// must call beforeRow for each, with decoder.event at that row.
+// This file manages a decoder's memory. The decoder charges the budget before it lets a
+// part grow, and starts a new part when one is full. Code that encodes rows must call
+// beforeRow for each row, with decoder.event set to that row.
 
 // extent is an amount of one destination's output.
 type extent struct{ bytes, records, packed float64 }
@@ -30,16 +30,16 @@ func (x extent) plus(y extent) extent {
 func (x extent) times(f float64) extent { return extent{x.bytes * f, x.records * f, x.packed * f} }
 func (x extent) size() float64          { return x.bytes + x.records*float64(recordSize) + x.packed }
 
-// usage follows what one outlet's encoder makes.
+// usage tracks the output of one outlet's encoder.
 type usage struct {
-	// yield is the output for one unit of cost in the last run, and made that of
-	// the current run's earlier parts.
+	// yield is the output per unit of cost in the last run. made is the output in the
+	// current run's earlier parts.
 	yield, made extent
 	// length and capacity are those of Buffer.Bytes before the last row.
 	length, capacity int
 }
 
-// openRun sizes the first part of a run by what the last run came to.
+// openRun sizes the first part of a run from the last run's output.
 func (d *decoder) openRun(r *run) error {
 	d.part = r.first
 	for i := range d.outlets {
@@ -49,8 +49,7 @@ func (d *decoder) openRun(r *run) error {
 	return d.reserve()
 }
 
-// reserve sizes the current part's buffers for d.wanted, in one step and no further
-// than a part goes.
+// reserve sizes the current part's buffers for d.wanted, in one step and up to the part size.
 func (d *decoder) reserve() error {
 	const margin = 1.125
 	var total float64
@@ -61,7 +60,7 @@ func (d *decoder) reserve() error {
 	for i, wanted := range d.wanted {
 		out := &d.part.out[i]
 		if float64(cap(out.Bytes)) > 2*max(full, wanted.bytes) {
-			out.Bytes = nil // a large row has stretched it, and it would fill a batch with nothing
+			out.Bytes = nil // a large row has enlarged it, and its unused capacity would fill a batch
 		}
 		d.outlets[i].length, d.outlets[i].capacity = 0, cap(out.Bytes)
 		wanted = wanted.times(full / max(total, full))
@@ -79,7 +78,7 @@ func (d *decoder) reserve() error {
 	return nil
 }
 
-// recordsPerRow covers a change of key: a deletion, its tombstone and an insert.
+// recordsPerRow covers a key change: a delete, its tombstone and an insert.
 const recordsPerRow = 3
 
 // beforeTransaction starts another part if the current one is full, or began inside
@@ -94,12 +93,12 @@ func (d *decoder) beforeTransaction(s *step) error {
 }
 
 // beforeRow makes room for the current event's records. Buffers double here, because
-// append would grow them in small steps and leave four times their size behind.
+// append would grow them in small steps and leave four times their size as garbage.
 func (d *decoder) beforeRow(s *step) error {
 	e := &d.event
 	d.noteOutgrown()
 	d.pack()
-	// A part ends inside a transaction only if that has much of it.
+	// A part ends inside a transaction only if that transaction fills much of the part.
 	full := max(d.runs.partSize, d.part.settledSize+d.runs.partSize/2)
 	if d.part.filled() >= full && (s.kind == chunkStep || e.Origin.InTx > 0) {
 		if err := d.cut(s, d.event.Seq); err != nil {
@@ -116,7 +115,7 @@ func (d *decoder) beforeRow(s *step) error {
 	for i := range d.outlets {
 		o, out := &d.outlets[i], &d.part.out[i]
 		bytes, records := cap(out.Bytes), cap(out.Records)
-		// The next row is taken to be like the last, unless either is large.
+		// Assume that the next row is like the last, unless either is large.
 		need := min(len(out.Bytes)-o.length, d.runs.partSize/16)
 		if !s.skip.Has(i) {
 			need += large
@@ -140,7 +139,7 @@ func (d *decoder) beforeRow(s *step) error {
 // largeRow is the size from which a row's values are measured before they are encoded.
 const largeRow = 32 << 10
 
-// largeRowSize returns about the size of a large row as JSON, and 0 for any other row.
+// largeRowSize returns the approximate size of a large row as JSON, and 0 for any other row.
 func largeRowSize(e *change.Event) (size int) {
 	images := [...][]change.Value{e.Before, e.After}
 	for _, image := range images {
@@ -164,7 +163,7 @@ func escapesOf(kind change.Type, data []byte) (added int) {
 	if kind >= change.Binary {
 		return len(data) / 3
 	}
-	const stride = 61 // a prime, so that it falls in step with no pattern
+	const stride = 61 // a prime, so that it does not align with patterns in the data
 	for i := 0; i < len(data); i += stride {
 		switch c := data[i]; {
 		case c == '"' || c == '\\' || c == '\n' || c == '\r' || c == '\t':
@@ -176,8 +175,8 @@ func escapesOf(kind change.Type, data []byte) (added int) {
 	return added
 }
 
-// forgetRows lets go of what points into a large run, and of scratch that it has
-// stretched. Each worker would otherwise keep its largest row.
+// forgetRows drops references into a large run, and scratch buffers that the run has
+// enlarged. Otherwise each worker would retain its largest row.
 func (d *decoder) forgetRows(size int) {
 	if size > d.runs.partSize {
 		d.rows, d.selected, d.masks, d.event = binlog.Decoder{}, resultset.Decoder{}, masker{}, change.Event{}
@@ -188,14 +187,14 @@ func (d *decoder) forgetRows(size int) {
 			d.outlets[i].encoder = d.outlets[i].sink.NewEncoder()
 		}
 		d.direct = directEncoders(d.outlets)
-		debug.FreeOSMemory() // before a sink makes copies of its own
+		debug.FreeOSMemory() // before a sink makes its own copies
 	}
 }
 
-// hugeRun is a size that only a single row brings a run to.
+// hugeRun is a size that a run reaches only if it has a single huge row.
 const hugeRun = 8 << 20
 
-// noteOutgrown counts the arrays that encoders have outgrown by themselves.
+// noteOutgrown counts the arrays that encoders have replaced by growing their buffers themselves.
 func (d *decoder) noteOutgrown() {
 	for i := range d.outlets {
 		if o, capacity := &d.outlets[i], cap(d.part.out[i].Bytes); capacity != o.capacity {
@@ -240,7 +239,7 @@ func (d *decoder) claim(size int64) error {
 	return nil
 }
 
-// cut hands the current part on, and starts the next with a step's event of that Seq.
+// cut passes the current part on, and starts the next part at the step's event with that Seq.
 func (d *decoder) cut(s *step, seq uint64) error {
 	full, next := d.part, d.runs.newPart(d.part.run)
 	full.endBefore(s, &d.event)
@@ -252,7 +251,7 @@ func (d *decoder) cut(s *step, seq uint64) error {
 	return d.reserve()
 }
 
-// closePart charges exactly what the current part holds. The next is wanted like it.
+// closePart charges exactly what the current part holds. The next part is expected to be the same size.
 func (d *decoder) closePart() {
 	p := d.part
 	d.noteOutgrown()
@@ -266,7 +265,7 @@ func (d *decoder) closePart() {
 	p.charged = size
 }
 
-// closeRun completes the run's last part, and learns from the run for later ones.
+// closeRun completes the run's last part, and updates the size estimates for later runs.
 func (d *decoder) closeRun(r *run) {
 	p := d.part
 	p.checkpoint, p.progress, p.whole, p.ack, p.stored = r.checkpoint, r.progress, r.whole, r.ack, r.stored

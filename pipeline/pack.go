@@ -3,7 +3,7 @@ package pipeline
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
 // This file lets destinations with a [change.Packer] compress their records while a
-// part is encoded. A part then holds several times as many.
+// part is encoded. A part then holds several times as many records.
 
 // newPacker returns nil unless the sink reads Batch.Packs.
 func newPacker(sink Sink) change.Packer {
@@ -13,7 +13,7 @@ func newPacker(sink Sink) change.Packer {
 	return nil
 }
 
-// pack offers the records of the rows so far to the packers.
+// pack offers the records encoded so far to the packers.
 func (d *decoder) pack() {
 	for i := range d.outlets {
 		if o := &d.outlets[i]; o.packer != nil && o.packer.Pack(&d.part.out[i]) {
@@ -33,7 +33,7 @@ func (d *decoder) seal() {
 	d.part.weighPacks()
 }
 
-// weighPacks spares each row a look at them.
+// weighPacks caches the sizes of the packs, so that they are not computed for each row.
 func (p *part) weighPacks() {
 	p.packsFilled, p.packsHeld = 0, 0
 	for i := range p.out {
@@ -44,8 +44,8 @@ func (p *part) weighPacks() {
 	}
 }
 
-// runSize is the cost at which the parser hands a run on. A packed run makes a request
-// to each broker, so it is made as large as a part.
+// runSize returns the cost at which the parser passes a run on. A packed run becomes a
+// request to each broker, so it is made as large as a part.
 func (c *conveyor) runSize() int {
 	if c.packing.Load() {
 		return c.partSize

@@ -14,11 +14,12 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 )
 
-// parser is stage 2. It alone knows where the stream stands, so all that depends
-// on order happens here: positions, DDL, the transaction buffer, sequence numbers.
+// parser is stage 2. Only the parser knows the stream's position, so everything that
+// depends on order happens here: positions, DDL, the transaction buffer and sequence
+// numbers.
 //
-// Invariant: at describes the stream after the last transaction that went into
-// a run. Nothing of an open transaction shows in it.
+// Invariant: at describes the stream after the last transaction that went into a run.
+// It never reflects an open transaction.
 type parser struct {
 	*Config
 	limits limits
@@ -27,25 +28,26 @@ type parser struct {
 	tables *tables
 	runs   *conveyor
 
-	// intake ends when the stream must stop reading; work ends when the later
-	// stages are gone. The parser lives no longer than either.
+	// intake ends when the stream must stop reading. work ends when the later stages are
+	// gone. The parser stops when either ends.
 	intake, work context.Context
 
 	at change.Checkpoint
 	// progress is each destination's Checkpoint.Snapshot as of at. Runs share it.
 	progress []json.RawMessage
-	// tracksGTIDs ends with the first transaction that has none.
+	// tracksGTIDs becomes false at the first transaction without a GTID.
 	tracksGTIDs bool
-	// dirty says that at has moved since the last run.
+	// dirty is true if at has moved since the last run.
 	dirty bool
 	held  []*change.Checkpoint
 	run   *run
-	// runSize is the cost at which run is handed on.
+	// runSize is the cost at which run is passed on.
 	runSize int
 
-	// delivered marks an open transaction that lies before From.
+	// delivered is true if the open transaction is before From.
 	delivered bool
-	// commitFollows says that the current event is rows, and that the next of its block is their commit.
+	// commitFollows is true if the current event is a rows event and the next event in its block is the
+	// commit.
 	commitFollows bool
 	buffer        *txBuffer
 	query         pendingQuery
@@ -53,20 +55,21 @@ type parser struct {
 	calls         chan call
 	waiting       []call
 	windows       []*Window
-	// journal is nil unless a snapshot reads from a replica. Its clock is begun, which counts transactions.
+	// journal is nil unless a snapshot reads from a replica. Its clock is the field begun, which counts
+	// transactions.
 	journal *journal
 	begun   uint64
 
-	// emitting says that run holds part of a transaction, which at does not pass.
+	// emitting is true while run holds part of a transaction that at has not passed.
 	emitting bool
-	// afterPiece says that the last run ended inside a transaction.
+	// afterPiece is true if the last run ended inside a transaction.
 	afterPiece bool
 	inflated   []byte
 	counter    counter
 }
 
-// checkpointInterval is how often a position is stored that moves with no
-// captured change, so that it never ages out of the source's retention.
+// checkpointInterval is how often the position is stored while no captured table
+// changes. This keeps the stored position within the source's binlog retention.
 const checkpointInterval = time.Second
 
 func newParser(intake, work context.Context, config *Config, past *history.History, limits limits, runs *conveyor) *parser {
@@ -105,8 +108,8 @@ func (p *parser) parse(ring *ring) error {
 	return err
 }
 
-// finish hands on what precedes the result of parse. That fails only if the store
-// did, which reports it.
+// finish passes on everything before the point where parse ended. That fails only if
+// the store has failed, and the store reports it.
 func (p *parser) finish(err error) {
 	defer p.close()
 	switch r := p.run; {
@@ -128,9 +131,9 @@ func (p *parser) close() {
 	}
 }
 
-// loop fills a run until it is full or the store is idle. That is group commit
-// with no timer: a lone transaction goes out at once, and under load a run holds
-// what arrived during the last Send.
+// loop fills a run until it is full or the store is idle. This is group commit without
+// a timer: a single transaction is sent at once, and under load a run holds what
+// arrived during the last Send.
 func (p *parser) loop(ring *ring) error {
 	ticker := time.NewTicker(checkpointInterval)
 	defer ticker.Stop()
@@ -174,7 +177,7 @@ func (p *parser) loop(ring *ring) error {
 	}
 }
 
-// pruneHistory drops the schema history of the binlog that the source has purged.
+// pruneHistory drops the schema history for binlog files that the source has purged.
 func (p *parser) pruneHistory() {
 	if p.Oldest == nil || p.walker.open {
 		return
@@ -185,14 +188,14 @@ func (p *parser) pruneHistory() {
 	}
 }
 
-// noteHistory takes in a change of the schema history between transactions.
+// noteHistory records a change of the schema history between transactions.
 func (p *parser) noteHistory() {
 	if stored := p.tables.history.Stored(); stored != p.at.Definitions {
 		p.at.Definitions, p.dirty = stored, true
 	}
 }
 
-// urgent reports whether someone waits for the current run.
+// urgent reports whether anything is waiting for the current run.
 func (p *parser) urgent() bool { return len(p.run.steps) > 0 || p.run.ack.File != "" }
 
 func (p *parser) parseBlock(b *block) error {
@@ -215,20 +218,21 @@ func (p *parser) caughtUp() bool {
 	return p.Until != nil && p.reached(p.Until) && (p.Copier == nil || !p.Copier.Busy())
 }
 
-// reached reports whether the stream has come to what was once the binlog's end.
-// Only the position can say: MySQL adds a GTID to its set after the commit shows.
+// reached reports whether the stream has reached an earlier reading of the binlog's
+// end. It compares positions only, because MySQL adds a GTID to its set after the
+// commit is visible.
 func (p *parser) reached(end *change.Checkpoint) bool {
 	return p.at.Server == end.Server && p.at.Position.Compare(end.Position) >= 0
 }
 
-// seal hands the current run on after a change of the Copier's own.
+// seal passes the current run on after a change that the Copier has made.
 func (p *parser) seal(partial *change.Partial) error {
 	p.noteProgress()
 	return p.handOn(partial)
 }
 
-// noteProgress takes the Copier's progress in. DDL moves that too, so it is read
-// when a transaction has ended and not while one may still fail.
+// noteProgress reads the Copier's progress. DDL also changes that progress, so it is
+// read after a transaction has ended, not while one may still fail.
 func (p *parser) noteProgress() {
 	if p.Copier == nil {
 		return
@@ -246,7 +250,8 @@ func (p *parser) noteProgress() {
 	}
 }
 
-// handOn gives the current run to the decoders. A partial transaction makes it a piece.
+// handOn passes the current run to the decoders. If partial is not nil, the run is a
+// piece of a transaction.
 func (p *parser) handOn(partial *change.Partial) error {
 	p.at.Seq++
 	checkpoint := p.at
@@ -254,7 +259,7 @@ func (p *parser) handOn(partial *change.Partial) error {
 
 	r := p.run
 	r.checkpoint, r.whole, r.held, r.progress = &checkpoint, partial == nil, p.held, p.progress
-	if p.extras.numbering != 0 && len(r.boundaries.before) > 0 { // a later piece takes the first one's
+	if p.extras.numbering != 0 && len(r.boundaries.before) > 0 { // later pieces reuse the first piece's numberings
 		r.numberings = newNumberings(p.extras.numbering, len(p.Destinations))
 	}
 	p.forgetReached(&checkpoint)
@@ -268,7 +273,7 @@ func (p *parser) forgetReached(checkpoint *change.Checkpoint) {
 	if p.held == nil {
 		return
 	}
-	p.held = slices.Clone(p.held) // runs under way share the old one
+	p.held = slices.Clone(p.held) // runs in flight share the old slice
 	for i, held := range p.held {
 		if held != nil && checkpoint.Reached(held) {
 			p.held[i] = nil
@@ -289,8 +294,8 @@ func (p *parser) ahead() (set DestinationSet) {
 	return set
 }
 
-// previous picks up transactions that MySQL took on without logging them.
-// MariaDB's list has no such news, and its numbers need not rise.
+// previous adds the GTIDs that MySQL counts as executed but did not log. MariaDB's list
+// never has such GTIDs, and its numbers need not increase.
 func (p *parser) previous(set change.GTIDSet) {
 	if p.tracksGTIDs && !p.Server.MariaDB && !p.at.GTIDs.ContainsAll(set) {
 		p.at.GTIDs, p.dirty = p.at.GTIDs.Union(set), true
@@ -298,12 +303,12 @@ func (p *parser) previous(set change.GTIDSet) {
 	}
 }
 
-// moved lets the checkpoint follow the walker, but never backwards: the source
-// may start before From.
+// moved advances the checkpoint to the walker's position. It never moves it backwards,
+// because the source may start before From.
 func (p *parser) moved() {
 	w := &p.walker
 	if !w.fileBegun {
-		return // the file has been named, and may not exist yet
+		return // the next file has been announced, but may not exist yet
 	}
 	if p.at.Server != p.Server.Identity || w.position.Compare(p.at.Position) > 0 {
 		p.at.Server, p.at.Position, p.at.FileCreated, p.dirty = p.Server.Identity, w.position, w.fileCreated, true
@@ -332,8 +337,8 @@ func (p *parser) rows(header *binlog.Header, body []byte) error {
 	if err != nil {
 		return bound.explain(err)
 	}
-	// Counting here, not on the workers, makes each row's number and Seq known
-	// in advance, and finds damage before any of the transaction is sent.
+	// Counting here instead of in the workers fixes each row's number and Seq in advance.
+	// It also detects damage before any of the transaction is sent.
 	count, err := bound.layout.Count(rows)
 	if err != nil {
 		return bound.explain(err)

@@ -8,49 +8,50 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// part holds records that were encoded of a run, and is the unit of work of the store.
+// part holds records encoded from a run, and is the store's unit of work.
 //
-// Most runs make one part. But nothing bounds what an encoder makes of a row: a few
-// bytes of binlog may become a message with kilobytes of schema. So a decoder hands a
-// part on once it is full, and the store can send that while the run is still decoded.
+// Most runs produce one part. But encoded size is unbounded: a few bytes of binlog may
+// become a message with kilobytes of schema. So a decoder passes a part on once it is
+// full, and the store can send it while the rest of the run is being decoded.
 //
-// Invariant: a part that begins inside a transaction holds nothing of any other.
+// Invariant: a part that begins inside a transaction holds no records of any other transaction.
 type part struct {
 	run *run
 	out []change.Buffer // one for each destination
-	// outgrown counts arrays that out has left behind, and that its records keep alive.
+	// outgrown counts the old backing arrays of out that its records still keep alive.
 	outgrown int
 	// packsFilled and packsHeld are the sizes of out's packs.
 	packsFilled, packsHeld int
 	charged                int64
 
 	firstSeq uint64
-	// continues says that the part begins inside a transaction or a chunk.
+	// continues is true if the part begins inside a transaction or a chunk.
 	continues bool
-	// tx is the part's last transaction, in run.txs, and settled has the number of each
-	// destination's records before that one, which fill settledSize.
+	// tx is the index in run.txs of the part's last transaction. settled is each
+	// destination's number of records before that transaction, and settledSize is their
+	// total size.
 	tx          int
 	settled     []int
 	settledSize int
 
-	// decoded is signalled when the rest is set.
+	// decoded is signalled once the fields below are set.
 	decoded chan struct{}
 	// next is nil for a run's last part.
 	next *part
-	// checkpoint passes this part and all before it. It is nil inside a chunk, where
-	// the snapshot's progress is not known.
+	// checkpoint covers this part and all earlier ones. It is nil inside a chunk, where the
+	// snapshot's progress is not known.
 	checkpoint *change.Checkpoint
 	progress   []json.RawMessage
-	// whole says that the part ends on a transaction boundary.
+	// whole is true if the part ends on a transaction boundary.
 	whole bool
-	// ack and stored are the run's, in its last part.
+	// ack and stored are copied from the run into its last part.
 	ack    change.Position
 	stored chan struct{}
 	// err ends the stream at transaction tx.
 	err error
 }
 
-// recordSize is twice that of a Record, for the copy in the batch.
+// recordSize is twice the size of a Record, to include the copy in the batch.
 const recordSize = 2 * int(unsafe.Sizeof(change.Record{}))
 
 // filled is the memory that the part's records use.
@@ -70,7 +71,7 @@ func (p *part) footprint() int64 {
 	return int64(size)
 }
 
-// weight is what sending the part frees.
+// weight is the memory that sending the part frees.
 func (p *part) weight() int64 {
 	if p.next == nil {
 		return p.charged + p.run.charged
@@ -78,8 +79,8 @@ func (p *part) weight() int64 {
 	return p.charged
 }
 
-// needed is the weight less the room that earlier contents have left in reused buffers.
-// That memory would be held anyway, so it is no reason to split a transaction.
+// needed is the weight minus the spare capacity of reused buffers. That memory would be
+// held anyway, so it is no reason to split a transaction.
 func (p *part) needed() int64 {
 	size := p.filled()
 	if p.next == nil {
@@ -88,7 +89,7 @@ func (p *part) needed() int64 {
 	return min(p.weight(), int64(size+size/2))
 }
 
-// settle notes that all records so far precede a transaction.
+// settle records that all records so far precede transaction tx.
 func (p *part) settle(tx int) {
 	p.tx, p.settledSize = tx, p.filled()
 	for i := range p.out {
@@ -103,7 +104,7 @@ func (p *part) endBeforeLast() bool {
 		return false
 	}
 	p.checkpoint, p.progress = p.run.boundaries.at(p.tx)
-	p.checkpoint.Seq++ // as in handOn
+	p.checkpoint.Seq++ // as handOn does
 	for i := range p.out {
 		p.out[i].Truncate(p.settled[i])
 	}
@@ -115,7 +116,7 @@ func (p *part) endBeforeLast() bool {
 }
 
 // endBefore makes the part end right before an event of one of its run's steps: the
-// Begin of a transaction, or any row but a transaction's first.
+// Begin of a transaction, or any row except a transaction's first.
 func (p *part) endBefore(s *step, e *change.Event) {
 	switch s.kind {
 	case beginStep:

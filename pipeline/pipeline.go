@@ -1,15 +1,15 @@
-// Package pipeline turns a binlog into batches of encoded records. It has the
-// four stages of Alibaba Canal's multi-stage coprocessor, bounded in bytes and
-// working on runs of events:
+// Package pipeline turns a binlog into batches of encoded records. It has the four stages of Alibaba
+// Canal's multi-stage coprocessor, bounded in bytes and working on runs (groups of consecutive
+// transactions):
 //
 //	receive ─ring→ parse ─runs→ decode × workers ─runs, in order→ store
 //
-// Most programs want package connector, which wires it to a source and senders.
-// It is made of three parts here:
+// Most programs want package connector, which wires it to a source and senders. This package has three
+// parts:
 //
 //   - [Run] streams from a [Source] to each [Sink].
-//   - [Scan], [Cursor] and [Catalog] make the checkpoint that a stream starts from, and a [Rehearsal] tests it.
-//   - A [Copier] puts the rows of tables into the stream, through a [Merger].
+//   - [Scan], [Cursor] and [Catalog] build the checkpoint that a stream starts from, and a [Rehearsal] tests it.
+//   - A [Copier] puts snapshot rows into the stream, through a [Merger].
 package pipeline
 
 import (
@@ -35,10 +35,10 @@ type Source interface {
 	Next(dst []byte) (extended []byte, wantsAck bool, err error)
 	// Buffered reports whether Next has an event without waiting.
 	Buffered() bool
-	// Ack tells a semi-sync source that all up to the position is durable. It is
-	// called while Next runs.
+	// Ack tells a semi-sync source that everything up to the position is durable. It is
+	// called concurrently with Next.
 	Ack(change.Position)
-	// Close makes Next fail. It may be called more than once, and while Next runs.
+	// Close makes Next fail. It may be called more than once, and concurrently with Next.
 	Close()
 }
 
@@ -48,7 +48,8 @@ type Sink interface {
 	Send(ctx context.Context, batch *change.Batch) error
 }
 
-// Destination is a Sink and what it already holds, which it is not sent again.
+// Destination is a Sink and the checkpoint that it has stored. Changes before that
+// checkpoint are not sent to it again.
 type Destination struct {
 	Sink Sink
 	Held *change.Checkpoint
@@ -58,7 +59,7 @@ type Destination struct {
 type Filter interface {
 	Table(change.TableName) bool
 	Column(table change.TableName, column string, inKey bool) bool
-	// Mask returns nil for a column that is left as it is.
+	// Mask returns nil for a column that is not masked.
 	Mask(table change.TableName, column string) *Mask
 }
 
@@ -67,14 +68,15 @@ type Server struct {
 	// Identity becomes Checkpoint.Server.
 	Identity string
 	MariaDB  bool
-	// GTIDs says that its transactions have them, so checkpoints should hold a set.
+	// GTIDs is true if the server's transactions have GTIDs, so that checkpoints should
+	// hold a GTID set.
 	GTIDs bool
 	// Version is 80402 for 8.4.2.
 	Version int
 	// LowerCaseNames is lower_case_table_names, or -1 if that is not known.
 	LowerCaseNames int
-	// HiddenRowIDs says that the rows of a table with no primary key may end in a BIGINT
-	// that no definition shows, as on Aliyun's RDS.
+	// HiddenRowIDs is true if the rows of a table with no primary key may end in a BIGINT
+	// that is in no definition, as on Aliyun's RDS.
 	HiddenRowIDs bool
 }
 
@@ -82,12 +84,12 @@ func (s Server) schema() schema.Server {
 	return schema.Server{MariaDB: s.MariaDB, Version: s.Version, LowerCaseNames: s.LowerCaseNames}
 }
 
-// History returns the server as a schema history needs to know it.
+// History returns the server's description for package history.
 func (s Server) History() history.Server {
 	return history.Server{Identity: s.Identity, MariaDB: s.MariaDB, GTIDs: s.GTIDs}
 }
 
-// Config describes one run of the pipeline.
+// Config describes one call of Run.
 type Config struct {
 	// Source may start at any transaction boundary up to From, and must start
 	// early enough to repeat From's prepared XA transactions.
@@ -99,10 +101,10 @@ type Config struct {
 	Destinations []Destination
 	Filter       Filter
 
-	// Live, if set, is asked for what the binlog does not say.
+	// Live, if set, is queried for what the binlog does not contain.
 	Live LiveServer
 	// Oldest, if set, returns where the source's binlog begins, or nil if that is not
-	// known. It must not wait. The schema history from before that place is dropped.
+	// known. It must not block. The schema history from before that position is dropped.
 	Oldest func() *change.Checkpoint
 
 	// Copier may be nil. With one, there are at most 64 destinations.
@@ -111,33 +113,34 @@ type Config struct {
 	// Clock, if set, keeps Checkpoint.CaughtUp moving.
 	Clock *Clock
 
-	// Until, if set, ends the run once the stream has come that far.
+	// Until, if set, ends Run once the stream has reached it.
 	Until *change.Checkpoint
 
 	// Workers is the number of decode workers; 0 means one for each core.
 	Workers int
 	// Buffer bounds the raw and encoded bytes in all stages together.
 	Buffer int64
-	// Pool, if set, bounds those of several streams together.
+	// Pool, if set, bounds the bytes of several streams together.
 	Pool *Pool
-	// SpillDir takes transactions that are too large for Buffer.
+	// SpillDir holds transactions that are too large for Buffer.
 	SpillDir string
 
-	// Overdue, if set, is told of an error that Run has yet to return ten seconds
-	// later, because a sink is slow or an encoder blocks outside [change.Event.Wait].
+	// Overdue, if set, is called with an error that Run has still not returned after ten
+	// seconds. That happens if a sink is slow, or if an encoder blocks outside
+	// [change.Event.Wait].
 	Overdue func(error)
 
 	Log   *slog.Logger
 	Stats *Stats
 }
 
-// Run streams until the source ends, Until is reached or ctx is cancelled, and
-// then returns nil; or until the first error. It closes the source.
+// Run streams until the source ends, Until is reached or ctx is cancelled, and then
+// returns nil. Otherwise it returns at the first error. It closes the source.
 //
-// Whatever the reason, it first delivers the transactions that precede it, unless a
-// sink failed or an encoder is kept waiting. So the checkpoint stands right before
-// the transaction of a [TransactionError], and after an error of Source.Next no Send
-// is in doubt and a new Run can follow.
+// Before returning, Run delivers all earlier transactions, unless a sink has failed or
+// an encoder is still waiting. So after a [TransactionError] the checkpoint is right
+// before that transaction. After an error from Source.Next, no Send is in doubt and a
+// new Run can follow.
 func Run(ctx context.Context, config Config) error {
 	if config.Workers == 0 {
 		config.Workers = runtime.GOMAXPROCS(0)
@@ -159,7 +162,7 @@ func Run(ctx context.Context, config Config) error {
 	parser := newParser(end.intake, end.work, &config, past, limits, runs)
 	stages.Go(func() {
 		context.AfterFunc(end.intake, config.Source.Close)
-		// The parser may not get as far as this error while an encoder waits.
+		// While an encoder waits, the parser may never reach this error.
 		if err := receive(end.intake, config.Source, ring); isSourceError(err) && end.intake.Err() == nil {
 			lost = err
 			end.sourceLost()
@@ -208,12 +211,12 @@ func Run(ctx context.Context, config Config) error {
 		sourceErr = cmp.Or(sourceErr, lost)
 	}
 	if cmp.Or(failure, sendErr, copyErr) == nil {
-		return sourceErr // beside another error it would invite another Run
+		return sourceErr // only if it is the sole error, because it tells the caller to Run again
 	}
 	return together(multierror.Append(failure, sendErr, copyErr))
 }
 
-// together reports errors as one, and a lone error as itself.
+// together combines errors into one. It returns a single error unchanged.
 func together(errs *multierror.Error) error {
 	if errs != nil && errs.Len() == 1 {
 		return errs.Errors[0]
@@ -221,16 +224,16 @@ func together(errs *multierror.Error) error {
 	return errs.ErrorOrNil()
 }
 
-// limits divides Config.Buffer. Each stage has a share of its own: undivided,
-// the receiver would fill it and leave the decoders no room to work.
+// limits divides Config.Buffer. Each stage has its own share. Otherwise the receiver
+// would fill the buffer and leave the decoders no room to work.
 //
-// In a Pool, only runs borrow. All else keeps within the stream's share.
+// In a Pool, only runs borrow memory. Everything else stays within the stream's share.
 type limits struct {
 	ring        int64 // raw events that await the parser
 	transaction int   // an open transaction's rows, before they go to disk
 	runs        int64 // runs from the parser to the end of Send
 	batch       int64 // half of that, so the next batch is encoded during a Send
-	own         int64 // as much of runs as needs no loan from pool
+	own         int64 // the part of runs that is not borrowed from pool
 	block, run  int   // the units of work before and after the parser
 	part        int   // the unit of work after the decoders
 	pool        *Pool

@@ -11,18 +11,19 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// confirm settles a definition that is only presumed (see [schema.Table.PresumedLike]), before its first use.
+// confirm checks a definition that is only presumed (see [schema.Table.PresumedLike]), before its first
+// use.
 //
-// The server's definition is taken if it is provably that of the position. Otherwise the rest of
-// the binlog is the evidence: a session that logs its temporary tables logs their end too. With no
-// such sign the presumption stands. To stop there would leave no way past a procedure that builds
-// a table and renames or drops it.
+// It uses the server's definition if that is provably the one at the stream's position. Otherwise it
+// looks at the rest of the binlog, because a session that logs its temporary tables also logs dropping
+// them. If there is no such sign, the presumption stands. Stopping instead would leave no way past a
+// procedure that builds a table and then renames or drops it.
 func (t *tables) confirm(m *binlog.TableMap, definition *schema.Table) (*schema.Table, error) {
 	source, presumed := definition.PresumedLike()
 	if !presumed {
 		return definition, nil
 	}
-	if _, _, full := m.Definition(); full { // which the definition must then match
+	if _, _, full := m.Definition(); full { // full row metadata: the definition must then match it
 		return definition, nil
 	}
 	name := m.Name
@@ -41,7 +42,8 @@ func (t *tables) confirm(m *binlog.TableMap, definition *schema.Table) (*schema.
 	return accepted, nil
 }
 
-// forgetRefuted makes a table unknown as it is created, while the temporary table's end still lies ahead.
+// forgetRefuted marks a table unknown when it is created, while the drop of the temporary table is
+// still ahead in the binlog.
 func (t *tables) forgetRefuted(effect schema.Effect) error {
 	if effect.Kind != change.CreateTable || len(effect.Changes) == 0 || effect.Changes[0].New == nil {
 		return nil

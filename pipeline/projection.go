@@ -14,25 +14,25 @@ import (
 // projection is a table's definition as the sinks see it. It is immutable.
 type projection struct {
 	definition *schema.Table
-	// stored has the captured columns as the server has them, and table as masks leave them.
+	// stored has the captured columns as the server defines them. table has them after masking.
 	stored, table *change.Table
 	masks         []maskedColumn
-	// read has the columns of stored, and then those that only tests read. Images have
-	// them all until they are encoded.
+	// read has the columns of stored, followed by those that only row filters read. Row
+	// images have all of them until they are encoded.
 	read           []change.Column
 	tests          []*condition.Test
 	skipsUnchanged bool
 	// wanted lists the definition's columns that are decoded.
 	wanted []int
-	// rowEnd is the place among those of a system-versioned table's end of period,
-	// or -1. If hidesRowEnd, that column is decoded and is not in table.
+	// rowEnd is the index in wanted of a system-versioned table's ROW END column, or -1. If
+	// hidesRowEnd is true, that column is decoded but is not in table.
 	rowEnd      int
 	hidesRowEnd bool
-	// doubts are the ENUM and SET labels whose text is not sure, by column of read.
+	// doubts are the ENUM and SET labels whose text is uncertain. Their columns are indexes into read.
 	doubts []schema.Label
-	// fault is why rows cannot be delivered under the filter, if they cannot.
+	// err, if set, is why rows cannot be delivered with this filter.
 	fault error
-	// chunkYield is the memory that a unit of cost was encoded to in the last chunk, or 0 before the first.
+	// chunkYield is the encoded size per unit of cost in the last chunk, or 0 before the first chunk.
 	chunkYield ratio
 }
 
@@ -111,16 +111,16 @@ func usesLabel(kind change.Type, number uint64, index int) bool {
 	return number == uint64(index)+1
 }
 
-// captured cuts off the columns that only tests read.
+// captured removes the columns that only row filters read.
 func (p *projection) captured(image []change.Value) []change.Value {
 	return image[:min(len(image), len(p.stored.Columns))]
 }
 
-// rowCost is about what a message needs beside its columns.
+// rowCost is the approximate size of a message without its columns.
 const rowCost = 64
 
-// cost weighs rows by what they will be encoded to. Bytes alone would not do: a
-// row of NULLs is a few bytes in the binlog and a name for each column in JSON.
+// cost estimates the encoded size of rows. Their binlog size alone would not do: a row
+// of NULLs is a few bytes in the binlog, but has a name for each column in JSON.
 func (p *projection) cost(bytes, rows int) int { return bytes + rows*(rowCost+4*len(p.wanted)) }
 
 // current returns the image of a system-versioned row, or nil if it is history.

@@ -13,11 +13,11 @@ import (
 // This file carries the text of a statement from the event that announces it, through
 // the transaction buffer and a run, to Event.Query of the statement's rows.
 
-// pendingQuery is the text of the statement whose rows the parser is reading. It enters
-// the transaction buffer only before a captured row.
+// pendingQuery is the text of the statement whose rows the parser is reading. It is
+// added to the transaction buffer only before a captured row.
 type pendingQuery struct {
 	text []byte
-	// unbuffered says that the buffer's latest text may be another.
+	// unbuffered is true if the buffer's latest text may be a different one.
 	unbuffered bool
 }
 
@@ -29,8 +29,9 @@ func (p *parser) noteQuery(text []byte) {
 	p.query = pendingQuery{append(trimmed(p.query.text, p.limits.run), text...), true}
 }
 
-// bufferQuery precedes a rows event. A session can stop logging texts between two
-// statements, so a text ends with its statement's last event.
+// bufferQuery is called before each rows event. A session can stop logging statement
+// texts between two statements, so a text applies only up to its statement's last
+// event.
 func (p *parser) bufferQuery(body []byte, captured bool) error {
 	if captured && p.query.unbuffered {
 		p.query.unbuffered = false
@@ -44,8 +45,8 @@ func (p *parser) bufferQuery(body []byte, captured bool) error {
 	return nil
 }
 
-// A text is an entry of the transaction buffer: this tag where others have their
-// binding, and the text's length. The text follows.
+// A statement text is an entry in the transaction buffer. It has this tag in place of a
+// binding, then the text's length, then the text.
 const queryTag = math.MaxUint32 - 1
 
 func (b *txBuffer) addQuery(text []byte) error {
@@ -61,7 +62,7 @@ func (b *txBuffer) addQuery(text []byte) error {
 	return b.spillIfFull()
 }
 
-// readQuery follows the header of a text in a replay.
+// readQuery reads a statement text during a replay, after its header.
 func (b *txBuffer) readQuery(header []byte) error {
 	size := int(binary.LittleEndian.Uint32(header[4:]))
 	b.query, b.newQuery = slices.Grow(b.query[:0], size)[:size], true
@@ -71,8 +72,8 @@ func (b *txBuffer) readQuery(header []byte) error {
 // span is a part of run.raw.
 type span struct{ start, end uint32 }
 
-// placeQuery returns where the run has the text of the rows that replay is at. A run
-// holds a statement's text once.
+// placeQuery returns the place in the run of the statement text for the rows being
+// replayed. A run holds each statement's text once.
 func (r *run) placeQuery(b *txBuffer) span {
 	if last := len(r.steps) - 1; !b.newQuery && last >= 0 && r.steps[last].kind == rowsStep {
 		return r.steps[last].query

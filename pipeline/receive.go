@@ -31,14 +31,14 @@ func newRing(limits limits, stats *Stats) *ring {
 type block struct {
 	data   []byte
 	events []event
-	// err follows the events and ends the stream.
+	// err comes after the events and ends the stream.
 	err error
 }
 
 // event is a verified binlog event.
 type event struct {
 	binlog.Header
-	// body lacks header and checksum, except that of a format description.
+	// body has no header or checksum, except in a format description event.
 	body     []byte
 	wantsAck bool
 }
@@ -90,7 +90,7 @@ func (b *block) reset() {
 	b.data, b.events = b.data[:0], b.events[:0]
 }
 
-// sourceError is an error of Source.Next, for which the binlog is not to blame.
+// sourceError is an error from Source.Next that does not indicate a damaged binlog.
 type sourceError struct{ error }
 
 func (e *sourceError) Unwrap() error { return e.error }
@@ -112,7 +112,7 @@ func (r *eventReader) read(b *block) {
 	r.verify(b)
 }
 
-// next adds an event to b whose body is still the whole event, or sets b.err.
+// next adds an event to b, or sets b.err. The body still includes the header and checksum.
 func (r *eventReader) next(b *block) {
 	data, wantsAck, err := r.source.Next(b.data)
 	if err != nil {
@@ -133,7 +133,8 @@ func (r *eventReader) next(b *block) {
 	b.data = data
 }
 
-// verify checks b's events and trims them to their bodies. It ends b before one that is damaged.
+// verify checks b's events and trims them to their bodies. It truncates b before the first
+// damaged event.
 func (r *eventReader) verify(b *block) {
 	intact := r.checksums && binlog.VerifyChecksums(b.data)
 	for i := range b.events {
@@ -144,7 +145,7 @@ func (r *eventReader) verify(b *block) {
 	}
 }
 
-// trim verifies an event's checksum too, unless that is known to be intact.
+// trim also verifies the event's checksum, unless intact says that this has been done.
 func (r *eventReader) trim(e *event, intact bool) error {
 	checked := r.checksums
 	switch {
@@ -153,7 +154,8 @@ func (r *eventReader) trim(e *event, intact bool) error {
 		r.checksums = format.Checksums
 		return err
 	case e.Type == binlog.RotateEvent && e.Seconds == 0:
-		// Made up for the replica, between two files that may differ in this.
+		// The server generates this event for the replica, between two files whose checksum
+		// settings may differ.
 		checked = binlog.VerifyChecksum(e.body) == nil
 	case checked && !intact:
 		if err := binlog.VerifyChecksum(e.body); err != nil {

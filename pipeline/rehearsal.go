@@ -14,8 +14,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// A Rehearsal follows the DDL of a binlog and binds its tables with the code of a stream,
-// and decodes no rows. It shows whether a stream would know every captured table on its way.
+// A Rehearsal is a dry run. It follows a binlog's DDL and binds its tables with the same
+// code as a stream, but decodes no rows. It shows whether a stream would know the definition
+// of every captured table that it meets.
 type Rehearsal struct {
 	// These are as in Config.
 	Source Source
@@ -23,7 +24,7 @@ type Rehearsal struct {
 	From   *change.Checkpoint
 	Filter Filter
 	Live   LiveServer
-	// Later, if set, are the definitions of a place that the stream is moved back from.
+	// Later, if set, holds the definitions at the position that the stream is being rewound from.
 	Later *change.Definitions
 }
 
@@ -32,16 +33,16 @@ type Verdict struct {
 	// Stop is the first transaction with a table that cannot be bound, or nil.
 	// If its cause is ErrUnmasked, a stream would not stop by itself.
 	Stop *TransactionError
-	// Obstacle is the first other reason for which a stream would stop, or nil. It
-	// is one that an operator can deal with once the stream is there.
+	// Obstacle is the first other reason for which a stream would stop, or nil. An operator
+	// can deal with it once the stream gets there.
 	Obstacle error
 }
 
-// ErrUnmasked means that a column which was protected under an earlier name, and is
-// under its present one, would be sent as it is.
+// ErrUnmasked means that a column would be sent unmasked, although it was protected
+// under an earlier name and is protected under its current name.
 var ErrUnmasked = errors.New("a protected column would be sent unmasked")
 
-// Run rehearses, and closes the source. The error is the source's.
+// Run runs the rehearsal, and closes the source. It returns only the source's errors.
 func (r Rehearsal) Run(ctx context.Context) (Verdict, error) {
 	defer r.Source.Close()
 	past, err := history.Open(r.Server.History(), r.From)
@@ -83,9 +84,9 @@ type actor struct {
 	verdict Verdict
 	// renamed maps each earlier name that has lost its rule to the name that has one.
 	renamed map[schema.ColumnName]schema.ColumnName
-	// passed marks an open transaction that lies before From.
+	// passed is true if the open transaction is before From.
 	passed bool
-	// unbound says that the walk has ended at a table map.
+	// unbound is true if the walk has ended at a table map.
 	unbound bool
 }
 
@@ -115,7 +116,7 @@ func (a *actor) tableMap(body []byte) error {
 	return err
 }
 
-// checkMasks fails for a column that has yet to get the name which its rule has today.
+// checkMasks fails for a column that has not yet been renamed to the name that its rule now uses.
 func (a *actor) checkMasks(tableMap []byte) error {
 	bound, err := a.tables.bindingOf(tableMap)
 	if err != nil || bound.projection == nil {
@@ -127,7 +128,7 @@ func (a *actor) checkMasks(tableMap []byte) error {
 		if !found || slices.ContainsFunc(bound.masks, func(m maskedColumn) bool { return m.index == i }) {
 			continue
 		}
-		if !a.has(later) { // after the rename, the earlier name is another column's
+		if !a.has(later) { // after the rename, the earlier name belongs to another column
 			return fmt.Errorf("%w: %s is still named %s at this position; add a rule for that name", ErrUnmasked, later, name)
 		}
 	}

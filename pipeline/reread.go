@@ -12,13 +12,15 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// A LiveServer is the server of a binlog as it is now, which may be far ahead of
-// the stream. Its errors count as the Source's.
+// A LiveServer is the binlog's server in its current state, which may be far ahead of
+// the stream. Its errors are treated like the Source's.
 type LiveServer interface {
-	// Define gives a catalog today's definition of a table, or nothing if there is no
-	// such table. DDL that the definition shows must be in the binlog by then.
+	// Define adds a table's current definition to catalog, or does nothing if there is no
+	// such table. When it returns, any DDL that the definition reflects must be in the
+	// binlog.
 	Define(ctx context.Context, catalog *Catalog, table change.TableName) error
-	// Binlog reads from no later than a transaction's start to where the binlog ends now.
+	// Binlog reads from the start of the transaction at from, or earlier, to the current
+	// end of the binlog.
 	Binlog(ctx context.Context, from change.Position) (Source, error)
 	// ConvertZone is CONVERT_TZ, with "" for NULL.
 	ConvertZone(ctx context.Context, datetime, from, to string) (string, error)
@@ -57,14 +59,15 @@ func liveError(ctx context.Context, action string, err error) error {
 	return &sourceError{fmt.Errorf("%s: %w", action, err)}
 }
 
-// errDDLAhead says that today's definition of a table need not be that of the stream's position.
+// errDDLAhead means that a table's current definition may differ from the one at the stream's position.
 var errDDLAhead = errors.New("later DDL may have changed the table")
 
-// rereader takes from the server the definitions that the stream cannot work out.
+// rereader reads from the server the definitions that the stream cannot derive.
 //
-// The proof: a definition is read first, and then the binlog from the stream's position
-// to its end. If no DDL there names the table, the definition is that of the position.
-// The binlog is looked through only once, however many tables are asked for.
+// It reads a definition first, and then the binlog from the stream's position to the
+// end. If no DDL in that range names the table, the definition is also valid at the
+// stream's position. The binlog is scanned only once, however many tables are
+// requested.
 type rereader struct {
 	ctx    context.Context
 	live   LiveServer // nil for binlog files
@@ -76,11 +79,11 @@ type rereader struct {
 	scanned change.Position
 
 	labels binlog.Decoder
-	// unsettled is the last table whose labels the server was asked for in vain.
+	// unsettled is the last table whose labels the server could not supply.
 	unsettled *projection
 }
 
-// read returns a table's definition at the walker's position. The error holds
+// read returns a table's definition at the walker's position. The error wraps
 // schema.ErrNoTable if there is no such table.
 func (r *rereader) read(name change.TableName) (*schema.Table, error) {
 	if r.live == nil {
@@ -130,7 +133,7 @@ func (r *rereader) scan() error {
 	return err
 }
 
-// ask is rereader.read, unless the stream has been at this transaction before.
+// ask is like rereader.read, unless the stream has read this transaction before.
 func (t *tables) ask(name change.TableName) (*schema.Table, error) {
 	w := t.rereader.walker
 	if !w.open {
@@ -159,9 +162,9 @@ func (t *tables) reread(name change.TableName, cause error) (*schema.Table, erro
 	return definition, nil
 }
 
-// rereadChanged reads the captured tables that a statement has left unknown. That is
-// the best moment, as the least DDL can have followed, and the DDL message gets their
-// columns. Where it fails, the table's next row tries again.
+// rereadChanged reads the definitions of captured tables that a statement has made
+// unknown. This is the best time: later DDL is least likely, and the DDL message gets
+// the tables' columns. If it fails, the table's next row tries again.
 func (t *tables) rereadChanged(changes []schema.Change) {
 	last := map[change.TableName]*schema.Change{}
 	for i, c := range changes {
@@ -177,9 +180,9 @@ func (t *tables) rereadChanged(changes []schema.Change) {
 	}
 }
 
-// settleLabels returns the binding for rows of a table that has doubtful labels. A row that
-// uses one is the first chance to learn its text, which the server shows only in rows.
-// If the label stays doubtful, the decoder refuses the row.
+// settleLabels returns the binding for rows of a table that has uncertain ENUM or SET
+// labels. A row that uses one is the first chance to learn its text, which the server shows
+// only in rows. If the label stays uncertain, the decoder refuses the row.
 func (t *tables) settleLabels(format binlog.Format, bound *binding, rows binlog.Rows) (*binding, error) {
 	r, name := &t.rereader, bound.table.TableName
 	if r.unsettled == bound.projection || !r.usesDoubtfulLabel(bound, rows) {

@@ -9,7 +9,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// bindTracked binds a map to the tracked definition, unless a rival of that fits the map too.
+// bindTracked binds a table map to the tracked definition, unless an alternative definition
+// (a rival) also fits the map.
 func (t *tables) bindTracked(m *binlog.TableMap, definition *schema.Table) (*binding, error) {
 	rivals := t.tracker.Rivals(m.Name)
 	if slices.ContainsFunc(rivals, func(rival *schema.Table) bool { return t.fits(m, rival) }) {

@@ -10,10 +10,10 @@ import (
 
 // A RowFilter is a Filter that also chooses rows.
 type RowFilter interface {
-	// Conditions returns those that a table's rows must all meet. They see the values
-	// before any mask, and may read columns that are not captured.
+	// Conditions returns the conditions that a table's rows must all meet. They see the
+	// values before masking, and may read columns that are not captured.
 	Conditions(change.TableName) []*Condition
-	// SkipsUnchanged drops an update that changes no value as the sinks get it.
+	// SkipsUnchanged reports whether to drop updates that change no value that the sinks receive.
 	SkipsUnchanged() bool
 }
 
@@ -23,7 +23,8 @@ type Condition struct {
 	parsed *condition.Condition
 }
 
-// ParseCondition checks as much as can be told without a table. Later errors call the condition by name.
+// ParseCondition checks everything that can be checked without a table. Later errors refer to the
+// condition by name.
 func ParseCondition(name, text string) (*Condition, error) {
 	parsed, err := condition.Parse(text)
 	if err != nil {
@@ -32,9 +33,9 @@ func ParseCondition(name, text string) (*Condition, error) {
 	return &Condition{name, parsed}, nil
 }
 
-// A ConditionError means that a Condition does not suit a table's definition.
+// A ConditionError means that a Condition is not valid for a table's definition.
 type ConditionError struct {
-	// Name is the Condition's.
+	// Name is the Condition's name.
 	Name  string
 	Table change.TableName
 	Err   error
@@ -73,7 +74,8 @@ func (p *projection) filterRows(filter Filter, captured []int) (read []int, err 
 	return read, nil
 }
 
-// warnOfLostFilter covers a rename, because conditions belong to names.
+// warnOfLostFilter warns if a rename leaves a table without its row filter. Conditions
+// are tied to table names.
 func (t *tables) warnOfLostFilter(from, to change.TableName, at change.Position) {
 	rows, chooses := t.filter.(RowFilter)
 	if chooses && from.Name != "" && t.captures(to, nil) && len(rows.Conditions(from)) > 0 && len(rows.Conditions(to)) == 0 {

@@ -12,9 +12,9 @@ import (
 // does not show it, so it is in no definition and no message, and the table stays keyless.
 const rowIDName = "__#alibaba_rds_row_id#__"
 
-// definedWidth is the number of a map's columns that a definition must account for.
-// Without row metadata the row id looks like a BIGINT that unlogged DDL has added, so
-// it is assumed only of a server that is known to have row ids.
+// definedWidth is the number of a table map's columns that a definition must account
+// for. Without row metadata the row id looks like a BIGINT that unlogged DDL has added,
+// so it is assumed only for a server that is known to have row ids.
 func (t *tables) definedWidth(m *binlog.TableMap, definition *schema.Table) int {
 	if m.Width() != len(definition.Columns)+1 {
 		return m.Width()
@@ -26,7 +26,7 @@ func (t *tables) definedWidth(m *binlog.TableMap, definition *schema.Table) int 
 	return m.Width()
 }
 
-// withoutRowID takes the columns and the key of row metadata.
+// withoutRowID removes the row id from the columns and the key in row metadata.
 func withoutRowID(columns []change.Column, key []int) ([]change.Column, []int) {
 	last := len(columns) - 1
 	if last < 1 || columns[last].Name != rowIDName {

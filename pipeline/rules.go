@@ -10,14 +10,14 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// ErrMaybeRenamed means that a column would be sent as it is, and may hold the
-// values of one that column rules mask or leave out.
+// ErrMaybeRenamed means that a column would be sent unmasked, but may hold the values
+// of a column that is masked or excluded.
 var ErrMaybeRenamed = errors.New("a protected column may have been renamed")
 
-// rules is a Filter as the schema history asks it about one name at a time.
+// rules adapts a Filter for the schema history, which asks about one name at a time.
 type rules struct{ Filter }
 
-// rulesOf returns nil for a Filter whose method HasColumnRules says that it has none.
+// rulesOf returns nil if the Filter has a HasColumnRules method that returns false.
 func rulesOf(filter Filter) schema.Rules {
 	if f, tells := filter.(interface{ HasColumnRules() bool }); filter == nil || tells && !f.HasColumnRules() {
 		return nil
@@ -40,7 +40,8 @@ type inheriting struct {
 	lineage *schema.Lineage
 }
 
-// Column lets any name exclude the column, and any name put it on the include list.
+// Column excludes a column if any of its names is excluded. Any of its names can also
+// match the include list.
 func (f inheriting) Column(table change.TableName, column string, inKey bool) (shown bool) {
 	for _, name := range f.lineage.Names(table, column) {
 		if !f.Filter.Column(name.TableName, name.Column, true) {
@@ -51,7 +52,8 @@ func (f inheriting) Column(table change.TableName, column string, inKey bool) (s
 	return shown
 }
 
-// Mask prefers the column's own name, unless that has a hash and an earlier name hides more.
+// Mask prefers the mask of the column's current name, unless that is a hash and an earlier
+// name's mask hides more.
 func (f inheriting) Mask(table change.TableName, column string) (chosen *Mask) {
 	for _, name := range f.lineage.Names(table, column) {
 		mask := f.Filter.Mask(name.TableName, name.Column)
@@ -74,12 +76,12 @@ func (f inheriting) checkDoubts(table *change.Table) error {
 	return f.lineage.Err
 }
 
-// Columns visits the known columns, under their earlier names too.
+// Columns visits the known columns, under both their current and their earlier names.
 func (c *Catalog) Columns(visit func(table change.TableName, column string)) {
 	c.tracker.EachColumnName(func(name schema.ColumnName) { visit(name.TableName, name.Column) })
 }
 
-// Doubts returns an ErrMaybeRenamed for each captured table that has one.
+// Doubts returns an ErrMaybeRenamed for each captured table that may have a renamed protected column.
 func (c *Catalog) Doubts(filter Filter) (errs []error) {
 	for name := range c.tracker.Lineages() {
 		if _, err := c.Selection(name, filter); filter.Table(name) && errors.Is(err, ErrMaybeRenamed) {
@@ -89,8 +91,8 @@ func (c *Catalog) Doubts(filter Filter) (errs []error) {
 	return errs
 }
 
-// DismissDoubts lets the chosen tables' columns be sent as the rules have them, and
-// returns the columns that this releases.
+// DismissDoubts clears ErrMaybeRenamed for the chosen tables, so that their columns are
+// sent as the rules say. It returns the columns that this releases.
 func (c *Catalog) DismissDoubts(filter Filter, chosen func(change.TableName) bool) (released []string) {
 	for name := range c.tracker.Lineages() {
 		if !chosen(name) {
@@ -109,8 +111,8 @@ func (c *Catalog) DismissDoubts(filter Filter, chosen func(change.TableName) boo
 	return released
 }
 
-// ForgetNames makes rules match the chosen tables' columns by their own names alone, and
-// returns the earlier names that this forgets.
+// ForgetNames makes rules match the chosen tables' columns only by their current names,
+// and returns the earlier names that this forgets.
 func (c *Catalog) ForgetNames(chosen func(change.TableName) bool) (forgotten []string) {
 	for name := range c.tracker.Lineages() {
 		if !chosen(name) {
@@ -131,15 +133,15 @@ func (c *Catalog) ForgetNames(chosen func(change.TableName) bool) (forgotten []s
 	return forgotten
 }
 
-// Adopt makes column rules follow from earlier definitions to the catalog's. Where
-// the two differ in a way that may hide a rename, the table gets an ErrMaybeRenamed.
+// Adopt carries column rules over from earlier definitions to the catalog's. If the two
+// differ in a way that may hide a rename, the table gets an ErrMaybeRenamed.
 func (c *Catalog) Adopt(earlier *change.Definitions, filter Filter) {
 	c.tracker.Follow(rulesOf(filter)).Adopt(earlier)
 	c.tracker.Follow(nil)
 }
 
-// protectedAnew maps earlier names of columns, which no rule conceals any more, to the present
-// names that one does conceal. An earlier name is only recorded while a rule matches it.
+// protectedAnew maps earlier column names that no rule protects any more to the current names
+// that a rule does protect. An earlier name is recorded only while a rule matches it.
 func (c *Catalog) protectedAnew(filter Filter) map[schema.ColumnName]schema.ColumnName {
 	conceals := func(name schema.ColumnName) bool {
 		treatment := rules{filter}.Judge(name)
@@ -164,8 +166,8 @@ func (c *Catalog) protectedAnew(filter Filter) map[schema.ColumnName]schema.Colu
 	return present
 }
 
-// Renamed visits each known column that has recorded earlier names which no column
-// has any more. Names have the form database.table.column.
+// Renamed visits each known column that has recorded earlier names which are no longer
+// in use. Names have the form database.table.column.
 func (c *Catalog) Renamed(visit func(name string, earlier []string)) {
 	exists := func(name schema.ColumnName) bool {
 		table, _ := c.tracker.Table(name.TableName)

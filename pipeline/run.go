@@ -14,22 +14,22 @@ type run struct {
 	steps []step
 	txs   []change.Transaction
 	raw   []byte
-	// borrowed says that raw is the Copier's, until the run is decoded.
+	// borrowed is true if raw belongs to the Copier. It is valid until the run is decoded.
 	borrowed bool
-	// cost estimates what raw will grow to, which depends on rows and columns too.
+	// cost estimates the encoded size of raw, which also depends on the number of rows and columns.
 	cost   int
 	hasDDL bool
 
 	boundaries boundaries
 
-	// checkpoint passes this run and all before it.
+	// checkpoint covers this run and all earlier ones.
 	checkpoint *change.Checkpoint
-	// whole says that the run ends on a transaction boundary.
+	// whole is true if the run ends on a transaction boundary.
 	whole bool
-	// ack is where a semi-sync source waits, if it does.
+	// ack is the position for which a semi-sync source awaits an acknowledgement, if any.
 	ack change.Position
-	// held has, for each destination that was ahead of the stream when the run
-	// began, what it holds. Once none is ahead it is nil.
+	// held has the checkpoint of each destination that was ahead of the stream when the run
+	// began. It is nil once no destination is ahead.
 	held []*change.Checkpoint
 	// progress has each destination's Checkpoint.Snapshot.
 	progress []json.RawMessage
@@ -38,14 +38,14 @@ type run struct {
 	// stored, if set, is closed once the run is durable.
 	stored chan struct{}
 
-	// piece is the end of the run before, if that ended inside this one's transaction.
+	// piece is the end of the previous run, if that run ended inside this run's transaction.
 	piece pieceEnd
-	// err is the parser's, and ends the stream at txs[failed], which has no steps.
+	// err is the parser's error. It ends the stream at txs[failed], which has no steps.
 	err    error
 	failed int
 
 	first *part
-	// The budget is charged for the run itself, and with a credit for parts to come.
+	// charged is the budget charged for the run itself. credit is charged in advance for its parts.
 	charged, credit int64
 }
 
@@ -55,17 +55,17 @@ type pieceEnd struct {
 	numberings []*change.Numbering
 }
 
-// step is a Begin, a Commit, a DDL statement, the rows of one binlog event, a
-// chunk of a table's copy, or a heartbeat.
+// step is a Begin, a Commit, a DDL statement, the rows of one binlog event, a snapshot
+// chunk, or a heartbeat.
 type step struct {
 	kind stepKind
-	// hasRows says of a Begin that its transaction has captured rows.
+	// hasRows is true for a Begin whose transaction has captured rows.
 	hasRows bool
 
 	tx   int // in run.txs
 	seq  uint64
 	skip DestinationSet
-	// rescue has those of skip that get a deleted row as an insert. See withhold.
+	// rescue has the destinations in skip that get a deleted row as an insert. See withhold.
 	rescue DestinationSet
 
 	statement *change.Statement
@@ -76,7 +76,7 @@ type step struct {
 	lastRow    int    // the index of the transaction's last row, or -1
 	origin     change.Origin
 	query      span
-	// sifted is tally.sifted. Without it, a sieve would leave the rows as they are.
+	// sifted is tally.sifted. If it is false, a sieve would leave the rows unchanged.
 	sifted bool
 
 	edits *chunkEdits

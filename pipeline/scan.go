@@ -16,42 +16,44 @@ import (
 type Scan struct {
 	Source Source
 	Server Server
-	// GTIDs are the transactions before the source's first event, unless it
-	// starts with a file and so says that itself.
+	// GTIDs are the transactions before the source's first event. They are not needed if
+	// the source starts at the beginning of a file, which lists them.
 	GTIDs change.GTIDSet
-	// After, if set, is where the stream stands. The scan leaves out what that has
-	// passed, and carries its definitions and XA transactions on to the new start.
+	// After, if set, is the stream's checkpoint. The scan skips what it covers, and carries
+	// its definitions and XA transactions forward to the new start.
 	After *change.Checkpoint
 	// Filter, if set, has the column rules that are to follow renames in After's definitions.
 	Filter Filter
-	// Starts is asked about each transaction in turn until it picks the stream's first.
+	// Starts is called for each transaction in turn, until it returns true for the stream's first one.
 	Starts func(*change.Transaction) bool
 	// SkipOne replaces Starts: the stream starts right after the first transaction.
 	SkipOne bool
-	// Catalog, if set, holds today's definitions. The scan then goes on to the
-	// source's end, and makes it forget what DDL has touched since the start.
+	// Catalog, if set, holds the current definitions. The scan then continues to the end of
+	// the source, and makes the catalog forget the tables that DDL has touched since the
+	// start.
 	Catalog *Catalog
-	// Until, if set, is where the Catalog's definitions are from, and so where the scan ends.
+	// Until, if set, is the position of the Catalog's definitions. The scan ends there.
 	Until *change.Checkpoint
 	// Captures, if set, makes a scan with a Catalog find Forgotten.Unreadable.
 	Captures func(change.TableName) bool
-	// ConvertZone, if set, is LiveServer's, for the DDL that After's definitions are carried across.
+	// ConvertZone, if set, is LiveServer.ConvertZone. It is used to apply skipped DDL to After's
+	// definitions.
 	ConvertZone func(datetime, from, to string) (string, error)
 
-	// upcoming, if set, is told of every statement.
+	// upcoming, if set, receives every statement.
 	upcoming *schema.Upcoming
 }
 
 // ScanResult is what a Scan found.
 type ScanResult struct {
-	// Start is the checkpoint before the transaction that was picked, or at the
-	// source's end. It has definitions only if After has.
+	// Start is the checkpoint before the transaction that was picked, or at the source's
+	// end. It has definitions only if After does.
 	Start *change.Checkpoint
 	// Passed counts the transactions before Start.
 	Passed int
 	// Touched counts the names that the catalog was made to forget.
 	Touched int
-	// Forgotten says which they are. It is nil if there are none.
+	// Forgotten lists those names. It is nil if there are none.
 	Forgotten *Forgotten
 	// Skipped is the transaction that SkipOne passed, or nil if there is none.
 	Skipped *Skipped
@@ -59,16 +61,17 @@ type ScanResult struct {
 
 // Forgotten lists the tables that a scan made its catalog forget.
 type Forgotten struct {
-	// Tables has each as often as that happened.
+	// Tables lists a table once for each time that it was forgotten.
 	Tables []change.TableName
-	// Unreadable are the captured ones that have rows before that DDL. A stream would stop at those rows.
+	// Unreadable are the captured tables that have rows before that DDL. A stream would stop at those
+	// rows.
 	Unreadable []change.TableName
 }
 
-// Skipped describes a transaction for the person who gives it up.
+// Skipped describes a transaction for the operator who skips it.
 type Skipped struct {
 	change.Transaction
-	// Tables are those that it logs rows of, captured or not.
+	// Tables are the tables that it has rows for, captured or not.
 	Tables []change.TableName
 	HasDDL bool
 }
@@ -106,11 +109,11 @@ type scanner struct {
 	result  ScanResult
 	tracker *schema.Tracker
 	pending []schema.Statement // the open transaction's DDL
-	mapped  []change.TableName // and its tables, for SkipOne and Captures
+	mapped  []change.TableName // the open transaction's tables, for SkipOne and Captures
 	zones   zoneAsker
 	// written has the captured tables that have rows, and false for those that were created first.
 	written map[change.TableName]bool
-	// anonymous says that a transaction had no GTID, so no set describes the start.
+	// anonymous is true if a transaction had no GTID, so no set describes the start.
 	anonymous bool
 }
 
@@ -140,7 +143,7 @@ func (s *scanner) tableMap(body []byte) error {
 	if !s.SkipOne && s.Captures == nil {
 		return nil
 	}
-	// A map that cannot be read may be the very reason for the skip.
+	// An unreadable table map may be the reason for the skip.
 	if m, err := binlog.ParseTableMap(s.walker.format, body); err == nil && !slices.Contains(s.mapped, m.Name) {
 		s.mapped = append(s.mapped, m.Name)
 	}
@@ -229,7 +232,8 @@ func (s *scanner) pass(tx *change.Transaction) {
 	s.at.Time, s.anonymous = tx.Time, tx.GTID.IsZero()
 }
 
-// carry keeps what After knew true across a transaction that the stream skips.
+// carry applies a skipped transaction to After's definitions and XA transactions, so
+// that they stay correct.
 func (s *scanner) carry(how outcome, xid string) {
 	if s.After == nil {
 		return

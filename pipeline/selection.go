@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
 )
 
-// A Selection says how to SELECT a table's rows so that they come out byte for
-// byte as the stream gives them. The session must use utf8mb4 and UTC.
+// A Selection says how to SELECT a table's rows so that they match the stream's rows
+// byte for byte. The session must use utf8mb4 and UTC.
 type Selection struct {
 	projection *projection
 }
@@ -17,16 +17,16 @@ type Selection struct {
 // Table returns the captured columns as the server has them, before any mask.
 func (s Selection) Table() *change.Table { return s.projection.stored }
 
-// Sent returns the table as events have it.
+// Sent returns the table as it appears in events.
 func (s Selection) Sent() *change.Table { return s.projection.table }
 
-// Unfiltered returns the selection of all rows, which has no columns but those of Table.
+// Unfiltered returns the selection of all rows, with only the columns of Table.
 func (s Selection) Unfiltered() Selection {
 	p := s.projection
 	return Selection{&projection{definition: p.definition, stored: p.stored, table: p.table, masks: p.masks, read: p.stored.Columns}}
 }
 
-// Unlogged returns why the binlog never has the table's rows, or nil.
+// Unlogged returns why the binlog never contains the table's rows, or nil.
 func (s Selection) Unlogged() error {
 	if versionedByTransaction(s.projection.definition) {
 		return errVersionedByTransaction
@@ -43,9 +43,9 @@ func (s Selection) Columns() string {
 	return strings.Join(list, ", ")
 }
 
-// Cost weighs rows against Config.Buffer. Going by the table's last chunk, they
-// are encoded to at most four times their cost. No batch can end inside a chunk, so
-// it is the Copier that bounds a chunk's records, by this.
+// Cost estimates the share of Config.Buffer that rows need. Judging by the table's last
+// chunk, their encoded size is at most four times their cost. No batch can end inside a
+// chunk, so the Copier must use Cost to bound a chunk's records.
 func (s Selection) Cost(bytes, rows int) int {
 	const yieldAllowed = 4
 	return int(float64(s.projection.cost(bytes, rows)) * max(s.projection.chunkYield.Load()/yieldAllowed, 1))
@@ -57,7 +57,7 @@ func (s Selection) Each(rows []byte, visit func(*change.Event) error) error {
 	return s.EachRow(rows, func(e *change.Event, _ []byte) error { return visit(e) })
 }
 
-// EachRow is Each, and also passes the row that each event is made of.
+// EachRow is like Each, but also passes the row that each event was made from.
 func (s Selection) EachRow(rows []byte, visit func(e *change.Event, row []byte) error) error {
 	var decoder resultset.Decoder
 	var masks masker
@@ -83,8 +83,8 @@ func (s Selection) EachRow(rows []byte, visit func(e *change.Event, row []byte) 
 	return nil
 }
 
-// appendKey appends bytes that are equal for two rows if and only if their keys
-// are. Columns that a partial image lacks are taken from the earlier one.
+// appendKey appends bytes that are equal for two rows if and only if their keys are.
+// Columns that a partial image lacks are taken from the earlier image.
 func appendKey(dst []byte, key []int, image, earlier []change.Value) (_ []byte, known bool) {
 	for _, i := range key {
 		v := &image[i]

@@ -12,14 +12,14 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/condition"
 )
 
-// A sieve turns a change of a table into the change of its captured rows: those that
-// are no history and that meet the table's conditions. A row that enters that set is
-// inserted, and one that leaves it is deleted.
+// A sieve turns a change of a table into a change of its captured rows. Those are the
+// rows that meet the table's conditions and are not history rows of a system-versioned
+// table. A row that enters that set is inserted, and a row that leaves it is deleted.
 //
-// Invariant: the parser, the snapshots' windows and the decoders all see changes through
-// a sieve, so each of them sees a table that only has those rows.
+// Invariant: the parser, the snapshot windows and the decoders all see changes through a
+// sieve, so each of them sees a table that has only those rows.
 //
-// It serves one goroutine.
+// A sieve is not safe for concurrent use.
 type sieve struct {
 	before, after, completed []change.Value
 	scratch                  condition.Scratch
@@ -28,7 +28,7 @@ type sieve struct {
 // sifts reports whether the configuration drops any of the table's changes.
 func (p *projection) sifts() bool { return p.tests != nil || p.skipsUnchanged }
 
-// narrow returns the images that are left of a change. With both nil, nothing is.
+// narrow returns the images that remain of a change. If both are nil, the change is dropped.
 func (s *sieve) narrow(p *projection, before, after []change.Value) (_, _ []change.Value, err error) {
 	if p.rowEnd >= 0 {
 		before, after = p.current(before, &s.before), p.current(after, &s.after)
@@ -57,7 +57,7 @@ func (s *sieve) narrow(p *projection, before, after []change.Value) (_, _ []chan
 const partialAdvice = "set binlog_row_image=FULL, also in the session that wrote this row, " +
 	"and run `millrace verify --repair` if you skip the transaction"
 
-// matches is false for no image.
+// matches returns false for a nil image.
 func (s *sieve) matches(p *projection, image []change.Value) (bool, error) {
 	if image == nil || p.tests == nil {
 		return image != nil, nil
@@ -79,8 +79,8 @@ func (s *sieve) matches(p *projection, image []change.Value) (bool, error) {
 
 func isAbsent(v change.Value) bool { return v.State == change.Absent }
 
-// complete takes the columns that an update's after image lacks from its before image.
-// Only a generated column may be left out although it has changed.
+// complete fills in the columns that an update's after image lacks from its before
+// image. Only a generated column can be omitted even though it has changed.
 func (s *sieve) complete(p *projection, before, after []change.Value) []change.Value {
 	if before == nil || p.tests == nil || !slices.ContainsFunc(after, isAbsent) {
 		return after
@@ -94,7 +94,8 @@ func (s *sieve) complete(p *projection, before, after []change.Value) []change.V
 	return s.completed
 }
 
-// checkWhole fails if a row that enters the filter lacks a value, which no sink has either.
+// checkWhole fails if a row that enters the filter is missing a value, because no sink has
+// that value either.
 func (p *projection) checkWhole(image []change.Value) error {
 	for i := range p.stored.Columns {
 		if column := &p.stored.Columns[i]; isAbsent(image[i]) && !column.Generated {
@@ -130,19 +131,19 @@ func opOf(before, after []change.Value) change.Op {
 	return 0
 }
 
-// tally is what a sieve leaves of one rows event.
+// tally counts the rows of one rows event that pass a sieve.
 type tally struct {
 	rows int
-	// last is the index of the last of them.
+	// last is the index of the last such row.
 	last int
-	// sifted says that a row is dropped, or becomes another operation.
+	// sifted is true if a row is dropped, or becomes another operation.
 	sifted bool
 }
 
 // counter tallies rows events for the parser. Formats mark a transaction's first and last
-// row, and those may go to different decoders, so only the parser can tell which they are.
-// In return, the decoders get no event that is dropped whole, and an event that is left as
-// it is can go the direct way.
+// row. Those rows may go to different decoders, so only the parser can tell which they
+// are. As a benefit, the decoders never get an event whose rows are all dropped, and an
+// unchanged event can use direct encoding.
 type counter struct {
 	plain   []byte // the event
 	decoder binlog.Decoder
@@ -174,10 +175,11 @@ func (c *counter) count(e *entry) (t tally, err error) {
 	}
 }
 
-// whole is the tally of an event that no sieve sees.
+// whole returns the tally of an event that is not filtered.
 func (e *entry) whole() tally { return tally{rows: int(e.rows), last: int(e.rows) - 1} }
 
-// tally counts the entry that replay is at. If its table sifts, the rows are then in p.counter.
+// tally counts the rows of the entry being replayed. If its table is filtered, the rows are
+// then in p.counter.
 func (p *parser) tally(buffer *txBuffer, e *entry) (t tally, err error) {
 	if !e.binding.sifts() {
 		return e.whole(), nil

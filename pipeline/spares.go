@@ -2,11 +2,11 @@ package pipeline
 
 import "sync"
 
-// spares keeps used things for reuse. A sync.Pool would drop them at each
-// garbage collection, and growing them again would cause the next.
+// spares keeps used objects for reuse. A sync.Pool would drop them at each garbage
+// collection, and growing them again would trigger the next collection.
 //
-// The last one in is the first out. A queue would go through all of them, so each
-// would grow to full size and be cold when its turn came.
+// It is a stack. A queue would cycle through all objects, so each would grow to full
+// size and be out of the CPU cache when its turn came.
 type spares[T any] struct {
 	mu     sync.Mutex
 	things []*T

@@ -45,8 +45,9 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	return nil
 }
 
-// define applies DDL. A table that it can neither follow nor read again becomes
-// unknown, which can stop the stream only at its next row, and only if it is captured then.
+// define applies DDL. If a table's new definition can be neither derived nor read from the
+// server, it becomes unknown. That stops the stream only at the table's next row, and only
+// if the table is captured then.
 func (p *parser) define(header binlog.Header, s *schema.Statement, database string) error {
 	effect, err := p.tables.apply(s, p.walker.tx.Position, p.walker.explicit)
 	if err != nil {

@@ -5,8 +5,7 @@ import (
 	"time"
 )
 
-// Stats counts what the stages do. It may be read at any time, and shared by
-// one Run after another.
+// Stats counts what the stages do. It may be read at any time, and shared by successive calls of Run.
 type Stats struct {
 	Receive, Parse, Decode, Store StageStats
 	// Bytes counts the binlog received.
@@ -16,7 +15,7 @@ type Stats struct {
 	UnseenXACommits atomic.Uint64
 	// FilteredRows counts the changes that a RowFilter has dropped.
 	FilteredRows atomic.Uint64
-	// LastEvent is when the source last spoke, heartbeats included, in Unix nanoseconds.
+	// LastEvent is when the source last sent an event, heartbeats included, in Unix nanoseconds.
 	LastEvent atomic.Int64
 
 	waiting waitList

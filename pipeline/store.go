@@ -22,19 +22,20 @@ type store struct {
 	runs  *conveyor
 	end   *ending
 
-	// complete says that all was delivered that precedes the stream's end or its first failure.
+	// complete is true once everything before the stream's end, or its first failure, has been
+	// delivered.
 	complete bool
-	// abandoned says that a Send was cancelled.
+	// abandoned is true if a Send was cancelled.
 	abandoned atomic.Bool
 
 	pending  []*part
 	size     int64
-	owed     int // runs that are sure to come without delay
+	owed     int // runs that are certain to arrive without delay
 	batches  []change.Batch
 	patience *time.Timer
-	// reserved is what the pending transaction has of the Pool's reserve.
+	// reserved is the part of the Pool's reserve that the pending transaction holds.
 	reserved int64
-	// split says that the last batch ended inside a transaction.
+	// split is true if the last batch ended inside a transaction.
 	split bool
 }
 
@@ -45,8 +46,8 @@ func newStore(config *Config, limits limits, runs *conveyor, end *ending) *store
 	}
 }
 
-// run delivers runs until there are no more or one has failed. It returns the errors
-// of sinks, less those of Sends that it cancelled.
+// run delivers runs until there are no more or one has failed. It returns the sinks'
+// errors, except those of Sends that it cancelled.
 func (s *store) run(ctx context.Context) error {
 	err := s.deliver(ctx)
 	s.keepReserve(0)
@@ -81,8 +82,8 @@ func (s *store) deliver(ctx context.Context) error {
 	}
 }
 
-// sendFull sends batches while the pending parts fill one, reach a sink's limit, or
-// fill the stream's share of a Pool that has no more to lend.
+// sendFull sends batches while the pending parts fill a batch, reach a sink's limit, or
+// fill the stream's share of an exhausted Pool.
 func (s *store) sendFull(ctx context.Context) error {
 	if s.atLimit() {
 		if err := s.send(ctx, s.wholeParts()); err != nil {
@@ -92,7 +93,7 @@ func (s *store) sendFull(ctx context.Context) error {
 	for s.size >= s.limit || s.size >= s.runs.room.own/2 && s.Pool.exhausted() {
 		count := s.wholeParts()
 		if count == 0 {
-			// A chunk goes out whole, and so does a transaction that fits a batch.
+			// A chunk is sent whole, and so is a transaction that fits in a batch.
 			if s.pending[len(s.pending)-1].checkpoint == nil || s.mayGrow(ctx) {
 				return nil
 			}
@@ -105,7 +106,7 @@ func (s *store) sendFull(ctx context.Context) error {
 	return nil
 }
 
-// mayGrow reports whether the one transaction in the pending parts may yet fit a batch.
+// mayGrow reports whether the one transaction in the pending parts may still fit in a batch.
 func (s *store) mayGrow(ctx context.Context) bool {
 	size := s.size
 	if !s.split {
@@ -124,7 +125,7 @@ func (s *store) mayGrow(ctx context.Context) bool {
 	return true
 }
 
-// keepReserve returns all but so many bytes of the Pool's reserve.
+// keepReserve keeps bytes of the Pool's reserve, and returns the rest to the Pool.
 func (s *store) keepReserve(bytes int64) {
 	if s.reserved > bytes {
 		s.Pool.returnReserve(s.reserved - bytes)
@@ -135,8 +136,8 @@ func (s *store) keepReserve(bytes int64) {
 // decodePatience is how long the pending parts wait for the next one to be encoded.
 const decodePatience = time.Second
 
-// await returns once p is decoded. If its encoder is kept waiting, the transactions
-// before p go out meanwhile.
+// await returns once p is decoded. If p's encoder is blocked, the transactions before p
+// are sent in the meantime.
 func (s *store) await(ctx context.Context, p *part) error {
 	s.runs.room.favour(p)
 	defer s.runs.room.favour(nil)
@@ -154,9 +155,9 @@ func (s *store) await(ctx context.Context, p *part) error {
 	return nil
 }
 
-// sendBefore delivers all that precedes the transaction on which a part failed, and
-// no more of that transaction. A large one began in the first of the pending parts
-// that are not whole, unless some of it has been sent.
+// sendBefore delivers everything before the transaction on which a part failed, and
+// nothing more of that transaction. A large transaction begins in the first pending
+// part that is not whole, unless some of it has already been sent.
 func (s *store) sendBefore(ctx context.Context, failed *part) error {
 	count := s.wholeParts()
 	interrupted := errors.Is(failed.err, errInterrupted) // send recycles the part
@@ -170,7 +171,7 @@ func (s *store) sendBefore(ctx context.Context, failed *part) error {
 	return errInterrupted
 }
 
-// next returns the next run, or nil if the pending ones should go out now.
+// next returns the next run, or nil if the pending parts should be sent now.
 func (s *store) next() (r *run, open bool) {
 	queued := len(s.runs.ordered)
 	switch {
@@ -181,7 +182,7 @@ func (s *store) next() (r *run, open bool) {
 		case s.runs.hungry <- struct{}{}:
 		}
 	case len(s.pending) == 0:
-		// The run in the parser's hands should not have to wait for another Send.
+		// The run that the parser is filling should not have to wait for another Send.
 		select {
 		case s.runs.hungry <- struct{}{}:
 			s.owed = queued + 1
@@ -224,7 +225,7 @@ func (s *store) send(ctx context.Context, count int) error {
 		return errInterrupted
 	}
 	for _, p := range slices.Backward(parts) {
-		if p.ack.File != "" { // an ack covers all before it
+		if p.ack.File != "" { // an ack covers all earlier positions
 			s.Source.Ack(p.ack)
 			break
 		}
@@ -241,8 +242,9 @@ func (s *store) send(ctx context.Context, count int) error {
 	return nil
 }
 
-// judge returns the error of a Send, unless that was cancelled. The other sinks then
-// have only the grace period: one that retries for ever must not hide the error.
+// judge returns the error of a Send, unless the Send was cancelled. After an error, the
+// other sinks get only the grace period, so that a sink that retries forever cannot
+// hide the error.
 func (s *store) judge(ctx context.Context, err error) error {
 	switch {
 	case err == nil:
@@ -294,8 +296,8 @@ func sendAsCut(ctx context.Context, sink Sink, batch *change.Batch) error {
 	}
 }
 
-// checkpointFor returns what a destination holds once the stream is at a checkpoint of
-// a run, and whether the destination was ahead of that.
+// checkpointFor returns a destination's checkpoint for the time when the stream is at a
+// checkpoint of r. It also reports whether the destination was ahead of that.
 func (s *store) checkpointFor(destination int, r *run, at *change.Checkpoint, progress []json.RawMessage) (_ *change.Checkpoint, ahead bool) {
 	checkpoint := *at
 	if s.Copier != nil {
@@ -307,7 +309,7 @@ func (s *store) checkpointFor(destination int, r *run, at *change.Checkpoint, pr
 	return &checkpoint, false
 }
 
-// checkpointBefore is Batch.Before.
+// checkpointBefore implements Batch.Before.
 func (s *store) checkpointBefore(destination int, parts []*part, tx *change.Transaction) (checkpoint *change.Checkpoint) {
 	for i, p := range parts {
 		index := slices.IndexFunc(p.run.txs, func(other change.Transaction) bool { return other.Is(tx) })
@@ -316,7 +318,7 @@ func (s *store) checkpointBefore(destination int, parts []*part, tx *change.Tran
 			at, progress := p.run.boundaries.at(index)
 			checkpoint, _ = s.checkpointFor(destination, p.run, at, progress)
 			return checkpoint
-		case i > 0 && !p.continues && len(p.run.txs) > 0 && &p.run.txs[0] == tx && tx.IsCopy(): // a chunk is a run of its own
+		case i > 0 && !p.continues && len(p.run.txs) > 0 && &p.run.txs[0] == tx && tx.IsCopy(): // a chunk is a separate run
 			checkpoint, _ = s.checkpointFor(destination, parts[i-1].run, parts[i-1].checkpoint, parts[i-1].progress)
 			return checkpoint
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// tables pins rows events to the definitions of their moment.
+// tables binds each rows event to the table definition at its position.
 type tables struct {
 	tracker      *schema.Tracker
 	history      *history.History
@@ -27,16 +27,16 @@ type tables struct {
 	rereader     rereader
 	zones        zoneAsker
 
-	// settled are the definitions before the open transaction, while that has
-	// DDL. A restart reads that DDL again, so a checkpoint must not show it yet.
+	// settled holds the definitions from before the open transaction, if that transaction
+	// has DDL. A restart reads the DDL again, so a checkpoint must not reflect it yet.
 	settled   *change.Definitions
 	unsettled bool
-	// afterDDL says that the open transaction has had DDL.
+	// afterDDL is true if the open transaction has had DDL.
 	afterDDL bool
 
 	projections map[change.TableName]*projection
-	// mapped remembers table maps by id. Servers reuse ids, so an entry serves
-	// only a map of the same bytes, and only rows of the transaction that logged it.
+	// mapped caches table maps by id. Servers reuse ids, so an entry is valid only for a
+	// map with the same bytes, and only for rows of the transaction that logged the map.
 	mapped      map[uint64]*mapping
 	transaction uint64
 }
@@ -58,7 +58,7 @@ type binding struct {
 
 func (b *binding) explain(err error) error { return fmt.Errorf("table %s: %w", b.table.TableName, err) }
 
-// maxMapped bounds the maps remembered, as ids grow for as long as a server runs.
+// maxMapped bounds the cache of table maps, because ids keep growing while a server runs.
 const maxMapped = 1 << 14
 
 func newTables(ctx context.Context, config *Config, past *history.History, at *walker) *tables {
@@ -87,8 +87,8 @@ func (t *tables) beginTransaction() {
 
 func (t *tables) endTransaction() { t.settled, t.unsettled = nil, false }
 
-// undoTransaction takes back the DDL of a transaction that never committed, and
-// reports whether it had any.
+// undoTransaction reverts the DDL of a transaction that never committed, and reports
+// whether it had any.
 func (t *tables) undoTransaction() bool {
 	if !t.unsettled {
 		return false
@@ -107,8 +107,8 @@ func (t *tables) definitions() *change.Definitions {
 	return t.tracker.Definitions()
 }
 
-// apply follows DDL. If it is part of a longer transaction, its effect stays out
-// of checkpoints until that ends.
+// apply applies DDL. If the DDL is part of a longer transaction, checkpoints do not
+// reflect it until the transaction ends.
 func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bool) (schema.Effect, error) {
 	if inTransaction {
 		t.settled, t.unsettled = t.definitions(), true
@@ -125,8 +125,8 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		clear(t.mapped)
 	}
 	t.logInherited(effect.Inherited, at)
-	// A new projection tells a copy under way of DDL that no definition shows, such
-	// as another collation, which reorders the key.
+	// A new projection tells a running snapshot about DDL that the definition does not
+	// show, such as a collation change, which reorders the key.
 	for _, c := range effect.Changes {
 		delete(t.projections, c.OldName)
 		delete(t.projections, c.NewName)
@@ -158,7 +158,7 @@ func (t *tables) captures(name change.TableName, definition *schema.Table) bool 
 	return name.Name != "" && (definition == nil || !definition.Sequence) && t.filter.Table(name)
 }
 
-// ifCaptured returns name or else the zero name.
+// ifCaptured returns name if the table is captured, and otherwise the zero name.
 func (t *tables) ifCaptured(name change.TableName, definition *schema.Table) change.TableName {
 	if !t.captures(name, definition) {
 		return change.TableName{}
@@ -209,8 +209,8 @@ func (t *tables) selectable(name change.TableName) (*projection, error) {
 	return p, nil
 }
 
-// mayBeCaptured reports whether writing to name can write to a captured table.
-// What is no known table may be a view of one.
+// mayBeCaptured reports whether writing to name can write to a captured table. A name
+// that is not a known table may be a view of one.
 func (t *tables) mayBeCaptured(name change.TableName) bool {
 	definition, _ := t.tracker.Table(name)
 	return t.captures(name, definition) || !t.tracker.IsTable(name) && name.Database != "mysql"
@@ -224,7 +224,7 @@ func (t *tables) describe(name change.TableName, definition *schema.Table) *chan
 	return project(name, definition, t.filter, t.tracker.Lineage(name)).table
 }
 
-// project keeps a *change.Table the same until DDL or row metadata touches the table.
+// project returns the same *change.Table until DDL or row metadata changes the table.
 func (t *tables) project(name change.TableName, definition *schema.Table) *projection {
 	p := t.projections[name]
 	if p == nil || p.definition != definition {
@@ -268,9 +268,9 @@ func (t *tables) bindingOf(rowsBody []byte) (*binding, error) {
 	return m.binding, nil
 }
 
-// bind holds a table map against the tracked definition. That is preferred while
-// the two agree, because it knows more: unique keys, hidden columns, UUID types.
-// Where they do not, the server is asked, and failing that full row metadata is the authority.
+// bind checks a table map against the tracked definition. If they agree, it uses the tracked
+// definition, which has more detail: unique keys, hidden columns, UUID types. If they
+// disagree, it asks the server. If that fails, it relies on full row metadata.
 func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	definition, err := t.tracker.Table(m.Name)
 	if !t.captures(m.Name, definition) {
@@ -306,7 +306,7 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	return bound, bound.fault
 }
 
-// bindReread binds a map to the server's definition, or returns nil and why it cannot.
+// bindReread binds a table map to the server's definition, or returns nil and the reason.
 func (t *tables) bindReread(m *binlog.TableMap, cause error) (*binding, error) {
 	definition, err := t.reread(m.Name, cause)
 	if err != nil {
@@ -326,7 +326,7 @@ func rereadAdvice(name change.TableName) string {
 	return fmt.Sprintf("read its definition from the server with `millrace position set --reread '%s'`", name)
 }
 
-// layOut also stores what the map teaches about the definition.
+// layOut also stores any details that the table map adds to the definition.
 func (t *tables) layOut(m *binlog.TableMap, tracked *schema.Table) (*binding, error) {
 	definition, fits := tracked.Fit(t.definedWidth(m, tracked))
 	if !fits {
@@ -356,8 +356,8 @@ func withLoggedLabels(definition *schema.Table, m *binlog.TableMap) *schema.Tabl
 	return definition
 }
 
-// loggedDefinition makes a definition of row metadata, which does not mark the
-// server's own columns. They are known by their reserved names.
+// loggedDefinition builds a definition from row metadata. The metadata does not mark
+// the server's hidden columns, so they are recognized by their reserved names.
 func loggedDefinition(columns []change.Column, key []int, mariaDB bool) *schema.Table {
 	definition := &schema.Table{Columns: columns, Key: key, KeyIsPrimary: len(key) > 0, RowEnd: -1, Internal: make([]bool, len(columns))}
 	for i, column := range columns {

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// This file has the parser's part in a transaction's life: from its beginning,
-// through the buffer, into runs.
+// This file takes a transaction through the parser: from its beginning, through the
+// transaction buffer, into runs.
 
 func (p *parser) begin() {
 	if len(p.calls)+len(p.waiting) > 0 {
@@ -22,9 +22,9 @@ func (p *parser) begin() {
 
 // Passed reports whether a checkpoint has passed a transaction of this server's binlog.
 func (s Server) Passed(c *change.Checkpoint, tx *change.Transaction) bool {
-	// Without gtid_strict_mode MariaDB's numbers can go backwards; positions cannot.
-	// But while XA transactions from before a failover are read again, the position
-	// has yet to catch up with the GTIDs.
+	// Without gtid_strict_mode, MariaDB's sequence numbers can go backwards, but positions
+	// cannot. However, while XA transactions from before a failover are being reread, the
+	// position is still behind the GTIDs.
 	samePast := c.Server == s.Identity && (len(c.Prepared) == 0 || c.Prepared[0].Server == s.Identity)
 	if s.MariaDB && samePast && tx.Position.Compare(c.Position) >= 0 {
 		return false
@@ -32,8 +32,8 @@ func (s Server) Passed(c *change.Checkpoint, tx *change.Transaction) bool {
 	return c.Passed(tx)
 }
 
-// preparedAt finds tx among the XA transactions that were prepared before this
-// run began, and whose rows must therefore be read again.
+// preparedAt finds tx among the XA transactions that were prepared before the pipeline
+// started, and whose rows must therefore be read again.
 func (p *parser) preparedAt(tx *change.Transaction) int {
 	return slices.IndexFunc(p.From.Prepared, func(xa change.Prepared) bool {
 		return xa.GTID == tx.GTID && (!tx.GTID.IsZero() || xa.Position == tx.Position)
@@ -86,7 +86,7 @@ func (p *parser) end(how outcome, xid string) (err error) {
 		p.at.Time, p.dirty = tx.Time, true
 		p.moved()
 	}
-	// After a piece, the store waits for the rest and does not ask for it.
+	// After a piece, the store waits for the rest without signalling that it is idle.
 	if p.run.full(p.runSize) || p.afterPiece {
 		return p.handOn(nil)
 	}
@@ -113,7 +113,7 @@ func (p *parser) prepare(xid string) error {
 			return err
 		}
 	}
-	// The empty ones are listed too, or their commits would seem to lack a prepare.
+	// List empty transactions too, or their commits would seem to have no prepare.
 	p.prepared[xid], p.buffer = p.buffer, p.newBuffer()
 	p.prepared[xid].memory = slices.Clone(p.prepared[xid].memory)
 	if p.preparedAt(tx) < 0 {
@@ -147,15 +147,15 @@ func (p *parser) resolve(xid string, commit bool) error {
 	return nil
 }
 
-// withoutXA leaves its argument alone, which checkpoints share.
+// withoutXA does not modify its argument, because checkpoints share it.
 func withoutXA(prepared []change.Prepared, xid string) []change.Prepared {
 	return slices.DeleteFunc(slices.Clone(prepared), func(xa change.Prepared) bool { return xa.XID == xid })
 }
 
-// emit puts the changes of a transaction that has committed into runs. One that
-// fits a run joins the current one. A larger one gets runs of its own, so that
-// the store can end a batch on either side of it. One of which a sieve leaves nothing is like
-// one of tables that are not captured.
+// emit puts the changes of a committed transaction into runs. A transaction that fits in a
+// run joins the current one. A larger one gets its own runs, so that the store can end a
+// batch on either side of it. A transaction whose rows are all filtered out is treated like
+// one on uncaptured tables.
 func (p *parser) emit(buffer *txBuffer) error {
 	if buffer.empty() {
 		return nil
@@ -227,7 +227,7 @@ func (p *parser) sealPiece(buffer *txBuffer) error {
 	return p.intake.Err()
 }
 
-// addRows takes an entry that has been tallied, and that follows so many of its transaction's rows.
+// addRows adds an entry that has been tallied. inTx is the number of its transaction's rows before it.
 func (p *parser) addRows(buffer *txBuffer, e *entry, inTx uint64, sifted bool) (err error) {
 	var query span
 	if len(buffer.query) > 0 {
@@ -252,10 +252,10 @@ func (p *parser) addRows(buffer *txBuffer, e *entry, inTx uint64, sifted bool) (
 	return nil
 }
 
-// seqsPerEvent lets an event become two messages, as a change of key does.
+// seqsPerEvent lets an event become two messages, as a key change does.
 const seqsPerEvent = 2
 
-// newStep adds a step of the run's last transaction, to be filled in where it stands.
+// newStep adds a step to the run's last transaction, for the caller to fill in.
 func (p *parser) newStep(kind stepKind, events uint64) *step {
 	r := p.run
 	r.steps = append(r.steps, step{})

@@ -15,12 +15,12 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 )
 
-// txBuffer holds a transaction's captured changes until its end is read,
-// because binlogs hold rows that were undone: prepared XA, ROLLBACK TO
-// SAVEPOINT, and on MariaDB a ROLLBACK after CREATE TEMPORARY TABLE.
+// txBuffer holds a transaction's captured changes until its end is read, because
+// binlogs contain rows that were rolled back: prepared XA, ROLLBACK TO SAVEPOINT, and
+// on MariaDB a ROLLBACK after CREATE TEMPORARY TABLE.
 //
-// The oldest entries move to a file when memory is full. Nothing here has to
-// outlive the process: the checkpoint is still before the transaction.
+// The oldest entries move to a file when memory is full. Nothing here has to outlive
+// the process: the checkpoint is still before the transaction.
 type txBuffer struct {
 	limit    int
 	spillDir string
@@ -35,7 +35,7 @@ type txBuffer struct {
 	rows       uint64
 	// savepoint is where the latest savepoint's entry ends, or 0.
 	savepoint int64
-	// last, if it has a binding, follows the other entries. Its rows are still in their event.
+	// last, if it has a binding, comes after the other entries. Its rows are still in their event.
 	last     entry
 	lastRows binlog.Rows
 
@@ -46,7 +46,7 @@ type txBuffer struct {
 	cursor   int64 // of read
 	fromFile *bufio.Reader
 	header   [entrySize]byte
-	// query is the text of the entry's statement, and newQuery says that no run has it yet.
+	// query is the text of the entry's statement. newQuery is true if no run has it yet.
 	query    []byte
 	newQuery bool
 }
@@ -73,7 +73,7 @@ func (b *txBuffer) empty() bool { return b.rows == 0 && len(b.statements) == 0 }
 
 func (b *txBuffer) add(bound *binding, rows *binlog.Rows, count int, origin change.Origin) error {
 	le := binary.LittleEndian
-	var large []byte // goes to the file from where it is
+	var large []byte // written to the file without being copied
 	if len(rows.Images()) > b.limit {
 		large, rows = rows.Images(), rows.WithoutImages()
 	}
@@ -124,8 +124,9 @@ func (b *txBuffer) spill(more ...byte) (err error) {
 	return nil
 }
 
-// borrow is add without the copy, for rows that their commit follows at once. For most
-// transactions those are all the rows. They must stay valid until the replay.
+// borrow is like add, but does not copy. It is for rows that are directly followed by
+// their commit, which in most transactions is all of the rows. They must stay valid
+// until the replay.
 func (b *txBuffer) borrow(bound *binding, rows *binlog.Rows, count int, origin change.Origin) {
 	size := rows.PlainSize()
 	b.last.binding, b.last.rows, b.last.size, b.last.origin = bound, uint32(count), uint32(size), origin
@@ -135,7 +136,7 @@ func (b *txBuffer) borrow(bound *binding, rows *binlog.Rows, count int, origin c
 	b.cost += bound.cost(size, count)
 }
 
-// trimmed empties a buffer, and lets it go if something huge has stretched it.
+// trimmed empties a buffer, and releases it if it has grown beyond limit.
 func trimmed(buffer []byte, limit int) []byte {
 	if cap(buffer) > limit {
 		return nil
@@ -143,9 +144,9 @@ func trimmed(buffer []byte, limit int) []byte {
 	return buffer[:0]
 }
 
-// A savepoint is an entry too: this tag where others have their binding, its name's
-// hash, the rows before it, and the savepoint before it. Servers do not log
-// RELEASE SAVEPOINT, so a transaction may well have one for every row.
+// A savepoint is also an entry. It has this tag in place of a binding, then its name's
+// hash, the number of rows before it, and the previous savepoint. Servers do not log
+// RELEASE SAVEPOINT, so a transaction may have a savepoint for every row.
 const savepointTag = math.MaxUint32
 
 var savepointSeed = maphash.MakeSeed()
@@ -176,12 +177,12 @@ func (b *txBuffer) rollBackTo(name string) error {
 	return fmt.Errorf("the transaction rolls back to a savepoint that is not in the binlog; %s", skipAdvice)
 }
 
-// readBackError does not wrap, because an io.EOF would pass for the source's end.
+// readBackError does not wrap, because an io.EOF would be mistaken for the source's end.
 func readBackError(err error) error {
 	return errors.New("reading a large transaction back from disk: " + err.Error())
 }
 
-// replay calls visit for each entry in order, which must take the entry's rows with appendRows.
+// replay calls visit for each entry in order. visit must consume the entry's rows with appendRows.
 func (b *txBuffer) replay(visit func(*entry) error) error {
 	if b.spilled > 0 {
 		b.fromFile = bufio.NewReaderSize(io.NewSectionReader(b.file, 0, b.spilled), 64<<10)
@@ -220,7 +221,7 @@ func (b *txBuffer) replay(visit func(*entry) error) error {
 	return visit(&b.last)
 }
 
-// appendRows appends the rows of the entry that replay is at.
+// appendRows appends the rows of the entry being replayed.
 func (b *txBuffer) appendRows(dst []byte, e *entry) ([]byte, error) {
 	start := len(dst)
 	dst = slices.Grow(dst, int(e.size))
@@ -231,7 +232,8 @@ func (b *txBuffer) appendRows(dst []byte, e *entry) ([]byte, error) {
 	return dst, b.read(dst[start:])
 }
 
-// read fills dst with what follows in a replay. An entry is all in the file or all in memory.
+// read fills dst with the next bytes of a replay. An entry is either entirely in the file or
+// entirely in memory.
 func (b *txBuffer) read(dst []byte) error {
 	at := b.cursor
 	b.cursor += int64(len(dst))
@@ -251,12 +253,12 @@ func (b *txBuffer) counter(name change.TableName) *uint64 {
 	return &b.counts[i].Rows
 }
 
-// replayed counts, by table, the rows of the entries that replay is done with.
+// replayed counts, by table, the rows of the entries that have been replayed.
 func (b *txBuffer) replayed() []change.TableRows { return slices.Clone(b.counts) }
 
 func (b *txBuffer) reset() {
 	if b.file != nil {
-		_ = b.file.Close() // nothing in it is wanted any more
+		_ = b.file.Close() // its content is no longer needed
 		b.fromFile = nil
 	}
 	b.memory, b.file, b.spilled, b.rows, b.cost = trimmed(b.memory, 2*b.limit), nil, 0, 0, 0
@@ -266,8 +268,8 @@ func (b *txBuffer) reset() {
 	b.tables.reset()
 }
 
-// register numbers distinct items. A transaction has few, so they are searched;
-// only the rest go into a map.
+// register assigns numbers to distinct items. A transaction usually has few, so the
+// first ones are searched linearly, and only the rest go into a map.
 type register[T comparable] struct {
 	items []T
 	rest  map[T]int

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A Wait is a decode worker's call to another service, still under way.
+// A Wait is a decode worker's pending call to another service.
 type Wait struct {
 	// Destination is the index in Config.Destinations of the encoder's sink.
 	Destination int
@@ -19,13 +19,13 @@ type Wait struct {
 	Err error
 }
 
-// waitList holds the waits under way, oldest first.
+// waitList holds the pending waits, oldest first.
 type waitList struct {
 	mu    sync.Mutex
 	waits list.List // of *Wait
 }
 
-// Stats has been released as a comparable type, which a slice in it would end.
+// Stats was released as a comparable type, so it must not contain a slice.
 var _ map[Stats]bool
 
 func (l *waitList) update(edit func()) {

@@ -12,28 +12,29 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
-// walker knows the grammar of a binlog: where each event stands, and where a
-// transaction begins and how it ends. What that means is up to its visitor.
+// walker knows the structure of a binlog: each event's position, where a transaction
+// begins, and how it ends. Its visitor decides what to do with that.
 type walker struct {
 	server schema.Server
 	// identity is the Server of a TransactionError.
 	identity string
 	visitor  visitor
-	// onRowsQuery, if set, is given the text of each statement whose rows follow.
+	// onRowsQuery, if set, is called with the text of each statement whose rows follow.
 	onRowsQuery func(text []byte)
 
 	format     binlog.Format
 	position   change.Position // after the current event
 	eventStart uint64
-	// fileCreated may be 0 in a file that has begun: Galera leaves the time out after a state transfer.
+	// fileCreated may be 0 even after a file has begun, because Galera omits the time after a state
+	// transfer.
 	fileCreated uint32
 	fileBegun   bool
 
 	tx change.Transaction
 	// beginStart is where tx's BEGIN starts, or else its first event.
 	beginStart uint64
-	// open is true inside a transaction. It is explicit if it runs to a commit
-	// of some kind, and otherwise ends with its one statement.
+	// open is true inside a transaction. explicit is true if the transaction ends with some
+	// kind of commit, and false if it ends with its single statement.
 	open, explicit bool
 
 	gtids   binlog.GTIDParser
@@ -41,8 +42,7 @@ type walker struct {
 	inner   binlog.Header // of the payload's current event, kept here so that it is not allocated
 }
 
-// A visitor is told what a walker finds. Between begin and end, walker.tx
-// describes the transaction.
+// A visitor receives what a walker finds. Between begin and end, walker.tx describes the transaction.
 type visitor interface {
 	begin()
 	tableMap(body []byte) error
@@ -51,7 +51,7 @@ type visitor interface {
 	// obstacle returns its argument, unless the transaction does not matter.
 	obstacle(error) error
 	end(how outcome, xid string) error
-	// previous lists the transactions before a file.
+	// previous receives the GTIDs of the transactions before a file.
 	previous(change.GTIDSet)
 	// moved is called outside transactions, whenever walker.position may have changed.
 	moved()
@@ -63,12 +63,12 @@ type outcome int
 const (
 	committed outcome = iota
 	rolledBack
-	// torn transactions are cut short by the end of their file. A server that
-	// crashed while it wrote one has rolled it back.
+	// A torn transaction is incomplete at the end of its file. The server crashed while
+	// writing it, and has rolled it back.
 	torn
 	xaPrepared
-	xaCommitted  // the commit of one that was prepared earlier
-	xaRolledBack // likewise
+	xaCommitted  // the commit of a transaction that was prepared earlier
+	xaRolledBack // the rollback of such a transaction
 )
 
 func (w *walker) step(e *event) error {
@@ -82,7 +82,7 @@ func (w *walker) step(e *event) error {
 	return nil
 }
 
-// locate adds the event's position to an error, and the open transaction's.
+// locate adds the positions of the event and of the open transaction to an error.
 func (w *walker) locate(offset uint64, err error) error {
 	err = fmt.Errorf("at %s: %w", change.Position{File: w.position.File, Offset: offset}, err)
 	if !w.open {
@@ -91,7 +91,7 @@ func (w *walker) locate(offset uint64, err error) error {
 	return &TransactionError{Server: w.identity, Position: w.tx.Position, GTID: w.tx.GTID, Err: err}
 }
 
-// explain locates the error that ended a source, if the binlog is at fault.
+// explain adds the position to the error that ended a source, if the binlog caused the error.
 func (w *walker) explain(err error) error {
 	if err == nil || isSourceError(err) || errors.Is(err, io.EOF) {
 		return err
@@ -100,8 +100,8 @@ func (w *walker) explain(err error) error {
 		"or read from a replica", err))
 }
 
-// advance counts offsets in 64 bits. A header has only the low 32, and none at
-// all in some events of MariaDB 11.4.
+// advance counts offsets in 64 bits. A header has only the low 32 bits, and some
+// MariaDB 11.4 events have no offset at all.
 func (w *walker) advance(header *binlog.Header) {
 	w.eventStart = w.position.Offset
 	switch {
@@ -206,7 +206,7 @@ func (w *walker) control(header *binlog.Header, body []byte) (err error) {
 
 const skipAdvice = "skip this transaction with `millrace position set next`"
 
-// obstacle reports an event that no stream may pass. It counts as a statement,
+// obstacle reports an event that no stream may pass. The event counts as a statement,
 // so that there is a transaction to skip.
 func (w *walker) obstacle(header *binlog.Header, cause error) error {
 	w.beginIfClosed(header)
@@ -229,7 +229,8 @@ func (w *walker) group(header *binlog.Header, body []byte) error {
 	return nil
 }
 
-// beginIfClosed is for an event that no GTID event need precede, as a statement before MySQL 5.7.
+// beginIfClosed is for an event that may have no GTID event before it, such as a statement before
+// MySQL 5.7.
 func (w *walker) beginIfClosed(header *binlog.Header) {
 	if !w.open {
 		w.begin(header, &binlog.Group{})
@@ -269,7 +270,7 @@ func (w *walker) query(header *binlog.Header, body []byte) error {
 	}
 	w.beginIfClosed(header)
 	w.tx.Thread = query.Thread
-	if string(query.SQL) == "COMMIT" { // an everyday one, which must cost nothing
+	if string(query.SQL) == "COMMIT" { // the common case, which must be cheap
 		return w.end(committed, "")
 	}
 	return w.statement(header, query)
@@ -311,7 +312,7 @@ func (w *walker) statement(header *binlog.Header, query binlog.Query) error {
 	return w.end(committed, "")
 }
 
-// compressed walks the events inside a payload. They all have its position.
+// compressed walks the events inside a payload. They all have the payload's position.
 func (w *walker) compressed(body []byte) error {
 	if err := w.payload.Reset(body); err != nil {
 		return err

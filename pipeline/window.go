@@ -13,44 +13,46 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
 )
 
-// A Window notes what the stream forwards of one table while a chunk is read.
+// A Window records which changes of one table the stream forwards while a chunk is being read.
 type Window struct {
 	Selection
-	// Forwarded is where the stream stood when the window opened.
+	// Forwarded is the stream's checkpoint when the window opened.
 	Forwarded *change.Checkpoint
 
 	closed atomic.Bool
 
-	// The rest belongs to the parser until the window closes.
+	// Only the parser may use the remaining fields until the window closes.
 	stale   bool
 	changed map[string]keyNote
 	// readers has the destinations that take the table's snapshot.
 	readers DestinationSet
-	// These are the bytes left for the keys of changed, and for its images.
+	// These are the bytes still available for the keys and for the images in changed.
 	room, imageRoom int
-	// lastChange is where the latest transaction began that changed a table with no key.
+	// lastChange is the start of the latest transaction that changed a keyless table.
 	lastChange change.Position
-	// journal is set if the window is backdated, to the journal's clock since. The keys
-	// are then noted there, and come into changed only as the chunk is merged.
+	// journal is set if the window is backdated, and since is the journal clock that it is
+	// backdated to. Keys are then recorded in the journal, and are copied into changed only
+	// when the chunk is merged.
 	journal *journal
 	since   uint64
 }
 
-// keyNote is what the stream has sent of one key while a window was open.
+// keyNote records what the stream has sent for one key while a window was open.
 //
-// Invariant: a destination is spared the chunk's row only if a change gave it the
-// row whole, or told it that the row is gone. Any other gets a row that is no older
-// than the changes that it took.
+// Invariant: the chunk's row is withheld from a destination only if a change gave that
+// destination the whole row, or told it that the row is gone. Every other destination
+// gets a row that is no older than the changes that it received.
 type keyNote struct {
-	// took has the destinations that took any change. Of those, whole have the row
-	// with all its columns, and removed took its removal last.
+	// took has the destinations that received any change. Of those, whole has the ones that
+	// have all of the row's columns, and removed has the ones whose last change was the
+	// row's removal.
 	took, whole, removed DestinationSet
-	// gone says that the last change removed the key.
+	// gone is true if the last change removed the key.
 	gone bool
-	// image has the latest value of each column that was logged. The chunk's row is from
-	// some moment in the window, so with image laid over it, it is the row of now.
+	// image has the latest logged value of each column. The chunk's row is from some moment
+	// in the window, so overlaying image on it gives the current row.
 	image []change.Value
-	// incomplete says that a change is missing from image, which is then nil.
+	// incomplete is true if a change is missing from image, which is then nil.
 	incomplete bool
 }
 
@@ -80,7 +82,7 @@ func (n keyNote) sparedRow() DestinationSet {
 type rowChange struct {
 	before, after  []change.Value
 	oldKey, newKey []byte
-	// whole says that after lacks no column.
+	// whole is true if after has every column.
 	whole bool
 }
 
@@ -98,8 +100,8 @@ func (w *Window) watches(table change.TableName) bool {
 	return !w.stale && w.Table().TableName == table && !w.isClosed()
 }
 
-// note records a change that some destinations took. Those that follow the row
-// to its new key must not get it under the old one.
+// note records a change that the destinations in took received. The destinations in
+// followed track the row to its new key, and must not get it under the old key.
 func (w *Window) note(c *rowChange, took, followed DestinationSet) {
 	if c.after == nil || c.moves() {
 		w.noteGone(c.oldKey, took, followed)
@@ -117,7 +119,7 @@ func (w *Window) noteGone(key []byte, took, followed DestinationSet) {
 
 func (w *Window) noteRow(key []byte, image []change.Value, whole bool, took DestinationSet) {
 	n := w.changed[string(key)]
-	// The chunk may have the row that had this key before, whose other columns are not this row's.
+	// The chunk may have an earlier row with this key, whose other columns do not belong to this row.
 	replaces := n.gone
 	n.took, n.removed, n.gone = n.took|took, n.removed&^took, false
 	if whole {
@@ -133,7 +135,8 @@ func (w *Window) noteRow(key []byte, image []change.Value, whole bool, took Dest
 	w.put(key, n)
 }
 
-// put gives an image up before the window, since its row may be in another chunk.
+// put stores a note. When memory runs out, it drops the image before it invalidates the
+// window, because the image's row may be in another chunk.
 func (w *Window) put(key []byte, n keyNote) {
 	if w.changed == nil {
 		w.changed = map[string]keyNote{}
@@ -143,7 +146,7 @@ func (w *Window) put(key []byte, n keyNote) {
 		w.room -= len(key) + 2*noteOverhead
 	}
 	w.imageRoom += imageSize(earlier.image)
-	// One image may have any size, or a large row that keeps changing would never be copied.
+	// Allow one image of any size, or a large row that keeps changing could never be snapshotted.
 	if n.image != nil && w.imageRoom < 0 {
 		n.image, n.incomplete = nil, true
 	}
@@ -151,7 +154,7 @@ func (w *Window) put(key []byte, n keyNote) {
 	w.changed[string(key)], w.stale = n, w.stale || w.room < 0
 }
 
-// check fails if the chunk cannot be told from what the stream has sent.
+// check fails if the chunk cannot be reconciled with what the stream has sent.
 func (w *Window) check(chunk Chunk) (err error) {
 	if w.stale {
 		return ErrStale
@@ -175,7 +178,7 @@ func (w *Window) check(chunk Chunk) (err error) {
 	return nil
 }
 
-// spoil makes the windows on a table stale.
+// spoil marks the windows on a table as stale.
 func (p *parser) spoil(table change.TableName) {
 	for _, w := range p.windows {
 		w.stale = w.stale || w.watches(table)
@@ -244,7 +247,7 @@ func (p *parser) notice(bound *binding, plain []byte) error {
 // notes bounds the bytes of a window, and of a destination's MovedRows.
 func (l limits) notes() int { return l.run * 16 }
 
-// eachChange visits the rows of an event. Keyed is false if an image lacks a key column.
+// eachChange visits the rows of an event. keyed is false if an image lacks a key column.
 func eachChange(bound *binding, plain []byte, visit func(c *rowChange, keyed bool)) error {
 	rows, err := binlog.ParsePlainRows(plain)
 	if err != nil {
