@@ -133,7 +133,8 @@ func (r *rereader) scan() error {
 	return err
 }
 
-// ask is like rereader.read, unless the stream has read this transaction before.
+// ask is like rereader.read, but reuses the earlier answer if the stream has read this
+// transaction before.
 func (t *tables) ask(name change.TableName) (*schema.Table, error) {
 	w := t.rereader.walker
 	if !w.open {

@@ -16,17 +16,16 @@ import (
 const (
 	waitStep  = 300 * time.Millisecond
 	waitCycle = 15
-	// remindEvery is the number of failures between two errors in the log.
+	// remindEvery is the number of failures between two error lines in the log.
 	remindEvery = 100
 )
 
-// AbstractSender is the retry loop. A sender embeds it and supplies the single
-// attempt.
+// AbstractSender is the retry loop. A sender embeds it and supplies the single attempt.
 //
-// After the n-th failure it waits ((n mod 15) + 1) × 300 ms. Tries are used up
-// when the retries already made exceed MaxTryTimes: with 3, at the fifth
-// failure. From then on it tries for ever, unless CanMissEvent lets it hand the
-// records that failed to Env.KeepMissed and go on with the others.
+// After the n-th failure it waits ((n mod 15) + 1) × 300 ms. Retries are exhausted when
+// their number exceeds MaxTryTimes: with 3, at the fifth failure. After that it retries
+// forever, unless CanMissEvent allows it to "miss" the failed records: to pass them to
+// Env.KeepMissed and continue with the others.
 type AbstractSender struct {
 	settings Settings
 	env      Env
@@ -39,7 +38,7 @@ type AbstractSender struct {
 	failures, missed atomic.Uint64
 
 	mu    sync.Mutex
-	stuck []*tries // the loops under way whose tries are used up
+	stuck []*tries // the running loops whose retries are exhausted
 }
 
 // tries is the state of one loop.
@@ -52,14 +51,15 @@ type tries struct {
 type Counts struct {
 	// Failures counts failed attempts.
 	Failures uint64
-	// Missed counts the row and DDL records that were given up on.
+	// Missed counts the row and DDL records that were skipped as undeliverable.
 	Missed uint64
 }
 
-// NewAbstractSender returns a loop around attempt, which makes the batch and its
-// checkpoint durable or fails. It may be given a batch again of which a failed
-// attempt left something behind, and must not repeat that. Its error may be a
-// *RefusedError or come from Fatal; any other means that the destination is away.
+// NewAbstractSender returns a retry loop around attempt. attempt must make the batch
+// and its checkpoint durable, or fail. It may be called again with a batch that a
+// failed attempt wrote in part, and must not duplicate those records. Its error may be
+// a *RefusedError or come from Fatal. Any other error means that the destination is
+// unavailable.
 func NewAbstractSender(settings Settings, env Env, attempt func(context.Context, *change.Batch) error) *AbstractSender {
 	if env.Log == nil {
 		env.Log = slog.With("stream", env.Stream, "sender", settings.Name)
@@ -69,10 +69,10 @@ func NewAbstractSender(settings Settings, env Env, attempt func(context.Context,
 	return s
 }
 
-// SetDivert offers batches a way round a destination that is away. Once tries
-// are used up, or from the first failure with Env.SemiSync, divert is asked
-// after each such failure. It reports taken when the batch is durable elsewhere;
-// otherwise CanMissEvent decides. Call SetDivert before the first Send.
+// SetDivert sets a fallback for batches while the destination is unavailable. divert is
+// called after each such failure once retries are exhausted, or from the first failure
+// with Env.SemiSync. It reports taken if the batch is now durable elsewhere. Otherwise
+// CanMissEvent decides. Call SetDivert before the first Send.
 func (s *AbstractSender) SetDivert(divert func(ctx context.Context, batch *change.Batch, cause error) (taken bool, err error)) {
 	s.divert = divert
 }
@@ -87,8 +87,8 @@ func (s *AbstractSender) Stop() error {
 	return nil
 }
 
-// Err returns the latest failure of a Send or Retry that goes on with its tries
-// used up, or nil. While it is not nil the sender is not ready.
+// Err returns the latest failure of a Send or Retry that is still running with its
+// retries exhausted, or nil. While it is not nil, the sender is not ready.
 func (s *AbstractSender) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -103,11 +103,11 @@ func (s *AbstractSender) Counts() Counts {
 	return Counts{Failures: s.failures.Load(), Missed: s.missed.Load()}
 }
 
-// Send returns nil when every record is at the destination, diverted or kept as
+// Send returns nil when every record is at the destination, diverted or saved as
 // missed. Its errors are ErrStopped, the context's, and those marked Fatal.
 func (s *AbstractSender) Send(ctx context.Context, batch *change.Batch) error {
 	for batch != nil {
-		var rest *change.Batch // the neighbours of missed records get tries of their own
+		var rest *change.Batch // the records that were not missed get a fresh set of retries
 		err := s.loop(ctx, job{
 			try: func(ctx context.Context) error { return s.attempt(ctx, batch) },
 			rescue: func(ctx context.Context, failures int, cause error) (err error) {
@@ -126,8 +126,8 @@ func (s *AbstractSender) Send(ctx context.Context, batch *change.Batch) error {
 	return nil
 }
 
-// Retry calls try on the same schedule until it succeeds, and ends early as Send
-// does. It may run beside Send. What names the work in the log.
+// Retry calls try on the same schedule until it succeeds, and ends early as Send does.
+// It may run concurrently with Send. The parameter what names the work in the log.
 func (s *AbstractSender) Retry(ctx context.Context, what string, try func(context.Context) error) error {
 	return s.loop(ctx, job{
 		try:    try,
@@ -137,11 +137,11 @@ func (s *AbstractSender) Retry(ctx context.Context, what string, try func(contex
 	})
 }
 
-// job is what a loop does and how the log speaks of it.
+// job is the work of one retry loop, with its log messages.
 type job struct {
 	try func(context.Context) error
-	// rescue, if set, follows each failure. It returns nil if it found another
-	// way, or else why the job is still to do.
+	// rescue, if set, is called after each failure. It returns nil if it has handled the
+	// job in another way. Otherwise it returns why the job must be retried.
 	rescue        func(ctx context.Context, failures int, cause error) error
 	failed, stuck string
 	about         func() []any
@@ -193,10 +193,10 @@ func (s *AbstractSender) interrupted(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// usedUp does not count the first attempt, which is no retry.
+// usedUp reports whether retries are exhausted. The first attempt is not a retry.
 func (s *AbstractSender) usedUp(failures int) bool { return failures-1 > s.settings.MaxTryTimes }
 
-// hold makes err visible through Err, and reports whether it is t's first.
+// hold makes err visible through Err, and reports whether it is the first such error of t.
 func (s *AbstractSender) hold(t *tries, err error) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -213,8 +213,8 @@ func (s *AbstractSender) release(t *tries) {
 	s.stuck = slices.DeleteFunc(s.stuck, func(other *tries) bool { return other == t })
 }
 
-// rescue diverts or misses a batch that failed, where that is allowed by now.
-// It returns what is still to be sent, or why the whole batch is.
+// rescue diverts a failed batch or misses its records, if that is allowed by now. It
+// returns what must still be sent, or the reason why the whole batch must be retried.
 func (s *AbstractSender) rescue(ctx context.Context, batch *change.Batch, failures int, cause error) (*change.Batch, error) {
 	refused, _ := errors.AsType[*RefusedError](cause)
 	if refused != nil && !s.mayMiss(refused) {

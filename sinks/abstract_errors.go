@@ -5,14 +5,14 @@ import "errors"
 // ErrStopped is the result of sending to a sender that has been stopped.
 var ErrStopped = errors.New("the sender is stopped")
 
-// RefusedError is an attempt's way of saying that the destination is there and
-// will not take certain records. Nothing of the batch may have been delivered
-// for good, because the other records are sent again.
+// RefusedError means that the destination is available, but rejects certain records.
+// The attempt must not have delivered any of the batch permanently, because the other
+// records are sent again.
 type RefusedError struct {
-	// Records indexes the attempt's batch. If it is empty, all are at fault.
+	// Records holds the indexes of the refused records in the attempt's batch. Empty means all.
 	Records []int
 	Err     error
-	// Miss, if set, decides in place of can_miss_event.
+	// Miss, if set, overrides can_miss_event.
 	Miss *bool
 }
 
@@ -25,8 +25,8 @@ func (e *RefusedError) Error() string {
 
 func (e *RefusedError) Unwrap() error { return e.Err }
 
-// Fatal marks an error that no retry can mend, such as having been replaced by
-// another process. It ends the retry loop at once. Fatal(nil) is nil.
+// Fatal marks an error that no retry can fix, such as having been replaced by another
+// process. It ends the retry loop at once. Fatal(nil) is nil.
 func Fatal(err error) error {
 	if err == nil {
 		return nil

@@ -8,9 +8,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// miss gives up on the records that failed, if that is allowed and they can be
-// kept. A destination that refused records is there to take the rest, if only
-// the checkpoint; for one that is away there is no rest.
+// miss skips the records that failed, if that is allowed and they can be saved. If the
+// destination refused records, it can still accept the rest, even if that is only the
+// checkpoint. If it is unavailable, there is no rest.
 func (s *AbstractSender) miss(ctx context.Context, batch *change.Batch, refused *RefusedError, attempts int, cause error) (rest *change.Batch, err error) {
 	allowed, missed := s.settings.CanMissEvent, batch
 	if refused != nil && len(batch.Records) > 0 {
@@ -80,7 +80,7 @@ func split(batch *change.Batch, indexes []int) (named, others *change.Batch) {
 	return named, others
 }
 
-// positions returns log attributes for where a batch begins and what follows it.
+// positions returns log attributes for a batch's start position and for the position after it.
 func positions(batch *change.Batch) []any {
 	var next change.Position
 	if batch.Checkpoint != nil {

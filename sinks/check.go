@@ -17,8 +17,8 @@ import (
 
 // A Checker is a Sender that can test its destination for `millrace check`.
 type Checker interface {
-	// Check needs no Start, changes nothing, and does not disturb a process that
-	// runs the stream. Tables are those captured now, or nil if that is not known.
+	// Check needs no Start, changes nothing, and does not disturb a process that runs the
+	// stream. tables lists the tables that are captured now, or nil if that is not known.
 	Check(ctx context.Context, tables []*change.Table) Findings
 }
 
@@ -39,17 +39,17 @@ type Finding struct {
 	Level Level `json:"level"`
 	// Subject, such as "sink kafka", is filled in by the connector.
 	Subject string `json:"subject"`
-	// Check is a word or two that stay the same, such as "grants".
+	// Check is a stable name of one or two words, such as "grants".
 	Check   string `json:"check"`
 	Message string `json:"message"`
-	// Fix holds the statements, commands or settings that mend a problem.
+	// Fix holds the statements, commands or settings that fix a problem.
 	Fix []string `json:"fix,omitempty"`
 }
 
 // Findings is a list that checks add to.
 type Findings []Finding
 
-// Pass records that a check went well, unless it has found a problem.
+// Pass records that a check passed, unless that check has already reported a problem.
 func (f *Findings) Pass(check, message string) {
 	if !slices.ContainsFunc(*f, func(other Finding) bool { return other.Check == check }) {
 		*f = append(*f, Finding{Level: LevelPassed, Check: check, Message: message})
@@ -71,7 +71,7 @@ func (f Findings) At(level Level) Findings {
 	return slices.DeleteFunc(append(Findings{}, f...), func(finding Finding) bool { return finding.Level != level })
 }
 
-// CheckPatterns warns of each pattern under a key that matches none of the tables.
+// CheckPatterns warns about each pattern of a configuration key that matches none of the tables.
 func (f *Findings) CheckPatterns(key string, patterns []string, tables []change.TableName) {
 	for _, text := range patterns {
 		pattern, err := change.ParsePatterns(text)
@@ -81,11 +81,11 @@ func (f *Findings) CheckPatterns(key string, patterns []string, tables []change.
 	}
 }
 
-// minRoom is the free space below which any folder is about to fill up.
+// minRoom is the free space below which any directory counts as nearly full.
 const minRoom = 256 * MiB
 
-// CheckFolder tests, without writing, that the folder under a key can be made and
-// written, is private, and can grow by room.
+// CheckFolder checks, without writing, that the directory of a configuration key can be
+// created and written, is private, and can grow by room.
 func (f *Findings) CheckFolder(key, dir string, room Size) {
 	existing, info, err := nearestExisting(dir)
 	var disk unix.Statfs_t

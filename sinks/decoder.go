@@ -20,9 +20,9 @@ import (
 // ErrForeign means that a record is not in the format of the Decoder that got it.
 var ErrForeign = format.ErrForeign
 
-// A Decoder takes an Encoding's records apart, far enough to tell whether two say
-// the same of a row. It serves one goroutine, and keeps what it derives from each
-// table that it is shown.
+// A Decoder parses an Encoding's records, far enough to tell whether two of them
+// describe the same row state. It caches what it derives from each table, and is not
+// safe for concurrent use.
 type Decoder struct {
 	// KeyOf, if set, returns the columns that a sink's routes put into a table's keys.
 	// A bare key does not name them.
@@ -34,34 +34,34 @@ type Decoder struct {
 	tables  map[*change.Table]*sentTable
 	row     Row
 	old     [][]byte
-	// ignored are the members of keys that the sink has added.
+	// ignored lists the key fields that the sink has added.
 	ignored []string
 }
 
-// sentTable is a table as its messages have it.
+// sentTable is a table as it appears in messages.
 type sentTable struct {
 	*change.Table
-	// These give a column's index by what the format calls it.
+	// These map a column's name in the format to its index.
 	inRow, inKey map[string]int
 	key          []int
 }
 
-// Row is what a record says of a row.
+// Row is the row that a record describes.
 type Row struct {
-	// Table has the renamed columns in their own places, and the added ones after them.
+	// Table has the renamed columns in their original positions, followed by the added columns.
 	Table *change.Table
-	// Op is Insert, Update or Delete. A snapshot's row is an insertion, a tombstone
-	// a deletion, and any other row whose operation the format hides an update.
+	// Op is Insert, Update or Delete. A snapshot row is an Insert, and a tombstone is a
+	// Delete. Any other row whose operation the format does not show is an Update.
 	Op change.Op
-	// Columns is parallel to the table's. It has each value as the format spells it
-	// in JSON, or nil where the record has none.
+	// Columns is parallel to the table's. It has each value in the format's JSON
+	// representation, or nil where the record has none.
 	Columns [][]byte
 	// OldKey is the key that the row had before, if an update has changed it.
 	OldKey []byte
 }
 
-// NewDecoder fails for an Encoding that is invalid, or whose records cannot be
-// folded to the latest row for each key.
+// NewDecoder fails for an Encoding that is invalid, or whose records cannot be reduced
+// to the latest row for each key.
 func (e *Encoding) NewDecoder() (*Decoder, error) {
 	if err := e.Validate(); err != nil {
 		return nil, err
@@ -102,11 +102,11 @@ func (e *Encoding) newDebeziumReader(keySchema, valueSchema bool) (format.Reader
 	return debezium.NewReader(e.debeziumOptions(), keySchema, valueSchema), nil
 }
 
-// Decode reads a record. It hands tableOf as much of the table's name as the record
-// has, which may be nothing. It returns nil if that gives nil, or if the record is
-// about no row. The result is valid until the next call.
+// Decode reads a record. It calls tableOf with as much of the table's name as the
+// record has, which may be nothing. It returns nil if tableOf returns nil, or if the
+// record is not about a row. The result is valid until the next call.
 //
-// Beside ErrForeign it returns a row with no columns, if tableOf gives a table.
+// With ErrForeign it also returns a row with no columns, if tableOf returns a table.
 func (d *Decoder) Decode(key, value []byte, tableOf func(change.TableName) *change.Table) (*Row, error) {
 	m := format.Message{Op: change.Delete}
 	var err error
@@ -156,7 +156,7 @@ func (d *Decoder) tableInKey(key []byte) (name change.TableName, err error) {
 	return name, err
 }
 
-// spread puts an image's values in their columns' places.
+// spread stores each value of an image at its column's index.
 func (d *Decoder) spread(dst [][]byte, table *sentTable, image format.Member) [][]byte {
 	dst = append(dst[:0], make([][]byte, len(table.Columns))...)
 	for member := range image.Members {
@@ -200,7 +200,7 @@ func (d *Decoder) oldBareKey(table *sentTable, key []byte) (old []byte) {
 	return old
 }
 
-// hasChanged reports whether the current update has given a column of a key another value.
+// hasChanged reports whether the current update has changed a key column.
 func (d *Decoder) hasChanged(column int) bool {
 	old, now := d.old[column], d.row.Columns[column]
 	return !(format.Member{Value: old}).IsNull() && now != nil && !bytes.Equal(old, now)
@@ -220,7 +220,7 @@ func (d *Decoder) ShardOf(key []byte) (string, error) {
 	return d.reader.KeyShard(), nil
 }
 
-// IgnoreKeyField says that a member of keys is no column. See Merging.
+// IgnoreKeyField declares that a key field is not a column. See Merging.
 func (d *Decoder) IgnoreKeyField(name string) {
 	d.ignored = append(d.ignored, name)
 	if d.bare != nil {
@@ -230,14 +230,14 @@ func (d *Decoder) IgnoreKeyField(name string) {
 
 // KeyColumn is one column of a key.
 type KeyColumn struct {
-	// Index is its place among the table's columns.
+	// Index is its index among the table's columns.
 	Index int
-	// Text is what SELECT prints, but digits for a BIT and every digit of a FLOAT.
+	// Text is what SELECT prints, except that a BIT is a number and a FLOAT has all its digits.
 	Text []byte
 }
 
-// DecodeKey turns a key back into values. Some formats lose detail, so only encoding
-// the values again shows that they make the same key.
+// DecodeKey turns a key back into values. Some formats lose detail, so the only way to
+// be sure that the values produce the same key is to encode them again.
 func (d *Decoder) DecodeKey(table *change.Table, key []byte) ([]KeyColumn, error) {
 	sent, err := d.sent(table)
 	if err != nil {
@@ -259,7 +259,7 @@ func (d *Decoder) DecodeKey(table *change.Table, key []byte) ([]KeyColumn, error
 		}
 		text, err := d.reader.KeyText(&table.Columns[i], member.Value)
 		if err != nil {
-			return nil, ErrForeign // the error would repeat the value
+			return nil, ErrForeign // the original error would quote the value
 		}
 		columns[n] = KeyColumn{i, slices.Clone(text)}
 	}

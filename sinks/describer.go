@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
-// A Describer puts an Encoding's records into words. It serves one goroutine.
+// A Describer turns an Encoding's records into readable text. It is not safe for concurrent use.
 type Describer struct {
 	reader format.Reader
 	avro   *avro.Transcoder // nil for the other formats
@@ -24,14 +24,15 @@ type Describer struct {
 // Description is what a record says.
 type Description struct {
 	// Action is "insert", "update", "delete", "tombstone", "ddl", or "message" for any other.
-	// A snapshot's row is an insert, and a row whose operation the format hides an update.
+	// A snapshot's row is an insert, and a row whose operation the format does not show is an
+	// update.
 	Action string
 	// Table has as much of the name as the record does.
 	Table change.TableName
-	// Text has a row's columns with their values as the format spells them, a statement,
-	// or the whole message. It may hold any character.
+	// Text has a row's columns with their values as the format writes them, a statement, or
+	// the whole message. It may hold any character.
 	Text string
-	// Seq is the json format's, or 0.
+	// Seq is the seq field of the json format, or 0.
 	Seq uint64
 }
 
@@ -41,7 +42,7 @@ func (e *Encoding) NewDescriber() (*Describer, error) {
 		return nil, err
 	}
 	d, plain := new(Describer), *e
-	plain.Canal.NullKeys, plain.Debezium.FlattenDeletes = false, DefaultEncoding().Debezium.FlattenDeletes // which a Decoder cannot bear
+	plain.Canal.NullKeys, plain.Debezium.FlattenDeletes = false, DefaultEncoding().Debezium.FlattenDeletes // a Decoder does not support these options
 	if setting.Fold(e.Format) == "avro" {
 		d.avro = avro.NewTranscoder(e.Avro.registry())
 		plain.Format, plain.Debezium.KeySchema, plain.Debezium.ValueSchema = "debezium-json", false, false
@@ -53,7 +54,7 @@ func (e *Encoding) NewDescriber() (*Describer, error) {
 
 var actions = map[change.Op]string{change.Insert: "insert", change.Update: "update", change.Delete: "delete"}
 
-// Describe takes any bytes. It fails only if the schema registry does.
+// Describe accepts any bytes. It fails only if the schema registry fails.
 func (d *Describer) Describe(key, value []byte) (Description, error) {
 	key, keyErr := d.asJSON(key)
 	value, valueErr := d.asJSON(value)
@@ -88,7 +89,7 @@ func asText(data []byte) string {
 	return fmt.Sprintf("%q", data)
 }
 
-// asJSON leaves data alone unless it is the sink's Avro.
+// asJSON converts the sink's Avro to JSON, and returns other data unchanged.
 func (d *Describer) asJSON(data []byte) ([]byte, error) {
 	if d.avro == nil || data == nil {
 		return data, nil

@@ -26,24 +26,26 @@ type Encoding struct {
 	// NullZeroDates writes null for a date whose month or day is zero.
 	NullZeroDates bool `yaml:"null_zero_dates"`
 
-	// IncludeQuery adds to each row the statement that changed it, if the binlog has that.
+	// IncludeQuery adds to each row the statement that changed it, if the binlog has it.
 	IncludeQuery bool `yaml:"include_query" json:",omitempty"`
-	// MaxQueryLength cuts the statement to so many UTF-16 units. Zero is no limit.
+	// MaxQueryLength truncates the statement to this many UTF-16 units. Zero means no limit.
 	MaxQueryLength int `yaml:"max_query_length" json:",omitempty"`
-	// AllowUnmaskedQuery allows IncludeQuery beside masks and column lists, whose values a statement shows.
+	// AllowUnmaskedQuery allows IncludeQuery together with masks and column lists, although a statement
+	// reveals the values that they hide.
 	AllowUnmaskedQuery bool `yaml:"allow_unmasked_query" json:"-"`
-	// TransactionMetadata adds to each row its transaction's id and its place in that.
+	// TransactionMetadata adds to each row its transaction's id and its position in the transaction.
 	TransactionMetadata bool `yaml:"transaction_metadata" json:",omitempty"`
 
-	// The next three are left out of the JSON when unset, because a fallback stores its digest.
+	// The next three are left out of the JSON when unset, because a fallback stores a digest of
+	// that JSON.
 
-	// RenameColumns gives columns new names in rows and keys, each by its own name
-	// or by a pattern of database.table.column.
+	// RenameColumns renames columns in rows and keys. Each map key is a column name or a
+	// database.table.column pattern.
 	RenameColumns map[string]string `yaml:"rename_columns" json:",omitempty"`
-	// AddColumns gives every row further columns of constant text.
+	// AddColumns adds columns with constant text to every row.
 	AddColumns map[string]string `yaml:"add_columns" json:",omitempty"`
-	// KeyFormat is "string" for a key's bare values, or "json" for JSON keys beside
-	// Avro values. Empty means the format's own keys.
+	// KeyFormat is "string" for a key's bare values, or "json" for JSON keys with Avro
+	// values. Empty means the format's own keys.
 	KeyFormat string `yaml:"key_format" enum:"string,json" json:",omitempty"`
 
 	// Each of these tunes its own formats and is ignored by the others.
@@ -70,7 +72,7 @@ func DefaultEncoding() Encoding {
 	return Encoding{Format: "json", Debezium: defaultDebezium(), Avro: defaultAvro(), Canal: defaultCanal(), Maxwell: defaultMaxwell()}
 }
 
-// Validate reports all faults at once, joined. Each is a *KeyError.
+// Validate returns all errors, joined. Each is a *KeyError.
 func (e *Encoding) Validate() error {
 	faults := newFaults()
 	e.validateDebezium(faults)
@@ -87,17 +89,17 @@ func (e *Encoding) Validate() error {
 	return faults.Err()
 }
 
-// NewEncoder returns an encoder for one decode worker. It makes records of rows
-// and DDL, and none of Begin and Commit. If Validate fails, so does Encode.
+// NewEncoder returns an encoder for one decode worker. It makes records for rows and
+// DDL, but not for Begin and Commit. If Validate fails, so does Encode.
 func (e *Encoding) NewEncoder(env Env) change.Encoder {
 	if err := e.Validate(); err != nil {
 		return invalidEncoder{err}
 	}
-	env.Stream = cmp.Or(e.Shard.Of, env.Stream) // as messages and subjects have it
+	env.Stream = cmp.Or(e.Shard.Of, env.Stream) // the name used in messages and subjects
 	return shape.Wrap(formats[setting.Fold(e.Format)](e, env), e.columns(), e.bareKey(env))
 }
 
-// options are those that every format honours.
+// options returns the options that every format honours.
 func (e *Encoding) options(env Env) format.Options {
 	return format.Options{
 		Tombstones:    e.Tombstones,

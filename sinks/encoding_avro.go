@@ -19,7 +19,7 @@ import (
 // AvroOptions says how the avro format reaches its schema registry. Files are
 // read again for each attempt.
 type AvroOptions struct {
-	// RegistryURL is one address, or several of one registry with commas between.
+	// RegistryURL is one address, or several comma-separated addresses of the same registry.
 	RegistryURL string `yaml:"registry_url"`
 	// These are for basic authentication.
 	Username     string `yaml:"username"`
@@ -28,15 +28,15 @@ type AvroOptions struct {
 	// These are for bearer authentication.
 	Token     string `yaml:"token"`
 	TokenFile string `yaml:"token_file"`
-	// These say to Confluent Cloud which registry a token is for, and which identity pool it belongs to.
+	// These tell Confluent Cloud which registry a token is for, and which identity pool it belongs to.
 	LogicalCluster string `yaml:"logical_cluster"`
 	IdentityPoolID string `yaml:"identity_pool_id"`
 	// TLS tunes an https:// address, which is verified by default.
 	TLS TLS `yaml:"tls"`
 	// AutoRegister is on by default. Without it, schemas are only looked up.
 	AutoRegister bool `yaml:"auto_register"`
-	// FieldNames is Debezium's field.name.adjustment.mode. The default, avro, puts _ for
-	// each character that Avro's names lack. avro_unicode keeps all names apart.
+	// FieldNames is Debezium's field.name.adjustment.mode. The default, avro, replaces each
+	// character that Avro forbids with _. With avro_unicode, different names never collide.
 	FieldNames string `yaml:"field_names" enum:"avro,avro_unicode"`
 }
 
@@ -55,7 +55,7 @@ func (e *Encoding) avroOptionsIn(env Env) debezium.Options {
 	return options
 }
 
-// validateAvro repeats no value, not even an address, which may hold a password.
+// validateAvro never quotes a value in an error, not even an address, which may contain a password.
 func (e *Encoding) validateAvro(faults *setting.Faults) {
 	if setting.Fold(e.Format) != "avro" {
 		return
@@ -89,7 +89,7 @@ func (e *Encoding) newAvroWith(env Env, newEncoder func(debezium.Options, connec
 	return encoder
 }
 
-// withJSONKeys keeps keys away from the registry under either KeyFormat.
+// withJSONKeys keeps keys out of the registry if KeyFormat is set.
 func (e *Encoding) withJSONKeys(values connect.Converter) connect.Converter {
 	return func(table change.TableName, part connect.Part, schema *connect.Schema) (connect.Writer, error) {
 		if part == connect.KeyPart && setting.Fold(e.KeyFormat) != "" {
@@ -99,8 +99,8 @@ func (e *Encoding) withJSONKeys(values connect.Converter) connect.Converter {
 	}
 }
 
-// avroEncoder lets the registry wait on behalf of the event that is being encoded,
-// which a converter does not see.
+// avroEncoder passes the current event's Wait to the registry client, because a
+// converter does not see the event.
 type avroEncoder struct {
 	format.Speller
 	rows  change.Encoder
@@ -124,7 +124,7 @@ func (f *Findings) CheckEncoding(ctx context.Context, e *Encoding) {
 	}
 }
 
-// CheckSchema reports a table whose rows the format could not describe, and would stop at.
+// CheckSchema reports a table that the format cannot describe. The stream would stop at its first row.
 func (f *Findings) CheckSchema(e *Encoding, table *change.Table) {
 	table, err := e.columns().Table(table)
 	if err != nil {
@@ -134,7 +134,7 @@ func (f *Findings) CheckSchema(e *Encoding, table *change.Table) {
 		return
 	}
 	if err := debezium.CheckTable(e.avroOptionsIn(Env{}), e.withJSONKeys(avro.Vet), table); err != nil {
-		first, _, _ := strings.Cut(err.Error(), "\n") // the key's and the value's say the same
+		first, _, _ := strings.Cut(err.Error(), "\n") // the errors for the key and the value are the same
 		f.Fail("schemas", first)
 	}
 }

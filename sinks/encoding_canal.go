@@ -9,16 +9,16 @@ import (
 // CanalOptions tunes canal-json and canal-protobuf.
 type CanalOptions struct {
 	// TimeZone is the zone in which TIMESTAMP values are written: a name such as
-	// Asia/Shanghai or an offset such as +08:00. Canal uses that of its JVM.
+	// Asia/Shanghai or an offset such as +08:00. Canal uses its JVM's zone.
 	TimeZone string `yaml:"time_zone"`
 	// ShortDecimals drops some zeros from the end of a DECIMAL, writing 12.00 as
 	// 12.0, as Canal does up to 1.1.7.
 	ShortDecimals bool `yaml:"short_decimals"`
 	// NullKeys leaves records without keys, as Canal does.
 	NullKeys bool `yaml:"null_keys"`
-	// KeyChange says what an update of the key becomes: "split", a deletion and
-	// an insertion, or one "update" under the new key, as with Canal. Tombstones
-	// need the deletion, and so always split.
+	// KeyChange says what a key update becomes: "split" for a delete and an insert, or
+	// "update" for one update under the new key, as in Canal. Tombstones need the delete,
+	// so they imply "split".
 	KeyChange string `yaml:"key_change" enum:"split,update"`
 	// GTID is "empty", as with canal.instance.gtidon=false, "transaction" for the
 	// GTID of each change, or "absent" for no such member, as before Canal 1.1.7.

@@ -13,8 +13,8 @@ import (
 // DebeziumOptions tunes debezium-json and avro. docs/debezium.md gives the
 // Debezium property that each key stands for.
 type DebeziumOptions struct {
-	// TopicPrefix begins the names of schemas and is source.name. It names no
-	// topic. The default is the stream's name.
+	// TopicPrefix is the prefix of schema names, and the value of source.name. It does not
+	// affect topic names. The default is the stream's name.
 	TopicPrefix string `yaml:"topic_prefix"`
 	// Connector is the connector that messages claim to come from.
 	Connector string `yaml:"connector" enum:"mysql,mariadb"`
@@ -77,7 +77,7 @@ func (e *Encoding) validateDebezium(faults *setting.Faults) {
 	additions("debezium.add_headers", o.AddHeaders)
 }
 
-// SendsTombstones reports whether a deletion gives a record with a null value.
+// SendsTombstones reports whether a delete produces a record with a null value.
 func (e *Encoding) SendsTombstones() bool {
 	if name := setting.Fold(e.Format); name != "debezium-json" && name != "avro" {
 		return e.Tombstones

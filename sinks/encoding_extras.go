@@ -11,8 +11,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
-// ExtrasOf returns what a sink's encoders need beside rows and DDL. A Config asks with a
-// method Extras, which it inherits if it embeds an Encoding.
+// ExtrasOf returns what a sink's encoders need besides rows and DDL. A Config requests
+// them with an Extras method, which it inherits if it embeds an Encoding.
 func ExtrasOf(config Config) change.Extras {
 	if asking, ok := config.(interface{ Extras() change.Extras }); ok {
 		return asking.Extras()
@@ -48,9 +48,9 @@ func (e *Encoding) validateExtras(faults *setting.Faults) {
 		"this format has no field for it: use json, debezium-json or avro")
 }
 
-// NewMetadataEncoder returns an encoder that makes Debezium's messages of Begin, Commit and
-// Heartbeat, for one topic and one decode worker. In a format that is not Debezium's they
-// are JSON with no schema.
+// NewMetadataEncoder returns an encoder that makes Debezium's messages for Begin, Commit
+// and Heartbeat, for one topic and one decode worker. In other formats than Debezium's,
+// they are JSON with no schema.
 func (e *Encoding) NewMetadataEncoder(env Env, topic string) change.Encoder {
 	env.Topic = func(change.TableName) string { return topic }
 	switch {

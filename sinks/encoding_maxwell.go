@@ -11,12 +11,12 @@ import (
 type MaxwellOptions struct {
 	// KeyFormat is Maxwell's kafka_key_format: "hash" or "array".
 	KeyFormat string `yaml:"key_format" enum:"hash,array"`
-	// KeyChange says what an update of the key becomes: one "update" under the
-	// new key, as with Maxwell, or "split", a deletion and an insertion.
-	// Tombstones need the deletion, and so always split.
+	// KeyChange says what a key update becomes: "update" for one update under the new key,
+	// as in Maxwell, or "split" for a delete and an insert. Tombstones need the delete, so
+	// they imply "split".
 	KeyChange string `yaml:"key_change" enum:"split,update"`
-	// SnapshotType is the type of a snapshot's rows: "bootstrap-insert", as with
-	// Maxwell, or "insert" for readers that know no other, such as Flink's.
+	// SnapshotType is the type of a snapshot's rows: "bootstrap-insert", as with Maxwell,
+	// or "insert" for readers that do not know that type, such as Flink's.
 	SnapshotType string `yaml:"snapshot_type" enum:"bootstrap-insert,insert"`
 	// BootstrapMarkers sends bootstrap-start and bootstrap-complete around each table's snapshot.
 	BootstrapMarkers bool `yaml:"bootstrap_markers" json:",omitempty"`

@@ -23,7 +23,7 @@ func (e *Encoding) readColumns(faults *setting.Faults) *shape.Columns {
 	return columns
 }
 
-// columns is for an Encoding that is valid.
+// columns requires a valid Encoding.
 func (e *Encoding) columns() *shape.Columns { return e.readColumns(newFaults()) }
 
 // bareKey returns nil if keys are the format's.
@@ -34,7 +34,7 @@ func (e *Encoding) bareKey(env Env) *shape.BareKey {
 	return &shape.BareKey{Options: e.options(env)}
 }
 
-// KeyNames returns what a table's keys call their columns. In a bare key, each name is empty.
+// KeyNames returns the names of a table's columns in its keys. In a bare key, each name is empty.
 func (e *Encoding) KeyNames(table *change.Table) []string {
 	names := make([]string, len(table.Key))
 	if shaped, err := e.columns().Table(table); err == nil && e.bareKey(Env{}) == nil {

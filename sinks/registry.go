@@ -14,7 +14,7 @@ import (
 type Config interface {
 	// Common is promoted from Settings.
 	Common() *Settings
-	// Validate reports all faults at once, joined. Each should be a *KeyError.
+	// Validate returns all errors, joined. Each should be a *KeyError.
 	Validate() error
 	// NewSender touches neither the destination nor the disk.
 	NewSender(env Env) (Sender, error)
@@ -35,7 +35,7 @@ func DefaultSettings(sinkType string) Settings { return Settings{Name: sinkType,
 // Common returns s.
 func (s *Settings) Common() *Settings { return s }
 
-// KeyError is a fault in the value of one key, so that it can be given a line.
+// KeyError is an error in the value of one key, so that it can be reported with a line number.
 type KeyError struct {
 	// Key is the path below the sink's entry, such as "fallback.max_size".
 	Key string

@@ -21,7 +21,7 @@ type TLS struct {
 	// Mode is "verify" for the certificate's chain and name, "verify-ca" for the
 	// chain alone, "no-verify" or "off". Any other key makes "verify" the default.
 	Mode string `yaml:"mode" enum:"off,verify,verify-ca,no-verify"`
-	// CAFile replaces the system's authorities. CertFile and KeyFile are the
+	// CAFile replaces the system's certificate authorities. CertFile and KeyFile are the
 	// client's certificate. All three are PEM.
 	CAFile   string `yaml:"ca_file"`
 	CertFile string `yaml:"cert_file"`
@@ -40,17 +40,17 @@ const (
 // Enabled reports whether connections are encrypted.
 func (t TLS) Enabled() bool { return t != TLS{} && t.Mode != tlsOff }
 
-// Verifies reports whether the server must prove who it is.
+// Verifies reports whether the server's certificate is verified.
 func (t TLS) Verifies() bool { return t.Enabled() && t.Mode != tlsNoVerify }
 
-// Validate reports all faults at once, those of the files too. Each is a *KeyError.
+// Validate returns all errors, including those in the files. Each is a *KeyError.
 func (t TLS) Validate() error {
 	_, err := t.Load("")
 	return err
 }
 
-// Load returns the settings for one connection to host, or nil if TLS is off. It
-// reads the files each time, so that a reconnect takes up renewed certificates.
+// Load returns the settings for one connection to host, or nil if TLS is off. It reads
+// the files each time, so that a reconnect picks up renewed certificates.
 func (t TLS) Load(host string) (*tls.Config, error) {
 	if !t.Enabled() {
 		return nil, nil
@@ -73,7 +73,8 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 	if t.CertFile != "" || t.KeyFile != "" {
 		certificate, err := readKeyPair(t.CertFile, t.KeyFile)
 		faults.Check("cert_file", err)
-		// Sent whichever authorities the server names, so that it can say what it dislikes.
+		// Send the certificate whichever CAs the server lists, so that the server can say what
+		// is wrong with it.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	}
 	config.InsecureSkipVerify = t.Mode == tlsVerifyCA || t.Mode == tlsNoVerify
@@ -86,8 +87,8 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 	return config, nil
 }
 
-// Advice returns what mends a failed handshake, or "" if err is none. Waiting
-// does not mend those that it knows.
+// Advice returns the likely fix for a failed handshake, or "" if err is not one.
+// Retrying does not fix the errors that it recognizes.
 func (t TLS) Advice(err error) string {
 	if _, wrongName := errors.AsType[x509.HostnameError](err); wrongName {
 		return "connect by a name that the certificate has, set tls.server_name to one, or use tls.mode: verify-ca"
@@ -111,8 +112,8 @@ func (t TLS) Advice(err error) string {
 		"and may require a client certificate in tls.cert_file and tls.key_file"
 }
 
-// remoteAlert returns the text of the alert with which a server broke off, for
-// which crypto/tls exports no type.
+// remoteAlert returns the text of the alert with which a server aborted the handshake.
+// crypto/tls exports no type for it.
 func remoteAlert(err error) string {
 	if err == nil {
 		return ""
@@ -156,7 +157,7 @@ func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
 	return tls.X509KeyPair(certificate, key)
 }
 
-// ReadSecret returns the secret in a file, less the line's end, or value if no
+// ReadSecret returns the secret in a file, without the trailing newline, or value if no
 // file is named. Call it for each connection, so that a secret can be rotated.
 func ReadSecret(value, file string) (string, error) {
 	if file == "" {
@@ -173,8 +174,8 @@ func ReadSecret(value, file string) (string, error) {
 	return secret, err
 }
 
-// readSmallFile returns a file as text. It repeats the path only if something is
-// there, because people paste the secret itself in its place.
+// readSmallFile returns a file as text. Its errors quote the path only if the file
+// exists, because people paste the secret itself in place of the path.
 func readSmallFile(path string) ([]byte, error) {
 	const limit = 4 * MiB
 	file, err := os.Open(path)

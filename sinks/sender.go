@@ -19,13 +19,13 @@ type Sender interface {
 	// NewEncoder returns an encoder for one decode worker.
 	NewEncoder() change.Encoder
 
-	// Start returns the checkpoint of what the destination already holds, or nil
-	// if it is certain that there is none. Unreachable is never "none": Start
+	// Start returns the checkpoint that the destination has stored, or nil if it is certain
+	// that there is none. An unreachable destination never counts as having none: Start
 	// then waits, or fails.
 	Start(ctx context.Context) (*change.Checkpoint, error)
 
-	// Send returns nil only when the batch and its checkpoint are durable. Any
-	// error stops the stream, but for one from [change.Batch.CutBefore].
+	// Send returns nil only when the batch and its checkpoint are durable. Any error stops
+	// the stream, except one from [change.Batch.CutBefore].
 	Send(ctx context.Context, batch *change.Batch) error
 
 	// Stop releases everything. It may be called at any time and more than once,
@@ -33,7 +33,7 @@ type Sender interface {
 	Stop() error
 }
 
-// A Flusher is a Sender that may hold a batch durably short of its destination.
+// A Flusher is a Sender that may store a batch durably somewhere other than its destination.
 type Flusher interface {
 	// Flush waits until all that was sent has reached the destination itself.
 	Flush(ctx context.Context) error
@@ -51,19 +51,19 @@ type Mailbox interface {
 	// Post stores a request, or removes it if the body is nil. It needs no Start
 	// and does not disturb a process that runs the stream.
 	Post(ctx context.Context, id string, body []byte) error
-	// Requests returns the stored requests by id, as of Start or Inspect and then
-	// as of a moment ago. It does not wait.
+	// Requests returns the stored requests by id. The result is as of Start or Inspect at
+	// first, and is refreshed shortly after each change. It does not block.
 	Requests() map[string][]byte
 }
 
-// Progress is how far a destination has come.
+// Progress is how far a destination has got.
 type Progress struct {
 	// Checkpoint is nil if nothing was ever sent.
 	Checkpoint *change.Checkpoint
-	// Offsets holds, by topic and partition, the offset that follows the last
-	// record that the checkpoint passes.
+	// Offsets holds, by topic and partition, the offset that follows the last record that
+	// the checkpoint covers.
 	Offsets map[string]map[int32]int64
-	// Fallback is the checkpoint of the sender's fallback while that holds anything.
+	// Fallback is the checkpoint of the sender's fallback, if that is not empty.
 	Fallback *change.Checkpoint
 }
 
@@ -78,10 +78,11 @@ type Env struct {
 	Log *slog.Logger
 	// SemiSync says that commits on the source wait for Send.
 	SemiSync bool
-	// KeepMissed makes records durable that the sender gives up on.
+	// KeepMissed durably saves the records that the sender skips as undeliverable.
 	KeepMissed func(ctx context.Context, missed *change.Batch) error
-	// Refused, if set, is told the transaction at which the sender waits because the
-	// destination refuses a record of it, and the server that its position belongs to.
+	// Refused, if set, is called when the sender is blocked because the destination refuses
+	// a record. It gets the record's transaction, and the server that its position belongs
+	// to.
 	Refused func(server string, tx *change.Transaction)
 	// Stopping is closed when the stream stops. It ends the waits of an encoder,
 	// which then returns context.Canceled. A wait through [change.Event.Wait] also
@@ -89,14 +90,14 @@ type Env struct {
 	Stopping <-chan struct{}
 	// Fail stops the stream from outside Send, for work in the background.
 	Fail func(error)
-	// ColumnRules differs whenever the rules that mask or exclude columns do. A
-	// sender stores only a short digest of it, because it may hold a secret.
+	// ColumnRules changes whenever the rules that mask or exclude columns change. A sender
+	// stores only a short digest of it, because it may contain a secret.
 	ColumnRules string
-	// Tables, if set, asks the source which captured tables may exist now. Of those that
-	// a checkpoint knows, it leaves one out only on proof that it is gone.
+	// Tables, if set, asks the source which captured tables may exist now. It omits a table
+	// that the checkpoint knows only if that table is proven to be gone.
 	Tables func(context.Context, *change.Checkpoint) ([]change.TableName, error)
-	// TablesAt, if set, lists the captured tables at a checkpoint, and Copying those of
-	// them that a snapshot has yet to finish. Neither asks the source.
+	// TablesAt, if set, lists the captured tables at a checkpoint. Copying lists those
+	// whose snapshot is unfinished. Neither queries the source.
 	TablesAt func(*change.Checkpoint) []change.TableName
 	Copying  func(*change.Checkpoint) ([]change.TableName, error)
 	// Topic tells a format the topic of a table's rows, or of DDL for the zero

@@ -2,12 +2,11 @@ package sinks
 
 import "github.com/millrace-cdc/millrace/sinks/internal/format"
 
-// Shard identifies one of the streams that a configuration with shards stands for.
-// It is zero for any other stream.
+// Shard identifies one of the streams of a configuration with shards. It is zero for any other stream.
 type Shard struct {
 	// Of is the configuration's name, which all of its shards share.
 	Of string
-	// Name tells the shard from the others.
+	// Name distinguishes the shard from the others.
 	Name string
 }
 
@@ -22,5 +21,5 @@ type Shardable interface {
 	ForShard(Shard) Config
 }
 
-// Merging is what a sink's topics ask of the messages of one table. See Env.Merging.
+// Merging is what a sink's topics require of the messages of one table. See Env.Merging.
 type Merging = format.Merging

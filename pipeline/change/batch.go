@@ -2,10 +2,10 @@ package change
 
 import "iter"
 
-// An Encoder turns events into a sink's records. Each decode worker has its
-// own, so it needs no locks; it sees only some of the stream's events, in order.
-// No encoder sees an event that follows DDL until all before that DDL are encoded.
-// An error stops the stream. One that needs another service calls it through [Event.Wait].
+// An Encoder turns events into a sink's records. Each decode worker has its own, so it
+// needs no locks. It sees only some of the stream's events, in order. No encoder sees an
+// event after DDL until all events before that DDL are encoded. An error stops the stream.
+// An encoder that needs another service calls it through [Event.Wait].
 type Encoder interface {
 	// Encode adds any number of records for e to out.
 	Encode(e *Event, out *Buffer) error
@@ -15,7 +15,7 @@ type Encoder interface {
 type Record struct {
 	Key, Value []byte // nil for a null key, or for a tombstone's value
 	Headers    []Header
-	// Timestamp is in milliseconds since 1970. Zero stands for the time of sending.
+	// Timestamp is in milliseconds since 1970. Zero means the send time.
 	Timestamp int64
 
 	// These come from the Event.
@@ -28,7 +28,7 @@ type Record struct {
 	Route Route
 }
 
-// IsBoundary reports whether r only marks where a transaction begins or ends, and is no message.
+// IsBoundary reports whether r only marks where a transaction begins or ends, and is not a message.
 func (r *Record) IsBoundary() bool { return (r.Op == Begin || r.Op == Commit) && r.Value == nil }
 
 // Header is a Kafka record header.
@@ -54,7 +54,7 @@ type Route struct {
 type Buffer struct {
 	Records []Record
 	Bytes   []byte
-	// Pack, if set, holds the records before Records. Encoders leave it alone.
+	// Pack, if set, holds the records before Records. Encoders must not touch it.
 	Pack Pack
 }
 
@@ -73,9 +73,9 @@ func (b *Buffer) Reset() {
 	}
 }
 
-// Batch is what a sender makes durable in one step: records in commit order,
-// perhaps none, and the checkpoint that passes exactly those. The records are
-// borrowed until Send returns. The checkpoint is immutable and may be kept.
+// Batch is what a sender makes durable in one step: records in commit order, perhaps
+// none, and the checkpoint that covers exactly those records. The records are borrowed
+// until Send returns. The checkpoint is immutable and may be kept.
 type Batch struct {
 	Records    []Record
 	Checkpoint *Checkpoint
@@ -86,8 +86,9 @@ type Batch struct {
 	Before func(*Transaction) *Checkpoint `json:"-"`
 }
 
-// WithoutHeartbeats yields the other records and their indexes. No checkpoint tells whether
-// a heartbeat was delivered, so a sender leaves them out of a batch that it may have in part.
+// WithoutHeartbeats yields the records that are not heartbeats, with their indexes. A
+// checkpoint does not show whether a heartbeat was delivered, so a sender omits them from a
+// batch that it may have delivered in part.
 func (b *Batch) WithoutHeartbeats() iter.Seq2[int, *Record] {
 	return func(yield func(int, *Record) bool) {
 		for i := range b.Records {

@@ -8,28 +8,29 @@ import (
 	"time"
 )
 
-// Checkpoint is all that a stream needs to go on from some point, on any
-// machine. It is immutable. A sender stores it with encoding/json; one that
-// minds the size stores Definitions apart, and only when they change.
+// Checkpoint is everything that a stream needs to resume from some point, on any
+// machine. It is immutable. A sender stores it with encoding/json. To save space, a
+// sender can store Definitions separately, and only when they change.
 type Checkpoint struct {
 	// Server identifies the server that Position belongs to.
 	Server string `json:"server"`
 	// Position follows the last transaction that is wholly delivered.
 	Position Position `json:"position"`
-	// FileCreated is the Unix time at which Position's file was begun, or 0 if
-	// that is not known. It tells the file from a namesake made after a reset.
+	// FileCreated is the Unix time at which Position's file was created, or 0 if that is
+	// not known. It distinguishes the file from one of the same name created after a binlog
+	// reset.
 	FileCreated uint32 `json:"file_created,omitempty"`
 	// GTIDs holds every transaction up to Position, if the server has GTIDs.
 	GTIDs GTIDSet `json:"gtids,omitzero"`
 	// Time is when the last of those transactions committed.
 	Time time.Time `json:"time,omitzero"`
 	// CaughtUp is a time, by the source's clock, at which the binlog ended no later than
-	// Position. It is set only for cuts, once a run has read up to such an end.
+	// Position. It is set only for cuts, once the stream has read up to such an end.
 	CaughtUp time.Time `json:"caught_up,omitzero"`
 
-	// Seq is above the Seq of every event so far, and rises from each of a
-	// sender's checkpoints to the next. Two machines that go on from the same
-	// checkpoint may number the same events differently.
+	// Seq is above the Seq of every event so far, and rises from each of a sender's
+	// checkpoints to the next. Two machines that resume from the same checkpoint may number
+	// the same events differently.
 	Seq uint64 `json:"seq"`
 	// FirstSeq is the Seq at which this checkpoint's batch begins, or 0 if that is not known.
 	FirstSeq uint64 `json:"first_seq,omitempty"`
@@ -38,21 +39,21 @@ type Checkpoint struct {
 	Partial *Partial `json:"partial,omitempty"`
 	// Prepared lists the XA transactions that await their outcome, oldest first.
 	Prepared []Prepared `json:"prepared,omitempty"`
-	// Snapshot is the progress of table copies. It is opaque to senders.
+	// Snapshot is the progress of snapshots. It is opaque to senders.
 	Snapshot json.RawMessage `json:"snapshot,omitempty"`
-	// Definitions are the tables as they were at Position, and their history.
+	// Definitions are the table definitions at Position, and the schema history.
 	Definitions *Definitions `json:"definitions,omitempty"`
 }
 
-// Partial says how far delivery has come into a transaction that was too large
-// for one batch. It counts rows by table, because another server groups rows
-// into events differently and other filters pass other tables.
+// Partial says how much has been delivered of a transaction that was too large for one
+// batch. It counts rows by table, because another server may group rows into events
+// differently, and other filters may pass other tables.
 type Partial struct {
 	Position Position    `json:"position"`
 	GTID     GTID        `json:"gtid,omitzero"`
 	Tables   []TableRows `json:"tables"`
-	// Next is one more such transaction. It takes a failover to a server that
-	// commits in another order to leave two unfinished.
+	// Next is another partial transaction. There can be two only after a failover to a
+	// server that commits in a different order.
 	Next *Partial `json:"next,omitempty"`
 }
 
@@ -62,9 +63,9 @@ type TableRows struct {
 	Rows uint64 `json:"rows"`
 }
 
-// Prepared is an XA transaction whose rows are in the binlog and whose outcome
-// is not. The rows stay there: a restart reads them again from Position, or on
-// another server from GTIDs, the set that preceded them.
+// Prepared is an XA transaction whose rows are in the binlog, but whose outcome is not
+// yet. The checkpoint does not store the rows. A restart reads them again from Position
+// or, on another server, from GTIDs, the set that preceded them.
 type Prepared struct {
 	XID      string   `json:"xid"`
 	Server   string   `json:"server"`
@@ -81,8 +82,8 @@ func (c *Checkpoint) Passed(tx *Transaction) bool {
 	return c.GTIDs.Contains(tx.GTID)
 }
 
-// Holds reports whether a destination at c already has r. It does not judge
-// snapshot rows, and it lets the boundaries of a partial transaction through.
+// Holds reports whether a destination at c already has r. It cannot tell for snapshot
+// rows, and it lets the boundaries of a partial transaction through.
 func (c *Checkpoint) Holds(r *Record) bool {
 	if r.Op == Read {
 		return false
@@ -98,11 +99,11 @@ func (c *Checkpoint) Holds(r *Record) bool {
 	return r.Op == Begin || r.Op == DDL || r.Row < partial.rows(r.Table)
 }
 
-// Inside reports whether c stands inside tx, so that part of it is delivered.
+// Inside reports whether c is inside tx, so that part of it is delivered.
 func (c *Checkpoint) Inside(tx *Transaction) bool { return !c.Passed(tx) && c.Partial.find(tx) != nil }
 
-// Reached reports whether c holds every transaction and row that d holds.
-// Without GTIDs the two must be of one server.
+// Reached reports whether c covers every transaction and row that d covers. Without
+// GTIDs, both must be from the same server.
 func (c *Checkpoint) Reached(d *Checkpoint) bool {
 	if c.GTIDs.IsZero() || d.GTIDs.IsZero() {
 		if c.Position.Compare(d.Position) < 0 {
@@ -119,8 +120,9 @@ func (c *Checkpoint) Reached(d *Checkpoint) bool {
 	return true
 }
 
-// Including returns c, extended by the transactions and rows that only d holds.
-// It is what a destination that was at d holds once it has been sent up to c.
+// Including returns c, extended by the transactions and rows that only d covers. That
+// is the checkpoint of a destination that was at d and has been sent everything up to
+// c.
 func (c *Checkpoint) Including(d *Checkpoint) *Checkpoint {
 	both := *c
 	if !c.GTIDs.IsZero() {

@@ -1,14 +1,15 @@
 package change
 
-// A CutError is a sender's request to get a batch as two. Nothing of the batch may have
-// been delivered. The pipeline then sends Head, and Tail once that is durable.
+// A CutError is a sender's request to split a batch in two. The sender must not have
+// delivered any of the batch. The pipeline then sends Head, and sends Tail once Head is
+// durable.
 type CutError struct{ Head, Tail *Batch }
 
 func (*CutError) Error() string { return "the batch must be sent in two parts" }
 
-// CutBefore returns a request to end the batch right before the transaction of one
-// of its records. It returns nil if that cannot be done, or has been. The batch must
-// be unpacked.
+// CutBefore returns a request to end the batch right before the transaction of one of
+// its records. It returns nil if that is impossible, or has already been done. The
+// batch must be unpacked.
 func (b *Batch) CutBefore(record int) *CutError {
 	tx, before := b.Records[record].Tx, b.Before
 	if before == nil {
@@ -20,7 +21,7 @@ func (b *Batch) CutBefore(record int) *CutError {
 	}
 	head, tail := *found, *b.Checkpoint
 	head.FirstSeq = tail.FirstSeq
-	// Transactions that are not captured take no Seq, and a checkpoint's must rise.
+	// Uncaptured transactions use no Seq, but a checkpoint's Seq must increase.
 	head.Seq = max(head.Seq, head.FirstSeq+1)
 	tail.FirstSeq = head.Seq
 	for record > 0 && b.Records[record-1].Tx.Is(tx) {
@@ -38,10 +39,10 @@ func (b *Batch) CutBefore(record int) *CutError {
 }
 
 // IsCopy reports whether t stands for rows that a snapshot or a repair has read from a
-// table. It then has no length, and the position of whatever the binlog has next.
+// table. It then has zero length, and the position of the next binlog event.
 func (t *Transaction) IsCopy() bool { return t.End == t.Position.Offset }
 
-// Is reports whether two records of a batch are of one transaction, or of one chunk of a copy.
+// Is reports whether two records of a batch belong to the same transaction or snapshot chunk.
 func (t *Transaction) Is(other *Transaction) bool {
 	return t == other || !t.IsCopy() && !other.IsCopy() && t.Position == other.Position && t.GTID == other.GTID
 }

@@ -8,16 +8,16 @@ import (
 	"slices"
 )
 
-// Definitions is an immutable set of named texts that describe the source's
-// databases and tables. Names and texts are opaque to senders; both are UTF-8
-// and never empty. A nil *Definitions is empty.
+// Definitions is an immutable set of named texts that describe the source's databases
+// and tables. Names and texts are opaque to senders; both are UTF-8 and never empty. A
+// nil *Definitions is empty.
 //
-// Every checkpoint carries the whole set rather than its changes, so that a
-// sender may skip, merge or replay batches freely. The pointer stays the same
-// until DDL changes something, which makes Since free for most batches.
+// Every checkpoint carries the whole set rather than its changes, so that a sender may
+// skip, merge or replay batches freely. The pointer stays the same until DDL changes
+// something, which makes Since free for most batches.
 //
-// The names are hashed to shards, which sets share until they change them, so
-// With and Since cost little more than what has changed.
+// Names are hashed into copy-on-write shards, so the cost of With and Since depends on
+// what has changed.
 type Definitions struct {
 	shards [definitionShards]*shard // nil where empty
 	size   int
@@ -84,8 +84,7 @@ func (d *Definitions) With(changes map[string]string) *Definitions {
 	return next
 }
 
-// Since yields, sorted by name, the changes that make d of old. Since(nil)
-// yields everything.
+// Since yields, sorted by name, the changes that turn old into d. Since(nil) yields everything.
 func (d *Definitions) Since(old *Definitions) iter.Seq2[string, string] {
 	return func(yield func(name, text string) bool) {
 		if d == old {

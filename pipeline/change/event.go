@@ -12,7 +12,7 @@ const (
 	Insert Op = 'c'
 	Update Op = 'u'
 	Delete Op = 'd'
-	Read   Op = 'r' // a row copied by a snapshot
+	Read   Op = 'r' // a row read by a snapshot
 	DDL    Op = 's'
 	Begin  Op = 'b'
 	Commit Op = 'e'
@@ -22,15 +22,15 @@ const (
 const (
 	SnapshotStart Op = 'o' // precedes the first Read of Table
 	SnapshotEnd   Op = 'f' // follows the last
-	Heartbeat     Op = 'h' // says that the stream was following the binlog at Tx.Time
+	Heartbeat     Op = 'h' // the stream was following the binlog at Tx.Time
 )
 
 // IsRow reports whether events of this kind have a row.
 func (op Op) IsRow() bool { return op == Insert || op == Update || op == Delete || op == Read }
 
-// Event is one committed change. It and all that it points to are valid only
-// until Encode returns, except Table and Statement, which are immutable, and
-// Tx, which lives as long as the event's records.
+// Event is one committed change. It and everything that it points to are valid only
+// until Encode returns, with two exceptions. Table and Statement are immutable, and Tx
+// lives as long as the event's records.
 type Event struct {
 	Op Op
 	Tx *Transaction
@@ -42,8 +42,8 @@ type Event struct {
 	// Table is set for a row. Before and After are nil or parallel to its Columns.
 	Table         *Table
 	Before, After []Value
-	// Row counts the earlier rows of Table in Tx. Unlike a place in the binlog,
-	// it is the same on every server and under any filters.
+	// Row counts the earlier rows of Table in Tx. Unlike a binlog position, it is the same
+	// on every server and under any filters.
 	Row uint64
 	// Last marks the last captured row of Tx.
 	Last bool
@@ -67,7 +67,7 @@ type Event struct {
 	Waiter Waiter
 }
 
-// Origin locates an Event in the binlog, for formats that repeat such detail.
+// Origin locates an Event in the binlog, for formats that include such detail.
 type Origin struct {
 	Offset  uint64 // where the binlog event starts
 	Size    uint32
@@ -77,8 +77,8 @@ type Origin struct {
 	InTx    uint64 // of the row among the transaction's captured rows
 }
 
-// Transaction identifies the committing transaction. For XA that is the one
-// with XA COMMIT. For a Read event it tells where the stream stood.
+// Transaction identifies the committing transaction. For XA that is the one with XA
+// COMMIT. For a Read event it is the stream's position at the time.
 type Transaction struct {
 	Position Position // of its first event
 	End      uint64   // the offset after its last event
@@ -95,8 +95,8 @@ type Statement struct {
 	Kind StatementKind
 	// Database is the session's default database, if it had one.
 	Database string
-	// Target is the first table that the statement leaves behind or removes, or
-	// the database of a database statement.
+	// Target is the first table that the statement creates, changes or removes, or the
+	// database of a database statement.
 	Target TableName
 	// Changes has an entry for each captured table that it touches.
 	Changes []TableChange
@@ -118,11 +118,11 @@ type StatementKind string
 const (
 	CreateTable    StatementKind = "CREATE TABLE"
 	AlterTable     StatementKind = "ALTER TABLE"
-	RenameTable    StatementKind = "RENAME TABLE" // ALTER TABLE ... RENAME TO too
+	RenameTable    StatementKind = "RENAME TABLE" // also ALTER TABLE ... RENAME TO
 	TruncateTable  StatementKind = "TRUNCATE TABLE"
 	DropTable      StatementKind = "DROP TABLE"
-	CreateIndex    StatementKind = "CREATE INDEX" // ALTER TABLE that starts by adding one too
-	DropIndex      StatementKind = "DROP INDEX"   // ALTER TABLE that starts by dropping one too
+	CreateIndex    StatementKind = "CREATE INDEX" // also an ALTER TABLE that starts by adding an index
+	DropIndex      StatementKind = "DROP INDEX"   // also an ALTER TABLE that starts by dropping an index
 	CreateDatabase StatementKind = "CREATE DATABASE"
 	AlterDatabase  StatementKind = "ALTER DATABASE"
 	DropDatabase   StatementKind = "DROP DATABASE"

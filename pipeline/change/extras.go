@@ -4,7 +4,7 @@ import "time"
 
 // Extras is what an Encoder gets only if its sink asks. The zero value costs nothing.
 type Extras struct {
-	// QueryBytes is how much of Event.Query the sink needs at most.
+	// QueryBytes is the maximum length of Event.Query that the sink needs.
 	QueryBytes int
 	// Numbering asks for Event.Numbering.
 	Numbering bool

@@ -68,8 +68,8 @@ type GTIDSet struct {
 	sources map[string]*history
 }
 
-// history is one source's part of a set. It is never empty, and its spans are
-// sorted and do not touch. A MariaDB domain has the single span from 1.
+// history is one source's part of a set. It is never empty, and its spans are sorted
+// and not adjacent. A MariaDB domain has the single span from 1.
 type history struct {
 	spans  []span
 	server uint32 // MariaDB: who wrote the last transaction

@@ -2,11 +2,11 @@ package change
 
 import "strconv"
 
-// Numbering numbers the messages that one sink makes of one transaction's rows.
+// Numbering numbers the messages that one sink makes from one transaction's rows.
 //
 // The encoder does the counting, because only the encoder knows what a row becomes: no
 // message, one, or two. Nothing is stored. After a restart inside a transaction, the rows
-// that were delivered are encoded again, and their records are thrown away.
+// that were delivered are encoded again, and their records are discarded.
 type Numbering struct {
 	id     []byte
 	total  uint64
@@ -32,9 +32,9 @@ func (n *Numbering) Reset(tx *Transaction, begin uint64) {
 // ID returns the transaction's GTID, or else "file=NAME,pos=N" as Debezium writes it.
 func (n *Numbering) ID() []byte { return n.id }
 
-// Number returns the place of the message with this Seq, from 1, among all of the
-// transaction's and among its table's. The messages of the latest row may be numbered
-// again, as when they are encoded in another way, and get the same numbers.
+// Number returns the position, from 1, of the message with this Seq among all of the
+// transaction's messages and among those of its table. The latest row's messages may be
+// numbered again, for example when they are re-encoded, and get the same numbers.
 func (n *Numbering) Number(table TableName, seq uint64) (total, inTable uint64) {
 	if n.total == 0 || seq > n.latest {
 		n.turnTo(table)

@@ -3,8 +3,8 @@ package change
 import "slices"
 
 // A Packer moves records from a Buffer into a Pack while they are still in the
-// processor's cache. Each decode worker has its own. Only the built-in Kafka sender
-// has one: no other sender ever meets a Pack.
+// processor's cache. Each decode worker has its own. Only the built-in Kafka sender has
+// one: no other sender ever sees a Pack.
 type Packer interface {
 	// Pack runs between events. It moves all of out.Records into out.Pack, or none.
 	Pack(out *Buffer) (moved bool)
@@ -17,7 +17,7 @@ type Packer interface {
 type Pack interface {
 	// Len is the number of records.
 	Len() int
-	// Size returns the memory that the records count for, and that which the Pack holds.
+	// Size returns the memory that is charged for the records, and the memory that the Pack holds.
 	Size() (filled, held int)
 	// First returns the Op and Tx of the first record.
 	First() (Op, *Transaction)

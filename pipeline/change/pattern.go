@@ -47,7 +47,7 @@ func ParsePatterns(texts ...string) (Patterns, error) {
 	return patterns, nil
 }
 
-// maxSteps bounds a list's compiled expressions, of which a{1000} alone has a thousand.
+// maxSteps bounds the instructions in a list's compiled expressions. a{1000} alone has a thousand.
 const maxSteps = 1 << 20
 
 func stepsOf(expression string) (int, error) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Position is a place in one server's binlog. Offset has 64 bits because one
-// transaction can carry a file past 4 GiB.
+// Position is a location in one server's binlog. Offset has 64 bits because one
+// transaction can extend a file past 4 GiB.
 type Position struct {
 	File   string `json:"file"`
 	Offset uint64 `json:"offset"`

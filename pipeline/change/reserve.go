@@ -2,11 +2,12 @@ package change
 
 import "runtime/debug"
 
-// hugeBuffer is the size from which a collection costs less than filling the buffer does.
+// hugeBuffer is the size from which a garbage collection costs less than filling the buffer.
 const hugeBuffer = 16 << 20
 
-// Reserve makes room for so many more Bytes in one step. An Encoder that knows a row
-// to be large calls it, because append grows in steps that each leave a copy behind.
+// Reserve grows the capacity of Bytes by the given amount in one step. An Encoder calls
+// it for a row that it knows to be large, because append grows in steps that each leave
+// a copy as garbage.
 func (b *Buffer) Reserve(bytes int) {
 	if len(b.Bytes)+bytes <= cap(b.Bytes) {
 		return

@@ -1,6 +1,6 @@
-// Package change is the vocabulary that the pipeline and the senders share:
-// what changed (Event), what it was encoded to (Record, Batch), and how far a
-// destination has come (Checkpoint).
+// Package change is the vocabulary that the pipeline and the senders share: what
+// changed (Event), what it was encoded to (Record, Batch), and how far a destination
+// has got (Checkpoint).
 package change
 
 // TableName names a table. Name is empty where a whole database is meant.
@@ -16,11 +16,11 @@ func (n TableName) String() string {
 	return n.Database + "." + n.Name
 }
 
-// Table is a table's definition at one point of the binlog, less the columns
-// that are filtered out or internal to the server.
+// Table is a table's definition at one point of the binlog, without the columns that
+// are filtered out or internal to the server.
 //
-// A Table never changes: DDL makes a new one. An Encoder may therefore keep
-// what it derives from a Table for as long as it is handed the same pointer.
+// A Table never changes: DDL makes a new one. An Encoder may therefore keep what it
+// derives from a Table for as long as it is handed the same pointer.
 type Table struct {
 	TableName
 	Columns []Column
@@ -28,7 +28,7 @@ type Table struct {
 	// Key indexes Columns in key order. It is the primary key, else the first
 	// unique key of NOT NULL columns, else empty.
 	Key []int
-	// KeyIsPrimary is false where a unique key stands in for a primary key.
+	// KeyIsPrimary is false if a unique key is used in place of a primary key.
 	KeyIsPrimary bool
 }
 
@@ -51,9 +51,9 @@ type Column struct {
 	Charset string `json:"charset,omitempty"`
 	// Labels are the members of an ENUM or SET.
 	Labels []string `json:"labels,omitempty"`
-	// Default is a literal default as the server stores it, or "CURRENT_TIMESTAMP".
-	// It is nil for none, for NULL and for any other expression. That of a TIMESTAMP
-	// is in UTC, and that of a binary column is its bytes, which need not be UTF-8.
+	// Default is a literal default as the server stores it, or "CURRENT_TIMESTAMP". It is
+	// nil for none, for NULL and for any other expression. A TIMESTAMP's default is in UTC.
+	// A binary column's default is its bytes, which need not be UTF-8.
 	Default       *string `json:"default,omitempty"`
 	AutoIncrement bool    `json:"auto_increment,omitempty"`
 	Generated     bool    `json:"generated,omitempty"`

@@ -79,7 +79,7 @@ func (t *Type) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// State tells a value from the two ways of having none.
+// State distinguishes a present value from NULL and from an absent value.
 type State uint8
 
 // States of a Value.

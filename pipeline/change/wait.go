@@ -13,9 +13,9 @@ type Waiter interface {
 	Wait(service string, call Call) error
 }
 
-// Wait runs call and returns its error, which Encode must return in turn. An
-// Encoder must not block in any other way. The status shows service as what the
-// stream waits for: "the schema registry".
+// Wait runs call and returns its error, which Encode must return in turn. An Encoder
+// must not block in any other way. The status shows service as what the stream is
+// waiting for, such as "the schema registry".
 func (e *Event) Wait(service string, call Call) error {
 	if e.Waiter == nil {
 		return call(context.Background(), func(error) {})

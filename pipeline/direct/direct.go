@@ -1,17 +1,18 @@
-// Package direct is the way from a stored row straight to a JSON message, with no
-// change.Value in between. The pipeline supplies a Row and a format a Template.
+// Package direct implements direct encoding: a stored row goes straight to a JSON
+// message, with no change.Value in between. The pipeline supplies a Row, and a format
+// supplies a Template.
 //
-// The direct way gives byte for byte what change.Encoder gives. Any part of it may
-// decline a row, which then goes the general way. It reports no errors of its own:
-// a damaged row is declined, and the general way says what is wrong.
+// The output is byte for byte that of change.Encoder. Any step may decline a row, which
+// then takes the general path. Direct encoding reports no errors: it declines a damaged
+// row, and the general path says what is wrong.
 package direct
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
 // An Encoder is a change.Encoder that can do without an event's Before and After.
 type Encoder interface {
-	// EncodeDirect adds the records that Encode would, and reports true. Or it
-	// leaves out as it was, and reports false.
+	// EncodeDirect adds the records that Encode would add, and returns true. Otherwise it
+	// leaves out unchanged, and returns false.
 	EncodeDirect(e *change.Event, row Row, out *change.Buffer) bool
 }
 
@@ -25,7 +26,7 @@ type Row interface {
 // Between separates the images in the formats that have a Template.
 const Between = `,"after":`
 
-// Wrapping returns wrapper, less its direct way if the encoder that it wraps has none.
+// Wrapping returns wrapper. It hides wrapper's EncodeDirect if wrapped has no such method.
 func Wrapping(wrapped, wrapper change.Encoder) change.Encoder {
 	if _, ok := wrapped.(Encoder); ok {
 		return wrapper

@@ -11,11 +11,10 @@ import (
 type Template struct {
 	// Columns is parallel to the table's.
 	Columns []Column
-	// AppendValue is the format's general way to write a value that is Present. A
-	// Row calls it wherever it has no quicker way. It may decline the row.
+	// AppendValue is the format's general way to write a value that is Present. A Row calls
+	// it whenever it has no fast path. It may decline the row.
 	AppendValue func(dst []byte, column int, v *change.Value) (_ []byte, ok bool)
-	// Jackson says that the format has its own spelling of control characters and
-	// of those beyond U+FFFF.
+	// Jackson is true if the format escapes control characters and those beyond U+FFFF as Jackson does.
 	Jackson bool
 
 	// Plan is where a Row keeps what it has compiled from the template.
@@ -24,7 +23,7 @@ type Template struct {
 	key []span // in key order
 }
 
-// span is where a member of the key stands in the message, less its comma.
+// span is the location of a key field in the message, without its comma.
 type span struct{ start, end int }
 
 // Column is how one column is written.
@@ -40,7 +39,7 @@ type Column struct {
 // so that a Row can write those itself.
 type Form uint8
 
-// Values of Form. No date is ordinary unless the calendar has it.
+// Values of Form. Invalid dates are not ordinary values.
 const (
 	Other           Form = iota
 	Integer              // its digits
@@ -53,7 +52,7 @@ const (
 	Micros               // since 1970
 )
 
-// labelStore is how many bytes are stored for any label that is no longer.
+// labelStore is how many bytes are written at once for any label up to that length.
 const labelStore = 32
 
 // NewTemplate returns a template whose columns have the given labels and the Form
@@ -91,7 +90,7 @@ func (c *Column) AppendLabel(dst []byte) []byte {
 // InKey reports whether the column is part of the key.
 func (c *Column) InKey() bool { return c.key >= 0 }
 
-// MarkKey notes where the label and the value of a key's column stand in the message.
+// MarkKey records the location of a key column's label and value in the message.
 func (t *Template) MarkKey(c *Column, start, end int) { t.key[c.key] = span{start + len(","), end} }
 
 // AppendKey appends the key's members, each after a comma. It copies them from
@@ -103,7 +102,7 @@ func (t *Template) AppendKey(dst []byte) []byte {
 	return dst
 }
 
-// AppendText appends text as a string, unless the format would spell it otherwise.
+// AppendText appends text as a string, unless the format would escape it differently.
 // The text is known to be UTF-8 only if it is ASCII.
 func (t *Template) AppendText(dst, text []byte) (_ []byte, ascii, ok bool) {
 	dst, traits := jsontext.AppendEscaped(append(dst, '"'), text)

@@ -6,21 +6,21 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A Question is a transaction's need for a definition that the binlog does not give.
+// A Question identifies a definition that a transaction needs and that the binlog does not give.
 //
-// The server can answer only until the table's next DDL. So answers outlive a rewind,
-// for when the stream comes to the same transaction again.
+// The server can answer only until the table's next DDL. So answers are kept across a
+// rewind, for when the stream reads the same transaction again.
 type Question struct {
-	// Name is the definition's.
+	// Name is the definition's name.
 	Name string
 	// Position is where the transaction begins on the server.
 	Position change.Position
 	GTID     change.GTID
-	// AfterDDL says that the transaction has DDL, which the answer must show.
+	// AfterDDL is true if the transaction has DDL, which the answer must reflect.
 	AfterDDL bool
 }
 
-// answer is what a record has of its Question, beside its name and place.
+// answer is the part of a Question that a record stores besides its name and place.
 type answer struct {
 	GTID     change.GTID `json:"gtid,omitzero"`
 	AfterDDL bool        `json:"after_ddl,omitempty"`

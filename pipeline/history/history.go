@@ -1,10 +1,10 @@
-// Package history keeps the earlier table definitions of a stream, so that it can
-// be moved back to any place that its source still has.
+// Package history is the schema history. It keeps a stream's earlier table definitions, so
+// that the stream can be rewound to any position (a place) that its source still has.
 //
 // The history is an undo log. Its records are texts among a checkpoint's Definitions,
 // under names that no table has. So every sender stores it with the checkpoint, atomically
-// and only where it changes, and the first release passes over it. Storing the DDL
-// instead would make each move read the binlog from the oldest file on.
+// and only where it changes, and the first release ignores it. Storing the DDL instead
+// would make each rewind read the binlog from the oldest file on.
 //
 // Invariants:
 //
@@ -22,16 +22,18 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// maxSize bounds a history's bytes. Beyond it the oldest records go, as if they were purged.
+// maxSize bounds a history's bytes. Beyond it the oldest records are dropped, as if their
+// binlog had been purged.
 const maxSize = 16 << 20
 
-// Server is the source, as far as it decides how places compare.
+// Server holds the properties of the source that decide how places compare.
 type Server struct {
 	Identity       string
 	MariaDB, GTIDs bool
 }
 
-// History is the definitions at one place, and their past. It is for one goroutine.
+// History is the definitions at one place, and their earlier versions. It is not safe
+// for concurrent use.
 type History struct {
 	server Server
 	head   head
@@ -39,14 +41,14 @@ type History struct {
 	records []record
 	size    int
 	next    uint64
-	// tables are the definitions alone, and stored is those with the history.
+	// tables holds only the definitions. stored holds them together with the history.
 	tables, stored *change.Definitions
 	// unstored has the changes that stored lacks.
 	unstored map[string]string
 }
 
-// Open reads a checkpoint's history. If it has none that holds for this server, one
-// begins at the checkpoint. Only a newer version is an error.
+// Open reads a checkpoint's history. If it has none that is valid for this server, a
+// new history begins at the checkpoint. Only a newer format version is an error.
 func Open(server Server, at *change.Checkpoint) (*History, error) {
 	h := &History{server: server, stored: at.Definitions, unstored: map[string]string{}}
 	intact, err := h.load()
@@ -63,7 +65,7 @@ func Open(server Server, at *change.Checkpoint) (*History, error) {
 	return h, nil
 }
 
-// comparable reports whether every place means something on this server.
+// comparable reports whether every place is meaningful on this server.
 func (h *History) comparable() bool {
 	foreign := func(p *place) bool {
 		return p != nil && p.Server != h.server.Identity && (p.GTIDs.IsZero() || !h.server.GTIDs)
@@ -83,7 +85,7 @@ func (h *History) Stored() *change.Definitions {
 	return h.stored
 }
 
-// Commit records the definitions that a transaction of the server has left.
+// Commit records the definitions after a transaction.
 func (h *History) Commit(tx *change.Transaction, tables *change.Definitions) {
 	if tables == h.tables {
 		return
@@ -112,7 +114,7 @@ func (h *History) change(at place, tables *change.Definitions) {
 	}
 }
 
-// apply notes changes to h.tables, before they are made.
+// apply records changes to h.tables, before they are made.
 func (h *History) apply(changes map[string]string) {
 	sum := h.head.Sum
 	for name, text := range changes {

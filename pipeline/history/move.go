@@ -6,15 +6,16 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Rewind takes a history that stands at from back to a target, and returns the nearest
-// place whose definitions it knows, with those:
+// Rewind rewinds a history that is at from to target. It returns the nearest place
+// whose definitions it knows, together with those definitions:
 //
 //   - the target itself;
 //   - an earlier place, if the target lies in a gap or after from;
 //   - a later place, if the target precedes the history.
 //
 // It returns nil, and changes nothing, if the stream never passed through the target
-// and will not, as for a GTID set that has a table's second ALTER and lacks its first.
+// and never will. An example is a GTID set that has a table's second ALTER but not its
+// first.
 func (h *History) Rewind(from, target *change.Checkpoint) *change.Checkpoint {
 	now, then := placeOf(from), placeOf(target)
 	if h.server.reached(then, now) {
@@ -56,9 +57,9 @@ func (h *History) BeginsBefore(at *change.Checkpoint) bool {
 	return !h.server.reached(h.head.Since, placeOf(at))
 }
 
-// Jump takes a history that stands at from to a checkpoint whose definitions the stream
-// has not worked out itself. What lies between the two becomes a gap. If to lies
-// earlier, the history begins again there.
+// Jump moves a history that is at from to a checkpoint whose definitions the stream has
+// not derived itself. The range between the two becomes a gap. If to is earlier, the
+// history restarts there.
 func (h *History) Jump(from, to *change.Checkpoint) {
 	start, end := placeOf(from), placeOf(to)
 	forward := h.server.reached(end, start)

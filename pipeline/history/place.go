@@ -2,8 +2,9 @@ package history
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
-// place is a point between transactions. That after a transaction of the stream has only
-// its own GTID, so that it compares rightly on a server that committed in another order.
+// place is a point between transactions. The place after one of the stream's
+// transactions has only that transaction's GTID, so that it compares correctly on a
+// server that committed in a different order.
 type place struct {
 	Server   string          `json:"server"`
 	Position change.Position `json:"position"`

@@ -13,8 +13,8 @@ import (
 
 const (
 	version = 1
-	// The head is under headKey, and each record under recordPrefix and its number. Either
-	// is one word, in which no release finds the name of a table.
+	// The head is under headKey, and each record under recordPrefix and its number. Each
+	// key is a single word, so no release parses it as a table name.
 	headKey      = "history"
 	recordPrefix = headKey + "_"
 )
@@ -23,11 +23,11 @@ type head struct {
 	Version int `json:"version"`
 	// Since is the earliest place whose definitions are known.
 	Since place `json:"since"`
-	// Sum is that of the checksums of the definitions.
+	// Sum is the sum of the definitions' checksums.
 	Sum uint32 `json:"sum"`
 }
 
-// record is stored as a line of JSON that its text follows. It is one of:
+// record is stored as a line of JSON followed by its text. It is one of:
 //
 //   - a change: Name had the text before At, or none;
 //   - a gap: the stream was moved from GapFrom to At;
@@ -82,7 +82,7 @@ func (h *History) add(r record, text string) {
 	h.unstored[r.key] = r.stored
 }
 
-// remove leaves h.records to the caller.
+// remove does not update h.records. The caller does that.
 func (h *History) remove(r record) {
 	h.unstored[r.key] = ""
 	h.size -= len(r.stored)

@@ -8,12 +8,13 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Decode drops a byte order mark, and converts from UTF-16 if the mark says so.
-// Any other bytes stay as they are.
+// Decode drops a byte order mark, and converts from UTF-16 if the mark says so. Any
+// other bytes are unchanged.
 func Decode(data []byte) string { return decode(data, transform.Nop) }
 
-// DecodeSettings is Decode for configuration files, which are documented to be read in
-// UTF-16 with no mark too. They begin in ASCII, so one of the first two bytes is then zero.
+// DecodeSettings is Decode for configuration files, which are documented to also work in
+// UTF-16 without a byte order mark. They begin with ASCII, so one of the first two bytes is
+// then zero.
 func DecodeSettings(data []byte) string {
 	switch bytes.IndexByte(data, 0) {
 	case 0:
@@ -25,6 +26,6 @@ func DecodeSettings(data []byte) string {
 }
 
 func decode(data []byte, unmarked transform.Transformer) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(unmarked), data) // what is not UTF-16 becomes U+FFFD, and no error
+	text, _, _ := transform.Bytes(unicode.BOMOverride(unmarked), data) // invalid UTF-16 becomes U+FFFD, without an error
 	return string(text)
 }

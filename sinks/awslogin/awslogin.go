@@ -20,15 +20,16 @@ const (
 	// expiryWindow is how early credentials are renewed. MSK refuses a login whose
 	// credentials are about to expire, with "Session too short".
 	expiryWindow = 5 * time.Minute
-	// noRegion lets STS be reached although no region is configured.
+	// noRegion makes STS reachable when no region is configured.
 	noRegion = "aws-global"
 )
 
-// renewing is the chain while its credentials are temporary, which it caches and renews.
-// Permanent keys are looked up for each login, so that a file of them can be replaced.
+// renewing holds the credential chain while its credentials are temporary, because the
+// chain caches and renews those. Permanent keys are looked up for each login, so that
+// their file can be replaced.
 var renewing atomic.Pointer[aws.Config]
 
-// Credentials returns credentials that are fit for a login now.
+// Credentials returns credentials that are valid for a login now.
 func Credentials(ctx context.Context) (aws.Credentials, error) {
 	credentials, _, err := retrieve(ctx)
 	return credentials, err
@@ -59,10 +60,10 @@ func retrieve(ctx context.Context) (_ aws.Credentials, region string, err error)
 // ErrNoRegion means that a token cannot be signed until the configuration is changed.
 var ErrNoRegion = errors.New("the host name contains no AWS region: connect to the RDS endpoint, or set AWS_REGION")
 
-// rdsRegion finds the region beside the label "rds", which in China comes first.
+// rdsRegion matches the region next to the label "rds". In China that label comes first.
 var rdsRegion = regexp.MustCompile(`\.([a-z]+(?:-[a-z]+)+-\d+)\.rds\.|\.rds\.(cn-[a-z]+-\d+)\.`)
 
-// RDSToken returns the password of a user for the next 15 minutes, at an endpoint given as HOST:PORT.
+// RDSToken returns an IAM password for a user that is valid for 15 minutes. The endpoint is HOST:PORT.
 func RDSToken(ctx context.Context, endpoint, user string) (string, error) {
 	credentials, region, err := retrieve(ctx)
 	if err != nil {

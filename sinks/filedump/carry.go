@@ -22,7 +22,8 @@ func (s *FileDumpSender) Home() sinks.Home {
 	return sinks.Home{Sink: s.Name(), Type: "file", Store: dir}
 }
 
-// Survey implements sinks.Carrier. A dump does not name its sink, so only hints lead to others.
+// Survey implements sinks.Carrier. A dump does not name its sink, so other dumps can be found
+// only through hints.
 func (s *FileDumpSender) Survey(_ context.Context, hints []sinks.Home) (found []sinks.Resident, err error) {
 	own := s.Home()
 	for i, home := range append([]sinks.Home{own}, hints...) {
@@ -41,7 +42,7 @@ func (s *FileDumpSender) Survey(_ context.Context, hints []sinks.Home) (found []
 	return found, nil
 }
 
-// Carry begins this dump where the former one ends. That one's files stay as they are.
+// Carry starts this dump at the former dump's checkpoint. The former dump's files are not changed.
 func (s *FileDumpSender) Carry(ctx context.Context, former sinks.Home, _ sinks.Env) error {
 	summary, err := segment.Summarize(former.Store)
 	if err != nil {

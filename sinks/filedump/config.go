@@ -18,17 +18,17 @@ type Config struct {
 	sinks.Settings `yaml:",inline"`
 	sinks.Encoding `yaml:",inline"`
 
-	// Dir is the dump's folder. It is created if need be.
+	// Dir is the dump's directory. It is created if needed.
 	Dir string `yaml:"dir"`
 
-	// Tables and ExcludeTables narrow down the source's tables, with patterns of
-	// the same kind. No Tables means all.
+	// Tables and ExcludeTables narrow down the source's tables, with patterns of the same
+	// kind. Empty Tables means all.
 	Tables        []string `yaml:"tables"`
 	ExcludeTables []string `yaml:"exclude_tables"`
-	// Operations may hold insert, update, delete, snapshot and ddl. None means all.
+	// Operations may list insert, update, delete, snapshot and ddl. Empty means all.
 	Operations []string `yaml:"operations"`
 
-	// SegmentSize is the size from which a database's next batch begins a new file.
+	// SegmentSize is the file size at which a database's next batch starts a new file.
 	SegmentSize sinks.Size `yaml:"segment_size"`
 	Retention   Retention  `yaml:"retention"`
 }
@@ -42,12 +42,12 @@ type Retention struct {
 	MaxSize sinks.Size `yaml:"max_size"`
 }
 
-// NewConfig returns the defaults, which lack a Dir.
+// NewConfig returns the defaults. Dir has no default.
 func NewConfig() *Config {
 	return &Config{Settings: sinks.DefaultSettings("file"), Encoding: sinks.DefaultEncoding(), SegmentSize: defaultSegmentSize}
 }
 
-// Validate reports all faults at once, joined. Each is a *sinks.KeyError.
+// Validate returns all errors, joined. Each is a *sinks.KeyError.
 func (c *Config) Validate() error {
 	faults := newFaults()
 	newFilter(c, faults)

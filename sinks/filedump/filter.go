@@ -8,7 +8,7 @@ import (
 
 // filter is the chain that an event must pass: tables, then operations.
 type filter struct {
-	all              bool // tables
+	all              bool // all tables pass
 	include, exclude change.Patterns
 	operations       setting.Operations
 }
@@ -26,14 +26,14 @@ func (f *filter) passesTable(name change.TableName) bool {
 	return (f.all || f.include.Match(text)) && !f.exclude.Match(text)
 }
 
-// dotted ends a database's own name in a dot, so that database.* matches it.
+// dotted returns database.table. A database alone ends in a dot, so that database.* matches it.
 func dotted(name change.TableName) string { return name.Database + "." + name.Name }
 
 // maxVerdicts bounds the memory of a stream that keeps making new tables.
 const maxVerdicts = 1 << 16
 
-// remember spares a test of names its regular expressions after the first time.
-// The result is for one goroutine.
+// remember caches the results of test, so that its regular expressions run once for
+// each name. The result is not safe for concurrent use.
 func remember(test func(change.TableName) bool) func(change.TableName) bool {
 	verdicts := map[change.TableName]bool{}
 	return func(name change.TableName) bool {
@@ -49,7 +49,7 @@ func remember(test func(change.TableName) bool) func(change.TableName) bool {
 	}
 }
 
-// encoder filters before the format does its work.
+// encoder applies the filter before the format's encoder.
 type encoder struct {
 	format      change.Encoder
 	operations  *setting.Operations
@@ -67,7 +67,7 @@ func (c *encoder) Encode(e *change.Event, out *change.Buffer) error {
 	return c.format.Encode(e, out)
 }
 
-// EncodeDirect implements direct.Encoder, for a format that does.
+// EncodeDirect implements direct.Encoder, if the format does.
 func (c *encoder) EncodeDirect(e *change.Event, row direct.Row, out *change.Buffer) bool {
 	return !c.touchesTable(e) || !c.operations[e.Op] || c.format.(direct.Encoder).EncodeDirect(e, row, out)
 }

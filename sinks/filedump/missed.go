@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 )
 
-// Missed is the dump of the records that a stream's sinks gave up on. It has no
-// filters and no retention, and is safe for concurrent use.
+// Missed is the dump of the records that a stream's sinks skipped as undeliverable. It
+// has no filters and no retention, and is safe for concurrent use.
 type Missed struct {
 	dir string
 
@@ -21,8 +21,8 @@ type Missed struct {
 // NewMissed touches the disk only once there is something to keep.
 func NewMissed(dir string) *Missed { return &Missed{dir: dir} }
 
-// Keep makes a batch's rows and DDL durable under the name of the sink that
-// missed them, which Query.Sink chooses by.
+// Keep makes a batch's rows and DDL durable under the name of the sink that missed
+// them. Query.Sink selects by that name.
 func (m *Missed) Keep(ctx context.Context, sinkName string, batch *change.Batch) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	// ErrNoDump says that no dump was ever begun in a folder.
+	// ErrNoDump means that no dump was ever created in a directory.
 	ErrNoDump = segment.ErrNoDump
 	// ErrDamaged says that committed bytes are missing or altered.
 	ErrDamaged = segment.ErrDamaged
@@ -26,7 +26,7 @@ type Summary struct {
 	Databases []Database
 }
 
-// Database sums up one database's segments.
+// Database summarizes one database's segments.
 type Database struct {
 	// Name is empty for a fallback, which keeps all databases together, and for
 	// events that have no database.
@@ -35,13 +35,12 @@ type Database struct {
 	Bytes    int64
 	// Records counts rows and DDL.
 	Records int64
-	// These are the starts and the times of the first and the last transaction.
+	// These are the start positions and times of the first and the last transaction.
 	FirstPosition, LastPosition change.Position
 	FirstTime, LastTime         time.Time
 }
 
-// List describes a sink's dump, a fallback or a dump of missed records, also
-// while it is being written.
+// List describes a sink's dump, a fallback or a dump of missed records, even while it is being written.
 func List(dir string) (*Summary, error) {
 	stored, err := segment.Summarize(dir)
 	if err != nil {
@@ -58,7 +57,7 @@ func List(dir string) (*Summary, error) {
 	return summary, nil
 }
 
-// Query chooses the records that meet all its fields that are set.
+// Query selects the records that match all of its non-zero fields.
 type Query struct {
 	// Databases holds names, globs or /regular expressions/.
 	Databases []string
@@ -71,17 +70,17 @@ type Query struct {
 	// Since and Until bound the time of a record's transaction, both inclusive.
 	Since, Until time.Time
 
-	// Follow waits for further records until the context ends, which is then the
-	// error, or until the dump's checkpoint is later than Until.
+	// Follow waits for more records. It stops when the dump's checkpoint is later than
+	// Until, or with the context's error when the context ends.
 	Follow bool
-	// Overtaken, if set, is called when retention has removed segments ahead of
-	// the reader, which goes on with what is left.
+	// Overtaken, if set, is called when retention has removed segments ahead of the reader,
+	// which continues with what is left.
 	Overtaken func()
 }
 
-// Read calls visit with the rows and DDL up to the dump's checkpoint, in commit
-// order. It takes no lock, so a writer may be running. A record is valid until
-// visit returns, except its Tx, which may be kept. An error of visit ends Read.
+// Read calls visit with the rows and DDL up to the dump's checkpoint, in commit order.
+// It takes no lock, so a writer may be running. A record is valid until visit returns,
+// except its Tx, which may be kept. An error from visit ends Read.
 func Read(ctx context.Context, dir string, q Query, visit func(*change.Record) error) error {
 	databases, databasesErr := parseDatabases(q.Databases)
 	tables, tablesErr := change.ParsePatterns(q.Tables...)
@@ -100,7 +99,7 @@ func Read(ctx context.Context, dir string, q Query, visit func(*change.Record) e
 	return segment.Read(ctx, dir, f, visit)
 }
 
-// parseDatabases accepts the bare names that ParsePatterns takes for a mistake.
+// parseDatabases also accepts bare database names, which ParsePatterns rejects.
 func parseDatabases(texts []string) (change.Patterns, error) {
 	patterns := make([]string, len(texts))
 	for i, text := range texts {
@@ -115,7 +114,7 @@ func isExpression(pattern string) bool {
 	return len(pattern) > 1 && pattern[0] == '/' && pattern[len(pattern)-1] == '/'
 }
 
-// mayHoldTables is false if every pattern spells out another database.
+// mayHoldTables is false if every pattern names a different database literally.
 func mayHoldTables(database string, patterns []string) bool {
 	first, _, _ := strings.Cut(database, ".")
 	for _, pattern := range patterns {

@@ -16,11 +16,11 @@ import (
 
 const (
 	expireEvery = time.Minute
-	// keptSegments is the least number of segments that retention by size works with.
+	// keptSegments is the minimum number of segments that size-based retention needs.
 	keptSegments = 4
 )
 
-// FileDumpSender appends each record to its database's channel. A batch and its
+// FileDumpSender appends each record to its database's segment files. A batch and its
 // checkpoint are committed together, so nothing is lost or repeated in a crash.
 type FileDumpSender struct {
 	*sinks.AbstractSender
@@ -57,7 +57,7 @@ func (s *FileDumpSender) NewEncoder() change.Encoder {
 	return direct.Wrapping(format, &encoder{format, &s.filter.operations, remember(s.filter.passesTable)})
 }
 
-// Start locks the folder and cuts off whatever follows the dump's checkpoint.
+// Start locks the directory and truncates anything written after the dump's checkpoint.
 func (s *FileDumpSender) Start(context.Context) (*change.Checkpoint, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -100,7 +100,8 @@ func (s *FileDumpSender) attempt(_ context.Context, batch *change.Batch) error {
 	return nil
 }
 
-// keepRetaining works while the source is idle, and while a full disk holds up Send.
+// keepRetaining applies retention in the background, so that it also runs while the
+// source is idle or a full disk blocks Send.
 func (s *FileDumpSender) keepRetaining(dump *segment.Log) {
 	for {
 		select {

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 )
 
-// ForShard implements sinks.Shardable. Each shard has a dump of its own below Dir.
+// ForShard implements sinks.Shardable. Each shard has its own dump below Dir.
 func (c *Config) ForShard(shard sinks.Shard) sinks.Config {
 	own := *c
 	own.Shard = shard

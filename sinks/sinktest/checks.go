@@ -45,7 +45,7 @@ func (s *suite) expectInspected(want *change.Checkpoint) {
 	}
 	got := progress.Checkpoint
 	if got != nil && want != nil && got.Definitions == nil {
-		with := *got // Progress need not have them
+		with := *got // Progress need not include the definitions
 		with.Definitions, got = want.Definitions, &with
 	}
 	s.expectCheckpoint("Inspect", got, want)
@@ -122,7 +122,8 @@ func positionMovesBack(s *suite) {
 	s.expectDelivered()
 }
 
-// borrowedBuffers leaves the sender no later call in which to finish its work.
+// borrowedBuffers checks that the sender does not use a batch after Send, with no later
+// call in which it could finish its work.
 func borrowedBuffers(s *suite) {
 	s.restart(nil)
 	for n := uint64(1); n <= 3; n++ {

@@ -24,10 +24,10 @@ type Destination struct {
 	Values func() [][]byte
 }
 
-// Run checks the contract of sinks.Sender, each part on an empty destination of
-// its own. Rows pass through the sender's own encoder, which must make one
-// record of each. Goroutines that run when newDestination returns may outlast a
-// sender, and no others, so Run cannot be used beside parallel tests.
+// Run checks the contract of sinks.Sender. Each check gets its own empty destination.
+// Rows pass through the sender's own encoder, which must make one record for each. Only
+// goroutines that are running when newDestination returns may outlive a sender, so Run
+// cannot be used together with parallel tests.
 func Run(t *testing.T, newDestination func(t *testing.T) Destination) {
 	for _, check := range []struct {
 		name string
@@ -57,7 +57,7 @@ func Run(t *testing.T, newDestination func(t *testing.T) Destination) {
 	}
 }
 
-// suite plays the pipeline for one sender at a time.
+// suite acts as the pipeline for one sender at a time.
 type suite struct {
 	*testing.T
 	destination Destination

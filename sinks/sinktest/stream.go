@@ -30,7 +30,7 @@ func transaction(n uint64) *change.Transaction {
 	}
 }
 
-// after returns a new checkpoint that passes the first n transactions.
+// after returns a new checkpoint that covers the first n transactions.
 func (s *suite) after(n uint64) *change.Checkpoint {
 	s.seq++
 	c := &change.Checkpoint{Server: serverUUID, Position: transaction(n + 1).Position, Time: transaction(n).Time, Seq: s.seq}
@@ -40,7 +40,7 @@ func (s *suite) after(n uint64) *change.Checkpoint {
 	return c
 }
 
-// within returns a new checkpoint that passes some rows of transaction n.
+// within returns a new checkpoint that covers some rows of transaction n.
 func (s *suite) within(n, rows uint64) *change.Checkpoint {
 	c, tx := s.after(n-1), transaction(n)
 	c.Partial = &change.Partial{Position: tx.Position, GTID: tx.GTID, Tables: []change.TableRows{{TableName: orders.TableName, Rows: rows}}}

@@ -1,8 +1,7 @@
-// Package jsontext appends JSON's numbers and strings eight bytes at a time, and
-// takes valid JSON apart.
+// Package jsontext appends JSON's numbers and strings eight bytes at a time, and parses valid JSON.
 //
-// Its Append functions store whole words and then take back what was too much, so they
-// may write to dst's spare capacity beyond what they return.
+// Its Append functions store whole words and then trim the excess, so they may write to
+// dst's spare capacity beyond what they return.
 package jsontext
 
 import (
@@ -45,7 +44,7 @@ func AppendUint(dst []byte, n uint64) []byte {
 	return dst[:len(dst)-zeroBits/8]
 }
 
-// AppendPadded appends the last width digits of n, which is below 1e8. Width is from 1 to 8.
+// AppendPadded appends the last width digits of n, which is below 1e8. width is from 1 to 8.
 func AppendPadded(dst []byte, n uint32, width int) []byte {
 	dst = binary.LittleEndian.AppendUint64(dst, (eightDigits(uint64(n))|'0'*ones)>>(8*(8-width)&56))
 	return dst[:len(dst)-8+width]
@@ -70,7 +69,7 @@ func AppendBase64(dst, data []byte) []byte {
 	return dst
 }
 
-// AppendShortBase64 is AppendBase64 for a few bytes, which it lets stay on the stack.
+// AppendShortBase64 is AppendBase64 for a few bytes, which can then stay on the stack.
 func AppendShortBase64(dst, data []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
 }

@@ -13,7 +13,7 @@ import (
 // A Container is an object or an array, with no space around it. Any other value has no members.
 type Container []byte
 
-// Member is an object's member or an array's item, as it is spelled.
+// Member is an object's member or an array's item, as raw JSON text.
 type Member struct {
 	Name  []byte // in its quotes, or nil for an item
 	Value []byte

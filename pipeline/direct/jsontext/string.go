@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Traits says what a text holds that its writer may have to look at again.
+// Traits describes the characters in a text that its writer may need to handle specially.
 type Traits uint8
 
 // Traits of a text.
@@ -17,7 +17,7 @@ const (
 )
 
 // DifferInJackson reports whether Jackson would escape a text with these traits
-// otherwise: it has capitals in \u00XX, and surrogate pairs beyond U+FFFF.
+// differently. Jackson uses capitals in \u00XX, and surrogate pairs beyond U+FFFF.
 func (t Traits) DifferInJackson(text []byte) bool {
 	return t != 0 && (t&Control != 0 || hasAstral(text))
 }
@@ -59,7 +59,8 @@ func AppendEscaped(dst, text []byte) ([]byte, Traits) {
 	return dst[:at+size], traitsOf(seen)
 }
 
-// appendWithEscapes is AppendEscaped for any text. Seen is the OR of the words that were written before.
+// appendWithEscapes is AppendEscaped for any text. seen is the OR of the words that were written
+// before.
 func appendWithEscapes(dst, text []byte, seen uint64) ([]byte, Traits) {
 	var traits Traits
 	dst = Reserve(dst, len(text)+8)
@@ -71,8 +72,8 @@ func appendWithEscapes(dst, text []byte, seen uint64) ([]byte, Traits) {
 		} else {
 			word = shortWord(text) | padding(size)
 		}
-		// Copy first and take back what was too much: that is cheaper than
-		// finding the end of the plain bytes and then copying them.
+		// Copy first and trim the excess. That is cheaper than finding the end of the plain
+		// bytes and then copying them.
 		dst = binary.LittleEndian.AppendUint64(dst, word)
 		seen |= word
 		marks := markSpecial(word)

@@ -5,17 +5,19 @@ import (
 	"hash/crc32"
 )
 
-// VerifyChecksums reports whether each of some whole events, which lie back to back,
-// ends in the CRC32 of its bytes. If not, VerifyChecksum tells which one and why, and
-// may accept them all: it allows for the in-use flag of a format description.
+// VerifyChecksums reports whether each of several consecutive whole events ends in the
+// CRC32 of its bytes. If not, VerifyChecksum tells which event is damaged and why. It
+// may also accept them all, because it allows for the in-use flag of a format
+// description.
 //
-// Most events are too short for the processor's CRC instructions, so all are summed in
-// one pass. After an event and a checksum that fits, the CRC's state is always the same.
-// Flipping certain bits of the checksum makes that state the initial one, ready for the
-// next event. One damaged event leaves another state, which the events after it cannot
-// undo; several cancel each other out as rarely as damage passes one checksum.
+// Most events are too short for the processor's CRC instructions, so all events are
+// summed in one pass. After an event and its correct checksum, the CRC state is always
+// the same. Flipping certain bits of the checksum turns that into the initial state,
+// ready for the next event. One damaged event leaves a different state, which later
+// events cannot undo. Several damaged events cancel out no more often than damage passes
+// a single checksum.
 //
-// The events are changed meanwhile, and then restored.
+// The events are modified during the call, and then restored.
 func VerifyChecksums(events []byte) bool {
 	intact := flipChecksums(events) && crc32.ChecksumIEEE(events) == 0
 	flipChecksums(events)

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// ParseRotate returns where the stream goes on.
+// ParseRotate returns the position at which the stream continues.
 func ParseRotate(body []byte) (change.Position, error) {
 	c := cursor{rest: body}
 	offset := c.uint(8)
@@ -66,8 +66,8 @@ func ParseIncident(body []byte) string {
 	return kind
 }
 
-// ParseXAPrepare returns the transaction's id as XA statements in the binlog
-// spell it. With onePhase the event is the commit.
+// ParseXAPrepare returns the transaction's id in the form that XA statements in the
+// binlog use. With onePhase the event is the commit.
 func ParseXAPrepare(body []byte) (xid string, onePhase bool, err error) {
 	c := cursor{rest: body}
 	onePhase = c.uint(1) != 0

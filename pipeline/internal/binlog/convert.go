@@ -23,7 +23,7 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		}
 	}
 	*v = change.Value{State: change.Present}
-	// A case either completes v and returns, or sets text to d.text and the value.
+	// A case either completes v and returns, or sets text to d.text with the value appended.
 	var text []byte
 	valid := true
 	switch f.conversion {
@@ -61,7 +61,7 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		v.Data = stored
 		return nil
 	case asGeometry, asVector:
-		// An empty geometry is what a NOT NULL column holds for want of a default.
+		// A NOT NULL column with no default holds an empty geometry.
 		if f.conversion == asVector && len(stored)%4 != 0 || len(stored) > 0 && len(stored) < 4 {
 			return errInvalidValue
 		}
@@ -122,9 +122,9 @@ func (d *Decoder) keep(text []byte) []byte {
 	return text[start:len(text):len(text)]
 }
 
-// SetMembers returns the members of a stored SET, or false if it has more than
-// its labels. Given two unknown members outside strict mode, MySQL 5.7 stores
-// the 64th, which SELECT passes over unless it has a label.
+// SetMembers returns the members of a stored SET, or false if it has more than its
+// labels. Given two unknown members outside strict mode, MySQL 5.7 stores the 64th,
+// which SELECT ignores unless it has a label.
 func SetMembers(stored uint64, labels int) (members uint64, ok bool) {
 	if labels < 64 {
 		stored &^= 1 << 63

@@ -5,8 +5,8 @@ import (
 	"math/bits"
 )
 
-// A cursor reads fields from the front of an event. A read past the end yields
-// zero and sets failed for good, so that a parser checks once, after its reads.
+// A cursor reads fields from the front of an event. A read past the end yields zero and
+// sets failed permanently, so that a parser checks once, after its reads.
 type cursor struct {
 	rest   []byte
 	failed bool

@@ -26,7 +26,7 @@ type Decoder struct {
 	written writtenRow
 }
 
-// Reset starts on the rows of an event. Any fault comes back from Next.
+// Reset starts on the rows of an event. Next returns any error.
 func (d *Decoder) Reset(l *Layout, r Rows) {
 	d.release()
 	d.err = d.walk.start(l, &r)

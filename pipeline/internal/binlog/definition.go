@@ -11,12 +11,12 @@ import (
 const binaryCollation = 63
 
 // Definition returns the table's columns, hidden ones included, and its key, as
-// binlog_row_metadata=FULL logs them. The key is the primary key or the unique
-// key that the server takes for it.
+// binlog_row_metadata=FULL logs them. The key is the primary key or the unique key that
+// the server uses in its place.
 //
-// It fails if the map does not say enough to decode rows, which includes any
-// table with MariaDB's old temporal types. What the binlog never says is lost:
-// defaults, display widths, and that a BINARY column is MariaDB's UUID or INET.
+// It fails if the map does not say enough to decode rows, which includes any table with
+// MariaDB's old temporal types. The binlog never has defaults or display widths, nor
+// does it say that a BINARY column is MariaDB's UUID or INET.
 func (m *TableMap) Definition() (columns []change.Column, key []int, ok bool) {
 	if !m.named {
 		return nil, nil, false
@@ -36,7 +36,8 @@ func (m *TableMap) Definition() (columns []change.Column, key []int, ok bool) {
 	return columns, slices.Clone(m.key), true
 }
 
-// LastColumn returns as much of that column's definition as the map has. There must be one.
+// LastColumn returns as much of the last column's definition as the map has. The map must
+// have a column.
 func (m *TableMap) LastColumn() change.Column { return m.columns[len(m.columns)-1].describe() }
 
 func isInteger(t change.Type) bool  { return t >= change.TinyInt && t <= change.BigInt }

@@ -16,11 +16,11 @@ import (
 type writtenRow struct {
 	// limit is the size above which a row is declined.
 	limit int
-	// size is the next row's, once AppendImages has gone through it.
+	// size is the next row's size, once AppendImages has read it.
 	size int
 	// key holds the stored values of the key's columns, for each image in turn. NULL is nil.
 	key [][]byte
-	// value is handed to the template by pointer, and would otherwise be allocated.
+	// value is passed to the template by pointer. It is a field to avoid an allocation.
 	value change.Value
 }
 
@@ -29,16 +29,16 @@ func (w *writtenRow) release() {
 	w.value = change.Value{}
 }
 
-// Direct reports whether a row follows that AppendImages can write: one whose
-// images have every column. It will decline one of more than limit bytes. The caller
-// goes on with Skip or with Next.
+// Direct reports whether the next row is one that AppendImages can write, which means
+// that its images have every column. AppendImages will decline a row of more than limit
+// bytes. The caller continues with Skip or Next.
 func (d *Decoder) Direct(limit int) bool {
 	w := &d.walk
 	d.written.size, d.written.limit = 0, limit
 	return d.err == nil && len(w.rest) > 0 && !w.partial && w.first.columns == nil && w.second.columns == nil
 }
 
-// Skip passes over the row, if AppendImages has found it sound since Direct.
+// Skip skips the row, if AppendImages has validated it since Direct.
 func (d *Decoder) Skip() bool {
 	d.walk.rest = d.walk.rest[d.written.size:]
 	return d.written.size > 0
@@ -106,7 +106,7 @@ func (d *Decoder) appendImage(dst, data []byte, p *plan, t *direct.Template) (_,
 		switch {
 		case stored == nil:
 			dst, ok = append(dst, "null"...), !column.Required
-		case s.action == writeSigned: // integers are too quick to be worth a call
+		case s.action == writeSigned: // integers are inlined, because a call would cost more than writing them
 			unused := (64 - 8*uint(len(stored))) & 63
 			dst, ok = jsontext.AppendInt(dst, int64(littleEndian(stored)<<unused)>>unused), true
 		case s.action == writeUnsigned:

@@ -1,12 +1,12 @@
 // Package binlog decodes the binary logs of MySQL 5.7 to 9.6 and of MariaDB.
 //
-// It is pure: bytes in, values out, and no state about the stream. Results
-// alias the input unless their comment says otherwise. Damaged input gives an
-// error that holds no row data and no position, which only the caller knows.
-// What runs for each transaction or row allocates nothing.
+// It is pure: bytes in, values out, and no state about the stream. Results alias the
+// input unless their comment says otherwise. Damaged input gives an error that holds no
+// row data and no position, which only the caller knows. Code that runs for each
+// transaction or row allocates nothing.
 //
-// ParseHeader, ParseFormat and VerifyChecksum take a whole event. The other
-// parsers take its body, which lies between the header and the checksum.
+// ParseHeader, ParseFormat and VerifyChecksum take a whole event. The other parsers
+// take its body, which lies between the header and the checksum.
 package binlog
 
 import (
@@ -21,8 +21,8 @@ const (
 	ChecksumSize = 4
 )
 
-// maxEventSize is the most that a server lets an event or a value grow to:
-// max_allowed_packet's ceiling, for both images of an update, and some framing.
+// maxEventSize is the largest event or value that a server can produce: the maximum
+// max_allowed_packet for both images of an update, plus some framing.
 const maxEventSize = 2<<30 - 1
 
 // Flags of a Header.
@@ -77,10 +77,11 @@ func (h *Header) read(b []byte) {
 // Ignorable reports whether a reader that does not know the event may skip it.
 func (h *Header) Ignorable() bool { return h.Flags&flagIgnorable != 0 }
 
-// SessionBound reports whether a statement depends on its session, as one does that uses a temporary table.
+// SessionBound reports whether a statement depends on its session, for example because it uses a
+// temporary table.
 func (h *Header) SessionBound() bool { return h.Flags&flagSessionBound != 0 }
 
-// Artificial reports whether the server made the event up for this connection.
+// Artificial reports whether the server generated the event for this connection.
 func (h *Header) Artificial() bool { return h.Flags&flagArtificial != 0 }
 
 // VerifyChecksum checks the CRC32 that ends a whole event.

@@ -9,7 +9,7 @@ import (
 // Format describes the events of one binlog file.
 type Format struct {
 	MariaDB bool
-	// Version is that of the server that wrote the file: 80402 for 8.4.2.
+	// Version is the version of the server that wrote the file: 80402 for 8.4.2.
 	Version int
 	// Checksums says that every event ends in a CRC32, except inside a payload.
 	Checksums bool
@@ -35,7 +35,7 @@ func ParseFormat(event []byte) (Format, error) {
 		return Format{}, damaged(FormatEvent)
 	}
 	f := Format{
-		// Only MariaDB describes event types as high as its own, whatever it calls itself.
+		// Only MariaDB describes event types this high, whatever its version string says.
 		MariaDB: strings.Contains(strings.ToLower(string(server)), "maria") || len(c.rest) > int(MariaGTIDEvent),
 		Version: int(major)*10000 + int(minor)*100 + int(patch),
 	}

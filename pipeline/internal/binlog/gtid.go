@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
 )
 
-// Group is what a GTID event says of the events that it opens.
+// Group is what a GTID event says about the event group that it starts.
 type Group struct {
 	GTID change.GTID // zero for an anonymous transaction
 	// Micros is the Unix time of the commit on the server where the transaction
@@ -21,8 +21,8 @@ type Group struct {
 
 	// Standalone says that one statement follows, and no COMMIT.
 	Standalone bool
-	// XA is the id of the XA transaction that the group prepares or, with
-	// CompletesXA, commits or rolls back. It is spelled as by ParseXAPrepare.
+	// XA is the id of the XA transaction that the group prepares or, with CompletesXA,
+	// commits or rolls back. It has the same form as in ParseXAPrepare.
 	XA          string
 	CompletesXA bool
 	Alter       AlterPhase
@@ -32,7 +32,7 @@ type Group struct {
 const (
 	uuidSize   = 16
 	maxTagSize = 32
-	// maxSources bounds a GTIDParser's memory on a stream of ever new sources.
+	// maxSources bounds a GTIDParser's memory if new sources keep appearing.
 	maxSources = 4096
 )
 
@@ -40,7 +40,7 @@ const (
 // seen, so as not to allocate. The zero value is ready.
 type GTIDParser struct {
 	sources map[string]gtidSource // by logged
-	// latest spares the map for a run of transactions from one source.
+	// latest avoids a map lookup for consecutive transactions from one source.
 	latest gtidSource
 }
 

@@ -17,7 +17,7 @@ import (
 // or row that grew it has passed.
 const maxIdleBuffer = 1 << 20
 
-// recycle empties a buffer for reuse, or lets a large one go.
+// recycle empties a buffer for reuse, or releases it if it is large.
 func recycle(buffer []byte) []byte {
 	if cap(buffer) > maxIdleBuffer {
 		return nil
@@ -25,8 +25,8 @@ func recycle(buffer []byte) []byte {
 	return buffer[:0]
 }
 
-// appendRead appends exactly size bytes of r. The size may be a lie, so dst
-// grows only in proportion to what has really arrived.
+// appendRead appends exactly size bytes of r. The size may be wrong, so dst grows only
+// in proportion to what has really arrived.
 func appendRead(dst []byte, r io.Reader, size int) ([]byte, error) {
 	const firstStep = 64 << 10
 	for size > 0 {

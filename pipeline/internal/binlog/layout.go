@@ -19,16 +19,16 @@ type Layout struct {
 	wanted      int
 	jsonColumns int
 	jsonStyle   jsonb.Style
-	// knowsNoDup says that the server has binlog_row_image=FULL_NODUP.
+	// knowsNoDup is true if the server supports binlog_row_image=FULL_NODUP.
 	knowsNoDup bool
 }
 
-// A field is one column's part of a row image, with all that was decided about
-// it ahead of the rows.
+// A field is one column's part of a row image, with everything about it that is
+// computed before any row is read.
 type field struct {
 	conversion conversion
-	prefix     uint8 // a value follows its length of this many bytes,
-	size       int   // or else has this size
+	prefix     uint8 // the size of the value's length prefix, if it has one
+	size       int   // the value's fixed size, if it has no prefix
 	output     int   // where its Value goes, unless it is skipped
 
 	compressed    bool
@@ -40,7 +40,7 @@ type field struct {
 	name          string
 }
 
-// A conversion is the way from a stored value to a change.Value.
+// A conversion turns a stored value into a change.Value.
 type conversion uint8
 
 const (
@@ -83,10 +83,10 @@ var conversions = [...]conversion{
 	change.Binary: asBinary, change.VarBinary: asBytes, change.Blob: asBytes, change.Geometry: asGeometry, change.Vector: asVector,
 }
 
-// NewLayout holds a table map against the table's definition and fails if they
-// disagree. The map may have more columns than the definition: the caller must
-// have made sure that those are the server's hidden ones, which come last.
-// wanted lists the columns to decode, each once. The direct way needs them in rising order.
+// NewLayout checks a table map against the table's definition, and fails if they disagree.
+// The map may have more columns than the definition. The caller must have checked that
+// those are the server's hidden columns, which come last. wanted lists the columns to
+// decode, each once. Direct encoding needs them in ascending order.
 func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, error) {
 	if m.unreadable != nil {
 		return nil, m.unreadable
@@ -161,8 +161,8 @@ func (f *field) choose(mapped *mappedColumn, c *change.Column) error {
 		if f.charset = cmp.Or(charset.Lookup(c.Charset), mapped.charset); f.charset == nil {
 			return fmt.Errorf("its character set %q is unknown", c.Charset)
 		}
-		// MariaDB does not log the old_mode that decides which of the two "utf8" means,
-		// and what a utf8mb3 column can hold reads the same in both.
+		// MariaDB does not log the old_mode that decides which of the two "utf8" means, but
+		// every valid utf8mb3 value reads the same in both.
 		if f.charset.Name == "utf8mb3" {
 			f.charset = charset.Lookup("utf8mb4")
 		}
@@ -174,7 +174,7 @@ func (f *field) choose(mapped *mappedColumn, c *change.Column) error {
 			labels = c.Labels
 		}
 		if c.Type == change.Enum {
-			f.labels = [][]byte{{}} // index 0 stands for a value that was refused
+			f.labels = [][]byte{{}} // index 0 is the empty string stored for an invalid value
 		}
 		for _, label := range labels {
 			f.labels = append(f.labels, []byte(label))

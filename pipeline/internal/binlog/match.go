@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/charset"
 )
 
-// match holds column i of the map against its definition.
+// match checks column i of the map against its definition.
 func (m *TableMap) match(i int, c *change.Column) error {
 	mapped := &m.columns[i]
 	var logged, defined string
@@ -27,8 +27,8 @@ func (m *TableMap) match(i int, c *change.Column) error {
 	return fmt.Errorf("column %d (%s) of %s is %s in the binlog and %s in the table's definition", i+1, c.Name, m.Name, logged, defined)
 }
 
-// nullabilityIsSure is false where the server decides by settings that a
-// definition's source may not have known.
+// nullabilityIsSure is false if nullability depends on server settings that may not
+// have been known when the definition was made.
 func nullabilityIsSure(c *change.Column) bool {
 	return c.Type != change.Timestamp && !c.Generated && !c.AutoIncrement
 }
@@ -89,7 +89,7 @@ func (m *mappedColumn) holds(c *change.Column, mariaDB bool) bool {
 	return !isInteger(typ) || !m.signKnown || m.unsigned == c.Unsigned
 }
 
-// holdsString is holds for the three storages of strings, given as typ.
+// holdsString is like holds, for the three string storages. typ is the storage's type.
 func (m *mappedColumn) holdsString(typ change.Type, c *change.Column, mariaDB bool) bool {
 	mayBeBinary := m.collation == 0 || m.collation == binaryCollation
 	switch c.Type {

@@ -107,8 +107,8 @@ func (m *TableMap) withCollation() []*mappedColumn {
 // among the signs. Early 8.0 releases gave it none.
 const yearSignVersion = 80033
 
-// readSigns reads a bit for each numeric column. Where YEAR may or may not count
-// as one, a sign is known only if every reading that fits agrees on it.
+// readSigns reads a bit for each numeric column. Where YEAR may or may not count as
+// one, a sign is known only if every possible interpretation agrees on it.
 func (m *TableMap) readSigns(c *cursor) {
 	signs := c.take(uint64(len(c.rest)))
 	numeric := []storage{storedTiny, storedShort, storedInt24, storedLong, storedLongLong, storedFloat, storedDouble, storedDecimal}

@@ -94,7 +94,7 @@ func (r *PayloadReader) Next() (Header, []byte, error) {
 	return h, r.body, nil
 }
 
-// finish makes sure that a wrong size has not hidden events.
+// finish checks that a wrong size has not hidden any events.
 func (r *PayloadReader) finish() error {
 	if r.events != nil {
 		if surplus, _ := r.events.Read(r.header[:1]); surplus > 0 {

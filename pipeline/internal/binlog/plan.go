@@ -5,8 +5,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog/scalar"
 )
 
-// A plan joins a Layout with a format's template: for each column of a row image,
-// the one action that takes it from its stored form to its place in the message.
+// A plan combines a Layout with a format's template. For each column of a row image, it
+// has the action that writes the stored value into the message.
 type plan struct {
 	layout *Layout
 	steps  []planStep // parallel to the layout's fields
@@ -15,7 +15,7 @@ type plan struct {
 type planStep struct {
 	action  action
 	inKey   bool
-	prefix  uint8 // this and size repeat field, to spare a look at it
+	prefix  uint8 // prefix and size are copied from field, to avoid loading it
 	size    int32
 	decimal scalar.SmallDecimal
 	field   *field
@@ -68,7 +68,7 @@ var actions = map[pairing]action{
 	{asTimestamp, direct.Zoned}:      writeZoned,
 }
 
-// planFor returns the plan that t keeps, which it compiles if that is for another layout.
+// planFor returns the plan cached in t. It recompiles the plan if that is for another layout.
 func (l *Layout) planFor(t *direct.Template) *plan {
 	if p, ok := t.Plan.(*plan); ok && p.layout == l {
 		return p

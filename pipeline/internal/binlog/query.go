@@ -28,9 +28,9 @@ type Query struct {
 
 	Alter AlterPhase
 
-	// Direct says that the event lists the databases that it updates (MySQL) or has
-	// an XID (MariaDB since 10.6). A client's CREATE TABLE has that, and the one
-	// that the server writes for ... SELECT or for LIKE a temporary table has not.
+	// Direct is true if the event lists the databases that it updates (MySQL) or has an XID
+	// (MariaDB since 10.6). A client's CREATE TABLE does. The one that the server writes
+	// for ... SELECT, or for LIKE a temporary table, does not.
 	Direct bool
 	// Atomic says that the event has the XID of MySQL 8's atomic DDL.
 	Atomic bool
@@ -51,7 +51,7 @@ const (
 // TakesEffect is false for the copies of a statement that change nothing.
 func (p AlterPhase) TakesEffect() bool { return p&(AlterStart|AlterRollback) == 0 }
 
-// readAlterPhase reads what follows MariaDB's extra flags on their account.
+// readAlterPhase reads the fields that MariaDB's extra flags announce.
 func readAlterPhase(c *cursor, flags uint64) AlterPhase {
 	phase := AlterPhase(flags) & (AlterStart | AlterCommit | AlterRollback)
 	if phase&(AlterCommit|AlterRollback) != 0 {
@@ -89,7 +89,7 @@ func ParseQuery(t EventType, body []byte) (Query, error) {
 }
 
 // ParseBegin recognises the QueryEvent of a plain BEGIN, which opens most transactions, and
-// returns its Query.Thread. Unlike ParseQuery it passes over the session's settings unread.
+// returns its Query.Thread. Unlike ParseQuery it skips the session's settings.
 func ParseBegin(body []byte) (thread uint32, ok bool) {
 	const fixedSize, databaseSizeOffset, statusSizeOffset, ending = 13, 8, 11, "\x00BEGIN"
 	if len(body) < fixedSize {

@@ -36,7 +36,7 @@ var rowsKinds = [256]struct {
 // Rows is the content of a rows event: changes of one kind to one table.
 type Rows struct {
 	Op change.Op
-	// StatementEnd marks a statement's last event, after which its table maps lapse.
+	// StatementEnd marks a statement's last event, after which its table maps expire.
 	StatementEnd bool
 
 	partial bool // after images may hold JSON diffs

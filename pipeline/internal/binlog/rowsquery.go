@@ -1,7 +1,7 @@
 package binlog
 
-// RowsQuery returns the text in a ROWS_QUERY or ANNOTATE_ROWS event. The former begins
-// with a length of one byte, which a longer text overflows.
+// RowsQuery returns the text in a ROWS_QUERY or ANNOTATE_ROWS event. ROWS_QUERY begins
+// with a one-byte length, which a longer text overflows.
 func RowsQuery(t EventType, body []byte) []byte {
 	if t == RowsQueryEvent && len(body) > 0 {
 		return body[1:]

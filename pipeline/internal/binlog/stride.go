@@ -2,8 +2,9 @@ package binlog
 
 import "encoding/binary"
 
-// A stride is some columns of fixed size, and then one that has its length in front, if any.
-// An image with every column and no NULL is passed over in strides, which are far fewer.
+// A stride is a series of fixed-size columns, optionally followed by one with a length
+// prefix. An image with every column and no NULL is skipped stride by stride, which takes
+// far fewer steps than column by column.
 type stride struct{ fixed, prefix int }
 
 func stridesOf(fields []field) []stride {
@@ -21,7 +22,7 @@ func stridesOf(fields []field) []stride {
 }
 
 // fullImageSize returns the size of the image that data begins with, which has every column.
-// It returns 0 if the image has a NULL or is cut short.
+// It returns 0 if the image has a NULL or is truncated.
 func (l *Layout) fullImageSize(data []byte) int {
 	at := bitmapSize(len(l.fields))
 	if at > len(data) || bitmap(data).count(len(l.fields)) > 0 {

@@ -43,8 +43,8 @@ const (
 	storedGeometry          storage = 255
 )
 
-// storages gives the type that each storage is taken for until more is known,
-// and the size of its values before any fraction, if that is fixed.
+// storages gives the type that is assumed for each storage until more is known, and the
+// size of its values before any fraction, if that is fixed.
 var storages = [256]struct {
 	typ  change.Type
 	size int
@@ -97,8 +97,8 @@ type TableMap struct {
 	columns []mappedColumn
 	named   bool // binlog_row_metadata=FULL
 	key     []int
-	// unreadable names a column of unknown type. That matters only to NewLayout,
-	// so that a table which is not captured cannot stop the stream.
+	// unreadable is the error for a column of unknown type. Only NewLayout returns it, so
+	// that a table which is not captured cannot stop the stream.
 	unreadable error
 }
 
@@ -106,8 +106,8 @@ type TableMap struct {
 type mappedColumn struct {
 	storage  storage
 	nullable bool
-	// A value has size bytes, or follows its length of prefix bytes. Both are 0
-	// for the old temporal types, whose size only the definition can tell.
+	// A value has size bytes, or has a length prefix of prefix bytes. Both are 0 for the
+	// old temporal types, whose size only the definition can tell.
 	size, prefix int
 	// length is in bytes for strings, and otherwise as in change.Column.
 	length, scale int

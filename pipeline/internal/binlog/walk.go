@@ -39,8 +39,8 @@ type walk struct {
 	partial       bool
 	first, second imageShape // only an update has a second image
 	rest          []byte
-	// emptyRow is set while a row of no bytes is due. Under MINIMAL that is how
-	// an insert of nothing but defaults is logged.
+	// emptyRow is set while a zero-byte row is pending. With MINIMAL row images, that is
+	// how an insert with only defaults is logged.
 	emptyRow bool
 	// omitsUnchanged marks an update under FULL_NODUP, which logs the whole row before
 	// and only the changed columns after.
@@ -96,8 +96,8 @@ func (w *walk) diffColumns() (diffs bitmap, ok bool) {
 	return diffs, !c.failed && options <= partialJSON
 }
 
-// locate returns where the value that starts at data[at] has its content. The
-// end may lie beyond data, and does if the length itself is cut short.
+// locate returns the bounds of the content of the value that starts at data[at]. The
+// end may be beyond data, and always is if the length prefix itself is truncated.
 func (f *field) locate(data []byte, at int) (start, end int) {
 	start = at + int(f.prefix)
 	switch {
@@ -111,7 +111,7 @@ func (f *field) locate(data []byte, at int) (start, end int) {
 	return start, start + int(min(littleEndian(data[at:start]), uint64(len(data))))
 }
 
-// skipImage passes over one image and reports whether it is whole.
+// skipImage skips one image and reports whether it is complete.
 func (w *walk) skipImage(shape *imageShape) bool {
 	if shape.columns == nil {
 		if size := w.layout.fullImageSize(w.rest); size > 0 {

@@ -1,21 +1,21 @@
-// Package charset converts text in the character sets of MySQL and MariaDB to
-// UTF-8, and names the character set of each collation.
+// Package charset converts text in the character sets of MySQL and MariaDB to UTF-8,
+// and names the character set of each collation.
 //
-// Every code converts as in the server's CONVERT(x USING utf8mb4), which makes
-// '?' of one that has no character. The servers agree on all of that. They part
-// ways on what cannot become UTF-8, and here the result is always valid:
+// Every code converts as in the server's CONVERT(x USING utf8mb4), which turns a code
+// that has no character into '?'. The servers agree on all of that. They differ on what
+// cannot become UTF-8, and here the result is always valid:
 //
 //   - A byte that starts no code becomes '?', as on MariaDB. MySQL gives NULL or
 //     an error, or drops it if it ends a string of eucjpms.
 //   - A surrogate in ucs2, utf32, utf8mb3 or utf8mb4 becomes U+FFFD. MySQL 5.7
 //     and MariaDB give three bytes that are not UTF-8; later MySQL refuses it.
 //
-// The files tables.txt, collations.txt and testdata/digests.txt are recorded
-// from servers of each supported version (root, no password; newest MySQL first):
+// The files tables.txt, collations.txt and testdata/digests.txt are recorded from
+// servers of each supported version (root, no password; newest MySQL first):
 //
 //	go test ./pipeline/internal/charset -update -servers HOST:PORT,HOST:PORT,...
 //
-// Without -update, that command holds the package against those servers.
+// Without -update, that command checks the package against those servers.
 package charset
 
 import (
@@ -40,7 +40,7 @@ type Charset struct {
 
 type codec interface {
 	isUTF8(src []byte) bool
-	// appendWhole stops at a last code that lacks its end, and returns that as cut.
+	// appendWhole stops before an incomplete last code, and returns that code as cut.
 	appendWhole(dst, src []byte) (_, cut []byte)
 }
 

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// These functions read text that is compiled in, so a fault in it is a panic.
+// These functions read text that is compiled in, so they panic on an error.
 
-// records yields the further words of each line of data whose first word is key.
+// records yields the remaining words of each line of data whose first word is key.
 func records(data, key string) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
 		for line := range strings.Lines(data) {

@@ -82,7 +82,7 @@ func (p *plane) correct(r run) {
 	}
 }
 
-// number returns that of the code that src starts with, or -1 if it is not p's.
+// number returns the number of the code that src starts with, or -1 if the code is not in p.
 func (p *plane) number(src []byte) int {
 	if len(src) < len(p.places) {
 		return -1
@@ -99,7 +99,7 @@ func (p *plane) number(src []byte) int {
 	return n
 }
 
-// continues reports whether more bytes can make one of p's codes of src.
+// continues reports whether src is an incomplete prefix of one of p's codes.
 func (p *plane) continues(src []byte) bool {
 	if len(src) >= len(p.places) {
 		return false

@@ -18,7 +18,7 @@ import (
 //go:embed tables.txt
 var corrections string
 
-// table is the codec of a set that is no form of Unicode.
+// table is the codec of a non-Unicode character set.
 type table struct {
 	name   string
 	base   encoding.Encoding // the nearest that x/text has, or nil
@@ -26,7 +26,7 @@ type table struct {
 
 	once       sync.Once
 	planes     []*plane
-	keepsASCII bool // all do but swe7
+	keepsASCII bool // true for all except swe7
 }
 
 func eightBit(name string, base encoding.Encoding) *Charset { return tabular(name, base, "00-FF") }

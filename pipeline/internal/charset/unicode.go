@@ -75,7 +75,7 @@ func decodeUCS2(src []byte) (rune, int) {
 func decodeUTF16BE(src []byte) (rune, int) { return decodeUTF16(src, 0, 1) }
 func decodeUTF16LE(src []byte) (rune, int) { return decodeUTF16(src, 1, 0) }
 
-// decodeUTF16 takes the places of a unit's high and low byte.
+// decodeUTF16 takes the indexes of a unit's high and low byte.
 func decodeUTF16(src []byte, high, low int) (rune, int) {
 	if len(src) < 2 {
 		return 0, 0

@@ -26,7 +26,7 @@ func orderOf(a, b kind) order {
 
 func (k kind) isNumber() bool { return k == exactKind || k == floatKind }
 
-// convert returns n with the type of what it is compared with, if it may take that.
+// convert returns n with the type of the other operand, if that conversion is allowed.
 func (c *compiler) convert(n node, to kind) node {
 	isString := n.literal != nil && (n.kind == textKind || n.kind == binaryKind)
 	switch {
@@ -52,7 +52,7 @@ type comparison struct {
 func (c *compiler) comparison(left, right node) comparison {
 	switch {
 	case left.kind == nullKind || right.kind == nullKind:
-		return comparison{left, right, nil} // and never called
+		return comparison{left, right, nil} // the nil order is never called
 	case left.kind == jsonKind:
 		return comparison{left, right, c.jsonOrder(right)}
 	case right.kind == jsonKind:
@@ -116,7 +116,7 @@ func (c *compiler) between(operand, low, high node) node {
 	})
 }
 
-// in searches the constants of the operand's own kind, and compares the rest one by one.
+// in uses a search for the constants of the operand's own kind, and compares the rest one by one.
 func (c *compiler) in(operand node, list []ast.ExprNode) node {
 	return c.share(operand, func(operand node) node {
 		var sorted []value

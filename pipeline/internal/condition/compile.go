@@ -185,7 +185,7 @@ func (c *compiler) binary(e *ast.BinaryOperationExpr) node {
 	return c.unsupported(e)
 }
 
-// chain returns the terms of a AND b AND c, so that a long list is no deep nesting.
+// chain returns the terms of a AND b AND c, so that a long list does not count as deep nesting.
 func (c *compiler) chain(e *ast.BinaryOperationExpr) (terms []node) {
 	rest := []ast.ExprNode{e.R}
 	for {
@@ -201,7 +201,8 @@ func (c *compiler) chain(e *ast.BinaryOperationExpr) (terms []node) {
 	return terms
 }
 
-// junction is decisive if a term is, and otherwise NULL if a term is.
+// junction returns decisive if any term has that value. Failing that, it returns NULL
+// if any term is NULL.
 func junction(terms []node, decisive, otherwise value) node {
 	decides := decisive.isTrue()
 	return predicate(func(s *Scratch) value {

@@ -1,8 +1,8 @@
 // Package condition evaluates the SQL of a row filter on a row's values.
 //
-// The answer depends on the row alone: no clock, collation, sql_mode or time zone takes
-// part. So the stream, a snapshot and verify agree, whenever and wherever they ask.
-// Where a server would convert between unlike types, such as text and numbers, Bind
+// The answer depends on the row alone: no clock, collation, sql_mode or time zone affects
+// it. So the stream, a snapshot and verify agree, whenever and wherever they evaluate it.
+// Where a server would convert between different types, such as text and numbers, Bind
 // fails instead. Once a condition is bound, every row that has its columns gets an answer.
 package condition
 
@@ -31,14 +31,14 @@ type Condition struct {
 	columns []string
 }
 
-// Parse fails for text that no table could make a valid condition.
+// Parse fails for text that is not a valid condition for any table.
 func Parse(text string) (*Condition, error) {
 	root, err := parse(text)
 	if err != nil {
 		return nil, err
 	}
 	c := &Condition{root: root}
-	// NULL stands in for each column, because it goes with every type.
+	// Use NULL for each column, because it is compatible with every type.
 	_, err = compile(root, func(name string) (node, error) {
 		if !c.Reads(name) {
 			c.columns = append(c.columns, name)
@@ -67,7 +67,7 @@ func parse(text string) (_ ast.ExprNode, err error) {
 		return nil, errors.New("is not UTF-8")
 	}
 	defer func() {
-		if recover() != nil { // as it does on a number of more than 81 digits
+		if recover() != nil { // the parser panics on a number of more than 81 digits
 			err = errors.New("the SQL parser cannot read it: look for a very long number")
 		}
 	}()
@@ -143,7 +143,7 @@ type Scratch struct {
 	shared []value
 }
 
-// keptText is the most memory that a large row leaves behind in a Scratch.
+// keptText is the most memory that a Scratch retains after a large row.
 const keptText = 256 << 10
 
 func (s *Scratch) reset() {

@@ -41,7 +41,7 @@ func parsePath(text string) (path []step, ok bool) {
 	return path, ok
 }
 
-// extract also takes text, which is what MariaDB's JSON columns are. Text that is no JSON gives NULL.
+// extract also takes text, which is what MariaDB's JSON columns are. Text that is not JSON gives NULL.
 func (c *compiler) extract(document node, pathText string) node {
 	path, ok := parsePath(pathText)
 	switch {
@@ -62,7 +62,8 @@ func (c *compiler) extract(document node, pathText string) node {
 	})
 }
 
-// follow returns nil if there is no such value. As on a server, [0] of what is no array is that itself.
+// follow returns nil if there is no such value. As on a server, [0] of a non-array value is the value
+// itself.
 func (s *Scratch) follow(container []byte, to step) []byte {
 	switch isArray := bytes.HasPrefix(container, []byte("[")); {
 	case to.index == 0 && !isArray:

@@ -40,7 +40,7 @@ func truth(holds bool) value {
 	return no
 }
 
-// These two take a number. Neither holds for NULL.
+// These two require a number. Both are false for NULL.
 func (v value) isTrue() bool  { return v.exact != nil && v.exact.num.Sign() != 0 || v.float != 0 }
 func (v value) isFalse() bool { return !v.null && !v.isTrue() }
 
@@ -48,11 +48,11 @@ func (v value) isFalse() bool { return !v.null && !v.isTrue() }
 type node struct {
 	kind kind
 	eval func(*Scratch) value
-	// name is a column's, for errors.
+	// name is the column's name, for errors.
 	name string
 	// literal is set for a constant, which may take the type of what it is compared with.
 	literal *value
-	// boolean marks TRUE and FALSE, which JSON tells from 1 and 0.
+	// boolean marks TRUE and FALSE, which JSON distinguishes from 1 and 0.
 	boolean bool
 	// unquoted marks the text of a JSON value, which may stand for a number.
 	unquoted bool

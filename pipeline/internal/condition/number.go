@@ -39,7 +39,7 @@ func (s *Scratch) decimal(text []byte) value {
 	return value{exact: f}
 }
 
-// appendDigits writes digits after those of n, and as many zeros after those of scale, if it is set.
+// appendDigits appends decimal digits to n. If scale is set, it multiplies scale by ten for each digit.
 func (s *Scratch) appendDigits(n *big.Int, digits []byte, scale *big.Int) {
 	const wordDigits = 9
 	word := &s.temporary.num
@@ -105,7 +105,7 @@ func (c *compiler) number(n node) node {
 	return c.failf("%s is used as a number", n)
 }
 
-// leadingFloat reads text as a server does where it needs a number: as far as it is one, or else as 0.
+// leadingFloat converts text to a number as a server does: it reads the numeric prefix, or returns 0.
 func leadingFloat(text []byte) float64 {
 	text = bytes.TrimLeft(text, " \t")
 	end := 0

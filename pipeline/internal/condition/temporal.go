@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// These are as strict about each field as a column is that allows invalid dates.
+// These validate each field as strictly as a column that allows invalid dates.
 var (
 	dateLiteral = regexp.MustCompile(`^\d{4}-(0?\d|1[0-2])-([0-2]?\d|3[01])([ T]([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?)?)?$`)
 	timeLiteral = regexp.MustCompile(`^-?\d{1,3}:[0-5]\d(:[0-5]\d(\.\d{1,6})?)?$`)

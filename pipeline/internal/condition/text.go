@@ -33,7 +33,8 @@ func mapRunes(n node, to func(rune) rune) node {
 	})
 }
 
-// maxSteps bounds a condition's compiled patterns together, of which a{1000} alone has a thousand.
+// maxSteps bounds the instructions in all of a condition's compiled patterns. a{1000} alone has a
+// thousand.
 const maxSteps = 2 * maxSize
 
 // match looks for a regular expression in text, or in a date or time as SELECT prints it.

@@ -1,4 +1,4 @@
-// Package directtest holds the direct way against the general one.
+// Package directtest checks direct encoding against the general path.
 package directtest
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// Encoder returns an encoder that has a direct way. Each bit of options sets one option.
+// Encoder returns an encoder that supports direct encoding. Each bit of options sets one option.
 func Encoder(options uint16) change.Encoder {
 	bits := func(n int) int {
 		taken := options & (1<<n - 1)
@@ -36,8 +36,8 @@ func Encoder(options uint16) change.Encoder {
 	return e.NewEncoder(sinks.Env{Stream: "s"})
 }
 
-// Event returns the nth of a series of events, in which each detail that a
-// message repeats sometimes changes while all others stay.
+// Event returns the nth of a series of events. Within the series, each detail that a
+// message includes sometimes changes on its own.
 func Event(op change.Op, table *change.Table, n int) *change.Event {
 	tx := &change.Transaction{
 		Position: change.Position{File: `bin"log.000001`, Offset: uint64(4 + n/3)},
@@ -50,8 +50,9 @@ func Event(op change.Op, table *change.Table, n int) *change.Event {
 	}
 }
 
-// Check gives e to the direct way as row, and then to the general way with the images that
-// decode returns. It reports whether the direct way took the row, and fails if the two differ.
+// Check encodes e directly from row, and then on the general path from the images that decode
+// returns. It reports whether direct encoding accepted the row, and fails if the outputs
+// differ.
 func Check(t testing.TB, encoder change.Encoder, e *change.Event, row direct.Row,
 	decode func() (before, after []change.Value, err error),
 ) (taken bool) {
@@ -80,7 +81,7 @@ func Check(t testing.TB, encoder change.Encoder, e *change.Event, row direct.Row
 // now matches the times at which Debezium's envelope was made.
 var now = regexp.MustCompile(`^,"ts_ms":\d{13},"ts_us":\d{16},"ts_ns":\d{19}`)
 
-// WithoutClock returns a message less the time at which it was made.
+// WithoutClock returns a message without the time at which it was made.
 func WithoutClock(value []byte) []byte {
 	const size = len(`,"ts_ms":,"ts_us":,"ts_ns":`) + 13 + 16 + 19
 	for _, tail := range []int{len("}"), len("}}")} {

@@ -12,11 +12,11 @@ import (
 type Row struct {
 	columns []change.Column
 	rows    []byte
-	// size is the row's, once AppendImages has gone through it.
+	// size is the row's size, once AppendImages has read it.
 	size int
 
 	decoder Decoder
-	// value is handed to the template by pointer, and would otherwise be allocated.
+	// value is passed to the template by pointer. It is a field to avoid an allocation.
 	value change.Value
 }
 
@@ -25,7 +25,7 @@ func (r *Row) Reset(columns []change.Column, rows []byte) {
 	r.columns, r.rows, r.size, r.value = columns, rows, 0, change.Value{}
 }
 
-// Size returns the bytes of the row if AppendImages has found it sound, or else 0.
+// Size returns the bytes of the row if AppendImages has validated it, or else 0.
 func (r *Row) Size() int { return r.size }
 
 // AppendImages implements direct.Row.

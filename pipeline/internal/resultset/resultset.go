@@ -1,5 +1,5 @@
-// Package resultset reads the rows of a SELECT into exactly the values that
-// package binlog makes of the same rows.
+// Package resultset reads the rows of a SELECT into exactly the values that package
+// binlog produces for the same rows.
 package resultset
 
 import (
@@ -119,8 +119,7 @@ func (d *Decoder) value(column *change.Column, cell []byte) (v change.Value, ok 
 
 var utf8mb4 = charset.Lookup("utf8mb4")
 
-// text mends what is not UTF-8. Servers send a utf8mb4 column as it is stored,
-// and some send surrogates.
+// text replaces invalid UTF-8. Servers send a utf8mb4 column as it is stored, and some send surrogates.
 func (d *Decoder) text(cell []byte) []byte {
 	if utf8mb4.IsUTF8(cell) {
 		return cell
@@ -149,8 +148,7 @@ func (d *Decoder) document(cell []byte) []byte {
 
 func hasLineBreak(cell []byte) bool { return bytes.IndexByte(cell, '\n') >= 0 }
 
-// labels joins the chosen labels as the server does, with no comma after
-// nothing but empty ones.
+// labels joins the chosen labels as the server does, with no comma while all labels so far are empty.
 func (d *Decoder) labels(labels []string, mask uint64) []byte {
 	start := len(d.scratch)
 	for ; mask != 0; mask &= mask - 1 {

@@ -15,7 +15,7 @@ type Effect struct {
 	Target change.TableName
 	// Changes are in the statement's order: a swap through a third name has three.
 	Changes []Change
-	// Inherited lists the columns to which it has brought another's rule.
+	// Inherited lists the columns that have inherited another column's rule through the statement.
 	Inherited []Inheritance
 	// Err is set if not even the names could be read, so that any table may have changed.
 	Err error
@@ -72,9 +72,10 @@ func (t *Tracker) Apply(s Statement) Effect {
 	return a.Effect
 }
 
-// forgetNamesakes forgets what s has changed if, and only if, the server has
-// lower_case_table_names. Rows would go on under the old definition otherwise.
-// Two tables that both have a definition show that it has not.
+// forgetNamesakes forgets the tables that s has changed only if the server has
+// lower_case_table_names. Otherwise their rows would be decoded with the old
+// definition. If two such tables both have a definition, the server must be
+// case-sensitive.
 func (t *Tracker) forgetNamesakes(s Statement) {
 	if t.server.LowerCaseNames >= 0 {
 		return
@@ -87,7 +88,7 @@ func (t *Tracker) forgetNamesakes(s Statement) {
 		case lower == name || t.get(lower) == nil || own != nil && own.table != nil:
 		case !onlyCreates:
 			t.put(lower, unknown(why, name))
-		case s.ddl.IfNotExists: // which leaves open whether there are two
+		case s.ddl.IfNotExists: // this does not show whether there are two tables
 			t.put(name, unknown(why, lower))
 		}
 	}
@@ -104,8 +105,9 @@ func (t *Tracker) forgetNamesakes(s Statement) {
 	}
 }
 
-// noteNamesake follows a statement about a temporary table or a view that has a known table's name.
-// MySQL logs CREATE TABLE IF NOT EXISTS even if a view has the name, so such a table may never have been.
+// noteNamesake handles a statement about a temporary table or a view that has a known table's name.
+// MySQL logs CREATE TABLE IF NOT EXISTS even if a view has the name, so the known table may never have
+// existed.
 func (t *Tracker) noteNamesake(d *ddl.Statement, name change.TableName) {
 	switch e := t.get(name); {
 	case e == nil:
@@ -122,8 +124,8 @@ func (t *Tracker) noteNamesake(d *ddl.Statement, name change.TableName) {
 	}
 }
 
-// mayMeanTemporary reports whether s, in naming a table, may mean a temporary one that hides it.
-// Only sessions whose binlog_format is not ROW log those.
+// mayMeanTemporary reports whether a table name in s may refer to a temporary table that hides
+// the permanent one. Only sessions whose binlog_format is not ROW log such statements.
 func (s Statement) mayMeanTemporary(e *entry) bool {
 	return s.session.bound && e != nil && e.table != nil && e.table.layout.Hidden
 }
@@ -138,7 +140,7 @@ type application struct {
 	Effect
 }
 
-// record notes a change; old or next is nil for a table that was created or dropped.
+// record records a change. old is nil for a created table, and next for a dropped one.
 func (a *application) record(oldName change.TableName, old *entry, newName change.TableName, next *entry) {
 	var c Change
 	if old != nil {
@@ -152,7 +154,7 @@ func (a *application) record(oldName change.TableName, old *entry, newName chang
 	}
 }
 
-// replaceRows notes a table that keeps its definition and not its rows.
+// replaceRows records that a table keeps its definition, but not its rows.
 func (a *application) replaceRows(name change.TableName) {
 	e := cmp.Or(a.get(name), neverDefined)
 	a.record(name, e, name, e)
@@ -173,9 +175,9 @@ func (a *application) createTable(s Statement, name change.TableName) {
 	a.record(name, old, name, next)
 }
 
-// isReread reports whether the table that s creates was read from the server on
-// purpose, for what s omits. The rows of CREATE TABLE ... SELECT are in its own
-// transaction, so a stream that stops at them reads s once more.
+// isReread reports whether the table that s creates was deliberately read from the
+// server, to learn what s omits. The rows of CREATE TABLE ... SELECT are in the same
+// transaction as s, so a stream that stops at them reads s again.
 func isReread(s Statement, e *entry) bool {
 	if !s.session.charsetOmitted || s.ddl.OrReplace || e == nil || e.table == nil || len(e.table.Columns) < len(s.ddl.Columns) {
 		return false
@@ -213,7 +215,7 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 
 func (t *Tracker) edited(s Statement, name change.TableName, old *Table) *entry {
 	databaseCharset := t.databaseCharset(name)
-	if s.ddl.ConvertTo == ddl.DefaultCharset && !t.server.MariaDB { // MySQL looks to the session's database, not the table's
+	if s.ddl.ConvertTo == ddl.DefaultCharset && !t.server.MariaDB { // MySQL uses the session's database, not the table's
 		databaseCharset = cmp.Or(s.session.databaseCharset, t.databaseCharset(change.TableName{Database: s.session.database}))
 	}
 	table, err := edit(old, s.ddl, s.session, databaseCharset)
@@ -280,7 +282,7 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	}
 }
 
-// renameTable takes a name that it does not know for a view's.
+// renameTable assumes that an unknown name is a view.
 func (a *application) renameTable(from, to change.TableName, ifExists bool) {
 	e := a.get(from)
 	if e == nil && ifExists {
@@ -328,7 +330,7 @@ func (a *application) database(s Statement, name change.TableName) {
 			a.dropTable(table)
 		}
 	case d.Verb == ddl.CreateDatabase && !d.IfNotExists && a.get(name) != nil:
-		// The stream began in the past, so these tables are yet to be made.
+		// The stream began in the past, so these tables have not been created yet.
 		for _, table := range a.tablesIn(name.Database) {
 			a.put(table, nil)
 		}

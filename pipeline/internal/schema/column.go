@@ -64,7 +64,7 @@ func maxBytes(charsetName string) int {
 	return 1
 }
 
-// define makes of a definition the column that the server makes of it.
+// define builds the column that the server would create from a definition.
 func (e *editor) define(c *ddl.Column) (*field, error) {
 	f := &field{source: c, rowEnd: c.RowEnd, Column: change.Column{
 		Name: c.Name, Nullable: !c.NotNull && !c.RowStart && !c.RowEnd, AutoIncrement: c.AutoIncrement, Generated: c.Generated,
@@ -183,8 +183,8 @@ func (e *editor) setCharacters(f *field, c *ddl.Column) error {
 	return nil
 }
 
-// formerCharacters is the size that MySQL gives a column which becomes a TEXT or
-// BLOB beside CONVERT TO: it goes by the old column, not by the new type.
+// formerCharacters is the size that MySQL gives a column that becomes a TEXT or BLOB in
+// a statement with CONVERT TO. MySQL uses the old column's size, not the new type's.
 func (e *editor) formerCharacters(name string) int64 {
 	i := slices.IndexFunc(e.old.Columns, func(c change.Column) bool { return sameName(c.Name, name) })
 	if i < 0 {
@@ -197,8 +197,8 @@ func (e *editor) formerCharacters(name string) int64 {
 	return cmp.Or(blobBytes(old.Declared), int64(old.Length)) / int64(maxBytes(old.Charset))
 }
 
-// setString makes f a Char or VarChar of size characters, or a Text of size
-// bytes; in the character set "binary", their twins.
+// setString makes f a Char or VarChar of size characters, or a Text of size bytes. In
+// the character set "binary", it uses the corresponding binary types.
 func (e *editor) setString(f *field, kind change.Type, size int64, set string, compressed bool) {
 	longest := int64(65535)
 	if e.MariaDB {

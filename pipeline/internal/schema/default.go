@@ -18,9 +18,9 @@ import (
 
 const currentTimestamp = "CURRENT_TIMESTAMP"
 
-// defaultText returns a literal default as the server stores it in the column, in
-// one spelling, so that DDL and SHOW CREATE TABLE give the same. A spelling that is
-// not known here stays as it was written.
+// defaultText returns a literal default as the server stores it in the column. The form
+// is canonical, so that DDL and SHOW CREATE TABLE give the same result. An unrecognized
+// form is returned as written.
 func (s *session) defaultText(c *change.Column, d ddl.Default) *string {
 	kind, text := d.Literal.Kind, d.Literal.Text
 	if d.Now {
@@ -123,7 +123,7 @@ func exactText(text string, scale int) string {
 		return text
 	}
 	exact := new(big.Rat)
-	if approximate != 0 { // or a huge negative exponent would be worked out
+	if approximate != 0 { // avoids computing a huge negative exponent
 		if _, ok := exact.SetString(text); !ok {
 			return text
 		}
@@ -150,7 +150,7 @@ func floatingText(c *change.Column, number float64) string {
 	return floatText(number, size)
 }
 
-// floatText has the fewest digits that give the number back.
+// floatText returns the shortest text that parses back to the number.
 func floatText(number float64, size int) string {
 	if magnitude := math.Abs(number); magnitude == 0 || magnitude >= 1e-4 && magnitude < 1e15 {
 		return strconv.FormatFloat(number, 'f', -1, size)
@@ -203,7 +203,7 @@ func stringText(c *change.Column, text string) string {
 	switch c.Type {
 	case change.Char:
 		return narrow(c.Charset, strings.TrimRight(text, " "))
-	case change.VarChar: // only spaces may exceed it
+	case change.VarChar: // only trailing spaces may exceed the length
 		excess := max(utf8.RuneCountInString(text)-c.Length, 0)
 		return narrow(c.Charset, strings.TrimSuffix(text, strings.Repeat(" ", excess)))
 	case change.Text:

@@ -120,7 +120,7 @@ func (s *session) parseDate(text string, scale int) (m moment, offset string, ok
 	return m, offset, true
 }
 
-// convert leaves a moment as it is if neither the server nor this machine knows a zone.
+// convert leaves a moment unchanged if neither the server nor this machine knows a zone.
 func (s *session) convert(m moment, from, to string) moment {
 	isOffset := func(zone string) bool { return zone[0] == '+' || zone[0] == '-' }
 	if s.zones != nil && (!isOffset(from) || !isOffset(to)) {

@@ -11,7 +11,8 @@ import (
 
 var dmlStatements = []string{"INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "SELECT", "DO", "CALL", "WITH", "("}
 
-// harmlessCalls are keywords and built-in functions: before a bracket, none is a stored function.
+// harmlessCalls are keywords and built-in functions. Followed by a parenthesis, none of them is a
+// stored function call.
 var harmlessCalls = strings.Fields(`
 	ALL AND AS BETWEEN BINARY BY CASE CHAR DECIMAL DISTINCT DIV ELSE EXISTS FROM HAVING IN INDEX INTERVAL JOIN KEY LIKE MOD NOT ON OR
 	PARTITION ROW SELECT THEN UNION USING VALUE VALUES WHEN WHERE XOR

@@ -16,8 +16,8 @@ import (
 
 const maxDumpBytes = 256 << 20
 
-// LoadDump reads the output of mysqldump --no-data or mariadb-dump --no-data.
-// A table that cannot be understood becomes unknown and is no error.
+// LoadDump reads the output of mysqldump --no-data or mariadb-dump --no-data. A table
+// that cannot be understood becomes unknown and is not an error.
 func (t *Tracker) LoadDump(r io.Reader) error {
 	data, err := io.ReadAll(io.LimitReader(r, maxDumpBytes+1))
 	if err != nil {
@@ -117,7 +117,7 @@ func (d *dump) run(text string, unended bool) error {
 	if s.ddl == nil || s.ddl.Verb == ddl.CreateTemporary {
 		return nil
 	}
-	if s.ddl.Verb == ddl.DropViews { // older dumps put a table in each view's place at first
+	if s.ddl.Verb == ddl.DropViews { // older dumps first create a placeholder table for each view
 		for _, name := range s.ddl.Names {
 			d.put(name, nil)
 		}
@@ -133,7 +133,7 @@ func (d *dump) run(text string, unended bool) error {
 	}
 	s.session.setDescribed()
 	if database := (change.TableName{Database: s.ddl.Names[0].Database}); s.ddl.Verb == ddl.CreateTable && d.get(database) == nil {
-		d.ForgetDatabase(database.Database) // it exists, so a later CREATE DATABASE IF NOT EXISTS says nothing
+		d.ForgetDatabase(database.Database) // the database exists, so a later CREATE DATABASE IF NOT EXISTS has no effect
 	}
 	d.Apply(s)
 	d.defines = d.defines || s.ddl.Verb == ddl.CreateTable || s.ddl.Verb == ddl.CreateDatabase

@@ -20,10 +20,9 @@ type field struct {
 	doubtful []int // indexes of Labels
 }
 
-// editor makes a new table of an old one as the server does: not clause by
-// clause but all at once, so that clauses name columns and indexes as the old
-// table does. Only AFTER and new indexes use the new names. CREATE TABLE is an
-// edit of an empty table.
+// editor derives a new table from an old one as the server does: all at once, not
+// clause by clause. So clauses refer to columns and indexes by their old names. Only
+// AFTER and new indexes use the new names. CREATE TABLE is an edit of an empty table.
 type editor struct {
 	session
 	old       *Table
@@ -33,7 +32,7 @@ type editor struct {
 	fields    []*field
 }
 
-// sequenceTable is what a sequence of MariaDB's turns out to be after SEQUENCE=0.
+// sequenceTable is the table that a MariaDB sequence becomes after SEQUENCE=0.
 const sequenceTable = `CREATE TABLE any.sequence (next_not_cached_value BIGINT(21) NOT NULL, minimum_value BIGINT(21) NOT NULL,
 	maximum_value BIGINT(21) NOT NULL, start_value BIGINT(21) NOT NULL, increment BIGINT(21) NOT NULL,
 	cache_size BIGINT(21) UNSIGNED NOT NULL, cycle_option TINYINT(1) UNSIGNED NOT NULL, cycle_count BIGINT(21) NOT NULL)`
@@ -81,7 +80,7 @@ func (e *editor) formerly(name string) int {
 	return slices.IndexFunc(e.fields, func(f *field) bool { return sameName(f.was, name) })
 }
 
-// successor is formerly, but lets a new column take over from a dropped namesake.
+// successor is like formerly, but also finds a new column with the name of a dropped one.
 func (e *editor) successor(name string) int {
 	return slices.IndexFunc(e.fields, func(f *field) bool { return sameName(cmp.Or(f.was, f.Name), name) })
 }
@@ -121,7 +120,7 @@ func (e *editor) keepColumns() error {
 	return nil
 }
 
-// effectiveColumns returns the definitions that IF EXISTS and IF NOT EXISTS leave.
+// effectiveColumns returns the definitions that IF EXISTS and IF NOT EXISTS do not skip.
 func (e *editor) effectiveColumns() []*ddl.Column {
 	var kept []*ddl.Column
 	for _, c := range e.statement.Columns {
@@ -219,7 +218,7 @@ func (e *editor) editPeriods() error {
 			e.layout.Periods = append(e.layout.Periods, ddl.Period{Name: period.Name, Start: e.fields[start].Name, End: e.fields[end].Name})
 		}
 	}
-	if len(e.layout.Periods) == 0 { // a table has one at most, so another came with IF NOT EXISTS
+	if len(e.layout.Periods) == 0 { // a table has at most one period, so a second one had IF NOT EXISTS
 		e.layout.Periods = e.statement.Periods
 	}
 	for _, period := range e.layout.Periods {

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
 )
 
-// editIndexes follows every index, not only the unique ones, because the name
-// that the server picks for a unique key depends on the names already taken.
+// editIndexes tracks every index, not only the unique ones, because the name that the
+// server picks for a unique key depends on the names already taken.
 func (e *editor) editIndexes() error {
 	indexes := e.keptIndexes()
 	kept := len(indexes)
@@ -61,8 +61,8 @@ func (e *editor) editIndexes() error {
 	return nil
 }
 
-// sortsIndexes is false where MariaDB lets the order stand: in its own
-// description, and unless an index is added or a column of the key is dropped or made nullable.
+// sortsIndexes is false where MariaDB keeps the index order. It does so in its own description,
+// and in any statement that neither adds an index nor drops a key column or makes one nullable.
 func (e *editor) sortsIndexes(indexes []ddl.Index, added bool) bool {
 	if !e.MariaDB || slices.IndexFunc(indexes, func(index ddl.Index) bool { return index.Name == ddl.Primary }) > 0 {
 		return true
@@ -73,7 +73,7 @@ func (e *editor) sortsIndexes(indexes []ddl.Index, added bool) bool {
 	})
 }
 
-// oldIndexes makes one up from the key of a table that came from row metadata.
+// oldIndexes synthesizes an index from the key if the table came from row metadata.
 func (e *editor) oldIndexes() []ddl.Index {
 	old := e.old
 	if len(old.layout.Indexes) > 0 || len(old.Key) == 0 {
@@ -157,7 +157,7 @@ func freeName(unnamed ddl.Index, indexes []ddl.Index) string {
 	return name
 }
 
-// indexFields returns the columns of an index, less its expressions.
+// indexFields returns the columns of an index, without its expressions.
 func (e *editor) indexFields(index ddl.Index) []*field {
 	var fields []*field
 	for _, part := range index.Parts {
@@ -168,7 +168,7 @@ func (e *editor) indexFields(index ddl.Index) []*field {
 	return fields
 }
 
-// identifies reports whether an index tells all rows apart by their columns.
+// identifies reports whether an index uniquely identifies every row by its columns.
 func (e *editor) identifies(index ddl.Index) bool {
 	fields := e.indexFields(index)
 	return index.Unique && len(fields) == len(index.Parts) && !slices.ContainsFunc(fields, func(f *field) bool { return f.Nullable })

@@ -11,9 +11,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
 )
 
-// This file keeps each Lineage up to date. Where DDL shows that a column has a new
-// name, the new name inherits the old. Where one definition replaces another and
-// nothing shows which column became which, the candidates are put in doubt.
+// This file keeps each Lineage up to date. If DDL shows that a column was renamed, the
+// new name inherits from the old one. If one definition replaces another and nothing
+// shows which column became which, the candidates are marked as doubtful.
 
 // Rules are a stream's table filter and column rules.
 type Rules interface {
@@ -24,7 +24,7 @@ type Rules interface {
 // Treatment is what the rules say of one name.
 type Treatment struct {
 	Excluded bool
-	// Unlisted says that there is an include list, and that it lacks the name.
+	// Unlisted is true if there is an include list and the name is not on it.
 	Unlisted bool
 	// Mask is nil, or a comparable value that identifies the mask.
 	Mask any
@@ -33,7 +33,7 @@ type Treatment struct {
 func (t Treatment) conceals() bool { return t.Excluded || t.Mask != nil }
 func (t Treatment) protects() bool { return t.conceals() || t.Unlisted }
 
-// protectors returns those of a column's names that keep its values from being sent as they are.
+// protectors returns the names of a column that a rule masks or excludes.
 func protectors(rules Rules, names []ColumnName) (found []ColumnName) {
 	listed := false
 	for _, name := range names {
@@ -60,14 +60,14 @@ func (t *Tracker) Follow(rules Rules) *Tracker {
 // One of its groups is the table's name.
 var workTable = regexp.MustCompile(`^(?:(?:lhmn_|__osc_new_|__oak_)(.+)|_+(.+?)(?:_\d{14})?_(?:gho|new|del|old))$`)
 
-// Inheritance says that a rule for one column has come to matter to another.
+// Inheritance records that one column's rule now applies to another column.
 type Inheritance struct {
 	Column, From ColumnName
-	// Dormant says that the column is in a copy of From's table, and is sent as it is.
+	// Dormant is true if the column is in a copy of From's table, and is sent unmasked.
 	Dormant bool
 }
 
-// OriginalOf returns the table of which an online schema change would give its copy this name.
+// OriginalOf returns the original table, if name is what an online schema change would call its copy.
 func OriginalOf(name change.TableName) (change.TableName, bool) {
 	parts := workTable.FindStringSubmatch(name.Name)
 	if parts == nil {
@@ -92,13 +92,13 @@ func renamesOf(d *ddl.Statement) map[string]string {
 	return renames
 }
 
-// transfer is a table's columns going to other names.
+// transfer describes a table's columns moving to other names.
 type transfer struct {
 	from, to change.TableName
 	renames  map[string]string
-	// copies says that the destination is another table, which only inherits what conceals.
+	// copies is true if the destination is another table, which inherits only masks and exclusions.
 	copies bool
-	// dormant says that it inherits even that only once it takes the source's name.
+	// dormant is true if it inherits those only once it takes the source's name.
 	dormant bool
 }
 
@@ -150,7 +150,7 @@ func (t *Tracker) pass(move transfer, source, target *Lineage) (added []Inherita
 			target.Former = union(target.Former, source.Former)
 		}
 	}
-	// An include list that names no column of the source was not written with it in mind.
+	// An include list that names no column of the source was not written for that table.
 	chosen := !move.copies && !workTable.MatchString(move.from.Name) && slices.ContainsFunc(columns, func(column string) bool {
 		return slices.ContainsFunc(source.Names(move.from, column), func(name ColumnName) bool { return !t.rules.Judge(name).Unlisted })
 	})
@@ -178,7 +178,8 @@ func (t *Tracker) pass(move transfer, source, target *Lineage) (added []Inherita
 			}
 		}
 		addTo(target.Doubts, next.Column, source.Doubts[strings.ToLower(column)]...)
-		// Only the operator knows whether the include list means a column that takes one of its names.
+		// Only the operator knows whether the include list is meant for a column that is renamed to a
+		// listed name.
 		if (renamed || chosen) && !slices.Contains(keys, column) && protectors(t.rules, target.Names(move.to, next.Column)) == nil {
 			addTo(target.Doubts, next.Column, protectors(t.rules, names)...)
 		}
@@ -208,16 +209,17 @@ func (a *application) inheritAtCreation(d *ddl.Statement, name change.TableName)
 	}
 }
 
-// Replacing notes that a name is about to get a definition which no DDL derives from its last.
+// Replacing records that a name is about to get a definition that was not derived from its
+// previous one by DDL.
 func (t *Tracker) Replacing(name change.TableName, next *Table) {
 	if t.rules != nil {
 		t.replace(name, t.get(name), &entry{table: next})
 	}
 }
 
-// Reread gives a table the definition that the server has for it. Unless DDL has
-// shown where the table came from, it may be any other under a new name, so a column
-// that is new to it is put in doubt if rules conceal one of that name anywhere.
+// Reread gives a table the definition that the server has for it. Unless DDL has shown
+// where the table came from, it may be any other table under a new name. So a new
+// column is marked as doubtful if rules protect a column of that name in any table.
 func (t *Tracker) Reread(name change.TableName, table *Table) {
 	old := t.get(name)
 	t.Set(name, table)
@@ -241,7 +243,7 @@ func (t *Tracker) Reread(name change.TableName, table *Table) {
 	t.SetLineage(name, l)
 }
 
-// replace notes that next takes the place of old. Either may be nil or unknown.
+// replace records that next replaces old. Either may be nil or unknown.
 func (t *Tracker) replace(name change.TableName, old, next *entry) {
 	if next == nil && (!t.rules.Table(name) || workTable.MatchString(name.Name)) {
 		t.SetLineage(name, &Lineage{})
@@ -262,7 +264,8 @@ func (t *Tracker) replace(name change.TableName, old, next *entry) {
 	t.SetLineage(name, l)
 }
 
-// doubtSuccessors puts a table's new columns in doubt if a protected one has vanished without a trace.
+// doubtSuccessors marks a table's new columns as doubtful if a protected column has disappeared
+// without DDL that explains it.
 func (t *Tracker) doubtSuccessors(table change.TableName, l *Lineage, columns []string) {
 	added := without(columns, l.Former)
 	for _, column := range without(l.Former, columns) {
@@ -286,8 +289,8 @@ func without(columns, others []string) []string {
 	})
 }
 
-// Adopt takes over the lineages of definitions that the Tracker's own replace, after
-// DDL that it has not seen.
+// Adopt takes over the lineages from earlier definitions, which the Tracker's own
+// replace after DDL that it has not seen.
 func (t *Tracker) Adopt(earlier *change.Definitions) {
 	was, texts := NewTracker(t.server, earlier), map[string]string{}
 	for name := range t.Lineages() {

@@ -16,8 +16,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
 )
 
-// setLabels makes f an ENUM or SET. The server converts a quoted label to the
-// column's character set, takes a hexadecimal one to be in it, and cuts trailing spaces.
+// setLabels makes f an ENUM or SET. The server converts a quoted label to the column's
+// character set, assumes that a hexadecimal one is already in it, and trims trailing
+// spaces.
 func (e *editor) setLabels(f *field, c *ddl.Column, set string) error {
 	if f.Type, f.Charset = change.Enum, set; c.Type == "set" {
 		f.Type = change.Set
@@ -25,7 +26,7 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) error {
 	if set == binary {
 		f.Charset = ""
 	} else if e.charsetOmitted && c.Charset == "" {
-		set = "utf8mb4" // the printed labels fit the true one, which may hold more
+		set = "utf8mb4" // the printed labels fit the real character set, which may hold more
 	}
 	for i, token := range c.Labels {
 		if token.Kind == lex.String && e.takesAsBytes(set) && strings.ContainsFunc(token.Text, isNotASCII) {
@@ -35,7 +36,7 @@ func (e *editor) setLabels(f *field, c *ddl.Column, set string) error {
 		label := token.Text
 		if token.Kind == lex.Bytes {
 			label = fromBytes(f.Charset, label)
-		} else if e.client != nil && e.client.Name == "utf8mb3" { // to which an emoji is four bad bytes
+		} else if e.client != nil && e.client.Name == "utf8mb3" { // which treats an emoji as four invalid bytes
 			label = withBadBytes(label)
 		}
 		if token.Kind == lex.String && e.connection != nil {
@@ -66,8 +67,8 @@ func (s *session) takesAsBytes(set string) bool {
 	return set == binary || s.client != nil && s.client.Name == binary
 }
 
-// received returns a literal as the server takes it for a text column. It does not
-// convert the strings of a binary connection, such as mydumper's files ask for.
+// received returns a literal as the server interprets it for a text column. The server
+// does not convert strings on a binary connection, which mydumper's files use.
 func (s *session) received(literal lex.Token) lex.Token {
 	if literal.Raw != "" && s.connection != nil && s.connection.Name == binary {
 		return lex.Token{Kind: lex.Bytes, Text: literal.Raw}
@@ -171,7 +172,8 @@ func narrow(set, text string) string {
 	}, text)
 }
 
-// isASCIIIn spares most labels the repertoire. Only swe7 has letters in ASCII's place.
+// isASCIIIn avoids the repertoire lookup for most labels. Only swe7 replaces some ASCII
+// characters with letters.
 func isASCIIIn(set string, r rune) bool { return r < utf8.RuneSelf && set != "swe7" }
 
 var repertoires sync.Map

@@ -20,26 +20,26 @@ type ColumnName struct {
 
 func (n ColumnName) String() string { return n.TableName.String() + "." + n.Column }
 
-// Lineage is what renames have brought to one table name. Column rules match the
-// names in it as well as a column's own.
+// Lineage holds the earlier names that renames have attached to one table name. Column
+// rules match these names as well as a column's current name.
 //
-// It holds names and no rules, so editing or removing a rule takes effect on the
-// renamed columns too. It belongs to the name and not to the table, as a rule does:
-// it outlives a table that is replaced, and holds at any position of the binlog.
-// Its maps have column names in lower case as keys.
+// It holds names, not rules, so editing or removing a rule also affects the renamed
+// columns. Like a rule, it belongs to the name and not to the table: it outlives a
+// table that is replaced, and is valid at any binlog position. Its maps are keyed by
+// lowercase column names.
 type Lineage struct {
 	Version int `json:"version,omitempty"`
 	// Origins are the earlier names of each column that a rule matched.
 	Origins map[string][]ColumnName `json:"origins,omitempty"`
 	// Tables are the names from which a table with unknown columns was renamed.
 	Tables []change.TableName `json:"tables,omitempty"`
-	// Former are the columns that the name last had, while it has no known definition.
+	// Former are the columns that the table last had, while it has no known definition.
 	Former []string `json:"former,omitempty"`
 	// Doubts are the protected columns whose values each column may hold.
 	Doubts map[string][]ColumnName `json:"doubts,omitempty"`
 	// Models are the tables that this one was created LIKE. Dormant is what it inherits
 	// from them if it takes the name of one, as at the end of an online schema change.
-	// Until then it is a table of its own, and no rule matches the names in Dormant.
+	// Until then it is an independent table, and no rule matches the names in Dormant.
 	Models  []change.TableName `json:"models,omitempty"`
 	Dormant *Lineage           `json:"dormant,omitempty"`
 
@@ -49,7 +49,8 @@ type Lineage struct {
 
 const (
 	lineageVersion = 1
-	// lineagePrefix and hex make a key one word, in which parseKey finds no table.
+	// With lineagePrefix and hex encoding, a key is a single word that parseKey does not
+	// read as a table name.
 	lineagePrefix = "lineage_"
 )
 
@@ -88,7 +89,7 @@ func (l *Lineage) isEmpty() bool {
 	return l == nil || len(l.Origins)+len(l.Tables)+len(l.Former)+len(l.Doubts) == 0 && l.Dormant.isEmpty()
 }
 
-// dormantFrom returns Dormant, ready to be added to on behalf of more models.
+// dormantFrom adds models to Models, and returns Dormant for the caller to extend.
 func (l *Lineage) dormantFrom(models ...change.TableName) *Lineage {
 	dormant := newLineage()
 	if old := l.Dormant; old != nil {
@@ -137,7 +138,7 @@ func (l *Lineage) Names(table change.TableName, column string) []ColumnName {
 	return names
 }
 
-// Doubt returns the protected columns whose values a column may hold, if rules would send it as it is.
+// Doubt returns the protected columns whose values a column may hold, if rules would send it unmasked.
 func (l *Lineage) Doubt(table change.TableName, column string, rules Rules) []ColumnName {
 	doubts := l.Doubts[strings.ToLower(column)]
 	if len(doubts) == 0 || protectors(rules, l.Names(table, column)) != nil {

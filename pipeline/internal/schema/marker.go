@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
 )
 
-// marker reads a statement that steers a transaction.
+// marker reads a statement that controls a transaction.
 func marker(c *lex.Cursor) (Kind, string) {
 	switch {
 	case c.At("BEGIN NOT ATOMIC"):

@@ -4,9 +4,9 @@ import "github.com/millrace-cdc/millrace/pipeline/change"
 
 // PresumedLike returns the table that t is presumed to have been created LIKE.
 //
-// A session whose binlog_format is not ROW logs CREATE TABLE ... LIKE a temporary table as
-// typed, marked as bound to the session. If the temporary table is older than the stream,
-// the binlog shows nothing else of it. A stored program that has used any temporary table
+// A session whose binlog_format is not ROW logs CREATE TABLE ... LIKE a temporary table
+// verbatim, marked as session-bound. If the temporary table is older than the stream, the
+// binlog shows nothing else about it. A stored program that has used any temporary table
 // logs LIKE a permanent table in the same way, and that is by far the common case.
 func (t *Table) PresumedLike() (source change.TableName, presumed bool) {
 	return t.layout.Like, t.layout.Like.Name != ""

@@ -14,13 +14,14 @@ import (
 //     the stream's start. The statement is marked as bound to its session, but so is all DDL
 //     of a stored program that has used any temporary table.
 //
-// Such DDL is nearly always about the permanent table, and making that unknown would stop
-// streams that are behind. So the DDL is applied, and the definition that the name has in the
-// other case is kept as a rival. Most rivals do not fit the table's next TABLE_MAP.
+// Such DDL is nearly always about the permanent table, and marking that table unknown would
+// stop streams that are behind. So the DDL is applied. The definition that the table would
+// have otherwise is kept as an alternative, called a rival. Most rivals do not fit the
+// table's next TABLE_MAP.
 //
 // Invariant: the true definition is the entry's or one of its rivals, up to sameRows.
 
-// maxRivals bounds a number that each ambiguous statement can double.
+// maxRivals bounds the number of rivals, which each ambiguous statement can double.
 const maxRivals = 8
 
 // Rivals returns the other definitions that a table may have. Set drops them.
@@ -31,7 +32,8 @@ func (t *Tracker) Rivals(name change.TableName) []*Table {
 	return nil
 }
 
-// mayAlterTemporary reports whether s may be about a temporary table that the stream has not seen made.
+// mayAlterTemporary reports whether s may be about a temporary table that the stream has not seen
+// created.
 func (s Statement) mayAlterTemporary() bool { return s.session.bound && !s.session.atomic }
 
 // candidates returns all the definitions that e, which may be nil, stands for.
@@ -73,14 +75,15 @@ func (t *Tracker) editedWithRivals(s Statement, name change.TableName, old *entr
 	return next
 }
 
-// move says where a table has gone that, if a temporary one was meant, is still at From.
-// Moves are stored because a swap of names can take several statements.
+// move records a table's rename. If the statement was about a temporary table, the
+// permanent one is still at From. Moves are stored because swapping names can take
+// several statements.
 type move struct {
 	From change.TableName `json:"from"`
 	To   change.TableName `json:"to"`
 }
 
-// maxMoves bounds the moves to the latest, since a table may keep its new name for ever.
+// maxMoves keeps only the latest moves, because a table may keep its new name forever.
 const maxMoves = 100
 
 // movesName is the name of the entry that has the moves.

@@ -21,7 +21,7 @@ type Query struct {
 	SQL      []byte // as logged, in the client's character set
 	Database string
 	SQLMode  uint64
-	// Failed says that it was logged with an error, for what it had done by then.
+	// Failed is true if the statement was logged with an error, because it had already made changes.
 	Failed bool
 	// InTransaction says that BEGIN came first, as it does for CREATE TABLE ... SELECT.
 	InTransaction bool
@@ -49,7 +49,7 @@ type Kind uint8
 // Kinds of Statement.
 const (
 	Unknown Kind = iota // its leading words are not known
-	Ignored             // routines, accounts, maintenance, and most about views and temporary tables
+	Ignored             // routines, accounts, maintenance, and most statements on views and temporary tables
 	Begin
 	Commit
 	Rollback
@@ -64,7 +64,7 @@ const (
 	DDL
 )
 
-// Statement is a parsed Query. It shares no memory with it.
+// Statement is a parsed Query. It shares no memory with the Query.
 type Statement struct {
 	Kind Kind
 	// Name is a savepoint's name, folded for comparison, or an XID as X'..',X'..',n.
@@ -73,8 +73,8 @@ type Statement struct {
 	SQL string
 	// StartsTransaction marks CREATE TABLE ... START TRANSACTION.
 	StartsTransaction bool
-	// Tables are those that DML writes. Unless Certain, it may write others.
-	// What triggers write is never known.
+	// Tables are the tables that DML writes. Unless Certain is true, it may write others
+	// too. Tables that triggers write are never known.
 	Tables  []change.TableName
 	Certain bool
 
@@ -100,12 +100,13 @@ type session struct {
 	explicitTimestamps bool
 	// printed marks text that the server wrote, in which labels may have lost characters.
 	printed bool
-	// charsetOmitted marks a printed CREATE TABLE that would not name the table's
-	// character set even if that were another than its database's.
+	// charsetOmitted marks a printed CREATE TABLE that would omit the table's character set
+	// even if it differed from the database's.
 	charsetOmitted bool
 	// described marks SHOW CREATE TABLE, to which the server has nothing to add.
 	described bool
-	// bound marks DDL that may have used a temporary table, and atomic DDL that has changed a permanent one.
+	// bound marks DDL that may have used a temporary table. atomic marks DDL that has changed a permanent
+	// one.
 	bound, atomic bool
 }
 
@@ -154,7 +155,7 @@ func Parse(server Server, q Query) Statement {
 	if q.Failed && s.ddl.Verb == ddl.CreateTable && s.ddl.OrReplace { // it got as far as dropping the old table
 		s.ddl.Verb, s.ddl.Kind = ddl.DropTables, change.DropTable
 	}
-	if q.Failed && s.ddl.Verb == ddl.DropViews { // some of its names were no view's
+	if q.Failed && s.ddl.Verb == ddl.DropViews { // some of its names were not views
 		s.ddl.IfExists = true
 	}
 	s.SQL = lex.ToUTF8(dialect.Charset, text)
@@ -180,7 +181,7 @@ func Parse(server Server, q Query) Statement {
 	return s
 }
 
-// distrust keeps of s only what its first words said.
+// distrust discards everything about s except what its first words said.
 func (s *Statement) distrust(why error) {
 	s.Certain = false
 	if s.ddl == nil {
@@ -210,7 +211,8 @@ func isPrinted(server Server, q Query) bool {
 	case !server.MariaDB: // which also prints a table to which it has added a primary key
 		return !q.Direct || strings.HasPrefix(unquoted, "my_row_id")
 	}
-	// LIKE a temporary table is left, which never names a character set as a restored dump does.
+	// The remaining case is LIKE a temporary table. Unlike a restored dump, it never names a
+	// character set.
 	return !q.Direct && (unquoted != body || q.SessionBound) && !strings.Contains(body, " DEFAULT CHARSET=")
 }
 
@@ -275,8 +277,8 @@ func parse(server Server, dialect lex.Dialect, database, text string) Statement 
 }
 
 // touches returns the tables whose definition, and the databases whose default
-// character set, s may change. A dropped database takes its tables with it.
-// DDL that touches nothing is TRUNCATE, incidental, or so strange that Err reports it.
+// character set, s may change. Dropping a database also drops its tables. DDL that
+// touches nothing is TRUNCATE, incidental, or so malformed that Err reports it.
 func (s Statement) touches() (tables []change.TableName, databases []string) {
 	if s.ddl == nil || s.ddl.Verb == ddl.Truncate || s.ddl.Verb.Incidental() {
 		return nil, nil
@@ -294,7 +296,7 @@ func (s Statement) touches() (tables []change.TableName, databases []string) {
 // Creates reports whether s is a CREATE TABLE.
 func (s Statement) Creates() bool { return s.ddl != nil && s.ddl.Verb == ddl.CreateTable }
 
-// Err is not nil for DDL of which not even the names could be read.
+// Err is not nil for DDL in which not even the names could be read.
 func (s Statement) Err() error {
 	if s.ddl == nil || len(s.ddl.Names) > 0 || s.ddl.Verb.Incidental() {
 		return nil

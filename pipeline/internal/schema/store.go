@@ -22,9 +22,10 @@ type storedEntry struct {
 	Unknown  string `json:"unknown,omitempty"`
 	Charset  string `json:"charset,omitempty"`
 	Untraced bool   `json:"untraced,omitempty"`
-	// Defaults has, by column, those that are not UTF-8 and so do not survive in Table.
+	// Defaults has, by column, the defaults that are not UTF-8 and so do not survive JSON
+	// encoding in Table.
 	Defaults map[int][]byte `json:"binary_defaults,omitempty"`
-	// Rivals are entries of their own.
+	// Rivals are encoded as separate entries.
 	Rivals []json.RawMessage `json:"rivals,omitempty"`
 	Moves  []move            `json:"moves,omitempty"`
 }

@@ -23,8 +23,8 @@ type Table struct {
 	RowEnd int `json:"row_end"`
 	// Sequence marks a sequence of MariaDB's, whose Columns need not be known.
 	Sequence bool `json:"sequence,omitempty"`
-	// Doubtful lists the labels whose '?' may stand for a character that the
-	// server could not print. WithLabel mends them.
+	// Doubtful lists the labels whose '?' may stand for a character that the server could
+	// not print. WithLabel corrects them.
 	Doubtful []Label `json:"doubtful,omitempty"`
 
 	layout layout
@@ -36,7 +36,7 @@ type Label struct {
 	Index  int `json:"index"`
 }
 
-// layout is what only later DDL needs to know of a table.
+// layout holds the details of a table that only later DDL needs.
 type layout struct {
 	Charset string       `json:"charset,omitempty"` // empty if unknown
 	Engine  string       `json:"engine,omitempty"`
@@ -57,10 +57,10 @@ type layout struct {
 
 func (l *layout) inMemory() bool { return l.Engine == "memory" || l.Engine == "heap" }
 
-// Fit returns t as it is if its TABLE_MAP has n columns, or false if it cannot
-// have that many. Only the number of MariaDB's trailing hash columns can give:
-// whether a unique key needs one depends on the engine and its page size, which
-// DDL need not name. The caller checks that they are BIGINT.
+// Fit returns t adjusted to a TABLE_MAP with n columns, or false if t cannot have that
+// many. Only the number of MariaDB's trailing hash columns can vary. Whether a unique
+// key needs one depends on the engine and its page size, which DDL need not name. The
+// caller checks that those columns are BIGINT.
 func (t *Table) Fit(n int) (*Table, bool) {
 	if n == len(t.Columns) {
 		return t, true

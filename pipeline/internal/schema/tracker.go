@@ -15,7 +15,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
 )
 
-// Server is the source, as far as it decides what DDL means.
+// Server holds the properties of the source that decide what DDL means.
 type Server struct {
 	MariaDB        bool
 	Version        int // 80402, 101111
@@ -46,12 +46,12 @@ func (s Server) foldAll(names []change.TableName, more ...change.TableName) []ch
 	return folded
 }
 
-// ErrNoTable is in the error for a table that the Tracker has never heard of, or has seen dropped.
+// ErrNoTable is wrapped in the error for a table that the Tracker has never seen, or has seen dropped.
 var ErrNoTable = errors.New("no table is known")
 
-// Tracker holds the definitions of a server's databases and tables. It takes a
-// name that it lacks not to exist, so what exists and cannot be read must be
-// given to Forget or ForgetDatabase. It is for one goroutine.
+// Tracker holds the definitions of a server's databases and tables. It assumes that a
+// name it does not have does not exist. So anything that exists but cannot be read must
+// be passed to Forget or ForgetDatabase. A Tracker is not safe for concurrent use.
 type Tracker struct {
 	server Server
 	rules  Rules // nil unless lineages are kept
@@ -84,7 +84,7 @@ func (e *entry) err(name change.TableName) error {
 	return fmt.Errorf("the definition of %s is unknown, because %s", name, e.why)
 }
 
-// NewTracker returns a Tracker that goes on from stored, which may be nil.
+// NewTracker returns a Tracker that continues from stored, which may be nil.
 func NewTracker(server Server, stored *change.Definitions) *Tracker {
 	return &Tracker{server: server, stored: stored, entries: map[change.TableName]*entry{}, changed: map[change.TableName]struct{}{}}
 }
@@ -124,16 +124,16 @@ func (t *Tracker) DefineDatabase(name, charsetName string) {
 	t.put(change.TableName{Database: name}, e)
 }
 
-// Forget makes a table's definition unknown; why follows the word "because".
+// Forget makes a table's definition unknown. In errors, why follows the word "because".
 func (t *Tracker) Forget(name change.TableName, why string) { t.put(name, &entry{why: why}) }
 
-// unread is the reason of a table that NoteUnread was told of. It is stored, so it must not change.
+// unread is the reason recorded by NoteUnread. It is stored, so it must not change.
 const unread = "it was not captured at the start"
 
-// NoteUnread records that a name is a table's, without its definition.
+// NoteUnread records that a table exists, without its definition.
 func (t *Tracker) NoteUnread(name change.TableName) { t.Forget(name, unread) }
 
-// IsTable reports whether a name is surely a table's, and so no view's.
+// IsTable reports whether a name is certainly a table, not a view.
 func (t *Tracker) IsTable(name change.TableName) bool {
 	e := t.get(name)
 	return e != nil && (e.table != nil || e.why == unread)
@@ -173,8 +173,9 @@ func (t *Tracker) tablesIn(database string) (tables []change.TableName) {
 	return tables
 }
 
-// ForgetTouched is for definitions that were read after s ran and must serve
-// before it. It forgets those that s may have changed, and returns those tables.
+// ForgetTouched is for definitions that were read after s ran, but are needed at a
+// position before s. It forgets the ones that s may have changed, and returns those
+// tables.
 func (t *Tracker) ForgetTouched(s Statement, why string) []change.TableName {
 	tables, databases := s.touches()
 	switch {
@@ -182,7 +183,7 @@ func (t *Tracker) ForgetTouched(s Statement, why string) []change.TableName {
 	case s.Err() != nil:
 		tables = slices.Collect(t.Names())
 	case s.ddl.IfNotExists:
-		return nil // it did nothing, or made what was read or what the stream will see made
+		return nil // it did nothing, or created what was read, or what the stream will see created
 	case dropsDatabase(s.ddl):
 		tables = t.tablesIn(databases[0])
 	}
@@ -205,7 +206,7 @@ func (t *Tracker) Definitions() *change.Definitions {
 		if key, text := keyOf(name), encode(t.entries[name]); text != t.stored.Get(key) {
 			texts[key] = text
 		}
-		if t.entries[name] == nil { // or every name that was ever dropped would stay
+		if t.entries[name] == nil { // otherwise every name that was ever dropped would be kept
 			delete(t.entries, name)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 // Upcoming indexes DDL that a stream has yet to read, by what it may change.
 type Upcoming struct {
 	server Server
-	// last has the last position by table, by dropped database, and under the zero
-	// name that of a statement which may have changed anything.
+	// last has the last position for each table and each dropped database. The zero name
+	// has the position of the last statement that may have changed anything.
 	last map[change.TableName]change.Position
 	// temporary has the last position at which a temporary table of a name is dropped.
 	temporary map[change.TableName]change.Position
@@ -30,7 +30,7 @@ func (u *Upcoming) Note(s Statement, at change.Position) {
 	switch {
 	case s.Kind == Unknown || s.Err() != nil:
 		tables = []change.TableName{{}}
-	case s.ddl == nil || s.ddl.IfNotExists: // which leaves a table that exists alone
+	case s.ddl == nil || s.ddl.IfNotExists: // this does not change an existing table
 		return
 	case dropsDatabase(s.ddl):
 		tables = []change.TableName{{Database: databases[0]}}

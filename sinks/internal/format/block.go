@@ -5,8 +5,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
-// AppendBlock numbers the message with this Seq, and appends Debezium's member
-// "transaction". Its value is null for a row that belongs to no transaction.
+// AppendBlock assigns a number to the message that has this Seq, and appends Debezium's
+// member "transaction". Its value is null for a row that belongs to no transaction.
 func AppendBlock(dst []byte, e *change.Event, seq uint64) []byte {
 	if e.Numbering == nil {
 		return append(dst, `,"transaction":null`...)

@@ -12,7 +12,7 @@ type Cache[T any] struct {
 	entries map[*change.Table]*T
 	weight  int
 
-	// Rows come in runs of one table, which need no hashing.
+	// Consecutive rows are usually of one table, and then need no map lookup.
 	lastTable *change.Table
 	last      *T
 }

@@ -1,12 +1,12 @@
-// Package format holds what the message formats share: JSON text, values, keys
-// and a cache of what they derive from a table. Each format is a package below.
+// Package format holds what the message formats share: JSON text, values, keys and a
+// cache of what they derive from a table. Each format is a subpackage.
 //
 // The Append functions may write to dst's spare capacity beyond what they return.
 package format
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
-// Options are those that every format honours.
+// Options are the options that every format honours.
 type Options struct {
 	// Tombstones follows each deletion of a keyed row with a null value.
 	Tombstones bool
@@ -14,10 +14,10 @@ type Options struct {
 	KeyDatabase, KeyTable bool
 	// NullZeroDates nulls the dates that IsZeroDate reports, except in keys.
 	NullZeroDates bool
-	// Query adds a row's statement, cut to MaxQueryLength UTF-16 units unless that is 0.
+	// Query adds a row's statement, truncated to MaxQueryLength UTF-16 units unless that is 0.
 	Query          bool
 	MaxQueryLength int
-	// Block adds a row's place in its transaction, where that member is optional.
+	// Block adds a row's position in its transaction, in formats where that field is optional.
 	Block bool
 	// Shard is empty unless the stream is a shard.
 	Shard string
@@ -25,6 +25,6 @@ type Options struct {
 	Merging func(change.TableName) Merging
 }
 
-// AmongRows stands in for the topic of a DDL record that belongs with its table's
-// rows, where the sink has no topics. Dumps store it. No topic can have this name.
+// AmongRows is a placeholder topic for a DDL record that belongs with its table's rows,
+// in a sink that has no topics. Dumps store it. It is not a valid topic name.
 const AmongRows = "{table}"

@@ -12,7 +12,7 @@ import (
 // array's item. The zero Member is absent, and has no members.
 type Member struct {
 	Name  []byte
-	Value []byte // as it is spelled
+	Value []byte // the raw JSON text
 	// Offset is where Value starts in the whole text.
 	Offset int
 }

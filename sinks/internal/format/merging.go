@@ -12,7 +12,7 @@ const (
 // Constant is a member that all keys of one table share.
 type Constant struct{ Name, Value string }
 
-// Merging is what a table's messages need to share a topic with other tables and shards.
+// Merging is what a table's messages need in order to share a topic with other tables and shards.
 type Merging struct {
 	// ShardsApart says that no other shard has the table's keys on its topic, so that
 	// they need not name the shard.
@@ -20,7 +20,7 @@ type Merging struct {
 
 	// The rest is for the formats that have schemas.
 
-	// KeyName and ValueName, if set, begin the schemas' names in place of the table's own.
+	// KeyName and ValueName, if set, replace the table's own prefix of the schema names.
 	KeyName, ValueName string
 	// KeyFields follow the key's columns.
 	KeyFields []Constant

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// QueryOf returns as much of a row's statement as its message is to have. That may be nothing.
+// QueryOf returns the part of a row's statement that its message should include, which may be empty.
 func (o *Options) QueryOf(e *change.Event) []byte {
 	switch {
 	case !o.Query:

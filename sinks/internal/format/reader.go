@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A Reader takes one format's records apart, far enough to tell whether two say
-// the same of a row. What it returns is valid until it reads the next of the kind.
+// A Reader parses one format's records, far enough to tell whether two of them describe
+// the same row state. A result is valid until the next call of the same method.
 type Reader interface {
 	// Read takes a value that is not null.
 	Read(value []byte) (Message, error)
@@ -18,16 +18,16 @@ type Reader interface {
 	KeyShard() string
 	// Names returns what a column is called in rows and in keys.
 	Names(column string) (inRow, inKey string)
-	// AsKey respells a row's value, which is not null, as a key has it.
+	// AsKey converts a row's non-null value to its form in a key.
 	AsKey(column *change.Column, value []byte) []byte
-	// KeyText turns a key's value into what SELECT prints, but digits for a BIT
-	// and every digit of a FLOAT. It may be wrong where the format loses detail.
+	// KeyText turns a key's value into what SELECT prints, except that a BIT is a number
+	// and a FLOAT has all its digits. It may be wrong where the format loses detail.
 	KeyText(column *change.Column, value []byte) ([]byte, error)
 }
 
 // Message is what a record's value says. Images are JSON objects.
 type Message struct {
-	// Op is Insert, Update or Delete, or zero for a message about no row.
+	// Op is Insert, Update or Delete, or zero for a message that is not about a row.
 	Op change.Op
 	// Table has as much of the name as the message does.
 	Table change.TableName
@@ -37,11 +37,11 @@ type Message struct {
 	NullsLeftOut bool
 	// Statement is the SQL of a message about DDL.
 	Statement string
-	// Source is an envelope's block of that name.
+	// Source is the envelope's source field.
 	Source Member
 }
 
-// PlainKeys is the part of a Reader that serves the keys of type Key.
+// PlainKeys implements the key methods of Reader for keys made by Key.
 type PlainKeys struct {
 	members []Member
 	shard   string
@@ -70,7 +70,7 @@ func (k *PlainKeys) SplitKey(object Member) (_ []Member, table change.TableName)
 	return k.CutShard(k.members), table
 }
 
-// CutShard returns a key's members less the one that names a shard, which comes first.
+// CutShard returns a key's members without the one that names a shard, which comes first.
 func (k *PlainKeys) CutShard(members []Member) []Member {
 	if len(members) == 0 || string(members[0].Name) != ShardMember {
 		k.shard = ""

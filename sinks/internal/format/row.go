@@ -13,8 +13,8 @@ type Row struct {
 	Before, After []change.Value
 }
 
-// Value returns a column as the change leaves it, or as a deletion found it. A
-// partial after image lacks only unchanged columns, so the before image fills in.
+// Value returns a column's value after the change, or before a delete. A partial after
+// image lacks only unchanged columns, so those come from the before image.
 func (r *Row) Value(column int) *change.Value {
 	if r.After != nil && (r.Before == nil || r.After[column].State != change.Absent) {
 		return &r.After[column]
@@ -24,9 +24,9 @@ func (r *Row) Value(column int) *change.Value {
 
 // Split returns the messages that a row's event becomes, stored in space.
 //
-// That is one, unless an update changes the key columns. The two keys may belong
-// to different partitions, so the old one gets a deletion and the new one an
-// insertion. An insertion cannot be made of a partial image: that stays an update.
+// There is one message, unless an update changes the key columns. The two keys may
+// belong to different partitions, so the old key gets a delete and the new key gets an
+// insert. A partial image cannot become an insert, so it stays an update.
 func Split(e *change.Event, key []int, space *[2]Row) []Row {
 	if e.Op == change.Update && differ(e.Before, e.After, key) && isWhole(e, e.Before) && isWhole(e, e.After) {
 		space[0] = Row{Op: change.Delete, Seq: e.Seq, Before: e.Before}
@@ -57,8 +57,8 @@ func isWhole(e *change.Event, image []change.Value) bool {
 	return true
 }
 
-// Seconds returns the Unix time in the header of the binlog event that e came
-// from. A snapshot's row has none, and takes the time at which the stream stood.
+// Seconds returns the Unix time in the header of the binlog event that e came from. A
+// snapshot's row has none, and uses the time of the stream's position.
 func Seconds(e *change.Event) int64 {
 	if e.Origin.Seconds != 0 {
 		return int64(e.Origin.Seconds)

@@ -2,15 +2,15 @@ package format
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
-// A Speller is an encoder whose format also decides how the columns of outbox events read.
+// A Speller is an encoder whose format also decides how the columns of outbox events are written.
 type Speller interface {
 	Spell(*change.Table) Spelling
-	// Headers returns those that every record begins with.
+	// Headers returns the headers that come first in every record.
 	Headers() []change.Header
 }
 
-// Spelling appends v, which is of the given column and not Absent. For what it
-// takes as null it appends nothing and returns false. It is for one goroutine.
+// Spelling appends v, which is of the given column and not Absent. For a value that it
+// treats as null, it appends nothing and returns false. It is for one goroutine.
 type Spelling func(dst []byte, column int, v *change.Value, as Form) (_ []byte, present bool)
 
 // Form is a way to write a column on its own.

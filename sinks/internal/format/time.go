@@ -9,8 +9,8 @@ const (
 	MicrosPerDay  = secondsPerDay * 1_000_000
 )
 
-// DaysSinceEpoch reads the date with which text begins. MySQL can store dates
-// that no calendar has, such as 0000-00-00 and 2021-02-31: those are not ok.
+// DaysSinceEpoch reads the date with which text begins. It returns false for the
+// invalid dates that MySQL can store, such as 0000-00-00 and 2021-02-31.
 func DaysSinceEpoch(text []byte) (days int64, ok bool) {
 	if len(text) < DateLength {
 		return 0, false

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
-// Field is what writing a column takes, packed closer than in a change.Column.
+// Field holds what is needed to write a column, more compactly than a change.Column.
 type Field struct {
 	Label    string // see Label
 	Type     change.Type
@@ -42,8 +42,8 @@ func (f *Field) IsNull(v *change.Value) bool {
 	return v.State == change.Null || f.NullIfZero && IsZeroDate(v.Data)
 }
 
-// IsZeroDate reports whether text starts with a date whose month or day is zero,
-// which MySQL can store and no calendar has.
+// IsZeroDate reports whether text starts with a date whose month or day is zero, which
+// MySQL can store although it is invalid.
 func IsZeroDate(text []byte) bool {
 	return len(text) >= len("0000-00-00") && (string(text[5:7]) == "00" || string(text[8:10]) == "00")
 }

@@ -1,5 +1,5 @@
-// Package outbox turns the rows of an outbox table into events with a topic, key,
-// payload and headers of their own, as Debezium's EventRouter does.
+// Package outbox turns the rows of an outbox table into events with their own topic,
+// key, payload and headers, as Debezium's EventRouter does.
 package outbox
 
 import (
@@ -45,7 +45,7 @@ type Encoding uint8
 const (
 	Plain    Encoding = iota // the column's own text or bytes
 	JSON                     // a JSON value, in which text is quoted
-	Expanded                 // JSON, but text that is a JSON object stands for itself
+	Expanded                 // like JSON, but text that is a JSON object is not quoted
 )
 
 // PayloadMember is the payload's name in an envelope.
@@ -70,9 +70,9 @@ type encoder struct {
 	slab   []change.Header
 }
 
-// NewEncoder returns an encoder of one table's rows, which sets their routes. It
-// drops updates and deletions, which are the outbox's housekeeping. Rows is the
-// sink's encoder of other tables, which counts only if it is a format.Speller.
+// NewEncoder returns an encoder of one table's rows, which sets their routes. It drops
+// updates and deletions, which are the outbox's housekeeping. rows is the sink's
+// encoder for other tables, and is used only if it is a format.Speller.
 func NewEncoder(options *Options, table *change.Table, rows change.Encoder) (change.Encoder, error) {
 	speller, spells := rows.(format.Speller)
 	if !spells {
@@ -164,7 +164,7 @@ func (enc *encoder) wrap(out *change.Buffer, e *change.Event) []byte {
 	return format.Tail(out, start)
 }
 
-// appendJSON leaves Plain text that is any JSON value as it is.
+// appendJSON does not quote Plain text that is already a JSON value.
 func (enc *encoder) appendJSON(dst []byte, e *change.Event, column int, encoding Encoding) []byte {
 	v := &e.After[column]
 	switch {
@@ -217,8 +217,8 @@ func (enc *encoder) headersOf(out *change.Buffer, e *change.Event) []change.Head
 	return slices.Clip(list)
 }
 
-// timestampOf returns 0, for the time of sending, in place of a time that Kafka
-// would refuse: one such row would hold up the stream.
+// timestampOf returns 0 (the send time) instead of a timestamp that Kafka would reject,
+// because one such row would block the stream.
 func (enc *encoder) timestampOf(e *change.Event) int64 {
 	if enc.timestamp == none {
 		return 0

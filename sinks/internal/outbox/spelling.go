@@ -8,7 +8,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
 )
 
-// ownSpeller serves the formats that are no format.Speller. Its values are those of the json format.
+// ownSpeller is used for formats that are not a format.Speller. It writes values as the json format
+// does.
 type ownSpeller struct{}
 
 func (ownSpeller) Headers() []change.Header { return nil }

@@ -7,12 +7,12 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// Merging returns what a table's topic asks of its messages. It depends on no other
+// Merging returns what a table's topic requires of its messages. It depends on no other
 // table or shard, so adding one changes no key and no schema.
 //
 // A shard's schemas are named after their topic. Shards often differ in the names of
-// their databases and tables, and a registry refuses a schema of another name under
-// the same subject.
+// their databases and tables, and a registry refuses a schema of another name under the
+// same subject.
 func (r *Router) Merging(name change.TableName) format.Merging {
 	s := r.lookUp(name)
 	m := s.Topic.Merging(name)
@@ -24,7 +24,7 @@ func (r *Router) Merging(name change.TableName) format.Merging {
 	return m
 }
 
-// Vouches reports whether a route has vouched for a table's keys.
+// Vouches reports whether a route sets unique_keys for a table.
 func (r *Router) Vouches(name change.TableName) bool { return r.lookUp(name).UniqueKeys }
 
 // OwnsTopic reports whether no other shard can send to a table's topic.
@@ -42,8 +42,8 @@ func (r *Router) MayMergeTables() bool {
 	return false
 }
 
-// Merging returns what the template and the rewrites alone ask of a table's messages.
-// A name that has been rewritten is not trusted to keep shards apart.
+// Merging returns what the template and the rewrites alone require of a table's
+// messages. A name that has been rewritten is not trusted to keep shards apart.
 func (t *Template) Merging(name change.TableName) (m format.Merging) {
 	plain := t.expand(name, "")
 	topic := t.naming.rewrite(plain, &m)

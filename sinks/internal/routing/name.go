@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// MaxName is the length of the longest topic name that Kafka takes.
+	// MaxName is the length of the longest topic name that Kafka accepts.
 	MaxName = 249
 	// hashBytes keeps the chance of any clash among 10,000 tables under 1 in 20,000,
 	// even if escaping leaves nothing else of their names.
@@ -22,8 +22,8 @@ type Naming struct {
 	// Stream and Shard are what {name} and {shard} stand for. Shard may be empty.
 	Stream, Shard string
 	Style         Style
-	// Reserved topics, and those that collide with them, are given to no table
-	// unless its template spells them out.
+	// No table gets a Reserved topic, or one that collides with it, unless its template
+	// names that topic literally.
 	Reserved []string
 
 	rewrites     []rewrite
@@ -66,15 +66,14 @@ func (s Style) escapeValue(text string) string {
 	return s.escape(text)
 }
 
-// Alternative returns the name to use for a topic that cannot have its own: as
-// much of it as fits, and a hash of all of it.
+// Alternative returns the substitute name for a topic whose name cannot be used: as
+// much of the name as fits, plus a hash of the whole name.
 func Alternative(topic string) string {
 	hash := suffix(topic)
 	return topic[:min(len(topic), MaxName-len(hash))] + hash
 }
 
-// Collide reports whether Kafka refuses to hold both topics. It does not tell
-// dots from underscores.
+// Collide reports whether two topic names collide in Kafka, which treats '.' and '_' as equivalent.
 func Collide(a, b string) bool {
 	return strings.ReplaceAll(a, ".", "_") == strings.ReplaceAll(b, ".", "_")
 }

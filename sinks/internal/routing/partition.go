@@ -22,7 +22,7 @@ const (
 // IsMaxwell reports whether p is one of Maxwell's.
 func (p Partitioner) IsMaxwell() bool { return p == MaxwellHash || p == MaxwellMurmur3 }
 
-// By is what a partition depends on. Zero is nothing.
+// By is what a partition depends on. Zero means unset.
 type By uint8
 
 // Values of By.
@@ -38,7 +38,7 @@ const (
 type Partitioning struct {
 	By      By
 	Columns []string
-	// Fallback, if set, lets a table lack Columns, and serves one that has none.
+	// Fallback, if set, allows a table to lack Columns, and applies to a table that has none of them.
 	Fallback  By
 	Partition uint32
 }
@@ -47,7 +47,7 @@ var maxwellBy = map[By]maxwell.PartitionBy{
 	ByKey: maxwell.ByPrimaryKey, ByColumns: maxwell.ByColumns, ByTable: maxwell.ByTable, ByDatabase: maxwell.ByDatabase,
 }
 
-// rowHash is for one goroutine. Of image it reads only the columns that it was made for.
+// A rowHash reads only the columns of image that it was made for. It is not safe for concurrent use.
 type rowHash func(key []byte, image []change.Value) uint32
 
 // newHash returns the hash of a table's rows. Columns are those of ByColumns, or the key's.
@@ -75,8 +75,8 @@ func (r *Router) newHash(s *settings, by By, table *change.Table, columns []int)
 	return hash
 }
 
-// javaHash hashes the values of columns and not their names, so that tables can be
-// partitioned alike by columns that are named differently.
+// javaHash hashes column values but not column names, so that tables can be
+// co-partitioned by columns with different names.
 func javaHash(by By, table *change.Table, columns []int) rowHash {
 	switch by {
 	case ByKey:
@@ -112,7 +112,7 @@ func AppendPlain(dst []byte, field *format.Field, v *change.Value) []byte {
 	return append(dst, v.Data...)
 }
 
-// DDLHash places a statement about a table or database as Canal or Maxwell would.
+// DDLHash partitions a statement about a table or database as Canal or Maxwell would.
 func (r *Router) DDLHash(name change.TableName) uint32 {
 	s, by := r.lookUp(name), ByDatabase
 	switch {

@@ -11,12 +11,13 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/maxwell"
 )
 
-// Plan routes the rows of one table definition. It is for one goroutine.
+// Plan routes the rows of one table definition. It is not safe for concurrent use.
 //
-// Under the Java partitioner, partitioning columns join the key. A key then
-// determines its partition, so its changes stay in order whatever is updated.
-// Canal's and Maxwell's consumers know their keys, which therefore stay as they
-// are. Either way, a row that moves is deleted from the partition that it leaves.
+// With the Java partitioner, the partitioning columns are added to the key. A key then
+// determines its partition, so its changes stay in order whichever column is updated.
+// With Canal's and Maxwell's partitioners the keys are not changed, because consumers
+// depend on them. In both cases, a row that moves to another partition is deleted from
+// its old one.
 type Plan struct {
 	// Table is the definition to hand to the format, with the key that the rules give it.
 	Table *change.Table
@@ -24,8 +25,8 @@ type Plan struct {
 
 	hash    rowHash
 	reads   []int // the columns that hash may read
-	named   []int // those that the rules name, which the binlog must hold
-	movers  []int // partitioning columns of which the format knows nothing
+	named   []int // the columns that the rules name, which the binlog must contain
+	movers  []int // partitioning columns that are not in the format's key
 	merged  []change.Value
 	derived [2]change.Event
 	// byRecord says that a record's key decides its route, so that no column need be decoded.
@@ -74,7 +75,7 @@ func (r *Router) Plan(table *change.Table) (*Plan, error) {
 	return p, nil
 }
 
-// findColumns returns those that it finds, also with an error.
+// findColumns returns the columns that it finds, even with an error.
 func findColumns(table *change.Table, names []string, setting string) (columns []int, err error) {
 	for _, name := range names {
 		if column, missing := FindColumn(table, name, setting); missing == nil {
@@ -150,7 +151,7 @@ func (p *Plan) encode(e *change.Event, out *change.Buffer, format change.Encoder
 		return err
 	}
 	for i := first; i < len(out.Records); i++ {
-		// Where a format splits an update of the key, all but the last record are the old key's.
+		// If a format splits a key update, all records except the last belong to the old key.
 		r, image := &out.Records[i], e.Before
 		if e.After != nil && (e.Before == nil || i == len(out.Records)-1) {
 			image = p.after(e)
@@ -160,7 +161,7 @@ func (p *Plan) encode(e *change.Event, out *change.Buffer, format change.Encoder
 	return nil
 }
 
-// after returns the columns that the hash reads, as the change leaves them.
+// after returns the columns that the hash reads, with their values after the change.
 func (p *Plan) after(e *change.Event) []change.Value {
 	if e.Before == nil {
 		return e.After
@@ -176,7 +177,7 @@ func (p *Plan) after(e *change.Event) []change.Value {
 // ErrNeedsRow says that a record cannot be routed once it is encoded.
 var ErrNeedsRow = errors.New("its key or partition depends on column values, but a file sink's dump stores only encoded messages")
 
-// ErrOtherKeys says that a record was encoded with another key than its topic's records have.
+// ErrOtherKeys means that a record's key has a different form than the keys in its topic.
 var ErrOtherKeys = errors.New("the dump's keys differ from the topic's: " +
 	"a file sink's keys always have a shard's __shard and never a key_field")
 

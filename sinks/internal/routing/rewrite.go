@@ -11,13 +11,13 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// A match takes memory for an expression's steps times its groups, so these are
-// tighter than the bounds of change.Patterns, which capture nothing.
+// A match uses memory in proportion to the expression's steps times its groups. So
+// these bounds are tighter than those of change.Patterns, which capture nothing.
 const (
 	maxExpression = 4096
 	maxGroups     = 100
 	maxSteps      = 1 << 15 // of all rewrites; a{1000} alone has a thousand
-	// maxRewritten keeps rewrites that repeat their groups from multiplying a name without end.
+	// maxRewritten keeps rewrites that repeat their groups from growing a name without bound.
 	maxRewritten = 4 * MaxName
 )
 
@@ -46,8 +46,8 @@ type Logical struct {
 	RenameKey, RenameValue bool
 }
 
-// AddRewrite reads an expression for a whole name, and a name in which {1} is its
-// first group. It applies after those that were added before.
+// AddRewrite adds a rewrite after the existing ones. from is a regular expression for a
+// whole name. to is the new name, in which {1} is the first group.
 func (n *Naming) AddRewrite(from, to string, logical Logical) (err error) {
 	r := rewrite{Logical: logical}
 	if r.replacement, err = n.newReplacement(from, to); err != nil {
@@ -107,7 +107,8 @@ func (n *Naming) compile(from string) (*regexp.Regexp, error) {
 	return whole, nil
 }
 
-// rewrite notes in m, if that is set, what the rewrites do to the topic's messages.
+// rewrite applies the rewrites to a topic name. If m is not nil, it records their
+// effect on the topic's messages.
 func (n Naming) rewrite(topic string, m *format.Merging) string {
 	for _, r := range n.rewrites {
 		if len(topic) > maxRewritten {

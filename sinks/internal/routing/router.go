@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Router holds a sink's rules. It never changes.
+// Router holds a sink's rules. It is immutable.
 type Router struct {
 	// Rules are tried in order for each setting. Default has the rest.
 	Rules   []Rule
@@ -19,11 +19,11 @@ type Router struct {
 
 	Partitioner Partitioner
 	Zone        *time.Location // in which Canal's partitioners read a TIMESTAMP
-	// ShortDecimals is how they read a DECIMAL.
+	// ShortDecimals is how Canal's partitioners read a DECIMAL.
 	ShortDecimals bool
-	// ExactCase is how they tell, under a Fallback, whether a table has a partitioning column.
+	// ExactCase makes the partitioning columns case-sensitive when a Fallback is set.
 	ExactCase bool
-	// KeyDatabase and KeyTable say that keys hold those names.
+	// KeyDatabase and KeyTable are true if keys include those names.
 	KeyDatabase, KeyTable bool
 }
 
@@ -32,13 +32,13 @@ type Rule struct {
 	Tables Tables
 	Topic  *Template
 	Key    []string
-	// UniqueKeys vouches that no other table on the topic has the same keys.
+	// UniqueKeys asserts that no other table on the topic has the same keys.
 	UniqueKeys     bool
 	Partitioning   *Partitioning
 	PartitionCount uint32
 }
 
-// Tables is a set of tables, and what its patterns give away about its size.
+// Tables is a set of tables, with what its patterns reveal about its size.
 type Tables struct {
 	change.Patterns
 	oneDatabase, oneName bool
@@ -66,10 +66,10 @@ func ParseTables(texts ...string) (Tables, error) {
 	return Tables{patterns, one(databases), one(names)}, err
 }
 
-// Has reports whether a table is in the set. database.* has the database itself.
+// Has reports whether a table is in the set. database.* includes the database itself.
 func (t Tables) Has(name change.TableName) bool { return t.Match(name.Database + "." + name.Name) }
 
-// settings is what the rules come to for one table.
+// settings is the result of applying the rules to one table.
 type settings struct {
 	Rule
 	namer *Rule // the one that gave Topic
@@ -98,8 +98,8 @@ func (r *Router) lookUp(name change.TableName) (s settings) {
 // Topic returns the topic of a table's rows.
 func (r *Router) Topic(name change.TableName) string { return r.lookUp(name).Topic.Topic(name) }
 
-// AmongRows returns the place of a message about all of a table's rows: their
-// partition if the rules give them a single one, or else the first.
+// AmongRows returns the route of a message about all of a table's rows: their partition
+// if the rules give them a single one, or else the first.
 func (r *Router) AmongRows(name change.TableName) change.Route {
 	s := r.lookUp(name)
 	place := change.Route{Topic: s.Topic.Topic(name)}
@@ -109,8 +109,8 @@ func (r *Router) AmongRows(name change.TableName) change.Route {
 	return place
 }
 
-// InlineDDL returns the place among its rows of a statement about a table or
-// database. There is none for a database whose tables have topics of their own.
+// InlineDDL returns the route of a statement about a table or database, in the topic of
+// its rows. There is none for a database whose tables have separate topics.
 func (r *Router) InlineDDL(name change.TableName) (place change.Route, ok bool) {
 	s := r.lookUp(name)
 	if name.Name == "" && s.Topic.naming.Style == Canal {
@@ -120,11 +120,11 @@ func (r *Router) InlineDDL(name change.TableName) (place change.Route, ok bool) 
 	return place, name.Name != "" || !s.Topic.HasTable()
 }
 
-// ErrSharedKeys says that equal keys of two tables can meet on one topic.
+// ErrSharedKeys means that two tables can have equal keys in one topic.
 var ErrSharedKeys = errors.New("tables share a topic, so compaction would let one table's row erase another's: " +
 	"set key_include: [database, table], or unique_keys on their route if no two of them have the same key")
 
-// CheckKeys fails if a table's keys may meet another's on its topic.
+// CheckKeys fails if a table's keys may collide with another table's in its topic.
 func (r *Router) CheckKeys(name change.TableName) error {
 	s := r.lookUp(name)
 	if hasDatabase, hasTable := s.Topic.shows(name); s.UniqueKeys || r.keepsApart(s.namer, hasDatabase, hasTable) {
@@ -133,7 +133,7 @@ func (r *Router) CheckKeys(name change.TableName) error {
 	return ErrSharedKeys
 }
 
-// CheckAllKeys is as much of CheckKeys as can be told without a table.
+// CheckAllKeys does the part of CheckKeys that needs no table.
 func (r *Router) CheckAllKeys() error {
 	if slices.ContainsFunc(r.Rules, func(rule Rule) bool { return rule.UniqueKeys && rule.Topic == nil }) {
 		return nil
@@ -150,7 +150,7 @@ func (r *Router) CheckAllKeys() error {
 	return nil
 }
 
-// keepsApart reports whether topic, key and patterns together leave room for one table only.
+// keepsApart reports whether the topic, the key and the patterns together identify a single table.
 func (r *Router) keepsApart(rule *Rule, hasDatabase, hasTable bool) bool {
 	alone := len(rule.Topic.naming.rewrites) == 0 &&
 		!slices.ContainsFunc(r.namers(), func(other *Rule) bool { return other != rule && rule.Topic.overlaps(other.Topic) })
@@ -167,7 +167,7 @@ func (r *Router) namers() (rules []*Rule) {
 	return append(rules, &r.Default)
 }
 
-// FixedTopics lists the topics that the rules spell out.
+// FixedTopics lists the topics that the rules name literally.
 func (r *Router) FixedTopics() (topics []string) {
 	for _, rule := range r.namers() {
 		if topic := rule.Topic.Fixed(); topic != "" {
@@ -177,8 +177,8 @@ func (r *Router) FixedTopics() (topics []string) {
 	return topics
 }
 
-// FindColumn returns the index of a column, whatever its letter case. The setting
-// is the one that names it.
+// FindColumn returns the index of a column, ignoring case. setting is the configuration
+// key that names the column, for the error.
 func FindColumn(table *change.Table, name, setting string) (int, error) {
 	i := slices.IndexFunc(table.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, strings.TrimSpace(name)) })
 	if i < 0 {
@@ -189,7 +189,7 @@ func FindColumn(table *change.Table, name, setting string) (int, error) {
 	return i, nil
 }
 
-// AbsentError says that the binlog left out a column that decides where a row goes.
+// AbsentError returns the error for a routing column that the binlog has omitted.
 func AbsentError(e *change.Event, column int) error {
 	return fmt.Errorf("the binlog at %s omits column %s of table %s, which the sink needs to route the row: "+
 		"set binlog_row_image=FULL, and route without the column until the stream is past the rows that were already logged",

@@ -22,11 +22,11 @@ const (
 var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
 
 // Template turns table names into topic names. In the Distinct style and without
-// rewrites, two tables get the same topic only if they differ in nothing that the
-// template mentions.
+// rewrites, two tables get the same topic only if they agree in every name that the
+// template uses.
 //
-// A name depends on its table alone, never on which others exist, so it is the
-// same on every machine and in every run.
+// A name depends on its table alone, never on which others exist, so it is the same on
+// every machine and in every run.
 type Template struct {
 	naming Naming
 	// The name is literals[0], fields[0], literals[1] and so on.
@@ -100,9 +100,9 @@ func (t *Template) Fixed() string {
 // Topic returns the topic of a table.
 func (t *Template) Topic(name change.TableName) string { return t.EventTopic(name, "") }
 
-// EventTopic returns the topic of an event in an outbox table. Whoever can write a
-// row chooses the value, so it never leads to a name that begins with an
-// underscore, as the topics of Kafka itself and of other streams' states do.
+// EventTopic returns the topic of an event in an outbox table. Anyone who can write a
+// row controls value. So value never produces a name that begins with an underscore,
+// like Kafka's internal topics and other streams' state topics.
 func (t *Template) EventTopic(name change.TableName, value string) string {
 	topic := t.naming.rewrite(t.expand(name, value), nil)
 	if len(topic) > MaxName && t.naming.Style != Distinct {
@@ -142,8 +142,8 @@ func (t *Template) expand(name change.TableName, value string) string {
 	return topic
 }
 
-// shows reports which of a table's names its topic still holds after the rewrites, or
-// a field that they add to its keys.
+// shows reports which of a table's names are still in its topic name after the
+// rewrites, or in a key field that they add.
 func (t *Template) shows(name change.TableName) (hasDatabase, hasTable bool) {
 	plain := t.expand(name, "")
 	var m format.Merging
@@ -154,8 +154,8 @@ func (t *Template) shows(name change.TableName) (hasDatabase, hasTable bool) {
 	return t.HasDatabase() && holds(name.Database), t.HasTable() && holds(name.Name)
 }
 
-// overlaps reports whether two templates plainly lead to one topic: they are the
-// same, or t is a fixed name of the other's form.
+// overlaps reports whether two templates obviously produce the same topic: they are
+// equal, or t is a fixed name that matches other.
 func (t *Template) overlaps(other *Template) bool {
 	if len(t.fields) > 0 {
 		return slices.Equal(t.fields, other.fields) && slices.Equal(t.literals, other.literals)

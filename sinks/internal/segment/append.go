@@ -14,38 +14,38 @@ import (
 )
 
 const (
-	// maxWriters channels are written at once, so that the file system can serve
-	// their syncs together. It is also the bound on open files.
+	// maxWriters channels are written concurrently, so that the file system can group their
+	// syncs. It is also the bound on open files.
 	maxWriters = 8
 	flushAt    = 256 << 10
 	day        = 24 * time.Hour
 )
 
-// appender is the part of a store that outlasts a recovery.
+// appender is the part of a store that survives a recovery.
 type appender struct {
 	plan    plan
 	writers [maxWriters]channelWriter
-	// doubtful is the last append if its commit failed. Its head may be in place
-	// all the same, and may have been read, so a retry does not write it again.
+	// doubtful is the last append, if its commit failed. Its head may have been written
+	// anyway, and may have been read, so a retry does not write the batch again.
 	doubtful struct {
 		fingerprint [sha256.Size]byte
 		next        uint64 // the head's Next
 	}
 }
 
-// request is a batch and the way to write it.
+// request is a batch and the options for writing it.
 type request struct {
 	batch       *change.Batch
 	sink        string
 	segmentSize int64
-	// room, if positive, is the most that the lines of each channel may take.
+	// room, if positive, is the maximum size of each channel's lines.
 	room int64
 	// trailer holds the members of the line that ends a queued batch.
 	trailer []byte
 }
 
-// fingerprint recognises a batch that is tried again. Its checkpoint would not:
-// the missed dump may be given other records of the same batch next.
+// fingerprint identifies a batch that is retried. The checkpoint is not enough, because
+// the missed dump may next be given other records of the same batch.
 func (req *request) fingerprint() [sha256.Size]byte {
 	hash := sha256.New()
 	var e encoder

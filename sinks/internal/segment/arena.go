@@ -2,15 +2,15 @@ package segment
 
 const arenaBlock = 256 << 10
 
-// arena hands out bytes that last until reset. One growing slice would not do:
-// records point into each array that it outgrew, and hold five times its size.
+// arena allocates bytes that stay valid until reset. One growing slice would not work:
+// records would point into every old backing array, and retain five times its size.
 type arena struct {
 	blocks [][]byte
 	used   int    // of the blocks
 	free   []byte // the rest of the last used one
 }
 
-// take returns size bytes with any content.
+// take returns size uninitialized bytes.
 func (a *arena) take(size int) []byte {
 	if size > arenaBlock/4 {
 		return make([]byte, size)

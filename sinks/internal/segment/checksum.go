@@ -28,7 +28,7 @@ func damaged(path string, line int, cause error) error {
 		"Moving the dump aside instead skips changes, unless you set the new dump's start with `millrace position set --sink`", ErrDamaged, path, cause)
 }
 
-// A line ends in the CRC-32C of all that precedes its seal.
+// A line ends with a seal: the CRC-32C of everything before it.
 const (
 	sealStart = `,"crc":"`
 	sealEnd   = "\"}\n"

@@ -21,7 +21,7 @@ type cursor struct {
 	offset, end int64 // offset is that of the next line
 	chunk       int   // how much to read at once; 0 for maxChunk
 
-	last   int64 // the offset of the line before
+	last   int64 // the offset of the previous line
 	unread []byte
 	buffer []byte
 }
@@ -87,7 +87,7 @@ func (c *cursor) fill() error {
 	return err
 }
 
-// damaged blames the line that was read last.
+// damaged reports damage in the line that was read last.
 func (c *cursor) damaged(cause error) error { return damaged(c.path, lineAt(c.path, c.last), cause) }
 
 // lineAt returns the number in its file of the line at an offset, or 0.
@@ -128,11 +128,11 @@ func eachObject[T any](path string, offset, end int64, visit func(*T)) error {
 // indexEvery is the distance in bytes between the entries of an index.
 const indexEvery = 1 << 20
 
-// indexEntry is a place in a segment.
+// indexEntry is an offset in a segment.
 type indexEntry struct {
 	Line   uint64 `json:"n"`
 	Offset int64  `json:"offset"`
-	// Highest bounds all the segment's lines before it.
+	// Highest is an upper bound for all of the segment's lines before this offset.
 	Highest Point `json:"highest"`
 }
 
@@ -143,7 +143,7 @@ type lowerBound struct {
 	time     time.Time
 }
 
-// excludes reports whether all is too early that goes up to last and highest.
+// excludes reports whether all lines up to last and highest are too early.
 func (b lowerBound) excludes(last uint64, highest Point) bool {
 	return last < b.line || highest.Time.Before(b.time) ||
 		b.position.File != "" && highest.Position.Compare(b.position) < 0

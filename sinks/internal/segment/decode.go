@@ -11,8 +11,8 @@ import (
 
 var errMalformed = errors.New("the line was not written by Millrace")
 
-// parser consumes the members of a line in the order in which they are written.
-// After a fault it yields zeros.
+// parser consumes the members of a line in the order in which they are written. After
+// an error it returns zeros.
 type parser struct {
 	rest   []byte
 	failed bool
@@ -81,7 +81,7 @@ func (p *parser) bytes(size uint64) []byte {
 	return data
 }
 
-// line is a line of a segment whose checksum holds.
+// line is a line of a segment whose checksum is valid.
 type line struct {
 	n       uint64
 	text    []byte // all of it
@@ -101,7 +101,7 @@ func parseLine(text []byte) (line, error) {
 	return line{n, text, p.rest}, nil
 }
 
-// isRecord tells a record from the end of a queued batch.
+// isRecord distinguishes a record from the line that ends a queued batch.
 func (l line) isRecord() bool { return bytes.HasPrefix(l.members, []byte(`,"op":`)) }
 
 const (

@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// disk is every way in which a writer changes files.
+// disk is the set of file operations that a writer uses.
 type disk interface {
 	OpenFile(path string, flag int) (file, error)
 	Mkdir(path string) error
@@ -43,8 +43,9 @@ func (osDisk) SyncDir(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// openAt opens a file to go on at its committed length. Only one of length 0 may
-// be created: any other that is missing must not come back as a hole.
+// openAt opens a file to append at its committed length. It creates the file only if
+// that length is 0. A missing file with committed bytes must not be recreated as a
+// sparse file.
 func openAt(d disk, path string, length int64) (file, error) {
 	if length == 0 {
 		return d.OpenFile(path, os.O_CREATE|os.O_TRUNC)
@@ -82,7 +83,7 @@ func writeAt(d disk, path string, length int64, data []byte) error {
 	return errors.Join(err, f.Close())
 }
 
-// cutBack drops what follows a file's committed length.
+// cutBack truncates a file to its committed length.
 func cutBack(d disk, path string, length int64) error {
 	if extra, err := excess(path, length); err != nil || extra == 0 {
 		return err
@@ -116,8 +117,8 @@ func makeDirs(d disk, path string) error {
 	return nil
 }
 
-// syncAncestors makes the way to a folder durable, whoever has made its parts. One
-// that cannot be read or synced is no new one of ours.
+// syncAncestors makes the path to a directory durable, whoever created its components.
+// An ancestor that cannot be read or synced is not one that we have just created.
 func syncAncestors(d disk, dir string) error {
 	path, err := filepath.Abs(dir)
 	for err == nil && path != filepath.Dir(path) {

@@ -14,16 +14,16 @@ type drainer struct {
 	closed  bool
 	decoder decoder
 	cursor  cursor // where the last read ended
-	// batch is on offer while it has a checkpoint. It ends before the line end.
+	// batch has been returned by Next if it has a checkpoint. It ends before the line numbered end.
 	batch change.Batch
 	end   uint64
 
 	definitions map[string]string // the changes of all the batch's trailers
 }
 
-// Next returns the oldest undrained batches as one, or nil if the queue is
-// empty. It merges them until they take maxBytes on disk, so it may exceed that
-// by one stored batch; with 1, records come with their own batch's checkpoint. The
+// Next returns the oldest undrained batches as one, or nil if the queue is empty. It
+// merges them until they take maxBytes on disk, so it may exceed that by one stored
+// batch. With a maxBytes of 1, records come with their own batch's checkpoint. The
 // result is the same until Drained is called, and its records are valid until then.
 func (q *Queue) Next(maxBytes int) (*change.Batch, error) {
 	q.drainMu.Lock()
@@ -44,7 +44,7 @@ func (q *Queue) Next(maxBytes int) (*change.Batch, error) {
 	return &batch, nil
 }
 
-// Reread withdraws what Next has returned, which stays in the queue.
+// Reread cancels the last Next. Its batches stay in the queue.
 func (q *Queue) Reread() {
 	q.drainMu.Lock()
 	defer q.drainMu.Unlock()
@@ -90,7 +90,7 @@ func (d *drainer) read(dir string, view queueView, maxBytes int) error {
 	return nil
 }
 
-// add takes in a line. The last one is a trailer and completes the batch.
+// add consumes a line. The last line is a trailer and completes the batch.
 func (d *drainer) add(l line, last bool, base *change.Definitions) error {
 	if l.isRecord() {
 		d.batch.Records = append(d.batch.Records, change.Record{})

@@ -10,9 +10,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// encoder writes records as lines. Members have a fixed order and most are left
-// out when zero; the key follows its size and the value comes last, so that the
-// decoder finds both without looking inside.
+// encoder writes records as lines. Members have a fixed order and most are omitted when
+// zero. The key follows its size and the value comes last, so that the decoder finds
+// both without parsing them.
 type encoder struct {
 	// tx is the transaction that txText describes. Its memory is borrowed with the
 	// batch, so it must be forgotten before the next one.
@@ -138,7 +138,7 @@ func appendNumber(dst []byte, label string, number uint64) []byte {
 	return strconv.AppendUint(append(dst, label...), number, 10)
 }
 
-// appendBase64 leaves out nil and keeps empty.
+// appendBase64 omits nil data, but writes empty data.
 func appendBase64(dst []byte, label string, data []byte) []byte {
 	if data == nil {
 		return dst

@@ -11,9 +11,9 @@ import (
 // maxDepth keeps lines within the nesting that every version of jq reads.
 const maxDepth = 100
 
-// embeddable reports whether a message is JSON that can stand in a line as it
-// is. It is several times faster than json.Valid, and stricter: it also refuses
-// white space other than blanks, broken UTF-8 and unpaired surrogates.
+// embeddable reports whether a message is JSON that can be embedded in a line
+// unchanged. It is several times faster than json.Valid, and stricter: it also rejects
+// white space other than spaces, broken UTF-8 and unpaired surrogates.
 func embeddable(text []byte) bool {
 	return skipValue(text, 0, maxDepth) == len(text) && utf8.Valid(text)
 }
@@ -21,7 +21,7 @@ func embeddable(text []byte) bool {
 // The skip functions return the index after what starts at text[i], or invalid.
 const invalid = -1
 
-// at returns 0, which JSON has no use for, outside the text.
+// at returns text[i], or 0 if i is out of range. Valid JSON never contains that byte.
 func at(text []byte, i int) byte {
 	if uint(i) < uint(len(text)) {
 		return text[i]
@@ -36,7 +36,7 @@ func skipBlanks(text []byte, i int) int {
 	return i
 }
 
-// skipValue takes the blanks on both sides too.
+// skipValue also skips the spaces on both sides.
 func skipValue(text []byte, i, depth int) int {
 	switch i = skipBlanks(text, i); at(text, i) {
 	case '"':

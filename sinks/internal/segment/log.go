@@ -18,7 +18,7 @@ var errNoCheckpoint = errors.New("the batch has no checkpoint")
 
 // Options tune a Log.
 type Options struct {
-	// SegmentSize is the length from which a channel's next batch begins a new segment.
+	// SegmentSize is the size at which a channel's next batch starts a new segment.
 	SegmentSize int64
 	// Transactions writes BEGIN and COMMIT to each channel that a transaction touches.
 	Transactions bool
@@ -32,7 +32,7 @@ type Log struct {
 	store *store // nil once closed
 }
 
-// OpenLog locks the dump in dir, or begins one, and cuts off what is not committed.
+// OpenLog locks the dump in dir, or creates one, and truncates what is not committed.
 func OpenLog(dir string, options Options) (*Log, error) { return openLog(osDisk{}, dir, options) }
 
 func openLog(d disk, dir string, options Options) (*Log, error) {
@@ -55,7 +55,7 @@ func (l *Log) with(work func(*store) error) error {
 	return work(l.store)
 }
 
-// Checkpoint returns that of the last batch, or nil.
+// Checkpoint returns the last batch's checkpoint, or nil.
 func (l *Log) Checkpoint() (checkpoint *change.Checkpoint, err error) {
 	err = l.with(func(s *store) error {
 		checkpoint = s.Checkpoint
@@ -93,8 +93,8 @@ func (l *Log) ExpireBefore(limit time.Time) error {
 	})
 }
 
-// Shrink removes the least recently written segments if all take more than
-// maxSize. Those of the last batch stay, so that a reader can get to see them.
+// Shrink removes the least recently written segments if the total size exceeds maxSize.
+// The last batch's segments stay, so that a reader has a chance to see them.
 func (l *Log) Shrink(maxSize int64) error {
 	return l.expire(func(s *store) []*segment {
 		if s.size <= maxSize || len(s.segments) == 0 {
@@ -102,7 +102,7 @@ func (l *Log) Shrink(maxSize int64) error {
 		}
 		all := slices.SortedFunc(maps.Values(s.segments), func(a, b *segment) int { return cmp.Compare(a.Last, b.Last) })
 		latest := all[len(all)-1].Written
-		// Making a little more room than needed spares the next batches this work.
+		// Free a little more than needed, so that the next batches can skip this work.
 		n, surplus := 0, s.size-(maxSize-maxSize/32)
 		for ; surplus > 0 && !all[n].Written.Equal(latest); n++ {
 			surplus -= all[n].size()
@@ -134,7 +134,7 @@ func (s *store) expire(segments []*segment) error {
 	}
 	for _, seg := range segments {
 		if s.newest[seg.Database] == nil {
-			_ = s.disk.Remove(seg.folder(s.dir)) // fails, rightly, if it holds anything
+			_ = s.disk.Remove(seg.folder(s.dir)) // fails, as it should, if the directory is not empty
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ const (
 	reserveName  = ".reserve"
 	lockName     = ".lock"
 
-	// mixedFolder is the channel that is not one database's.
+	// mixedDir is the channel that does not belong to one database.
 	mixedFolder = "@all"
 	// maxFolder is within every file system's limit, encrypted ones' included.
 	maxFolder = 120
@@ -27,8 +27,8 @@ var (
 	catalogPattern = regexp.MustCompile(`^catalog-[0-9]+\.jsonl$`)
 )
 
-// folderName gives each database a folder of its own, also where file names
-// ignore letter case or are normalised: all but a-z, 0-9, _ and - becomes %XX.
+// dirName gives each database its own directory, even where file names are
+// case-insensitive or normalised. Every byte except a-z, 0-9, _ and - becomes %XX.
 func folderName(database string) string {
 	if database == "" {
 		return mixedFolder
@@ -63,8 +63,8 @@ func (s *segment) indexPath(dir string) string {
 	return filepath.Join(s.folder(dir), fmt.Sprintf("%020d.idx", s.First))
 }
 
-// dataFiles lists the catalogs, segments and indexes that lie in a dump's
-// folder. What has other names is somebody else's.
+// dataFiles lists the catalogs, segments and indexes in a dump's directory. Files with
+// other names are not ours.
 func dataFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// plan numbers a batch's lines and sorts them by channel, so that each channel
-// can then be written in one go, with no buffer of its own.
+// plan numbers a batch's lines and sorts them by channel, so that each channel can then
+// be written in one pass, without its own buffer.
 type plan struct {
 	first uint64 // the number of items[0]
 	items []item
@@ -31,7 +31,7 @@ type run struct {
 	segment     *segment
 }
 
-// reset lets go of the borrowed records.
+// reset drops the references to the borrowed records.
 func (p *plan) reset() {
 	clear(p.items)
 	p.items, p.runs, p.runOf = p.items[:0], p.runs[:0], nil
@@ -54,7 +54,7 @@ func (p *plan) add(database string, it item) {
 // channelOf returns a name that survives being stored as JSON.
 func channelOf(r *change.Record) string { return strings.ToValidUTF8(r.Table.Database, "\uFFFD") }
 
-// addRecords plans messages alone.
+// addRecords plans only messages, without BEGIN and COMMIT.
 func (p *plan) addRecords(records []change.Record) {
 	for i := range records {
 		if r := &records[i]; !r.IsBoundary() {
@@ -98,7 +98,8 @@ func (p *plan) addTransactions(batch *change.Batch, open []openTransaction) []op
 			p.add(database, item{record: r})
 		}
 	}
-	// What the checkpoint does not call partial is complete, or was left on purpose.
+	// A transaction that the checkpoint does not list as partial is complete, or was
+	// skipped on purpose.
 	return slices.DeleteFunc(append(open, current), func(o openTransaction) bool {
 		partial := batch.Checkpoint.Partial
 		for partial != nil && !o.is(partial.Position, partial.GTID) {
@@ -120,7 +121,7 @@ func (o *openTransaction) is(position change.Position, gtid change.GTID) bool {
 	return o.GTID == gtid && (!gtid.IsZero() || o.Position == position)
 }
 
-// turnTo makes o stand for tx. An unfinished transaction waits among the others.
+// turnTo switches o to tx. If o's transaction is unfinished, it is moved to others.
 func (o *openTransaction) turnTo(tx *change.Transaction, others []openTransaction, begun map[string]bool) []openTransaction {
 	if len(o.Databases) > 0 {
 		others, o.Databases = append(others, *o), nil

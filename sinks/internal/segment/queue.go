@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// ErrFull says that a batch would take a Queue past its size.
+// ErrFull means that a batch would exceed a Queue's maximum size.
 var ErrFull = errors.New("the fallback is full")
 
 // A queue frees space a segment at a time, so it has at least queueSegments.
@@ -21,8 +21,8 @@ const (
 	maxQueueSegmentSize = 32 << 20
 )
 
-// Queue is a durable queue of batches: a dump whose single channel holds whole
-// records, each batch's followed by a line with its checkpoint.
+// Queue is a durable queue of batches: a dump whose single channel holds whole records.
+// Each batch ends with a line that has its checkpoint.
 //
 // It is safe for concurrent use, and Next reads while Append writes.
 type Queue struct {
@@ -52,15 +52,15 @@ type queueView struct {
 	size        int64
 }
 
-// trailer is the line that ends a queued batch. Definitions has the changes since
-// the trailer before, and comes first so that its absence shows without parsing.
+// trailer is the line that ends a queued batch. Definitions has the changes since the
+// previous trailer. It comes first, so that its absence is visible without parsing.
 type trailer struct {
 	Definitions map[string]string  `json:"definitions,omitempty"`
 	Checkpoint  *change.Checkpoint `json:"checkpoint"`
 }
 
-// OpenQueue opens and locks the queue in dir, unless that holds another owner's
-// batches. If there is none, it creates nothing until the first Append.
+// OpenQueue opens and locks the queue in dir, unless it holds another owner's batches.
+// If there is no queue, it creates nothing until the first Append.
 func OpenQueue(dir, owner string, maxSize int64) (*Queue, error) {
 	return openQueue(osDisk{}, dir, owner, maxSize)
 }
@@ -79,14 +79,14 @@ func openQueue(d disk, dir, owner string, maxSize int64) (_ *Queue, err error) {
 	return q, nil
 }
 
-// write runs work on a store that is ready and knows how far draining has come,
-// and then shows the outcome. The caller holds writeMu.
+// write runs work on a store that is ready and knows the drain position, and then
+// publishes the result. The caller holds writeMu.
 func (q *Queue) write(work func(*store) error) (err error) {
 	if q.closed {
 		return ErrClosed
 	}
 	if q.store == nil {
-		// Whatever has come to the folder since OpenQueue is another process's.
+		// Anything that has appeared in the directory since OpenQueue belongs to another process.
 		if q.store, err = openStore(q.disk, q.dir, func(*head) bool { return false }); err != nil {
 			return err
 		}
@@ -129,9 +129,9 @@ func (q *Queue) look() queueView {
 	return q.view
 }
 
-// Base returns the checkpoint that the oldest undrained batch continues. It is
-// nil when the queue is empty, or was begun with none. After a restart it may be
-// earlier than Drained had moved it.
+// Base returns the checkpoint before the oldest undrained batch. It is nil if the queue
+// is empty, or was started without one. After a restart it may be earlier than where
+// Drained had moved it.
 func (q *Queue) Base() *change.Checkpoint { return q.look().base }
 
 // Tail returns the checkpoint of the newest batch, or nil when the queue is empty.
@@ -140,8 +140,8 @@ func (q *Queue) Tail() *change.Checkpoint { return q.look().tail }
 // Size returns the bytes that the segments take, partly drained ones included.
 func (q *Queue) Size() int64 { return q.look().size }
 
-// Label marks the records that are appended from now on. Summarize lists the labels
-// of all that the queue has held since it was last empty.
+// Label marks the records that are appended from now on. Summarize lists the labels of
+// everything that the queue has held since it was last empty.
 func (q *Queue) Label(label string) {
 	q.writeMu.Lock()
 	defer q.writeMu.Unlock()
@@ -192,13 +192,13 @@ func (q *Queue) append(s *store, base *change.Checkpoint, batch *change.Batch) e
 		for i := range batch.Records {
 			p.add("", item{record: &batch.Records[i]})
 		}
-		// Snapshot rows are judged by the progress that their batch continues.
+		// Snapshot rows are validated against the snapshot progress before their batch.
 		if len(batch.Records)+len(end.Definitions) > 0 || before != nil && !bytes.Equal(before.Snapshot, batch.Checkpoint.Snapshot) {
 			p.add("", item{})
 		}
 	})
 	if errors.Is(err, ErrFull) {
-		_ = s.ready() // frees the space at once; the next write repeats and reports a failure
+		_ = s.ready() // frees the space at once; if it fails, the next write retries and reports it
 	}
 	return err
 }
@@ -221,7 +221,7 @@ func (q *Queue) clear() error {
 	}
 	return q.free(func(s *store) error {
 		if s.First < s.Next {
-			s.Next++ // so that a batch in doubt, which goes with the rest, is not taken to be there
+			s.Next++ // a batch in doubt is cleared too, so a retry must not assume that it is stored
 		}
 		s.Checkpoint, s.Base, s.First, s.Owner, s.Labels = nil, nil, s.Next, "", nil
 		return s.commit(s.sorted()...)

@@ -11,7 +11,7 @@ import (
 
 const (
 	pollEvery = 100 * time.Millisecond
-	// readAhead is shared by the channels that are being merged, down to minChunk each.
+	// readAhead is divided among the channels that are being merged. Each gets at least minChunk.
 	readAhead = 16 << 20
 	minChunk  = 4 << 10
 )
@@ -69,9 +69,9 @@ type reader struct {
 	visit  func(*change.Record) error
 
 	state  state
-	latest state // for telling a removed segment from a lost one
+	latest state // to distinguish a removed segment from a lost one
 	bound  lowerBound
-	// lengths tells, by segment, how far earlier rounds have come.
+	// lengths holds, by segment, how far earlier rounds have read.
 	lengths map[uint64]int64
 
 	decoder decoder
@@ -85,8 +85,8 @@ type source struct {
 	current line
 }
 
-// catchUp merges the lines from the bound to the end of the state. A segment
-// joins only when its first line is due, so there is one source a channel.
+// catchUp merges the lines from the bound to the end of the state. A segment joins only
+// when its first line is due, so there is one source per channel.
 func (r *reader) catchUp(ctx context.Context) error {
 	r.bound.line = max(r.bound.line, r.state.First)
 	waiting, chunk := r.chooseSegments()
@@ -149,7 +149,7 @@ func (r *reader) step(active *sources) (err error) {
 	return r.excuse(s.segment, err)
 }
 
-// excuse returns nil if err only says that the writer has removed the segment.
+// excuse returns nil if err only means that the writer has removed the segment.
 func (r *reader) excuse(seg *segment, err error) error {
 	if !errors.Is(err, errMissing) {
 		return err
@@ -160,7 +160,7 @@ func (r *reader) excuse(seg *segment, err error) error {
 	if r.latest.segments[seg.First] != nil {
 		return err
 	}
-	if seg.Last >= r.latest.First { // else it was a queue's, and has been drained
+	if seg.Last >= r.latest.First { // otherwise it belonged to a queue, and has been drained
 		r.overtaken()
 	}
 	return nil

@@ -15,10 +15,10 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// version is that of all the files in a dump's folder.
+// version is the format version of all files in a dump's directory.
 const version = 1
 
-// ErrNoDump says that no dump was ever begun in a folder.
+// ErrNoDump means that no dump was ever created in a directory.
 var ErrNoDump = errors.New("there is no dump")
 
 // segment describes the committed part of one file of a channel.
@@ -37,8 +37,8 @@ type segment struct {
 
 	Start Point `json:"start,omitzero"`
 	End   Point `json:"end,omitzero"`
-	// Positions fall at a failover and times with a session's clock, so Start and
-	// End bound nothing. These do.
+	// Positions can decrease at a failover, and times with a session's clock, so Start and
+	// End are not bounds. These fields are.
 	Highest  Point     `json:"highest,omitzero"`
 	Earliest time.Time `json:"earliest,omitzero"`
 }
@@ -60,12 +60,13 @@ type head struct {
 	// Commit rises with each head.
 	Commit     uint64             `json:"commit"`
 	Checkpoint *change.Checkpoint `json:"checkpoint"`
-	// Base is the checkpoint that a queue continues, and Owner says whose that is.
+	// Base is the checkpoint before a queue's first batch. Owner identifies the sink that
+	// it belongs to.
 	Base  *change.Checkpoint `json:"base,omitempty"`
 	Owner string             `json:"owner,omitempty"`
 	// Labels lists what was passed to Queue.Label when the batches were appended.
 	Labels []string `json:"labels,omitempty"`
-	// The lines that count have numbers from First up to, and without, Next.
+	// The live lines are numbered from First up to, but not including, Next.
 	First uint64 `json:"first"`
 	Next  uint64 `json:"next"`
 	// Expired is the highest line that retention has removed.
@@ -80,11 +81,11 @@ type head struct {
 type catalogEnd struct {
 	Generation uint64 `json:"generation"`
 	Length     int64  `json:"length"`
-	// Whole is the length of the first line, which repeats the generation before.
+	// Whole is the length of the first line, which is a full copy of the previous generation.
 	Whole int64 `json:"whole"`
 }
 
-// catalogLine is a change to what is too large to be repeated in each head.
+// catalogLine is a change to the state that is too large to repeat in each head.
 type catalogLine struct {
 	Commit          uint64            `json:"commit"`
 	Segments        []*segment        `json:"segments,omitempty"`
@@ -103,8 +104,8 @@ type state struct {
 
 func (s *state) sorted() []*segment { return slices.SortedFunc(maps.Values(s.segments), byFirst) }
 
-// refresh brings s up to the dump's latest commit, beside a writer too. It reads
-// only the part of the catalog that s lacks.
+// refresh updates s to the dump's latest commit, even while a writer is running. It
+// reads only the part of the catalog that s lacks.
 func (s *state) refresh(dir string) error {
 	h, err := readHead(dir)
 	for err == nil {
@@ -162,7 +163,7 @@ func readHead(dir string) (head, error) {
 		if len(files) == 0 {
 			return head{}, fmt.Errorf("%w in %s: it has no %s", ErrNoDump, dir, headName)
 		}
-		// A writer may have begun the dump between the two looks.
+		// A writer may have created the dump between the two checks.
 		if text, err = os.ReadFile(path); errors.Is(err, fs.ErrNotExist) {
 			return head{}, damaged(path, 0, errMissing)
 		}

@@ -15,7 +15,7 @@ import (
 const (
 	// maxRecent bounds the segments that a head repeats.
 	maxRecent = 16
-	// catalogSlack is how far a catalog may outgrow twice its first line.
+	// catalogSlack is how far a catalog may grow beyond twice the size of its first line.
 	catalogSlack = 1 << 20
 	// reserveSize is room for a head and a line of the catalog.
 	reserveSize = 64 << 10
@@ -23,8 +23,8 @@ const (
 
 // store is the one writer of a dump. It is not safe for concurrent use.
 //
-// It changes its state in place. After any failure that state is worthless, and
-// ready replaces it with what the disk has, just as after a crash.
+// It changes its state in place. After any failure that state is invalid, and ready
+// reloads it from disk, just as after a crash.
 type store struct {
 	dir  string
 	disk disk
@@ -41,7 +41,7 @@ type store struct {
 }
 
 // openStore refuses a dump that holds batches which are not ours: their checkpoint
-// would be taken for the sink's own.
+// would be mistaken for the sink's own.
 func openStore(d disk, dir string, ours func(*head) bool) (*store, error) {
 	if err := makeDirs(d, filepath.Clean(dir)); err != nil {
 		return nil, err
@@ -81,7 +81,7 @@ func (s *store) taken() error {
 	return fmt.Errorf("%s holds the fallback of the sink with %s: give each sink its own directory", s.dir, s.Owner)
 }
 
-// reserve sets disk space aside for freeing, if there is any to be had.
+// reserve sets disk space aside for use by freeing, if any is available.
 func (s *store) reserve() {
 	path := filepath.Join(s.dir, reserveName)
 	if info, err := os.Stat(path); err != nil || info.Size() < reserveSize {
@@ -89,8 +89,8 @@ func (s *store) reserve() {
 	}
 }
 
-// freeing runs work that removes segments. That takes a commit, and a commit
-// takes space, so without the reserve a dump that filled the disk could not shrink.
+// freeing runs work that removes segments. That needs a commit, and a commit needs
+// space. Without the reserve, a dump that has filled the disk could not shrink.
 func (s *store) freeing(work func() error) error {
 	err := work()
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
@@ -108,7 +108,7 @@ func (s *store) freeing(work func() error) error {
 
 func (s *store) close() error { return s.lock.Close() }
 
-// ready recovers if need be: it reads the last commit and drops all else.
+// ready recovers if needed: it reads the last commit and discards everything else.
 func (s *store) ready() error {
 	if s.sound {
 		return nil
@@ -129,8 +129,8 @@ func (s *store) ready() error {
 		s.size += seg.size()
 		lengths[seg.path(s.dir)], lengths[seg.indexPath(s.dir)] = seg.Length, seg.IndexLength
 	}
-	// The head may have been renamed and never synced. Its predecessor must not
-	// come back once files that only that one names are gone.
+	// The head may have been renamed but never synced. The previous head must not reappear
+	// after the files that only it names are removed.
 	if err := s.disk.SyncDir(s.dir); err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func (s *store) checkTails() error {
 	return nil
 }
 
-// commit makes the state durable, less some segments, and then removes those.
+// commit makes the state durable without the removed segments, and then deletes their files.
 func (s *store) commit(removed ...*segment) error {
 	s.sound = false
 	s.Commit++
@@ -217,8 +217,8 @@ func (s *store) forget(seg *segment) {
 	s.size -= seg.size()
 }
 
-// extendCatalog writes the changes and the recent segments, or the whole state
-// as a new generation once the old one is mostly history.
+// extendCatalog writes the changes and the recent segments, or the whole state as a new
+// generation once the old one is mostly obsolete.
 func (s *store) extendCatalog(changes catalogLine) error {
 	changes.Segments = slices.SortedFunc(maps.Values(s.recent), byFirst)
 	s.recent = map[uint64]*segment{}

@@ -11,14 +11,14 @@ import (
 type Summary struct {
 	// Checkpoint is nil for a dump without a batch and for an empty queue.
 	Checkpoint *change.Checkpoint
-	// Base is the checkpoint that a queue continues.
+	// Base is the checkpoint before a queue's first batch.
 	Base *change.Checkpoint
 	// Labels are those of a queue's records.
 	Labels   []string
 	Channels []Channel
 }
 
-// Channel sums up the segments of one database.
+// Channel summarizes the segments of one database.
 type Channel struct {
 	Database       string
 	Segments       int

@@ -1,5 +1,4 @@
-// Package setting reads the values of a sink's keys as people type them, and
-// collects what is wrong with them.
+// Package setting parses the values of a sink's keys leniently, and collects their errors.
 package setting
 
 import (
@@ -12,7 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Fold makes letter case and surrounding space not matter.
+// Fold normalizes letter case and surrounding space.
 func Fold(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
 
 // Lists reports whether one of words folds to want.
@@ -20,14 +19,14 @@ func Lists(words []string, want string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return Fold(word) == want })
 }
 
-// Faults collects faults, so that all can be reported at once.
+// Errors collects errors, so that all can be reported at once.
 type Faults struct {
 	// Keyed makes a *sinks.KeyError, which this package cannot import.
 	Keyed func(key string, err error) error
 	list  []error
 }
 
-// Err returns the faults joined, or nil.
+// Err returns the errors joined, or nil.
 func (f *Faults) Err() error { return errors.Join(f.list...) }
 
 // Check adds err unless it is nil.
@@ -37,19 +36,19 @@ func (f *Faults) Check(key string, err error) {
 	}
 }
 
-// Require adds a fault unless a condition holds.
+// Require adds an error unless a condition holds.
 func (f *Faults) Require(key string, holds bool, format string, args ...any) {
 	if !holds {
 		f.Check(key, fmt.Errorf(format, args...))
 	}
 }
 
-// OneOf requires word to be one of the known, as it is spelled.
+// OneOf requires word to equal one of known exactly.
 func (f *Faults) OneOf(key, word string, known ...string) {
 	f.Require(key, slices.Contains(known, word), "%.40q is not one of %s", word, strings.Join(known, ", "))
 }
 
-// Choose returns what a word stands for, or adds a fault and returns zero.
+// Choose returns the value for a word, or adds an error and returns zero.
 func Choose[T any](f *Faults, key, word string, known map[string]T) T {
 	f.OneOf(key, Fold(word), slices.Sorted(maps.Keys(known))...)
 	return known[Fold(word)]
@@ -62,7 +61,7 @@ var operationNames = map[string]change.Op{
 	"insert": change.Insert, "update": change.Update, "delete": change.Delete, "snapshot": change.Read, "ddl": change.DDL,
 }
 
-// Operations reads the key of that name. No names means all.
+// Operations parses the operations key. An empty list means all.
 func (f *Faults) Operations(names []string) (passes Operations) {
 	for _, op := range operationNames {
 		passes[op] = len(names) == 0

@@ -26,8 +26,8 @@ type table struct {
 	err       error
 }
 
-// Wrap returns an encoder that shapes events for a format's. With no key, the format's
-// own keys stay. Outbox events are left alone, since they are no rows.
+// Wrap returns an encoder that reshapes events for inner. If key is nil, the format's
+// own keys are kept. Outbox events are not changed, because they are not rows.
 func Wrap(inner change.Encoder, columns *Columns, key *BareKey) change.Encoder {
 	if columns.IsZero() && key == nil {
 		return inner
@@ -117,8 +117,8 @@ func renamed(names []string, own, shaped *change.Table) []string {
 	return names
 }
 
-// statement describes tables as their rows have them. One that cannot be shaped stops
-// the stream at its next row, if it has any.
+// statement describes a statement's tables as they appear in their rows. A table that
+// cannot be reshaped stops the stream at its next row, if any.
 func (enc *encoder) statement(own *change.Statement) *change.Statement {
 	shape := func(table *change.Table) *change.Table {
 		if table == nil {
@@ -143,7 +143,7 @@ func (enc *encoder) replaceKeys(t *table, out *change.Buffer, first int) (err er
 			out.Records[i].Key = nil
 			continue
 		}
-		// Where a format splits an update of the key, all but the last record are the old key's.
+		// If a format splits a key update, all records except the last belong to the old key.
 		row := format.Row{Before: enc.event.Before, After: enc.event.After}
 		if row.Before != nil && i < len(out.Records)-1 {
 			row.After = nil

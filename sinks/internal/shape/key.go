@@ -13,8 +13,9 @@ import (
 
 // BareKey is a key with no names and no quotes, which is the same in every format.
 //
-// Each part is a value as SELECT prints it, or bytes in hexadecimal. A single part stands
-// as it is. Several are joined by |, with a backslash before each | and backslash in them.
+// Each part is a value as SELECT prints it, or bytes in hexadecimal. A single part is
+// written unchanged. Several parts are joined by |, with a backslash before each | and
+// backslash in them.
 //
 // Tags of the form name=value| come first: the shard, and the fields of Merging. Not all
 // tables have them, so they keep their names.
@@ -116,7 +117,8 @@ func appendPart(dst, text []byte, several bool) []byte {
 	return dst
 }
 
-// split returns the parts of a key of so many columns, as they are spelled, or nil if it has another number.
+// split returns the raw parts of a key with the given number of columns, or nil if it has a different
+// number.
 func (k *BareKey) split(key []byte, columns int) (names, values [][]byte) {
 	count, key := k.names(), k.untagged(key)
 	parts := [][]byte{key}
@@ -185,7 +187,7 @@ func (k *BareKey) Texts(table *change.Table, columns []int, key []byte) (texts [
 	return texts, nil
 }
 
-// With returns a key with another value, which is as Texts gives it, in the nth of its columns.
+// With returns key with its nth column replaced by text, which is in the form that Texts returns.
 func (k *BareKey) With(table *change.Table, columns []int, key []byte, n int, text []byte) []byte {
 	names, parts := k.split(key, len(columns))
 	if len(parts) == 0 {

@@ -1,4 +1,4 @@
-// Package shape changes a row on its way into any format: it renames columns, adds
+// Package shape changes a row before any format encodes it: it renames columns, adds
 // constant ones, and replaces the key by a bare one.
 package shape
 
@@ -14,8 +14,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Columns says which columns a message has beside, or in place of, its table's.
-// The zero value changes nothing.
+// Columns says which columns a message renames or adds. The zero value changes nothing.
 type Columns struct {
 	renames []rename
 	added   []change.Column
@@ -45,7 +44,7 @@ func checkName(name string) error {
 	return nil
 }
 
-// Rename takes new names, each by a column's name or by a pattern of database.table.column.
+// Rename takes new names, keyed by a column name or a database.table.column pattern.
 func (c *Columns) Rename(names map[string]string) (errs error) {
 	for _, from := range slices.Sorted(maps.Keys(names)) {
 		r := rename{from: strings.TrimSpace(from), to: strings.TrimSpace(names[from])}
@@ -63,7 +62,8 @@ func (c *Columns) Rename(names map[string]string) (errs error) {
 	return errs
 }
 
-// Add takes the text of constant columns by their names. They follow a table's own, in the order of those names.
+// Add takes the text of constant columns, keyed by name. They follow the table's own columns, sorted by
+// name.
 func (c *Columns) Add(texts map[string]string) (errs error) {
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		text, name := texts[name], strings.TrimSpace(name)
@@ -73,7 +73,7 @@ func (c *Columns) Add(texts map[string]string) (errs error) {
 			errs = errors.Join(errs, fmt.Errorf("the value of %s is not UTF-8", name))
 		}
 		length := max(utf8.RuneCountInString(text), 1)
-		// Nullable, so that a schema registry finds the schema compatible with the one before.
+		// Nullable, so that a schema registry finds the schema compatible with the previous one.
 		c.added = append(c.added, change.Column{
 			Name: name, Type: change.VarChar, Declared: "varchar(" + strconv.Itoa(length) + ")", Length: length, Nullable: true, Charset: "utf8mb4",
 		})
@@ -85,7 +85,7 @@ func (c *Columns) Add(texts map[string]string) (errs error) {
 // IsZero reports whether c changes nothing.
 func (c *Columns) IsZero() bool { return len(c.renames)+len(c.added) == 0 }
 
-// Table returns a table as its messages have it. Its own columns keep their places.
+// Table returns a table as it appears in messages. Its own columns keep their positions.
 func (c *Columns) Table(table *change.Table) (*change.Table, error) {
 	if c.IsZero() {
 		return table, nil

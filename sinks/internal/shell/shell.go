@@ -8,7 +8,7 @@ import (
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// Quote makes text one word of a command.
+// Quote quotes text as one shell word.
 func Quote(text string) string {
 	if plainWord.MatchString(text) {
 		return text

@@ -2,9 +2,9 @@ package jsonb
 
 import "github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 
-// AppendEscaped appends the text of a document as the inside of a JSON string, in
-// one pass. Compact leaves out the space between tokens. It declines a document
-// that is damaged or has a value of an SQL type that JSON lacks.
+// AppendEscaped appends the text of a document as the inside of a JSON string, in one
+// pass. compact omits the space between tokens. It declines a document that is damaged
+// or has a value of an SQL type that JSON lacks.
 func AppendEscaped(dst, document []byte, style Style, compact bool) (_ []byte, traits jsontext.Traits, ok bool) {
 	p := escapingPrinter{printer: printer{style: style, budget: len(document)}, space: 1}
 	if compact {

@@ -22,13 +22,11 @@ const (
 // maxIdleNodes bounds what a Patcher keeps after a large document.
 const maxIdleNodes = 1 << 14
 
-// A Patcher applies diffs to documents. It unfolds only the containers that lie
-// on a diff's path, and prints the rest from their binary form. The zero value
-// is ready.
+// A Patcher applies diffs to documents. It expands only the containers that lie on a
+// diff's path, and prints the rest from their binary form. The zero value is ready.
 type Patcher struct {
 	root node
-	// lists[:used] hold the members of the unfolded containers. The others are
-	// spare memory.
+	// lists[:used] hold the members of the expanded containers. The others are spare memory.
 	lists [][]node
 	used  int
 	keys  []byte // keys of paths, without their escapes
@@ -38,7 +36,7 @@ type Patcher struct {
 type node struct {
 	key []byte // in an object
 	value
-	list int // 1 + its index in lists, once unfolded
+	list int // 1 + its index in lists, once expanded
 }
 
 // Append appends the text of a document after a list of diffs.

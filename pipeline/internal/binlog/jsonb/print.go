@@ -25,9 +25,9 @@ func Append(dst, document []byte, style Style) ([]byte, error) {
 
 type printer struct {
 	style Style
-	// budget is how many of the document's bytes are yet to be printed. No byte
-	// of a sound document serves twice, whereas entries that share their target
-	// could make a small one print without end.
+	// budget is how many of the document's bytes remain to be printed. A valid document
+	// uses no byte twice. Entries that share a target could otherwise make a small document
+	// print without end.
 	budget int
 	err    error
 }

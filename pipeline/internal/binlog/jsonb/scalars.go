@@ -35,7 +35,7 @@ func appendDouble(dst []byte, f float64, style Style) []byte {
 	return dst
 }
 
-// The column types that an opaque value is not printed as base64 for.
+// The column types whose opaque values are not printed as base64.
 const (
 	opaqueTimestamp = 7
 	opaqueDate      = 10

@@ -41,8 +41,8 @@ type value struct {
 
 var nullLiteral = []byte{0}
 
-// root returns a document's value. A document of no bytes, which a NOT NULL
-// column holds for want of a default, reads as null.
+// root returns a document's value. An empty document, which a NOT NULL column with no
+// default holds, reads as null.
 func root(document []byte) value {
 	if len(document) == 0 {
 		return value{literal, nullLiteral}
@@ -112,7 +112,7 @@ func (c *container) value(i int) (value, bool) {
 	return value{typ, c.data[start:]}, true
 }
 
-// counted returns the bytes that follow their own length.
+// counted returns the bytes after a length prefix.
 func counted(data []byte) ([]byte, bool) {
 	size, n := binary.Uvarint(data)
 	if n <= 0 || size > uint64(len(data)-n) {

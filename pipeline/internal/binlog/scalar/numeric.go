@@ -64,13 +64,13 @@ func (d *SmallDecimal) Unscaled(stored []byte) (n int64, ok bool) {
 	return n, ok
 }
 
-// DateDays returns the days from 1970 to a DATE that the calendar has.
+// DateDays returns the days from 1970 to a valid DATE.
 func DateDays(stored []byte) (days int64, ok bool) {
 	n := uint32(stored[0]) | uint32(stored[1])<<8 | uint32(stored[2])<<16
 	return daysSinceEpoch(n>>9, n>>5&15, n&31)
 }
 
-// DateTimeMicros returns the microseconds from 1970 to a DATETIME that the calendar has.
+// DateTimeMicros returns the microseconds from 1970 to a valid DATETIME.
 func DateTimeMicros(stored []byte, scale int) (micros int64, ok bool) {
 	n := uint64(stored[0])<<32 | uint64(binary.BigEndian.Uint32(stored[1:]))
 	var t dateTime

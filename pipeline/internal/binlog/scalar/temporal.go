@@ -5,9 +5,10 @@ import "encoding/binary"
 // MaxScale is the most digits that a fraction of a second has.
 const MaxScale = 6
 
-// The functions for temporal types take a stored form of the right size and a
-// scale of at most MaxScale, and report whether the form is valid. Zero months
-// and days, and days that a month lacks, are: servers store and print them.
+// The functions for temporal types take a stored form of the right size and a scale of
+// at most MaxScale, and report whether the form is valid. Zero months and days, and
+// days that a month does not have, count as valid, because servers store and print
+// them.
 
 // FractionSize returns how many bytes a fraction of a second adds to a value.
 func FractionSize(scale int) int { return (scale + 1) / 2 }

@@ -10,13 +10,13 @@ import (
 // maxColumnTokens bounds what reaches the parser from one column.
 const maxColumnTokens = 100
 
-// foreignTypes are those that the parser lacks or would take for its own.
+// foreignTypes are the types that the parser does not know, or would confuse with its own.
 var foreignTypes = []string{
 	"GEOMETRY", "POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON",
 	"GEOMETRYCOLLECTION", "GEOMCOLLECTION", "UUID", "INET4", "INET6", "VECTOR", "YEAR", "JSON",
 }
 
-// columnName reads a name, which old servers let a table's qualify.
+// columnName reads a column name, which on old servers may be qualified by a table name.
 func (r reader) columnName() string {
 	r.Take(".")
 	name := r.Name()
@@ -26,8 +26,9 @@ func (r reader) columnName() string {
 	return name
 }
 
-// column is the pre-pass over a column's type and attributes. What it does not
-// note in c or drop, it leaves to the parser, which refuses what neither knows.
+// column is the pre-pass over a column's type and attributes. Whatever it neither
+// records in c nor drops goes to the parser, which rejects anything that it does not
+// know.
 func (r reader) column(c *Column) {
 	reduced := []string{r.columnType(c)}
 	for !r.AtClauseEnd() && !r.At("PARTITION BY", "REMOVE PARTITIONING") {

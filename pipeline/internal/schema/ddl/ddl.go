@@ -1,10 +1,9 @@
 // Package ddl reads the statements that define databases and tables.
 //
-// A pre-pass over the tokens splits a statement into clauses, drops what cannot
-// change a row's shape or key, and notes what the TiDB parser would refuse or
-// silently lose. That parser then reads the column definitions that remain; its
-// types stay in tidb.go. The result says what was written, not what the server
-// makes of it.
+// A pre-pass over the tokens splits a statement into clauses, drops what cannot change
+// a row's shape or key, and records what the TiDB parser would reject or silently lose.
+// That parser then reads the remaining column definitions. Its types are used only in
+// tidb.go. The result says what was written, not what the server makes of it.
 package ddl
 
 import (
@@ -29,15 +28,16 @@ const (
 	DropDatabase
 )
 
-// Incidental reports whether a verb is about no permanent table, and matters only to one of the same name.
+// Incidental reports whether a verb affects no permanent table. It then matters only to a table of the
+// same name.
 func (v Verb) Incidental() bool { return v == CreateTemporary || v == DropViews }
 
 // Statement is a DDL statement.
 type Statement struct {
 	Verb Verb
 	Kind change.StatementKind
-	// Names are its subjects; of RenameTables, each old name and then its new one.
-	// There are none if they could not be read.
+	// Names are the statement's subjects. For RenameTables, each old name is followed by
+	// its new name. Names is empty if they could not be read.
 	Names []change.TableName
 	// Err says why the rest could not be understood.
 	Err error
@@ -45,7 +45,7 @@ type Statement struct {
 	IfExists, IfNotExists, OrReplace bool
 	StartsTransaction                bool
 	Selects                          bool // CREATE TABLE ... SELECT
-	OnlySequences                    bool // DROP SEQUENCE, which is logged also for a table that it leaves alone
+	OnlySequences                    bool // DROP SEQUENCE, which is logged even if it names a table and does nothing
 
 	// Redefines is false for an ALTER that only renames the table or switches its keys on or off.
 	Redefines bool
@@ -87,8 +87,8 @@ type Column struct {
 	First                 bool
 	After                 string
 
-	// Type is the server's own name for the type, such as "int" for INTEGER. A
-	// binary string has the name of its text twin and the character set "binary".
+	// Type is the server's own name for the type, such as "int" for INTEGER. A binary
+	// string has the name of the corresponding text type and the character set "binary".
 	Type               string
 	Length, Scale      int // -1 if not given
 	Unsigned, Zerofill bool
@@ -97,7 +97,7 @@ type Column struct {
 	Compressed         bool
 
 	Null, NotNull      bool
-	SaysNotNull        bool // in so many words: AUTO_INCREMENT sets only NotNull
+	SaysNotNull        bool // explicitly; AUTO_INCREMENT sets only NotNull
 	Default            Default
 	OnUpdate           bool
 	AutoIncrement      bool
@@ -117,7 +117,8 @@ type Default struct {
 	Now   bool
 	// Literal is a String, Number or Bytes, unless the default is NULL or an expression.
 	Literal lex.Token
-	// Introduced says that the literal names its character set, so that the session's do not apply.
+	// Introduced is true if the literal names its character set, so that the session's character
+	// sets do not apply.
 	Introduced bool
 }
 

@@ -148,8 +148,8 @@ func (r reader) dropIndex() {
 	r.subject()
 }
 
-// addColumnIndexes puts the keys that columns declare among the others, in the
-// order of the text, on which the server's choice of names depends.
+// addColumnIndexes inserts the keys that columns declare among the other indexes, in
+// text order. The server's choice of index names depends on that order.
 func (r reader) addColumnIndexes() {
 	for _, column := range slices.Backward(r.Columns) {
 		index := Index{Parts: []Part{{Column: column.Name}}, Unique: true, IfNotExists: column.IfNotExists || column.IfExists}

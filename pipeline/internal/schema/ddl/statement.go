@@ -19,8 +19,8 @@ type reader struct {
 	database string
 }
 
-// Read reads the statement at c, in which bare table names belong to database.
-// It returns nil, having consumed nothing, if that defines no table or database.
+// Read reads the statement at c, in which bare table names belong to database. It
+// returns nil, having consumed nothing, if the statement defines no table or database.
 func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement {
 	r := reader{c, &Statement{}, d, version, database}
 	r.OrReplace = r.At("CREATE OR REPLACE")
@@ -104,7 +104,7 @@ func (r reader) subject() {
 	r.Take("NOWAIT")
 }
 
-// endNames forgets a list of names that is not whole.
+// endNames discards an incomplete list of names.
 func (r reader) endNames() {
 	if !r.Done() {
 		r.Unexpected()
@@ -182,7 +182,7 @@ func (r reader) createTable() {
 	}
 }
 
-// atSelect looks past brackets, which may as well open a partitioning expression.
+// atSelect looks past brackets, which may also open a partitioning expression.
 func (r reader) atSelect() bool {
 	n := 0
 	for n < lex.MaxDepth && r.Peek(n).Is("(") {
@@ -192,7 +192,8 @@ func (r reader) atSelect() bool {
 	return r.At("AS") || word.Is("SELECT") || word.Is("TABLE") || word.Is("VALUES") || word.Is("WITH") && !r.At("WITH SYSTEM")
 }
 
-// tableOption reads an option that matters, or one with an equals sign, as all of an engine's own have.
+// tableOption reads a relevant option, or any option with an equals sign, which all engine-specific
+// options have.
 func (r reader) tableOption() bool {
 	switch {
 	case r.charsetOption(&r.Charset):
@@ -220,7 +221,7 @@ func (r reader) charsetOption(name *string) bool {
 	}
 	r.Take("=")
 	given := strings.ToLower(r.Next().Text)
-	// To MySQL 5.7, COLLATE DEFAULT is CHARSET DEFAULT, except in CONVERT TO. Later ones refuse it.
+	// To MySQL 5.7, COLLATE DEFAULT is CHARSET DEFAULT, except in CONVERT TO. Later versions reject it.
 	resets := given == DefaultCharset && !r.dialect.MariaDB && name != &r.ConvertTo
 	if collation && !resets {
 		if given == DefaultCharset || strings.HasPrefix(given, "uca1400_") {

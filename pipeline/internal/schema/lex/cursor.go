@@ -29,14 +29,14 @@ func (c *Cursor) Err() error {
 	return c.err
 }
 
-// Fail records an error, unless there is one.
+// Fail records an error, unless there already is one.
 func (c *Cursor) Fail(format string, args ...any) {
 	if c.err == nil {
 		c.err = fmt.Errorf(format, args...)
 	}
 }
 
-// Resume forgets the error, and goes on from where it was met.
+// Resume forgets the error, and continues from where it occurred.
 func (c *Cursor) Resume() { c.err = nil }
 
 // Unexpected fails at the next token. It does not quote literals, which may be secret.
@@ -79,8 +79,8 @@ func (c *Cursor) Next() Token {
 // Done reports whether the statement has ended.
 func (c *Cursor) Done() bool { return c.Peek(0).Kind == End }
 
-// At reports whether any of the phrases, each of upper-case words or symbols
-// parted by spaces, comes next.
+// At reports whether any of the phrases, each of upper-case words or symbols separated
+// by spaces, comes next.
 func (c *Cursor) At(phrases ...string) bool { return c.match(phrases) > 0 }
 
 // Take consumes the first of the phrases that comes next, if any does.
@@ -119,8 +119,8 @@ func (c *Cursor) match(phrases []string) int {
 	return 0
 }
 
-// Name consumes an identifier. Without sql_quote_show_create a server prints
-// names such as 1e3 and 0x1 bare, although it would not read them so.
+// Name consumes an identifier. Without sql_quote_show_create a server prints names such
+// as 1e3 and 0x1 bare, although it would not parse them as names.
 func (c *Cursor) Name() string {
 	if token := c.Peek(0); (token.Kind == Number || token.Kind == Bytes) && isDigit(c.scanner.text[token.start]) {
 		c.scanner.at, c.scanner.start, c.scanner.afterName = token.start, token.start, true

@@ -37,8 +37,9 @@ type Dialect struct {
 	Mode    Mode
 	// Charset is that of the text; nil means UTF-8.
 	Charset *charset.Charset
-	// Version, if set, makes comments of conditional ones that ask for a later
-	// server. A binlog needs none: the server blanks the ! of those it skipped.
+	// Version, if set, turns conditional comments for later server versions into plain
+	// comments. A binlog needs no Version, because the server blanks the ! of the comments
+	// that it skipped.
 	Version int
 }
 
@@ -62,7 +63,7 @@ const (
 // Token is one lexical unit, without its quotes and escapes.
 type Token struct {
 	Kind Kind
-	Text string // in UTF-8, but for Bytes
+	Text string // in UTF-8, except for Bytes
 	Raw  string // a String's bytes as the client sent them
 
 	start int
@@ -76,9 +77,9 @@ func (t Token) Is(word string) bool {
 // IsName reports whether t can be an identifier.
 func (t Token) IsName() bool { return t.Kind == Word || t.Kind == Quoted }
 
-// Scanner yields the tokens of a text. It drops comments and opens conditional
-// ones. It works on the client's bytes and converts token by token, because the
-// bytes after an introducer such as _binary are not in the client's character set.
+// Scanner yields the tokens of a text. It drops comments and reads the content of
+// conditional ones. It works on the client's bytes and converts token by token, because
+// the bytes after an introducer such as _binary are not in the client's character set.
 type Scanner struct {
 	dialect     Dialect
 	text        string
@@ -97,7 +98,7 @@ func (s *Scanner) Err() error { return s.err }
 // Span returns the offsets at which the last token starts and ends.
 func (s *Scanner) Span() (start, end int) { return s.start, s.at }
 
-// Seek goes on from an offset.
+// Seek continues from an offset.
 func (s *Scanner) Seek(offset int) { s.at, s.afterName = offset, false }
 
 // Next returns the next token, which is of kind End when there is none.
@@ -186,11 +187,12 @@ func (s *Scanner) comment() {
 	}
 }
 
-// skippedVersion matches the start of a conditional comment, also after the server
-// has blanked its '!'. Unlike a plain comment, one that is skipped may hold others.
+// skippedVersion matches the start of a conditional comment, even after the server has
+// blanked its '!'. Unlike a plain comment, one that is skipped may contain other
+// comments.
 var skippedVersion = regexp.MustCompile(`^M?[ !]\d{5}`)
 
-// number passes a number, unless the digits begin a name such as 1st.
+// number consumes a number, unless the digits begin a name such as 1st.
 func (s *Scanner) number() bool {
 	end := s.digitsFrom(s.at)
 	whole := s.byteAt(end) != '.'
@@ -279,7 +281,7 @@ func appendUnescaped(dst []byte, c byte) []byte {
 	return append(dst, c)
 }
 
-// width is 2 at a character whose second byte could pass for a backslash or a backtick.
+// width is 2 at a character whose second byte could be mistaken for a backslash or a backtick.
 func (s *Scanner) width() int {
 	c := s.text[s.at]
 	if c <= 0x80 || s.dialect.Charset == nil || s.byteAt(s.at+1) < 0x40 {

@@ -29,7 +29,7 @@ func Converter(registry *Registry, topicOf func(change.TableName) string) connec
 			if v.State != change.Present {
 				return dst, nil
 			}
-			// Only a schema that is used is registered: a keyless table has no key's subject.
+			// Register a schema only when it is used, so that a keyless table has no key subject.
 			if prefix == nil {
 				id, err := registry.id(topicOf(table)+"-"+string(part), text)
 				if err != nil {
@@ -43,8 +43,8 @@ func Converter(registry *Registry, topicOf func(change.TableName) string) connec
 }
 
 func appendValue(dst []byte, s *connect.Schema, v *connect.Value) ([]byte, error) {
-	// A before image that is little more than the key, as a repair's is, cannot be
-	// written and need not be: the record's key says as much.
+	// A before image with little more than the key, such as a repair's, cannot be written
+	// in Avro. It is not needed, because the record's key has the same information.
 	isNull := v.State == change.Null || s.Type == connect.Struct && s.Field == "before" && slices.ContainsFunc(v.Members, isAbsent)
 	switch {
 	case v.State == change.Absent:

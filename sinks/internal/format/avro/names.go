@@ -10,7 +10,8 @@ import (
 )
 
 // UnicodeName names a column's field as Debezium's adjustment mode "avro_unicode" does:
-// all but ASCII letters and later digits become _u and a code in hex. So does _ itself.
+// every character except ASCII letters and non-leading digits becomes _u and a hex
+// code. That includes _ itself.
 func UnicodeName(column string) string {
 	var name strings.Builder
 	for i, unit := range utf16.Encode([]rune(column)) {
@@ -26,7 +27,7 @@ func UnicodeName(column string) string {
 	return name.String()
 }
 
-// Vet is a connect.Converter that fails where Converter would, and makes no Writer.
+// Vet is a connect.Converter that fails where Converter would, but returns no Writer.
 func Vet(table change.TableName, _ connect.Part, schema *connect.Schema) (connect.Writer, error) {
 	if _, err := schemaOf(schema); err != nil {
 		return nil, fmt.Errorf("%s: %w", table, err)

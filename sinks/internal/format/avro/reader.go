@@ -32,11 +32,12 @@ func NewTranscoder(registry *Registry) *Transcoder {
 	return &Transcoder{registry, map[uint32]*shape{}}
 }
 
-// cachedShapes bounds what a topic of foreign bytes can make a reader keep.
+// cachedShapes bounds the cache, which a topic of foreign data could otherwise fill.
 const cachedShapes = 4096
 
-// NewReader returns a reader for one goroutine, given one of the same values in JSON.
-// fieldName is the encoder's, and may be nil. With jsonKeys, only values are Avro.
+// NewReader returns a reader for one goroutine. json must be a reader of the same
+// values in JSON. fieldName is the encoder's, and may be nil. With jsonKeys, only
+// values are Avro.
 func NewReader(registry *Registry, json format.Reader, fieldName func(column string) string, jsonKeys bool) format.Reader {
 	return &reader{Reader: json, transcoder: NewTranscoder(registry), fieldName: fieldName, jsonKeys: jsonKeys}
 }
@@ -70,7 +71,7 @@ func (r *reader) Names(column string) (inRow, inKey string) {
 	return simpleName(column), simpleName(column)
 }
 
-// AppendJSON fails with format.ErrForeign for data that is no Avro of the registry's.
+// AppendJSON fails with format.ErrForeign if data is not Avro with a schema from this registry.
 func (r *Transcoder) AppendJSON(dst, data []byte) ([]byte, error) {
 	const prefixSize = 5
 	if len(data) < prefixSize || data[0] != 0 {
@@ -101,7 +102,7 @@ func (r *Transcoder) shape(id uint32) (*shape, error) {
 	return r.shapes[id], nil
 }
 
-// schema makes one attempt, which the client bounds in time.
+// schema fetches a schema in one attempt, subject to the client's timeout.
 func (r *Registry) schema(id uint32) (string, error) {
 	access, err := r.Access()
 	if err != nil {

@@ -23,34 +23,35 @@ const (
 	longestWait    = 10 * time.Second
 )
 
-// Registry tells the ids of schemas.
+// Registry looks up and registers schema ids.
 type Registry struct {
-	// URLs hold no secret.
+	// URLs contain no secrets.
 	URLs []string
 	// Access is called for each attempt, so that secrets can be rotated.
 	Access func() (Access, error)
-	// Advice returns what mends a failed connection, or "".
+	// Advice returns the likely fix for a failed connection, or "".
 	Advice func(error) string
 	// AutoRegister adds the schemas that the registry lacks.
 	AutoRegister bool
 
 	Log *slog.Logger
-	// Stopping ends the wait for a registry that is away.
+	// Stopping ends the wait for a registry that is unavailable.
 	Stopping <-chan struct{}
 	// Wait is the Wait of the event that is being encoded.
 	Wait func(service string, call change.Call) error
 }
 
-// Access is what it takes to be let in. All of it is optional.
+// Access holds the credentials for the registry. All fields are optional.
 type Access struct {
 	Username, Password, Token string
 	TLS                       *tls.Config
-	// Confluent Cloud wants these beside a token.
+	// Confluent Cloud requires these with a token.
 	LogicalCluster, IdentityPoolID string
 }
 
-// id asks until the registry gives the schema's id or refuses the schema. Failed
-// authentication is an outage, because it can be mended while the stream waits.
+// id retries until the registry returns the schema's id or rejects the schema. An
+// authentication failure counts as an outage, because it can be fixed while the stream
+// waits.
 func (r *Registry) id(subject, schema string) (id int, err error) {
 	err = r.Wait("the schema registry", func(ctx context.Context, failed func(error)) (err error) {
 		id, err = r.askUntilAnswered(ctx, subject, schema, failed)
@@ -105,7 +106,7 @@ func (r *Registry) ask(ctx context.Context, subject string, schema sr.Schema) (i
 	if err != nil {
 		return 0, err
 	}
-	// Looking first is enough for a registry that is read-only, or is so for this user.
+	// Look the schema up first, which also works if the registry is read-only for this user.
 	known, err := client.LookupSchema(ctx, subject, schema)
 	if err = access.censor(err); r.AutoRegister && statusOf(err) == http.StatusNotFound {
 		const unset = -1
@@ -135,7 +136,7 @@ func (r *Registry) Probe(ctx context.Context) error {
 	return nil
 }
 
-// refusal returns an error for an answer that no retry would change, or nil.
+// refusal returns an error for a response that retrying cannot change, or nil.
 func (r *Registry) refusal(subject string, err error) error {
 	switch status := statusOf(err); {
 	case status == http.StatusConflict:
@@ -180,7 +181,7 @@ func (a *Access) addHeaders(request *http.Request) error {
 	return nil
 }
 
-// answer is a registry's answer other than success.
+// answer is an error response from the registry.
 type answer struct {
 	status int
 	text   string
@@ -188,7 +189,7 @@ type answer struct {
 
 func (a *answer) Error() string { return fmt.Sprintf("HTTP %d: %.600s", a.status, a.text) }
 
-// censor takes the secrets out of an answer, as some proxies repeat what they refuse.
+// censor removes secrets from a response, because some proxies echo the requests that they reject.
 func (a *Access) censor(err error) error {
 	response, ok := errors.AsType[*sr.ResponseError](err)
 	if !ok {

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
-// schemaText is the Avro schema that Confluent's converter derives from one of
-// Connect's. A registry knows a schema by its text, so the order of members counts.
+// schemaText is the Avro schema that Confluent's converter derives from a Connect
+// schema. A registry identifies a schema by its text, so the order of members matters.
 type schemaText struct {
 	text    []byte
 	defined map[string]bool // records, which are written once and then named
@@ -30,8 +30,8 @@ func (w *schemaText) member(label, text string) {
 	w.text = format.AppendString(append(w.text, label...), text)
 }
 
-// nullFirst reports whether null is the first branch of an optional schema's
-// union. Avro wants the branch of the default there.
+// nullFirst reports whether null is the first branch of an optional schema's union.
+// Avro requires the default's branch to be first.
 func nullFirst(s *connect.Schema) bool { return s.Default == nil }
 
 func (w *schemaText) schema(s *connect.Schema, namespace string) {
@@ -170,7 +170,7 @@ func fullName(name string) string {
 	return strings.Join(parts, ".")
 }
 
-// simpleName makes a name fit for Avro, as Debezium's adjustment mode "avro" does.
+// simpleName makes a name valid in Avro, as Debezium's adjustment mode "avro" does.
 func simpleName(name string) string {
 	if name == "" || '0' <= name[0] && name[0] <= '9' {
 		name = "_" + name

@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// shape is what reading needs of a schema. It knows the types that schemaOf writes.
+// shape is the part of a schema that reading needs. It supports the types that schemaOf writes.
 type shape struct {
 	kind string // a type's word, or "union"
 	// parts are a record's fields, a union's branches, or an array's item.
@@ -26,7 +26,7 @@ func parseShape(schema string) *shape {
 	return records{}.parse(root)
 }
 
-// records holds those that are complete, by name, so that none contains itself.
+// records holds the fully parsed record types by name, so that none can contain itself.
 type records map[string]*shape
 
 func (known records) parse(schema format.Member) *shape {
@@ -129,7 +129,7 @@ func (t *transcoder) array(item *shape) {
 	t.out = append(t.out, ']')
 }
 
-// float writes a string, because JSON has no number for some.
+// float writes a string, because JSON has no number for some values.
 func (t *transcoder) float(f float64, size int) {
 	t.out = append(strconv.AppendFloat(append(t.out, '"'), f, 'g', -1, size), '"')
 }

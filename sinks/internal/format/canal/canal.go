@@ -14,13 +14,13 @@ import (
 // Options tune both formats.
 type Options struct {
 	format.Options
-	// Zone is that of TIMESTAMP values outside keys. Nil is UTC.
+	// Zone is the time zone of TIMESTAMP values outside keys. Nil is UTC.
 	Zone *time.Location
 	// ShortDecimals writes 12.00 as 12.0, as Canal does up to 1.1.7.
 	ShortDecimals bool
 	// NullKeys leaves out keys, and with them tombstones.
 	NullKeys bool
-	// KeepKeyChanges leaves an update of the key one update.
+	// KeepKeyChanges sends a key update as one update.
 	KeepKeyChanges bool
 	GTID           GTIDMode
 	// TransactionEntries adds protobuf entries before a transaction's first row
@@ -28,7 +28,7 @@ type Options struct {
 	TransactionEntries bool
 }
 
-// GTIDMode says what a message has for its GTID.
+// GTIDMode selects the value of a message's GTID field.
 type GTIDMode uint8
 
 // Values of GTIDMode.
@@ -44,10 +44,10 @@ type writer interface {
 	appendDDL(dst []byte, e *change.Event, kind eventType) []byte
 }
 
-// message is one of the one or two that a row's event becomes.
+// message is one of the one or two messages made from a row event.
 type message struct {
 	format.Row
-	// data is the row as the change leaves it, or as a deletion found it.
+	// data is the row after the change, or before a delete.
 	data        []change.Value
 	first, last bool // of the event's messages
 }
@@ -108,8 +108,8 @@ func (enc *encoder) encodeRow(e *change.Event, out *change.Buffer) {
 	clear(enc.merged)
 }
 
-// data returns the image that a message shows. A MINIMAL update's after image
-// lacks the key, without which nobody could apply it, so the key is added.
+// data returns the image that a message shows. A MINIMAL update's after image lacks the
+// key, which consumers need to apply it, so the key is added.
 func (enc *encoder) data(row *format.Row, key []int) []change.Value {
 	if row.Op == change.Delete {
 		return row.Before

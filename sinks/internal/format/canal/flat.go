@@ -8,7 +8,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// flatWriter writes Canal's FlatMessage, whose members stand in alphabetical order.
+// flatWriter writes Canal's FlatMessage, whose members are in alphabetical order.
 type flatWriter struct{ gtid GTIDMode }
 
 func (w *flatWriter) appendRow(dst []byte, e *change.Event, t *table, m *message) []byte {

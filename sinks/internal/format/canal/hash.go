@@ -8,14 +8,14 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// Hasher places rows as a rule of canal.mq.partitionHash does. It serves one
+// Hasher partitions rows as a rule of canal.mq.partitionHash does. It serves one
 // goroutine. Canal sends DDL, and tables that no rule matches, to partition 0.
 type Hasher struct {
 	// ByTable is a rule with no column list: it hashes the table's bare name.
 	ByTable bool
 	// Database is canal.mq.database.hash, which Canal has on by default.
 	Database bool
-	// Zone is that of TIMESTAMP values, from LoadZone. Nil is UTC.
+	// Zone is the time zone of TIMESTAMP values, from LoadZone. Nil is UTC.
 	Zone *time.Location
 	// ShortDecimals is as in Options.
 	ShortDecimals bool

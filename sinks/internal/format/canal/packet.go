@@ -13,8 +13,8 @@ import (
 
 // packetWriter writes a Packet of Messages of Entries.
 //
-// Canal's classes are proto2, so a field that it sets is written even when it is
-// zero, and readers count on that: an absent eventType reads as UPDATE.
+// Canal's classes are proto2, so a field that it sets is written even when it is zero,
+// and readers rely on that: an absent eventType reads as UPDATE.
 type packetWriter struct {
 	gtid         GTIDMode
 	transactions bool
@@ -102,7 +102,7 @@ type header struct {
 	kind   eventType // 0 for the begin and end of a transaction
 }
 
-// openPacket leaves dst where the entries go.
+// openPacket writes the start of a packet, up to where the entries go.
 func openPacket(dst []byte, batch uint64) ([]byte, field) {
 	dst, body := openField(appendNumber(dst, packetType, messagesPacket), packetBody)
 	return appendNumber(dst, messagesBatchID, batch), body
@@ -152,7 +152,7 @@ func (w *packetWriter) appendHeader(dst []byte, e *change.Event, h header) []byt
 	return dst
 }
 
-// wireColumn holds the encoded fields of a Column that no value changes.
+// wireColumn holds the encoded fields of a Column that do not depend on its value.
 type wireColumn struct{ nameAndIsKey, mysqlType []byte }
 
 func wireColumns(t *change.Table) []wireColumn {

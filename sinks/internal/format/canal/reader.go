@@ -18,7 +18,7 @@ type keyReader struct {
 	zone *time.Location
 }
 
-// AsKey undoes appendText, because keys are spelled as in the json format.
+// AsKey undoes appendText, because keys are written as in the json format.
 func (r *keyReader) AsKey(column *change.Column, value []byte) []byte {
 	text := format.Unquote(value)
 	v := change.Value{State: change.Present, Data: text}
@@ -64,7 +64,7 @@ type flatReader struct{ keyReader }
 func NewJSONReader(options Options) format.Reader { return &flatReader{keyReader{zone: options.Zone}} }
 
 func (*flatReader) Read(value []byte) (m format.Message, err error) {
-	message, _ := format.Parse(value) // what is no JSON has no members
+	message, _ := format.Parse(value) // invalid JSON has no members
 	err = format.ErrForeign
 	for member := range message.Members {
 		switch string(member.Name) {
@@ -91,7 +91,7 @@ func (*flatReader) Read(value []byte) (m format.Message, err error) {
 	return m, err
 }
 
-// packetReader respells images as canal-json has them.
+// packetReader converts images to their canal-json form.
 type packetReader struct {
 	keyReader
 	row, old []byte
@@ -138,7 +138,7 @@ func appendImage(dst []byte, row wireMessage, image protowire.Number) []byte {
 	return jsontext.CloseObject(dst, 0)
 }
 
-// wireMessage is a protobuf message. It ends where it is damaged.
+// wireMessage is a protobuf message. Reading stops at the first damaged field.
 type wireMessage []byte
 
 // fields yields each field's content, or its encoded number.

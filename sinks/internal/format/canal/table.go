@@ -17,8 +17,8 @@ type table struct {
 	style   style
 	wire    []wireColumn
 
-	// JSON values. The two type maps are those of an ordinary row: one that has
-	// every column, and no value that changes its column's JDBC code.
+	// JSON values. The two type maps are for an ordinary row, which has every column and no
+	// value that changes its column's JDBC code.
 	database, name, pkNames []byte
 	mysqlTypes, sqlTypes    []byte
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// style is what differs between the strings of two Canal installations.
+// style holds the string formatting that varies between Canal installations.
 type style struct {
 	zone          *time.Location
 	shortDecimals bool

@@ -6,9 +6,9 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// field is a length-delimited protobuf field under way: the place of the one
-// byte that was left for its length. Measuring first would mean rendering every
-// value twice, so close moves the content up where one byte is too few.
+// field is an open length-delimited protobuf field: the offset of the one byte reserved
+// for its length. Measuring first would mean rendering every value twice. Instead,
+// close shifts the content if the length needs more than one byte.
 type field int
 
 func openField(dst []byte, number protowire.Number) ([]byte, field) {

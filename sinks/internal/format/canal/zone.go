@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // the binary must not depend on the machine for its zones
+	_ "time/tzdata" // do not depend on the machine's zone database
 
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 )
 
-// Unscaled is room for a decimal's bytes. MySQL's 65 digits take 28.
+// Unscaled is a buffer for a decimal's bytes. MySQL's 65 digits need 28.
 type Unscaled [32]byte
 
 // Of returns the digits of text, without their point, as the shortest big-endian
@@ -39,7 +39,7 @@ func (u *Unscaled) Of(text []byte) []byte {
 		}
 		binary.BigEndian.PutUint64(u[len(u)-8*(i+1):], limb)
 	}
-	// A byte can go if it only repeats the sign of the next.
+	// Drop a leading byte if it only repeats the sign of the next.
 	number := u[:]
 	for len(number) > 1 && int8(number[0]) == int8(number[1])>>7 {
 		number = number[1:]

@@ -40,7 +40,7 @@ func appendHeader(dst []byte, s *Schema, v *Value, nested bool) []byte {
 const millisPerDay = 24 * 60 * 60 * 1000
 
 // appendMoment chooses the layout by the value and not by its type, as Connect does.
-// Unlike Connect, it keeps the date of a moment before 1970.
+// Unlike Connect, it keeps the date of a time before 1970.
 func appendMoment(dst []byte, millis int64) []byte {
 	layout := "2006-01-02T15:04:05.000Z"
 	if 0 <= millis && millis < millisPerDay {

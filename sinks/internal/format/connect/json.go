@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// JSON returns Kafka's JsonConverter, with or without the schema in keys and in
-// values. Partitions follow from a key's bytes, so every one of them counts.
+// JSON returns Kafka's JsonConverter, with or without the schema in keys and in values.
+// A key's bytes determine its partition, so they must match Kafka's exactly.
 func JSON(keySchema, valueSchema bool) Converter {
 	return func(table change.TableName, part Part, schema *Schema) (Writer, error) {
 		root := newNode(schema)
@@ -40,7 +40,7 @@ func JSONHead(part Part, schema *Schema) (string, error) {
 	return string(head), checkFieldNames(schema)
 }
 
-// Label is format.Label as Jackson spells it.
+// Label is format.Label with Jackson's escaping.
 func Label(name string) string { return string(AppendString([]byte{','}, []byte(name))) + ":" }
 
 // A FieldWriter appends one field's value as JSON, and reports whether that fits the field's schema.
@@ -52,7 +52,7 @@ func NewFieldWriter(schema *Schema) FieldWriter {
 	return func(dst []byte, v *Value) ([]byte, bool) { return root.append(dst, v), ValuePart.fits(schema, v) }
 }
 
-// node is what writing JSON needs of a Schema.
+// node is the part of a Schema that writing JSON needs.
 type node struct {
 	kind     Type
 	label    string

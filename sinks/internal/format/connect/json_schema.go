@@ -14,15 +14,15 @@ import (
 // its task on a payload that breaks the schema, and reads an absent member as the
 // field's default or as null, which a sink then stores as the row's value.
 //
-// So a payload that does not fit the declared schema gets a schema of its own, and
-// the payload itself never changes. Filling in placeholders, or making the fields
-// optional, would pass the converter with values that the row never had.
+// So a payload that does not fit the declared schema gets its own schema, and the
+// payload itself never changes. Filling in placeholders, or making the fields optional,
+// would satisfy the converter, but with values that the row never had.
 
 // fits reports whether JsonConverter reads v under s as it was written.
 func (p Part) fits(s *Schema, v *Value) bool {
 	switch {
 	case v.State == change.Absent:
-		// Only an insertion lacks a key column, and only one that took its default.
+		// Only an insert can lack a key column, and only if that column got its default.
 		return p == KeyPart && s.Default != nil
 	case v.State == change.Null:
 		return s.Optional
@@ -59,10 +59,10 @@ func (p Part) appendSchema(dst []byte, declared *Schema, v *Value, isField bool)
 		s.Optional, s.Default, v = true, nil, nil
 	case s.Type == Floats:
 		s.Items = &optionalFloat
-	case s.Type != Struct: // a Time that is no time of day
+	case s.Type != Struct: // a Time that is not a time of day
 		s.Type, s.Name, s.Version = Int64, "", 0
 	default:
-		// Avro and Parquet, into which sinks convert, allow one definition for each name.
+		// Sinks convert to Avro and Parquet, which allow only one definition for each name.
 		suffix = s.Field
 	}
 

@@ -1,7 +1,7 @@
 // Package connect is Kafka Connect's data model, as far as Debezium uses it.
 //
-// Debezium describes each message with a Schema and leaves its bytes to a
-// Converter. The same seam here lets JSON and Avro share all but their last step.
+// Debezium describes each message with a Schema and leaves its bytes to a Converter.
+// The same seam here lets JSON and Avro share everything except the last step.
 package connect
 
 import "github.com/millrace-cdc/millrace/pipeline/change"
@@ -17,7 +17,7 @@ const (
 	Int32
 	Int64
 	Boolean
-	// Num holds an unsigned number. Its schema says int64, as Connect has no better.
+	// Num holds an unsigned number. Its schema says int64, because Connect has no unsigned type.
 	Uint64
 	// Num holds the bits of a float64.
 	Float32
@@ -63,7 +63,7 @@ type Schema struct {
 	Items      *Schema  // of an Array or of Floats
 }
 
-// InRange reports whether Connect's logical type takes v. Its Time is a time of
+// InRange reports whether Connect's logical type accepts v. Connect's Time is a time of
 // day, while MySQL's TIME is a span that may be negative or longer.
 func (s *Schema) InRange(v *Value) bool { return s.Name != TimeName || v.Num <= millisPerDay }
 
@@ -93,7 +93,7 @@ func Text(s string) Value { return Data([]byte(s)) }
 // Of returns a Struct or an Array.
 func Of(members ...Value) Value { return Value{State: change.Present, Members: members} }
 
-// Part is the key or the value of a record, by its word in a subject's name.
+// Part is a record's key or value. Its text is the suffix of the subject's name.
 type Part string
 
 // The two parts.
@@ -102,8 +102,7 @@ const (
 	ValuePart Part = "value"
 )
 
-// A Converter prepares to write one part of a table's records, or of those of
-// DDL for the zero name.
+// A Converter returns a Writer for one part of a table's records, or of DDL records for the zero name.
 type Converter func(table change.TableName, part Part, schema *Schema) (Writer, error)
 
 // A Writer appends a value of the schema that it was made for. It appends

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
-// escapes holds the letter that follows a backslash, or 0 for a byte that stands
-// for itself. The bytes from 0xF0 begin the characters beyond U+FFFF.
+// escapes holds the letter that follows a backslash, or 0 for a byte that needs no
+// escape. The bytes from 0xF0 begin the characters beyond U+FFFF.
 var escapes = func() (table [256]byte) {
 	for c := range table {
 		if c < ' ' || c >= 0xF0 {

@@ -14,11 +14,11 @@ type column struct {
 	conversion conversion
 	// size is the number of bytes of a BIT.
 	size int
-	// undated stands for a date that no calendar has.
+	// undated is the value used for an invalid date, such as 0000-00-00.
 	undated connect.Value
 }
 
-// describe returns a column's schema and the way to its values.
+// describe returns a column's schema and its value conversion.
 func (o *Options) describe(c *change.Column) (connect.Schema, column) {
 	schema, col := o.describeType(c)
 	schema.Field, schema.Optional = c.Name, schema.Optional || c.Nullable
@@ -192,7 +192,7 @@ func (col *column) defaultOf(c *change.Column) *connect.Value {
 		f, err = strconv.ParseFloat(text, 64)
 		literal.Num = math.Float64bits(f)
 	case change.Date, change.DateTime, change.Timestamp:
-		// Debezium takes the time to be 1970, which for a TIMESTAMP is the zero date.
+		// Debezium uses 1970 as the current time, which for a TIMESTAMP is the zero date.
 		if text == currentTimestamp && c.Nullable && c.Type == change.Timestamp {
 			return nil
 		} else if text == currentTimestamp {

@@ -37,8 +37,7 @@ const (
 	toGeometry
 )
 
-// workspace holds the values of one event. What it has handed out stays valid
-// until reset, also when it grows.
+// workspace holds the values of one event. Returned values stay valid until reset, even if it grows.
 type workspace struct {
 	values []connect.Value
 	bytes  []byte
@@ -62,14 +61,14 @@ func (w *workspace) structOf(members ...connect.Value) connect.Value {
 	return connect.Of(kept...)
 }
 
-// keep returns what was appended to w.bytes to give grown.
+// keep stores grown, which is w.bytes with data appended, and returns the appended part.
 func (w *workspace) keep(grown []byte) []byte {
 	added := grown[len(w.bytes):]
 	w.bytes = grown
 	return added
 }
 
-// convert sets the absent value to from.
+// convert stores from in to, which must be absent.
 func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) {
 	if to.State = from.State; from.State != change.Present {
 		return
@@ -84,7 +83,7 @@ func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) 
 	case toPlainDecimal:
 		to.Data = withoutZerofill(from.Data)
 	case toDouble:
-		// The text is a number and far from overflow, and ParseFloat keeps none of it.
+		// The text is a valid number that cannot overflow, and ParseFloat does not retain it.
 		f, _ := strconv.ParseFloat(unsafe.String(unsafe.SliceData(from.Data), len(from.Data)), 64)
 		to.Num = math.Float64bits(f)
 	case toDays, toMillis, toMicros, toZoned:

@@ -12,7 +12,7 @@ import (
 
 const opTruncate change.Op = 't'
 
-// schemaChanges writes the messages of the schema-change topic. It is zero until the first.
+// schemaChanges writes the messages of the schema-change topic. It is zero until the first message.
 type schemaChanges struct {
 	writers
 	keyFields []connect.Value
@@ -54,7 +54,8 @@ func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	return nil
 }
 
-// isIndexStatement tells CREATE INDEX and DROP INDEX from an ALTER TABLE that begins so.
+// isIndexStatement distinguishes CREATE INDEX and DROP INDEX from an ALTER TABLE that
+// starts by adding or dropping an index.
 func isIndexStatement(s *change.Statement) bool {
 	begins := func(word string) bool { return len(s.SQL) > len(word) && strings.EqualFold(s.SQL[:len(word)], word) }
 	return s.Kind == change.CreateIndex && begins("CREATE") || s.Kind == change.DropIndex && begins("DROP")

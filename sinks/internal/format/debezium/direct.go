@@ -10,7 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
-// jsonEncoder adds the direct way to an encoder of JSON envelopes.
+// jsonEncoder adds direct encoding to an encoder of JSON envelopes.
 type jsonEncoder struct {
 	*encoder
 	keySchema, valueSchema bool
@@ -84,7 +84,7 @@ func (enc *jsonEncoder) newTemplate(definition *change.Table, fields []connect.S
 	if t == nil {
 		return nil
 	}
-	// A value that does not fit its declared schema needs a schema of its own.
+	// A value that does not fit its declared schema needs its own schema.
 	mustFit := func(i int) bool { return enc.valueSchema || enc.keySchema && t.Columns[i].InKey() }
 	for i := range fields {
 		t.Columns[i].Form = formOf(definition.Columns[i].Type, fields[i].Type, columns[i].conversion)

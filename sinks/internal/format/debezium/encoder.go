@@ -17,7 +17,7 @@ type encoder struct {
 	ddl       schemaChanges
 	headers   headers
 
-	// Writers are handed pointers to these, which would otherwise be allocated.
+	// Writers get pointers to these fields, which avoids allocating them.
 	space      workspace
 	source     source
 	envelope   [envelopeMembers]connect.Value
@@ -95,7 +95,7 @@ func (enc *encoder) fillEnvelope(e *change.Event, t *table) {
 	m[envelopeMillis], m[envelopeMicros], m[envelopeNanos] = connect.Number(now/1e6), connect.Number(now/1e3), connect.Number(now)
 }
 
-// add adds a message's record and its tombstone, as far as the options keep them.
+// add adds a message's record and its tombstone, unless the options drop them.
 func (enc *encoder) add(out *change.Buffer, e *change.Event, t *table, m message) error {
 	enc.envelope[envelopeBefore], enc.envelope[envelopeAfter] = m.before, m.after
 	enc.envelope[envelopeTransaction] = enc.block(e, m.seq)

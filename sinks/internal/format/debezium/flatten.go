@@ -10,15 +10,15 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
-// Addition is a member of the envelope that goes with a flattened row.
+// Addition is an envelope field that is added to a flattened row.
 type Addition struct {
 	schema connect.Schema // Field is its new name
 	// member indexes the envelope, and inner that member if it is a struct.
 	member, inner int
 }
 
-// ParseAdditions reads entries such as "op", "table" and "source.ts_ms:committed".
-// An entry may itself be a list with commas, as Debezium takes it.
+// ParseAdditions reads entries such as "op", "table" and "source.ts_ms:committed". An
+// entry may itself be a comma-separated list, as in Debezium.
 func ParseAdditions(entries []string, prefix string) ([]Addition, error) {
 	var additions []Addition
 	for entry := range strings.SplitSeq(strings.Join(entries, ","), ",") {

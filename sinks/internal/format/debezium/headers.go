@@ -14,7 +14,8 @@ import (
 const (
 	newKeyHeader = "__debezium.newkey"
 	oldKeyHeader = "__debezium.oldkey"
-	// omittedHeader stands in for the other formats' member, for which the envelope's schema has no place.
+	// omittedHeader replaces the other formats' list of omitted columns, because the envelope's schema has
+	// no field for it.
 	omittedHeader = "__millrace.omitted"
 
 	// slabHeaders is the number of headers that one allocation serves.
@@ -23,8 +24,8 @@ const (
 
 var runID = sync.OnceValue(uuid.NewString)
 
-// headers makes the headers of records. Most records share one list. The others'
-// lists are cut from slabs, because a change.Buffer has no room for them.
+// headers makes the headers of records. Most records share one list. Other lists are
+// allocated from slabs, because a change.Buffer has no room for them.
 type headers struct {
 	context []change.Header
 	added   []Addition

@@ -41,7 +41,7 @@ type metadataEncoder struct {
 	transactions, heartbeat writers
 }
 
-// writers are those of one kind of message. They are zero until the first.
+// writers holds the writers for one kind of message. They are zero until the first message.
 type writers struct{ key, value connect.Writer }
 
 // NewMetadataEncoder returns an encoder of Begin, Commit and Heartbeat for one goroutine.
@@ -110,7 +110,8 @@ func (enc *metadataEncoder) addMessage(out *change.Buffer, e *change.Event, w wr
 	return nil
 }
 
-// block numbers the message with this Seq, and returns its envelope's member "transaction".
+// block assigns a number to the message that has this Seq, and returns its envelope's
+// member "transaction".
 func (enc *encoder) block(e *change.Event, seq uint64) connect.Value {
 	if e.Numbering == nil {
 		return connect.Null

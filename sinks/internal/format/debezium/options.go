@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// Release is the Debezium whose messages these are, and their source.version.
+// Release is the Debezium version that these messages imitate, and their source.version.
 const Release = "3.7.1.Final"
 
 // Options choose among Debezium's behaviours. Modes are Debezium's own words in
@@ -37,7 +37,7 @@ type Flatten struct {
 	Fields, Headers []Addition
 }
 
-// The modes that the code has to tell from the rest.
+// The modes that the code must distinguish from the rest.
 const (
 	decimalString   = "string"
 	decimalDouble   = "double"

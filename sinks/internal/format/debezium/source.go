@@ -31,7 +31,7 @@ const (
 
 var (
 	streamed = connect.Text("false")
-	// Millrace copies tables in chunks beside the stream, which is what Debezium calls incremental.
+	// Millrace snapshots tables in chunks while it streams, which Debezium calls incremental.
 	copied = connect.Text("incremental")
 )
 
@@ -75,7 +75,7 @@ func (o *Options) sourceSchema() connect.Schema {
 	return connect.Schema{Field: "source", Type: connect.Struct, Name: o.connectorName("Source"), Version: 1, Fields: sourceFields[:]}
 }
 
-// source is the member of that name, changed in place from event to event.
+// source is the envelope's source field. It is updated in place for each event.
 type source struct {
 	members    [sourceMembers]connect.Value
 	file, gtid []byte

@@ -45,7 +45,7 @@ type table struct {
 	headerKeySchema connect.Schema
 
 	writeKey, writeValue connect.Writer
-	// writeNoRow writes a deletion where Flatten makes it a null of the row's schema.
+	// writeNoRow writes a delete that Flatten turns into a null with the row's schema.
 	writeNoRow connect.Writer
 	err        error
 }
@@ -114,7 +114,8 @@ func (o *Options) schemaPrefix(definition *change.Table, topic string) string {
 	return strings.Map(topicRune, cmp.Or(topic, o.Prefix+"."+definition.String())) + "."
 }
 
-// topicRune returns what stands for r in Debezium's topics, after which it names its schemas.
+// topicRune returns the replacement for r in Debezium's topic names, from which it derives
+// schema names.
 func topicRune(r rune) rune {
 	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '-' {
 		return r
@@ -142,8 +143,8 @@ func (w *workspace) image(t *table, image []change.Value) connect.Value {
 	return connect.Of(members...)
 }
 
-// key returns the key of a converted row. A partial image lacks only columns
-// that did not change, so the other image, which may be null, fills in.
+// key returns the key of a converted row. A partial image lacks only columns that did
+// not change, so those come from the other image, which may be null.
 func (w *workspace) key(t *table, columns []int, row, other *connect.Value) connect.Value {
 	members := w.take(len(t.keySchema.Fields))
 	own := members[copy(members, t.keyNames):]

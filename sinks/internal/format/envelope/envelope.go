@@ -69,7 +69,7 @@ func (enc *encoder) appendRow(dst []byte, e *change.Event, t *table, row *format
 func (enc *encoder) appendOrigin(dst []byte, e *change.Event, t *table, seq uint64) []byte {
 	dst = enc.source.append(append(dst, t.names...), e.Tx, seq)
 	if enc.options.Query {
-		dst = append(dst[:len(dst)-1], `,"query":`...) // source goes on
+		dst = append(dst[:len(dst)-1], `,"query":`...) // reopen source
 		if query := enc.options.QueryOf(e); len(query) > 0 {
 			dst = append(format.AppendText(dst, query), '}')
 		} else {

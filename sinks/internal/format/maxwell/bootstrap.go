@@ -9,7 +9,7 @@ import (
 )
 
 // encodeMarker writes bootstrap-start or bootstrap-complete. To Maxwell the first is a row
-// whose columns are all null, and the second a row of a table with no key.
+// whose columns are all null, and the second is a row of a table with no key.
 func (enc *encoder) encodeMarker(e *change.Event, out *change.Buffer) {
 	definition, kind := e.Table, "bootstrap-start"
 	if e.Op == change.SnapshotEnd {

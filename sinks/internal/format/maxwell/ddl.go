@@ -58,8 +58,8 @@ func (enc *encoder) encodeDDL(e *change.Event, out *change.Buffer) error {
 	return nil
 }
 
-// indexStatement tells CREATE INDEX and DROP INDEX, for which Maxwell has no
-// message, from an ALTER TABLE of the same kind.
+// indexStatement distinguishes CREATE INDEX and DROP INDEX, for which Maxwell has no
+// message, from an equivalent ALTER TABLE.
 var indexStatement = regexp.MustCompile(`(?i)^\s*(CREATE|DROP)\b`)
 
 // schemaChanges returns a message for each table that s touches, or one for its database.

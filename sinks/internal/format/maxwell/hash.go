@@ -13,7 +13,7 @@ import (
 // PartitionBy is a value of Maxwell's producer_partition_by.
 type PartitionBy uint8
 
-// What a Hasher can go by.
+// The values of PartitionBy.
 const (
 	ByDatabase PartitionBy = iota
 	ByTable
@@ -21,11 +21,11 @@ const (
 	ByColumns
 )
 
-// Hasher places rows as Maxwell's Kafka producer does. It serves one goroutine.
+// Hasher partitions rows as Maxwell's Kafka producer does. It serves one goroutine.
 type Hasher struct {
 	By PartitionBy
-	// Fallback is producer_partition_by_fallback. It stands in for ByColumns
-	// where the columns give an empty string.
+	// Fallback is producer_partition_by_fallback. It replaces ByColumns if the columns give
+	// an empty string.
 	Fallback PartitionBy
 	// Murmur3 is kafka_partition_hash=murmur3.
 	Murmur3 bool
@@ -37,7 +37,7 @@ type Hasher struct {
 // partition. The image is the row after the change, or before a deletion. Only
 // ByColumns reads columns; ByPrimaryKey takes table.Key if table.KeyIsPrimary.
 //
-// Maxwell places DDL by table if that is the mode, and by database otherwise.
+// Maxwell partitions DDL by table if that is the mode, and by database otherwise.
 func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) uint32 {
 	by, text := h.By, h.text[:0]
 	if by == ByColumns {

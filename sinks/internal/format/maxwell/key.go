@@ -25,7 +25,7 @@ type keyColumn struct {
 //	{"database":"shop","table":"orders","pk.id":7,"pk.line":1}
 //	["shop","orders",[{"id":7},{"line":1}]]
 //
-// A shard stands before the first column, in the same form but without "pk.".
+// A shard name comes before the first column, in the same form but without "pk.".
 func (t *table) planKey(definition *change.Table, array bool, shard string) {
 	for n, i := range definition.Key {
 		c := keyColumn{t.columns[i], i}
@@ -77,9 +77,9 @@ func IsKeyless(key []byte) bool {
 	return bytes.HasPrefix(key, []byte(`{"database":`)) && bytes.Contains(key, []byte(`,"_uuid":"`)) || bytes.HasSuffix(key, []byte(`",[]]`))
 }
 
-// escapeAsJackson respells the JSON in dst[start:] as Maxwell's library does,
-// because compaction compares keys byte for byte: its hexadecimal digits are
-// capitals, and it escapes the characters that take two UTF-16 units.
+// escapeAsJackson rewrites the JSON in dst[start:] as Maxwell's library does, because
+// compaction compares keys byte for byte. Jackson's hexadecimal digits are capitals,
+// and it escapes the characters that take two UTF-16 units.
 func escapeAsJackson(dst []byte, start int) []byte {
 	for i := start; i < len(dst); i++ {
 		switch {

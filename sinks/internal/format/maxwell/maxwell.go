@@ -15,7 +15,7 @@ type Options struct {
 	format.Options
 	// ArrayKeys is kafka_key_format=array.
 	ArrayKeys bool
-	// SplitKeyChanges makes a deletion and an insertion of an update of the key.
+	// SplitKeyChanges sends a key update as a delete and an insert.
 	SplitKeyChanges bool
 	// PlainSnapshots gives a snapshot's rows the type insert.
 	PlainSnapshots bool
@@ -149,7 +149,7 @@ func (enc *encoder) appendTransaction(dst []byte, e *change.Event, commit bool) 
 func (enc *encoder) appendPosition(dst []byte, e *change.Event) []byte {
 	if enc.Position {
 		dst = format.AppendString(append(dst, `,"position":`...), e.Tx.Position.File)
-		dst[len(dst)-1] = ':' // the string goes on
+		dst[len(dst)-1] = ':' // the string continues
 		dst = append(strconv.AppendUint(dst, e.Origin.Offset, 10), '"')
 	}
 	switch {

@@ -23,7 +23,7 @@ var rowOps = map[string]change.Op{"insert": change.Insert, "bootstrap-insert": c
 
 func (r *reader) Read(value []byte) (format.Message, error) {
 	m := format.Message{NullsLeftOut: !r.options.Nulls}
-	message, _ := format.Parse(value) // what is no JSON has no members
+	message, _ := format.Parse(value) // invalid JSON has no members
 	err := format.ErrForeign
 	for member := range message.Members {
 		switch string(member.Name) {

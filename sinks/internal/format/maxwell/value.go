@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// isNull holds for the empty string that an ENUM stores for an invalid value, too.
+// isNull is also true for the empty string that an ENUM stores for an invalid value.
 func (c *column) isNull(v *change.Value) bool {
 	return v.State == change.Absent || c.IsNull(v) || c.Type == change.Enum && v.Num == 0
 }
@@ -44,7 +44,7 @@ func (c *column) appendValue(dst []byte, v *change.Value) []byte {
 	return c.AppendValue(dst, v)
 }
 
-// appendFloat quotes what JSON has no number for, as Maxwell's library does.
+// appendFloat quotes NaN and infinity, as Maxwell's library does.
 func appendFloat(dst []byte, f float64, size int) []byte {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return append(format.AppendJavaFloat(append(dst, '"'), f, size), '"')
@@ -52,8 +52,8 @@ func appendFloat(dst []byte, f float64, size int) []byte {
 	return format.AppendJavaFloat(dst, f, size)
 }
 
-// appendDecimal appends what BigDecimal.toString makes of a DECIMAL's text: the
-// same, unless the first digit that counts lies beyond the sixth decimal place.
+// appendDecimal appends what BigDecimal.toString makes of a DECIMAL's text. That is the
+// same text, unless the first significant digit is beyond the sixth decimal place.
 func appendDecimal(dst, text []byte) []byte {
 	digits, negative := bytes.CutPrefix(text, []byte("-"))
 	if len(digits) < len("0.0000001") || string(digits[:8]) != "0.000000" {

@@ -25,9 +25,9 @@ var geometryNames = [...]string{
 // maxNesting bounds the recursion over collections of collections.
 const maxNesting = 1000
 
-// appendGeometry appends a stored geometry, a SRID and WKB, as a JSON string of
-// WKT in the layout of the JTS library. Servers can hold bytes that are no
-// geometry, such as none at all in a column added as NOT NULL. Those come as base64.
+// appendGeometry appends a stored geometry, a SRID and WKB, as a JSON string of WKT in
+// the layout of the JTS library. Servers can hold bytes that are not a valid geometry,
+// such as the empty value of a column added as NOT NULL. Those are written as base64.
 func appendGeometry(dst, stored []byte) []byte {
 	dst = append(dst, '"')
 	r := wkbReader{rest: stored, text: dst}
@@ -84,8 +84,8 @@ func (r *wkbReader) geometry(depth int, named bool) {
 	}
 }
 
-// list reads a count and that many items. Each takes bytes or sets damaged, so a
-// false count ends early.
+// list reads a count and that many items. Each item consumes bytes or sets damaged, so
+// a wrong count ends the loop early.
 func (r *wkbReader) list(item func()) {
 	count := r.number(4)
 	if count == 0 {
