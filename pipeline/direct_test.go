@@ -22,7 +22,7 @@ import (
 type formatSink struct {
 	sender sinks.Sender
 	extras change.Extras
-	// declines says which rows are kept from the direct way. Nil hides that way altogether.
+	// declines says which rows are kept off the direct path. Nil disables that path altogether.
 	declines func(*change.Event) bool
 	taken    atomic.Int64
 	records  []string
@@ -84,7 +84,8 @@ func (maskingNotes) Mask(_ change.TableName, column string) *Mask {
 	return nil
 }
 
-// Each case runs a file sink beside a Kafka sink, so the first has to give back what the second declines.
+// Each case runs a file sink together with a Kafka sink, so the first has to undo its output for rows
+// that the second declines.
 func TestDirectWayGivesTheSameRecords(t *testing.T) {
 	route := func(r kafka.Route) func(*kafka.Config) {
 		r.Tables = []string{"p.a"}

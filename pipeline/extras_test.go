@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// numberingSink makes no message of one row in three, and two of another.
+// numberingSink makes no message for one row in three, and two messages for another.
 type numberingSink struct {
 	memorySink
 	lines []string

@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// A replay must note of its keys what a window that was open all the time has.
+// For its keys, a replay must record the same as a window that was open the whole time.
 func TestJournalReplaysAsAWindowNotes(t *testing.T) {
 	const readers, keys, limit = DestinationSet(0b11), 40, 16
 	for seed := range uint64(50) {

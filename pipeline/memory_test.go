@@ -35,7 +35,7 @@ func (g *gauge) add(bytes int) {
 	g.peak = max(g.peak, g.now)
 }
 
-// wordyConfig makes each row's message so many bytes longer.
+// wordyConfig makes each row's message longer by the given number of bytes.
 func wordyConfig(t testing.TB, source Source, padding int, unsent *gauge, sinks ...*memorySink) Config {
 	config := configFor(t, source, sinks...)
 	for i, sink := range sinks {
@@ -166,7 +166,7 @@ func (s earlyWordySink) Encode(e *change.Event, out *change.Buffer) error {
 	return s.wordySink.Encode(e, out)
 }
 
-// The later transactions are under half a batch each, and get the parts that the first has stretched.
+// The later transactions are under half a batch each, and get the parts that the first has enlarged.
 func TestSpareRoomInReusedPartsSplitsNoTransaction(t *testing.T) {
 	for _, padding := range []int{0, 2 << 10} {
 		synctest.Test(t, func(t *testing.T) {
@@ -293,7 +293,7 @@ func TestStreamsInAPoolKeepWithinItAndSplitNoTransaction(t *testing.T) {
 		}
 		var unsent gauge
 		runInPool(t, size, &unsent, nil, sinks)
-		// The gauge misses the Records, which are over half of what is held.
+		// The gauge does not count the Records, which are over half of what is held.
 		if unsent.peak > size/2 {
 			t.Errorf("%d encoded bytes were held at once, in a pool of %d", unsent.peak, size)
 		}

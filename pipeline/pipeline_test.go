@@ -16,8 +16,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
 )
 
-// Sinks fail apart from each other, so they stand at different places, inside
-// large transactions and between an XA PREPARE and its COMMIT too.
+// Sinks fail independently, so their checkpoints differ. Some are inside large
+// transactions, or between an XA PREPARE and its COMMIT.
 func TestEveryRowOnceThroughCrashesOfThreeSinks(t *testing.T) {
 	events := recording(t)
 	var insideTransaction, awaitingXA bool
@@ -185,7 +185,7 @@ func TestOffsetsPass4GiB(t *testing.T) {
 	}
 }
 
-// FuzzEvents damages one event behind a checksum that fits.
+// FuzzEvents damages one event, and gives it a valid checksum.
 func FuzzEvents(f *testing.F) {
 	events := recording(f)[:60]
 	for i := range events {

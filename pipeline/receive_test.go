@@ -45,7 +45,7 @@ type trickle struct{ *playback }
 
 func (trickle) Buffered() bool { return false }
 
-// Rows that their commit follows in a block bypass the transaction buffer's memory.
+// Rows that are followed by their commit in the same block bypass the transaction buffer's memory.
 func TestEventsAreTheSameHoweverBlocksFall(t *testing.T) {
 	describe := func(source Source, held *change.Checkpoint, buffer int64) (events []string, end *change.Checkpoint) {
 		sink := &memorySink{beforeEncode: func(e *change.Event) error {

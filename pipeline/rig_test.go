@@ -51,7 +51,7 @@ func recording(t testing.TB) [][]byte {
 
 func typeOf(event []byte) binlog.EventType { return binlog.EventType(event[4]) }
 
-// resealed returns an edited copy of an event, with a checksum that fits.
+// resealed returns an edited copy of an event, with a valid checksum.
 func resealed(event []byte, edit func([]byte)) []byte {
 	event = slices.Clone(event)
 	edit(event)

@@ -70,7 +70,7 @@ func TestFilteredRowsComeOnceAndAreMarked(t *testing.T) {
 		}
 		for position, rows := range marks {
 			slices.SortFunc(rows, func(a, b mark) int { return cmp.Compare(a.n, b.n) })
-			rows = slices.Compact(rows) // a crash has some encoded again
+			rows = slices.Compact(rows) // after a crash, some rows are encoded again
 			for i, row := range rows {
 				if row.inTx != uint64(i) || row.last != (i == len(rows)-1) {
 					t.Fatalf("seed %d: row %d of the %d at %s is %+v", seed, i, len(rows), position, row)

@@ -54,7 +54,7 @@ func (c *moveCounter) Busy() bool                                         { retu
 func (c *moveCounter) Withheld(change.TableName) DestinationSet           { return 0 }
 func (c *moveCounter) TableMoved(_, _ change.TableName, _ DestinationSet) { c.moves++ }
 
-// place is a sink's checkpoint and contents, less what depends on how batches formed.
+// place is a sink's checkpoint and contents, without what depends on how batches formed.
 func place(t *testing.T, sink *memorySink) string {
 	t.Helper()
 	held := sink.held()

@@ -145,7 +145,7 @@ func TestRefusedRecords(t *testing.T) {
 				if attempt <= 5 || attempt < 8 && len(r.kept) == 0 {
 					return fmt.Errorf("wrapped: %w", &test.refused)
 				}
-				return failUntil(8)(attempt, "") // the rest has tries of its own
+				return failUntil(8)(attempt, "") // the rest gets a fresh set of retries
 			}
 			r.expect(name, r.send(r.t.Context(), "abcd"), nil)
 			r.expect(name, []any{r.kept, r.attempts[5:]}, []any{test.kept, slices.Repeat([]string{test.passed}, 3)})

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// FuzzDecoder gives every format the records of all, and worse.
+// FuzzDecoder gives every format the records of all formats, and mutations of them.
 func FuzzDecoder(f *testing.F) {
 	table := &change.Table{TableName: change.TableName{Database: "shop", Name: "t"}, Key: []int{0, 1, 2, 3}, Columns: []change.Column{
 		{Name: "n", Type: change.Int}, {Name: "d", Type: change.Decimal, Length: 9, Scale: 2},

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// FuzzDescriber checks what each format's records are said to be, and then gives it worse.
+// FuzzDescriber checks the description of each format's records, and then mutates them.
 func FuzzDescriber(f *testing.F) {
 	table := &change.Table{TableName: change.TableName{Database: "shop", Name: "t"}, Key: []int{0}, KeyIsPrimary: true, Columns: []change.Column{
 		{Name: "id", Type: change.VarChar, Declared: "varchar(9)"}, {Name: "note", Type: change.VarChar, Declared: "varchar(9)"},

@@ -13,8 +13,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
-// These tests cover what Debezium cannot be asked, or gets wrong. The rest is
-// held to its own records in integration/peers.
+// These tests cover what Debezium cannot be asked, or gets wrong. The rest is checked
+// against Debezium's own records in integration/peers.
 
 func numberValue(n uint64) change.Value { return change.Value{State: change.Present, Num: n} }
 func textValue(s string) change.Value   { return change.Value{State: change.Present, Data: []byte(s)} }
@@ -203,7 +203,7 @@ func TestDebeziumOptionsAreChecked(t *testing.T) {
 	}
 }
 
-// everydayOrder returns an insertion into a table of twelve columns.
+// everydayOrder returns an insert into a table of twelve columns.
 func everydayOrder() *change.Event {
 	e := orderEvent(change.Column{Type: change.BigInt}, numberValue(2212294))
 	add := func(name string, column change.Column, value change.Value) {

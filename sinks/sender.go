@@ -71,12 +71,12 @@ type Progress struct {
 type Env struct {
 	// Stream is the stream's name.
 	Stream string
-	// StateDir is a folder for this sender alone. It may not exist yet, and a
-	// new machine starts without it.
+	// StateDir is a directory for this sender alone. It may not exist yet, and a new
+	// machine starts without it.
 	StateDir string
 	// Log adds the stream's and the sender's name to each line.
 	Log *slog.Logger
-	// SemiSync says that commits on the source wait for Send.
+	// SemiSync is true if commits on the source wait for Send.
 	SemiSync bool
 	// KeepMissed durably saves the records that the sender skips as undeliverable.
 	KeepMissed func(ctx context.Context, missed *change.Batch) error

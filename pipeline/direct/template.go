@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/direct/jsontext"
 )
 
-// A Template says how a format writes one table's rows. It is for one goroutine.
+// A Template says how a format writes one table's rows. It is not safe for concurrent use.
 type Template struct {
 	// Columns is parallel to the table's.
 	Columns []Column

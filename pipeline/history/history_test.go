@@ -56,7 +56,7 @@ func (h *History) set(n int, name, text string) {
 
 func texts(d *change.Definitions) map[string]string { return maps.Collect(d.Since(nil)) }
 
-// Whatever a history has been through, the definitions that it gives are those of the place that it names.
+// After any sequence of operations, a history returns the definitions of the place that it names.
 func TestRandomMoves(t *testing.T) {
 	const length = 40
 	for seed := range uint64(200) {

@@ -14,7 +14,8 @@ import (
 	"time"
 )
 
-// isolate leaves the chain nothing but the files that it returns, and no way to instance metadata.
+// isolate leaves the credential chain only the files that it returns, and no access to instance
+// metadata.
 func isolate(t *testing.T) (config, credentials string) {
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "AWS_") {

@@ -1,5 +1,5 @@
-// Package filedump writes changes to local files and reads them back. A dump has
-// a folder for each database, with segments of JSON Lines, and one checkpoint.
+// Package filedump writes changes to local files and reads them back. A dump has a
+// directory for each database, with segments of JSON Lines, and one checkpoint.
 package filedump
 
 import (

@@ -46,7 +46,7 @@ func (m *Missed) Keep(ctx context.Context, sinkName string, batch *change.Batch)
 	return m.dump.Append(sinkName, &kept)
 }
 
-// Close unlocks the folder. It may be called more than once.
+// Close unlocks the directory. It may be called more than once.
 func (m *Missed) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 var (
 	// ErrNoDump means that no dump was ever created in a directory.
 	ErrNoDump = segment.ErrNoDump
-	// ErrDamaged says that committed bytes are missing or altered.
+	// ErrDamaged means that committed bytes are missing or altered.
 	ErrDamaged = segment.ErrDamaged
 )
 

@@ -133,7 +133,7 @@ func (s *FileDumpSender) reportRetention(err error) {
 	}
 }
 
-// Stop waits for a write under way and unlocks the folder.
+// Stop waits for a write in progress and unlocks the directory.
 func (s *FileDumpSender) Stop() error {
 	err := s.AbstractSender.Stop()
 	s.mu.Lock()

@@ -81,7 +81,7 @@ func read(t *testing.T, dir string, q Query) string {
 	return strings.Join(values, " ")
 }
 
-// ops returns the op of each line in a folder, as encoding/json reads it.
+// ops returns the op of each line in a directory, as encoding/json reads it.
 func ops(t *testing.T, folder string) (all string) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(folder, "*.jsonl"))

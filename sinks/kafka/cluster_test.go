@@ -26,7 +26,7 @@ func simulated(t *testing.T, test func(*testing.T)) {
 }
 
 // simulatedOnce runs a test on a clock that moves only while everything waits, so no
-// stall of the machine can pass for an outage.
+// stall of the machine can be mistaken for an outage.
 func simulatedOnce(t *testing.T, test func(*testing.T)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

@@ -116,7 +116,7 @@ func TestNoCutsWhileChangesAreRepeated(t *testing.T) {
 		r := newRig(t).withCuts()
 		r.start().upTo(3).sendDue(caughtUp).stop()
 		rewind := func() *process {
-			r.config.Cuts = nil // as a command that is given flags has it
+			r.config.Cuts = nil // as for a command that is given flags
 			p := r.start()
 			p.next = 2
 			p.sendDue().stop()
@@ -249,7 +249,7 @@ func TestReadingFromCutToCut(t *testing.T) {
 		expectStep(t, reader, 5004, 2)
 		expectStep(t, r.newCutsReader(cuts.Options{After: second}), 5004, 2)
 
-		// A cut as its topic has it does not say where it stands there.
+		// A cut as stored in its topic does not include its own offset.
 		resumed := r.newCutsReader(cuts.Options{After: r.cuts()[1], Wanted: func(topic string) bool { return topic != ordersTopic }})
 		expectStep(t, resumed, 5002, 0)
 		expectStep(t, resumed, 5004, 0)

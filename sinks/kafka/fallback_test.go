@@ -96,7 +96,7 @@ func TestCrashWhileDraining(t *testing.T) {
 	})
 }
 
-// The pipeline goes on from the highest Seq of all its sinks, which another's outage may have raised.
+// The pipeline resumes from the highest Seq of all its sinks, which another's outage may have raised.
 func TestCrashWhileCommittingALeapOfSeq(t *testing.T) {
 	simulated(t, func(t *testing.T) {
 		r := newOutageRig(t)
@@ -517,7 +517,8 @@ func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
 	})
 }
 
-// The queue keeps no line for a batch without records, so Kafka then stands inside the next one.
+// The queue keeps no line for a batch without records, so Kafka's checkpoint is then inside the
+// next one.
 func TestCheckpointInDoubtIsNotTakenForAnotherProcess(t *testing.T) {
 	simulated(t, func(t *testing.T) {
 		r := newOutageRig(t)

@@ -44,7 +44,7 @@ func TestPlainWithoutTLS(t *testing.T) {
 	})
 }
 
-// A process that starts from a trailing local checkpoint spools again what Kafka has.
+// A process that starts from a stale local checkpoint writes to the fallback what Kafka already has.
 func TestMetadataThatKafkaHasIsNotRepeated(t *testing.T) {
 	simulated(t, func(t *testing.T) {
 		r := newOutageRig(t)

@@ -190,7 +190,7 @@ func TestPipelinedProducerRepeatsBatchesThatMayPass(t *testing.T) {
 	}
 }
 
-// A broker that does not know a producer yet may take its second batch for the first.
+// A broker that does not know a producer yet may mistake its second batch for the first.
 func TestBatchThatOvertakesAnotherIsNotCommitted(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig, _ bool) {
 		r.start().upTo(1).send().stop()

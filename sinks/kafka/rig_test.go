@@ -67,7 +67,7 @@ func newRig(t testing.TB, options ...kfake.Opt) *rig {
 	return r
 }
 
-// newOutageRig turns to the fallback at the first failure.
+// newOutageRig switches to the fallback at the first failure.
 func newOutageRig(t *testing.T) *rig {
 	r := newRig(t)
 	r.env.SemiSync = true
@@ -81,7 +81,7 @@ type process struct {
 	encoder     change.Encoder
 	buffer      change.Buffer
 	perBuffer   int
-	packed      int // the number of records that have been
+	packed      int // the number of records that have been packed
 	seq         uint64
 	events      uint64 // in buffer
 	next        int    // the transaction to read next
@@ -203,7 +203,7 @@ func (p *process) send() *process {
 	return p
 }
 
-// sendDirectly expects the batch to go past the fallback.
+// sendDirectly expects the batch to bypass the fallback.
 func (p *process) sendDirectly() *process {
 	p.t.Helper()
 	if mode := p.send().Mode(); mode != "direct" {
@@ -212,7 +212,7 @@ func (p *process) sendDirectly() *process {
 	return p
 }
 
-// blocked sends in the background, and returns once the tries are used up.
+// blocked sends in the background, and returns once retries are exhausted.
 func (p *process) blocked() (cause error, wait func()) { //nolint:staticcheck // the error is the subject, not a failure
 	p.t.Helper()
 	done := make(chan error, 1)

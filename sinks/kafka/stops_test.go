@@ -71,7 +71,7 @@ func TestTopicMayBeDeletedOnceItsTableIsGone(t *testing.T) {
 			t.Errorf("check found %v", found)
 		}
 		r.start().upTo(3).send().stop()
-		tables = tables[:2] // a new table of that name owes nothing to the old topic
+		tables = tables[:2] // a new table of that name is independent of the old topic
 		r.start().insert(old, "").send()
 		r.expectRows(ordersTopic, 1, 3)
 		r.expectRows("s.shop.old", 4)
@@ -226,7 +226,7 @@ func TestFallbackOfOtherSettingsIsWarnedOf(t *testing.T) {
 	}
 }
 
-// A replica that misses the abort marker takes that commit's records for committed.
+// A replica that misses the abort marker treats that commit's records as committed.
 func TestDefinitionOfAnAbortedCommitIsOverwritten(t *testing.T) {
 	simulated(t, func(t *testing.T) {
 		r := newRig(t)

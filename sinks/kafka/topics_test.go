@@ -146,7 +146,7 @@ func TestLargeRowPassesOnTopicsThatWeCreate(t *testing.T) {
 // oversize returns a process whose next batch has a second row that its topic refuses.
 func oversize(t *testing.T, policy string) (*rig, *process) {
 	r := newRig(t)
-	r.config.OnOversize, r.config.CanMissEvent = policy, policy != oversizeMiss // which has no say
+	r.config.OnOversize, r.config.CanMissEvent = policy, policy != oversizeMiss // this has no effect here
 	must(t, r.CreateTopic(ordersTopic, 1, map[string]string{broker.MaxMessageBytes: "4000"}))
 	return r, r.start().upTo(1).insert(orders, strings.Repeat("secret", 1000)).upTo(3)
 }

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// rebuild makes what encoding/json does of a value, but leaves numbers and words to it.
+// rebuild decodes a value as encoding/json does, and uses encoding/json for numbers and literals.
 func rebuild(value []byte) (built any) {
 	object, array := map[string]any{}, []any{}
 	for member := range Container(value).Members {

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// FuzzVerifyChecksums holds the one pass to VerifyChecksum, with any one byte damaged.
+// FuzzVerifyChecksums checks the single pass against VerifyChecksum, with any one byte damaged.
 func FuzzVerifyChecksums(f *testing.F) {
 	for offset := range 200 {
 		f.Add([]byte("a|bc||"+string(make([]byte, 90))+"|d"), uint(offset), byte(offset%3))
@@ -29,7 +29,7 @@ func FuzzVerifyChecksums(f *testing.F) {
 	})
 }
 
-// FuzzParseBegin holds the short cut to ParseQuery.
+// FuzzParseBegin checks the fast path against ParseQuery.
 func FuzzParseBegin(f *testing.F) {
 	const fixed = "\x07\x01\x00\x00\x00\x00\x00\x00\x02\x00\x00\x05\x00" + "\x00\x00\x00\x00\x00" + "db\x00"
 	for _, sql := range []string{"BEGIN", "COMMIT", "BEGIN WORK", "DO 1 -- \x00BEGIN", ""} {

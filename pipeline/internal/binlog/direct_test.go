@@ -29,7 +29,7 @@ func randomTable(random *rand.Rand, columns []change.Column) (table *change.Tabl
 	return table, wanted
 }
 
-// compareWays takes an event's rows both ways, and counts those that the direct way took.
+// compareWays encodes an event's rows on both paths, and counts those that the direct path accepted.
 func compareWays(t *testing.T, encoder change.Encoder, table *change.Table, layout *Layout, rows Rows, first int) (taken int) {
 	t.Helper()
 	var d, general Decoder
@@ -85,7 +85,8 @@ func FuzzDirectWay(f *testing.F) {
 	})
 }
 
-// Damage makes the values that no script has: invalid dates, digits and UTF-8, and broken documents.
+// Damaged input produces values that no script has: invalid dates, digits and UTF-8, and broken
+// documents.
 func TestDirectWayOnDamagedRows(t *testing.T) {
 	const rounds = 12
 	random := rand.New(rand.NewPCG(5, 6))
@@ -100,7 +101,8 @@ func TestDirectWayOnDamagedRows(t *testing.T) {
 	}
 }
 
-// ordersWays returns functions that encode an event of ordinary rows in each way, and its number of rows.
+// ordersWays returns functions that encode an event of ordinary rows on each path, and its number of
+// rows.
 func ordersWays(t testing.TB, options uint16) (ways map[string]func(), count int) {
 	recorded := findRecording(t, harness.MySQL84, "orders", false).rowsEvents(t)[0]
 	layout, rows := recorded.open(t, recorded.step.Columns, firstColumns(12))

@@ -205,7 +205,7 @@ func TestEventsThatNoScriptCauses(t *testing.T) {
 	}
 }
 
-// A payload that is cut short must not pass for a shorter transaction.
+// A truncated payload must not be mistaken for a shorter transaction.
 func TestDamagedPayloadsFail(t *testing.T) {
 	events := findRecording(t, harness.MySQL84, "orders", true).events(t)
 	body := events[slices.IndexFunc(events, func(e event) bool { return e.Type == PayloadEvent })].body

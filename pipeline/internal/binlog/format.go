@@ -11,7 +11,7 @@ type Format struct {
 	MariaDB bool
 	// Version is the version of the server that wrote the file: 80402 for 8.4.2.
 	Version int
-	// Checksums says that every event ends in a CRC32, except inside a payload.
+	// Checksums is true if every event ends in a CRC32, except inside a payload.
 	Checksums bool
 }
 

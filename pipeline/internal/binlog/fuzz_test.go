@@ -113,8 +113,8 @@ func sampleRows(t testing.TB) (samples []rowsSample) {
 	return samples
 }
 
-// check takes the definition from the table map itself, so that mutations reach
-// every conversion. What decodes must also count, and JSON must be JSON.
+// check takes the definition from the table map itself, so that mutations reach every
+// conversion. Rows that decode must also be countable, and JSON must be valid.
 func (s rowsSample) check(t *testing.T, d *Decoder) {
 	m, mapErr := ParseTableMap(Format{MariaDB: s.mariaDB, Version: 90600}, s.tableMap)
 	rows, rowsErr := ParsePlainRows(s.plain)
@@ -162,7 +162,7 @@ func TestRandomDamageDoesNotPanic(t *testing.T) {
 	damage := func(sound []byte) []byte {
 		data := slices.Clone(sound)
 		for n := 1 + random.IntN(2); n > 0 && len(data) > 0; n-- {
-			// Lengths and flags gather at the front.
+			// Lengths and flags are mostly at the front.
 			data[random.IntN(1+random.IntN(len(data)))] = []byte{0, 1, 0xff, byte(random.Uint32())}[random.IntN(4)]
 		}
 		return data[:len(data):len(data)]

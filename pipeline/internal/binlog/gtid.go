@@ -19,7 +19,7 @@ type Group struct {
 
 	// The rest is logged only by MariaDB.
 
-	// Standalone says that one statement follows, and no COMMIT.
+	// Standalone is true if one statement follows, and no COMMIT.
 	Standalone bool
 	// XA is the id of the XA transaction that the group prepares or, with CompletesXA,
 	// commits or rolls back. It has the same form as in ParseXAPrepare.

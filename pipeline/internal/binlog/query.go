@@ -32,7 +32,7 @@ type Query struct {
 	// (MariaDB since 10.6). A client's CREATE TABLE does. The one that the server writes
 	// for ... SELECT, or for LIKE a temporary table, does not.
 	Direct bool
-	// Atomic says that the event has the XID of MySQL 8's atomic DDL.
+	// Atomic is true if the event has the XID of MySQL 8's atomic DDL.
 	Atomic bool
 }
 

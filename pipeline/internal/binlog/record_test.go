@@ -174,8 +174,8 @@ func readColumns(conn *harness.Conn) (columns []change.Column) {
 	return columns
 }
 
-// forgottenEscapes mends the two places where MySQL 5.7 prints invalid JSON, and
-// where the decoder follows later versions.
+// forgottenEscapes fixes the two places where MySQL 5.7 prints invalid JSON, and where
+// the decoder follows later versions.
 var forgottenEscapes = strings.NewReplacer("\n", `\n`, "\x1f", `\u001f`)
 
 func selectRows(conn *harness.Conn, columns []change.Column) map[string][]string {

@@ -2,7 +2,7 @@ package binlog
 
 import "testing"
 
-// FuzzStrides holds the strides to the walk from column to column.
+// FuzzStrides checks the strides against the column-by-column walk.
 func FuzzStrides(f *testing.F) {
 	image := "\x00" + "abcd" + "\x02xy" + "\x01\x00z" + "e" + "\x01\x00\x00\x00j"
 	for size := range len(image) + 1 {

@@ -16,7 +16,7 @@ import (
 
 const digestFile = "testdata/digests.txt"
 
-// everyCode returns all of a set's codes in a row, but for surrogates.
+// everyCode returns all of a set's codes in a row, except surrogates.
 func everyCode(c *Charset) (codes []byte) {
 	if t, ok := c.codec.(*table); ok {
 		for _, shape := range t.shapes {

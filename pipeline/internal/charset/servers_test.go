@@ -88,7 +88,7 @@ func (s *server) collations(t *testing.T) [][]string {
 	return s.query(t, "SELECT id, collation_name, character_set_name FROM information_schema.collations")
 }
 
-// convert fails the test if the server takes any of codes for ill-formed.
+// convert fails the test if the server considers any of codes ill-formed.
 func (s *server) convert(t *testing.T, c *Charset, codes []byte) []byte {
 	return []byte(s.query(t, "SELECT CONVERT(_%s x'%x' USING utf8mb4)", c.Name, codes)[0][0])
 }

@@ -49,7 +49,7 @@ func TestUpdate(t *testing.T) {
 	}
 }
 
-// findCorrections returns the runs that make want, a rune for each code, of the base.
+// findCorrections returns the runs that turn the base into want, which has a rune for each code.
 func findCorrections(t *testing.T, codec *table, want []rune) (words []string) {
 	for _, shape := range codec.shapes {
 		p := newPlane(shape, codec.base)

@@ -130,7 +130,7 @@ func TestAnAbsentColumnIsAnError(t *testing.T) {
 	}
 }
 
-// FuzzCondition holds that exactly one of a condition, its negation and its being NULL is true.
+// FuzzCondition checks that exactly one of a condition, its negation and its being NULL is true.
 func FuzzCondition(f *testing.F) {
 	for _, text := range trueConditions[1:8] {
 		f.Add(text, ` {"a": ["\ud83d\ude00", 1e400]} `)

@@ -51,7 +51,7 @@ func headerDatabase(text string) string {
 type dump struct {
 	*Tracker
 	text     string
-	start    int // of the statement under way
+	start    int // of the current statement
 	dialect  lex.Dialect
 	database string
 	defines  bool

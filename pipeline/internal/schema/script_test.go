@@ -30,7 +30,7 @@ const (
 	tableLine   = "table %q %q"
 )
 
-// replayer holds a Tracker against a recording.
+// replayer checks a Tracker against a recording.
 type replayer struct {
 	t       *testing.T
 	server  Server
@@ -72,7 +72,7 @@ func (r *replayer) play(line string) {
 		if effect := r.tracker.Apply(s); s.Kind == Unknown || effect.Err != nil {
 			r.t.Errorf("%s: kind %d, error %v", r.last, s.Kind, effect.Err)
 		}
-		// Go on from the stored texts alone, as after a restart.
+		// Continue from the stored texts alone, as after a restart.
 		r.tracker = NewTracker(r.server, r.tracker.Definitions())
 	case "table":
 		r.scan(line, tableLine, &r.current.Database, &r.current.Name)
@@ -118,7 +118,7 @@ func TestRecordedScripts(t *testing.T) {
 	}
 }
 
-// readLines returns the lines of a file but for blank ones and comments.
+// readLines returns the lines of a file except blank ones and comments.
 func readLines(t testing.TB, path string) []string {
 	text, err := os.ReadFile(path)
 	if err != nil {

@@ -23,13 +23,14 @@ type Query struct {
 	SQLMode  uint64
 	// Failed is true if the statement was logged with an error, because it had already made changes.
 	Failed bool
-	// InTransaction says that BEGIN came first, as it does for CREATE TABLE ... SELECT.
+	// InTransaction is true if BEGIN came first, as it does for CREATE TABLE ... SELECT.
 	InTransaction bool
-	// Direct says that the event has the mark of a client's own CREATE TABLE. MariaDB before 10.6 has none.
+	// Direct is true if the event has the mark of a client's own CREATE TABLE. MariaDB before 10.6 has
+	// none.
 	Direct bool
-	// SessionBound says that the event is marked as depending on its session, as on a temporary table.
+	// SessionBound is true if the event is marked as depending on its session, as on a temporary table.
 	SessionBound bool
-	// Atomic says that MySQL committed it to its data dictionary, which has no temporary tables.
+	// Atomic is true if MySQL committed it to its data dictionary, which has no temporary tables.
 	Atomic bool
 	// TimeZone is the session's, if the statement used it.
 	TimeZone string

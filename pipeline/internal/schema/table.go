@@ -47,7 +47,7 @@ type layout struct {
 	// Hashes is the number of DB_ROW_HASH columns, and MaxHashes how many there could be.
 	Hashes    int `json:"hashes,omitempty"`
 	MaxHashes int `json:"max_hashes,omitempty"`
-	// Hidden says that a session has made a temporary table of the same name.
+	// Hidden is true if a session has made a temporary table of the same name.
 	Hidden bool `json:"hidden,omitempty"`
 	// Like is set while the definition is presumed. See PresumedLike.
 	Like change.TableName `json:"like,omitzero"`

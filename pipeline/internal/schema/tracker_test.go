@@ -102,7 +102,7 @@ func TestUnknownTablesStayUnknown(t *testing.T) {
 	}
 }
 
-// No server at hand takes these, so they are from the vendors' manuals.
+// No available server accepts these, so they are from the vendors' manuals.
 func TestVendorsClauses(t *testing.T) {
 	tracker := tracking(mysql84,
 		"CREATE TABLE t (id INT NOT NULL, a BLOB /*!50633 COLUMN_FORMAT COMPRESSED WITH COMPRESSION_DICTIONARY `words` */, b INT CLUSTERING KEY,"+

@@ -14,8 +14,8 @@ type Constant struct{ Name, Value string }
 
 // Merging is what a table's messages need in order to share a topic with other tables and shards.
 type Merging struct {
-	// ShardsApart says that no other shard has the table's keys on its topic, so that
-	// they need not name the shard.
+	// ShardsApart is true if no other shard has the table's keys on its topic, so that they
+	// need not name the shard.
 	ShardsApart bool
 
 	// The rest is for the formats that have schemas.

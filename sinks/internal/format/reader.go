@@ -33,7 +33,7 @@ type Message struct {
 	Table change.TableName
 	// Row is the row after the change. Old has some of an update's earlier values.
 	Row, Old Member
-	// NullsLeftOut says that a column which only Old has is now NULL.
+	// NullsLeftOut is true if a column which only Old has is now NULL.
 	NullsLeftOut bool
 	// Statement is the SQL of a message about DDL.
 	Statement string

@@ -10,7 +10,8 @@ type Speller interface {
 }
 
 // Spelling appends v, which is of the given column and not Absent. For a value that it
-// treats as null, it appends nothing and returns false. It is for one goroutine.
+// treats as null, it appends nothing and returns false. It is not safe for concurrent
+// use.
 type Spelling func(dst []byte, column int, v *change.Value, as Form) (_ []byte, present bool)
 
 // Form is a way to write a column on its own.

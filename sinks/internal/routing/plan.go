@@ -29,7 +29,7 @@ type Plan struct {
 	movers  []int // partitioning columns that are not in the format's key
 	merged  []change.Value
 	derived [2]change.Event
-	// byRecord says that a record's key decides its route, so that no column need be decoded.
+	// byRecord is true if a record's key decides its route, so that no column need be decoded.
 	byRecord bool
 }
 
@@ -174,7 +174,7 @@ func (p *Plan) after(e *change.Event) []change.Value {
 	return p.merged
 }
 
-// ErrNeedsRow says that a record cannot be routed once it is encoded.
+// ErrNeedsRow means that a record cannot be routed once it is encoded.
 var ErrNeedsRow = errors.New("its key or partition depends on column values, but a file sink's dump stores only encoded messages")
 
 // ErrOtherKeys means that a record's key has a different form than the keys in its topic.

@@ -70,8 +70,8 @@ func excess(path string, length int64) (int64, error) {
 	return info.Size() - length, nil
 }
 
-// writeAt makes data durable at a file's committed length. The folder entry of a
-// new file is left to the caller.
+// writeAt makes data durable at a file's committed length. The directory entry of a new
+// file is left to the caller.
 func writeAt(d disk, path string, length int64, data []byte) error {
 	f, err := openAt(d, path, length)
 	if err != nil {

@@ -102,8 +102,8 @@ func (f *hookedFile) Sync() error {
 	return f.disk.do("sync", f.path, nothing, func(m *model) { m.live[f.path].synced = m.live[f.path].written })
 }
 
-// model is a file system that promises only what POSIX does: a file's bytes last
-// once it is synced, and its name once its folder is.
+// model is a file system that promises only what POSIX does: a file's bytes are durable
+// once it is synced, and its name once its directory is.
 type model struct {
 	live, durable map[string]*node
 }
@@ -117,7 +117,7 @@ func (n *node) load(path string) { n.written, _ = os.ReadFile(path) }
 
 func newModel() *model { return &model{map[string]*node{}, map[string]*node{}} }
 
-// powerCut writes to a new folder one state in which root may be found afterwards.
+// powerCut writes to a new directory one state in which root may be found afterwards.
 // Each unsynced name is kept or lost, and unsynced bytes are lost, torn or zeroed.
 func (m *model) powerCut(t *testing.T, root string, random *rand.Rand) string {
 	image := t.TempDir()

@@ -70,7 +70,7 @@ func FuzzRoundTrip(f *testing.F) {
 	})
 }
 
-// FuzzDecode goes behind the checksum, which would turn nearly every input away.
+// FuzzDecode bypasses the checksum, which would reject nearly every input.
 func FuzzDecode(f *testing.F) {
 	for _, r := range samples() {
 		text := new(encoder).appendLine(nil, 1, "kafka", &r)

@@ -140,7 +140,7 @@ func (s *store) expire(segments []*segment) error {
 	return nil
 }
 
-// Close waits for a write under way and unlocks the dump.
+// Close waits for a write in progress and unlocks the dump.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -57,7 +57,7 @@ func TestIndexSkipsWhatIsTooEarly(t *testing.T) {
 		batches = append(batches, b)
 		must(t, l.Append("", b))
 	}
-	// A scan would stumble over this.
+	// A full scan would fail on this.
 	rewrite(t, filepath.Join(dir, "a", "00000000000000000001.jsonl"), func(text []byte) []byte {
 		text[1000] ^= 1
 		return text

@@ -8,7 +8,7 @@ import (
 	"regexp"
 )
 
-// The dump's own files have a dot in their names, which no channel's folder has.
+// The dump's own files have a dot in their names, which no channel's directory has.
 const (
 	headName     = "checkpoint.json"
 	nextHeadName = "checkpoint.next"

@@ -228,7 +228,7 @@ func (q *Queue) clear() error {
 	})
 }
 
-// Close waits for calls under way and unlocks the queue.
+// Close waits for calls in progress and unlocks the queue.
 func (q *Queue) Close() error {
 	q.drainMu.Lock()
 	defer q.drainMu.Unlock()

@@ -16,8 +16,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// expectDrain empties q in the smallest steps. Only the checkpoints of batches
-// without records may be passed over.
+// expectDrain empties q in the smallest steps. Only the checkpoints of batches without
+// records may be skipped.
 func expectDrain(t *testing.T, q *Queue, want ...*change.Batch) {
 	t.Helper()
 	for len(want) > 0 {
@@ -68,7 +68,7 @@ func TestBatchesOfAnotherWriterAreRefused(t *testing.T) {
 	expectDrain(t, q, batchOf(1, "a"))
 	must(t, q.Close())
 
-	q, err := OpenQueue(queue, "another", 1<<20) // an empty one is anybody's
+	q, err := OpenQueue(queue, "another", 1<<20) // any owner may open an empty queue
 	must(t, err)
 	must(t, q.Close())
 }

@@ -15,7 +15,7 @@ type encoder struct {
 	direct  direct.Encoder
 	tables  format.Cache[table]
 
-	// These borrow from the event under way.
+	// These borrow from the current event.
 	event         change.Event
 	before, after []change.Value
 }

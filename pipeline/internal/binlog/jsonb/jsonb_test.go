@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// Package binlog tests sound documents and diffs against real servers. These are
-// the ones that no server writes.
+// Package binlog tests valid documents and diffs against real servers. These are the
+// ones that no server writes.
 
 // object is {"a": [1, "x"], "bb": 2.5}.
 const object = "\x00\x02\x00\x29\x00\x12\x00\x01\x00\x13\x00\x02\x00\x02\x15\x00\x0b\x21\x00abb" +

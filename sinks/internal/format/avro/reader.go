@@ -20,7 +20,7 @@ type reader struct {
 	key, value []byte
 }
 
-// A Transcoder turns Avro in Confluent's wire format into JSON. It is for one goroutine.
+// A Transcoder turns Avro in Confluent's wire format into JSON. It is not safe for concurrent use.
 type Transcoder struct {
 	registry *Registry
 	// shapes holds nil for an id that has no usable schema.

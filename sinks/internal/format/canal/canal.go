@@ -57,7 +57,7 @@ type encoder struct {
 	writer  writer
 	tables  format.Cache[table]
 
-	// These borrow from the event under way.
+	// These borrow from the current event.
 	message message
 	merged  []change.Value
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// Hasher partitions rows as a rule of canal.mq.partitionHash does. It serves one
-// goroutine. Canal sends DDL, and tables that no rule matches, to partition 0.
+// Hasher partitions rows as a rule of canal.mq.partitionHash does. It is not safe for
+// concurrent use. Canal sends DDL, and tables that no rule matches, to partition 0.
 type Hasher struct {
 	// ByTable is a rule with no column list: it hashes the table's bare name.
 	ByTable bool
@@ -23,9 +23,9 @@ type Hasher struct {
 	text []byte
 }
 
-// Hash returns the number whose remainder by the partition count is Canal's
-// partition. The image is the row after the change, or before a deletion. For
-// $pk$, columns is the key if table.KeyIsPrimary, and empty otherwise.
+// Hash returns the number whose remainder by the partition count is Canal's partition.
+// The image is the row after the change, or before a delete. For $pk$, columns is the
+// key if table.KeyIsPrimary, and empty otherwise.
 func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) uint32 {
 	if h.ByTable {
 		return format.Magnitude(h.hashName(table.Name))

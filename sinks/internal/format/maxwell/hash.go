@@ -21,7 +21,7 @@ const (
 	ByColumns
 )
 
-// Hasher partitions rows as Maxwell's Kafka producer does. It serves one goroutine.
+// Hasher partitions rows as Maxwell's Kafka producer does. It is not safe for concurrent use.
 type Hasher struct {
 	By PartitionBy
 	// Fallback is producer_partition_by_fallback. It replaces ByColumns if the columns give
@@ -34,8 +34,8 @@ type Hasher struct {
 }
 
 // Hash returns the number whose remainder by the partition count is Maxwell's
-// partition. The image is the row after the change, or before a deletion. Only
-// ByColumns reads columns; ByPrimaryKey takes table.Key if table.KeyIsPrimary.
+// partition. The image is the row after the change, or before a delete. Only ByColumns
+// reads columns; ByPrimaryKey takes table.Key if table.KeyIsPrimary.
 //
 // Maxwell partitions DDL by table if that is the mode, and by database otherwise.
 func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) uint32 {

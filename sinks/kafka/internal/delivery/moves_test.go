@@ -8,8 +8,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// This file lists what can happen next. The moves that are no fault carry out the
-// core's decisions as the sink does.
+// This file lists what can happen next. The moves that are not injected faults carry
+// out the core's decisions as the sink does.
 
 type fault uint16
 
@@ -23,7 +23,7 @@ const (
 	failover
 	// otherSink lifts the stream's seq, as another sink's jump does.
 	otherSink
-	// lateWrite leaves an older checkpoint on top where there are no transactions.
+	// lateWrite leaves an older checkpoint last in the topic, if the sink uses no transactions.
 	lateWrite
 	// lostState takes the state topic back to nothing, or to the stream's beginning.
 	lostState
@@ -77,7 +77,7 @@ func (w *world) fail(m *machine) {
 	}
 }
 
-// done follows a batch that Kafka has.
+// done is called after Kafka has committed a batch.
 func (m *machine) done() {
 	if m.in(Direct) {
 		m.acknowledge()

@@ -197,7 +197,7 @@ func (s *search) run() (history string) {
 			if isNew {
 				frontier = append(frontier, entry{id, new(after)})
 			}
-			// A failed attempt that changes nothing is no way on.
+			// A failed attempt that changes nothing is not progress.
 			if from := &s.nodes[before.id]; from.calm < 0 && id != before.id && isCalm(before.world, number) {
 				from.calm = id
 			}
@@ -241,7 +241,7 @@ func (w *world) apply(number uint16) {
 	next.do(w, &w.machines[number%2])
 }
 
-// add returns the id of a world, which is new unless as few faults have led to it before.
+// add returns the id of a world. The world is new unless it was reached before with no more faults.
 func (s *search) add(w *world, way node) (id int32, isNew bool) {
 	s.key.world(w)
 	hash := xxhash.Sum64(s.key.bytes)

@@ -81,7 +81,7 @@ type process struct {
 	delivered bool
 	stale     bool // an append has failed
 
-	saving *Local // a periodic save under way
+	saving *Local // a periodic save in progress
 
 	// These are the test's knowledge, not the process's.
 	staked, offline, replaced bool
@@ -189,7 +189,7 @@ func (w *world) check(before *world) {
 	}
 }
 
-// checkNeeded judges a commit that has been planned. Guards that spare work have to earn their place too.
+// checkNeeded checks a planned commit. Guards that only save work must be shown to be needed too.
 func (w *world) checkNeeded(m *machine, step Step) {
 	local := &m.core.local
 	if step.Save && w.kinds&failedSave == 0 && m.file.Copying == local.Copying && m.file.SeqFloor == local.SeqFloor {
@@ -306,7 +306,8 @@ func (k *key) core(c *Core) {
 
 var reasons = []error{ErrReplaced, ErrStateLost, ErrKafkaBehind, ErrStaleSnapshot, ErrSeqUsed}
 
-// world leaves out the number of faults: a world that fewer have led to has more futures.
+// world omits the number of faults, because a world reached with fewer faults has more
+// possible futures.
 func (k *key) world(w *world) {
 	k.bytes, k.live = k.bytes[:0], [...]string{w.kafka.claim, w.machines[0].core.options.Claim, w.machines[1].core.options.Claim}
 	k.flags(w.rivals, w.sloppy, w.retried, w.kafka.down, w.kafka.wiped, w.kafka.claim == "")

@@ -49,7 +49,7 @@ func randomField(dice *rand.Rand, longest int) []byte {
 	return []byte(strings.Repeat(fmt.Sprintf("%08x", dice.Uint32()), dice.IntN(longest)/8))
 }
 
-// randomRecord returns one that a Packer must leave alone at about one time in oddity.
+// randomRecord returns a record. About one in oddity is of a kind that a Packer must not pack.
 func randomRecord(dice *rand.Rand, oddity int) change.Record {
 	r := change.Record{
 		Key: randomField(dice, 80), Value: randomField(dice, 900), Op: change.Op("cudr"[dice.IntN(4)]),
