@@ -111,7 +111,7 @@ func (c *Catalog) Selection(name change.TableName, filter Filter) (Selection, er
 		return Selection{}, err
 	}
 	p := project(name, definition, filter, c.tracker.Lineage(name))
-	return Selection{p}, p.fault
+	return Selection{p}, p.err
 }
 
 // Load reads the output of mysqldump --no-data.

@@ -31,7 +31,7 @@ type projection struct {
 	// doubts are the ENUM and SET labels whose text is uncertain. Their columns are indexes into read.
 	doubts []schema.Label
 	// err, if set, is why rows cannot be delivered with this filter.
-	fault error
+	err error
 	// chunkYield is the encoded size per unit of cost in the last chunk, or 0 before the first chunk.
 	chunkYield ratio
 }
@@ -63,15 +63,15 @@ func project(name change.TableName, definition *schema.Table, own Filter, lineag
 	for _, i := range definition.Key {
 		place := slices.Index(shown, i)
 		if place < 0 {
-			table.Key, p.fault = nil, fmt.Errorf("column %s.%s is in the key, which every message needs, but the column filter removes it; "+
+			table.Key, p.err = nil, fmt.Errorf("column %s.%s is in the key, which every message needs, but the column filter removes it; "+
 				"keep the column or exclude the table", name, definition.Columns[i].Name)
 			break
 		}
 		table.Key = append(table.Key, place)
 	}
 	p.mask(filter)
-	if p.fault == nil {
-		p.fault = cmp.Or(filter.checkDoubts(table), unsuited)
+	if p.err == nil {
+		p.err = cmp.Or(filter.checkDoubts(table), unsuited)
 	}
 	return p
 }
@@ -85,7 +85,7 @@ func (p *projection) mask(filter Filter) {
 			continue
 		}
 		if mask.HashKey == nil && slices.Contains(masked.Key, i) {
-			p.fault = fmt.Errorf("column %s.%s is in the key, and its mask would give different rows the same key; mask it with a hash",
+			p.err = fmt.Errorf("column %s.%s is in the key, and its mask would give different rows the same key; mask it with a hash",
 				masked.TableName, column.Name)
 		}
 		masked.Columns[i], p.masks, p.table = mask.column(column), append(p.masks, maskedColumn{i, mask}), &masked

@@ -203,8 +203,8 @@ func (t *tables) selectable(name change.TableName) (*projection, error) {
 		return nil, err
 	}
 	p := t.project(name, definition)
-	if p.fault != nil {
-		return nil, p.fault
+	if p.err != nil {
+		return nil, p.err
 	}
 	return p, nil
 }
@@ -279,7 +279,7 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	if err == nil {
 		var bound *binding
 		if bound, err = t.bindTracked(m, definition); err == nil {
-			return bound, bound.fault
+			return bound, bound.err
 		}
 	}
 	bound, unread := t.bindReread(m, err)
@@ -303,7 +303,7 @@ func (t *tables) bind(m *binlog.TableMap) (*binding, error) {
 	if bound, err = t.layOut(m, definition); err != nil {
 		return nil, fmt.Errorf("table %s: %w", m.Name, err)
 	}
-	return bound, bound.fault
+	return bound, bound.err
 }
 
 // bindReread binds a table map to the server's definition, or returns nil and the reason.
@@ -319,7 +319,7 @@ func (t *tables) bindReread(m *binlog.TableMap, cause error) (*binding, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the server's current definition disagrees with the binlog: %w", err)
 	}
-	return bound, bound.fault
+	return bound, bound.err
 }
 
 func rereadAdvice(name change.TableName) string {

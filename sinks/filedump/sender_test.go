@@ -82,9 +82,9 @@ func read(t *testing.T, dir string, q Query) string {
 }
 
 // ops returns the op of each line in a directory, as encoding/json reads it.
-func ops(t *testing.T, folder string) (all string) {
+func ops(t *testing.T, dir string) (all string) {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(folder, "*.jsonl"))
+	paths, err := filepath.Glob(filepath.Join(dir, "*.jsonl"))
 	must(t, err)
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
@@ -130,9 +130,9 @@ func TestEachChannelGetsBeginAndCommitOnce(t *testing.T) {
 	snapshot.Records[0].Op = change.Read
 	must(t, s.Send(t.Context(), snapshot))
 	must(t, s.Send(t.Context(), batch(3, "BEGIN", "b.t", ".t", "COMMIT")))
-	for folder, want := range map[string]string{"a": "bccce", "b": "bcebce", "c": "bcer", "@all": "bce"} {
-		if got := ops(t, filepath.Join(c.Dir, folder)); got != want {
-			t.Errorf("channel %s has %q, want %q", folder, got, want)
+	for dir, want := range map[string]string{"a": "bccce", "b": "bcebce", "c": "bcer", "@all": "bce"} {
+		if got := ops(t, filepath.Join(c.Dir, dir)); got != want {
+			t.Errorf("channel %s has %q, want %q", dir, got, want)
 		}
 	}
 	if got := s.homeless.Load(); got != 1 {
@@ -207,13 +207,13 @@ func TestFolderIsLockedAndPrivate(t *testing.T) {
 	if _, err := newFrom(t, c).Start(t.Context()); !strings.Contains(fmt.Sprint(err), "in use") {
 		t.Errorf("a second writer got %v", err)
 	}
-	folders := map[string]bool{}
+	dirs := map[string]bool{}
 	must(t, filepath.Walk(filepath.Dir(c.Dir), func(path string, info fs.FileInfo, err error) error {
 		if must(t, err); info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 		if info.IsDir() && filepath.Dir(path) == c.Dir {
-			folders[strings.ToLower(info.Name())] = true
+			dirs[strings.ToLower(info.Name())] = true
 		}
 		return nil
 	}))
@@ -222,8 +222,8 @@ func TestFolderIsLockedAndPrivate(t *testing.T) {
 		got = append(got, r.Table.Database)
 		return nil
 	}))
-	if len(folders) != len(names) || !slices.Equal(got, names) {
-		t.Errorf("folders %v hold databases %q", folders, got)
+	if len(dirs) != len(names) || !slices.Equal(got, names) {
+		t.Errorf("dirs %v hold databases %q", dirs, got)
 	}
 }
 
@@ -244,7 +244,7 @@ func TestRollingAndRetentionByAge(t *testing.T) {
 			t.Errorf("after 37 hours: %s", got)
 		}
 		if _, err := os.Stat(filepath.Join(c.Dir, "idle")); !errors.Is(err, fs.ErrNotExist) {
-			t.Errorf("the empty folder stayed: %v", err)
+			t.Errorf("the empty dir stayed: %v", err)
 		}
 	})
 }

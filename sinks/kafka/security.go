@@ -67,8 +67,8 @@ func (c *Config) validateSecurity() error {
 		address, err := url.Parse(s.TokenURL)
 		faults.Require("sasl.token_url", err == nil && address.Scheme == "https" && address.Host != "" && address.User == nil,
 			"write https://HOST/PATH, and put the secret in client_secret")
-		if fault, ok := errors.AsType[*sinks.KeyError](sinks.TLS{CAFile: s.TokenCAFile}.Validate()); ok {
-			faults.Check("sasl.token_ca_file", fault.Err)
+		if keyErr, ok := errors.AsType[*sinks.KeyError](sinks.TLS{CAFile: s.TokenCAFile}.Validate()); ok {
+			faults.Check("sasl.token_ca_file", keyErr.Err)
 		}
 		faults.Require("sasl.client_id", s.ClientID != "", "is missing")
 		secret("client_secret", s.ClientSecret, s.ClientSecretFile)

@@ -134,7 +134,7 @@ func (d *Decoder) image(shape *imageShape, values []change.Value, diffs bitmap) 
 			continue
 		}
 		if err := d.convert(&values[f.output], f, data[start:end:end], diffs); err != nil {
-			return w.layout.fault(i, err)
+			return w.layout.columnError(i, err)
 		}
 	}
 	w.rest = data[at:]

@@ -124,7 +124,7 @@ func NewLayout(m *TableMap, columns []change.Column, wanted []int) (*Layout, err
 		}
 		l.fields[i].output = output
 		if err := l.fields[i].choose(&m.columns[i], &columns[i]); err != nil {
-			return nil, l.fault(i, err)
+			return nil, l.columnError(i, err)
 		}
 	}
 	return l, nil
@@ -183,6 +183,6 @@ func (f *field) choose(mapped *mappedColumn, c *change.Column) error {
 	return nil
 }
 
-func (l *Layout) fault(column int, err error) error {
+func (l *Layout) columnError(column int, err error) error {
 	return fmt.Errorf("column %d (%s) of %s: %w", column+1, l.fields[column].name, l.table, err)
 }

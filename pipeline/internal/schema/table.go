@@ -80,13 +80,13 @@ func (t *Table) Fit(n int) (*Table, bool) {
 
 // WithLabel returns t with the true text of a label, which is then not doubtful.
 func (t *Table) WithLabel(label Label, text string) *Table {
-	mended := *t
-	mended.Columns = slices.Clone(t.Columns)
-	column := &mended.Columns[label.Column]
+	corrected := *t
+	corrected.Columns = slices.Clone(t.Columns)
+	column := &corrected.Columns[label.Column]
 	column.Labels = slices.Clone(column.Labels)
 	column.Labels[label.Index] = text
-	mended.Doubtful = slices.DeleteFunc(slices.Clone(t.Doubtful), func(l Label) bool { return l == label })
-	return &mended
+	corrected.Doubtful = slices.DeleteFunc(slices.Clone(t.Doubtful), func(l Label) bool { return l == label })
+	return &corrected
 }
 
 func (t *Table) isInternal(column int) bool { return column < len(t.Internal) && t.Internal[column] }

@@ -294,9 +294,9 @@ func TestDoubtfulLabels(t *testing.T) {
 	if !slices.Equal(table.Doubtful, []Label{{2, 1}}) || known(t, tracker, inDB("sure")).Doubtful != nil {
 		t.Fatal(table.Doubtful)
 	}
-	mended := table.WithLabel(table.Doubtful[0], "🍎")
-	if len(mended.Doubtful) != 0 || mended.Columns[2].Labels[1] != "🍎" || table.Columns[2].Labels[1] != "?" {
-		t.Errorf("%+v from %+v", mended, table)
+	corrected := table.WithLabel(table.Doubtful[0], "🍎")
+	if len(corrected.Doubtful) != 0 || corrected.Columns[2].Labels[1] != "🍎" || table.Columns[2].Labels[1] != "?" {
+		t.Errorf("%+v from %+v", corrected, table)
 	}
 }
 

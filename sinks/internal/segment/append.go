@@ -131,7 +131,7 @@ func (w *channelWriter) write(d disk, dir string, req *request, p *plan, r *run)
 	seg := r.segment
 	newFile := seg.Length == 0
 	if newFile {
-		if err := d.Mkdir(seg.folder(dir)); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := d.Mkdir(seg.channelDir(dir)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
@@ -156,7 +156,7 @@ func (w *channelWriter) write(d disk, dir string, req *request, p *plan, r *run)
 		seg.IndexLength += int64(len(w.index))
 	}
 	if newFile {
-		return d.SyncDir(seg.folder(dir))
+		return d.SyncDir(seg.channelDir(dir))
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func (d *hookedDisk) OpenFile(path string, flag int) (file, error) {
 }
 
 func (d *hookedDisk) Mkdir(path string) error {
-	return d.do("mkdir", path, func() error { return osDisk{}.Mkdir(path) }, func(m *model) { m.live[path] = &node{folder: true} })
+	return d.do("mkdir", path, func() error { return osDisk{}.Mkdir(path) }, func(m *model) { m.live[path] = &node{isDir: true} })
 }
 
 func (d *hookedDisk) Rename(from, to string) error {
@@ -109,7 +109,7 @@ type model struct {
 }
 
 type node struct {
-	folder          bool
+	isDir           bool
 	written, synced []byte
 }
 
@@ -132,7 +132,7 @@ func (m *model) powerCut(t *testing.T, root string, random *rand.Rand) string {
 		if _, err := os.Stat(filepath.Dir(target)); n == nil || err != nil {
 			continue
 		}
-		if n.folder {
+		if n.isDir {
 			must(t, os.Mkdir(target, 0o700))
 			continue
 		}

@@ -134,7 +134,7 @@ func (s *store) expire(segments []*segment) error {
 	}
 	for _, seg := range segments {
 		if s.newest[seg.Database] == nil {
-			_ = s.disk.Remove(seg.folder(s.dir)) // fails, as it should, if the directory is not empty
+			_ = s.disk.Remove(seg.channelDir(s.dir)) // fails, as it should, if the directory is not empty
 		}
 	}
 	return nil

@@ -16,22 +16,22 @@ const (
 	lockName     = ".lock"
 
 	// mixedDir is the channel that does not belong to one database.
-	mixedFolder = "@all"
-	// maxFolder is within every file system's limit, encrypted ones' included.
-	maxFolder = 120
+	mixedDir = "@all"
+	// maxDirName is within every file system's limit, encrypted ones' included.
+	maxDirName = 120
 )
 
 var (
-	folderPattern  = regexp.MustCompile(`^(@all|[a-z0-9_%A-F~-]+)$`)
+	dirPattern     = regexp.MustCompile(`^(@all|[a-z0-9_%A-F~-]+)$`)
 	segmentPattern = regexp.MustCompile(`^[0-9]{20}\.(jsonl|idx)$`)
 	catalogPattern = regexp.MustCompile(`^catalog-[0-9]+\.jsonl$`)
 )
 
 // dirName gives each database its own directory, even where file names are
 // case-insensitive or normalised. Every byte except a-z, 0-9, _ and - becomes %XX.
-func folderName(database string) string {
+func dirName(database string) string {
 	if database == "" {
-		return mixedFolder
+		return mixedDir
 	}
 	var name []byte
 	for _, c := range []byte(database) {
@@ -41,10 +41,10 @@ func folderName(database string) string {
 			name = fmt.Appendf(name, "%%%02X", c)
 		}
 	}
-	if len(name) > maxFolder {
+	if len(name) > maxDirName {
 		sum := sha256.Sum256([]byte(database))
 		suffix := fmt.Sprintf("~%x", sum[:16])
-		return string(name[:maxFolder-len(suffix)]) + suffix
+		return string(name[:maxDirName-len(suffix)]) + suffix
 	}
 	return string(name)
 }
@@ -53,14 +53,14 @@ func catalogPath(dir string, generation uint64) string {
 	return filepath.Join(dir, fmt.Sprintf("catalog-%d.jsonl", generation))
 }
 
-func (s *segment) folder(dir string) string { return filepath.Join(dir, folderName(s.Database)) }
+func (s *segment) channelDir(dir string) string { return filepath.Join(dir, dirName(s.Database)) }
 
 func (s *segment) path(dir string) string {
-	return filepath.Join(s.folder(dir), fmt.Sprintf("%020d.jsonl", s.First))
+	return filepath.Join(s.channelDir(dir), fmt.Sprintf("%020d.jsonl", s.First))
 }
 
 func (s *segment) indexPath(dir string) string {
-	return filepath.Join(s.folder(dir), fmt.Sprintf("%020d.idx", s.First))
+	return filepath.Join(s.channelDir(dir), fmt.Sprintf("%020d.idx", s.First))
 }
 
 // dataFiles lists the catalogs, segments and indexes in a dump's directory. Files with
@@ -76,7 +76,7 @@ func dataFiles(dir string) ([]string, error) {
 		if catalogPattern.MatchString(entry.Name()) {
 			paths = append(paths, path)
 		}
-		if !entry.IsDir() || !folderPattern.MatchString(entry.Name()) {
+		if !entry.IsDir() || !dirPattern.MatchString(entry.Name()) {
 			continue
 		}
 		files, err := os.ReadDir(path)

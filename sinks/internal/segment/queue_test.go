@@ -45,7 +45,7 @@ func TestQueueCreatesNothingUntilUsed(t *testing.T) {
 		t.Errorf("Append after Close: %v", err)
 	}
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("the folder: %v", err)
+		t.Errorf("the directory: %v", err)
 	}
 }
 

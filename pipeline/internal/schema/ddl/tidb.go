@@ -48,8 +48,8 @@ func parseColumns(columns []*Column, d lex.Dialect) error {
 
 func parseColumn(text string, d lex.Dialect) (definition *ast.ColumnDef, err error) {
 	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("the parser failed: %v", fault)
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("the parser failed: %v", panicked)
 		}
 	}()
 	p := parsers.Get().(*parser.Parser)
