@@ -181,7 +181,8 @@ func (p *parser) journalOf(bound *binding) (log *tableLog, awaiting DestinationS
 		return nil, 0
 	}
 	log = p.journal.logOf(bound.stored.TableName)
-	if awaiting = p.Copier.(ReplicaCopier).Awaiting(bound.stored.TableName); awaiting == 0 {
+	awaiting = p.Copier.(ReplicaCopier).Awaiting(bound.stored.TableName)
+	if awaiting == 0 {
 		log.floor = floor{p.begun, JournalStart}
 		return nil, 0
 	}

@@ -106,7 +106,8 @@ func (b *budget) unused() int64 {
 func (b *budget) favour(p *part) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.favoured = p; p != nil {
+	b.favoured = p
+	if p != nil {
 		b.wake()
 	}
 }

@@ -36,7 +36,8 @@ func (c Cursor) Resolve(source Source, server Server, catalog *Catalog) (change.
 	defer r.payload.Close()
 	reader := eventReader{source: source}
 	for b := new(block); !r.ended; b.reset() {
-		if reader.read(b); errors.Is(b.err, io.EOF) {
+		reader.read(b)
+		if errors.Is(b.err, io.EOF) {
 			return c.Position, nil, nil
 		} else if b.err != nil {
 			return c.Position, nil, r.walker.explain(b.err)

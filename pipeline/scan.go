@@ -89,7 +89,8 @@ func (scan Scan) Run() (ScanResult, error) {
 	}
 	reader := eventReader{source: scan.Source}
 	for b := new(block); !s.done(); b.reset() {
-		if reader.read(b); errors.Is(b.err, io.EOF) {
+		reader.read(b)
+		if errors.Is(b.err, io.EOF) {
 			break
 		} else if b.err != nil {
 			return ScanResult{}, s.walker.explain(b.err)

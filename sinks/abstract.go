@@ -200,7 +200,8 @@ func (s *AbstractSender) usedUp(failures int) bool { return failures-1 > s.setti
 func (s *AbstractSender) hold(t *tries, err error) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if first = t.last == nil; first {
+	first = t.last == nil
+	if first {
 		s.stuck = append(s.stuck, t)
 	}
 	t.last = err

@@ -107,7 +107,8 @@ func (f *Findings) CheckFolder(key, dir string, room Size) {
 	}
 	free := Size(disk.Bavail) * Size(disk.Bsize)
 	message := fmt.Sprintf("%s has %.1f GiB free", dir, float64(free)/float64(GiB))
-	if room = max(room, minRoom); free < room {
+	room = max(room, minRoom)
+	if free < room {
 		f.Warn("disk", fmt.Sprintf("%s and may need %.1f GiB", message, float64(room)/float64(GiB)), "free disk space, or set "+key+" to a directory on a larger disk")
 	}
 	f.Pass("disk", message)

@@ -73,11 +73,13 @@ func (d *Definitions) With(changes map[string]string) *Definitions {
 			maps.Copy(own.texts, next.shards[i].all())
 		}
 		next.size -= len(own.texts)
-		if own.texts[name] = text; text == "" {
+		own.texts[name] = text
+		if text == "" {
 			delete(own.texts, name)
 		}
 		next.size += len(own.texts)
-		if next.shards[i] = own; len(own.texts) == 0 {
+		next.shards[i] = own
+		if len(own.texts) == 0 {
 			next.shards[i] = nil
 		}
 	}

@@ -30,7 +30,8 @@ func ParsePatterns(texts ...string) (Patterns, error) {
 				faults = append(faults, fmt.Errorf("%s: %w", text, err))
 				continue
 			}
-			if allSteps += steps; allSteps > maxSteps {
+			allSteps += steps
+			if allSteps > maxSteps {
 				return Patterns{}, errors.New("the regular expressions are too large once repetitions are expanded: " +
 					"use + or * instead of a large {n}")
 			}

@@ -50,7 +50,8 @@ func (m *Missed) Keep(ctx context.Context, sinkName string, batch *change.Batch)
 func (m *Missed) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed = true; m.dump == nil {
+	m.closed = true
+	if m.dump == nil {
 		return nil
 	}
 	return m.dump.Close()

@@ -103,7 +103,8 @@ func Read(ctx context.Context, dir string, q Query, visit func(*change.Record) e
 func parseDatabases(texts []string) (change.Patterns, error) {
 	patterns := make([]string, len(texts))
 	for i, text := range texts {
-		if patterns[i] = strings.TrimSpace(text); !isExpression(patterns[i]) && !strings.Contains(text, "*") {
+		patterns[i] = strings.TrimSpace(text)
+		if !isExpression(patterns[i]) && !strings.Contains(text, "*") {
 			patterns[i] = "/" + regexp.QuoteMeta(patterns[i]) + "/"
 		}
 	}

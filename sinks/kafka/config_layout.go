@@ -51,7 +51,8 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	}
 	r.Check("ddl_topic", err)
 	r.metadata(c, &naming, l)
-	if l.CutsTopic = r.cutsTopic(c.Cuts, naming); l.CutsTopic != "" {
+	l.CutsTopic = r.cutsTopic(c.Cuts, naming)
+	if l.CutsTopic != "" {
 		naming.Reserved = append(naming.Reserved, l.CutsTopic)
 	}
 	l.Router = r.router(c, naming)

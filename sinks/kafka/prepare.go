@@ -48,7 +48,8 @@ func (c *topicCreator) start(routes []string) <-chan struct{} {
 		attempts := 0
 		retry := sinks.NewAbstractSender(c.sink.config.Settings, c.sink.env, nil)
 		err := retry.Retry(c.running, "creating topics", func(ctx context.Context) error {
-			if attempts++; attempts > 1 {
+			attempts++
+			if attempts > 1 {
 				release()
 			}
 			return c.sink.brokers.Once(ctx, func(l *broker.Link) error { return c.sink.topics.CreateMissing(l, routes) })

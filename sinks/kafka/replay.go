@@ -108,7 +108,8 @@ func (r *Replayer) ddlRoutes(record *change.Record) []change.Route {
 }
 
 func (r *Replayer) placer(table change.TableName) (place func(key []byte) change.Route, err error) {
-	if place = r.tables[table]; place != nil {
+	place = r.tables[table]
+	if place != nil {
 		return place, nil
 	}
 	if r.sink.layout.OutboxTables.Has(table) {

@@ -65,7 +65,8 @@ func skipValue(text []byte, at int) int {
 		case depth == 0 && (c == ',' || c == '}' || c == ']' || c <= ' '):
 			return at
 		case c == '}' || c == ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return at + 1
 			}
 		}

@@ -71,7 +71,8 @@ func ParseIncident(body []byte) string {
 func ParseXAPrepare(body []byte) (xid string, onePhase bool, err error) {
 	c := cursor{rest: body}
 	onePhase = c.uint(1) != 0
-	if xid = readXID(&c, 4); c.failed {
+	xid = readXID(&c, 4)
+	if c.failed {
 		return "", false, damaged(XAPrepareEvent)
 	}
 	return xid, onePhase, nil

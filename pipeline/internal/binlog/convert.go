@@ -52,7 +52,8 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		v.Num = binary.LittleEndian.Uint64(stored)
 		return nil
 	case asEnum:
-		if v.Num = littleEndian(stored); v.Num >= uint64(len(f.labels)) {
+		v.Num = littleEndian(stored)
+		if v.Num >= uint64(len(f.labels)) {
 			return errUnknownLabel
 		}
 		v.Data = f.labels[v.Num]
@@ -68,7 +69,8 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		v.Data = stored
 		return nil
 	case asText, asChar:
-		if v.Data = stored; !f.charset.IsUTF8(stored) {
+		v.Data = stored
+		if !f.charset.IsUTF8(stored) {
 			v.Data = d.keep(f.charset.AppendValue(d.text, stored))
 		}
 		// Servers drop a CHAR's padding when they log it, but not always all of it.
@@ -102,7 +104,8 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 	case asOldTimestamp:
 		text, valid = scalar.AppendOldTimestamp(d.text, stored, f.scale)
 	case asBinary, asUUID, asInet4, asInet6:
-		if valid = len(stored) <= f.length; valid {
+		valid = len(stored) <= f.length
+		if valid {
 			text = appendPadded(d.text, f, stored)
 		}
 	}
@@ -116,7 +119,8 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 // keep takes d.text with a value appended and returns that value.
 func (d *Decoder) keep(text []byte) []byte {
 	start := len(d.text)
-	if d.text = text; text == nil {
+	d.text = text
+	if text == nil {
 		return []byte{}
 	}
 	return text[start:len(text):len(text)]

@@ -158,7 +158,8 @@ func (f *field) choose(mapped *mappedColumn, c *change.Column) error {
 	case c.Type == change.JSON && storages[mapped.storage].typ == change.Text: // MariaDB's
 		f.conversion, f.charset = asText, cmp.Or(mapped.charset, charset.Lookup(c.Charset), charset.Lookup("utf8mb4"))
 	case isText(c.Type):
-		if f.charset = cmp.Or(charset.Lookup(c.Charset), mapped.charset); f.charset == nil {
+		f.charset = cmp.Or(charset.Lookup(c.Charset), mapped.charset)
+		if f.charset == nil {
 			return fmt.Errorf("its character set %q is unknown", c.Charset)
 		}
 		// MariaDB does not log the old_mode that decides which of the two "utf8" means, but

@@ -35,7 +35,8 @@ func (m *TableMap) readOptional(c *cursor) bool {
 			return false
 		}
 		seen[field] = true
-		if m.readOptionalField(field, &value); value.failed || value.more() {
+		m.readOptionalField(field, &value)
+		if value.failed || value.more() {
 			return false
 		}
 	}

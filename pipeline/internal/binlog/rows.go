@@ -67,7 +67,8 @@ func ParseRows(t EventType, body []byte, inflated *[]byte) (Rows, error) {
 	if kind.extra {
 		c.take(c.uint(2) - 2) // the size counts itself; less than that fails
 	}
-	if r.readImages(&c, c.packed()); c.failed {
+	r.readImages(&c, c.packed())
+	if c.failed {
 		return Rows{}, damaged(t)
 	}
 	if kind.compressed {

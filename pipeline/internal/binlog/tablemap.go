@@ -176,7 +176,8 @@ func (m *mappedColumn) readMetadata(c *cursor) bool {
 		m.size += scalar.FractionSize(m.scale)
 		return m.scale <= scalar.MaxScale
 	case storedDecimal:
-		if m.length, m.scale = next(), next(); m.length == 0 || m.scale > m.length {
+		m.length, m.scale = next(), next()
+		if m.length == 0 || m.scale > m.length {
 			return false
 		}
 		m.size = scalar.DecimalSize(m.length, m.scale)
@@ -214,7 +215,8 @@ func (m *mappedColumn) readMetadata(c *cursor) bool {
 func (m *mappedColumn) readStringMetadata(realType, length int) bool {
 	const lengthBits = 0x30
 	length |= (^realType & lengthBits) << 4
-	switch m.storage = storage(realType | lengthBits); m.storage {
+	m.storage = storage(realType | lengthBits)
+	switch m.storage {
 	case storedString:
 		m.setStringLength(length)
 		return true

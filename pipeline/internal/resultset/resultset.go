@@ -96,14 +96,16 @@ func (d *Decoder) value(column *change.Column, cell []byte) (v change.Value, ok 
 		}
 		v.Data = cell
 	case change.Enum:
-		if v.Num, ok = integer(cell); v.Num > uint64(len(column.Labels)) {
+		v.Num, ok = integer(cell)
+		if v.Num > uint64(len(column.Labels)) {
 			return v, false
 		} else if v.Num > 0 {
 			v.Data = d.labels(column.Labels[v.Num-1:], 1)
 		}
 	case change.Set:
 		stored, isNumber := integer(cell)
-		if v.Num, ok = binlog.SetMembers(stored, len(column.Labels)); !ok || !isNumber {
+		v.Num, ok = binlog.SetMembers(stored, len(column.Labels))
+		if !ok || !isNumber {
 			return v, false
 		}
 		v.Data = d.labels(column.Labels, v.Num)
@@ -164,7 +166,8 @@ func (d *Decoder) labels(labels []string, mask uint64) []byte {
 func integer(text []byte) (number uint64, ok bool) {
 	digits, negative := bytes.CutPrefix(text, []byte("-"))
 	for _, digit := range digits {
-		if digit -= '0'; digit > 9 {
+		digit -= '0'
+		if digit > 9 {
 			return 0, false
 		}
 		number = number*10 + uint64(digit)

@@ -97,7 +97,8 @@ func (t *Tracker) forgetNamesakes(s Statement) {
 		if onlyCreates || lower.Database == name || t.get(lower) == nil {
 			continue
 		}
-		if t.ForgetDatabase(lower.Database); dropsDatabase(s.ddl) {
+		t.ForgetDatabase(lower.Database)
+		if dropsDatabase(s.ddl) {
 			for _, table := range t.tablesIn(lower.Database) {
 				t.put(table, unknown(why, "database "+name))
 			}
@@ -242,7 +243,8 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 	case s.mayMeanTemporary(old):
 		next = mayBeHidden
 	case d.Redefines:
-		if next = a.editedWithRivals(s, name, old); encode(next) == encode(old) {
+		next = a.editedWithRivals(s, name, old)
+		if encode(next) == encode(old) {
 			next = old
 		}
 	}

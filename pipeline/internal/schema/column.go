@@ -101,7 +101,8 @@ func (e *editor) setNumber(f *field, c *ddl.Column) {
 	case "decimal":
 		f.Type, f.Length, f.Scale = change.Decimal, cmp.Or(max(c.Length, 0), 10), max(c.Scale, 0)
 	case "float", "double":
-		if f.Type = change.Float; c.Type == "double" {
+		f.Type = change.Float
+		if c.Type == "double" {
 			f.Type = change.Double
 		}
 		if c.Scale >= 0 {
@@ -145,7 +146,8 @@ func (e *editor) setPlain(f *field, c *ddl.Column) {
 			f.Declared = "year(4)"
 		}
 	case "geometrycollection", "geomcollection":
-		if f.Declared = "geometrycollection"; e.mysqlSince(80011) {
+		f.Declared = "geometrycollection"
+		if e.mysqlSince(80011) {
 			f.Declared = "geomcollection"
 		}
 	}
@@ -207,7 +209,8 @@ func (e *editor) setString(f *field, kind change.Type, size int64, set string, c
 	if bytes := size * int64(maxBytes(set)); kind == change.VarChar && bytes > longest {
 		kind, size = change.Text, bytes
 	}
-	if f.Type, f.Charset, f.Length = kind, set, 0; set == binary {
+	f.Type, f.Charset, f.Length = kind, set, 0
+	if set == binary {
 		f.Type, f.Charset = binaryTwins[kind], ""
 	}
 	if kind == change.Text {
@@ -248,7 +251,8 @@ func (e *editor) implyTimestampDefaults() {
 		if e.explicitTimestamps || f.Type != change.Timestamp || f.Nullable || f.Generated || f.source == nil || f.source.Default.Given {
 			continue
 		}
-		if f.Default = new(moment{}.text(&f.Column)); i == first && !f.source.OnUpdate {
+		f.Default = new(moment{}.text(&f.Column))
+		if i == first && !f.source.OnUpdate {
 			f.Default = new(currentTimestamp)
 		}
 	}

@@ -157,7 +157,8 @@ func (s *session) timeText(c *change.Column, text string) string {
 	}
 	sign, micros := parts[1], s.micros(parts[6], c.Scale)
 	seconds := ((number(parts[2])*24+number(parts[3]))*60+number(parts[4]))*60 + number(parts[5]) + micros/1e6
-	if micros %= 1e6; seconds+micros == 0 {
+	micros %= 1e6
+	if seconds+micros == 0 {
 		sign = ""
 	}
 	return sign + clockText(seconds/3600, seconds/60%60, seconds%60, micros, c.Scale)

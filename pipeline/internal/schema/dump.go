@@ -104,7 +104,8 @@ func (d *dump) run(text string, unended bool) error {
 		return c.Err()
 	case c.Take("SET NAMES", "SET CHARACTER_SET_CLIENT ="):
 		if set := charset.Lookup(c.Next().Text); set != nil {
-			if d.dialect.Charset = set; set.Name == binary || strings.HasPrefix(set.Name, "utf8") {
+			d.dialect.Charset = set
+			if set.Name == binary || strings.HasPrefix(set.Name, "utf8") {
 				d.dialect.Charset = nil
 			}
 		}

@@ -55,7 +55,8 @@ func edit(old *Table, statement *ddl.Statement, s session, databaseCharset strin
 	if name := cmp.Or(statement.Charset, statement.ConvertTo); name != "" {
 		e.layout.Charset = resolve(name)
 	}
-	if e.convertTo = resolve(statement.ConvertTo); e.convertTo == "" && statement.ConvertTo != "" {
+	e.convertTo = resolve(statement.ConvertTo)
+	if e.convertTo == "" && statement.ConvertTo != "" {
 		return nil, errUnknownCharset
 	}
 	for _, step := range []func() error{e.editColumns, e.editDefaults, e.editPeriods, e.editIndexes} {
@@ -184,7 +185,8 @@ func (e *editor) place(f *field) error {
 	if c.First {
 		at = 0
 	} else if c.After != "" {
-		if at = e.named(c.After) + 1; at == 0 {
+		at = e.named(c.After) + 1
+		if at == 0 {
 			return noColumn(c.After)
 		}
 	}

@@ -20,7 +20,8 @@ import (
 // character set, assumes that a hexadecimal one is already in it, and trims trailing
 // spaces.
 func (e *editor) setLabels(f *field, c *ddl.Column, set string) error {
-	if f.Type, f.Charset = change.Enum, set; c.Type == "set" {
+	f.Type, f.Charset = change.Enum, set
+	if c.Type == "set" {
 		f.Type = change.Set
 	}
 	if set == binary {
@@ -98,7 +99,8 @@ func (e *editor) convertLabels(f *field) {
 	for i, label := range f.Labels {
 		labels[i] = fromBytes(e.convertTo, toBytes(f.Charset, label))
 	}
-	if f.Labels, f.Charset = labels, e.convertTo; e.convertTo == binary {
+	f.Labels, f.Charset = labels, e.convertTo
+	if e.convertTo == binary {
 		f.Charset = ""
 	}
 	f.declareLabels()
@@ -197,7 +199,8 @@ func repertoire(name string) map[rune]string {
 	for lead := range 0x100 {
 		try(byte(lead))
 		for trail := 0x40; trail <= 0xFF && lead >= 0x80 && set.MaxBytes > 1; trail++ {
-			if try(byte(lead), byte(trail)); set.MaxBytes > 2 {
+			try(byte(lead), byte(trail))
+			if set.MaxBytes > 2 {
 				try(0x8F, byte(lead), byte(trail))
 			}
 		}

@@ -73,7 +73,8 @@ func xid(c *lex.Cursor) string {
 	}
 	if c.Take(",") {
 		token := c.Next()
-		if format = token.Text; token.Kind == lex.Bytes {
+		format = token.Text
+		if token.Kind == lex.Bytes {
 			format = new(big.Int).SetBytes([]byte(token.Text)).String()
 		}
 	}

@@ -169,7 +169,8 @@ func Parse(server Server, q Query) Statement {
 	if set := charset.ByCollationID(q.DatabaseCollation, server.MariaDB); set != nil {
 		s.session.databaseCharset = set.Name
 	}
-	if s.session.printed = printed; !printed {
+	s.session.printed = printed
+	if !printed {
 		s.session.client = charset.ByCollationID(q.ClientCollation, server.MariaDB)
 		s.session.connection = charset.ByCollationID(q.ConnectionCollation, server.MariaDB)
 	}
@@ -188,7 +189,8 @@ func (s *Statement) distrust(why error) {
 	if s.ddl == nil {
 		return
 	}
-	if s.ddl.Err = why; s.ddl.Verb == ddl.DropTables || s.ddl.Verb == ddl.RenameTables {
+	s.ddl.Err = why
+	if s.ddl.Verb == ddl.DropTables || s.ddl.Verb == ddl.RenameTables {
 		s.ddl.Names = nil
 	}
 }
@@ -241,7 +243,8 @@ func parse(server Server, dialect lex.Dialect, database, text string) Statement 
 			c.Skip()
 		}
 	}
-	if s.ddl = ddl.Read(c, dialect, server.Version, database); s.ddl != nil {
+	s.ddl = ddl.Read(c, dialect, server.Version, database)
+	if s.ddl != nil {
 		s.Kind, s.StartsTransaction = DDL, s.ddl.StartsTransaction
 		if setsMode && s.ddl.Err == nil && len(s.ddl.Columns)+len(s.ddl.Edits) > 0 && strings.ContainsAny(text, `\"`) {
 			s.ddl.Err = errors.New("SET STATEMENT hides the sql_mode that decides what its backslashes and double quotes mean")

@@ -218,7 +218,8 @@ func (t *Tracker) get(name change.TableName) *entry {
 	name = t.server.fold(name)
 	e, ok := t.entries[name]
 	if !ok {
-		if e = decode(t.stored.Get(keyOf(name))); e != nil {
+		e = decode(t.stored.Get(keyOf(name)))
+		if e != nil {
 			t.entries[name] = e
 		}
 	}

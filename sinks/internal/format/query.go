@@ -18,7 +18,8 @@ func (o *Options) QueryOf(e *change.Event) []byte {
 	end := 0
 	for room := o.MaxQueryLength; end < len(e.Query); {
 		r, size := utf8.DecodeRune(e.Query[end:])
-		if room -= utf16.RuneLen(r); room < 0 {
+		room -= utf16.RuneLen(r)
+		if room < 0 {
 			break
 		}
 		end += size

@@ -195,7 +195,8 @@ func (enc *encoder) encode(out *change.Buffer, e *change.Event, column int, enco
 func (enc *encoder) write(out *change.Buffer, e *change.Event, column int, as format.Form) []byte {
 	start := len(out.Bytes)
 	grown, present := enc.spell(out.Bytes, column, &e.After[column], as)
-	switch out.Bytes = grown; {
+	out.Bytes = grown
+	switch {
 	case !present:
 		return nil
 	case len(grown) == start:
@@ -231,7 +232,8 @@ func (enc *encoder) timestampOf(e *change.Event) int64 {
 }
 
 func (enc *encoder) topicOf(e *change.Event) string {
-	if enc.value = enc.value[:0]; enc.route != none {
+	enc.value = enc.value[:0]
+	if enc.route != none {
 		enc.value, _ = enc.spell(enc.value, enc.route, &e.After[enc.route], format.AsPlain)
 	}
 	topic, known := enc.topics[string(enc.value)]
@@ -239,7 +241,8 @@ func (enc *encoder) topicOf(e *change.Event) string {
 		if len(enc.topics) == cachedTopics {
 			clear(enc.topics)
 		}
-		if topic = enc.Topic.EventTopic(e.Table.TableName, string(enc.value)); len(enc.value) <= routing.MaxName {
+		topic = enc.Topic.EventTopic(e.Table.TableName, string(enc.value))
+		if len(enc.value) <= routing.MaxName {
 			enc.topics[string(enc.value)] = topic
 		}
 	}

@@ -60,7 +60,8 @@ func (s Style) escape(text string) string {
 
 // escapeValue keeps the dots of a value such as order.created.
 func (s Style) escapeValue(text string) string {
-	if text = cmp.Or(text, "_"); s == Distinct {
+	text = cmp.Or(text, "_")
+	if s == Distinct {
 		return escapeKeepingDots(text)
 	}
 	return s.escape(text)

@@ -167,7 +167,8 @@ func (p *Plan) after(e *change.Event) []change.Value {
 		return e.After
 	}
 	for _, column := range p.reads {
-		if p.merged[column] = e.After[column]; e.After[column].State == change.Absent {
+		p.merged[column] = e.After[column]
+		if e.After[column].State == change.Absent {
 			p.merged[column] = e.Before[column]
 		}
 	}

@@ -97,7 +97,8 @@ func (n *Naming) compile(from string) (*regexp.Regexp, error) {
 	if err != nil {
 		return nil, fmt.Errorf("from: %w", err)
 	}
-	if n.rewriteSteps += len(program.Inst); n.rewriteSteps > maxSteps {
+	n.rewriteSteps += len(program.Inst)
+	if n.rewriteSteps > maxSteps {
 		return nil, errTooManySteps
 	}
 	whole, err := regexp.Compile("^(?:" + from + ")$")

@@ -49,7 +49,8 @@ func ParseTables(texts ...string) (Tables, error) {
 	patterns, err := change.ParsePatterns(texts...)
 	databases, names := map[string]bool{}, map[string]bool{}
 	for _, text := range texts {
-		if text = strings.TrimSpace(text); strings.HasPrefix(text, "/") || !strings.Contains(text, ".") {
+		text = strings.TrimSpace(text)
+		if strings.HasPrefix(text, "/") || !strings.Contains(text, ".") {
 			text = "*.*"
 		}
 		database, name, _ := strings.Cut(text, ".")

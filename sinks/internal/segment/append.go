@@ -194,7 +194,8 @@ func (w *channelWriter) writeLines(f file, req *request, p *plan, r *run) (err e
 				return err
 			}
 		}
-		if w.lines = w.lines[:0]; i == r.last {
+		w.lines = w.lines[:0]
+		if i == r.last {
 			return nil
 		}
 	}

@@ -78,7 +78,8 @@ func (c *cursor) fill() error {
 	}
 	c.buffer = slices.Grow(append(c.buffer[:0], c.unread...), want)
 	n, err := f.ReadAt(c.buffer[have:have+want], from)
-	if c.unread = c.buffer[:have+n]; n > 0 {
+	c.unread = c.buffer[:have+n]
+	if n > 0 {
 		return nil
 	}
 	if errors.Is(err, io.EOF) {
@@ -100,7 +101,8 @@ func lineAt(path string, offset int64) int {
 	before, chunk := io.LimitReader(f, offset), make([]byte, maxChunk)
 	for number := 1; ; {
 		n, err := before.Read(chunk)
-		if number += bytes.Count(chunk[:n], []byte{'\n'}); err != nil {
+		number += bytes.Count(chunk[:n], []byte{'\n'})
+		if err != nil {
 			return number
 		}
 	}

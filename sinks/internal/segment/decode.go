@@ -49,7 +49,8 @@ func (p *parser) number(label string, limit uint64) uint64 {
 		}
 		n = n*10 + digit
 	}
-	if p.rest = p.rest[i:]; i == 0 {
+	p.rest = p.rest[i:]
+	if i == 0 {
 		p.fail()
 	}
 	return n
@@ -210,7 +211,8 @@ func (d *decoder) transaction(p *parser) *change.Transaction {
 	}
 	tx.XID = p.number(`,"xid":`, math.MaxUint64)
 	tx.Thread = uint32(p.number(`,"thread":`, math.MaxUint32))
-	if p.expect(`}`); !p.failed {
+	p.expect(`}`)
+	if !p.failed {
 		d.tx, d.txText = tx, append(d.txText[:0], start[:len(start)-len(p.rest)]...)
 	}
 	return tx
@@ -224,7 +226,8 @@ func (d *decoder) gtid(line *parser, text []byte) (gtid change.GTID) {
 	if source >= 0 {
 		p.rest = text[source:]
 		gtid.Number = p.number(":", math.MaxUint64)
-	} else if source = bytes.IndexByte(text, '-'); source >= 0 {
+	} else if dash := bytes.IndexByte(text, '-'); dash >= 0 {
+		source = dash
 		p.rest = text[source:]
 		gtid.Server = uint32(p.number("-", math.MaxUint32))
 		gtid.Number = p.number("-", math.MaxUint64)

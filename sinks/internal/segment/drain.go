@@ -107,7 +107,8 @@ func (d *drainer) add(l line, last bool, base *change.Definitions) error {
 	if end.Checkpoint == nil {
 		return errMalformed
 	}
-	if maps.Copy(d.definitions, end.Definitions); last {
+	maps.Copy(d.definitions, end.Definitions)
+	if last {
 		d.batch.Checkpoint, d.end = withDefinitions(end.Checkpoint, base.With(d.definitions)), l.n+1
 	}
 	return nil

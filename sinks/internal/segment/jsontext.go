@@ -38,7 +38,8 @@ func skipBlanks(text []byte, i int) int {
 
 // skipValue also skips the spaces on both sides.
 func skipValue(text []byte, i, depth int) int {
-	switch i = skipBlanks(text, i); at(text, i) {
+	i = skipBlanks(text, i)
+	switch at(text, i) {
 	case '"':
 		i = skipString(text, i)
 	case '{':
@@ -61,17 +62,20 @@ func skipMembers(text []byte, i, depth int, closer byte) int {
 	if depth == 0 {
 		return invalid
 	}
-	if i = skipBlanks(text, i+1); at(text, i) == closer {
+	i = skipBlanks(text, i+1)
+	if at(text, i) == closer {
 		return i + 1
 	}
 	for {
 		if closer == '}' {
-			if i = skipBlanks(text, skipString(text, skipBlanks(text, i))); at(text, i) != ':' {
+			i = skipBlanks(text, skipString(text, skipBlanks(text, i)))
+			if at(text, i) != ':' {
 				return invalid
 			}
 			i++
 		}
-		switch i = skipValue(text, i, depth-1); at(text, i) {
+		i = skipValue(text, i, depth-1)
+		switch at(text, i) {
 		case ',':
 			i++
 		case closer:
@@ -102,7 +106,8 @@ func skipNumber(text []byte, i int) int {
 		i = skipDigits(text, i+1)
 	}
 	if at(text, i)|0x20 == 'e' {
-		if i++; at(text, i) == '+' || at(text, i) == '-' {
+		i++
+		if at(text, i) == '+' || at(text, i) == '-' {
 			i++
 		}
 		i = skipDigits(text, i)

@@ -145,7 +145,8 @@ func (l *Log) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := l.store
-	if l.store = nil; s == nil {
+	l.store = nil
+	if s == nil {
 		return nil
 	}
 	return s.close()

@@ -216,7 +216,8 @@ func (q *Queue) clear() error {
 	if q.closed {
 		return ErrClosed
 	}
-	if q.drainer = (drainer{}); q.store == nil {
+	q.drainer = (drainer{})
+	if q.store == nil {
 		return nil
 	}
 	return q.free(func(s *store) error {
@@ -235,7 +236,8 @@ func (q *Queue) Close() error {
 	q.writeMu.Lock()
 	defer q.writeMu.Unlock()
 	s := q.store
-	if q.store, q.closed, q.drainer = nil, true, (drainer{closed: true}); s == nil {
+	q.store, q.closed, q.drainer = nil, true, (drainer{closed: true})
+	if s == nil {
 		return nil
 	}
 	return s.close()

@@ -127,7 +127,8 @@ func (r *reader) chooseSegments() (chosen []*segment, chunk int) {
 
 func (r *reader) join(active *sources, seg *segment, chunk int) (err error) {
 	s := &source{segment: seg, cursor: cursor{path: seg.path(r.dir), end: seg.Length, chunk: chunk}}
-	if s.offset = r.lengths[seg.First]; s.offset == 0 {
+	s.offset = r.lengths[seg.First]
+	if s.offset == 0 {
 		if s.offset, err = seg.seek(r.dir, r.bound); err != nil {
 			return r.excuse(seg, err)
 		}

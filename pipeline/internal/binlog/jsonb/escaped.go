@@ -59,7 +59,8 @@ func (p *escapingPrinter) container(dst []byte, v value, depth int) []byte {
 		if !ok {
 			return p.fail(errDamaged)
 		}
-		if dst = p.value(dst, member, depth+1); p.err != nil {
+		dst = p.value(dst, member, depth+1)
+		if p.err != nil {
 			return nil
 		}
 	}

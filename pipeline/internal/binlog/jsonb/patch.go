@@ -201,7 +201,8 @@ func (p *Patcher) node(dst []byte, n *node, depth int) []byte {
 			}
 			dst = append(appendQuoted(dst, members[i].key), ": "...)
 		}
-		if dst = p.node(dst, &members[i], depth+1); p.err != nil {
+		dst = p.node(dst, &members[i], depth+1)
+		if p.err != nil {
 			return nil
 		}
 	}

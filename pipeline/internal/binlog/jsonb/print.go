@@ -85,7 +85,8 @@ func (p *printer) value(dst []byte, v value, depth int) []byte {
 			break
 		}
 		if stored, ok := counted(v.data[1:]); ok && p.spend(len(stored)) {
-			if dst, ok = appendOpaque(dst, v.data[0], stored); ok {
+			dst, ok = appendOpaque(dst, v.data[0], stored)
+			if ok {
 				return dst
 			}
 		}
@@ -125,7 +126,8 @@ func (p *printer) container(dst []byte, v value, depth int) []byte {
 		if !ok {
 			return p.fail(errDamaged)
 		}
-		if dst = p.value(dst, member, depth+1); p.err != nil {
+		dst = p.value(dst, member, depth+1)
+		if p.err != nil {
 			return nil
 		}
 	}

@@ -66,7 +66,8 @@ type container struct {
 
 func (c *container) open(v value) bool {
 	c.word = 2 << (v.typ & 1)
-	if c.data = v.data; len(c.data) < 2*c.word {
+	c.data = v.data
+	if len(c.data) < 2*c.word {
 		return false
 	}
 	count, size := c.wordAt(0), c.wordAt(c.word)

@@ -25,9 +25,13 @@ func AppendInet6(dst []byte, address [16]byte) []byte {
 	var groups [8]uint16
 	gapStart, gapSize := -1, 0 // the first of the longest runs of zeros
 	for i, run := 0, 0; i < len(groups); i++ {
-		if groups[i] = binary.BigEndian.Uint16(address[2*i:]); groups[i] != 0 {
+		groups[i] = binary.BigEndian.Uint16(address[2*i:])
+		if groups[i] != 0 {
 			run = 0
-		} else if run++; run > gapSize {
+			continue
+		}
+		run++
+		if run > gapSize {
 			gapStart, gapSize = i+1-run, run
 		}
 	}

@@ -33,7 +33,8 @@ func NewSmallDecimal(precision, scale int) (_ SmallDecimal, ok bool) {
 func (d *SmallDecimal) split(stored []byte) (whole uint64, fraction uint32, negative, ok bool) {
 	sign := uint64(1) << ((8*len(stored) - 1) & 63)
 	n := BigEndian(stored)
-	if negative = n&sign == 0; negative {
+	negative = n&sign == 0
+	if negative {
 		n = ^n
 	}
 	n &= sign - 1
@@ -49,7 +50,8 @@ func (d *SmallDecimal) Append(dst, stored []byte) ([]byte, bool) {
 	if negative {
 		dst = append(dst, '-')
 	}
-	if dst = jsontext.AppendUint(dst, whole); d.scale > 0 && ok {
+	dst = jsontext.AppendUint(dst, whole)
+	if d.scale > 0 && ok {
 		dst = jsontext.AppendPadded(append(dst, '.'), fraction, int(d.scale))
 	}
 	return dst, ok
@@ -58,7 +60,8 @@ func (d *SmallDecimal) Append(dst, stored []byte) ([]byte, bool) {
 // Unscaled returns the digits without the point.
 func (d *SmallDecimal) Unscaled(stored []byte) (n int64, ok bool) {
 	whole, fraction, negative, ok := d.split(stored)
-	if n = int64(whole)*int64(powersOfTen[d.scale]) + int64(fraction); negative {
+	n = int64(whole)*int64(powersOfTen[d.scale]) + int64(fraction)
+	if negative {
 		n = -n
 	}
 	return n, ok

@@ -185,7 +185,8 @@ func (r reader) references(c *Column) {
 		index.Name = r.Name()
 	}
 	r.Expect("REFERENCES")
-	if r.tableName(); r.At("(") {
+	r.tableName()
+	if r.At("(") {
 		r.Skip()
 	}
 	for r.Take("MATCH", "ON DELETE", "ON UPDATE") {
@@ -206,11 +207,15 @@ func (r reader) defaultValue() Default {
 	}
 	value.Introduced = r.Peek(0).Kind == lex.Word && strings.HasPrefix(r.Peek(0).Text, "_")
 	if r.Take("CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP") {
-		if value.Now = true; r.At("(") {
+		value.Now = true
+		if r.At("(") {
 			r.Skip()
 		}
-	} else if value.Literal = r.literal(); value.Literal.Kind == lex.End && brackets == 0 {
-		r.operand()
+	} else {
+		value.Literal = r.literal()
+		if value.Literal.Kind == lex.End && brackets == 0 {
+			r.operand()
+		}
 	}
 	for ; brackets > 0; brackets-- {
 		for !r.Done() && !r.At(")") {

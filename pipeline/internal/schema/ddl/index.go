@@ -34,7 +34,8 @@ func (r reader) element(ifNotExists bool) {
 		r.Indexes = append(r.Indexes, index)
 	case r.Take("FOREIGN KEY"):
 		index := r.index(Index{Foreign: true})
-		if index.Name = cmp.Or(constraint, index.Name); index.Name != "" {
+		index.Name = cmp.Or(constraint, index.Name)
+		if index.Name != "" {
 			r.ForeignKeys = append(r.ForeignKeys, index.Name)
 		}
 		r.Indexes = append(r.Indexes, index)
@@ -103,7 +104,8 @@ func (r reader) indexBody(index *Index) {
 		r.Take("ASC", "DESC")
 		index.Parts = append(index.Parts, part)
 	}
-	if r.Expect(")"); len(index.Parts) == 0 || len(index.Parts) > 64 {
+	r.Expect(")")
+	if len(index.Parts) == 0 || len(index.Parts) > 64 {
 		r.Fail("an index has %d parts", len(index.Parts))
 	}
 	for !r.AtClauseEnd() {

@@ -62,7 +62,8 @@ func Read(c *lex.Cursor, d lex.Dialect, version int, database string) *Statement
 	default:
 		return nil
 	}
-	if r.Statement.Err = c.Err(); r.Statement.Err == nil {
+	r.Statement.Err = c.Err()
+	if r.Statement.Err == nil {
 		r.Statement.Err = parseColumns(r.Columns, d)
 		r.addColumnIndexes()
 	} else if r.Verb == AlterTable && len(r.Names) > 0 {

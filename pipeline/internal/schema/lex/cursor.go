@@ -111,7 +111,8 @@ func (c *Cursor) match(phrases []string) int {
 			if !c.Peek(n).Is(word) {
 				break
 			}
-			if phrase = rest; !more {
+			phrase = rest
+			if !more {
 				return n + 1
 			}
 		}
@@ -140,7 +141,8 @@ func (c *Cursor) Skip() {
 			c.Unexpected()
 			return
 		case token.Is("("):
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				c.Fail("brackets nest more than %d deep", MaxDepth)
 			}
 		case token.Is(")"):

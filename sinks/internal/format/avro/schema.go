@@ -67,7 +67,8 @@ var (
 func (w *schemaText) required(s *connect.Schema, namespace string) {
 	name := s.Name
 	if s.Type == connect.Struct {
-		if name = fullName(name); w.defined[name] {
+		name = fullName(name)
+		if w.defined[name] {
 			w.member("", strings.TrimPrefix(name, namespace+"."))
 			return
 		}
@@ -115,7 +116,8 @@ func (w *schemaText) required(s *connect.Schema, namespace string) {
 func (w *schemaText) record(s *connect.Schema, name, outer string) {
 	dot := strings.LastIndexByte(name, '.')
 	namespace := name[:dot]
-	if w.member(`,"name":`, name[dot+1:]); namespace != outer {
+	w.member(`,"name":`, name[dot+1:])
+	if namespace != outer {
 		w.member(`,"namespace":`, namespace)
 	}
 	w.raw(`,"fields":[`)
@@ -127,7 +129,8 @@ func (w *schemaText) record(s *connect.Schema, name, outer string) {
 			w.err = fmt.Errorf("the columns %q and %q both become %s in Avro, where names have only ASCII letters, digits and _: "+
 				"set avro.field_names to avro_unicode, drop one with exclude_columns, or use debezium-json", other, field.Field, name)
 		}
-		if taken[name] = field.Field; i > 0 {
+		taken[name] = field.Field
+		if i > 0 {
 			w.raw(",")
 		}
 		w.member(`{"name":`, name)

@@ -66,7 +66,8 @@ func (known records) parse(schema format.Member) *shape {
 func (s *shape) transcode(dst, data []byte) ([]byte, error) {
 	// Nulls take no bytes, so the input's size alone does not bound the output.
 	t := transcoder{data: data, out: dst, most: len(dst) + 16*len(data) + 1<<20}
-	if t.value(s); t.failed || len(t.data) > 0 {
+	t.value(s)
+	if t.failed || len(t.data) > 0 {
 		return dst, format.ErrForeign
 	}
 	return t.out, nil
@@ -79,7 +80,8 @@ type transcoder struct {
 }
 
 func (t *transcoder) value(s *shape) {
-	if t.failed = t.failed || len(t.out) > t.most; t.failed {
+	t.failed = t.failed || len(t.out) > t.most
+	if t.failed {
 		return
 	}
 	switch s.kind {

@@ -178,7 +178,8 @@ func (t *table) appendColumns(dst []byte, number protowire.Number, image []chang
 		dst = append(dst, t.wire[i].nameAndIsKey...)
 		dst = appendBool(dst, columnUpdated, m != nil && (m.Before == nil || !m.Before[i].Equal(*v)))
 		isNull := f.IsNull(v)
-		if dst = appendBool(dst, columnIsNull, isNull); !isNull {
+		dst = appendBool(dst, columnIsNull, isNull)
+		if !isNull {
 			dst, value = openField(dst, columnValue)
 			dst = value.close(appendText(dst, f.Type, f.Unsigned, v, t.style))
 		}

@@ -153,7 +153,8 @@ func (m wireMessage) fields(yield func(protowire.Number, wireMessage) bool) {
 		if kind == protowire.BytesType {
 			content, _ = protowire.ConsumeBytes(content)
 		}
-		if m = m[size:]; !yield(number, content) {
+		m = m[size:]
+		if !yield(number, content) {
 			return
 		}
 	}

@@ -25,7 +25,8 @@ func (u *Unscaled) Of(text []byte) []byte {
 		if c < '0' {
 			continue // the sign or the point
 		}
-		if chunk, shift = chunk*10+uint64(c-'0'), shift*10; shift == 1e19 {
+		chunk, shift = chunk*10+uint64(c-'0'), shift*10
+		if shift == 1e19 {
 			flush()
 		}
 	}

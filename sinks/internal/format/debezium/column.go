@@ -208,7 +208,8 @@ func (col *column) defaultOf(c *change.Column) *connect.Value {
 		literal.Data = []byte(text)
 	}
 	var value connect.Value
-	if new(workspace).convert(&value, col, &literal); err != nil || value.State != change.Present {
+	new(workspace).convert(&value, col, &literal)
+	if err != nil || value.State != change.Present {
 		return nil
 	}
 	return &value

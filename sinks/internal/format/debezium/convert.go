@@ -70,7 +70,8 @@ func (w *workspace) keep(grown []byte) []byte {
 
 // convert stores from in to, which must be absent.
 func (w *workspace) convert(to *connect.Value, col *column, from *change.Value) {
-	if to.State = from.State; from.State != change.Present {
+	to.State = from.State
+	if from.State != change.Present {
 		return
 	}
 	switch col.conversion {

@@ -23,7 +23,8 @@ func ParseAdditions(entries []string, prefix string) ([]Addition, error) {
 	var additions []Addition
 	for entry := range strings.SplitSeq(strings.Join(entries, ","), ",") {
 		path, name, _ := strings.Cut(entry, ":")
-		if path, name = strings.TrimSpace(path), strings.TrimSpace(name); path == "" && name == "" {
+		path, name = strings.TrimSpace(path), strings.TrimSpace(name)
+		if path == "" && name == "" {
 			continue
 		}
 		added, found := find(strings.ToLower(path))

@@ -30,7 +30,8 @@ func NewReader(options Options, keySchema, valueSchema bool) format.Reader {
 func payload(text []byte, withSchema bool) (format.Member, error) {
 	whole, err := format.Parse(text)
 	if withSchema {
-		if whole = whole.Get("payload"); whole.Value == nil {
+		whole = whole.Get("payload")
+		if whole.Value == nil {
 			err = format.ErrForeign
 		}
 	}

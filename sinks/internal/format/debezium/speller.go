@@ -23,7 +23,8 @@ func (enc *encoder) Spell(definition *change.Table) format.Spelling {
 	return func(dst []byte, column int, v *change.Value, as format.Form) ([]byte, bool) {
 		defer enc.space.reset()
 		value := &enc.space.take(1)[0]
-		switch enc.space.convert(value, &columns[column], v); {
+		enc.space.convert(value, &columns[column], v)
+		switch {
 		case value.State != change.Present:
 			return dst, false
 		case as == format.AsJSON:

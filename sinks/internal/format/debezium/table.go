@@ -150,7 +150,8 @@ func (w *workspace) key(t *table, columns []int, row, other *connect.Value) conn
 	own := members[copy(members, t.keyNames):]
 	copy(own[len(columns):], t.keyFields)
 	for i, column := range columns {
-		if own[i] = row.Members[column]; own[i].State == change.Absent && other.Members != nil {
+		own[i] = row.Members[column]
+		if own[i].State == change.Absent && other.Members != nil {
 			own[i] = other.Members[column]
 		}
 	}

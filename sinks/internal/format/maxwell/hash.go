@@ -41,7 +41,8 @@ type Hasher struct {
 func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) uint32 {
 	by, text := h.By, h.text[:0]
 	if by == ByColumns {
-		if text = appendJoined(text, table, columns, image); len(text) == 0 {
+		text = appendJoined(text, table, columns, image)
+		if len(text) == 0 {
 			by = h.Fallback
 		}
 	}
@@ -53,7 +54,8 @@ func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) 
 	case by == ByPrimaryKey && !table.KeyIsPrimary:
 		text = append(append(text, table.Database...), table.Name...)
 	case by == ByPrimaryKey:
-		if text = appendJoined(text, table, table.Key, image); len(text) == 0 {
+		text = appendJoined(text, table, table.Key, image)
+		if len(text) == 0 {
 			text = append(text, "None"...)
 		}
 	}

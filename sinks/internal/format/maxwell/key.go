@@ -84,7 +84,8 @@ func escapeAsJackson(dst []byte, start int) []byte {
 	for i := start; i < len(dst); i++ {
 		switch {
 		case dst[i] == '\\':
-			if i++; dst[i] == 'u' && dst[i+4] >= 'a' { // only \u00XX below \u0020 occurs
+			i++
+			if dst[i] == 'u' && dst[i+4] >= 'a' { // only \u00XX below \u0020 occurs
 				dst[i+4] -= 'a' - 'A'
 			}
 		case dst[i] >= 0xF0:

@@ -66,7 +66,8 @@ func (o *Options) label(name string) string {
 		c := name[i]
 		if c == '_' && i+1 < len(name) {
 			i++
-			if c = name[i]; 'a' <= c && c <= 'z' {
+			c = name[i]
+			if 'a' <= c && c <= 'z' {
 				c -= 'a' - 'A'
 			}
 		}

@@ -66,7 +66,8 @@ func appendDecimal(dst, text []byte) []byte {
 	for digits = digits[8:]; len(digits) > 1 && digits[0] == '0'; digits = digits[1:] {
 		place++
 	}
-	if dst = append(dst, digits[0]); len(digits) > 1 {
+	dst = append(dst, digits[0])
+	if len(digits) > 1 {
 		dst = append(append(dst, '.'), digits[1:]...)
 	}
 	return strconv.AppendInt(append(dst, "E-"...), int64(place), 10)

@@ -32,7 +32,8 @@ func appendGeometry(dst, stored []byte) []byte {
 	dst = append(dst, '"')
 	r := wkbReader{rest: stored, text: dst}
 	r.number(4) // the SRID
-	if r.geometry(0, true); r.damaged || len(r.rest) > 0 {
+	r.geometry(0, true)
+	if r.damaged || len(r.rest) > 0 {
 		r.text = base64.StdEncoding.AppendEncode(dst, stored)
 	}
 	return append(r.text, '"')

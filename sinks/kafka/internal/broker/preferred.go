@@ -113,7 +113,8 @@ func (l *Link) objection(spec TopicSpec) (objection, err error) {
 	}
 	l.Progress()
 	for _, answer := range response.Topics {
-		if objection = kerr.ErrorForCode(answer.ErrorCode); !objectsToSettings(objection) {
+		objection = kerr.ErrorForCode(answer.ErrorCode)
+		if !objectsToSettings(objection) {
 			return nil, nil // the actual creation reports any other error
 		}
 		if answer.ErrorMessage != nil {

@@ -92,7 +92,8 @@ func (c *checker) checkBrokers() error {
 	if err != nil {
 		return err
 	}
-	if c.brokers = response.Brokers; len(c.brokers) == 0 {
+	c.brokers = response.Brokers
+	if len(c.brokers) == 0 {
 		return errors.New("the cluster's metadata lists no brokers")
 	}
 	if id := response.ClusterID; id != nil && strings.HasPrefix(*id, "redpanda.") && c.sink.TransactionalID != "" {

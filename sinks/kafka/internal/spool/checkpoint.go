@@ -114,7 +114,8 @@ func (f *CheckpointFile) Save(local delivery.Local) (err error) {
 			return err
 		}
 	}
-	if stored.Definitions, stored.Changes = saved.baseName, saved.changesName; stored.Changes != "" {
+	stored.Definitions, stored.Changes = saved.baseName, saved.changesName
+	if stored.Changes != "" {
 		stored.Version = version
 	}
 	if err := f.write(CheckpointName, stored); err != nil {

@@ -90,7 +90,8 @@ func (l *Limits) ask(ctx context.Context, route string) (topic *broker.Topic, er
 	defer context.AfterFunc(l.ctx, cancel)()
 	err = l.brokers.Once(ctx, func(link *broker.Link) error {
 		located, err := l.policy.Locate(link, route)
-		if topic = located[route]; err != nil || topic.Missing() {
+		topic = located[route]
+		if err != nil || topic.Missing() {
 			return err
 		}
 		return link.Configure(topic)
