@@ -55,6 +55,7 @@ type parser struct {
 	calls         chan call
 	waiting       []call
 	windows       []*Window
+	removals      []*Removal
 	// journal is nil unless a snapshot reads from a replica. Its clock is the field begun, which counts
 	// transactions.
 	journal *journal

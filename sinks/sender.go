@@ -78,6 +78,8 @@ type Env struct {
 	Log *slog.Logger
 	// SemiSync is true if commits on the source wait for Send.
 	SemiSync bool
+	// ReadsBack is true if the stream reads what the sender has written, to resync or verify tables.
+	ReadsBack bool
 	// KeepMissed durably saves the records that the sender skips as undeliverable.
 	KeepMissed func(ctx context.Context, missed *change.Batch) error
 	// Refused, if set, is called when the sender is blocked because the destination refuses
