@@ -10,17 +10,17 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/resultset"
 )
 
-// A Removal sends deletions for keys that a destination has stored and a table lacks.
+// A Removal sends deletes for keys that a destination has stored but that a table no longer has.
 //
-// Such keys come from the destination, so they may be masked, chosen by a route, or of a
-// definition that is gone, and no SELECT can tell whether they have come back. The stream
-// tells instead. The caller
+// Such keys are read from the destination. They may be masked, chosen by a route, or from an old
+// definition, so no SELECT can tell whether they have come back. The stream is used for that instead.
+// The caller
 //
-//  1. has [Merger.Watch] note the keys that the stream forwards from then on;
-//  2. waits until the destination has all that came before, and drops the keys that have a newer message there;
-//  3. has [Merger.Remove] send the rest, less the noted keys.
+//  1. calls [Merger.Watch], which records the keys that the stream forwards from then on;
+//  2. waits until the destination has everything earlier, and drops the keys that have a newer message there;
+//  3. calls [Merger.Remove], which sends the rest, minus the recorded keys.
 //
-// So no deletion follows a newer message of its key. A Removal serves once.
+// So no delete follows a newer message for its key. A Removal can be used only once.
 type Removal struct {
 	// Keys is the result of [Selection.AsSent].
 	Keys Selection
@@ -31,7 +31,7 @@ type Removal struct {
 
 	closed atomic.Bool
 
-	// The rest belongs to the parser.
+	// Only the parser may use the remaining fields.
 	stale bool
 	noted map[string]bool
 	room  int
@@ -47,8 +47,9 @@ func (r *Removal) watches(table change.TableName) bool {
 	return !r.stale && !r.isClosed() && table.Name != "" && r.Meets(table)
 }
 
-// Watch begins a removal once the stream has reached after. It returns a Seq that a
-// destination has passed once it has stored all that is not noted. The removal must be closed.
+// Watch begins a removal once the stream has reached after. It returns a Seq. A destination
+// that has passed that Seq has stored every change that the removal does not record. The
+// removal must be closed.
 func (m *Merger) Watch(ctx context.Context, r *Removal, after *change.Checkpoint) (seq uint64, err error) {
 	err = m.store(ctx, after, func() {
 		p, name := m.parser, r.Keys.Table().TableName
@@ -62,9 +63,9 @@ func (m *Merger) Watch(ctx context.Context, r *Removal, after *change.Checkpoint
 	return seq, err
 }
 
-// Remove sends a deletion for each of rows, which are as Selection.Each takes them, and
-// closes the removal. It counts the rows that it has left out because their keys were noted.
-// Accept is as in Chunk, and is told the number of deletions.
+// Remove sends a delete for each of rows, which are in the form that Selection.Each takes,
+// and closes the removal. It counts the rows that it skipped because their keys were
+// recorded. Accept is as in Chunk, and receives the number of deletes.
 func (m *Merger) Remove(ctx context.Context, r *Removal, rows []byte, accept func(count int) DestinationSet) (spared int, err error) {
 	defer r.Close()
 	err = m.call(ctx, nil, func() error {
@@ -92,7 +93,7 @@ func (m *Merger) Remove(ctx context.Context, r *Removal, rows []byte, accept fun
 	return spared, err
 }
 
-// spoilRemovals follows DDL on a table, and rows that a snapshot sends of it.
+// spoilRemovals is called after DDL on a table, and after a snapshot sends rows of it.
 func (p *parser) spoilRemovals(table change.TableName) {
 	for _, r := range p.removals {
 		r.stale = r.stale || r.watches(table)

@@ -26,8 +26,8 @@ func (s Selection) Unfiltered() Selection {
 	return Selection{&projection{definition: p.definition, stored: p.stored, table: p.table, masks: p.masks, read: p.stored.Columns}}
 }
 
-// AsSent returns the selection of rows that are masked already, and that some columns of
-// Sent identify. Those are the key of its Table.
+// AsSent returns a selection for rows that are already masked. key lists the columns of
+// Sent that identify them, and becomes the key of the result's Table.
 func (s Selection) AsSent(key []int) Selection {
 	p, keyed := s.projection, *s.projection.table
 	keyed.Key = key

@@ -13,12 +13,12 @@ import (
 // has no row for it, so the messages sent so far no longer add up to the table.
 type SilentChange struct {
 	Table change.TableName
-	// Removes says that keys which were sent may be gone from the table. Rewrites says that
-	// the table may have rows or values which were not sent.
+	// Removes is true if keys that were sent may be gone from the table. Rewrites is true
+	// if the table may have rows or values that were not sent.
 	Removes, Rewrites bool
-	// Keyless says that the table has no key, or had none when it was dropped.
+	// Keyless is true if the table has no key, or had none when it was dropped.
 	Keyless bool
-	// Ahead has the destinations that were told of it in an earlier run.
+	// Ahead has the destinations that learned of the change before the pipeline restarted.
 	Ahead DestinationSet
 }
 

@@ -7,8 +7,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
 )
 
-// Rows is what DDL may have done to a table's rows that its definitions, before and
-// after, do not show. The binlog has no row for any of it.
+// Rows describes what DDL may have done to a table's rows, beyond what its old and new
+// definitions show. The binlog has no row events for these changes.
 type Rows struct {
 	Removed, Added bool
 	// Filled names the columns that have new values, whatever a column of that name had before.

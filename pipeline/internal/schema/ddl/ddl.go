@@ -49,7 +49,7 @@ type Statement struct {
 
 	// Redefines is false for an ALTER that only renames the table or switches its keys on or off.
 	Redefines bool
-	// RemovesRows and AddsRows mark an ALTER that may do so, which logs none of them.
+	// RemovesRows and AddsRows mark an ALTER that may remove or add rows without logging them.
 	RemovesRows, AddsRows bool
 	// ForeignKeys are the names given to new foreign keys.
 	ForeignKeys []string
