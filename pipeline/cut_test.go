@@ -58,7 +58,8 @@ func TestBatchesThatAreCutEverywhereDeliverEachRowOnce(t *testing.T) {
 					return cut
 				}
 			}
-			if sends++; sends%5 == 0 {
+			sends++
+			if sends%5 == 0 {
 				return errCrash
 			}
 			return nil

@@ -95,7 +95,8 @@ func TestNumberingThroughCrashesAndPieces(t *testing.T) {
 			for _, sink := range sinks {
 				batches := dice.IntN(5)
 				sink.beforeSend = func(context.Context, *change.Batch) error {
-					if batches--; batches < 0 {
+					batches--
+					if batches < 0 {
 						return errCrash
 					}
 					return nil

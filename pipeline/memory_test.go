@@ -109,7 +109,8 @@ func TestCheckpointsInsideARunAreExact(t *testing.T) {
 			for i, sink := range sinks {
 				batches := 1 + i*(restarts%3)
 				sink.beforeSend = func(context.Context, *change.Batch) error {
-					if batches--; batches < 0 {
+					batches--
+					if batches < 0 {
 						return errCrash
 					}
 					return nil

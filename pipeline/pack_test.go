@@ -91,7 +91,8 @@ func TestPackedRowsAreDeliveredOnceAcrossCrashes(t *testing.T) {
 		for i, sink := range sinks {
 			batches := 1 + (restarts+i)%2
 			sink.beforeSend = func(context.Context, *change.Batch) error {
-				if batches--; batches < 0 {
+				batches--
+				if batches < 0 {
 					return errCrash
 				}
 				return nil

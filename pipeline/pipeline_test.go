@@ -28,7 +28,8 @@ func TestEveryRowOnceThroughCrashesOfThreeSinks(t *testing.T) {
 			for _, sink := range sinks {
 				batches := dice.IntN(4)
 				sink.beforeSend = func(context.Context, *change.Batch) error {
-					if batches--; batches < 0 {
+					batches--
+					if batches < 0 {
 						return errCrash
 					}
 					return nil
@@ -99,7 +100,8 @@ func TestAckFollowsDelivery(t *testing.T) {
 	var acked change.Position
 	source.onAck = func(at change.Position) {
 		for _, sink := range sinks {
-			if acked = at; sink.held().Position.Compare(at) < 0 {
+			acked = at
+			if sink.held().Position.Compare(at) < 0 {
 				t.Errorf("%s was acknowledged with a sink at %s", at, sink.held().Position)
 			}
 		}
@@ -180,7 +182,8 @@ func TestOffsetsPass4GiB(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if sink.check(t, recordedRows); sink.held().Position.Offset != end {
+	sink.check(t, recordedRows)
+	if sink.held().Position.Offset != end {
 		t.Errorf("ended at %s, want %d", sink.held().Position, end)
 	}
 }
@@ -218,7 +221,8 @@ func repeated(t testing.TB, times int) [][]byte {
 		for i, event := range last {
 			end += uint32(len(event))
 			last[i] = resealed(event, func(e []byte) {
-				if binary.LittleEndian.PutUint32(e[13:], end); i == 0 {
+				binary.LittleEndian.PutUint32(e[13:], end)
+				if i == 0 {
 					number := e[binlog.HeaderSize+17:]
 					binary.LittleEndian.PutUint64(number, binary.LittleEndian.Uint64(number)+1)
 				}

@@ -188,7 +188,8 @@ func configFor(t testing.TB, source Source, sinks ...*memorySink) Config {
 	var seq uint64
 	for _, sink := range sinks {
 		config.Destinations = append(config.Destinations, Destination{sink, sink.held()})
-		if seq = max(seq, sink.held().Seq); config.From == nil || !sink.held().Reached(config.From) {
+		seq = max(seq, sink.held().Seq)
+		if config.From == nil || !sink.held().Reached(config.From) {
 			config.From = sink.held()
 		}
 	}

@@ -221,7 +221,8 @@ func TestRetryNeverMissesAndIsCancelledByStop(t *testing.T) {
 		r.fail = failUntil(0)
 		tries := 0
 		err := r.Retry(r.t.Context(), "drain", func(ctx context.Context) error {
-			if tries++; tries < 7 {
+			tries++
+			if tries < 7 {
 				return errAway
 			}
 			r.expect("a Send beside it", []any{r.send(ctx, "a"), r.Err()}, []any{nil, errAway})

@@ -110,7 +110,8 @@ func TestAvroUnicodeNames(t *testing.T) {
 		t.Errorf("check found %v, want the clash", found)
 	}
 	unicode := avroEncoding(registry.URL(), func(o *AvroOptions) { o.FieldNames = "avro_unicode" })
-	if found.CheckSchema(unicode, &table); len(found) != 1 {
+	found.CheckSchema(unicode, &table)
+	if len(found) != 1 {
 		t.Errorf("check found %v, want nothing more", found)
 	}
 	recordsOf(t, unicode.NewEncoder(Env{Stream: "app"}), event)

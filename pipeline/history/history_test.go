@@ -91,7 +91,8 @@ func TestRandomMoves(t *testing.T) {
 				}
 			}
 		}
-		if h.Prune(after(at)); h.Stored().Len() != truth[at].Len()+1 || h.size != 0 {
+		h.Prune(after(at))
+		if h.Stored().Len() != truth[at].Len()+1 || h.size != 0 {
 			t.Fatalf("seed %d: all is purged, and there is still %v", seed, texts(h.Stored()))
 		}
 	}

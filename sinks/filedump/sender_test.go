@@ -180,7 +180,8 @@ func TestFilterChain(t *testing.T) {
 	} {
 		var out change.Buffer
 		test.event.Tx = &change.Transaction{Position: position(1)}
-		if must(t, encoder.Encode(&test.event, &out)); len(out.Records) != test.want {
+		must(t, encoder.Encode(&test.event, &out))
+		if len(out.Records) != test.want {
 			t.Errorf("%s: %d records, want %d", name, len(out.Records), test.want)
 		}
 	}
@@ -209,7 +210,8 @@ func TestFolderIsLockedAndPrivate(t *testing.T) {
 	}
 	dirs := map[string]bool{}
 	must(t, filepath.Walk(filepath.Dir(c.Dir), func(path string, info fs.FileInfo, err error) error {
-		if must(t, err); info.Mode().Perm()&0o077 != 0 {
+		must(t, err)
+		if info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 		if info.IsDir() && filepath.Dir(path) == c.Dir {

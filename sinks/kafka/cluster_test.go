@@ -217,7 +217,8 @@ func (c *cluster) read(topic string) []*kgo.Record {
 			fetches := client.PollFetches(ctx)
 			must(c.t, fetches.Err())
 			fetches.EachRecord(func(r *kgo.Record) {
-				if next[r.Partition] = r.Offset + 1; !r.Attrs.IsControl() {
+				next[r.Partition] = r.Offset + 1
+				if !r.Attrs.IsControl() {
 					partitions[r.Partition] = append(partitions[r.Partition], r)
 				}
 			})

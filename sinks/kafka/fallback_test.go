@@ -44,7 +44,8 @@ func TestOutageWithRestart(t *testing.T) {
 		}
 		p.stop()
 
-		if p = r.start(); p.next != 7 {
+		p = r.start()
+		if p.next != 7 {
 			t.Fatalf("the stream resumes at %d, want the fallback's tail, 7", p.next)
 		}
 		p.upTo(8).send()
@@ -127,7 +128,8 @@ func TestStartFromLocalCopyThatTrails(t *testing.T) {
 				restore()
 
 				r.freeze()
-				if p = r.start(); p.next != 3 {
+				p = r.start()
+				if p.next != 3 {
 					t.Fatalf("the stream resumes at %d, want 3", p.next)
 				}
 				for _, n := range cuts {
@@ -165,7 +167,8 @@ func TestStartWaitsWithoutUsableCopy(t *testing.T) {
 				go func() { started <- p.start() }()
 				eventually(t, "a failed attempt", func() bool { return p.AbstractSender.Counts().Failures > 0 })
 				r.thaw()
-				if must(t, <-started); p.next != 3 {
+				must(t, <-started)
+				if p.next != 3 {
 					t.Errorf("the stream resumes at %d, want 3", p.next)
 				}
 			})
@@ -185,7 +188,8 @@ func TestStartDuringOutageYieldsToLaterClaim(t *testing.T) {
 		if err := <-r.failed; !errors.Is(err, ErrReplaced) {
 			t.Fatalf("the late process failed with %v", err)
 		}
-		if successor.send(); successor.Counts().Failures > 0 {
+		successor.send()
+		if successor.Counts().Failures > 0 {
 			t.Error("the successor was fenced")
 		}
 		late.stop()
@@ -262,7 +266,8 @@ func TestFullFallback(t *testing.T) {
 			r.config.CanMissEvent = true
 			p := fill(r).send().upTo(4).send()
 			r.thaw()
-			if p.flush(); len(r.missed) != 1 || r.missed[0].Tx.Position != position(3) {
+			p.flush()
+			if len(r.missed) != 1 || r.missed[0].Tx.Position != position(3) {
 				t.Errorf("%d records were missed, want the third", len(r.missed))
 			}
 			r.expectRows(ordersTopic, 1, 2, 4)
@@ -305,7 +310,8 @@ func TestOversizeRecordInTheFallbackIsMissedAlone(t *testing.T) {
 		r.loseCommitReply(r.freeze)
 		p.upTo(2).send().upTo(3).insert(orders, strings.Repeat("x", 2000)).upTo(5).send()
 		r.thaw()
-		if p.flush(); p.Counts().Missed != 1 {
+		p.flush()
+		if p.Counts().Missed != 1 {
 			t.Errorf("%d records were missed", p.Counts().Missed)
 		}
 		r.expectRows(ordersTopic, 1, 2, 3, 5)
@@ -428,7 +434,8 @@ func TestFallbackThatKafkaHasPassedIsEmptied(t *testing.T) {
 		r.thaw()
 		r.startElsewhere().upTo(5).send().stop()
 
-		if p = r.start(); p.next != 6 || p.snapshot != nil {
+		p = r.start()
+		if p.next != 6 || p.snapshot != nil {
 			t.Errorf("the stream resumes at %d with the progress %s, want Kafka's", p.next, p.snapshot)
 		}
 		p.upTo(6).sendDirectly()
@@ -511,7 +518,8 @@ func TestFallbackWithNothingLeftToSendKeepsKafkasSeq(t *testing.T) {
 		other.upTo(3).send().stop()
 
 		r.start().flush().stop()
-		if p = r.startElsewhere(); p.seq < other.seq {
+		p = r.startElsewhere()
+		if p.seq < other.seq {
 			t.Errorf("Kafka's seq went back from %d to %d", other.seq, p.seq)
 		}
 	})

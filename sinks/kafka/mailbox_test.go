@@ -21,7 +21,8 @@ func TestRequestWaitsForTheFirstStart(t *testing.T) {
 		must(t, visitor.Post(t.Context(), "b", []byte("gone")))
 		must(t, visitor.Post(t.Context(), "b", nil))
 		progress, err := visitor.Inspect(t.Context())
-		if must(t, err); progress.Checkpoint != nil || !visitor.hasRequests("a") {
+		must(t, err)
+		if progress.Checkpoint != nil || !visitor.hasRequests("a") {
 			t.Errorf("Inspect found %+v and %q", progress, visitor.Requests())
 		}
 		if p := r.start(); !p.hasRequests("a") || string(p.Requests()["a"]) != "body" {
@@ -39,7 +40,8 @@ func TestRequestReachesARunningStream(t *testing.T) {
 		eventually(t, "the request", func() bool { return p.hasRequests("a") })
 		must(t, p.Post(t.Context(), "a", nil))
 		eventually(t, "its removal", func() bool { return p.hasRequests() })
-		if p.upTo(3).send(); p.Counts().Failures > 0 {
+		p.upTo(3).send()
+		if p.Counts().Failures > 0 {
 			t.Error("the requests disturbed the stream")
 		}
 		r.expectUpTo(3)
@@ -58,7 +60,8 @@ func TestRequestIsSeenBehindAnOpenTransaction(t *testing.T) {
 		visitor := r.newProcess()
 		must(t, visitor.Post(t.Context(), "a", []byte("body")))
 		_, err := visitor.Inspect(t.Context())
-		if must(t, err); !visitor.hasRequests("a") || !r.start().hasRequests("a") {
+		must(t, err)
+		if !visitor.hasRequests("a") || !r.start().hasRequests("a") {
 			t.Error("the request is hidden")
 		}
 	})

@@ -19,7 +19,8 @@ func TestCommitsDoNotDependOnTheCoordinatorsDescription(t *testing.T) {
 			simulated(t, func(t *testing.T) {
 				r := newRig(t)
 				r.ControlKey(kmsg.DescribeTransactions.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-					if r.KeepControl(); answer == nil {
+					r.KeepControl()
+					if answer == nil {
 						return nil, errors.New("dropped"), true
 					}
 					response, state := request.ResponseKind().(*kmsg.DescribeTransactionsResponse), *answer

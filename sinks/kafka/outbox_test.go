@@ -88,7 +88,8 @@ func TestOutboxTimestamps(t *testing.T) {
 		"": 0, "0000-00-00 00:00:00": 0, "2021-02-31 00:00:00": 0, "1969-12-31 23:59:59": 0, "9999-12-31 23:59:59": 0,
 	} {
 		event := outboxEvent("order", "")
-		if event.After[4].Data = []byte(text); text == "" {
+		event.After[4].Data = []byte(text)
+		if text == "" {
 			event.After[4].State = change.Null
 		}
 		if got := encodeWith(t, dated, event)[0].Timestamp; got != want {

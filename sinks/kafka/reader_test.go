@@ -28,7 +28,8 @@ func TestReader(t *testing.T) {
 				got = append(got, string(m.Key))
 				return nil
 			})
-			if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+			slices.Sort(got)
+			if err != nil || !slices.Equal(got, want) {
 				t.Fatalf("got %q and %v, want %q", got, err, want)
 			}
 		}
@@ -73,7 +74,8 @@ func TestProducersTellTheSinksMessagesFromOthers(t *testing.T) {
 					own = append(own, ours[m.Producer])
 					return nil
 				})
-				if must(t, err); !slices.Equal(own, []bool{true, false, true}) {
+				must(t, err)
+				if !slices.Equal(own, []bool{true, false, true}) {
 					t.Errorf("the messages count as the sink's: %v", own)
 				}
 			})

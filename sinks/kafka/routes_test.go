@@ -314,7 +314,8 @@ func TestReplayOfAFileDumpPlacesRecordsAsTheStreamDoes(t *testing.T) {
 				dumped, err := tryEncode(file, event)
 				must(t, err)
 				replayed, err := replayer.route(dumped)
-				if must(t, err); !slices.Equal(places(replayed), places(streamed)) {
+				must(t, err)
+				if !slices.Equal(places(replayed), places(streamed)) {
 					t.Errorf("%s, %s: event %d is replayed to %+v and streamed to %+v", format, name, i, places(replayed), places(streamed))
 				}
 			}

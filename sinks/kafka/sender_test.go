@@ -74,7 +74,8 @@ func TestFencingErrorWithoutSuccessorIsRetried(t *testing.T) {
 		r := newRig(t)
 		p := r.start().upTo(2).send()
 		fault := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.ProducerFenced})
-		if p.upTo(4).send(); fault.Hits() != 1 {
+		p.upTo(4).send()
+		if fault.Hits() != 1 {
 			t.Error("the commit did not fail")
 		}
 		r.expectUpTo(4)
@@ -89,7 +90,8 @@ func TestReplacedProcessStopsAndLeavesItsSuccessorAlone(t *testing.T) {
 		if err := old.upTo(4).trySend(t.Context()); !errors.Is(err, ErrReplaced) {
 			t.Fatalf("the old process got %v", err)
 		}
-		if successor.upTo(5).send(); successor.Counts().Failures > 0 {
+		successor.upTo(5).send()
+		if successor.Counts().Failures > 0 {
 			t.Error("the successor was fenced")
 		}
 		r.expectUpTo(5)
@@ -200,7 +202,8 @@ func TestInspectCreatesNothingAndTellsOffsets(t *testing.T) {
 	simulated(t, func(t *testing.T) {
 		r := newRig(t)
 		_, err := r.newProcess().Inspect(t.Context())
-		if must(t, err); r.TopicInfo(stateTopic) != nil {
+		must(t, err)
+		if r.TopicInfo(stateTopic) != nil {
 			t.Error("Inspect created the state topic")
 		}
 		r.config.Partitions = 3
@@ -214,7 +217,8 @@ func TestInspectCreatesNothingAndTellsOffsets(t *testing.T) {
 		if got := progress.Offsets[ordersTopic]; fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Errorf("offsets are %v, want %v", got, want)
 		}
-		if p.upTo(31).send(); p.Counts().Failures > 0 {
+		p.upTo(31).send()
+		if p.Counts().Failures > 0 {
 			t.Error("Inspect fenced the stream")
 		}
 	})
@@ -245,7 +249,8 @@ func TestCommitsStaySmall(t *testing.T) {
 			t.Fatalf("the definition of %s did not survive", name)
 		}
 		progress, err := next.Inspect(t.Context())
-		if must(t, err); len(progress.Offsets[ordersTopic]) != 500 {
+		must(t, err)
+		if len(progress.Offsets[ordersTopic]) != 500 {
 			t.Errorf("%d partitions have offsets", len(progress.Offsets[ordersTopic]))
 		}
 	})

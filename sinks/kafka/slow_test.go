@@ -20,7 +20,8 @@ func TestSlowProgressIsNoTimeout(t *testing.T) {
 		r.config.Compression = "none"
 		p := r.start().upTo(1).send()
 		r.bytesPerSecond.Store(2 << 20) // three times send_timeout for the record
-		if p.insert(orders, strings.Repeat("x", 30<<20)).send(); p.Counts().Failures > 0 {
+		p.insert(orders, strings.Repeat("x", 30<<20)).send()
+		if p.Counts().Failures > 0 {
 			t.Error("an attempt timed out while its bytes were being written")
 		}
 	})
@@ -59,7 +60,8 @@ func TestThinLinkDeliversABacklog(t *testing.T) {
 				must(t, err)
 				rows := 0
 				_, err = reader.Read(t.Context(), ordersTopic, nil, func(*Message) error { rows++; return nil })
-				if must(t, err); rows != test.rows {
+				must(t, err)
+				if rows != test.rows {
 					t.Errorf("%d rows were read back over that link", rows)
 				}
 

@@ -164,7 +164,8 @@ func TestStateTopicThatWentBackIsFollowedAsTheErrorAdvises(t *testing.T) {
 		r.put(stateTopic, entry{"checkpoint", written[len(written)-1].Value})
 		expectStop(t, r.startAndDrain(), ErrStateLost, "move "+p.sink.localPath()+" aside", "duplicated")
 		must(t, os.Remove(p.sink.localPath()))
-		if p = r.start(); p.next != 2 {
+		p = r.start()
+		if p.next != 2 {
 			t.Errorf("the stream resumes at %d, want Kafka's checkpoint, 2", p.next)
 		}
 	})

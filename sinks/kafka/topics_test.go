@@ -44,7 +44,8 @@ func TestPartitions(t *testing.T) {
 		_, err := r.admin().UpdatePartitions(t.Context(), 7, ordersTopic, "s.shop.log")
 		must(t, err)
 		time.Sleep(2 * topics.MaxAge)
-		if p.upTo(100).insert(keyless, "").send(); p.Counts().Failures > 0 {
+		p.upTo(100).insert(keyless, "").send()
+		if p.Counts().Failures > 0 {
 			t.Error("new partitions made an attempt fail")
 		}
 
@@ -214,7 +215,8 @@ func TestReplayLeavesTheStreamAlone(t *testing.T) {
 		if progress, err := p.Inspect(t.Context()); err != nil || progress.Checkpoint.Position != position(2) {
 			t.Errorf("the checkpoint is %+v (%v)", progress.Checkpoint, err)
 		}
-		if p.upTo(4).send(); p.Counts().Failures > 0 {
+		p.upTo(4).send()
+		if p.Counts().Failures > 0 {
 			t.Error("the replay fenced the stream")
 		}
 		r.expectUpTo(4)

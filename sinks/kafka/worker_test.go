@@ -62,7 +62,8 @@ func TestWorkerThatIsNoOwnerLeavesTheOwnerAlone(t *testing.T) {
 		if _, err := evicted.Start(ctx); err == nil {
 			t.Error("the evicted worker started")
 		}
-		if must(t, owner.Send(t.Context(), onlyCheckpoint(1))); owner.Counts().Failures > 0 {
+		must(t, owner.Send(t.Context(), onlyCheckpoint(1)))
+		if owner.Counts().Failures > 0 {
 			t.Error("the owner was fenced")
 		}
 	})

@@ -144,7 +144,8 @@ func TestDefinitionEqualsInformationSchema(t *testing.T) {
 			e.decode(t, new(Decoder), columns, firstColumns(len(columns)))
 			for i, want := range e.step.Columns {
 				got := columns[i]
-				switch want.Declared = unlogged.ReplaceAllString(want.Declared, ""); {
+				want.Declared = unlogged.ReplaceAllString(want.Declared, "")
+				switch {
 				case want.Type == change.UUID, want.Type == change.Inet4, want.Type == change.Inet6:
 					continue // logged as BINARY
 				case want.Type <= change.Year, want.Type == change.Float, want.Type == change.Double:

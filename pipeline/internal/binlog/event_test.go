@@ -112,7 +112,8 @@ func TestGTIDsEqualTheExecutedSet(t *testing.T) {
 		var set change.GTIDSet
 		expect := func(when, text string) {
 			want, err := change.ParseGTIDSet(text)
-			if must(t, err); set.String() != want.String() {
+			must(t, err)
+			if set.String() != want.String() {
 				t.Errorf("%s the file: got %s, the server says %s", when, set, want)
 			}
 		}
@@ -160,7 +161,8 @@ func queries(t *testing.T, r *recording, prefix string) (found []Query) {
 	for _, e := range r.events(t) {
 		if e.Type == QueryEvent {
 			q, err := ParseQuery(e.Type, e.body)
-			if must(t, err); bytes.HasPrefix(q.SQL, []byte(prefix)) {
+			must(t, err)
+			if bytes.HasPrefix(q.SQL, []byte(prefix)) {
 				found = append(found, q)
 			}
 		}

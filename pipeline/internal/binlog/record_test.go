@@ -199,7 +199,8 @@ func selectRows(conn *harness.Conn, columns []change.Column) map[string][]string
 	for _, selected := range conn.Rows("SELECT " + strings.Join(expressions, ", ") + " FROM t") {
 		row := make([]string, len(selected))
 		for i, value := range selected {
-			if row[i] = value.String; !value.Valid {
+			row[i] = value.String
+			if !value.Valid {
 				row[i] = null
 			} else if columns[i].Type == change.Float || columns[i].Type == change.Double {
 				f, _ := strconv.ParseFloat(value.String, 64)

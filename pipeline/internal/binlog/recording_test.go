@@ -117,7 +117,8 @@ func (r *recording) events(t testing.TB) (events []event) {
 			must(t, VerifyChecksum(raw))
 			e.body = e.body[:len(e.body)-ChecksumSize]
 		}
-		if events = append(events, e); e.Type != PayloadEvent {
+		events = append(events, e)
+		if e.Type != PayloadEvent {
 			continue
 		}
 		must(t, payload.Reset(e.body))

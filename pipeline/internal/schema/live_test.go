@@ -261,7 +261,8 @@ func recordAwkward(r *recorder) {
 		for name := range r.created {
 			names = append(names, name.Name)
 		}
-		if slices.Sort(names); names != nil {
+		slices.Sort(names)
+		if names != nil {
 			r.run("DROP TABLE " + strings.Join(names, ", "))
 		}
 	}

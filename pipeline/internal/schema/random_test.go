@@ -130,7 +130,8 @@ func TestRandomDDLOnServers(t *testing.T) {
 			}
 			r.run("DROP TABLE t")
 		}
-		if t.Logf("the server accepted %d statements", accepted); accepted == 0 {
+		t.Logf("the server accepted %d statements", accepted)
+		if accepted == 0 {
 			t.Fail()
 		}
 	})

@@ -72,7 +72,8 @@ func TestCanalProtobufEnclosesOnce(t *testing.T) {
 	const begin, row, end = "\x01", "\x02", "\x03"
 	for op, want := range map[change.Op][]string{change.Update: {begin, row, row, end}, change.Read: {row}} {
 		e := newEvent(op, orders, nil, eight)
-		if e.Last = true; op == change.Update {
+		e.Last = true
+		if op == change.Update {
 			e.Before = seven
 		}
 		if got := fieldsAt(t, packets(t, canal.Options{TransactionEntries: true}, e), 5, 2, 2); !slices.Equal(got, want) {
@@ -109,7 +110,8 @@ func fieldsAt(t *testing.T, messages []string, path ...protowire.Number) (found 
 			if kind == protowire.BytesType {
 				value, _ = protowire.ConsumeBytes(value)
 			}
-			if rest = rest[size:]; number == path[0] {
+			rest = rest[size:]
+			if number == path[0] {
 				found = append(found, string(value))
 			}
 		}

@@ -67,7 +67,8 @@ func tryRead(t testing.TB, dir string, f Filter) (values []string, err error) {
 func expectValues(t testing.TB, dir string, f Filter, want []string) {
 	t.Helper()
 	got, err := tryRead(t, dir, f)
-	if must(t, err); !slices.Equal(got, want) {
+	must(t, err)
+	if !slices.Equal(got, want) {
 		t.Fatalf("read %d values %.500s, want %d: %.500s", len(got), fmt.Sprint(got), len(want), fmt.Sprint(want))
 	}
 }

@@ -46,7 +46,8 @@ func roundTrip(t *testing.T, sink string, want change.Record) []byte {
 	must(t, err)
 	var got change.Record
 	gotSink, err := new(decoder).decode(l.members, &got)
-	if must(t, err); gotSink != sink || !reflect.DeepEqual(got, want) {
+	must(t, err)
+	if gotSink != sink || !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s\n got %+v\nwant %+v", text, got, want)
 	}
 	return text
@@ -167,7 +168,8 @@ func TestVersion1IsRead(t *testing.T) {
 	q := newQueue(t, osDisk{}, filepath.Join(dir, "queue"), 1<<20)
 	expectCheckpoint(t, q.Base(), base)
 	got, err := q.Next(1)
-	if must(t, err); !reflect.DeepEqual(got.Records, first.Records) {
+	must(t, err)
+	if !reflect.DeepEqual(got.Records, first.Records) {
 		t.Errorf("got %+v, want %+v", got.Records, first.Records)
 	}
 	expectDrain(t, q, first, second)

@@ -42,7 +42,8 @@ func TestCommitCostsTheSameInALargeDump(t *testing.T) {
 	before := l.store.Catalog.Length
 	must(t, l.Append("", defining(batchOf(3), first.Checkpoint.Definitions, map[string]string{"table1": "y"})))
 	info, err := os.Stat(filepath.Join(dir, headName))
-	if must(t, err); info.Size() > 1<<10 || l.store.Catalog.Length-before > 1<<10 {
+	must(t, err)
+	if info.Size() > 1<<10 || l.store.Catalog.Length-before > 1<<10 {
 		t.Errorf("the head has %d bytes and one definition took %d", info.Size(), l.store.Catalog.Length-before)
 	}
 }
@@ -86,7 +87,8 @@ func TestFollowBesideAWriter(t *testing.T) {
 	group.Go(func() error {
 		defer cancel()
 		return Read(ctx, dir, Filter{Follow: true}, func(r *change.Record) error {
-			if got = append(got, string(r.Value)); len(got) == len(want) {
+			got = append(got, string(r.Value))
+			if len(got) == len(want) {
 				cancel()
 			} else if len(got)%300 == 0 {
 				caughtUp <- struct{}{}
@@ -95,7 +97,8 @@ func TestFollowBesideAWriter(t *testing.T) {
 		})
 	})
 	for i, b := range batches {
-		if must(t, l.Append("", b)); i%100 == 99 {
+		must(t, l.Append("", b))
+		if i%100 == 99 {
 			select {
 			case <-caughtUp:
 			case <-ctx.Done():

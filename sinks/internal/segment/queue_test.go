@@ -89,7 +89,8 @@ func TestQueueFull(t *testing.T) {
 	}
 	size := q.Size()
 	held = append(held, batchOf(100))
-	if must(t, q.Append(nil, batchOf(100))); size > maxSize || size < maxSize*7/8 || q.Size() != size {
+	must(t, q.Append(nil, batchOf(100)))
+	if size > maxSize || size < maxSize*7/8 || q.Size() != size {
 		t.Errorf("full at %d bytes, and %d after an empty batch", size, q.Size())
 	}
 	expectNoLeftovers(t, dir)
@@ -112,14 +113,16 @@ func TestQueueAgainstAModel(t *testing.T) {
 			switch step := random.IntN(20); {
 			case step < 11:
 				b := defining(batchOf(len(all), []string{"a", "", "b"}[:random.IntN(4)]...), tail.Definitions, nil)
-				if b.Checkpoint.Snapshot = fmt.Append(nil, len(all)); step < 3 {
+				b.Checkpoint.Snapshot = fmt.Append(nil, len(all))
+				if step < 3 {
 					defining(b, tail.Definitions, map[string]string{fmt.Sprint(step): []string{"", "x", "y"}[random.IntN(3)]})
 				}
 				must(t, q.Append(tail, b))
 				all = append(all, b)
 			case step < 18:
 				got, err := q.Next(random.IntN(1500))
-				if must(t, err); got == nil {
+				must(t, err)
+				if got == nil {
 					break
 				}
 				again, err := q.Next(1 << 20)
@@ -134,7 +137,8 @@ func TestQueueAgainstAModel(t *testing.T) {
 				}
 			case step < 19:
 				must(t, q.Close())
-				if q = newQueue(t, &hookedDisk{}, dir, 128<<10); q.Base() != nil {
+				q = newQueue(t, &hookedDisk{}, dir, 128<<10)
+				if q.Base() != nil {
 					base = min(base, int(q.Base().Seq))
 				}
 			default:
@@ -181,12 +185,14 @@ func TestQueueDrainsAndIsReadBesideAWriter(t *testing.T) {
 	})
 	for range appended {
 		b, err := q.Next(1)
-		if must(t, err); b != nil {
+		must(t, err)
+		if b != nil {
 			got = append(got, valuesOf(b)...)
 			must(t, q.Drained())
 		}
 	}
-	if must(t, group.Wait()); !slices.Equal(got, want) {
+	must(t, group.Wait())
+	if !slices.Equal(got, want) {
 		t.Errorf("drained %d of %d values", len(got), len(want))
 	}
 }

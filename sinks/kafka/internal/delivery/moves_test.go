@@ -153,7 +153,8 @@ func mayClaim(w *world, m *machine) bool {
 var connectMoves = []move{
 	{"reads the claim", 0, func(w *world, m *machine) bool { return wantsSession(m) && !w.kafka.down }, func(w *world, m *machine) {
 		step, err := m.core.Admit(w.kafka.claim)
-		if m.connecting = step; err != nil {
+		m.connecting = step
+		if err != nil {
 			w.stop(m, err)
 		}
 	}},

@@ -228,7 +228,8 @@ func (s *source) read(c cut) *change.Batch {
 func (s *source) readChange(batch *change.Batch, at *point) bool {
 	for _, i := range s.orders[at.server] {
 		if row := s.rows[i]; !at.rows.has(i) {
-			if at.rows |= 1 << i; row.key != '.' {
+			at.rows |= 1 << i
+			if row.key != '.' {
 				r := change.Record{Op: change.Update, Tx: s.transaction(at.server, row.tx), Row: uint64(row.index)}
 				s.add(batch, record{row: i, stage: -1, seq: at.seq}, r)
 				at.seq++

@@ -272,7 +272,8 @@ func (k *key) points(checkpoints ...*change.Checkpoint) {
 func (k *key) batch(batches ...*change.Batch) {
 	k.numbers(len(batches))
 	for _, batch := range batches {
-		if k.flags(batch != nil); batch != nil {
+		k.flags(batch != nil)
+		if batch != nil {
 			k.numbers(len(batch.Records), k.id(batch.Checkpoint))
 			for i := range batch.Records {
 				k.numbers(int(batch.Records[i].Timestamp))

@@ -66,7 +66,8 @@ func TestStateIsWholeWhereverACommitIsCutOff(t *testing.T) {
 			committed = next.Definitions
 		}
 		for _, e := range entries {
-			if values[e.Key] = e.Value; e.Value == nil {
+			values[e.Key] = e.Value
+			if e.Value == nil {
 				delete(values, e.Key)
 			}
 		}
