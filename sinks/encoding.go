@@ -74,7 +74,7 @@ func DefaultEncoding() Encoding {
 
 // Validate returns all errors, joined. Each is a *KeyError.
 func (e *Encoding) Validate() error {
-	faults := newFaults()
+	faults := setting.NewFaults[KeyError]()
 	e.validateDebezium(faults)
 	e.validateAvro(faults)
 	e.validateCanal(faults)

@@ -36,12 +36,10 @@ type Conn struct {
 	address Address
 	unwatch func() bool
 	hangUp  func()
-	// dumping is true once the binlog dump has been requested. The server then accepts no more
-	// commands.
+	// dumping is true once the binlog dump has been requested. The server then accepts no more commands.
 	dumping atomic.Bool
 	rows    *Rows
-	// Visible caches what the server has reported as committed: GTIDs on MySQL, and a position on
-	// MariaDB.
+	// Visible caches what the server has reported as committed: GTIDs on MySQL, and a position on MariaDB.
 	Visible change.Checkpoint
 }
 
@@ -90,7 +88,8 @@ func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 			conn.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF)
 			return conn.SetCapability(mysql.CLIENT_MULTI_RESULTS) // for RDS's procedures
 		})
-	if guard.armed = false; err != nil {
+	guard.armed = false
+	if err != nil {
 		_ = raw.Close()
 		return nil, fmt.Errorf("connect as %s: %w", d.Address.User, d.explain(err, tlsConfig != nil))
 	}

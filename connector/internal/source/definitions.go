@@ -47,7 +47,8 @@ func (s *Server) Columns(visit func(table change.TableName, column string)) erro
 func (s *Server) CapturedColumns(visit func(table change.TableName, column string)) error {
 	const most = 300
 	tables, err := s.patientTables()
-	if tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !s.options.Captures(name) }); len(tables) > most {
+	tables = slices.DeleteFunc(tables, func(name change.TableName) bool { return !s.options.Captures(name) })
+	if len(tables) > most {
 		return err
 	}
 	return s.conn.Patient(func() error {
@@ -117,8 +118,7 @@ func (s *Server) patientTables() (tables []change.TableName, err error) {
 }
 
 // chooseToRead picks the captured tables and their shadow tables from online schema changes. If
-// there are few enough, it adds the other tables of the same databases, and then all remaining
-// tables.
+// there are few enough, it adds the other tables of the same databases, and then all remaining tables.
 func chooseToRead(tables []change.TableName, captures func(change.TableName) bool) (read, unread []change.TableName) {
 	var others, neighbours, strangers []change.TableName
 	databases := map[string]bool{}
@@ -149,8 +149,7 @@ func chooseToRead(tables []change.TableName, captures func(change.TableName) boo
 const progressInterval = 3 * time.Second
 
 // define reads the current definitions of tables. It uses SHOW CREATE TABLE because, unlike
-// information_schema, that statement waits for DDL that is already in the binlog but not yet
-// finished.
+// information_schema, that statement waits for DDL that is already in the binlog but not yet finished.
 func (s *Server) define(conn *mysqlconn.Conn, catalog *pipeline.Catalog, tables []change.TableName) error {
 	return conn.Patient(func() error {
 		// Some servers print the bytes of a binary default only if results are not converted.
