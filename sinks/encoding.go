@@ -74,19 +74,19 @@ func DefaultEncoding() Encoding {
 
 // Validate returns all errors, joined. Each is a *KeyError.
 func (e *Encoding) Validate() error {
-	faults := setting.NewFaults[KeyError]()
-	e.validateDebezium(faults)
-	e.validateAvro(faults)
-	e.validateCanal(faults)
-	e.validateMaxwell(faults)
-	e.validateShape(faults)
-	e.validateExtras(faults)
+	problems := setting.NewProblems[KeyError]()
+	e.validateDebezium(problems)
+	e.validateAvro(problems)
+	e.validateCanal(problems)
+	e.validateMaxwell(problems)
+	e.validateShape(problems)
+	e.validateExtras(problems)
 	known := strings.Join(slices.Sorted(maps.Keys(formats)), ", ")
-	faults.Require("format", formats[setting.Fold(e.Format)] != nil, "unknown format %q: use one of %s", e.Format, known)
+	problems.Require("format", formats[setting.Fold(e.Format)] != nil, "unknown format %q: use one of %s", e.Format, known)
 	for _, part := range e.KeyInclude {
-		faults.Require("key_include", setting.Fold(part) == "database" || setting.Fold(part) == "table", "a key cannot include %q: list database, table or both", part)
+		problems.Require("key_include", setting.Fold(part) == "database" || setting.Fold(part) == "table", "a key cannot include %q: list database, table or both", part)
 	}
-	return faults.Err()
+	return problems.Err()
 }
 
 // NewEncoder returns an encoder for one decode worker. It makes records for rows and
@@ -118,8 +118,8 @@ type invalidEncoder struct{ err error }
 func (e invalidEncoder) Encode(*change.Event, *change.Buffer) error { return e.err }
 
 // checkChoice refuses a word that is neither empty nor one of the choices.
-func checkChoice(faults *setting.Faults, key, word string, choices ...string) {
+func checkChoice(problems *setting.Problems, key, word string, choices ...string) {
 	if setting.Fold(word) != "" {
-		faults.OneOf(key, setting.Fold(word), choices...)
+		problems.OneOf(key, setting.Fold(word), choices...)
 	}
 }

@@ -56,26 +56,26 @@ func (e *Encoding) avroOptionsIn(env Env) debezium.Options {
 }
 
 // validateAvro never quotes a value in an error, not even an address, which may contain a password.
-func (e *Encoding) validateAvro(faults *setting.Faults) {
+func (e *Encoding) validateAvro(problems *setting.Problems) {
 	if setting.Fold(e.Format) != "avro" {
 		return
 	}
 	o := &e.Avro
-	o.readAccess(faults)
-	faults.OneOf("avro.field_names", cmp.Or(setting.Fold(o.FieldNames), "avro"), "avro", "avro_unicode")
-	faults.Require("avro.registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
+	o.readAccess(problems)
+	problems.OneOf("avro.field_names", cmp.Or(setting.Fold(o.FieldNames), "avro"), "avro", "avro_unicode")
+	problems.Require("avro.registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
 	for _, text := range o.urls() {
 		address, err := url.Parse(text)
 		if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" || strings.ContainsAny(text, "@?#") {
-			faults.Check("avro.registry_url", errors.New("write http://HOST:PORT or https://HOST:PORT, "+
+			problems.Check("avro.registry_url", errors.New("write http://HOST:PORT or https://HOST:PORT, "+
 				"and put credentials in username and password, or in token"))
 			break
 		}
-		faults.Require("avro.tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it conflicts with registry_url: "+
+		problems.Require("avro.tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it conflicts with registry_url: "+
 			"TLS is on if and only if the URL begins with https://")
 	}
-	faults.Require("avro.username", o.Username != "" || o.Password+o.PasswordFile == "", "it is required when a password is set")
-	faults.Require("avro.token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
+	problems.Require("avro.username", o.Username != "" || o.Password+o.PasswordFile == "", "it is required when a password is set")
+	problems.Require("avro.token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
 }
 
 func (e *Encoding) newAvro(env Env) change.Encoder { return e.newAvroWith(env, debezium.NewEncoder) }
@@ -149,23 +149,23 @@ func (o *AvroOptions) urls() []string {
 
 // access reads the secrets and certificates.
 func (o *AvroOptions) access() (avro.Access, error) {
-	faults := setting.NewFaults[KeyError]()
-	access := o.readAccess(faults)
-	return access, faults.Err()
+	problems := setting.NewProblems[KeyError]()
+	access := o.readAccess(problems)
+	return access, problems.Err()
 }
 
-func (o *AvroOptions) readAccess(faults *setting.Faults) avro.Access {
+func (o *AvroOptions) readAccess(problems *setting.Problems) avro.Access {
 	password, err := ReadSecret(o.Password, o.PasswordFile)
-	faults.Check("avro.password_file", err)
+	problems.Check("avro.password_file", err)
 	token, err := ReadSecret(o.Token, o.TokenFile)
-	faults.Check("avro.token_file", err)
+	problems.Check("avro.token_file", err)
 	token = strings.TrimSpace(token)
-	faults.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it must be a single line")
+	problems.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it must be a single line")
 	config, err := o.TLS.Load("")
-	faults.Check("avro.tls", err)
+	problems.Check("avro.tls", err)
 	id := func(key, value string) string {
 		value = strings.TrimSpace(value)
-		faults.Require("avro."+key, !strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }), "it must be a single word")
+		problems.Require("avro."+key, !strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }), "it must be a single word")
 		return value
 	}
 	return avro.Access{

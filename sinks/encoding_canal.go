@@ -33,13 +33,13 @@ func defaultCanal() CanalOptions {
 	return CanalOptions{TimeZone: "UTC", KeyChange: "split", GTID: "empty"}
 }
 
-func (e *Encoding) validateCanal(faults *setting.Faults) {
-	checkChoice(faults, "canal.key_change", e.Canal.KeyChange, "split", "update")
-	checkChoice(faults, "canal.gtid", e.Canal.GTID, "empty", "transaction", "absent")
+func (e *Encoding) validateCanal(problems *setting.Problems) {
+	checkChoice(problems, "canal.key_change", e.Canal.KeyChange, "split", "update")
+	checkChoice(problems, "canal.gtid", e.Canal.GTID, "empty", "transaction", "absent")
 	_, err := canal.LoadZone(e.Canal.TimeZone)
-	faults.Check("canal.time_zone", err)
+	problems.Check("canal.time_zone", err)
 	if name := setting.Fold(e.Format); name == "canal-json" || name == "canal-protobuf" {
-		faults.Require("canal.null_keys", !e.Canal.NullKeys || !e.Tombstones, "a tombstone needs a key: turn off null_keys or tombstones")
+		problems.Require("canal.null_keys", !e.Canal.NullKeys || !e.Tombstones, "a tombstone needs a key: turn off null_keys or tombstones")
 	}
 }
 

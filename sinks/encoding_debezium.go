@@ -54,24 +54,24 @@ func defaultDebezium() DebeziumOptions {
 	}
 }
 
-func (e *Encoding) validateDebezium(faults *setting.Faults) {
+func (e *Encoding) validateDebezium(problems *setting.Problems) {
 	if name := setting.Fold(e.Format); name != "debezium-json" && name != "avro" {
 		return
 	}
 	o := &e.Debezium
-	faults.OneOf("debezium.connector", setting.Fold(o.Connector), "mysql", "mariadb")
-	faults.OneOf("debezium.decimal_mode", setting.Fold(o.DecimalMode), "precise", "string", "double")
-	faults.OneOf("debezium.bigint_unsigned_mode", setting.Fold(o.BigintUnsignedMode), "long", "precise")
-	faults.OneOf("debezium.time_mode", setting.Fold(o.TimeMode), "adaptive_time_microseconds", "connect")
-	faults.OneOf("debezium.binary_mode", setting.Fold(o.BinaryMode), "bytes", "base64", "base64-url-safe", "hex")
-	faults.OneOf("debezium.flatten_deletes", setting.Fold(o.FlattenDeletes), "tombstone", "delete-to-tombstone", "drop", "rewrite", "rewrite-with-tombstone")
+	problems.OneOf("debezium.connector", setting.Fold(o.Connector), "mysql", "mariadb")
+	problems.OneOf("debezium.decimal_mode", setting.Fold(o.DecimalMode), "precise", "string", "double")
+	problems.OneOf("debezium.bigint_unsigned_mode", setting.Fold(o.BigintUnsignedMode), "long", "precise")
+	problems.OneOf("debezium.time_mode", setting.Fold(o.TimeMode), "adaptive_time_microseconds", "connect")
+	problems.OneOf("debezium.binary_mode", setting.Fold(o.BinaryMode), "bytes", "base64", "base64-url-safe", "hex")
+	problems.OneOf("debezium.flatten_deletes", setting.Fold(o.FlattenDeletes), "tombstone", "delete-to-tombstone", "drop", "rewrite", "rewrite-with-tombstone")
 	if prefix := strings.TrimSpace(o.TopicPrefix); prefix != "" {
-		faults.Check("debezium.topic_prefix", routing.CheckName(prefix))
+		problems.Check("debezium.topic_prefix", routing.CheckName(prefix))
 	}
 	additions := func(key string, entries []string) {
 		added, err := debezium.ParseAdditions(entries, "")
-		faults.Check(key, err)
-		faults.Require(key, len(added) == 0 || o.Flatten, "it applies only to flattened rows: set debezium.flatten to true")
+		problems.Check(key, err)
+		problems.Require(key, len(added) == 0 || o.Flatten, "it applies only to flattened rows: set debezium.flatten to true")
 	}
 	additions("debezium.add_fields", o.AddFields)
 	additions("debezium.add_headers", o.AddHeaders)

@@ -39,12 +39,12 @@ func (e *Encoding) isFormat(names ...string) bool {
 	return slices.Contains(names, setting.Fold(e.Format))
 }
 
-func (e *Encoding) validateExtras(faults *setting.Faults) {
-	faults.Require("include_query", !e.IncludeQuery || !e.isFormat("canal-json", "canal-protobuf"),
+func (e *Encoding) validateExtras(problems *setting.Problems) {
+	problems.Require("include_query", !e.IncludeQuery || !e.isFormat("canal-json", "canal-protobuf"),
 		"Canal's row messages have no field for it: use json, debezium-json, avro or maxwell")
-	faults.Require("max_query_length", e.MaxQueryLength >= 0, "it cannot be negative; 0 means no limit")
-	faults.Require("max_query_length", e.MaxQueryLength == 0 || e.IncludeQuery, "it applies only with include_query: true")
-	faults.Require("transaction_metadata", !e.TransactionMetadata || !e.isFormat("canal-json", "canal-protobuf", "maxwell"),
+	problems.Require("max_query_length", e.MaxQueryLength >= 0, "it cannot be negative; 0 means no limit")
+	problems.Require("max_query_length", e.MaxQueryLength == 0 || e.IncludeQuery, "it applies only with include_query: true")
+	problems.Require("transaction_metadata", !e.TransactionMetadata || !e.isFormat("canal-json", "canal-protobuf", "maxwell"),
 		"this format has no field for it: use json, debezium-json or avro")
 }
 

@@ -42,11 +42,11 @@ func defaultMaxwell() MaxwellOptions {
 	}
 }
 
-func (e *Encoding) validateMaxwell(faults *setting.Faults) {
-	checkChoice(faults, "maxwell.key_format", e.Maxwell.KeyFormat, "hash", "array")
-	checkChoice(faults, "maxwell.key_change", e.Maxwell.KeyChange, "split", "update")
-	checkChoice(faults, "maxwell.snapshot_type", e.Maxwell.SnapshotType, "bootstrap-insert", "insert")
-	checkChoice(faults, "maxwell.output_naming_strategy", e.Maxwell.OutputNamingStrategy, "none", "underscore_to_camelcase")
+func (e *Encoding) validateMaxwell(problems *setting.Problems) {
+	checkChoice(problems, "maxwell.key_format", e.Maxwell.KeyFormat, "hash", "array")
+	checkChoice(problems, "maxwell.key_change", e.Maxwell.KeyChange, "split", "update")
+	checkChoice(problems, "maxwell.snapshot_type", e.Maxwell.SnapshotType, "bootstrap-insert", "insert")
+	checkChoice(problems, "maxwell.output_naming_strategy", e.Maxwell.OutputNamingStrategy, "none", "underscore_to_camelcase")
 }
 
 func (e *Encoding) newMaxwell(env Env) change.Encoder {

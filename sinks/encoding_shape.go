@@ -8,23 +8,23 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/shape"
 )
 
-func (e *Encoding) validateShape(faults *setting.Faults) {
-	e.readColumns(faults)
-	checkChoice(faults, "key_format", e.KeyFormat, "string", "json")
+func (e *Encoding) validateShape(problems *setting.Problems) {
+	e.readColumns(problems)
+	checkChoice(problems, "key_format", e.KeyFormat, "string", "json")
 	if name := setting.Fold(e.Format); name == "canal-json" || name == "canal-protobuf" {
-		faults.Require("key_format", setting.Fold(e.KeyFormat) == "" || !e.Canal.NullKeys, "canal.null_keys leaves the records without keys: remove one of the two")
+		problems.Require("key_format", setting.Fold(e.KeyFormat) == "" || !e.Canal.NullKeys, "canal.null_keys leaves the records without keys: remove one of the two")
 	}
 }
 
-func (e *Encoding) readColumns(faults *setting.Faults) *shape.Columns {
+func (e *Encoding) readColumns(problems *setting.Problems) *shape.Columns {
 	columns := new(shape.Columns)
-	faults.Check("rename_columns", columns.Rename(e.RenameColumns))
-	faults.Check("add_columns", columns.Add(e.AddColumns))
+	problems.Check("rename_columns", columns.Rename(e.RenameColumns))
+	problems.Check("add_columns", columns.Add(e.AddColumns))
 	return columns
 }
 
 // columns requires a valid Encoding.
-func (e *Encoding) columns() *shape.Columns { return e.readColumns(setting.NewFaults[KeyError]()) }
+func (e *Encoding) columns() *shape.Columns { return e.readColumns(setting.NewProblems[KeyError]()) }
 
 // bareKey returns nil if keys are the format's.
 func (e *Encoding) bareKey(env Env) *shape.BareKey {

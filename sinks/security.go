@@ -57,23 +57,23 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 		return nil, nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: cmp.Or(t.ServerName, host)}
-	faults := setting.NewFaults[KeyError]()
+	problems := setting.NewProblems[KeyError]()
 	switch {
 	case !slices.Contains([]string{"", tlsVerify, tlsVerifyCA, tlsNoVerify}, t.Mode):
-		faults.Check("mode", fmt.Errorf("%.40q is not one of off, verify, verify-ca, no-verify", t.Mode))
+		problems.Check("mode", fmt.Errorf("%.40q is not one of off, verify, verify-ca, no-verify", t.Mode))
 	case t.Mode == tlsVerifyCA && t.CAFile == "":
-		faults.Check("ca_file", errors.New("verify-ca requires it, because anyone can get a certificate from the system's certificate authorities"))
+		problems.Check("ca_file", errors.New("verify-ca requires it, because anyone can get a certificate from the system's certificate authorities"))
 	case t.Mode == tlsNoVerify && t.CAFile != "":
-		faults.Check("ca_file", errors.New("no-verify would ignore it: "+
+		problems.Check("ca_file", errors.New("no-verify would ignore it: "+
 			"use verify, or verify-ca if the certificate does not have the host name"))
 	case t.CAFile != "":
 		var err error
 		config.RootCAs, err = readAuthorities(t.CAFile)
-		faults.Check("ca_file", err)
+		problems.Check("ca_file", err)
 	}
 	if t.CertFile != "" || t.KeyFile != "" {
 		certificate, err := readKeyPair(t.CertFile, t.KeyFile)
-		faults.Check("cert_file", err)
+		problems.Check("cert_file", err)
 		// Send the certificate whichever CAs the server lists, so that the server can say what
 		// is wrong with it.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
@@ -82,7 +82,7 @@ func (t TLS) Load(host string) (*tls.Config, error) {
 	if t.Mode == tlsVerifyCA {
 		config.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, config.RootCAs) }
 	}
-	if err := faults.Err(); err != nil {
+	if err := problems.Err(); err != nil {
 		return nil, err
 	}
 	return config, nil

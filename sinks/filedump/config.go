@@ -49,16 +49,16 @@ func NewConfig() *Config {
 
 // Validate returns all errors, joined. Each is a *sinks.KeyError.
 func (c *Config) Validate() error {
-	faults := setting.NewFaults[sinks.KeyError]()
-	newFilter(c, faults)
-	faults.Require("dir", strings.TrimSpace(c.Dir) != "", "set the directory to write to, such as ./dump")
-	faults.Require("segment_size", c.SegmentSize >= sinks.KiB, "%v is too small: use 1KiB or more", c.SegmentSize)
+	problems := setting.NewProblems[sinks.KeyError]()
+	newFilter(c, problems)
+	problems.Require("dir", strings.TrimSpace(c.Dir) != "", "set the directory to write to, such as ./dump")
+	problems.Require("segment_size", c.SegmentSize >= sinks.KiB, "%v is too small: use 1KiB or more", c.SegmentSize)
 	age, size := c.Retention.MaxAge, c.Retention.MaxSize
-	faults.Require("retention.max_age", age == 0 || age >= time.Second,
+	problems.Require("retention.max_age", age == 0 || age >= time.Second,
 		"%v is too short: use a duration such as 72h, or leave it out to keep everything", age)
-	faults.Require("retention.max_size", size == 0 || size >= sinks.KiB,
+	problems.Require("retention.max_size", size == 0 || size >= sinks.KiB,
 		"%v is too small: use a size such as 10GiB, or leave it out to keep everything", size)
-	return errors.Join(c.Encoding.Validate(), faults.Err())
+	return errors.Join(c.Encoding.Validate(), problems.Err())
 }
 
 // NewSender returns a *FileDumpSender. It does not touch the disk.
@@ -66,5 +66,5 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	return newSender(*c, newFilter(c, setting.NewFaults[sinks.KeyError]()), env), nil
+	return newSender(*c, newFilter(c, setting.NewProblems[sinks.KeyError]()), env), nil
 }

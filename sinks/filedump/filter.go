@@ -13,12 +13,12 @@ type filter struct {
 	operations       setting.Operations
 }
 
-func newFilter(c *Config, faults *setting.Faults) *filter {
+func newFilter(c *Config, problems *setting.Problems) *filter {
 	include, err := change.ParsePatterns(c.Tables...)
-	faults.Check("tables", err)
+	problems.Check("tables", err)
 	exclude, err := change.ParsePatterns(c.ExcludeTables...)
-	faults.Check("exclude_tables", err)
-	return &filter{all: len(c.Tables) == 0, include: include, exclude: exclude, operations: faults.Operations(c.Operations)}
+	problems.Check("exclude_tables", err)
+	return &filter{all: len(c.Tables) == 0, include: include, exclude: exclude, operations: problems.Operations(c.Operations)}
 }
 
 func (f *filter) passesTable(name change.TableName) bool {

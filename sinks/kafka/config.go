@@ -143,33 +143,33 @@ func NewConfig() *Config {
 
 // Validate implements sinks.Config.
 func (c *Config) Validate() error {
-	faults := setting.NewFaults[sinks.KeyError]()
-	faults.Require("brokers", len(c.seeds()) > 0, "list at least one broker, such as localhost:9092")
+	problems := setting.NewProblems[sinks.KeyError]()
+	problems.Require("brokers", len(c.seeds()) > 0, "list at least one broker, such as localhost:9092")
 	for _, broker := range c.seeds() {
-		faults.Check("brokers", checkBroker(broker))
+		problems.Check("brokers", checkBroker(broker))
 	}
-	faults.OneOf("ddl", c.DDL, layout.DDLToTopic, layout.DDLInline, layout.DDLNone)
-	faults.OneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
-	faults.Require("on_oversize", c.OnOversize != oversizeOmit || setting.Fold(c.Format) != "avro", "Avro cannot omit a column: use block or miss")
-	faults.OneOf("producer", cmp.Or(c.Producer, pipelinedProducer), pipelinedProducer, standardProducer)
-	faults.OneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
-	faults.OneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
-	checkTopicSettings(faults, "", c.Partitions, c.ReplicationFactor, c.TopicConfig)
-	c.topicGroups(faults)
-	faults.Require("create_topics_at_start", c.CreateTopics || !c.CreateTopicsAtStart, "it needs create_topics: true")
-	faults.Require("max_record_size", sinks.KiB <= c.MaxRecordSize && c.MaxRecordSize <= largestRecord,
+	problems.OneOf("ddl", c.DDL, layout.DDLToTopic, layout.DDLInline, layout.DDLNone)
+	problems.OneOf("on_oversize", c.OnOversize, oversizeBlock, oversizeMiss, oversizeOmit)
+	problems.Require("on_oversize", c.OnOversize != oversizeOmit || setting.Fold(c.Format) != "avro", "Avro cannot omit a column: use block or miss")
+	problems.OneOf("producer", cmp.Or(c.Producer, pipelinedProducer), pipelinedProducer, standardProducer)
+	problems.OneOf("delivery", c.Delivery, exactlyOnce, atLeastOnce)
+	problems.OneOf("compression", c.Compression, "none", "snappy", "lz4", "zstd", "gzip")
+	checkTopicSettings(problems, "", c.Partitions, c.ReplicationFactor, c.TopicConfig)
+	c.topicGroups(problems)
+	problems.Require("create_topics_at_start", c.CreateTopics || !c.CreateTopicsAtStart, "it needs create_topics: true")
+	problems.Require("max_record_size", sinks.KiB <= c.MaxRecordSize && c.MaxRecordSize <= largestRecord,
 		"%v is not between 1KiB and %v", c.MaxRecordSize, largestRecord)
-	faults.Require("max_request_size", c.MaxRequestSize == 0 || smallestRequest <= c.MaxRequestSize && c.MaxRequestSize <= largestRecord,
+	problems.Require("max_request_size", c.MaxRequestSize == 0 || smallestRequest <= c.MaxRequestSize && c.MaxRequestSize <= largestRecord,
 		"%v is not between %v and %v", c.MaxRequestSize, smallestRequest, largestRecord)
-	faults.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a duration such as 5s", c.SendTimeout)
-	faults.Require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
+	problems.Require("send_timeout", c.SendTimeout >= 10*time.Millisecond, "%v is too short: write a duration such as 5s", c.SendTimeout)
+	problems.Require("fallback.max_size", c.Fallback.MaxSize >= 0, "it cannot be negative; 0 turns the fallback off")
 	if c.StateTopic != "" {
-		faults.Check("state_topic", routing.CheckName(c.StateTopic))
+		problems.Check("state_topic", routing.CheckName(c.StateTopic))
 	}
-	c.validateCuts(faults)
+	c.validateCuts(problems)
 
 	_, err := c.newLayout("stream", c.StateTopic)
-	return errors.Join(faults.Err(), err, c.validateSecurity(), c.Encoding.Validate())
+	return errors.Join(problems.Err(), err, c.validateSecurity(), c.Encoding.Validate())
 }
 
 // seeds returns Brokers, with comma-separated entries split up.

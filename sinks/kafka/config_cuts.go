@@ -34,15 +34,15 @@ func (c *Config) CutsTopic(stream string) string {
 }
 
 // validateCuts rejects settings that can drop changes, because a cut guarantees that none is missing.
-func (c *Config) validateCuts(faults *setting.Faults) {
+func (c *Config) validateCuts(problems *setting.Problems) {
 	if c.Cuts == nil {
 		return
 	}
 	every := c.Cuts.Interval()
-	faults.Require("cuts.every", 10*time.Millisecond <= every && every <= 24*time.Hour, "%v is not between 10ms and 24h", every)
-	faults.Require("cuts", c.Delivery != atLeastOnce, "a cut is written in a Kafka transaction: use delivery: exactly-once")
-	faults.Require("cuts", !c.CanMissEvent, "a cut guarantees that no change is missing: turn can_miss_event off")
-	faults.Require("cuts", c.OnOversize != oversizeMiss, "a cut guarantees that no change is missing: "+
+	problems.Require("cuts.every", 10*time.Millisecond <= every && every <= 24*time.Hour, "%v is not between 10ms and 24h", every)
+	problems.Require("cuts", c.Delivery != atLeastOnce, "a cut is written in a Kafka transaction: use delivery: exactly-once")
+	problems.Require("cuts", !c.CanMissEvent, "a cut guarantees that no change is missing: turn can_miss_event off")
+	problems.Require("cuts", c.OnOversize != oversizeMiss, "a cut guarantees that no change is missing: "+
 		"set on_oversize to block or omit-columns")
 }
 

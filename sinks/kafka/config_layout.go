@@ -32,14 +32,14 @@ var (
 )
 
 // layoutReader builds a layout from a Config and collects the errors.
-type layoutReader struct{ *setting.Faults }
+type layoutReader struct{ *setting.Problems }
 
 // newLayout returns all configuration errors, joined. Each is a *sinks.KeyError.
 func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
-	r, l := layoutReader{setting.NewFaults[sinks.KeyError]()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
+	r, l := layoutReader{setting.NewProblems[sinks.KeyError]()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
 	naming := routing.Naming{
 		Stream: cmp.Or(c.Shard.Of, stream), Shard: c.Shard.Name,
-		Style: setting.Choose(r.Faults, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic},
+		Style: setting.Choose(r.Problems, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic},
 	}
 	for i, text := range c.TopicRewrites {
 		key := fmt.Sprintf("topic_rewrites[%d]", i)
@@ -103,7 +103,7 @@ func (r layoutReader) logical(key string, c *Config, i int) routing.Logical {
 func (r layoutReader) router(c *Config, naming routing.Naming) routing.Router {
 	namesAll := setting.Fold(c.Format) == "maxwell" && setting.Fold(c.KeyFormat) != "string" // as its keys do
 	router := routing.Router{
-		Partitioner: setting.Choose(r.Faults, "partitioner", c.Partitioner, partitioners),
+		Partitioner: setting.Choose(r.Problems, "partitioner", c.Partitioner, partitioners),
 		KeyDatabase: namesAll || setting.Lists(c.KeyInclude, "database"), KeyTable: namesAll || setting.Lists(c.KeyInclude, "table"),
 		Default: r.partitioning("", &c.Partitioning),
 	}
@@ -148,14 +148,14 @@ func (r layoutReader) partitioning(prefix string, p *Partitioning) routing.Rule 
 	chosen := routing.Partitioning{Columns: r.columns(prefix+"partition_columns", p.PartitionColumns), Partition: uint32(p.Partition)}
 	switch {
 	case p.PartitionBy != "":
-		chosen.By = setting.Choose(r.Faults, prefix+"partition_by", p.PartitionBy, partitionBy)
+		chosen.By = setting.Choose(r.Problems, prefix+"partition_by", p.PartitionBy, partitionBy)
 	case len(chosen.Columns) > 0:
 		chosen.By = routing.ByColumns
 	case p.Partition > 0:
 		chosen.By = routing.Fixed
 	}
 	if p.PartitionFallback != "" {
-		chosen.Fallback = setting.Choose(r.Faults, prefix+"partition_fallback", p.PartitionFallback, partitionFallbacks)
+		chosen.Fallback = setting.Choose(r.Problems, prefix+"partition_fallback", p.PartitionFallback, partitionFallbacks)
 		r.Require(prefix+"partition_fallback", chosen.By == routing.ByColumns, "it applies only with partition_columns")
 	}
 	r.Require(prefix+"partition_columns", (chosen.By == routing.ByColumns) == (len(chosen.Columns) > 0),
@@ -180,7 +180,7 @@ func (r layoutReader) columns(key string, names []string) []string {
 func (r layoutReader) outbox(c *OutboxConfig, naming routing.Naming) (routing.Tables, outbox.Options) {
 	tables, err := routing.ParseTables(c.Tables...)
 	r.Check("outbox.tables", err)
-	options := c.options(r.Faults)
+	options := c.options(r.Problems)
 	options.Topic, err = naming.ParseEvents(c.Topic)
 	r.Check("outbox.topic", err)
 	r.Require("outbox.route_column", err != nil || !options.Topic.HasRoute() || setting.Fold(c.RouteColumn) != "", "name the column that {route} stands for")

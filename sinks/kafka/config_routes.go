@@ -132,12 +132,12 @@ var (
 )
 
 // options returns the outbox options, except the topic and the placements.
-func (c *OutboxConfig) options(faults *setting.Faults) outbox.Options {
+func (c *OutboxConfig) options(problems *setting.Problems) outbox.Options {
 	return outbox.Options{
 		RouteColumn: c.RouteColumn, KeyColumn: strings.TrimSpace(c.KeyColumn), PayloadColumn: c.PayloadColumn,
 		TimestampColumn:  strings.TrimSpace(c.TimestampColumn),
-		KeyEncoding:      setting.Choose(faults, "outbox.key_encoding", c.KeyEncoding, keyEncodings),
-		PayloadEncoding:  setting.Choose(faults, "outbox.payload_encoding", c.PayloadEncoding, payloadEncodings),
+		KeyEncoding:      setting.Choose(problems, "outbox.key_encoding", c.KeyEncoding, keyEncodings),
+		PayloadEncoding:  setting.Choose(problems, "outbox.payload_encoding", c.PayloadEncoding, payloadEncodings),
 		TombstoneOnEmpty: c.TombstoneOnEmpty,
 	}
 }

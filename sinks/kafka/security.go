@@ -37,26 +37,26 @@ type SASL struct {
 
 // validateSecurity returns the errors in tls and sasl. The errors never quote a value.
 func (c *Config) validateSecurity() error {
-	faults, s := setting.NewFaults[sinks.KeyError](), &c.SASL
-	faults.Check("tls", c.TLS.Validate())
+	problems, s := setting.NewProblems[sinks.KeyError](), &c.SASL
+	problems.Check("tls", c.TLS.Validate())
 	secret := func(key, value, file string) {
-		faults.Require("sasl."+key, value != "" || file != "", "is missing: set it, or %s_file", key)
+		problems.Require("sasl."+key, value != "" || file != "", "is missing: set it, or %s_file", key)
 		_, err := sinks.ReadSecret(value, file)
-		faults.Check("sasl."+key+"_file", err)
+		problems.Check("sasl."+key+"_file", err)
 	}
 
 	var used []string
 	switch s.Mechanism {
 	case "":
-		faults.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: use one of plain, scram-sha-256, scram-sha-512, "+
+		problems.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: use one of plain, scram-sha-256, scram-sha-512, "+
 			"oauthbearer, aws-msk-iam")
-		return faults.Err()
+		return problems.Err()
 	case broker.Plain, broker.Scram256, broker.Scram512:
 		used = []string{"username", "password", "password_file"}
 		if s.Mechanism == broker.Plain {
 			used = append(used, "allow_cleartext")
 		}
-		faults.Require("sasl.username", s.Username != "", "is missing")
+		problems.Require("sasl.username", s.Username != "", "is missing")
 		secret("password", s.Password, s.PasswordFile)
 	case broker.OAuth:
 		if s.TokenURL == "" {
@@ -66,30 +66,30 @@ func (c *Config) validateSecurity() error {
 		}
 		used = []string{"token_url", "token_ca_file", "client_id", "client_secret", "client_secret_file", "scope", "extensions"}
 		address, err := url.Parse(s.TokenURL)
-		faults.Require("sasl.token_url", err == nil && address.Scheme == "https" && address.Host != "" && address.User == nil,
+		problems.Require("sasl.token_url", err == nil && address.Scheme == "https" && address.Host != "" && address.User == nil,
 			"write https://HOST/PATH, and put the secret in client_secret")
 		if keyErr, ok := errors.AsType[*sinks.KeyError](sinks.TLS{CAFile: s.TokenCAFile}.Validate()); ok {
-			faults.Check("sasl.token_ca_file", keyErr.Err)
+			problems.Check("sasl.token_ca_file", keyErr.Err)
 		}
-		faults.Require("sasl.client_id", s.ClientID != "", "is missing")
+		problems.Require("sasl.client_id", s.ClientID != "", "is missing")
 		secret("client_secret", s.ClientSecret, s.ClientSecretFile)
 	case broker.AWS:
 	default:
-		faults.Require("sasl.mechanism", false, "is not one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
-		return faults.Err()
+		problems.Require("sasl.mechanism", false, "is not one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
+		return problems.Err()
 	}
 	for _, key := range s.keys() {
-		faults.Require("sasl."+key, slices.Contains(used, key), "is not used with this mechanism and the other sasl keys that are set")
+		problems.Require("sasl."+key, slices.Contains(used, key), "is not used with this mechanism and the other sasl keys that are set")
 	}
 	switch {
 	case c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"):
 	case s.Mechanism == broker.Plain:
-		faults.Require("sasl.mechanism", s.AllowCleartext, "plain would send the password in cleartext: set tls.mode: "+
+		problems.Require("sasl.mechanism", s.AllowCleartext, "plain would send the password in cleartext: set tls.mode: "+
 			"verify, or use scram-sha-512, or on a trusted network set sasl.allow_cleartext: true")
 	default:
-		faults.Require("sasl.mechanism", false, "%s would send its secret in cleartext: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
+		problems.Require("sasl.mechanism", false, "%s would send its secret in cleartext: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
 	}
-	return faults.Err()
+	return problems.Err()
 }
 
 // keys lists the keys that are set, except the mechanism.

@@ -62,7 +62,7 @@ func newSink(c *Config, env sinks.Env) (*sink, error) {
 	}
 	s.topics = &topics.Policy{
 		Layout: l, Create: c.CreateTopics, Partitions: c.Partitions, Replicas: c.ReplicationFactor,
-		Config: c.TopicConfig, Groups: c.topicGroups(setting.NewFaults[sinks.KeyError]()), MaxRecordSize: c.MaxRecordSize, RequestRoom: s.brokers.RequestRoom(),
+		Config: c.TopicConfig, Groups: c.topicGroups(setting.NewProblems[sinks.KeyError]()), MaxRecordSize: c.MaxRecordSize, RequestRoom: s.brokers.RequestRoom(),
 	}
 	s.state = statetopic.Topic{Name: stateTopic, Create: c.CreateTopics, Replicas: c.ReplicationFactor}
 	s.txn = &txn.Options{

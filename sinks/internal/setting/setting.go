@@ -19,8 +19,8 @@ func Lists(words []string, want string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return Fold(word) == want })
 }
 
-// Errors collects errors, so that all can be reported at once.
-type Faults struct {
+// Problems collects configuration errors, so that all can be reported at once.
+type Problems struct {
 	keyed func(key string, err error) error
 	list  []error
 }
@@ -31,39 +31,39 @@ type keyError = struct {
 	Err error
 }
 
-// NewFaults returns an empty collection. E is sinks.KeyError.
-func NewFaults[E ~keyError, P interface {
+// NewProblems returns an empty collection. E is sinks.KeyError.
+func NewProblems[E ~keyError, P interface {
 	*E
 	error
-}]() *Faults {
-	return &Faults{keyed: func(key string, err error) error { return P(&E{key, err}) }}
+}]() *Problems {
+	return &Problems{keyed: func(key string, err error) error { return P(&E{key, err}) }}
 }
 
 // Err returns the errors joined, or nil.
-func (f *Faults) Err() error { return errors.Join(f.list...) }
+func (p *Problems) Err() error { return errors.Join(p.list...) }
 
 // Check adds err unless it is nil.
-func (f *Faults) Check(key string, err error) {
+func (p *Problems) Check(key string, err error) {
 	if err != nil {
-		f.list = append(f.list, f.keyed(key, err))
+		p.list = append(p.list, p.keyed(key, err))
 	}
 }
 
 // Require adds an error unless a condition holds.
-func (f *Faults) Require(key string, holds bool, format string, args ...any) {
+func (p *Problems) Require(key string, holds bool, format string, args ...any) {
 	if !holds {
-		f.Check(key, fmt.Errorf(format, args...))
+		p.Check(key, fmt.Errorf(format, args...))
 	}
 }
 
 // OneOf requires word to equal one of known exactly.
-func (f *Faults) OneOf(key, word string, known ...string) {
-	f.Require(key, slices.Contains(known, word), "%.40q is not one of %s", word, strings.Join(known, ", "))
+func (p *Problems) OneOf(key, word string, known ...string) {
+	p.Require(key, slices.Contains(known, word), "%.40q is not one of %s", word, strings.Join(known, ", "))
 }
 
 // Choose returns the value for a word, or adds an error and returns zero.
-func Choose[T any](f *Faults, key, word string, known map[string]T) T {
-	f.OneOf(key, Fold(word), slices.Sorted(maps.Keys(known))...)
+func Choose[T any](p *Problems, key, word string, known map[string]T) T {
+	p.OneOf(key, Fold(word), slices.Sorted(maps.Keys(known))...)
 	return known[Fold(word)]
 }
 
@@ -75,12 +75,12 @@ var operationNames = map[string]change.Op{
 }
 
 // Operations parses the operations key. An empty list means all.
-func (f *Faults) Operations(names []string) (passes Operations) {
+func (p *Problems) Operations(names []string) (passes Operations) {
 	for _, op := range operationNames {
 		passes[op] = len(names) == 0
 	}
 	for _, name := range names {
-		passes[Choose(f, "operations", name, operationNames)] = true
+		passes[Choose(p, "operations", name, operationNames)] = true
 	}
 	passes[change.SnapshotStart], passes[change.SnapshotEnd] = passes[change.Read], passes[change.Read]
 	return passes
