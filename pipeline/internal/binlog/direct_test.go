@@ -39,7 +39,10 @@ func compareWays(t *testing.T, encoder change.Encoder, table *change.Table, layo
 		took := directtest.Check(t, encoder, directtest.Event(rows.Op, table, n), &d, general.Next)
 		if !took {
 			_, _, _ = d.Next()
-		} else if taken++; !d.Skip() || len(d.walk.rest) != len(general.walk.rest) {
+			continue
+		}
+		taken++
+		if !d.Skip() || len(d.walk.rest) != len(general.walk.rest) {
 			t.Fatalf("%d bytes follow the row, want %d", len(d.walk.rest), len(general.walk.rest))
 		}
 	}
