@@ -69,7 +69,8 @@ func (m *Merger) Watch(ctx context.Context, r *Removal, after *change.Checkpoint
 func (m *Merger) Remove(ctx context.Context, r *Removal, rows []byte, accept func(count int) DestinationSet) (spared int, err error) {
 	defer r.Close()
 	err = m.call(ctx, nil, func() error {
-		if r.Close(); r.stale {
+		r.Close()
+		if r.stale {
 			return ErrStale
 		}
 		var chunk Chunk
@@ -80,7 +81,8 @@ func (m *Merger) Remove(ctx context.Context, r *Removal, rows []byte, accept fun
 			if err != nil {
 				return err
 			}
-			if key, _ = appendKey(key[:0], table.Key, image, nil); r.noted[string(key)] {
+			key, _ = appendKey(key[:0], table.Key, image, nil)
+			if r.noted[string(key)] {
 				spared++
 			} else {
 				chunk.Expected, chunk.Wanted = append(chunk.Expected, rows[:len(rows)-len(rest)]...), chunk.Wanted+1
