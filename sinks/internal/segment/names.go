@@ -8,30 +8,30 @@ import (
 	"regexp"
 )
 
-// The dump's own files have a dot in their names, which no channel's folder has.
+// The dump's own files have a dot in their names, which no channel's directory has.
 const (
 	headName     = "checkpoint.json"
 	nextHeadName = "checkpoint.next"
 	reserveName  = ".reserve"
 	lockName     = ".lock"
 
-	// mixedFolder is the channel that is not one database's.
-	mixedFolder = "@all"
-	// maxFolder is within every file system's limit, encrypted ones' included.
-	maxFolder = 120
+	// mixedDir is the channel that does not belong to one database.
+	mixedDir = "@all"
+	// maxDirName is within every file system's limit, encrypted ones' included.
+	maxDirName = 120
 )
 
 var (
-	folderPattern  = regexp.MustCompile(`^(@all|[a-z0-9_%A-F~-]+)$`)
+	dirPattern     = regexp.MustCompile(`^(@all|[a-z0-9_%A-F~-]+)$`)
 	segmentPattern = regexp.MustCompile(`^[0-9]{20}\.(jsonl|idx)$`)
 	catalogPattern = regexp.MustCompile(`^catalog-[0-9]+\.jsonl$`)
 )
 
-// folderName gives each database a folder of its own, also where file names
-// ignore letter case or are normalised: all but a-z, 0-9, _ and - becomes %XX.
-func folderName(database string) string {
+// dirName gives each database its own directory, even where file names are
+// case-insensitive or normalised. Every byte except a-z, 0-9, _ and - becomes %XX.
+func dirName(database string) string {
 	if database == "" {
-		return mixedFolder
+		return mixedDir
 	}
 	var name []byte
 	for _, c := range []byte(database) {
@@ -41,10 +41,10 @@ func folderName(database string) string {
 			name = fmt.Appendf(name, "%%%02X", c)
 		}
 	}
-	if len(name) > maxFolder {
+	if len(name) > maxDirName {
 		sum := sha256.Sum256([]byte(database))
 		suffix := fmt.Sprintf("~%x", sum[:16])
-		return string(name[:maxFolder-len(suffix)]) + suffix
+		return string(name[:maxDirName-len(suffix)]) + suffix
 	}
 	return string(name)
 }
@@ -53,18 +53,18 @@ func catalogPath(dir string, generation uint64) string {
 	return filepath.Join(dir, fmt.Sprintf("catalog-%d.jsonl", generation))
 }
 
-func (s *segment) folder(dir string) string { return filepath.Join(dir, folderName(s.Database)) }
+func (s *segment) channelDir(dir string) string { return filepath.Join(dir, dirName(s.Database)) }
 
 func (s *segment) path(dir string) string {
-	return filepath.Join(s.folder(dir), fmt.Sprintf("%020d.jsonl", s.First))
+	return filepath.Join(s.channelDir(dir), fmt.Sprintf("%020d.jsonl", s.First))
 }
 
 func (s *segment) indexPath(dir string) string {
-	return filepath.Join(s.folder(dir), fmt.Sprintf("%020d.idx", s.First))
+	return filepath.Join(s.channelDir(dir), fmt.Sprintf("%020d.idx", s.First))
 }
 
-// dataFiles lists the catalogs, segments and indexes that lie in a dump's
-// folder. What has other names is somebody else's.
+// dataFiles lists the catalogs, segments and indexes in a dump's directory. Files with
+// other names are not ours.
 func dataFiles(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -76,7 +76,7 @@ func dataFiles(dir string) ([]string, error) {
 		if catalogPattern.MatchString(entry.Name()) {
 			paths = append(paths, path)
 		}
-		if !entry.IsDir() || !folderPattern.MatchString(entry.Name()) {
+		if !entry.IsDir() || !dirPattern.MatchString(entry.Name()) {
 			continue
 		}
 		files, err := os.ReadDir(path)

@@ -41,8 +41,8 @@ type value struct {
 
 var nullLiteral = []byte{0}
 
-// root returns a document's value. A document of no bytes, which a NOT NULL
-// column holds for want of a default, reads as null.
+// root returns a document's value. An empty document, which a NOT NULL column with no
+// default holds, reads as null.
 func root(document []byte) value {
 	if len(document) == 0 {
 		return value{literal, nullLiteral}
@@ -66,7 +66,8 @@ type container struct {
 
 func (c *container) open(v value) bool {
 	c.word = 2 << (v.typ & 1)
-	if c.data = v.data; len(c.data) < 2*c.word {
+	c.data = v.data
+	if len(c.data) < 2*c.word {
 		return false
 	}
 	count, size := c.wordAt(0), c.wordAt(c.word)
@@ -112,7 +113,7 @@ func (c *container) value(i int) (value, bool) {
 	return value{typ, c.data[start:]}, true
 }
 
-// counted returns the bytes that follow their own length.
+// counted returns the bytes after a length prefix.
 func counted(data []byte) ([]byte, bool) {
 	size, n := binary.Uvarint(data)
 	if n <= 0 || size > uint64(len(data)-n) {

@@ -10,8 +10,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format/connect"
 )
 
-// schemaText is the Avro schema that Confluent's converter derives from one of
-// Connect's. A registry knows a schema by its text, so the order of members counts.
+// schemaText is the Avro schema that Confluent's converter derives from a Connect
+// schema. A registry identifies a schema by its text, so the order of members matters.
 type schemaText struct {
 	text    []byte
 	defined map[string]bool // records, which are written once and then named
@@ -30,8 +30,8 @@ func (w *schemaText) member(label, text string) {
 	w.text = format.AppendString(append(w.text, label...), text)
 }
 
-// nullFirst reports whether null is the first branch of an optional schema's
-// union. Avro wants the branch of the default there.
+// nullFirst reports whether null is the first branch of an optional schema's union.
+// Avro requires the default's branch to be first.
 func nullFirst(s *connect.Schema) bool { return s.Default == nil }
 
 func (w *schemaText) schema(s *connect.Schema, namespace string) {
@@ -67,7 +67,8 @@ var (
 func (w *schemaText) required(s *connect.Schema, namespace string) {
 	name := s.Name
 	if s.Type == connect.Struct {
-		if name = fullName(name); w.defined[name] {
+		name = fullName(name)
+		if w.defined[name] {
 			w.member("", strings.TrimPrefix(name, namespace+"."))
 			return
 		}
@@ -115,7 +116,8 @@ func (w *schemaText) required(s *connect.Schema, namespace string) {
 func (w *schemaText) record(s *connect.Schema, name, outer string) {
 	dot := strings.LastIndexByte(name, '.')
 	namespace := name[:dot]
-	if w.member(`,"name":`, name[dot+1:]); namespace != outer {
+	w.member(`,"name":`, name[dot+1:])
+	if namespace != outer {
 		w.member(`,"namespace":`, namespace)
 	}
 	w.raw(`,"fields":[`)
@@ -127,7 +129,8 @@ func (w *schemaText) record(s *connect.Schema, name, outer string) {
 			w.err = fmt.Errorf("the columns %q and %q both become %s in Avro, where names have only ASCII letters, digits and _: "+
 				"set avro.field_names to avro_unicode, drop one with exclude_columns, or use debezium-json", other, field.Field, name)
 		}
-		if taken[name] = field.Field; i > 0 {
+		taken[name] = field.Field
+		if i > 0 {
 			w.raw(",")
 		}
 		w.member(`{"name":`, name)
@@ -170,7 +173,7 @@ func fullName(name string) string {
 	return strings.Join(parts, ".")
 }
 
-// simpleName makes a name fit for Avro, as Debezium's adjustment mode "avro" does.
+// simpleName makes a name valid in Avro, as Debezium's adjustment mode "avro" does.
 func simpleName(name string) string {
 	if name == "" || '0' <= name[0] && name[0] <= '9' {
 		name = "_" + name

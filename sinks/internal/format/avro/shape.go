@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/format"
 )
 
-// shape is what reading needs of a schema. It knows the types that schemaOf writes.
+// shape is the part of a schema that reading needs. It supports the types that schemaOf writes.
 type shape struct {
 	kind string // a type's word, or "union"
 	// parts are a record's fields, a union's branches, or an array's item.
@@ -26,7 +26,7 @@ func parseShape(schema string) *shape {
 	return records{}.parse(root)
 }
 
-// records holds those that are complete, by name, so that none contains itself.
+// records holds the fully parsed record types by name, so that none can contain itself.
 type records map[string]*shape
 
 func (known records) parse(schema format.Member) *shape {
@@ -66,7 +66,8 @@ func (known records) parse(schema format.Member) *shape {
 func (s *shape) transcode(dst, data []byte) ([]byte, error) {
 	// Nulls take no bytes, so the input's size alone does not bound the output.
 	t := transcoder{data: data, out: dst, most: len(dst) + 16*len(data) + 1<<20}
-	if t.value(s); t.failed || len(t.data) > 0 {
+	t.value(s)
+	if t.failed || len(t.data) > 0 {
 		return dst, format.ErrForeign
 	}
 	return t.out, nil
@@ -79,7 +80,8 @@ type transcoder struct {
 }
 
 func (t *transcoder) value(s *shape) {
-	if t.failed = t.failed || len(t.out) > t.most; t.failed {
+	t.failed = t.failed || len(t.out) > t.most
+	if t.failed {
 		return
 	}
 	switch s.kind {
@@ -129,7 +131,7 @@ func (t *transcoder) array(item *shape) {
 	t.out = append(t.out, ']')
 }
 
-// float writes a string, because JSON has no number for some.
+// float writes a string, because JSON has no number for some values.
 func (t *transcoder) float(f float64, size int) {
 	t.out = append(strconv.AppendFloat(append(t.out, '"'), f, 'g', -1, size), '"')
 }
