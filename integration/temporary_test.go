@@ -56,6 +56,25 @@ func TestCreateLikeATemporaryTableFromBeforeTheStart(t *testing.T) {
 	})
 }
 
+func TestCreateLikeATemporaryTableThatIsDroppedLater(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		sql.Exec("CREATE TABLE t (x INT, y INT)")
+		hider := hidingSession(t, server, database)
+		stream := harness.NewStream(t, server, database+".*")
+		stream.ToFile()
+		stream.CatchUp()
+
+		hider.Exec("CREATE TABLE u LIKE t; CREATE TABLE v LIKE t")
+		stream.CatchUp()
+		hider.Exec("DROP TABLE t")
+		sql.Exec("INSERT INTO u VALUES (1, 2); INSERT INTO v VALUES (3, 4); ALTER TABLE v ADD later INT")
+		wantStop(t, stream, "may have been a temporary table", "later DDL may have changed the table")
+		wantRows(t, stream, "c "+database+`.u {"a":1,"b":2}`)
+	})
+}
+
 // MySQL renames the permanent tables instead, so SELECT says what is right.
 func TestRenameOfTemporaryTablesThatHideOthers(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {

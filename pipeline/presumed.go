@@ -61,6 +61,15 @@ func (t *tables) forgetRefuted(effect schema.Effect) error {
 	return err
 }
 
+// forgetPresumed handles a DROP TEMPORARY TABLE that was not yet in the binlog when forgetRefuted
+// looked. Once the stream has passed the statement, confirm can no longer find it.
+func (t *tables) forgetPresumed(s *schema.Statement) {
+	if changes := t.tracker.ForgetPresumed(*s); changes != nil {
+		clear(t.mapped)
+		t.rereadChanged(changes)
+	}
+}
+
 func (r *rereader) dropsTemporary(name change.TableName) (bool, error) {
 	if r.live == nil {
 		return false, nil

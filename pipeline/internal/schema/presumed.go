@@ -1,6 +1,10 @@
 package schema
 
-import "github.com/millrace-cdc/millrace/pipeline/change"
+import (
+	"slices"
+
+	"github.com/millrace-cdc/millrace/pipeline/change"
+)
 
 // PresumedLike returns the table that t is presumed to have been created LIKE.
 //
@@ -19,4 +23,21 @@ func (t *Table) presumedLike(source change.TableName) *Table {
 	marked := *t
 	marked.layout.Like = source
 	return &marked
+}
+
+// ForgetPresumed makes unknown the tables that are presumed LIKE a name whose temporary
+// table s drops, and returns those changes.
+func (t *Tracker) ForgetPresumed(s Statement) (changes []Change) {
+	// Some servers log the end of every temporary table, and few of those shadow a permanent one.
+	if !slices.ContainsFunc(s.dropsTemporary, t.IsTable) {
+		return nil
+	}
+	for name := range t.Names() {
+		if old, _ := t.Table(name); old != nil && slices.Contains(s.dropsTemporary, old.layout.Like) {
+			e := unknown("it was created LIKE %s, which may have been a temporary table", old.layout.Like)
+			t.put(name, e)
+			changes = append(changes, Change{OldName: name, NewName: name, Old: old, Err: e.err(name)})
+		}
+	}
+	return changes
 }
