@@ -6,11 +6,8 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/preflight"
 )
-
-const compactionLag = "min.compaction.lag.ms"
 
 // Check implements sinks.Checker.
 func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found sinks.Findings) {
@@ -21,10 +18,6 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 		found.CheckFolder("fallback.dir", s.sink.fallbackDir(), c.Fallback.MaxSize)
 	} else if s.sink.env.SemiSync {
 		found.Warn("semi-sync", "without a fallback, commits on the source wait whenever Kafka is unavailable", "fallback.max_size: 4GiB")
-	}
-	if c.Cuts != nil && broker.Compacts(c.TopicConfig[broker.CleanupPolicy]) && c.TopicConfig[compactionLag] == "" {
-		found.Warn("cuts", "compaction may remove the version that a row had at a cut as soon as a later version is written",
-			fmt.Sprintf(`in topic_config, allow for consumer lag: %s: "3600000"`, compactionLag))
 	}
 	if warning, fix := s.sink.outdatedFallback(); warning != "" {
 		found.Warn("fallback", warning, fix)

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka/cuts"
 )
 
@@ -270,11 +271,12 @@ func TestReadingFromCutToCut(t *testing.T) {
 func TestTail(t *testing.T) {
 	simulatedOnce(t, func(t *testing.T) {
 		r := newRig(t).withCuts()
-		r.config.Partitions, r.config.Topic = 3, "all"
+		r.config.Partitions, r.config.Topic, r.config.Heartbeat.Every = 3, "all", time.Second
 		p := r.start().insert(items, "")
 		for n := range 10 {
 			p.upTo(10 * (n + 1)).sendDue()
 		}
+		p.encode(&change.Event{Op: change.Heartbeat}).send()
 		reader, err := r.config.NewReader(r.env)
 		must(t, err)
 		tail := func(options TailOptions, then func(ids []int) error) (ids []int) {
@@ -307,5 +309,25 @@ func TestTail(t *testing.T) {
 		if !slices.Equal(got, []int{1, 102}) {
 			t.Errorf("the items are %v", got)
 		}
+	})
+}
+
+func TestCheckWarnsOfCompactionThatOvertakesCuts(t *testing.T) {
+	simulatedOnce(t, func(t *testing.T) {
+		r := newRig(t).withCuts()
+		r.config.TopicGroups = []TopicGroup{
+			{Include: []string{`.*items`}, TopicConfig: map[string]string{"cleanup.policy": "compact", "min.compaction.lag.ms": "60000"}},
+			{Include: []string{`.*`}, TopicConfig: map[string]string{"cleanup.policy": "compact"}},
+		}
+		check := func(when string) {
+			warnings := fmt.Sprint(r.newProcess().Check(t.Context(), []*change.Table{orders, items}).At(sinks.LevelWarning))
+			if !strings.Contains(warnings, "is written, in "+ordersTopic+" ") {
+				t.Errorf("%s: got %s", when, warnings)
+			}
+		}
+		check("before the topics exist")
+		r.start().upTo(1).insert(items, "").send().stop()
+		r.config.TopicGroups = nil
+		check("once they exist")
 	})
 }

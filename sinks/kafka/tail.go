@@ -182,6 +182,7 @@ func (t *tailer) survey() (err error) {
 }
 
 // choose decides which newly seen topics to show.
+// Heartbeats and transaction boundaries are left out, because they would crowd out the rows.
 func (t *tailer) choose(topics []string, at *change.Checkpoint) {
 	topics = slices.DeleteFunc(topics, func(topic string) bool { _, seen := t.wanted[topic]; return seen })
 	routes := map[string]bool{}
@@ -193,7 +194,7 @@ func (t *tailer) choose(topics []string, at *change.Checkpoint) {
 		}
 	}
 	for _, topic := range topics {
-		t.wanted[topic] = t.Tables == nil || routes[topic]
+		t.wanted[topic] = (t.Tables == nil || routes[topic]) && !t.sink.layout.IsMetadata(topic)
 	}
 }
 

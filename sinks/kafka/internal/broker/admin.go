@@ -19,6 +19,7 @@ import (
 // The settings of a topic that Configure reads.
 const (
 	CleanupPolicy   = "cleanup.policy"
+	CompactionLag   = "min.compaction.lag.ms"
 	MaxMessageBytes = "max.message.bytes"
 )
 
@@ -116,7 +117,7 @@ func (l *Link) Configure(topics ...*Topic) error {
 			}
 			byName[t.Name] = t
 			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
-				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: t.Name, ConfigNames: []string{CleanupPolicy, MaxMessageBytes},
+				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: t.Name, ConfigNames: []string{CleanupPolicy, CompactionLag, MaxMessageBytes},
 			})
 		}
 		response, err := request.RequestWith(l.ctx, l.client)

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -46,6 +47,7 @@ func (c *checker) checkTopics(routes []string) error {
 	if err := c.link.Configure(present...); err != nil {
 		return err
 	}
+	c.checkCompactionLag(present, missing)
 	for _, t := range present {
 		c.checkTopic(t)
 	}
@@ -126,6 +128,28 @@ func (c *checker) checkCutsTopic(t *broker.Topic) {
 	}
 	if broker.Compacts(t.Config[broker.CleanupPolicy]) {
 		c.found.Warn("cuts", "topic "+t.Name+" is compacted, so it keeps only the newest cuts", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
+	}
+}
+
+// checkCompactionLag warns about topics in which a cut can stop being valid as soon as it is written.
+func (c *checker) checkCompactionLag(present []*broker.Topic, missing []broker.TopicSpec) {
+	cuts := c.sink.Topics.Layout.CutsTopic
+	var names []string
+	note := func(name string, config map[string]string) {
+		hasRows := name != cuts && name != c.sink.State.Name && !c.sink.Topics.Layout.IsMetadata(name)
+		if hasRows && broker.Compacts(config[broker.CleanupPolicy]) && cmp.Or(config[broker.CompactionLag], "0") == "0" {
+			names = append(names, name)
+		}
+	}
+	for _, t := range present {
+		note(t.Name, t.Config)
+	}
+	for _, spec := range missing {
+		note(spec.Name, spec.Required)
+	}
+	if cuts != "" && names != nil {
+		c.found.Warn("cuts", "compaction may remove the version that a row had at a cut as soon as a later version is written, in "+listTopics(names),
+			"allow for consumer lag, in topic_config and on existing topics: "+broker.CompactionLag+`: "3600000"`)
 	}
 }
 
