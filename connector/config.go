@@ -18,13 +18,15 @@ type Config struct {
 	Source   SourceConfig   `yaml:"source"`
 	Pipeline PipelineConfig `yaml:"pipeline"`
 	Snapshot SnapshotConfig `yaml:"snapshot"`
+	Verify   VerifyConfig   `yaml:"verify"`
 	// Sinks receive every change. With none, messages go to standard output.
 	Sinks []sinks.Config `yaml:"sinks"`
 
 	// Shards, if set, makes a stream of each entry. See [Config.Split].
 	Shards map[string]ShardConfig `yaml:"shards"`
 	// Shard is set by Split.
-	Shard sinks.Shard `yaml:"-"`
+	Shard    sinks.Shard `yaml:"-"`
+	siblings []sibling
 }
 
 // SourceConfig says which binlog to read, and what to capture from it.

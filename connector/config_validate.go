@@ -58,6 +58,7 @@ func (c Config) faults() problem.List {
 	}
 	validateSinks(c.Sinks, &faults)
 	c.validateQueries(&faults)
+	c.validateVerify(&faults)
 	return faults
 }
 

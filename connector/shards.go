@@ -32,6 +32,7 @@ var ErrSharded = errors.New("this operation takes one stream, but the configurat
 // Split returns the streams that c stands for: itself, or one for each of its shards in the order
 // of their names. The stream of shard eu1 of "orders" is named "orders-eu1". A shard's stream does
 // not depend on the other shards.
+// Only with a Verify schedule does it know of the other shards, whose keys it must tell from its own.
 func (c Config) Split() []Config {
 	if len(c.Shards) == 0 {
 		return []Config{c}
@@ -50,14 +51,19 @@ func (c Config) forShard(name string) Config {
 		own.Source.URL, own.Source.URLs = "", nil
 	}
 	own = strictyaml.Overlay(own, entry, entry.written)
+	c.Sinks, c.siblings = c.sinksOf(shard), c.siblingsOf(name)
 	c.Name, c.Shard, c.Shards, c.Source, c.Snapshot = shard.Stream(), shard, nil, own.Source, own.Snapshot
-	c.Sinks = slices.Clone(c.sinksOrStdout())
-	for i, sink := range c.Sinks {
+	return c
+}
+
+func (c Config) sinksOf(shard sinks.Shard) []sinks.Config {
+	own := slices.Clone(c.sinksOrStdout())
+	for i, sink := range own {
 		if shardable, ok := sink.(sinks.Shardable); ok {
-			c.Sinks[i] = shardable.ForShard(shard)
+			own[i] = shardable.ForShard(shard)
 		}
 	}
-	return c
+	return own
 }
 
 // noteWritten lets a shard's entry set a key back to zero.

@@ -40,6 +40,9 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 	if spec.Snapshot, err = c.Snapshot.spec(); err != nil {
 		return nil, err
 	}
+	if spec.Verify, err = c.verifySpec(); err != nil {
+		return nil, err
+	}
 	if len(c.Source.Filters) > 0 {
 		spec.ColumnRules += fmt.Sprintf(" %q", c.Source.Filters)
 	}

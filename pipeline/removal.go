@@ -52,9 +52,9 @@ func (r *Removal) watches(table change.TableName) bool {
 func (m *Merger) Watch(ctx context.Context, r *Removal, after *change.Checkpoint) (seq uint64, err error) {
 	err = m.store(ctx, after, func() {
 		p, name := m.parser, r.Keys.Table().TableName
-		var current *change.Table
-		if definition, _ := p.tables.tracker.Table(name); definition != nil {
-			current = p.tables.project(name, definition).table
+		var current *change.Table // as the caller has read it from a checkpoint
+		if now, _ := NewCatalog(p.Server, p.tables.definitions()).Selection(name, p.Filter); now.projection != nil {
+			current = now.Sent()
 		}
 		r.stale, r.noted, r.room = !reflect.DeepEqual(current, r.Current), map[string]bool{}, p.limits.notes()
 		p.removals, seq = append(p.removals, r), p.at.Seq

@@ -48,7 +48,7 @@ func (s *sink) preflight() *preflight.Sink {
 	return &preflight.Sink{
 		Brokers: s.brokers, Topics: s.topics, State: s.state, TransactionalID: s.txn.TransactionalID,
 		AcceptLostTopics: s.config.AcceptLostTopics, Rewrites: len(s.config.TopicRewrites) > 0, Tables: s.env.Tables,
-		ReadsBack: s.env.ReadsBack,
+		ReadsBack: s.env.ReadsBack, Truncates: s.config.Debezium.Truncates && !s.config.Debezium.Flatten,
 	}
 }
 

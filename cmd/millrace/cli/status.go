@@ -202,6 +202,7 @@ type streamStatus struct {
 		TablesLeft    int    `json:"tables_left"`
 		Waits         string
 	}
+	Verify    *verifyStatus
 	LastError *struct {
 		Time    time.Time
 		Message string
@@ -266,6 +267,9 @@ func (s streamStatus) describe(now time.Time, line func(label, format string, ar
 		line("snapshot", "%s is waiting: %s; tables left: %d", copying.Table, copying.Waits, copying.TablesLeft)
 	} else if copying != nil {
 		line("snapshot", "%s: %d of about %d rows; tables left: %d", copying.Table, copying.Rows, copying.EstimatedRows, copying.TablesLeft)
+	}
+	if s.Verify != nil {
+		s.Verify.describe(now, line)
 	}
 	if s.LastError != nil {
 		line("last error", "%s ago: %s", roughly(now.Sub(s.LastError.Time).Seconds()), strings.Join(strings.Fields(s.LastError.Message), " "))

@@ -53,6 +53,7 @@ func checkAll(ctx context.Context, s *stream.Sinks) (all sinks.Findings) {
 	add("source.urls", checkURLs(ctx, s.Spec))
 	choice, replica := checkSnapshots(ctx, s.Spec, tables)
 	add("snapshot", slices.Concat(choice, CheckResync(s, tables)))
+	add("verify", checkSchedule(s.Spec, tables))
 	if replica != nil {
 		add("replica "+s.Spec.Snapshot.Replica.String(), replica)
 	}

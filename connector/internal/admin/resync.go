@@ -59,7 +59,7 @@ func whyUnswept(sink *stream.Sink) error {
 	if _, err := config.NewDecoder(); err != nil {
 		return err
 	}
-	return lacksOperation(config.Operations, "delete")
+	return lacksOperation(config.Operations, "delete", "insert")
 }
 
 // CheckResync says what snapshot.resync_after_ddl cannot keep right. It asks no server.

@@ -30,6 +30,8 @@ type VerifyOptions struct {
 	Timeout            time.Duration
 	// Streams holds the other shards of the stream's file, and may hold unrelated streams too.
 	Streams []*stream.Spec
+	// Only, if set, stands in place of Tables.
+	Only []change.TableName
 }
 
 // Verify verifies each Kafka sink. On error, it still returns the results of the finished sinks.
@@ -73,8 +75,12 @@ func newVerifier(s *stream.Sinks, sender *stream.Sink, timeout time.Duration) (v
 	return v, err
 }
 
-// CheckVerifiable fails for a Kafka sink whose topics cannot be compared with their tables.
-func CheckVerifiable(config *kafka.Config, repair bool) error {
+// CheckVerifiable fails for a sink whose topics cannot be compared with their tables.
+func CheckVerifiable(sink sinks.Config, repair bool) error {
+	config, isKafka := sink.(*kafka.Config)
+	if !isKafka {
+		return errors.New("it is no Kafka sink")
+	}
 	needed := []string{"insert", "update", "delete"}
 	if repair {
 		needed = append(needed, "snapshot")
@@ -130,6 +136,9 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 	tables, err := s.Spec.Filter.ChooseTables(slices.Clone(v.Captured), options.Tables)
 	if err != nil {
 		return nil, err
+	}
+	if options.Only != nil {
+		tables = options.Only
 	}
 	if options.SoleWriter {
 		if err := checkSoleWriter(v, tables); err != nil {

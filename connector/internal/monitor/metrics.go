@@ -123,6 +123,7 @@ func (s scope) stream(stream *StreamStatus) {
 	for _, sink := range stream.Sinks {
 		s.with(sink.Name).sink(&sink)
 	}
+	s.verify(stream.Verify)
 	var snapshot Snapshot
 	if s.flag(snapshotRunningMetric, stream.Snapshot != nil); stream.Snapshot != nil {
 		snapshot = *stream.Snapshot

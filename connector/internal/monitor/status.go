@@ -52,6 +52,7 @@ type StreamStatus struct {
 	Bottleneck      string        `json:"bottleneck,omitempty"`
 	Sinks           []SinkStatus  `json:"sinks"`
 	Snapshot        *Snapshot     `json:"snapshot,omitempty"`
+	Verify          *VerifyStatus `json:"verify,omitempty"`
 	FilteredRows    uint64        `json:"filtered_rows"`
 	UnseenXACommits uint64        `json:"unseen_xa_commits"`
 	LastError       *Incident     `json:"last_error,omitempty"`

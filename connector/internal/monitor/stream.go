@@ -19,7 +19,9 @@ type StreamConfig struct {
 	Sinks   []SinkConfig
 	// Snapshot, if set, returns nil while no table is being copied.
 	Snapshot func() *Snapshot
-	Log      *slog.Logger
+	// Verify, if set, returns nil for a stream that does not verify itself.
+	Verify func() *VerifyStatus
+	Log    *slog.Logger
 }
 
 // Stream monitors one run of a stream. It is notified per batch, never per row. Its lock is not
@@ -164,6 +166,9 @@ func (s *Stream) status(withHistory bool) (status StreamStatus) {
 	})
 	if s.config.Snapshot != nil && status.State != failed {
 		status.Snapshot = s.config.Snapshot()
+	}
+	if s.config.Verify != nil {
+		status.Verify = s.config.Verify()
 	}
 	return status
 }

@@ -156,6 +156,8 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 		if f.spec.Snapshot.ResyncAfterDDL {
 			config.OnSilentChange = copier.Resync
 		}
+		stopVerifying := f.startVerifying(ctx, copier)
+		defer stopVerifying()
 	}
 	f.spec.Log.Info("streaming", "source", address.String(), "position", from.Position, "gtids", from.GTIDs)
 	f.observer.streaming(address, src)

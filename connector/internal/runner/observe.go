@@ -54,7 +54,7 @@ func (s *runner) observe() (ended func(error), err error) {
 
 func (s *runner) monitorConfig() monitor.StreamConfig {
 	config := monitor.StreamConfig{
-		Name: s.spec.Name, Stats: &s.stats, Log: s.spec.Log, Snapshot: s.shownSnapshot,
+		Name: s.spec.Name, Stats: &s.stats, Log: s.spec.Log, Snapshot: s.shownSnapshot, Verify: s.verifying.Load,
 		Workers: cmp.Or(s.spec.Workers, runtime.GOMAXPROCS(0)),
 	}
 	for _, own := range s.sinks.All {

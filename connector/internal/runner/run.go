@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/go-multierror"
 
+	"github.com/millrace-cdc/millrace/connector/internal/monitor"
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/orphan"
 	"github.com/millrace-cdc/millrace/connector/internal/pause"
@@ -39,12 +40,13 @@ type Options struct {
 
 // runner is a running stream.
 type runner struct {
-	spec     *stream.Spec
-	sinks    *stream.Sinks
-	pool     *pipeline.Pool
-	copier   atomic.Pointer[snapshot.Copier]
-	stats    pipeline.Stats
-	observer observer
+	spec      *stream.Spec
+	sinks     *stream.Sinks
+	pool      *pipeline.Pool
+	copier    atomic.Pointer[snapshot.Copier]
+	verifying atomic.Pointer[monitor.VerifyStatus]
+	stats     pipeline.Stats
+	observer  observer
 }
 
 // runOnce streams until ctx ends, which is not an error. On a pause it calls onPause, which ends

@@ -111,7 +111,7 @@ func (s *Sinks) Env(sinkName string) sinks.Env {
 	return sinks.Env{
 		Stream: s.Spec.Name, StateDir: s.Spec.SinkDir(sinkName),
 		Log: s.Spec.Log.With("sender", sinkName), SemiSync: s.Spec.Source.SemiSync, Stopping: s.stopping,
-		ReadsBack:   s.Spec.Snapshot.ResyncAfterDDL,
+		ReadsBack:   s.Spec.Snapshot.ResyncAfterDDL || s.Spec.Verify.Every > 0,
 		ColumnRules: s.Spec.ColumnRules, Tables: s.Spec.existingTables(), TablesAt: s.Spec.TablesAt, Copying: s.Spec.copying,
 		KeepMissed: func(ctx context.Context, missed *change.Batch) error { return s.missed.Keep(ctx, sinkName, missed) },
 		Refused:    func(server string, tx *change.Transaction) { s.Spec.recordRefusal(sinkName, server, tx) },

@@ -48,6 +48,7 @@ type Spec struct {
 	Workers  int
 	Buffer   int64
 	Snapshot SnapshotSpec
+	Verify   VerifySpec
 	Sinks    []sinks.Config
 }
 
@@ -60,6 +61,22 @@ type SnapshotSpec struct {
 	MaxRowsPerSecond int
 	LockKeyless      bool
 	ResyncAfterDDL   bool
+}
+
+// VerifySpec is the schedule on which a stream verifies itself. Every is 0 if it has none.
+type VerifySpec struct {
+	Every time.Duration
+	// Tables is Patterns, compiled.
+	Patterns []string
+	Tables   change.Patterns
+	Repair   bool
+	// Siblings has the name, shard and sinks of each other shard.
+	Siblings []*Spec
+}
+
+// Has reports whether a captured table is verified.
+func (v VerifySpec) Has(table change.TableName) bool {
+	return len(v.Patterns) == 0 || v.Tables.Match(table.String())
 }
 
 // safeName has no dots, because they separate the parts of a topic's name.

@@ -34,6 +34,8 @@ type Sink struct {
 	AcceptLostTopics []string
 	// Rewrites says that topic names pass through regular expressions, which may change their prefix.
 	Rewrites bool
+	// Truncates says that TRUNCATE is sent as a message among a table's rows.
+	Truncates bool
 	// ReadsBack and Tables are those of sinks.Env.
 	ReadsBack bool
 	Tables    func(context.Context, *change.Checkpoint) ([]change.TableName, error)

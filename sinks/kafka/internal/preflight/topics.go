@@ -49,6 +49,7 @@ func (c *checker) checkTopics(routes []string) error {
 	for _, t := range present {
 		c.checkTopic(t)
 	}
+	c.checkTruncates(present, missing)
 	if err := c.checkMissing(missing); err != nil {
 		return err
 	}
@@ -116,6 +117,30 @@ func (c *checker) checkTopic(t *broker.Topic) {
 		c.found.Warn("topics", "topic "+t.Name+" is compacted, so each END will erase its BEGIN", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
 	case broker.Compacts(policy) && (c.sink.Topics.Layout.OnlyDDL(t.Name) || c.sink.Topics.Layout.DDL == layout.DDLInline):
 		c.found.Fail("topics", "topic "+t.Name+" is compacted, and DDL messages have no key", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
+	}
+}
+
+// checkTruncates warns of a truncate message that nothing orders against the rows of other partitions.
+func (c *checker) checkTruncates(present []*broker.Topic, missing []broker.TopicSpec) {
+	if !c.sink.Truncates {
+		return
+	}
+	var names []string
+	for _, t := range present {
+		if len(t.Leaders) > 1 {
+			names = append(names, t.Name)
+		}
+	}
+	for _, spec := range missing {
+		if spec.Partitions != 1 { // the broker's default may be any number
+			names = append(names, spec.Name)
+		}
+	}
+	if names != nil {
+		c.found.Warn("truncates", "debezium.truncates sends TRUNCATE to one partition, so on a topic with several, a consumer "+
+			"can apply it after newer rows and lose them, or before older rows and keep them: "+listTopics(names),
+			"turn debezium.truncates off and set snapshot.resync_after_ddl: true, which sends a deletion for each key",
+			"or give those topics one partition")
 	}
 }
 
