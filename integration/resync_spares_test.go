@@ -70,3 +70,25 @@ func TestResyncSparesTheRowsOfAnotherStream(t *testing.T) {
 		t.Errorf("check does not warn of debezium.truncates on three partitions:\n%s", report)
 	}
 }
+
+// The limit keeps most deletions waiting while their rows come back.
+func TestResyncSparesRowsThatComeBackDuringIt(t *testing.T) {
+	t.Parallel()
+	server, kafka := harness.SharedMySQL(t, harness.Versions()[0]), harness.SharedKafka(t)
+	database := server.NewDatabase(t)
+	sql, stream := server.Connect(t, database), resyncing(harness.NewStream(t, server, database+".t"))
+	stream.ToKafka(kafka)
+	fillNumbers(sql)
+	sql.Exec("CREATE TABLE t (n INT PRIMARY KEY); INSERT INTO t SELECT n FROM numbers WHERE n < 60")
+	stream.CatchUp()
+	stream.Config["snapshot"].(harness.Keys)["max_rows_per_second"] = 16
+	sql.Exec("TRUNCATE t")
+	process := stream.Start("--until", "caught-up")
+	harness.Eventually(t, "the first deletions", func() bool { return countContaining(stream.Produced(kafka), `"op":"d"`) > 0 })
+	sql.Exec("INSERT INTO t SELECT n FROM numbers WHERE n < 50")
+	process.Wait()
+	stream.CatchUp()
+	if got, want := mirrorOf(t, kafka.ReadTopic(t, stream.Name), true).rows["t"], selectRows(sql, "t", "TRUE"); !slices.Equal(got, want) {
+		t.Errorf("the topic has %q, and the table %q", got, want)
+	}
+}
