@@ -26,24 +26,24 @@ type VerifyConfig struct {
 
 const maxVerifyInterval = 366 * 24 * time.Hour
 
-func (c Config) validateVerify(faults *problem.List) {
+func (c Config) validateVerify(problems *problem.List) {
 	v := c.Verify
-	validatePatterns("verify.tables", v.Tables, faults)
+	validatePatterns("verify.tables", v.Tables, problems)
 	address, _ := mysqlconn.ParseURL(c.Source.URL) // whose errors are reported under its own key
 	verifiable := func(sink sinks.Config) bool { return admin.CheckVerifiable(sink, v.Repair) == nil }
 	invalid := func(sink sinks.Config) bool { return sink == nil || sink.Validate() != nil }
 	switch {
 	case v.Every == 0 && (v.Repair || len(v.Tables) > 0):
-		faults.Addf("verify.every", "is missing: write how often to verify, such as 24h")
+		problems.Addf("verify.every", "is missing: write how often to verify, such as 24h")
 	case v.Every == 0:
 	case v.Every < time.Second || v.Every > maxVerifyInterval:
-		faults.Addf("verify.every", "must be from 1s to %.0fh", maxVerifyInterval.Hours())
+		problems.Addf("verify.every", "must be from 1s to %.0fh", maxVerifyInterval.Hours())
 	case address.Dir != "":
-		faults.Add("verify.every", capture.ErrNoTables)
+		problems.Add("verify.every", capture.ErrNoTables)
 	case len(c.Sinks) == 0:
-		faults.Addf("verify.every", "needs a Kafka sink, whose topics are compared with the tables")
+		problems.Addf("verify.every", "needs a Kafka sink, whose topics are compared with the tables")
 	case !slices.ContainsFunc(c.Sinks, invalid) && !slices.ContainsFunc(c.Sinks, verifiable):
-		faults.Addf("verify.every", "no sink can be verified; sinks[0]: %w", admin.CheckVerifiable(c.Sinks[0], v.Repair))
+		problems.Addf("verify.every", "no sink can be verified; sinks[0]: %w", admin.CheckVerifiable(c.Sinks[0], v.Repair))
 	}
 }
 

@@ -21,7 +21,8 @@ const (
 // latency measures windows of one-row transactions at a steady pace: from the server's
 // answer to the commit, to the moment at which a read_committed consumer has the row.
 func (s *stage) latency(c contender, perSecond, windows int) {
-	if windows = s.runsOf(c, windows); windows == 0 {
+	windows = s.runsOf(c, windows)
+	if windows == 0 {
 		return
 	}
 	s.try(c.name, func(s *stage) {
@@ -62,7 +63,7 @@ func (s *stage) latency(c contender, perSecond, windows int) {
 	})
 }
 
-// writePaced inserts rows by a timetable, and returns when each was committed.
+// writePaced inserts rows on a fixed schedule, and returns when each was committed.
 func (s *stage) writePaced(conns []*harness.Conn, first, count int, interval time.Duration) []time.Time {
 	committed, began := make([]time.Time, count), time.Now()
 	var group sync.WaitGroup

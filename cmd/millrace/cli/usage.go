@@ -45,7 +45,8 @@ func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			if values = list.GetSlice(); flag.Value.Type() == "stringSlice" { // already split at its commas
+			values = list.GetSlice()
+			if flag.Value.Type() == "stringSlice" { // already split at its commas
 				values = []string{strings.Join(values, ",")}
 			}
 		}
@@ -56,8 +57,7 @@ func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	return err
 }
 
-// noArgs is like cobra.NoArgs, but gives advice instead of echoing the argument, which might be a
-// secret.
+// noArgs is like cobra.NoArgs, but gives advice instead of echoing the argument, which might be a secret.
 func noArgs(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(args) == 0:

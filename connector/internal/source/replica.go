@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// ErrUnfitReplica means that a server's rows cannot be matched to a position in the source's
-// binlog.
+// ErrUnfitReplica means that a server's rows cannot be matched to a position in the source's binlog.
 var ErrUnfitReplica = errors.New("the server cannot be used as a replica of the source")
 
 func unfit(format string, args ...any) error {
@@ -234,8 +234,7 @@ func (s ReplicaState) Lacks(gtids change.GTIDSet) string {
 }
 
 // aheadPatience is how many heartbeats to wait for the source to have the replica's transactions. A
-// commit can reach a replica before it is visible on the source, and the source may itself be a
-// replica.
+// commit can reach a replica before it is visible on the source, and the source may itself be a replica.
 const aheadPatience = 5
 
 // End returns a position in the source's binlog that is after everything visible on the replica
@@ -255,9 +254,7 @@ func (r *Replica) End(ctx context.Context, source *mysqlconn.Conn, state Replica
 		case time.Since(start) > aheadPatience*r.source.options.Heartbeat:
 			return nil, r.errant(extra)
 		}
-		select {
-		case <-time.After(time.Millisecond + time.Since(start)/10):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, time.Millisecond+time.Since(start)/10) {
 			return nil, ctx.Err()
 		}
 	}
