@@ -207,6 +207,7 @@ func expectCutsListResyncs(t *testing.T, cuts, records []*kgo.Record, database s
 
 // The deletions are made from the topic's keys, so each way of spelling those must lead back.
 func TestResyncDeletesKeysOfEachShape(t *testing.T) {
+	t.Parallel()
 	server := harness.SharedMySQL(t, harness.Versions()[0])
 	keyFormats := map[string]string{"canal-json": "string", "debezium flat": "string", "avro flat": "json"}
 	for name, sink := range verifiedFormats(t) {
@@ -214,6 +215,7 @@ func TestResyncDeletesKeysOfEachShape(t *testing.T) {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			v := newVerified(t, server, sink)
 			resyncing(v.Stream)
 			v.sink["rename_columns"] = harness.Keys{"id": "pk"}

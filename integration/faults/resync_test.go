@@ -70,7 +70,7 @@ func TestAFilteredStreamThatResyncsAndRepairsItselfEqualsItsTables(t *testing.T)
 			case 2: // with the DDL in Kafka, for a new machine
 				r.awaitInKafka(process, note)
 			case 3: // not at all, so that resyncs end under the writer
-				r.awaitResyncs()
+				r.command("wait", "--timeout", "5m")
 				continue
 			}
 			process.Kill()
@@ -83,7 +83,11 @@ func TestAFilteredStreamThatResyncsAndRepairsItselfEqualsItsTables(t *testing.T)
 		stop()
 
 		var differences string
-		t.Cleanup(func() { t.Log(differences) })
+		t.Cleanup(func() {
+			if differences != "" {
+				t.Log(differences)
+			}
+		})
 		harness.Eventually(t, "the topic to equal the filtered tables", func() bool {
 			differences = r.resyncDifferences()
 			return differences == ""
@@ -140,11 +144,6 @@ func (r *rig) writeToResyncTables(seed uint64) (stop func()) {
 	})
 	r.t.Cleanup(stop)
 	return stop
-}
-
-func (r *rig) awaitResyncs() {
-	r.t.Helper()
-	r.command("wait", "--timeout", "5m")
 }
 
 // resyncDifferences compares the topic with SELECT. Table emptied never gains a row

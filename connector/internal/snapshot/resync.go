@@ -27,7 +27,7 @@ const (
 	// ResyncID is the id of the jobs that copy a table after DDL, and of the failures of resyncs.
 	ResyncID = "resync"
 	// maxResyncs keeps a checkpoint within one Kafka record.
-	maxResyncs = 4000
+	maxResyncs = 2000
 	// maxSweepRest is the longest wait before a sweep that has failed is tried again.
 	maxSweepRest = time.Minute
 )
