@@ -14,7 +14,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// numberingSink makes no message of one row in three, and two of another.
+// numberingSink makes no message for one row in three, and two messages for another.
 type numberingSink struct {
 	memorySink
 	lines []string
@@ -95,7 +95,8 @@ func TestNumberingThroughCrashesAndPieces(t *testing.T) {
 			for _, sink := range sinks {
 				batches := dice.IntN(5)
 				sink.beforeSend = func(context.Context, *change.Batch) error {
-					if batches--; batches < 0 {
+					batches--
+					if batches < 0 {
 						return errCrash
 					}
 					return nil

@@ -30,7 +30,8 @@ func ParsePatterns(texts ...string) (Patterns, error) {
 				faults = append(faults, fmt.Errorf("%s: %w", text, err))
 				continue
 			}
-			if allSteps += steps; allSteps > maxSteps {
+			allSteps += steps
+			if allSteps > maxSteps {
 				return Patterns{}, errors.New("the regular expressions are too large once repetitions are expanded: " +
 					"use + or * instead of a large {n}")
 			}
@@ -47,7 +48,7 @@ func ParsePatterns(texts ...string) (Patterns, error) {
 	return patterns, nil
 }
 
-// maxSteps bounds a list's compiled expressions, of which a{1000} alone has a thousand.
+// maxSteps bounds the instructions in a list's compiled expressions. a{1000} alone has a thousand.
 const maxSteps = 1 << 20
 
 func stepsOf(expression string) (int, error) {

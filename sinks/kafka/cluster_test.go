@@ -26,7 +26,7 @@ func simulated(t *testing.T, test func(*testing.T)) {
 }
 
 // simulatedOnce runs a test on a clock that moves only while everything waits, so no
-// stall of the machine can pass for an outage.
+// stall of the machine can be mistaken for an outage.
 func simulatedOnce(t *testing.T, test func(*testing.T)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
@@ -217,7 +217,8 @@ func (c *cluster) read(topic string) []*kgo.Record {
 			fetches := client.PollFetches(ctx)
 			must(c.t, fetches.Err())
 			fetches.EachRecord(func(r *kgo.Record) {
-				if next[r.Partition] = r.Offset + 1; !r.Attrs.IsControl() {
+				next[r.Partition] = r.Offset + 1
+				if !r.Attrs.IsControl() {
 					partitions[r.Partition] = append(partitions[r.Partition], r)
 				}
 			})

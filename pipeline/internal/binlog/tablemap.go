@@ -43,8 +43,8 @@ const (
 	storedGeometry          storage = 255
 )
 
-// storages gives the type that each storage is taken for until more is known,
-// and the size of its values before any fraction, if that is fixed.
+// storages gives the type that is assumed for each storage until more is known, and the
+// size of its values before any fraction, if that is fixed.
 var storages = [256]struct {
 	typ  change.Type
 	size int
@@ -97,8 +97,8 @@ type TableMap struct {
 	columns []mappedColumn
 	named   bool // binlog_row_metadata=FULL
 	key     []int
-	// unreadable names a column of unknown type. That matters only to NewLayout,
-	// so that a table which is not captured cannot stop the stream.
+	// unreadable is the error for a column of unknown type. Only NewLayout returns it, so
+	// that a table which is not captured cannot stop the stream.
 	unreadable error
 }
 
@@ -106,8 +106,8 @@ type TableMap struct {
 type mappedColumn struct {
 	storage  storage
 	nullable bool
-	// A value has size bytes, or follows its length of prefix bytes. Both are 0
-	// for the old temporal types, whose size only the definition can tell.
+	// A value has size bytes, or has a length prefix of prefix bytes. Both are 0 for the
+	// old temporal types, whose size only the definition can tell.
 	size, prefix int
 	// length is in bytes for strings, and otherwise as in change.Column.
 	length, scale int
@@ -176,7 +176,8 @@ func (m *mappedColumn) readMetadata(c *cursor) bool {
 		m.size += scalar.FractionSize(m.scale)
 		return m.scale <= scalar.MaxScale
 	case storedDecimal:
-		if m.length, m.scale = next(), next(); m.length == 0 || m.scale > m.length {
+		m.length, m.scale = next(), next()
+		if m.length == 0 || m.scale > m.length {
 			return false
 		}
 		m.size = scalar.DecimalSize(m.length, m.scale)
@@ -214,7 +215,8 @@ func (m *mappedColumn) readMetadata(c *cursor) bool {
 func (m *mappedColumn) readStringMetadata(realType, length int) bool {
 	const lengthBits = 0x30
 	length |= (^realType & lengthBits) << 4
-	switch m.storage = storage(realType | lengthBits); m.storage {
+	m.storage = storage(realType | lengthBits)
+	switch m.storage {
 	case storedString:
 		m.setStringLength(length)
 		return true

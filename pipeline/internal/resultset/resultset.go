@@ -1,5 +1,5 @@
-// Package resultset reads the rows of a SELECT into exactly the values that
-// package binlog makes of the same rows.
+// Package resultset reads the rows of a SELECT into exactly the values that package
+// binlog produces for the same rows.
 package resultset
 
 import (
@@ -96,14 +96,16 @@ func (d *Decoder) value(column *change.Column, cell []byte) (v change.Value, ok 
 		}
 		v.Data = cell
 	case change.Enum:
-		if v.Num, ok = integer(cell); v.Num > uint64(len(column.Labels)) {
+		v.Num, ok = integer(cell)
+		if v.Num > uint64(len(column.Labels)) {
 			return v, false
 		} else if v.Num > 0 {
 			v.Data = d.labels(column.Labels[v.Num-1:], 1)
 		}
 	case change.Set:
 		stored, isNumber := integer(cell)
-		if v.Num, ok = binlog.SetMembers(stored, len(column.Labels)); !ok || !isNumber {
+		v.Num, ok = binlog.SetMembers(stored, len(column.Labels))
+		if !ok || !isNumber {
 			return v, false
 		}
 		v.Data = d.labels(column.Labels, v.Num)
@@ -119,8 +121,7 @@ func (d *Decoder) value(column *change.Column, cell []byte) (v change.Value, ok 
 
 var utf8mb4 = charset.Lookup("utf8mb4")
 
-// text mends what is not UTF-8. Servers send a utf8mb4 column as it is stored,
-// and some send surrogates.
+// text replaces invalid UTF-8. Servers send a utf8mb4 column as it is stored, and some send surrogates.
 func (d *Decoder) text(cell []byte) []byte {
 	if utf8mb4.IsUTF8(cell) {
 		return cell
@@ -149,8 +150,7 @@ func (d *Decoder) document(cell []byte) []byte {
 
 func hasLineBreak(cell []byte) bool { return bytes.IndexByte(cell, '\n') >= 0 }
 
-// labels joins the chosen labels as the server does, with no comma after
-// nothing but empty ones.
+// labels joins the chosen labels as the server does, with no comma while all labels so far are empty.
 func (d *Decoder) labels(labels []string, mask uint64) []byte {
 	start := len(d.scratch)
 	for ; mask != 0; mask &= mask - 1 {
@@ -166,7 +166,8 @@ func (d *Decoder) labels(labels []string, mask uint64) []byte {
 func integer(text []byte) (number uint64, ok bool) {
 	digits, negative := bytes.CutPrefix(text, []byte("-"))
 	for _, digit := range digits {
-		if digit -= '0'; digit > 9 {
+		digit -= '0'
+		if digit > 9 {
 			return 0, false
 		}
 		number = number*10 + uint64(digit)

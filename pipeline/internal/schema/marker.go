@@ -12,7 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
 )
 
-// marker reads a statement that steers a transaction.
+// marker reads a statement that controls a transaction.
 func marker(c *lex.Cursor) (Kind, string) {
 	switch {
 	case c.At("BEGIN NOT ATOMIC"):
@@ -73,7 +73,8 @@ func xid(c *lex.Cursor) string {
 	}
 	if c.Take(",") {
 		token := c.Next()
-		if format = token.Text; token.Kind == lex.Bytes {
+		format = token.Text
+		if token.Kind == lex.Bytes {
 			format = new(big.Int).SetBytes([]byte(token.Text)).String()
 		}
 	}

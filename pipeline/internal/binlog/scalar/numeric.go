@@ -33,7 +33,8 @@ func NewSmallDecimal(precision, scale int) (_ SmallDecimal, ok bool) {
 func (d *SmallDecimal) split(stored []byte) (whole uint64, fraction uint32, negative, ok bool) {
 	sign := uint64(1) << ((8*len(stored) - 1) & 63)
 	n := BigEndian(stored)
-	if negative = n&sign == 0; negative {
+	negative = n&sign == 0
+	if negative {
 		n = ^n
 	}
 	n &= sign - 1
@@ -49,7 +50,8 @@ func (d *SmallDecimal) Append(dst, stored []byte) ([]byte, bool) {
 	if negative {
 		dst = append(dst, '-')
 	}
-	if dst = jsontext.AppendUint(dst, whole); d.scale > 0 && ok {
+	dst = jsontext.AppendUint(dst, whole)
+	if d.scale > 0 && ok {
 		dst = jsontext.AppendPadded(append(dst, '.'), fraction, int(d.scale))
 	}
 	return dst, ok
@@ -58,19 +60,20 @@ func (d *SmallDecimal) Append(dst, stored []byte) ([]byte, bool) {
 // Unscaled returns the digits without the point.
 func (d *SmallDecimal) Unscaled(stored []byte) (n int64, ok bool) {
 	whole, fraction, negative, ok := d.split(stored)
-	if n = int64(whole)*int64(powersOfTen[d.scale]) + int64(fraction); negative {
+	n = int64(whole)*int64(powersOfTen[d.scale]) + int64(fraction)
+	if negative {
 		n = -n
 	}
 	return n, ok
 }
 
-// DateDays returns the days from 1970 to a DATE that the calendar has.
+// DateDays returns the days from 1970 to a valid DATE.
 func DateDays(stored []byte) (days int64, ok bool) {
 	n := uint32(stored[0]) | uint32(stored[1])<<8 | uint32(stored[2])<<16
 	return daysSinceEpoch(n>>9, n>>5&15, n&31)
 }
 
-// DateTimeMicros returns the microseconds from 1970 to a DATETIME that the calendar has.
+// DateTimeMicros returns the microseconds from 1970 to a valid DATETIME.
 func DateTimeMicros(stored []byte, scale int) (micros int64, ok bool) {
 	n := uint64(stored[0])<<32 | uint64(binary.BigEndian.Uint32(stored[1:]))
 	var t dateTime

@@ -34,7 +34,8 @@ func (r reader) element(ifNotExists bool) {
 		r.Indexes = append(r.Indexes, index)
 	case r.Take("FOREIGN KEY"):
 		index := r.index(Index{Foreign: true})
-		if index.Name = cmp.Or(constraint, index.Name); index.Name != "" {
+		index.Name = cmp.Or(constraint, index.Name)
+		if index.Name != "" {
 			r.ForeignKeys = append(r.ForeignKeys, index.Name)
 		}
 		r.Indexes = append(r.Indexes, index)
@@ -103,7 +104,8 @@ func (r reader) indexBody(index *Index) {
 		r.Take("ASC", "DESC")
 		index.Parts = append(index.Parts, part)
 	}
-	if r.Expect(")"); len(index.Parts) == 0 || len(index.Parts) > 64 {
+	r.Expect(")")
+	if len(index.Parts) == 0 || len(index.Parts) > 64 {
 		r.Fail("an index has %d parts", len(index.Parts))
 	}
 	for !r.AtClauseEnd() {
@@ -148,8 +150,8 @@ func (r reader) dropIndex() {
 	r.subject()
 }
 
-// addColumnIndexes puts the keys that columns declare among the others, in the
-// order of the text, on which the server's choice of names depends.
+// addColumnIndexes inserts the keys that columns declare among the other indexes, in
+// text order. The server's choice of index names depends on that order.
 func (r reader) addColumnIndexes() {
 	for _, column := range slices.Backward(r.Columns) {
 		index := Index{Parts: []Part{{Column: column.Name}}, Unique: true, IfNotExists: column.IfNotExists || column.IfExists}
