@@ -19,7 +19,7 @@ import (
 // AvroOptions says how the avro format reaches its schema registry. Files are
 // read again for each attempt.
 type AvroOptions struct {
-	// RegistryURL is one address, or several of one registry with commas between.
+	// RegistryURL is one address, or several comma-separated addresses of the same registry.
 	RegistryURL string `yaml:"registry_url"`
 	// These are for basic authentication.
 	Username     string `yaml:"username"`
@@ -28,15 +28,15 @@ type AvroOptions struct {
 	// These are for bearer authentication.
 	Token     string `yaml:"token"`
 	TokenFile string `yaml:"token_file"`
-	// These say to Confluent Cloud which registry a token is for, and which identity pool it belongs to.
+	// These tell Confluent Cloud which registry a token is for, and which identity pool it belongs to.
 	LogicalCluster string `yaml:"logical_cluster"`
 	IdentityPoolID string `yaml:"identity_pool_id"`
 	// TLS tunes an https:// address, which is verified by default.
 	TLS TLS `yaml:"tls"`
 	// AutoRegister is on by default. Without it, schemas are only looked up.
 	AutoRegister bool `yaml:"auto_register"`
-	// FieldNames is Debezium's field.name.adjustment.mode. The default, avro, puts _ for
-	// each character that Avro's names lack. avro_unicode keeps all names apart.
+	// FieldNames is Debezium's field.name.adjustment.mode. The default, avro, replaces each
+	// character that Avro forbids with _. With avro_unicode, different names never collide.
 	FieldNames string `yaml:"field_names" enum:"avro,avro_unicode"`
 }
 
@@ -55,27 +55,27 @@ func (e *Encoding) avroOptionsIn(env Env) debezium.Options {
 	return options
 }
 
-// validateAvro repeats no value, not even an address, which may hold a password.
-func (e *Encoding) validateAvro(faults *setting.Faults) {
+// validateAvro never quotes a value in an error, not even an address, which may contain a password.
+func (e *Encoding) validateAvro(problems *setting.Problems) {
 	if setting.Fold(e.Format) != "avro" {
 		return
 	}
 	o := &e.Avro
-	o.readAccess(faults)
-	faults.OneOf("avro.field_names", cmp.Or(setting.Fold(o.FieldNames), "avro"), "avro", "avro_unicode")
-	faults.Require("avro.registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
+	o.readAccess(problems)
+	problems.OneOf("avro.field_names", cmp.Or(setting.Fold(o.FieldNames), "avro"), "avro", "avro_unicode")
+	problems.Require("avro.registry_url", len(o.urls()) > 0, "the avro format needs a schema registry, such as http://localhost:8081")
 	for _, text := range o.urls() {
 		address, err := url.Parse(text)
 		if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" || strings.ContainsAny(text, "@?#") {
-			faults.Check("avro.registry_url", errors.New("write http://HOST:PORT or https://HOST:PORT, "+
+			problems.Check("avro.registry_url", errors.New("write http://HOST:PORT or https://HOST:PORT, "+
 				"and put credentials in username and password, or in token"))
 			break
 		}
-		faults.Require("avro.tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it conflicts with registry_url: "+
+		problems.Require("avro.tls", o.TLS == TLS{} || o.TLS.Enabled() == (address.Scheme == "https"), "it conflicts with registry_url: "+
 			"TLS is on if and only if the URL begins with https://")
 	}
-	faults.Require("avro.username", o.Username != "" || o.Password+o.PasswordFile == "", "it is required when a password is set")
-	faults.Require("avro.token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
+	problems.Require("avro.username", o.Username != "" || o.Password+o.PasswordFile == "", "it is required when a password is set")
+	problems.Require("avro.token", o.Username == "" || o.Token+o.TokenFile == "", "give a token or a username, not both")
 }
 
 func (e *Encoding) newAvro(env Env) change.Encoder { return e.newAvroWith(env, debezium.NewEncoder) }
@@ -89,7 +89,7 @@ func (e *Encoding) newAvroWith(env Env, newEncoder func(debezium.Options, connec
 	return encoder
 }
 
-// withJSONKeys keeps keys away from the registry under either KeyFormat.
+// withJSONKeys keeps keys out of the registry if KeyFormat is set.
 func (e *Encoding) withJSONKeys(values connect.Converter) connect.Converter {
 	return func(table change.TableName, part connect.Part, schema *connect.Schema) (connect.Writer, error) {
 		if part == connect.KeyPart && setting.Fold(e.KeyFormat) != "" {
@@ -99,8 +99,8 @@ func (e *Encoding) withJSONKeys(values connect.Converter) connect.Converter {
 	}
 }
 
-// avroEncoder lets the registry wait on behalf of the event that is being encoded,
-// which a converter does not see.
+// avroEncoder passes the current event's Wait to the registry client, because a
+// converter does not see the event.
 type avroEncoder struct {
 	format.Speller
 	rows  change.Encoder
@@ -124,7 +124,7 @@ func (f *Findings) CheckEncoding(ctx context.Context, e *Encoding) {
 	}
 }
 
-// CheckSchema reports a table whose rows the format could not describe, and would stop at.
+// CheckSchema reports a table that the format cannot describe. The stream would stop at its first row.
 func (f *Findings) CheckSchema(e *Encoding, table *change.Table) {
 	table, err := e.columns().Table(table)
 	if err != nil {
@@ -134,7 +134,7 @@ func (f *Findings) CheckSchema(e *Encoding, table *change.Table) {
 		return
 	}
 	if err := debezium.CheckTable(e.avroOptionsIn(Env{}), e.withJSONKeys(avro.Vet), table); err != nil {
-		first, _, _ := strings.Cut(err.Error(), "\n") // the key's and the value's say the same
+		first, _, _ := strings.Cut(err.Error(), "\n") // the errors for the key and the value are the same
 		f.Fail("schemas", first)
 	}
 }
@@ -149,23 +149,23 @@ func (o *AvroOptions) urls() []string {
 
 // access reads the secrets and certificates.
 func (o *AvroOptions) access() (avro.Access, error) {
-	faults := setting.NewFaults[KeyError]()
-	access := o.readAccess(faults)
-	return access, faults.Err()
+	problems := setting.NewProblems[KeyError]()
+	access := o.readAccess(problems)
+	return access, problems.Err()
 }
 
-func (o *AvroOptions) readAccess(faults *setting.Faults) avro.Access {
+func (o *AvroOptions) readAccess(problems *setting.Problems) avro.Access {
 	password, err := ReadSecret(o.Password, o.PasswordFile)
-	faults.Check("avro.password_file", err)
+	problems.Check("avro.password_file", err)
 	token, err := ReadSecret(o.Token, o.TokenFile)
-	faults.Check("avro.token_file", err)
+	problems.Check("avro.token_file", err)
 	token = strings.TrimSpace(token)
-	faults.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it must be a single line")
+	problems.Require("avro.token", !strings.ContainsAny(token, "\r\n"), "it must be a single line")
 	config, err := o.TLS.Load("")
-	faults.Check("avro.tls", err)
+	problems.Check("avro.tls", err)
 	id := func(key, value string) string {
 		value = strings.TrimSpace(value)
-		faults.Require("avro."+key, !strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }), "it must be a single word")
+		problems.Require("avro."+key, !strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }), "it must be a single word")
 		return value
 	}
 	return avro.Access{

@@ -14,14 +14,14 @@ import (
 type CutsConfig struct {
 	// Topic may use {name} and {shard}. Empty means "{name}.cuts".
 	Topic string `yaml:"topic"`
-	// Every is the least time between two cuts. Zero means a second.
+	// Every is the minimum time between two cuts. Zero means one second.
 	Every time.Duration `yaml:"every"`
 }
 
 // Interval returns Every or its default.
 func (c *CutsConfig) Interval() time.Duration { return cmp.Or(c.Every, time.Second) }
 
-// CutsTopic returns the topic of a stream's cuts, or "" if there are none or c is invalid.
+// CutsTopic returns the topic of a stream's cuts, or "" if cuts are off or c is invalid.
 func (c *Config) CutsTopic(stream string) string {
 	if c.Cuts == nil {
 		return ""
@@ -33,20 +33,20 @@ func (c *Config) CutsTopic(stream string) string {
 	return l.CutsTopic
 }
 
-// validateCuts refuses the settings under which a cut would claim more than the topics hold.
-func (c *Config) validateCuts(faults *setting.Faults) {
+// validateCuts rejects settings that can drop changes, because a cut guarantees that none is missing.
+func (c *Config) validateCuts(problems *setting.Problems) {
 	if c.Cuts == nil {
 		return
 	}
 	every := c.Cuts.Interval()
-	faults.Require("cuts.every", 10*time.Millisecond <= every && every <= 24*time.Hour, "%v is not between 10ms and 24h", every)
-	faults.Require("cuts", c.Delivery != atLeastOnce, "a cut is written in a Kafka transaction: use delivery: exactly-once")
-	faults.Require("cuts", !c.CanMissEvent, "a cut guarantees that no change is missing: turn can_miss_event off")
-	faults.Require("cuts", c.OnOversize != oversizeMiss, "a cut guarantees that no change is missing: "+
+	problems.Require("cuts.every", 10*time.Millisecond <= every && every <= 24*time.Hour, "%v is not between 10ms and 24h", every)
+	problems.Require("cuts", c.Delivery != atLeastOnce, "a cut is written in a Kafka transaction: use delivery: exactly-once")
+	problems.Require("cuts", !c.CanMissEvent, "a cut guarantees that no change is missing: turn can_miss_event off")
+	problems.Require("cuts", c.OnOversize != oversizeMiss, "a cut guarantees that no change is missing: "+
 		"set on_oversize to block or omit-columns")
 }
 
-// cutsTopic returns "" if there are no cuts.
+// cutsTopic returns "" if cuts are off.
 func (r layoutReader) cutsTopic(c *CutsConfig, naming routing.Naming) string {
 	if c == nil {
 		return ""

@@ -64,7 +64,7 @@ func maxBytes(charsetName string) int {
 	return 1
 }
 
-// define makes of a definition the column that the server makes of it.
+// define builds the column that the server would create from a definition.
 func (e *editor) define(c *ddl.Column) (*field, error) {
 	f := &field{source: c, rowEnd: c.RowEnd, Column: change.Column{
 		Name: c.Name, Nullable: !c.NotNull && !c.RowStart && !c.RowEnd, AutoIncrement: c.AutoIncrement, Generated: c.Generated,
@@ -101,7 +101,8 @@ func (e *editor) setNumber(f *field, c *ddl.Column) {
 	case "decimal":
 		f.Type, f.Length, f.Scale = change.Decimal, cmp.Or(max(c.Length, 0), 10), max(c.Scale, 0)
 	case "float", "double":
-		if f.Type = change.Float; c.Type == "double" {
+		f.Type = change.Float
+		if c.Type == "double" {
 			f.Type = change.Double
 		}
 		if c.Scale >= 0 {
@@ -145,7 +146,8 @@ func (e *editor) setPlain(f *field, c *ddl.Column) {
 			f.Declared = "year(4)"
 		}
 	case "geometrycollection", "geomcollection":
-		if f.Declared = "geometrycollection"; e.mysqlSince(80011) {
+		f.Declared = "geometrycollection"
+		if e.mysqlSince(80011) {
 			f.Declared = "geomcollection"
 		}
 	}
@@ -183,8 +185,8 @@ func (e *editor) setCharacters(f *field, c *ddl.Column) error {
 	return nil
 }
 
-// formerCharacters is the size that MySQL gives a column which becomes a TEXT or
-// BLOB beside CONVERT TO: it goes by the old column, not by the new type.
+// formerCharacters is the size that MySQL gives a column that becomes a TEXT or BLOB in
+// a statement with CONVERT TO. MySQL uses the old column's size, not the new type's.
 func (e *editor) formerCharacters(name string) int64 {
 	i := slices.IndexFunc(e.old.Columns, func(c change.Column) bool { return sameName(c.Name, name) })
 	if i < 0 {
@@ -197,8 +199,8 @@ func (e *editor) formerCharacters(name string) int64 {
 	return cmp.Or(blobBytes(old.Declared), int64(old.Length)) / int64(maxBytes(old.Charset))
 }
 
-// setString makes f a Char or VarChar of size characters, or a Text of size
-// bytes; in the character set "binary", their twins.
+// setString makes f a Char or VarChar of size characters, or a Text of size bytes. In
+// the character set "binary", it uses the corresponding binary types.
 func (e *editor) setString(f *field, kind change.Type, size int64, set string, compressed bool) {
 	longest := int64(65535)
 	if e.MariaDB {
@@ -207,7 +209,8 @@ func (e *editor) setString(f *field, kind change.Type, size int64, set string, c
 	if bytes := size * int64(maxBytes(set)); kind == change.VarChar && bytes > longest {
 		kind, size = change.Text, bytes
 	}
-	if f.Type, f.Charset, f.Length = kind, set, 0; set == binary {
+	f.Type, f.Charset, f.Length = kind, set, 0
+	if set == binary {
 		f.Type, f.Charset = binaryTwins[kind], ""
 	}
 	if kind == change.Text {
@@ -248,7 +251,8 @@ func (e *editor) implyTimestampDefaults() {
 		if e.explicitTimestamps || f.Type != change.Timestamp || f.Nullable || f.Generated || f.source == nil || f.source.Default.Given {
 			continue
 		}
-		if f.Default = new(moment{}.text(&f.Column)); i == first && !f.source.OnUpdate {
+		f.Default = new(moment{}.text(&f.Column))
+		if i == first && !f.source.OnUpdate {
 			f.Default = new(currentTimestamp)
 		}
 	}

@@ -50,7 +50,7 @@ func (d *hookedDisk) OpenFile(path string, flag int) (file, error) {
 }
 
 func (d *hookedDisk) Mkdir(path string) error {
-	return d.do("mkdir", path, func() error { return osDisk{}.Mkdir(path) }, func(m *model) { m.live[path] = &node{folder: true} })
+	return d.do("mkdir", path, func() error { return osDisk{}.Mkdir(path) }, func(m *model) { m.live[path] = &node{isDir: true} })
 }
 
 func (d *hookedDisk) Rename(from, to string) error {
@@ -102,14 +102,14 @@ func (f *hookedFile) Sync() error {
 	return f.disk.do("sync", f.path, nothing, func(m *model) { m.live[f.path].synced = m.live[f.path].written })
 }
 
-// model is a file system that promises only what POSIX does: a file's bytes last
-// once it is synced, and its name once its folder is.
+// model is a file system that promises only what POSIX does: a file's bytes are durable
+// once it is synced, and its name once its directory is.
 type model struct {
 	live, durable map[string]*node
 }
 
 type node struct {
-	folder          bool
+	isDir           bool
 	written, synced []byte
 }
 
@@ -117,7 +117,7 @@ func (n *node) load(path string) { n.written, _ = os.ReadFile(path) }
 
 func newModel() *model { return &model{map[string]*node{}, map[string]*node{}} }
 
-// powerCut writes to a new folder one state in which root may be found afterwards.
+// powerCut writes to a new directory one state in which root may be found afterwards.
 // Each unsynced name is kept or lost, and unsynced bytes are lost, torn or zeroed.
 func (m *model) powerCut(t *testing.T, root string, random *rand.Rand) string {
 	image := t.TempDir()
@@ -132,7 +132,7 @@ func (m *model) powerCut(t *testing.T, root string, random *rand.Rand) string {
 		if _, err := os.Stat(filepath.Dir(target)); n == nil || err != nil {
 			continue
 		}
-		if n.folder {
+		if n.isDir {
 			must(t, os.Mkdir(target, 0o700))
 			continue
 		}
