@@ -20,6 +20,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # This notice is for other modules. It marks what our own layers must export to each other.
+      - linters: [staticcheck]
+        text: "SA1019: .*Exported only for Millrace's own packages"
 
 formatters:
   enable:

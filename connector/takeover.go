@@ -11,6 +11,8 @@ import (
 // MaxwellPosition returns the position that a client of Maxwell has stored in a database of the
 // server at config.URL. Everything before it is delivered, so a stream takes over with the start
 // "FILE:POS events=0".
+//
+// Deprecated: Exported only for Millrace's own packages.
 func MaxwellPosition(ctx context.Context, config SourceConfig, database, client string) (change.Position, error) {
 	address, err := mysqlconn.ParseURL(config.URL)
 	if err != nil {

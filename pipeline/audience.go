@@ -4,6 +4,8 @@ import "github.com/millrace-cdc/millrace/pipeline/change"
 
 // A SelectiveSink is a Sink whose encoders drop some row events. Any other Sink is
 // assumed to send all of them.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type SelectiveSink interface {
 	// Passes reports whether the encoders send a table's events of one kind.
 	Passes(table change.TableName, op change.Op) bool

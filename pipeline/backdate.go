@@ -17,6 +17,8 @@ import (
 // journal lists the keys that the stream has forwarded since then. The correctness
 // argument is then the same as for any Copier: the rows are from some moment in the
 // window.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type ReplicaCopier interface {
 	// Awaiting returns the destinations whose snapshot has yet to finish a table.
 	// Only the parser calls it.
@@ -24,6 +26,8 @@ type ReplicaCopier interface {
 }
 
 // An Obstacle is something that a window cannot be backdated across.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Obstacle uint8
 
 const (
@@ -39,6 +43,8 @@ const (
 )
 
 // BehindError means that a replica has yet to pass a table's latest Obstacle.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type BehindError struct {
 	Obstacle Obstacle
 	// Needs is a set of transactions that it would be enough for the replica to apply.
@@ -49,6 +55,8 @@ func (e *BehindError) Error() string { return "the replica has yet to apply " + 
 
 // ErrAnonymous means that a transaction had no GTID, so the stream's position cannot be
 // found on another server.
+//
+// Deprecated: Exported only for Millrace's own packages.
 var ErrAnonymous = errors.New("the stream has read a transaction that has no GTID")
 
 // Backdate moves a window's start back to the latest point that a replica has passed,

@@ -10,11 +10,15 @@ import (
 )
 
 // A Catalog builds the table definitions (the schema history) of a checkpoint.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Catalog struct {
 	tracker *schema.Tracker
 }
 
 // NewCatalog starts from definitions, which may be nil.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func NewCatalog(server Server, definitions *change.Definitions) *Catalog {
 	return &Catalog{schema.NewTracker(server.schema(), definitions)}
 }
@@ -85,6 +89,8 @@ func (c *Catalog) CorrectDefaults(name change.TableName, stored func([]change.Co
 
 // OriginalOf returns the original table, if name is what gh-ost or pt-online-schema-change would call
 // its copy.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func OriginalOf(name change.TableName) (change.TableName, bool) { return schema.OriginalOf(name) }
 
 // NoteTable records that a table exists. Its definition need not be read until it is captured.

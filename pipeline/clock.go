@@ -10,6 +10,8 @@ import (
 
 // A Clock lets checkpoints say how recent they are, even while nothing is committed.
 // The server's heartbeats cannot do that, because they have no timestamp.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Clock struct {
 	// Every is the delay between storing one reading's checkpoint and taking the next reading.
 	Every time.Duration

@@ -14,6 +14,8 @@ import (
 // Cursor is where another binlog reader stopped, perhaps inside a transaction. That
 // reader has delivered everything before Position, then Events more events, and then
 // Rows rows of the next event.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Cursor struct {
 	Position     change.Position
 	Events, Rows uint64

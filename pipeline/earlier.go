@@ -8,6 +8,8 @@ import (
 
 // EarlierSelections returns, newest first, the definitions that some tables have had
 // within a checkpoint's schema history. They serve only for [Selection.AsSent].
+//
+// Deprecated: Exported only for Millrace's own packages.
 func EarlierSelections(
 	server Server, at *change.Checkpoint, filter Filter, names []change.TableName,
 ) (map[change.TableName][]Selection, error) {

@@ -45,6 +45,8 @@ func (e *DefinitionError) Unwrap() error { return e.Err }
 var ErrUndelivered = errors.New("earlier transactions have not been delivered yet: run the stream again before you skip this one")
 
 // ErrChunk marks a snapshot row that cannot be decoded or encoded. The row belongs to no transaction.
+//
+// Deprecated: Exported only for Millrace's own packages.
 var ErrChunk = errors.New("the row is from a snapshot, so skipping a transaction does not help: " +
 	"fix the cause, or cancel the snapshot with `millrace snapshot cancel`")
 

@@ -3,6 +3,8 @@ package pipeline
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
 // An ExtrasSink is a Sink whose encoders need more than rows and DDL.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type ExtrasSink interface {
 	Extras() change.Extras
 }

@@ -26,6 +26,8 @@ import (
 //
 // The parser calls every method except Copy, between transactions or inside one. Those
 // methods must not block.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Copier interface {
 	// Copy runs until ctx ends. An error stops the stream.
 	Copy(ctx context.Context, merger *Merger) error
@@ -44,12 +46,16 @@ type Copier interface {
 }
 
 // DestinationSet has a bit for each of Config.Destinations.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type DestinationSet uint64
 
 // Has reports whether the destination is in the set.
 func (s DestinationSet) Has(destination int) bool { return s>>destination&1 == 1 }
 
 // Chunk is the result of one SELECT.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Chunk struct {
 	// Rows holds Count rows, in the form that Selection.Each takes.
 	Rows  []byte
@@ -69,12 +75,18 @@ type Chunk struct {
 }
 
 // ErrStale means that a chunk must be read again.
+//
+// Deprecated: Exported only for Millrace's own packages.
 var ErrStale = errors.New("a change to the table has invalidated the snapshot chunk")
 
 // ErrWritten is the ErrStale for a keyless table that was written to during its window.
+//
+// Deprecated: Exported only for Millrace's own packages.
 var ErrWritten = fmt.Errorf("%w: the table has no key and was written to", ErrStale)
 
 // A Merger is a Copier's interface to the parser. It is safe for concurrent use.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Merger struct{ parser *parser }
 
 // call is work for the parser. If it has a checkpoint, it runs once the stream has reached that.

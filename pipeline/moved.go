@@ -8,6 +8,8 @@ import (
 )
 
 // A MoveKeeper is a Copier that supports destinations which receive snapshots but no updates.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type MoveKeeper interface {
 	// MovedRows returns a destination's MovedRows while its snapshot of the whole table is
 	// in progress, and otherwise nil. Only the parser calls it.
@@ -22,6 +24,8 @@ type MoveKeeper interface {
 // The rows are kept only in memory. The Copier stores Owes with its progress. It
 // snapshots the table again if Owes was true at a restart, or once Lost is true. The
 // zero value is ready for use.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type MovedRows struct {
 	projection *projection
 	// owed has the current image of each row that awaits a chunk, by key.

@@ -17,6 +17,8 @@ import (
 //   - A quarter is a reserve for transactions that fit in a batch, but not in what
 //     their stream has been lent. Streams take turns using it. They split such a
 //     transaction only if every stream that holds the reserve is stuck.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Pool struct {
 	half, quarter int64
 	share, lent   atomic.Int64
@@ -35,6 +37,8 @@ const (
 )
 
 // NewPool returns a pool of size bytes for the given maximum number of concurrent streams.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func NewPool(size int64, streams int) *Pool {
 	p := &Pool{half: size / 2, quarter: size / 4, reserve: semaphore.NewWeighted(size / 4)}
 	p.Divide(streams)

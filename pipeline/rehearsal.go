@@ -17,6 +17,8 @@ import (
 // A Rehearsal is a dry run. It follows a binlog's DDL and binds its tables with the same
 // code as a stream, but decodes no rows. It shows whether a stream would know the definition
 // of every captured table that it meets.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Rehearsal struct {
 	// These are as in Config.
 	Source Source
@@ -29,6 +31,8 @@ type Rehearsal struct {
 }
 
 // Verdict is what a Rehearsal found.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Verdict struct {
 	// Stop is the first transaction with a table that cannot be bound, or nil.
 	// If its cause is ErrUnmasked, a stream would not stop by itself.
@@ -40,6 +44,8 @@ type Verdict struct {
 
 // ErrUnmasked means that a column would be sent unmasked, although it was protected
 // under an earlier name and is protected under its current name.
+//
+// Deprecated: Exported only for Millrace's own packages.
 var ErrUnmasked = errors.New("a protected column would be sent unmasked")
 
 // Run runs the rehearsal, and closes the source. It returns only the source's errors.

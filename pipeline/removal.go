@@ -21,6 +21,8 @@ import (
 //  3. calls [Merger.Remove], which sends the rest, minus the recorded keys.
 //
 // So no delete follows a newer message for its key. A Removal can be used only once.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Removal struct {
 	// Keys is the result of [Selection.AsSent].
 	Keys Selection

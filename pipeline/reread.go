@@ -14,6 +14,8 @@ import (
 
 // A LiveServer is the binlog's server in its current state, which may be far ahead of
 // the stream. Its errors are treated like the Source's.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type LiveServer interface {
 	// Define adds a table's current definition to catalog, or does nothing if there is no
 	// such table. When it returns, any DDL that the definition reflects must be in the

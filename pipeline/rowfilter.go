@@ -9,6 +9,8 @@ import (
 )
 
 // A RowFilter is a Filter that also chooses rows.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type RowFilter interface {
 	// Conditions returns the conditions that a table's rows must all meet. They see the
 	// values before masking, and may read columns that are not captured.
@@ -18,6 +20,8 @@ type RowFilter interface {
 }
 
 // A Condition is SQL that chooses rows, as after WHERE. docs/filters.md describes it.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Condition struct {
 	name   string
 	parsed *condition.Condition
@@ -25,6 +29,8 @@ type Condition struct {
 
 // ParseCondition checks everything that can be checked without a table. Later errors refer to the
 // condition by name.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func ParseCondition(name, text string) (*Condition, error) {
 	parsed, err := condition.Parse(text)
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 
 // Scan describes a quick pass over a binlog that decodes no rows. It finds where
 // a stream would start, and which definitions have changed since.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Scan struct {
 	Source Source
 	Server Server
@@ -45,6 +47,8 @@ type Scan struct {
 }
 
 // ScanResult is what a Scan found.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type ScanResult struct {
 	// Start is the checkpoint before the transaction that was picked, or at the source's
 	// end. It has definitions only if After does.
@@ -60,6 +64,8 @@ type ScanResult struct {
 }
 
 // Forgotten lists the tables that a scan made its catalog forget.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Forgotten struct {
 	// Tables lists a table once for each time that it was forgotten.
 	Tables []change.TableName
@@ -69,6 +75,8 @@ type Forgotten struct {
 }
 
 // Skipped describes a transaction for the operator who skips it.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Skipped struct {
 	change.Transaction
 	// Tables are the tables that it has rows for, captured or not.

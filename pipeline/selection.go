@@ -10,6 +10,8 @@ import (
 
 // A Selection says how to SELECT a table's rows so that they match the stream's rows
 // byte for byte. The session must use utf8mb4 and UTC.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Selection struct {
 	projection *projection
 }

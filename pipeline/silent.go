@@ -11,6 +11,8 @@ import (
 
 // A SilentChange is what DDL may have done to the rows of a captured table. The binlog
 // has no row for it, so the messages sent so far no longer add up to the table.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type SilentChange struct {
 	Table change.TableName
 	// Removes is true if keys that were sent may be gone from the table. Rewrites is true

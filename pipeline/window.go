@@ -14,6 +14,8 @@ import (
 )
 
 // A Window records which changes of one table the stream forwards while a chunk is being read.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Window struct {
 	Selection
 	// Forwarded is the stream's checkpoint when the window opened.

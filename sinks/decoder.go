@@ -18,11 +18,15 @@ import (
 )
 
 // ErrForeign means that a record is not in the format of the Decoder that got it.
+//
+// Deprecated: Exported only for Millrace's own packages.
 var ErrForeign = format.ErrForeign
 
 // A Decoder parses an Encoding's records, far enough to tell whether two of them
 // describe the same row state. It caches what it derives from each table, and is not
 // safe for concurrent use.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Decoder struct {
 	// KeyOf, if set, returns the columns that a sink's routes put into a table's keys.
 	// A bare key does not name them.
@@ -47,6 +51,8 @@ type sentTable struct {
 }
 
 // Row is the row that a record describes.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Row struct {
 	// Table has the renamed columns in their original positions, followed by the added columns.
 	Table *change.Table
@@ -62,6 +68,8 @@ type Row struct {
 
 // NewDecoder fails for an Encoding that is invalid, or whose records cannot be reduced
 // to the latest row for each key.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (e *Encoding) NewDecoder() (*Decoder, error) {
 	if err := e.Validate(); err != nil {
 		return nil, err
@@ -229,6 +237,8 @@ func (d *Decoder) IgnoreKeyField(name string) {
 }
 
 // KeyColumn is one column of a key.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type KeyColumn struct {
 	// Index is its index among the table's columns.
 	Index int

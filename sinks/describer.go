@@ -16,6 +16,8 @@ import (
 )
 
 // A Describer turns an Encoding's records into readable text. It is not safe for concurrent use.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Describer struct {
 	reader format.Reader
 	avro   *avro.Transcoder // nil for the other formats
@@ -37,6 +39,8 @@ type Description struct {
 }
 
 // NewDescriber fails for an Encoding that is invalid.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (e *Encoding) NewDescriber() (*Describer, error) {
 	if err := e.Validate(); err != nil {
 		return nil, err

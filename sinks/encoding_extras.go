@@ -13,6 +13,8 @@ import (
 
 // ExtrasOf returns what a sink's encoders need besides rows and DDL. A Config requests
 // them with an Extras method, which it inherits if it embeds an Encoding.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func ExtrasOf(config Config) change.Extras {
 	if asking, ok := config.(interface{ Extras() change.Extras }); ok {
 		return asking.Extras()
@@ -51,6 +53,8 @@ func (e *Encoding) validateExtras(problems *setting.Problems) {
 // NewMetadataEncoder returns an encoder that makes Debezium's messages for Begin, Commit
 // and Heartbeat, for one topic and one decode worker. In other formats than Debezium's,
 // they are JSON with no schema.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (e *Encoding) NewMetadataEncoder(env Env, topic string) change.Encoder {
 	env.Topic = func(change.TableName) string { return topic }
 	switch {

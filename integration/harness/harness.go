@@ -5,6 +5,8 @@
 // nothing global. Private ones ([StartMySQL], [StartKafka]) belong to one test,
 // which may pause, kill and restart them. Everything listens on loopback only,
 // and no process or file outlives the test binary, however that ends.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package harness
 
 import (

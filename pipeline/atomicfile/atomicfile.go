@@ -1,4 +1,6 @@
 // Package atomicfile replaces the small files of a state directory.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package atomicfile
 
 import (

@@ -1,4 +1,6 @@
 // Package backoff spaces out retries and polls.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package backoff
 
 import (

@@ -5,6 +5,8 @@ import "slices"
 // A Packer moves records from a Buffer into a Pack while they are still in the
 // processor's cache. Each decode worker has its own. Only the built-in Kafka sender has
 // one: no other sender ever sees a Pack.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Packer interface {
 	// Pack runs between events. It moves all of out.Records into out.Pack, or none.
 	Pack(out *Buffer) (moved bool)
@@ -14,6 +16,8 @@ type Packer interface {
 }
 
 // A Pack holds records of rows in the compressed form in which they are sent.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Pack interface {
 	// Len is the number of records.
 	Len() int
@@ -30,12 +34,16 @@ type Pack interface {
 }
 
 // PlacedPack is a Pack whose records come before Batch.Records[Index].
+//
+// Deprecated: Exported only for Millrace's own packages.
 type PlacedPack struct {
 	Pack  Pack
 	Index int
 }
 
 // Tally counts the rows of one table, and the bytes of their keys and values.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Tally struct {
 	Table                                   TableName
 	Inserts, Updates, Deletes, Reads, Bytes uint64

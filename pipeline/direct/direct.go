@@ -5,6 +5,8 @@
 // The output is byte for byte that of change.Encoder. Any step may decline a row, which
 // then takes the general path. Direct encoding reports no errors: it declines a damaged
 // row, and the general path says what is wrong.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package direct
 
 import "github.com/millrace-cdc/millrace/pipeline/change"

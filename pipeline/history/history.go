@@ -13,6 +13,8 @@
 //     before the head's Since.
 //  2. The head has the checksum of the definitions. If anything else changes them, as
 //     the first release would, the history is dropped and begins again.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package history
 
 import (

@@ -1,4 +1,6 @@
 // Package textfile turns the bytes of a file that a person wrote into text.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package textfile
 
 import (

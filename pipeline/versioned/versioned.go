@@ -1,4 +1,6 @@
 // Package versioned checks the format version of what Millrace has stored.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package versioned
 
 import (

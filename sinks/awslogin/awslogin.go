@@ -1,5 +1,7 @@
 // Package awslogin holds the process's identity in AWS, with which it logs in to
 // MSK and RDS. The identity comes from the AWS SDK's default chain.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package awslogin
 
 import (

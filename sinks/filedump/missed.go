@@ -10,6 +10,8 @@ import (
 
 // Missed is the dump of the records that a stream's sinks skipped as undeliverable. It
 // has no filters and no retention, and is safe for concurrent use.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Missed struct {
 	dir string
 
@@ -19,6 +21,8 @@ type Missed struct {
 }
 
 // NewMissed touches the disk only once there is something to keep.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func NewMissed(dir string) *Missed { return &Missed{dir: dir} }
 
 // Keep makes a batch's rows and DDL durable under the name of the sink that missed

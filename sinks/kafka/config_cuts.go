@@ -22,6 +22,8 @@ type CutsConfig struct {
 func (c *CutsConfig) Interval() time.Duration { return cmp.Or(c.Every, time.Second) }
 
 // CutsTopic returns the topic of a stream's cuts, or "" if cuts are off or c is invalid.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) CutsTopic(stream string) string {
 	if c.Cuts == nil {
 		return ""

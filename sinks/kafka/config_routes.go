@@ -67,6 +67,8 @@ type TopicRewrite struct {
 }
 
 // NewDecoder is like that of sinks.Encoding, but knows the fields that TopicRewrites add to keys.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) NewDecoder() (*sinks.Decoder, error) {
 	decoder, err := c.Encoding.NewDecoder()
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 
 // KeySpace describes the keys of one table's records. Two tables can have equal keys on a
 // topic only if they have the same Topic, Names and Columns.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type KeySpace struct {
 	Topic string
 	// Names encodes the fields that are the same in all of the table's keys, such as __table.

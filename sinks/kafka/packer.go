@@ -10,6 +10,8 @@ import (
 //
 // It is not a method, because a sender that embeds a KafkaSender would inherit it, and
 // that sender's own Send would not see the packed records.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func NewPacker(sender sinks.Sender) change.Packer {
 	if s, ok := sender.(*KafkaSender); ok && s.sink.txn.Fast != nil {
 		return s.sink.txn.Fast.NewPacker()

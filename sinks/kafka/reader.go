@@ -18,9 +18,13 @@ import (
 //
 // To learn which key, partition and value a row would have, encode it with the sender's
 // NewEncoder, which needs no Start.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Reader struct{ sink *sink }
 
 // TableTopic describes the topic that holds a table's rows.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type TableTopic struct {
 	// Name is empty for an outbox table, whose rows are sent as events.
 	Name   string
@@ -31,6 +35,8 @@ type TableTopic struct {
 }
 
 // Message is a record that was read. Its bytes are valid only during the visit callback.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Message struct {
 	Key, Value []byte
 	Headers    []change.Header
@@ -41,6 +47,8 @@ type Message struct {
 }
 
 // NewReader returns a Reader that has not connected yet. It uses only Stream, Log and TablesAt of env.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) NewReader(env sinks.Env) (*Reader, error) {
 	sink, err := newSink(c, env)
 	if err != nil {

@@ -16,6 +16,8 @@ import (
 // Replayer sends stored records to a sink's topics, even while the stream is running.
 // It fences no producer and does not touch the checkpoint, so records that are replayed
 // twice arrive twice. It is not safe for concurrent use.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Replayer struct {
 	sink      *sink
 	publisher *txn.Publisher
@@ -23,6 +25,8 @@ type Replayer struct {
 }
 
 // NewReplayer returns a Replayer that has not connected yet. It uses only Stream and Log of env.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) NewReplayer(env sinks.Env) (*Replayer, error) {
 	sink, err := newSink(c, env)
 	if err != nil {

@@ -19,6 +19,8 @@ import (
 )
 
 // TailOptions say what Tail shows.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type TailOptions struct {
 	// Tables, if set, selects the tables whose messages are shown.
 	Tables func(change.TableName) bool

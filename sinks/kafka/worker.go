@@ -17,6 +17,8 @@ import (
 
 // NewClient returns a client for the sink's brokers, with the sink's TLS and SASL
 // settings. The options are applied after the sink's own.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) NewClient(stream string, options ...kgo.Opt) (*kgo.Client, error) {
 	s, err := newSink(c, sinks.Env{Stream: stream})
 	if err != nil {
@@ -30,6 +32,8 @@ func (c *Config) NewClient(stream string, options ...kgo.Opt) (*kgo.Client, erro
 }
 
 // StateTopicOf returns the name of the sink's state topic in a stream.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) StateTopicOf(stream string) (string, error) {
 	s, err := newSink(c, sinks.Env{Stream: stream})
 	if err != nil {
@@ -40,6 +44,8 @@ func (c *Config) StateTopicOf(stream string) (string, error) {
 
 // PrepareStateTopic makes one attempt to find the state topic, or to create it if
 // CreateTopics allows, and returns its name. It does not disturb a running stream.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) PrepareStateTopic(ctx context.Context, env sinks.Env) (string, error) {
 	s, err := newSink(c, env)
 	if err != nil {
@@ -61,6 +67,8 @@ func (c *Config) PrepareStateTopic(ctx context.Context, env sinks.Env) (string, 
 //
 // The sink returns ErrReplaced only for a claim from outside the cluster. Between
 // workers, the coordinator decides who owns the stream, not the last claim.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (c *Config) InCluster(name string, whileOwner func(ctx context.Context, claim func(context.Context) error) error) sinks.Config {
 	config := *c
 	config.Fallback = FallbackConfig{}

@@ -2,6 +2,8 @@
 //
 // Its Append functions store whole words and then trim the excess, so they may write to
 // dst's spare capacity beyond what they return.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package jsontext
 
 import (

@@ -49,7 +49,7 @@ func checkText(t *testing.T, text []byte) {
 		case strings.IndexByte("<>&", b) >= 0: // package json escapes these for HTML
 			quoted = []byte{'"', b, '"'}
 		case bytes.HasPrefix(quoted, []byte(`"\u`)):
-			wantTraits |= Control
+			wantTraits |= control
 		}
 		want = append(want, quoted[1:len(quoted)-1]...)
 	}
@@ -62,7 +62,7 @@ func checkText(t *testing.T, text []byte) {
 		}
 	}
 	astral := slices.ContainsFunc(text, func(b byte) bool { return b >= 0xF0 })
-	if traits.DifferInJackson(text) != (astral || traits&Control != 0) {
+	if traits.DifferInJackson(text) != (astral || traits&control != 0) {
 		t.Fatalf("DifferInJackson is wrong about %q", text)
 	}
 	if got := AppendBase64([]byte("x"), text); string(got) != `x"`+base64.StdEncoding.EncodeToString(text)+`"` {

@@ -12,14 +12,14 @@ type Traits uint8
 // Traits of a text.
 const (
 	NonASCII Traits = 1 << iota
-	// Control stands for a character that was written as \u00xx.
-	Control
+	// control stands for a character that was written as \u00xx.
+	control
 )
 
 // DifferInJackson reports whether Jackson would escape a text with these traits
 // differently. Jackson uses capitals in \u00XX, and surrogate pairs beyond U+FFFF.
 func (t Traits) DifferInJackson(text []byte) bool {
-	return t != 0 && (t&Control != 0 || hasAstral(text))
+	return t != 0 && (t&control != 0 || hasAstral(text))
 }
 
 const highBits = 0x80 * ones
@@ -83,7 +83,7 @@ func appendWithEscapes(dst, text []byte, seen uint64) ([]byte, Traits) {
 		}
 		plain := bits.TrailingZeros64(marks) / 8
 		if escapes[text[plain]] == 'u' {
-			traits |= Control
+			traits |= control
 		}
 		dst, text = AppendByte(dst[:len(dst)-8+plain], text[plain]), text[plain+1:]
 	}
