@@ -36,6 +36,8 @@ type Sink struct {
 	// Rewrites is true if topic names are rewritten by regular expressions, which may change their
 	// prefix.
 	Rewrites bool
+	// Truncates says that TRUNCATE is sent as a message among a table's rows.
+	Truncates bool
 	// ReadsBack and Tables are those of sinks.Env.
 	ReadsBack bool
 	Tables    func(context.Context, *change.Checkpoint) ([]change.TableName, error)
