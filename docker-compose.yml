@@ -1,13 +1,23 @@
 # MySQL, Kafka, Millrace and a little traffic, for trying Millrace out:
 #
-#   docker compose up
-#   kcat -C -b 127.0.0.1:9092 -t shop.shop.orders -X isolation.level=read_committed
+#   docker compose up --attach messages    # prints each message in Kafka
+#   docker compose down --volumes
 #
+# The status page is at http://127.0.0.1:9464. HTTP_PORT, MYSQL_PORT and KAFKA_PORT change the ports.
 # Not for production: root has no password. Ports are published on loopback only.
+
+x-millrace: &millrace
+  build:
+    context: .
+    dockerfile: integration/deploy/Dockerfile
+    args: [GOPROXY]
+  environment:
+    MYSQL_PASSWORD: millrace
+  restart: on-failure
 
 services:
   mysql:
-    image: mysql:8.4
+    image: mysql:8.4.2
     command:
       - --gtid-mode=ON
       - --enforce-gtid-consistency=ON
@@ -27,7 +37,7 @@ services:
       retries: 90
 
   kafka:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -47,33 +57,43 @@ services:
     volumes:
       - kafka:/var/lib/kafka/data
     healthcheck:
-      test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --list]
-      interval: 5s
-      timeout: 20s
-      retries: 30
+      # Kafka opens this port once it serves requests. Its own tools would start a JVM for each check.
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/19092"]
+      interval: 2s
+      retries: 90
 
   millrace:
-    build:
-      context: .
-      dockerfile: integration/deploy/Dockerfile
+    <<: *millrace
     command: [run, -c, /etc/millrace/millrace.yaml]
-    environment:
-      MYSQL_PASSWORD: millrace
+    ports:
+      - 127.0.0.1:${HTTP_PORT:-9464}:9464
     volumes:
       - ./integration/deploy/millrace.yaml:/etc/millrace/millrace.yaml:ro
       - millrace:/var/lib/millrace
+    healthcheck:
+      test: [CMD, millrace, status]
+      interval: 2s
+      start_period: 3m
     depends_on:
       mysql: {condition: service_healthy}
       kafka: {condition: service_healthy}
-    restart: on-failure
+
+  messages:
+    <<: *millrace
+    command: [tail, -c, /etc/millrace/millrace.yaml, --lines, all, --follow]
+    volumes:
+      - ./integration/deploy/millrace.yaml:/etc/millrace/millrace.yaml:ro
+    depends_on:
+      millrace: {condition: service_healthy}
 
   traffic:
-    image: mysql:8.4
+    image: mysql:8.4.2
     entrypoint: [sh, -c, 'while sleep 2; do mysql --host=mysql shop </traffic.sql; done']
     init: true
     volumes:
       - ./integration/deploy/traffic.sql:/traffic.sql:ro
-    depends_on: [millrace]
+    depends_on:
+      millrace: {condition: service_healthy}
 
 volumes:
   mysql:

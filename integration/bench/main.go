@@ -62,6 +62,7 @@ func main() {
 	// subtests: each cleans up after itself, and one that fails does not end the rest.
 	os.Args = []string{os.Args[0], "-test.v"}
 	testing.Main(regexp.MatchString, []testing.InternalTest{{Name: "bench", F: func(t *testing.T) {
+		must(t, os.Setenv("MILLRACE_TEST_BACKEND", "local")) // The servers' CPU time is read from /proc.
 		must(t, os.MkdirAll(o.out, 0o700))
 		b := &bench{options: o, root: t}
 		for _, s := range selected {

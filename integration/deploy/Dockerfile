@@ -4,6 +4,7 @@ FROM golang:1.26 AS build
 ENV CGO_ENABLED=0 GOTOOLCHAIN=auto
 WORKDIR /src
 COPY go.mod go.sum ./
+ARG GOPROXY
 RUN go mod download
 COPY . .
 ARG VERSION

@@ -10,3 +10,6 @@ CREATE TABLE shop.orders (
   status ENUM('placed', 'shipped') NOT NULL DEFAULT 'placed',
   changed_at TIMESTAMP(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3)
 );
+
+-- These rows reach Kafka through the snapshot.
+INSERT INTO shop.orders (item, total) VALUES ('flour', 12.50), ('oats', 4.20), ('rye', 8.75);

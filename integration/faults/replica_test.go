@@ -26,8 +26,9 @@ func (r *rig) checkText() string { return strings.Join(strings.Fields(r.Run("che
 
 // replicate returns the statements that start replication from the beginning of a server's binlog.
 func (f flavour) replicate(primary *harness.MySQL) string {
-	host, port, _ := net.SplitHostPort(primary.Addr)
-	statements := fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST='%s', SOURCE_PORT=%s, SOURCE_USER='root'; START REPLICA", host, port)
+	_, port, _ := net.SplitHostPort(primary.Addr)
+	statements := fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST='%s', SOURCE_PORT=%s, SOURCE_USER='root'; START REPLICA",
+		primary.ReplicationHost(), port)
 	if f.version == harness.MariaDB || f.version == harness.MySQL57 {
 		return strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE", "MASTER", "REPLICA", "SLAVE").Replace(statements)
 	}

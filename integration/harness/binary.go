@@ -22,20 +22,29 @@ var moduleRoot = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
 })
 
-var builtBinary = sync.OnceValues(func() (string, error) {
-	if path := os.Getenv(envBinary); path != "" {
-		return filepath.Abs(path)
-	}
+// productRoot is moduleRoot for a test that builds millrace. go test caches results by
+// what the test itself has opened. Walking the sources keeps it from reporting a pass
+// for an earlier product.
+func productRoot() (string, error) {
 	root, err := moduleRoot()
 	if err != nil {
 		return "", err
 	}
-	// go test caches results by what the test itself has opened. Walking the
-	// sources keeps it from reporting a pass for an earlier product.
 	for _, sources := range []string{"cmd", "connector", "pipeline", "sinks"} {
 		if err := filepath.WalkDir(filepath.Join(root, sources), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
 			return "", err
 		}
+	}
+	return root, nil
+}
+
+var builtBinary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv(envBinary); path != "" {
+		return filepath.Abs(path)
+	}
+	root, err := productRoot()
+	if err != nil {
+		return "", err
 	}
 	dir, err := scratchDir("bin")
 	if err != nil {

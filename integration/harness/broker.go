@@ -53,9 +53,10 @@ type Broker struct {
 	// Detour is nil unless the cluster has one.
 	Detour *Proxy
 
-	jvm
+	*jvm
 	id                                   int
 	clientPort, peerPort, controllerPort int
+	detourPort                           int
 	zooKeeper                            *zooKeeper // nil in KRaft mode
 }
 
@@ -104,23 +105,23 @@ func (b *Broker) Restart(t testing.TB) {
 }
 
 func startKafka(options KafkaOptions) (*PrivateKafka, error) {
-	classPath, err := kafkaClassPath()
+	java, err := kafkaJVM()
 	if err != nil {
 		return nil, err
 	}
 	cluster := &PrivateKafka{Kafka: &Kafka{}}
 	if KafkaVersion() == Kafka28 {
-		if cluster.zooKeeper, err = startZooKeeper(classPath); err != nil {
+		if cluster.zooKeeper, err = startZooKeeper(java); err != nil {
 			return nil, err
 		}
 	}
 	var ids []int
 	for id := range max(options.Brokers, 1) {
-		b, err := newBroker(id, options)
+		b, err := newBroker(id, java, options)
 		if err != nil {
 			return nil, err
 		}
-		b.classPath, b.zooKeeper = classPath, cluster.zooKeeper
+		b.zooKeeper = cluster.zooKeeper
 		ids = append(ids, id)
 		cluster.Brokers = append(cluster.Brokers, b)
 		cluster.Addrs = append(cluster.Addrs, b.advertised())
@@ -142,8 +143,9 @@ func startKafka(options KafkaOptions) (*PrivateKafka, error) {
 	return cluster, nil
 }
 
-func newBroker(id int, options KafkaOptions) (b *Broker, err error) {
-	b = &Broker{id: id, clientPort: options.port, jvm: jvm{fullSpeed: options.FullSpeed}}
+func newBroker(id int, java jvm, options KafkaOptions) (b *Broker, err error) {
+	b = &Broker{id: id, clientPort: options.port, jvm: &java}
+	b.fullSpeed = options.FullSpeed
 	if b.dir, err = scratchDir(kafkaName); err != nil {
 		return nil, err
 	}
@@ -155,19 +157,23 @@ func newBroker(id int, options KafkaOptions) (b *Broker, err error) {
 			return nil, err
 		}
 	}
-	if options.Detour {
-		port, err := reservePort()
-		if err != nil {
-			return nil, err
-		}
-		if b.Detour, err = startProxy(loopback(port)); err != nil {
-			return nil, err
-		}
-	}
 	if options.Proxied {
-		b.Proxy, err = startProxy(loopback(b.clientPort))
+		if b.Proxy, err = startProxy(loopback(b.clientPort)); err != nil {
+			return nil, err
+		}
 	}
-	return b, err
+	if options.Detour {
+		if b.detourPort, err = reservePort(); err != nil {
+			return nil, err
+		}
+		if b.Detour, err = startProxy(loopback(b.detourPort)); err != nil {
+			return nil, err
+		}
+	}
+	for _, l := range b.forClients(options.listeners) {
+		b.ports = append(b.ports, l.port)
+	}
+	return b, nil
 }
 
 func (b *Broker) advertised() string {
@@ -209,7 +215,7 @@ func (b *Broker) membership(cluster []*Broker) []string {
 	}
 	var voters []string
 	for _, voter := range cluster {
-		voters = append(voters, fmt.Sprintf("%d@%s", voter.id, loopback(voter.controllerPort)))
+		voters = append(voters, fmt.Sprintf("%d@%s:%d", voter.id, voter.peerHost(), voter.controllerPort))
 	}
 	return []string{
 		"process.roles=broker,controller",
@@ -219,26 +225,32 @@ func (b *Broker) membership(cluster []*Broker) []string {
 	}
 }
 
-// A listener is a broker's entry point beside the plain ones.
-type listener struct{ name, protocol, addr string }
+// A listener is one of a broker's entry points for clients.
+type listener struct {
+	name, protocol string
+	port           int
+	advertised     string
+}
+
+func (b *Broker) forClients(extra []listener) []listener {
+	listeners := []listener{{"CLIENT", "PLAINTEXT", b.clientPort, b.advertised()}}
+	if b.Detour != nil {
+		listeners = append(listeners, listener{"DETOUR", "PLAINTEXT", b.detourPort, b.Detour.Addr})
+	}
+	return append(listeners, extra...)
+}
 
 // listeners returns the properties that say where the broker listens.
 func (b *Broker) listeners(extra []listener) []string {
-	bound := fmt.Sprintf("CLIENT://%s,PEER://%s", loopback(b.clientPort), loopback(b.peerPort))
-	advertised := fmt.Sprintf("CLIENT://%s,PEER://%s", b.advertised(), loopback(b.peerPort))
-	protocols := "CLIENT:PLAINTEXT,PEER:PLAINTEXT,CONTROLLER:PLAINTEXT"
-	if b.Detour != nil {
-		bound += ",DETOUR://" + b.Detour.target
-		advertised += ",DETOUR://" + b.Detour.Addr
-		protocols += ",DETOUR:PLAINTEXT"
-	}
-	for _, l := range extra {
-		bound += "," + l.name + "://" + l.addr
-		advertised += "," + l.name + "://" + l.addr
+	bound := fmt.Sprintf("PEER://%s:%d", b.peerHost(), b.peerPort)
+	advertised, protocols := bound, "PEER:PLAINTEXT,CONTROLLER:PLAINTEXT"
+	for _, l := range b.forClients(extra) {
+		bound += fmt.Sprintf(",%s://%s:%d", l.name, b.bindHost(), l.port)
+		advertised += "," + l.name + "://" + l.advertised
 		protocols += "," + l.name + ":" + l.protocol
 	}
 	if b.zooKeeper == nil {
-		bound += ",CONTROLLER://" + loopback(b.controllerPort)
+		bound += fmt.Sprintf(",CONTROLLER://%s:%d", b.peerHost(), b.controllerPort)
 	}
 	return []string{
 		"listeners=" + bound, "advertised.listeners=" + advertised, "listener.security.protocol.map=" + protocols,
@@ -253,11 +265,11 @@ func (b *Broker) format(properties []string) error {
 	if b.zooKeeper != nil {
 		return nil
 	}
-	return runConfined(b.command("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", b.configPath()))
+	return b.run(b.command("kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", b.configPath()))
 }
 
 func (b *Broker) launch() error {
-	process, err := spawn(b.command("kafka.Kafka", b.configPath()), b.dir)
+	process, err := b.spawn(b.command("kafka.Kafka", b.configPath()))
 	if err == nil {
 		b.Process = process
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,13 +32,15 @@ func Lines(records []*kgo.Record) (lines []string) {
 // ReadWithJava reads what is committed with the Java consumer of the brokers' version.
 func (k *Kafka) ReadWithJava(t testing.TB, topics ...string) []string {
 	t.Helper()
-	needs(t, "javac")
-	classPath, err := kafkaClassPath()
+	jdk, err := localJDK()
+	if errors.Is(err, ErrUnavailable) {
+		t.Skip(err)
+	}
 	must(t, err)
-	dir := t.TempDir()
-	source := filepath.Join(dir, "ReadTopics.java")
+	jdk.dir = t.TempDir()
+	source := filepath.Join(jdk.dir, "ReadTopics.java")
 	must(t, os.WriteFile(source, readTopicsSource, 0o600))
-	java := jvm{dir: dir, classPath: classPath}.command(append([]string{source, strings.Join(k.Addrs, ",")}, topics...)...)
+	java := jdk.command(append([]string{source, strings.Join(k.Addrs, ",")}, topics...)...)
 	return slices.Sorted(strings.Lines(outputOf(t, java.Args...)))
 }
 
@@ -55,7 +58,7 @@ func (k *Kafka) ReadWithKcat(t testing.TB, topics ...string) []string {
 
 func needs(t testing.TB, program string) {
 	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
+	if !onPath(program) {
 		t.Skipf("this test needs %s on PATH", program)
 	}
 }

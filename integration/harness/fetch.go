@@ -1,7 +1,7 @@
 package harness
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -36,19 +36,11 @@ const kafkaPOM = `<project>
 </project>
 `
 
-// Fetch gets Kafka and the servers of [Versions] ahead of a test run, and
+// Fetch gets Kafka and the servers of [Versions] to run as local processes, and
 // returns an error for each that it cannot get.
 func Fetch() []error {
-	var errs []error
-	for _, version := range Versions() {
-		if _, err := version.program("mysqld"); err != nil {
-			errs = append(errs, err)
-		}
-	}
-	if _, err := kafkaClassPath(); err != nil {
-		errs = append(errs, err)
-	}
-	return errs
+	missing, _ := new(Plan).fetchLocal(errNoDocker)
+	return missing
 }
 
 // CacheDir returns the folder that holds fetched servers, creating it if need be.
@@ -89,7 +81,36 @@ func cached(name string, fill func(dir string) error) (string, error) {
 	return dir, os.WriteFile(marker, nil, 0o600)
 }
 
-// program returns the path of one of the version's programs, by its MySQL name.
+// image returns the official image of the release that also runs locally.
+func (v Version) image() string {
+	if v == MariaDB {
+		return "mariadb:10.11"
+	}
+	return "mysql:" + cmp.Or(condaPackages[v].release, string(v))
+}
+
+func kafkaImage() string { return kafkaImageOf(KafkaVersion()) }
+
+func kafkaImageOf(version string) string {
+	return "apache/kafka:" + cmp.Or(kafkaReleases[version], version)
+}
+
+// locate returns where one of the version's programs runs, and its name or path there.
+func (v Version) locate(name string) (at site, program string, err error) {
+	at, err = newSite(v.image())
+	switch {
+	case err != nil:
+	case !at.inContainer():
+		program, err = v.program(name)
+	case v == MariaDB:
+		program = mariadbNames[name]
+	default:
+		program = name
+	}
+	return at, program, err
+}
+
+// program returns the local path of one of the version's programs, by its MySQL name.
 func (v Version) program(name string) (string, error) {
 	if v == MariaDB {
 		return mariadbProgram(name)
@@ -98,62 +119,74 @@ func (v Version) program(name string) (string, error) {
 	if !ok {
 		return "", fmt.Errorf("unknown server %q: %s takes \"all\" or some of %v", v, envVersions, allVersions)
 	}
-	dir, err := cached("mysql-"+packages.release, func(dir string) error {
-		args := []string{"create", "--quiet", "--yes", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
-		for _, name := range packages.names {
-			args = append(args, name+"="+packages.release)
-		}
-		return download("MySQL "+string(v), "micromamba, which fetches it from conda-forge", exec.Command("micromamba", args...))
-	})
+	var specs []string
+	for _, name := range packages.names {
+		specs = append(specs, name+"="+packages.release)
+	}
+	dir, err := condaPrefix("mysql-"+packages.release, v.title(), specs...)
 	return filepath.Join(dir, "bin", name), err
+}
+
+// condaPrefix returns the directory of the cache that has the given packages of conda-forge.
+func condaPrefix(name, title string, specs ...string) (string, error) {
+	return cached(name, func(dir string) error {
+		if !onPath("micromamba") {
+			return fmt.Errorf("%s is %w: install micromamba or Docker", title, ErrUnavailable)
+		}
+		create := []string{"create", "--quiet", "--yes", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+		return download(title, exec.Command("micromamba", append(create, specs...)...))
+	})
+}
+
+var mariadbNames = map[string]string{
+	"mysql": "mariadb", "mysqld": "mariadbd", "mysql_install_db": "mariadb-install-db",
+	"mysqlbinlog": "mariadb-binlog", "mysqldump": "mariadb-dump",
 }
 
 // mariadbProgram looks among the system's programs: conda-forge has no MariaDB server.
 func mariadbProgram(name string) (string, error) {
-	name = map[string]string{
-		"mysql": "mariadb", "mysqld": "mariadbd", "mysql_install_db": "mariadb-install-db",
-		"mysqlbinlog": "mariadb-binlog", "mysqldump": "mariadb-dump",
-	}[name]
-	for _, candidate := range []string{name, "/usr/sbin/" + name} {
-		if path, err := exec.LookPath(candidate); err == nil {
+	name = mariadbNames[name]
+	if path, err := exec.LookPath(name); err == nil {
+		return path, nil
+	}
+	// Debian puts the server in /usr/sbin, which is not on a user's PATH.
+	if client, err := exec.LookPath("mariadb"); err == nil {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(client), "..", "sbin", name)); err == nil {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("MariaDB is %w: install it (on Debian: apt-get install mariadb-server)", ErrUnavailable)
+	return "", fmt.Errorf("MariaDB is %w: install your system's mariadb-server package, or Docker", ErrUnavailable)
 }
 
+// kafkaClassPath fetches Kafka with Maven.
 func kafkaClassPath() (string, error) {
-	const server, tools = "Apache Kafka", "Java 17 or later and Maven (on Debian: apt-get install default-jre-headless maven)"
-	if _, err := exec.LookPath("java"); err != nil {
-		return "", fmt.Errorf("%s is %w: install %s", server, ErrUnavailable, tools)
-	}
 	release, ok := kafkaReleases[KafkaVersion()]
 	if !ok {
 		return "", fmt.Errorf("unknown Kafka %q: %s takes one of %v",
 			KafkaVersion(), envKafka, slices.Sorted(maps.Keys(kafkaReleases)))
 	}
 	dir, err := cached("kafka-"+release, func(dir string) error {
+		mvn, err := maven("--batch-mode", "--quiet", "-DoutputDirectory=libs",
+			"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
+		if err != nil {
+			return err
+		}
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return err
 		}
 		if err := os.WriteFile(filepath.Join(dir, "pom.xml"), fmt.Appendf(nil, kafkaPOM, release), 0o600); err != nil {
 			return err
 		}
-		mvn := exec.Command("mvn", "--batch-mode", "--quiet", "-DoutputDirectory=libs",
-			"org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
 		mvn.Dir = dir
-		return download(server, tools, mvn)
+		return download("Kafka", mvn)
 	})
 	return filepath.Join(dir, "libs", "*"), err
 }
 
 // download runs the package manager that fetches a server.
-func download(server, tools string, cmd *exec.Cmd) error {
-	switch err := runConfined(cmd); {
-	case errors.Is(err, exec.ErrNotFound):
-		return fmt.Errorf("%s is %w: install %s", server, ErrUnavailable, tools)
-	case err != nil:
-		return fmt.Errorf("%s is %w: %w", server, ErrUnavailable, err)
+func download(title string, cmd *exec.Cmd) error {
+	if err := runConfined(cmd); err != nil {
+		return fmt.Errorf("%s is %w: %w", title, ErrUnavailable, err)
 	}
 	return nil
 }

@@ -4,7 +4,10 @@
 // the whole test binary, so a test takes names of its own there and changes
 // nothing global. Private ones ([StartMySQL], [StartKafka]) belong to one test,
 // which may pause, kill and restart them. Everything listens on loopback only,
-// and no process or file outlives the test binary, however that ends.
+// and no process, container or file outlives the test binary, however that ends.
+//
+// Servers are Docker containers where an engine answers and has their images, and
+// local processes elsewhere. Tests are the same for both.
 package harness
 
 import (
@@ -87,11 +90,11 @@ func external(name string) (string, error) {
 	if addr := addressIn(os.Getenv(envRunning), name); addr != "" {
 		return addr, nil
 	}
-	if !inDocker(name) {
-		return "", nil
+	e, err := engineIfAny()
+	if e == nil {
+		return "", err
 	}
-	servers, err := composeServers()
-	return addressIn(servers, name), err
+	return e.composeService(name)
 }
 
 // addressIn looks a server up in a list such as "8.4=127.0.0.1:3306,kafka=127.0.0.1:9092".

@@ -46,7 +46,7 @@ func TestMySQLOptions(t *testing.T) {
 			if len(settings) != 2 || settings[0][0].String != "lower_case_table_names" {
 				t.Errorf("in force: %v, want lower_case_table_names and semi-sync", settings)
 			}
-			for _, name := range []string{"mysql", "mysqlbinlog", "mysqldump"} {
+			for _, name := range []string{"mysql", "mysqldump"} {
 				must(t, runConfined(exec.Command(version.Program(t, name), "--no-defaults", "--version")))
 			}
 		})
@@ -277,9 +277,9 @@ func TestMissingToolsAreNamed(t *testing.T) {
 	if len(errs) != 2 {
 		t.Fatalf("got %v, want an error each for MySQL and Kafka", errs)
 	}
-	for i, tool := range []string{"micromamba", "Java"} {
-		if !errors.Is(errs[i], ErrUnavailable) || !strings.Contains(errs[i].Error(), "install "+tool) {
-			t.Errorf("got %q, want the advice to install %s", errs[i], tool)
+	for _, err := range errs {
+		if !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "install micromamba") {
+			t.Errorf("got %q, want the advice to install micromamba", err)
 		}
 	}
 }

@@ -41,12 +41,23 @@ func Versions() []Version {
 func Exhaustive() bool { return os.Getenv(envVersions) == "all" }
 
 // Program returns the path of "mysql", "mysqlbinlog" or "mysqldump" in this
-// version, or of MariaDB's counterpart.
+// version, or of MariaDB's counterpart. MySQL's images have no mysqlbinlog.
 func (v Version) Program(t testing.TB, name string) string {
 	t.Helper()
-	path, err := v.program(name)
+	at, program, err := v.locate(name)
 	must(t, err)
-	return path
+	if at.inContainer() {
+		program, err = at.client(program)
+		must(t, err)
+	}
+	return program
+}
+
+func (v Version) title() string {
+	if v == MariaDB {
+		return "MariaDB"
+	}
+	return "MySQL " + string(v)
 }
 
 // A MySQL is a MySQL or MariaDB server that logs rows, to files named
@@ -54,7 +65,13 @@ func (v Version) Program(t testing.TB, name string) string {
 type MySQL struct {
 	Version Version
 	Addr    string
+
+	peerHost string
 }
+
+// ReplicationHost returns the SOURCE_HOST at which other private servers reach this
+// private one. The port is that of Addr.
+func (m *MySQL) ReplicationHost() string { return m.peerHost }
 
 // URL returns the server as source.url takes it.
 func (m *MySQL) URL() string { return "mysql://root@" + m.Addr }

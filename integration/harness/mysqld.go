@@ -38,6 +38,7 @@ type PrivateMySQL struct {
 	// DataDir holds the tables and the binlog.
 	DataDir string
 
+	site    site
 	port    int
 	program string
 	flags   []string
@@ -70,13 +71,13 @@ func (m *PrivateMySQL) Restart(t testing.TB, flags ...string) {
 }
 
 func startMySQL(version Version, options MySQLOptions) (*PrivateMySQL, error) {
-	program, err := version.program("mysqld")
+	at, program, err := version.locate("mysqld")
 	if err != nil {
 		return nil, err
 	}
-	dir := options.Keep
-	if dir == "" {
-		if dir, err = scratchDir(string(version)); err != nil {
+	at.dir = options.Keep
+	if at.dir == "" {
+		if at.dir, err = scratchDir(string(version)); err != nil {
 			return nil, err
 		}
 	}
@@ -85,23 +86,34 @@ func startMySQL(version Version, options MySQLOptions) (*PrivateMySQL, error) {
 			return nil, err
 		}
 	}
+	at.ports = []int{options.port}
 	m := &PrivateMySQL{
-		MySQL:   &MySQL{Version: version, Addr: loopback(options.port)},
-		DataDir: filepath.Join(dir, "data"),
+		MySQL:   &MySQL{Version: version, Addr: loopback(options.port), peerHost: at.peerHost()},
+		DataDir: filepath.Join(at.dir, "data"),
+		site:    at,
 		port:    options.port,
 		program: program,
-		flags:   slices.Concat(storageFlags(version, dir), serverFlags(version, program, options), options.Flags),
+		flags:   slices.Concat(storageFlags(version, at), serverFlags(version, at, program, options), options.Flags),
 	}
 	if _, err := os.Stat(m.DataDir); err != nil {
-		if err := prepareData(version, dir, options.Flags); err != nil {
+		if err := prepareData(version, at, options.Flags); err != nil {
 			return nil, err
 		}
 	}
-	return m, m.launch()
+	if !at.inContainer() {
+		return m, m.launch()
+	}
+	// Clients of a container do not come from localhost, where alone root may log in at first.
+	const openRoot = "SET sql_log_bin = 0;\nCREATE USER IF NOT EXISTS root;\nGRANT ALL ON *.* TO root WITH GRANT OPTION;\n"
+	script := filepath.Join(at.dir, "root.sql")
+	if err := os.WriteFile(script, []byte(openRoot), 0o600); err != nil {
+		return nil, err
+	}
+	return m, m.launch("--init-file=" + script)
 }
 
 func (m *PrivateMySQL) launch(extra ...string) error {
-	process, err := spawn(exec.Command(m.program, slices.Concat(m.flags, extra)...), filepath.Dir(m.DataDir))
+	process, err := m.site.spawn(exec.Command(m.program, slices.Concat(m.flags, extra)...))
 	if err != nil {
 		return err
 	}
@@ -109,24 +121,27 @@ func (m *PrivateMySQL) launch(extra ...string) error {
 	return m.await(m.ping)
 }
 
-// prepareData fills dir/data, where it can from a cached copy: initialising
+// prepareData fills the site's data directory, where it can from a cached copy: initialising
 // takes several times as long as starting.
-func prepareData(version Version, dir string, flags []string) error {
+func prepareData(version Version, at site, flags []string) error {
 	for _, flag := range flags {
 		// MySQL fixes this one setting for good when it initialises.
 		if strings.HasPrefix(strings.ReplaceAll(flag, "_", "-"), "--lower-case-table-names") {
-			return initialise(version, dir, flag)
+			return initialise(version, at.dir, flag)
 		}
 	}
 	name := "empty-" + string(version)
 	if packages, ok := condaPackages[version]; ok {
 		name = "empty-" + packages.release
 	}
+	if at.inContainer() {
+		name = "empty-image-" + strings.ReplaceAll(at.image, ":", "-")
+	}
 	template, err := cached(name, func(dir string) error { return initialise(version, dir) })
 	if err != nil {
 		return err
 	}
-	return os.CopyFS(filepath.Join(dir, "data"), os.DirFS(filepath.Join(template, "data")))
+	return os.CopyFS(filepath.Join(at.dir, "data"), os.DirFS(filepath.Join(template, "data")))
 }
 
 func initialise(version Version, dir string, flags ...string) error {
@@ -134,28 +149,33 @@ func initialise(version Version, dir string, flags ...string) error {
 	if version == MariaDB {
 		name, own = "mysql_install_db", []string{"--auth-root-authentication-method=normal", "--skip-test-db"}
 	}
-	program, err := version.program(name)
+	at, program, err := version.locate(name)
 	if err != nil {
 		return err
 	}
+	at.dir = dir
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := runConfined(exec.Command(program, slices.Concat(storageFlags(version, dir), own, flags)...)); err != nil {
+	if err := at.run(exec.Command(program, slices.Concat(storageFlags(version, at), own, flags)...)); err != nil {
 		return err
 	}
 	// Without this file each copy draws a server_uuid of its own.
 	return os.RemoveAll(filepath.Join(dir, "data", "auto.cnf"))
 }
 
-func storageFlags(version Version, dir string) []string {
+func storageFlags(version Version, at site) []string {
 	flags := []string{
-		"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir,
+		"--no-defaults", "--datadir=" + filepath.Join(at.dir, "data"), "--tmpdir=" + at.dir,
 		// The log is written at each commit but not synced: enough to survive kill -9.
 		"--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=0",
 	}
-	if os.Geteuid() == 0 {
+	if at.asRoot() {
 		flags = append(flags, "--user=root")
+	}
+	if at.inContainer() {
+		// An image's default for this is a directory that only its own user may open.
+		flags = append(flags, "--secure-file-priv="+at.dir, "--skip-name-resolve")
 	}
 	if version == MySQL57 || version == MariaDB {
 		return append(flags, "--innodb-log-file-size=32M")
@@ -163,14 +183,14 @@ func storageFlags(version Version, dir string) []string {
 	return append(flags, "--innodb-redo-log-capacity=32M")
 }
 
-func serverFlags(version Version, program string, options MySQLOptions) []string {
+func serverFlags(version Version, at site, program string, options MySQLOptions) []string {
 	port := strconv.Itoa(options.port)
 	flags := []string{
-		"--bind-address=127.0.0.1", "--port=" + port, "--socket=mysqld.sock", "--pid-file=mysqld.pid",
+		"--bind-address=" + at.bindHost(), "--port=" + port, "--socket=mysqld.sock", "--pid-file=mysqld.pid",
 		"--server-id=" + port, "--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--sync-binlog=0",
 		"--max-allowed-packet=256M", "--max-connections=500", "--performance-schema=OFF",
 	}
-	if version == MySQL57 {
+	if version == MySQL57 && !at.inContainer() {
 		// This build looks for its own files in the wrong place.
 		prefix := filepath.Dir(filepath.Dir(program))
 		flags = append(flags, "--plugin-dir="+prefix+"/lib/plugin", "--lc-messages-dir="+prefix+"/share/mysql",
@@ -210,8 +230,8 @@ func (m *PrivateMySQL) replicate(t testing.TB, source *PrivateMySQL, byGTID bool
 		start = "SOURCE_AUTO_POSITION=1"
 	}
 	m.Connect(t, "").Exec(m.Dialect(fmt.Sprintf(
-		"CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_PORT=%d, SOURCE_USER='root', %s; START REPLICA",
-		source.port, start)))
+		"CHANGE REPLICATION SOURCE TO SOURCE_HOST='%s', SOURCE_PORT=%d, SOURCE_USER='root', %s; START REPLICA",
+		source.peerHost, source.port, start)))
 }
 
 // AwaitReplication waits until this replica has applied all that source has logged.

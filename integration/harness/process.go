@@ -17,6 +17,8 @@ type Process struct {
 	cmd     *exec.Cmd
 	logPath string
 	exited  chan struct{}
+	// container is set if cmd only waits for a container, which then gets the signals.
+	container *container
 }
 
 // spawn starts cmd and logs, in dir, whatever output cmd does not send elsewhere.
@@ -41,7 +43,8 @@ func spawn(cmd *exec.Cmd, dir string) (*Process, error) {
 	return p, nil
 }
 
-// PID returns the process id.
+// PID returns the process id. For a server in a container it is that of the program
+// that waits for the container.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Running reports whether the process has yet to exit. A paused one counts as running.
@@ -55,7 +58,13 @@ func (p *Process) Running() bool {
 }
 
 // Signal sends a signal, unless the process has exited.
-func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal os.Signal) {
+	if p.container != nil && p.Running() {
+		_ = p.container.signal(signal) // It may have exited since.
+		return
+	}
+	_ = p.cmd.Process.Signal(signal)
+}
 
 // Pause freezes the process. Its connections stay open and unanswered.
 func (p *Process) Pause() { p.Signal(syscall.SIGSTOP) }

@@ -32,12 +32,13 @@ var theSandbox = sync.OnceValues(func() (sandbox, error) {
 	}
 	// The janitor has to survive the group, so another process leads that.
 	leader := exec.Command("cat")
-	if err := startTethered(leader); err != nil {
+	if _, err := startTethered(leader); err != nil {
 		return sandbox{}, err
 	}
 	group := leader.Process.Pid
 	const sweep = `read _; kill -9 "-$1"; rm -rf "$2" || { sleep 2; rm -rf "$2"; }`
-	return sandbox{dir, group}, startTethered(exec.Command("sh", "-c", sweep, "janitor", strconv.Itoa(group), dir))
+	_, err = startTethered(exec.Command("sh", "-c", sweep, "janitor", strconv.Itoa(group), dir))
+	return sandbox{dir, group}, err
 })
 
 // held keeps open what only the end of this process may close.
@@ -47,14 +48,14 @@ func hold(c io.Closer) { held.Store(c, nil) }
 
 // startTethered starts a process outside the sandbox, out of reach of the
 // terminal's Ctrl-C, whose standard input ends when this process does.
-func startTethered(cmd *exec.Cmd) error {
-	stdin, err := cmd.StdinPipe()
+func startTethered(cmd *exec.Cmd) (stdin io.Closer, err error) {
+	stdin, err = cmd.StdinPipe()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	hold(stdin)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	return cmd.Start()
+	return stdin, cmd.Start()
 }
 
 // startConfined starts a process inside the sandbox.

@@ -26,7 +26,8 @@ type Certificates struct {
 // NewCertificates makes an authority that nothing else trusts.
 func NewCertificates(t testing.TB) Certificates {
 	t.Helper()
-	dir := t.TempDir()
+	dir, err := scratchDir("certificates") // Containers see this one, unlike t.TempDir.
+	must(t, err)
 	var authority *x509.Certificate
 	var authorityKey *ecdsa.PrivateKey
 	issue := func(name string, template *x509.Certificate) string {
@@ -76,7 +77,11 @@ const PlainPassword = "plain-s3cret"
 // StartSecuredKafka starts an empty broker, which is removed when the test ends.
 func StartSecuredKafka(t testing.TB, certificates Certificates) *SecuredKafka {
 	t.Helper()
-	k := &SecuredKafka{TLS: FreeAddr(t), SASL: FreeAddr(t)}
+	tlsPort, err := reservePort()
+	must(t, err)
+	saslPort, err := reservePort()
+	must(t, err)
+	k := &SecuredKafka{TLS: loopback(tlsPort), SASL: loopback(saslPort)}
 	// Kafka 2.8 takes a key without a password only from a property.
 	identity, err := os.ReadFile(certificates.Server)
 	must(t, err)
@@ -87,7 +92,7 @@ func StartSecuredKafka(t testing.TB, certificates Certificates) *SecuredKafka {
 	}
 	const login = "sasl.jaas.config=org.apache.kafka.common.security."
 	k.Kafka = StartKafka(t, KafkaOptions{
-		listeners: []listener{{"TLS", "SSL", k.TLS}, {"SASL", "SASL_SSL", k.SASL}},
+		listeners: []listener{{"TLS", "SSL", tlsPort, k.TLS}, {"SASL", "SASL_SSL", saslPort, k.SASL}},
 		Properties: []string{
 			"ssl.keystore.type=PEM", "ssl.keystore.key=" + inline, "ssl.keystore.certificate.chain=" + inline,
 			"ssl.truststore.type=PEM", "ssl.truststore.location=" + certificates.CA,

@@ -12,7 +12,7 @@ type zooKeeper struct {
 	addr, dir string
 }
 
-func startZooKeeper(classPath string) (*zooKeeper, error) {
+func startZooKeeper(java jvm) (*zooKeeper, error) {
 	dir, err := scratchDir("zookeeper")
 	if err != nil {
 		return nil, err
@@ -30,7 +30,8 @@ func startZooKeeper(classPath string) (*zooKeeper, error) {
 	if err := writeProperties(config, properties); err != nil {
 		return nil, err
 	}
-	server := jvm{dir: dir, classPath: classPath}.command("org.apache.zookeeper.server.ZooKeeperServerMain", config)
+	java.dir = dir
+	server := java.command("org.apache.zookeeper.server.ZooKeeperServerMain", config)
 	if z.Process, err = spawn(server, dir); err != nil {
 		return nil, err
 	}

@@ -1,8 +1,9 @@
 // Command stack manages test servers outside a test run.
 //
-//	stack fetch   get the servers that the tests need, and say which are missing
-//	stack up      leave MySQL 8.4 and Kafka running, on MYSQL_PORT and KAFKA_PORT
-//	stack down    stop them and remove their data
+//	stack with COMMAND...   run the tests, between a line on their servers and a line on what was skipped
+//	stack fetch             get the servers that the tests run as local processes, and say which are missing
+//	stack up                leave MySQL 8.4 and Kafka running, on MYSQL_PORT and KAFKA_PORT
+//	stack down              stop them and remove their data
 package main
 
 import (
@@ -27,12 +28,17 @@ import (
 func main() {
 	commands := map[string]func() error{"fetch": fetch, "up": up, "serve": serve, "down": down}
 	command := commands[strings.Join(os.Args[1:], " ")]
+	if len(os.Args) > 2 && os.Args[1] == "with" {
+		command = func() error { return with(os.Args[2:]) }
+	}
 	if command == nil {
-		fmt.Fprintln(os.Stderr, "usage: stack fetch|up|down")
+		fmt.Fprintln(os.Stderr, "usage: stack with COMMAND... | fetch | up | down")
 		os.Exit(2)
 	}
 	if err := command(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		if !errors.Is(err, errTestsFailed) {
+			fmt.Fprintln(os.Stderr, err)
+		}
 		os.Exit(1)
 	}
 }
