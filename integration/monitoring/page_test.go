@@ -97,5 +97,5 @@ func TestPage(t *testing.T) {
 	}
 
 	stopShop()
-	b.await(".offline h2", "Millrace does not answer")
+	b.await(".offline h2", "Millrace is not responding")
 }
