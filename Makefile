@@ -1,7 +1,7 @@
 # docs/testing.md explains these commands and the variables that they take.
 
-# The Docker backend is a module of its own, which ./... does not reach.
-COMPOSE_MODULE := integration/cmd/compose
+# These programs of the tests are modules of their own, which ./... does not reach.
+TOOL_MODULES := integration/cmd/browser integration/cmd/containers
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
@@ -59,7 +59,7 @@ lint:
 	go vet ./...
 	golangci-lint run ./...
 	golangci-lint run --build-tags peers ./integration/peers/...
-	cd $(COMPOSE_MODULE) && golangci-lint run ./...
+	for module in $(TOOL_MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	$(DOCKER_COMPOSE) config --quiet
 
 # apidiff fails if a package that RELEASE exported has changed incompatibly.

@@ -58,7 +58,7 @@ services:
       - kafka:/var/lib/kafka/data
     healthcheck:
       # Kafka opens this port once it serves requests. Its own tools would start a JVM for each check.
-      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/19092"]
+      test: nc -w 1 127.0.0.1 19092 </dev/null
       interval: 2s
       retries: 90
 

@@ -18,10 +18,6 @@ jobs:
         with:
           go-version-file: go.mod
           cache-dependency-path: "**/go.sum"
-      - uses: actions/setup-java@v4
-        with:
-          distribution: temurin
-          java-version: "17"
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
