@@ -161,10 +161,15 @@ func hasEachRowOnce(t *testing.T, sql *harness.Conn, values [][]byte, table stri
 	equalsTable(t, sql, values, table, 1)
 }
 
+// clientHost returns the host part of an account for this machine, as the server sees it.
+func clientHost(sql *harness.Conn) string {
+	return "@" + harness.Quote(sql.Value("SELECT SUBSTRING_INDEX(USER(), '@', -1)"))
+}
+
 // newUser makes a user with the usual grants, and returns its URL.
 func newUser(sql *harness.Conn, server *harness.MySQL, database, options string) string {
 	name := harness.Name("user")
-	account := name + "@'127.0.0.1'"
+	account := name + clientHost(sql)
 	sql.Exec(fmt.Sprintf("CREATE USER %[1]s %s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %[1]s; GRANT SELECT ON %[3]s.* TO %[1]s",
 		account, options, database))
 	return "mysql://" + name + "@" + server.Addr
@@ -215,7 +220,7 @@ func testBusyKeylessTable(t *testing.T, server *harness.MySQL) {
 		t.Errorf("check: exit code %d:\n%s", result.Code, result.Stdout)
 	}
 	grants := mustRun(t, stream, "check", "--print", "grants")
-	sql.Exec(strings.ReplaceAll(grants, "@`%`", "@`127.0.0.1`"))
+	sql.Exec(strings.ReplaceAll(grants, "@`%`", clientHost(sql)))
 	process.AwaitLog(t, "snapshot finished")
 	stop()
 	process.Stop()

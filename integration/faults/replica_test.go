@@ -84,7 +84,7 @@ func TestReplicaThatDoesNotLog(t *testing.T) {
 		process = r.run()
 		control.Exec(dialect(f.version, "STOP REPLICA SQL_THREAD"))
 		process.AwaitLog(t, "is stopped")
-		mentions(t, r.checkText(), "WARNING", "its applier for 127.0.0.1 is stopped", "The stream can run")
+		mentions(t, r.checkText(), "WARNING", "its applier for "+primary.ReplicationHost()+" is stopped", "The stream can run")
 		stops(t, process)
 
 		replica.Restart(t)

@@ -16,11 +16,14 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/testcontainers/testcontainers-go/log"
 )
 
 func main() {
 	// Cleaning up must go on after the test binary, which reads our output, has ended.
 	signal.Ignore(syscall.SIGPIPE)
+	log.SetDefault(log.NewNoopLogger()) // Our output is that of the container.
 	code, err := dispatch(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
