@@ -5,8 +5,8 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 )
 
-// FilterConfig narrows some tables to the rows that meet a condition. An update that
-// makes a row meet it is sent as an insert, and one that makes it fail as a delete.
+// FilterConfig restricts some tables to the rows that meet a condition. An update that moves a row
+// into the filter is sent as an insert, and one that moves it out as a delete.
 type FilterConfig struct {
 	// Tables match database.table.
 	Tables []string `yaml:"tables"`
@@ -14,11 +14,11 @@ type FilterConfig struct {
 	Where string `yaml:"where"`
 }
 
-func (f FilterConfig) validate(key string, faults *problem.List) {
+func (f FilterConfig) validate(key string, problems *problem.List) {
 	if len(f.Tables) == 0 {
-		faults.Addf(key+".tables", "is missing: list database.table patterns")
+		problems.Addf(key+".tables", "is missing: list database.table patterns")
 	}
-	validatePatterns(key+".tables", f.Tables, faults)
+	validatePatterns(key+".tables", f.Tables, problems)
 	_, err := pipeline.ParseCondition(key, f.Where)
-	faults.Add(key+".where", err)
+	problems.Add(key+".where", err)
 }

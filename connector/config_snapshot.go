@@ -11,12 +11,13 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
 )
 
-// SnapshotTables chooses tables for the snapshot at a stream's start. In a file, a
-// pattern alone stands for an entry with no condition.
+// SnapshotTables selects tables for the initial snapshot. In a file, a bare pattern is short for an
+// entry with no condition.
 type SnapshotTables struct {
 	// Tables has patterns as in source.tables.
 	Tables []string `yaml:"tables,shorthand"`
-	// Where is an SQL condition on the rows. A table that several entries match must meet all of theirs.
+	// Where is an SQL condition on the rows. A table that several entries match must meet all their
+	// conditions.
 	Where string `yaml:"where"`
 }
 
@@ -27,24 +28,27 @@ func (s SnapshotConfig) entries() []SnapshotTables {
 	return *s.Tables
 }
 
-func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
+func (s SnapshotConfig) validate(source SourceConfig, problems *problem.List) {
 	if s.Readers < 1 || s.Readers > maxReaders {
-		faults.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
+		problems.Addf("snapshot.readers", "must be from 1 to %d", maxReaders)
 	}
 	if s.MaxRowsPerSecond < 0 {
-		faults.Addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
+		problems.Addf("snapshot.max_rows_per_second", "must not be negative; 0 means no limit")
 	}
 	if s.URL != "" {
-		faults.Add("snapshot.url", checkReplicaURL(s.URL, source))
+		problems.Add("snapshot.url", checkReplicaURL(s.URL, source))
+	}
+	if address, _ := mysqlconn.ParseURL(source.URL); s.ResyncAfterDDL && address.Dir != "" {
+		problems.Add("snapshot.resync_after_ddl", capture.ErrNoTables)
 	}
 	for i, entry := range s.entries() {
 		key := problem.Item("snapshot.tables", i) + ".tables"
 		if len(entry.Tables) == 0 {
-			faults.Addf(key, "is missing: write the tables that the entry is for")
+			problems.Addf(key, "is missing: write the tables that the entry is for")
 		}
-		validatePatterns(key, entry.Tables, faults)
+		validatePatterns(key, entry.Tables, problems)
 		if strings.HasSuffix(strings.TrimSpace(entry.Where), ";") {
-			faults.Addf(problem.Item("snapshot.tables", i)+".where", "must be a condition, not a statement: "+
+			problems.Addf(problem.Item("snapshot.tables", i)+".where", "must be a condition, not a statement: "+
 				"remove the semicolon")
 		}
 	}
@@ -52,7 +56,7 @@ func (s SnapshotConfig) validate(source SourceConfig, faults *problem.List) {
 
 func checkReplicaURL(url string, source SourceConfig) error {
 	address, err := mysqlconn.ParseURL(url)
-	streamed, _ := mysqlconn.ParseURL(source.URL) // whose errors are reported under its own key
+	streamed, _ := mysqlconn.ParseURL(source.URL) // its errors are reported under the URL's own key
 	switch {
 	case err != nil:
 		return err
@@ -69,7 +73,7 @@ func checkReplicaURL(url string, source SourceConfig) error {
 }
 
 func (s SnapshotConfig) spec() (spec stream.SnapshotSpec, err error) {
-	spec = stream.SnapshotSpec{Readers: s.Readers, MaxRowsPerSecond: s.MaxRowsPerSecond, LockKeyless: s.LockKeyless}
+	spec = stream.SnapshotSpec{Readers: s.Readers, MaxRowsPerSecond: s.MaxRowsPerSecond, LockKeyless: s.LockKeyless, ResyncAfterDDL: s.ResyncAfterDDL}
 	if s.URL != "" {
 		address, err := mysqlconn.ParseURL(s.URL)
 		if err != nil {

@@ -13,19 +13,19 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-// jointFaults lists what is wrong with streams only together, or in a cluster.
-// Origins say where each comes from.
-func jointFaults(cluster string, configs []Config, origins []string) (faults problem.List) {
+// jointProblems reports conflicts between streams, and settings that are invalid in a cluster.
+// origins says where each configuration comes from.
+func jointProblems(cluster string, configs []Config, origins []string) (problems problem.List) {
 	if cluster != "" && !stream.IsSafeName(cluster) {
-		faults.Add("cluster", errBadName)
+		problems.Add("cluster", errBadName)
 	}
 	var taken []resource
 	for i, config := range configs {
 		var its problem.List
 		if cluster != "" {
-			its = config.clusterFaults()
+			its = config.clusterProblems()
 		}
-		// With no source the file was probably unreadable, and all else is a default.
+		// With no source the file was probably unreadable, and every other key has its default.
 		if config.Source.URL != "" || len(config.Source.URLs) > 0 {
 			wanted := config.resources(origins[i])
 			for _, r := range wanted {
@@ -33,28 +33,28 @@ func jointFaults(cluster string, configs []Config, origins []string) (faults pro
 				if at := slices.IndexFunc(taken, clashes); at >= 0 {
 					its.Addf(r.key, "shares %s with %s: give each stream its own", r.what, taken[at].origin)
 					if r.key == "name" {
-						wanted[1].folder = "" // follows from the name
+						wanted[1].dir = "" // the state directory follows from the name
 					}
 				}
 			}
 			taken = append(taken, wanted...)
 		}
-		faults = append(faults, its.In(origins[i])...)
+		problems = append(problems, its.In(origins[i])...)
 	}
-	return faults.Distinct() // shards repeat those of their file
+	return problems.Distinct() // shards repeat the errors of their file
 }
 
-// resource is something that a stream must have to itself.
+// resource is something that a stream must not share.
 type resource struct {
 	origin, key, what string
-	// One of these identifies it. A folder ends with a separator.
-	id, folder string
-	shard      string
+	// One of id and dir identifies the resource. dir ends with a separator.
+	id, dir string
+	shard   string
 }
 
 func (r resource) clashes(other resource) bool {
-	if r.folder != "" && other.folder != "" {
-		return strings.HasPrefix(r.folder, other.folder) || strings.HasPrefix(other.folder, r.folder)
+	if r.dir != "" && other.dir != "" {
+		return strings.HasPrefix(r.dir, other.dir) || strings.HasPrefix(other.dir, r.dir)
 	}
 	return r.id != "" && r.id == other.id
 }
@@ -65,11 +65,11 @@ func (r resource) isSiblings(other resource) bool {
 	return r.origin == other.origin && r.shard != other.shard
 }
 
-// resources begins with the name and the state folder.
+// resources lists the stream's resources, starting with its name and its state directory.
 func (c Config) resources(origin string) []resource {
 	all := []resource{
-		named("name", fmt.Sprintf("the name %q", strings.ToLower(c.Name)), ""), // as some file systems compare
-		folder("state_dir", filepath.Join(c.StateDir, c.Name, ".")),
+		named("name", fmt.Sprintf("the name %q", strings.ToLower(c.Name)), ""), // some file systems ignore case
+		directory("state_dir", filepath.Join(c.StateDir, c.Name, ".")),
 	}
 	for _, url := range append([]string{c.Source.URL}, c.Source.URLs...) {
 		if address, err := mysqlconn.ParseURL(url); err == nil && address.Dir == "" && c.Source.ServerID != 0 {
@@ -92,13 +92,13 @@ func (c Config) sinkResources() (all []resource) {
 				all = append(all, named("sinks", "standard output as its sink", ""))
 			}
 		case *filedump.Config:
-			all = append(all, folder(key+".dir", sink.Dir))
+			all = append(all, directory(key+".dir", sink.Dir))
 		case *kafka.Config:
-			all = append(all, folder(key+".fallback.dir", sink.Fallback.Dir))
+			all = append(all, directory(key+".fallback.dir", sink.Fallback.Dir))
 			if sink.StateTopic != "" {
 				all = append(all, named(key+".state_topic", "the topic "+sink.StateTopic, stream.BrokerSet(sink)))
 			}
-			if topic := sink.CutsTopic(c.Name); topic != "" { // only its shard tells whose a cut is
+			if topic := sink.CutsTopic(c.Name); topic != "" { // a cut names its shard, but not its stream
 				all = append(all, named(key+".cuts.topic", "the cuts topic "+topic, stream.BrokerSet(sink)+" "+c.Shard.Name))
 			}
 			if sink.TransactionalID != "" {
@@ -109,31 +109,31 @@ func (c Config) sinkResources() (all []resource) {
 	return all
 }
 
-// validateSharing finds sinks of one stream that would fence each other, or take
-// each other's checkpoint for their own.
-func (c Config) validateSharing(faults *problem.List) {
+// validateSharing finds sinks of one stream that would fence each other, or mistake each other's
+// checkpoint for their own.
+func (c Config) validateSharing(problems *problem.List) {
 	all := c.sinkResources()
 	for i, r := range all {
 		if at := slices.IndexFunc(all[:i], r.clashes); at >= 0 {
-			faults.Addf(r.key, "shares %s with %s: give each sink its own", r.what, all[at].key)
+			problems.Addf(r.key, "shares %s with %s: give each sink its own", r.what, all[at].key)
 		}
 	}
 }
 
-// named is a resource that its description identifies within a scope.
+// named returns a resource that is identified by its description within a scope.
 func named(key, what, scope string) resource {
 	return resource{key: key, what: what, id: scope + " " + what}
 }
 
-// folder clashes with nothing if dir is not set.
-func folder(key, dir string) resource {
+// directory returns the resource for a directory. If dir is not set, the resource clashes with nothing.
+func directory(key, dir string) resource {
 	if dir == "" {
 		return resource{}
 	}
-	return resource{key: key, what: "the directory " + dir, folder: realPath(dir) + string(filepath.Separator)}
+	return resource{key: key, what: "the directory " + dir, dir: realPath(dir) + string(filepath.Separator)}
 }
 
-// realPath resolves the links in as much of a path as exists.
+// realPath resolves the symbolic links in the existing part of a path.
 func realPath(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -26,13 +27,10 @@ func (m *Merger) followClock(ctx context.Context) {
 			// This fails only when the stream is ending.
 			_ = m.store(ctx, end, func() { p.noteCaughtUp(end) })
 		} else if !failing && ctx.Err() == nil {
-			p.Log.Warn("cannot read the source's clock, so the time of cuts moves only with commits", "error", err)
+			p.Log.Warn("cannot read the source's clock; cut timestamps will advance only with commits", "error", err)
 		}
 		failing = err != nil
-		select {
-		case <-time.After(p.Clock.Every):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, p.Clock.Every)
 	}
 }
 

@@ -69,10 +69,10 @@ type Chunk struct {
 }
 
 // ErrStale means that a chunk must be read again.
-var ErrStale = errors.New("the table has changed in a way that spoils the chunk")
+var ErrStale = errors.New("a change to the table has invalidated the snapshot chunk")
 
 // ErrWritten is the ErrStale of a table with no key that was written in its window.
-var ErrWritten = fmt.Errorf("%w: it has no key, and was written", ErrStale)
+var ErrWritten = fmt.Errorf("%w: the table has no key and was written to", ErrStale)
 
 // A Merger is a Copier's way into the parser. It is safe for concurrent use.
 type Merger struct{ parser *parser }
@@ -219,6 +219,7 @@ func (p *parser) addChunk(w *Window, chunk Chunk) error {
 	if destinations == 0 {
 		return ErrStale
 	}
+	p.spoilRemovals(w.Table().TableName)
 	r := p.run
 	r.txs = append(r.txs, change.Transaction{Position: p.at.Position, End: p.at.Position.Offset, Time: time.Now()})
 	r.borrowed = len(chunk.Rows) > hugeRun && len(chunk.Expected) == 0
@@ -252,6 +253,7 @@ func (p *parser) serve() {
 		p.waiting = append(p.waiting, <-p.calls)
 	}
 	p.windows = slices.DeleteFunc(p.windows, (*Window).isClosed)
+	p.removals = slices.DeleteFunc(p.removals, (*Removal).isClosed)
 	p.waiting = slices.DeleteFunc(p.waiting, func(c call) bool {
 		due := c.after == nil || p.reached(c.after)
 		if due {

@@ -107,6 +107,8 @@ type Config struct {
 
 	// Copier may be nil. With one, there are at most 64 destinations.
 	Copier Copier
+	// OnSilentChange, if set, is called as the Copier's methods are, and may move its Progress.
+	OnSilentChange func(SilentChange)
 
 	// Clock, if set, keeps Checkpoint.CaughtUp moving.
 	Clock *Clock
@@ -194,7 +196,7 @@ func Run(ctx context.Context, config Config) error {
 	store := newStore(&config, limits, runs, end)
 	sendErr := store.run(end.work)
 	if store.abandoned.Load() {
-		config.Log.Warn("stopped without waiting any longer for a batch; the next start sends it", "waited", stopGrace)
+		config.Log.Warn("timed out waiting for a batch during shutdown; the next start will send it", "waited", stopGrace)
 	}
 	end.abort()
 	stages.Wait()

@@ -24,7 +24,7 @@ func (e *Encoding) readColumns(faults *setting.Faults) *shape.Columns {
 }
 
 // columns is for an Encoding that is valid.
-func (e *Encoding) columns() *shape.Columns { return e.readColumns(newFaults()) }
+func (e *Encoding) columns() *shape.Columns { return e.readColumns(setting.NewFaults[KeyError]()) }
 
 // bareKey returns nil if keys are the format's.
 func (e *Encoding) bareKey(env Env) *shape.BareKey {
@@ -48,6 +48,6 @@ func (e *Encoding) KeyNames(table *change.Table) []string {
 // CheckRenames warns of each rename that matches no column of the tables.
 func (f *Findings) CheckRenames(e *Encoding, tables []*change.Table) {
 	for _, text := range e.columns().Unmatched(tables) {
-		f.Warn("patterns", fmt.Sprintf("%q in rename_columns matches no column", text), "correct or remove it, unless the column is yet to be created")
+		f.Warn("patterns", fmt.Sprintf("%q in rename_columns matches no column", text), "correct or remove it, unless the column will be created later")
 	}
 }

@@ -18,7 +18,7 @@ func TestDeletedStateTopicIsRestored(t *testing.T) {
 		r.CatchUp()
 		r.deleteTopic(r.stateTopic())
 		r.mark()
-		r.sql.Exec("CREATE INDEX by_version ON orders (version)") // so that today's definitions would not do
+		r.sql.Exec("CREATE INDEX by_version ON orders (version)") // so that the current definitions would be wrong
 		r.refuses(r.stateTopic(), "millrace position restore")
 
 		mentions(t, r.command("position", "restore"), "skips nothing", "REPEATS", "Nothing was changed")
@@ -114,5 +114,5 @@ func TestFallbackUnderOtherMasksIsWarnedOf(t *testing.T) {
 	r.Source["mask_columns"] = []harness.Keys{{"columns": []string{"*.*.note"}, "with": "fixed", "value": "hidden"}}
 	process = r.run()
 	stops(t, process)
-	mentions(t, process.Log(), "encoded under other masks")
+	mentions(t, process.Log(), "encoded with different masks")
 }

@@ -52,7 +52,7 @@ func TestAdviceForADamagedDump(t *testing.T) {
 		r.command("position", "set", head.Checkpoint.position(), "--sink", "file", "--yes")
 		r.CatchUp()
 		messages := append(r.inDump(old), r.inDump(r.DumpDir)...)
-		for i := range messages { // The new dump numbers its messages anew.
+		for i := range messages { // The new dump numbers its messages from the start.
 			messages[i].Source.Seq = uint64(i + 1)
 		}
 		must(t, audit(messages, r.selected()))
@@ -76,7 +76,7 @@ func TestAdviceForTwoStreamsOfOneName(t *testing.T) {
 	second.Config["name"], second.Config["state_dir"], dump["dir"] = first.Name, first.StateDir, first.DumpDir
 	second.refuses("another process is using", "another name")
 	second.Config["name"] = second.Name
-	second.refuses("is in use", "of its own")
+	second.refuses("is in use", "its own directory")
 	dump["dir"] = second.DumpDir
 	second.CatchUp()
 	first.await(process, first.mark())
@@ -138,7 +138,7 @@ func TestAdviceForARecordAboveMaxRecordSize(t *testing.T) {
 
 func TestAdviceForMissedRecords(t *testing.T) {
 	t.Parallel()
-	// missedADeletion returns a stopped stream that has missed the last of a row.
+	// missedADeletion returns a stopped stream that has missed the deletion of a row.
 	missedADeletion := func(t *testing.T) *rig {
 		r := newRig(t, anyShared(t)).toKafka(harness.SharedKafka(t))
 		r.CatchUp()
@@ -224,7 +224,7 @@ func TestAdviceForTwoSinksWithOneFallback(t *testing.T) {
 
 	second := newRig(t, first.server).toKafka(first.kafka)
 	second.sink["fallback"] = harness.Keys{"dir": dir}
-	second.refuses("holds the fallback of the sink", "of its own")
+	second.refuses("holds the fallback of the sink", "its own directory")
 	delete(second.sink, "fallback")
 	second.CatchUp()
 	second.mark()

@@ -28,7 +28,7 @@ func TestRunLeavesNoGoroutine(t *testing.T) {
 		"while a batch is stuck": {
 			before: func(r *rig, _, _ *link) { r.withoutFallback() },
 			during: func(_ *rig, _, kafka *link) { kafka.cut() },
-			logged: "can't miss",
+			logged: "may not be skipped",
 		},
 		"while Kafka has never answered": {before: func(_ *rig, _, kafka *link) { kafka.cut() }, logged: "attempt failed"},
 	} {
@@ -84,7 +84,7 @@ func (r *rig) embed() *embedded {
 
 	ctx, cancel := context.WithCancel(r.t.Context())
 	e := &embedded{r.t, r.Name, log.Name(), cancel, make(chan error, 1)}
-	// Goroutines inherit the label, which tells them from those of other tests.
+	// Goroutines inherit the label, which distinguishes them from those of other tests.
 	go pprof.Do(ctx, pprof.Labels("stream", e.label), func(ctx context.Context) {
 		e.outcome <- connector.Run(ctx, config, connector.RunOptions{Log: slog.New(slog.NewTextHandler(log, nil))})
 	})

@@ -190,6 +190,10 @@ func serverFlags(version Version, at site, program string, options MySQLOptions)
 		"--server-id=" + port, "--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--sync-binlog=0",
 		"--max-allowed-packet=256M", "--max-connections=500", "--performance-schema=OFF",
 	}
+	if options.Keep == "" {
+		// Most of these files are removed before the kernel has to write them.
+		flags = append(flags, "--innodb-flush-method=nosync")
+	}
 	if version == MySQL57 && !at.inContainer() {
 		// This build looks for its own files in the wrong place.
 		prefix := filepath.Dir(filepath.Dir(program))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/millrace-cdc/millrace/sinks"
+	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 )
 
@@ -36,7 +37,7 @@ type SASL struct {
 
 // validateSecurity reports the faults of tls and sasl. None repeats a value.
 func (c *Config) validateSecurity() error {
-	faults, s := newFaults(), &c.SASL
+	faults, s := setting.NewFaults[sinks.KeyError](), &c.SASL
 	faults.Check("tls", c.TLS.Validate())
 	secret := func(key, value, file string) {
 		faults.Require("sasl."+key, value != "" || file != "", "is missing: set it, or %s_file", key)
@@ -47,7 +48,8 @@ func (c *Config) validateSecurity() error {
 	var used []string
 	switch s.Mechanism {
 	case "":
-		faults.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: it is one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam")
+		faults.Require("sasl.mechanism", len(s.keys()) == 0, "is missing: use one of plain, scram-sha-256, scram-sha-512, "+
+			"oauthbearer, aws-msk-iam")
 		return faults.Err()
 	case broker.Plain, broker.Scram256, broker.Scram512:
 		used = []string{"username", "password", "password_file"}
@@ -77,15 +79,15 @@ func (c *Config) validateSecurity() error {
 		return faults.Err()
 	}
 	for _, key := range s.keys() {
-		faults.Require("sasl."+key, slices.Contains(used, key), "is of no use with this mechanism and these other keys")
+		faults.Require("sasl."+key, slices.Contains(used, key), "is not used with this mechanism and the other sasl keys that are set")
 	}
 	switch {
 	case c.TLS.Enabled() || strings.HasPrefix(s.Mechanism, "scram"):
 	case s.Mechanism == broker.Plain:
-		faults.Require("sasl.mechanism", s.AllowCleartext, "plain would send its secret in the clear: set tls.mode: verify, "+
-			"or use scram-sha-512, or on a network that you trust set sasl.allow_cleartext: true")
+		faults.Require("sasl.mechanism", s.AllowCleartext, "plain would send the password in cleartext: set tls.mode: "+
+			"verify, or use scram-sha-512, or on a trusted network set sasl.allow_cleartext: true")
 	default:
-		faults.Require("sasl.mechanism", false, "%s would send its secret in the clear: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
+		faults.Require("sasl.mechanism", false, "%s would send its secret in cleartext: set tls.mode: verify, or use scram-sha-512", s.Mechanism)
 	}
 	return faults.Err()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
@@ -77,16 +78,14 @@ func (r *Reader) Tail(ctx context.Context, options TailOptions, show func(*TailL
 		case err != nil && (!begun || !t.Follow || ctx.Err() != nil):
 			return err
 		case err != nil:
-			r.sink.env.Log.Warn("cannot read the topics; trying again", "error", err)
+			r.sink.env.Log.Warn("cannot read the topics; retrying", "error", err)
 			pause *= 10
 		case t.size >= tailRound:
 			continue
 		case !t.Follow:
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

@@ -44,14 +44,15 @@ func newProgressBar(w io.Writer) *progressBar {
 
 // showsProgress makes logs pass through a progress bar, if w can show one.
 func (a *app) showsProgress(w io.Writer) io.Writer {
-	if a.bar = newProgressBar(w); a.bar != nil {
+	a.bar = newProgressBar(w)
+	if a.bar != nil {
 		return a.bar
 	}
 	return w
 }
 
-// onSnapshot is nil where progress belongs in log lines. Messages on standard
-// output would run into the bar.
+// onSnapshot returns nil if progress should be logged instead. Messages printed to the terminal
+// would corrupt the bar.
 func (a *app) onSnapshot(config connector.Config) func(*connector.SnapshotProgress) {
 	printsMessages := len(config.Sinks) == 0
 	for _, sink := range config.Sinks {
@@ -80,14 +81,15 @@ func (b *progressBar) Write(lines []byte) (int, error) {
 func (b *progressBar) show(p *connector.SnapshotProgress) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.line = ""; p != nil {
+	b.line = ""
+	if p != nil {
 		b.line = drawProgress(p, b.width()-1) // a line that wrapped could not be erased
 	}
 	fmt.Fprint(b.out, eraseLine, b.line)
 }
 
 func drawProgress(p *connector.SnapshotProgress, width int) string {
-	// The total is the server's guess, so the bar is never full.
+	// The total is the server's estimate, so the bar is never full.
 	done := min(float64(p.Rows)/float64(max(p.Estimate, 1)), 0.99)
 	figures := fmt.Sprintf("%2.0f%%  %s rows  %s/s", 100*done, abbreviate(float64(p.Rows)), abbreviate(p.RowsPerSecond))
 	if left := p.TimeLeft(); left >= time.Second {
@@ -111,11 +113,12 @@ func drawProgress(p *connector.SnapshotProgress, width int) string {
 	return string(runes)
 }
 
-// columns is at least the width of text on a terminal.
+// columns returns an upper bound on the width of text on a terminal.
 func columns(text string) (n int) {
 	const firstWide = 0x1100
 	for _, r := range text {
-		if n++; r >= firstWide {
+		n++
+		if r >= firstWide {
 			n++
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/millrace-cdc/millrace/connector/internal/capture"
+	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/problem"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -29,11 +29,11 @@ type VerifyOptions struct {
 	Repair, SoleWriter bool
 	FromSource         bool
 	Timeout            time.Duration
-	// Streams has the other shards of the stream's file, and may have any further streams.
+	// Streams holds the other shards of the stream's file, and may hold unrelated streams too.
 	Streams []*stream.Spec
 }
 
-// Verify returns the results of the sinks that were finished, also beside an error.
+// Verify verifies each Kafka sink. On error, it still returns the results of the finished sinks.
 func Verify(ctx context.Context, spec *stream.Spec, options VerifyOptions) (results []verify.Result, err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
@@ -61,21 +61,41 @@ func Verify(ctx context.Context, spec *stream.Spec, options VerifyOptions) (resu
 	return results, nil
 }
 
-func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, config *kafka.Config, options VerifyOptions) (_ []verify.Result, err error) {
-	v := verify.Verifier{
+// newVerifier takes a Kafka sink. The result lacks the source.
+func newVerifier(s *stream.Sinks, sender *stream.Sink, timeout time.Duration) (v *verify.Verifier, err error) {
+	config := sender.Config.(*kafka.Config)
+	v = &verify.Verifier{
 		Filter: s.Spec.Filter, MaxRowsPerSecond: s.Spec.Snapshot.MaxRowsPerSecond, Sink: config, Encoder: sender.NewEncoder(),
-		Patience: cmp.Or(options.Timeout, 30*time.Second), Log: s.Spec.Log.With("sender", config.Name),
-		SoleWriter: options.SoleWriter, Inspect: inspectWithRequests(s, sender),
+		Patience: cmp.Or(timeout, 30*time.Second), Log: s.Spec.Log.With("sender", config.Name), Inspect: inspectWithRequests(s, sender),
 	}
 	if v.Decoder, err = config.NewDecoder(); err == nil {
-		err = checkOperations(config.Operations, options.Repair)
+		v.Reader, err = config.NewReader(s.Env(config.Name))
 	}
-	if err != nil {
-		return nil, fmt.Errorf("its topics cannot be compared with their tables: %w", err)
+	return v, err
+}
+
+// CheckVerifiable fails for a Kafka sink whose topics cannot be compared with their tables.
+func CheckVerifiable(config *kafka.Config, repair bool) error {
+	needed := []string{"insert", "update", "delete"}
+	if repair {
+		needed = append(needed, "snapshot")
 	}
-	if v.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
+	_, err := config.NewDecoder()
+	if err = cmp.Or(err, lacksOperation(config.Operations, needed...)); err != nil {
+		return fmt.Errorf("its topics cannot be compared with their tables: %w", err)
+	}
+	return nil
+}
+
+func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, config *kafka.Config, options VerifyOptions) ([]verify.Result, error) {
+	if err := CheckVerifiable(config, options.Repair); err != nil {
 		return nil, err
 	}
+	v, err := newVerifier(s, sender, options.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	v.SoleWriter = options.SoleWriter
 	if v.Siblings, err = siblingsOf(s.Spec, config.Name, options.Streams); err != nil {
 		return nil, err
 	}
@@ -113,19 +133,23 @@ func verifySink(ctx context.Context, s *stream.Sinks, sender *stream.Sink, confi
 		return nil, err
 	}
 	if options.SoleWriter {
-		if err := checkSoleWriter(&v, tables); err != nil {
+		if err := checkSoleWriter(v, tables); err != nil {
 			return nil, err
 		}
 	}
 	results, err := v.Run(ctx, tables)
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		err = fmt.Errorf("%w; verify needs the ACL Read on the data topics, although streaming does not", err)
-	}
-	return results, err
+	return results, explainDenial(err)
 }
 
-// inspectWithRequests returns verify.Verifier.Inspect. Repairs wait in the first
-// mailbox, which may be another sink's, and which shows them only once inspected.
+func explainDenial(err error) error {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("%w; verify and resync need the ACL Read on the data topics, although streaming does not", err)
+	}
+	return err
+}
+
+// inspectWithRequests returns verify.Verifier.Inspect. Repair requests wait in the first mailbox.
+// That mailbox may belong to another sink, which must be inspected before it shows them.
 func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Context) (sinks.Progress, map[string][]byte, error) {
 	own := sender.Sender.(sinks.Inspector)
 	first, _ := s.Mailboxes()[0].(sinks.Inspector)
@@ -141,7 +165,7 @@ func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Cont
 	}
 }
 
-// otherTargets returns the sinks beside sender, all of which get its repairs.
+// otherTargets returns the sinks other than sender. A repair goes to all of them too.
 func otherTargets(s *stream.Sinks, sender *stream.Sink) (targets []verify.Target, err error) {
 	for _, other := range s.All {
 		if other == sender {
@@ -153,7 +177,7 @@ func otherTargets(s *stream.Sinks, sender *stream.Sink) (targets []verify.Target
 			if target.Reader, err = config.NewReader(s.Env(config.Name)); err != nil {
 				return nil, err
 			}
-			target.Decoder, _ = config.NewDecoder() // nil for a format that cannot be folded
+			target.Decoder, _ = config.NewDecoder() // nil for a format that verify cannot decode
 		}
 		targets = append(targets, target)
 	}
@@ -178,7 +202,7 @@ func siblingsOf(own *stream.Spec, sink string, streams []*stream.Spec) (_ verify
 	return siblings, nil
 }
 
-// checkSoleWriter keeps one shard from deleting the rows of another as its own.
+// checkSoleWriter prevents one shard from deleting another shard's rows as if they were its own.
 func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
 	for _, target := range append([]verify.Target{{Name: v.Sink.Name, Reader: v.Reader}}, v.Others...) {
 		for _, table := range tables {
@@ -191,35 +215,16 @@ func checkSoleWriter(v *verify.Verifier, tables []change.TableName) error {
 	return nil
 }
 
-// checkOperations fails if a Kafka sink leaves out changes that a copy needs.
-func checkOperations(sent []string, repair bool) error {
-	needed := []string{"insert", "update", "delete"}
-	if repair {
-		needed = append(needed, "snapshot")
-	}
-	for _, operation := range needed {
-		if len(sent) > 0 && !slices.ContainsFunc(sent, func(word string) bool { return strings.EqualFold(strings.TrimSpace(word), operation) }) {
-			return fmt.Errorf("the sink's operations setting omits %s", operation)
+// openFollowed opens the source that a checkpoint belongs to. Only that server's tables can be
+// matched to a position in the stream.
+func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (*source.Source, error) {
+	return s.Spec.OpenFirst(ctx, func(_ mysqlconn.Address, src *source.Source) error {
+		switch {
+		case src.Server == nil:
+			return capture.ErrNoTables
+		case src.Describe().Identity != at.Server:
+			return errors.New("this is not the server that the stream last read; run the stream first")
 		}
-	}
-	return nil
-}
-
-// openFollowed opens the source that a checkpoint belongs to. No other server's
-// tables can be tied to a place in the stream.
-func openFollowed(ctx context.Context, s *stream.Sinks, at *change.Checkpoint) (_ *source.Source, errs error) {
-	for _, address := range s.Spec.Addresses {
-		src, err := source.Open(ctx, address, s.Spec.Source)
-		if err == nil {
-			if src.Server != nil && src.Server.Describe().Identity == at.Server {
-				return src, nil
-			}
-			if err = errors.New("this is not the server that the stream last read; run the stream first"); src.Server == nil {
-				err = capture.ErrNoTables
-			}
-			src.Close()
-		}
-		errs = problem.Join(errs, fmt.Errorf("source %s: %w", address, err))
-	}
-	return nil, errs
+		return nil
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/kafka"
@@ -29,12 +30,12 @@ type WaitOptions struct {
 
 const (
 	firstPause, longestPause = 20 * time.Millisecond, 500 * time.Millisecond
-	// quietWait is how long a wait goes without a log line.
+	// quietWait is the interval between log lines during a wait.
 	quietWait = 5 * time.Second
 )
 
-// Wait returns once each Kafka sink has committed what the options ask for. If ctx ends
-// first, the error says what was lacking.
+// Wait returns once each Kafka sink has committed what the options ask for. If ctx ends first, the
+// error says what was still missing.
 func Wait(ctx context.Context, spec *stream.Spec, options WaitOptions) (err error) {
 	s, err := stream.NewSinks(spec)
 	if err != nil {
@@ -66,9 +67,10 @@ func Wait(ctx context.Context, spec *stream.Spec, options WaitOptions) (err erro
 type waiter struct {
 	WaitOptions
 	spec *stream.Spec
-	// ends has the first end that was read of each server, since the stream may fail over.
+	// ends holds, for each server, the binlog end as first read. The stream may fail over during
+	// the wait.
 	ends map[string]*change.Checkpoint
-	// reached is the progress with which look was last content.
+	// reached is the progress that last satisfied look.
 	reached sinks.Progress
 }
 
@@ -95,7 +97,8 @@ func readEnd(ctx context.Context, address mysqlconn.Address, options source.Opti
 
 func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Context, kafkaSink) (lacks string, err error)) error {
 	var lacks string
-	for pause, told := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
+	pauses, told := backoff.Doubling{First: firstPause, Max: longestPause}, time.Now()
+	for {
 		switch now, err := look(ctx, sink); {
 		case err == nil && now == "":
 			return nil
@@ -105,21 +108,18 @@ func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Co
 			lacks = now
 		case sinks.IsFatal(err), errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.SaslAuthenticationFailed):
 			return err
-		default: // the stream outlasts an outage, and so does this
+		default: // the stream survives an outage, so the wait does too
 			lacks = err.Error()
 		}
 		if time.Since(told) > quietWait {
 			told = time.Now()
 			w.spec.Log.Info("waiting for the stream", "sender", sink.Name(), "because", lacks)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, pauses.Next())
 	}
 }
 
-// look says what the sink lacks, if anything.
+// look describes what the sink still lacks, or returns "".
 func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err error) {
 	progress, err := sink.inspect(ctx)
 	if err != nil {
@@ -140,7 +140,7 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 		}
 		return lacks, nil
 	}
-	// Until a table's first snapshot is done, its topic lacks rows that are committed.
+	// Until a table's initial snapshot is done, its topic lacks committed rows.
 	state, err := snapshot.ParseState(at.Snapshot)
 	if err != nil {
 		return "", sinks.Fatal(err)
@@ -148,11 +148,14 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 	if slices.ContainsFunc(state.Jobs, func(job snapshot.Job) bool { return job.First }) {
 		return "the initial snapshot is still running", nil
 	}
+	if state.Resyncing() {
+		return "a table is being resynced after DDL", nil
+	}
 	w.reached = progress
 	return "", nil
 }
 
-// goal returns what a sink that stands on some server must reach.
+// goal returns the checkpoint that a sink must reach on the server that it follows.
 func (w *waiter) goal(ctx context.Context, at *change.Checkpoint) (*change.Checkpoint, error) {
 	if !w.GTIDs.IsZero() {
 		if at.GTIDs.IsZero() {
@@ -168,7 +171,8 @@ func (w *waiter) goal(ctx context.Context, at *change.Checkpoint) (*change.Check
 	if w.ends[at.Server] == nil {
 		return nil, problem.Join(errors.New("the stream reads a server that is not among those that answer"), err)
 	}
-	// Only the position can say: MySQL adds a GTID to its set after the commit shows.
+	// Only the position is reliable: MySQL adds a GTID to gtid_executed after the commit becomes
+	// visible.
 	return &change.Checkpoint{Position: w.ends[at.Server].Position}, nil
 }
 
@@ -176,7 +180,7 @@ func describeGoal(goal *change.Checkpoint) string {
 	return cmp.Or(goal.GTIDs.String(), goal.Position.String())
 }
 
-// lookAtCut says what the newest cut lacks of w.reached, if anything.
+// lookAtCut is like look, but waits for the newest cut to include w.reached.
 func (w *waiter) lookAtCut(ctx context.Context, sink kafkaSink) (lacks string, err error) {
 	const behind = "the changes are in Kafka, but no cut follows them yet"
 	cut, err := sink.reader.Cut(ctx, time.Time{})
@@ -193,7 +197,7 @@ func (w *waiter) lookAtCut(ctx context.Context, sink kafkaSink) (lacks string, e
 	if !at.Reached(w.reached.Checkpoint) {
 		return behind, nil
 	}
-	for topic, offsets := range w.reached.Offsets { // a snapshot's rows move no position
+	for topic, offsets := range w.reached.Offsets { // snapshot rows do not advance the binlog position
 		for number, offset := range offsets {
 			if cut.Offsets[topic][number] < offset {
 				return behind, nil

@@ -11,7 +11,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// Rows narrows the tables that its patterns match to the rows that meet a condition.
+// Rows restricts the tables that its patterns match to the rows that meet a condition.
 type Rows struct {
 	Tables []string
 	Where  string
@@ -30,8 +30,8 @@ func newRowRule(key string, rows Rows) (rowRule, error) {
 	return rowRule{key, rows.Tables, tables, condition}, errors.Join(tablesErr, whereErr)
 }
 
-// Conditions implements pipeline.RowFilter. An online schema change copies all rows
-// of a table, so its copy has the table's conditions.
+// Conditions implements pipeline.RowFilter. An online schema change copies all rows of a table, so
+// its shadow table gets the original's conditions.
 func (f *Filter) Conditions(table change.TableName) (conditions []*pipeline.Condition) {
 	for _, rule := range f.rows {
 		original, isCopy := pipeline.OriginalOf(table)
@@ -67,16 +67,16 @@ func (f *Filter) CheckRowFilters(src *source.Source, checkpoints []*change.Check
 			catalogs = append(catalogs, pipeline.NewCatalog(src.Describe(), checkpoint.Definitions))
 		}
 	}
-	faults := f.checkRowRules(catalogs)
+	problems := f.checkRowRules(catalogs)
 	if !strings.HasPrefix(image, "FULL") {
-		faults.Addf("source.filters", "binlog_row_image is %s, so the binlog does not show whether a row enters or leaves a filter: set it to FULL", image)
+		problems.Addf("source.filters", "binlog_row_image is %s, so the binlog does not show whether a row enters or leaves a filter: set it to FULL", image)
 	}
-	return faults.Err()
+	return problems.Err()
 }
 
-func (f *Filter) checkRowRules(catalogs []*pipeline.Catalog) (faults problem.List) {
+func (f *Filter) checkRowRules(catalogs []*pipeline.Catalog) (problems problem.List) {
 	var tables []change.TableName
-	// unsuited has nil for a table of which one definition suits its conditions.
+	// unsuited maps a table to nil if any of its definitions fits its conditions.
 	unsuited := map[change.TableName]*pipeline.ConditionError{}
 	for _, catalog := range catalogs {
 		for _, name := range catalog.Tables(f) {
@@ -96,15 +96,15 @@ func (f *Filter) checkRowRules(catalogs []*pipeline.Catalog) (faults problem.Lis
 	slices.SortFunc(tables, func(a, b change.TableName) int { return strings.Compare(a.String(), b.String()) })
 	for _, name := range tables {
 		if unsuited[name] != nil {
-			faults.Add("", unsuited[name])
+			problems.Add("", unsuited[name])
 		}
 	}
 	for _, rule := range f.rows {
 		for _, text := range rule.texts {
 			if pattern, err := change.ParsePatterns(text); err == nil && !matchesAny(pattern, tables) {
-				faults.Addf(rule.key+".tables", "%q matches no captured table that the source user can see; correct it or remove it", text)
+				problems.Addf(rule.key+".tables", "%q matches no captured table that the source user can see; correct it or remove it", text)
 			}
 		}
 	}
-	return faults
+	return problems
 }

@@ -5,16 +5,18 @@ import (
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
 const (
 	// PollInterval is how often it is worth calling Read.
 	PollInterval = 250 * time.Millisecond
-	// inspectInterval is how often a watch reads all of the state again. That shows
-	// a checkpoint that has been moved, and finds a state topic that has been rebuilt.
+	// inspectInterval is how often a watch reads all of the state again. That detects a moved
+	// checkpoint and a rebuilt state topic.
 	inspectInterval = 30 * time.Second
-	// retryInterval follows a failure, and serves a mailbox that is no follower.
+	// retryInterval is the wait after a failure. It is also the reread interval for a mailbox that
+	// is not a follower.
 	retryInterval = 2 * time.Second
 )
 
@@ -32,8 +34,8 @@ type View struct {
 	sinks *stream.Sinks
 }
 
-// Watch shows the state to done, several times a second, until that returns true or ctx
-// ends. It reports which it was. It disturbs no process that has the stream.
+// Watch calls done with the state several times a second, until done returns true or ctx ends. It
+// returns true in the first case. It does not disturb a process that runs the stream.
 func Watch(ctx context.Context, spec *stream.Spec, done func(View) bool) bool {
 	for ctx.Err() == nil {
 		finished, err := stream.WithSinks(spec, func(s *stream.Sinks) (bool, error) { return watchOnce(ctx, s, done) })
@@ -44,7 +46,7 @@ func Watch(ctx context.Context, spec *stream.Spec, done func(View) bool) bool {
 		case done(View{Err: err}):
 			return true
 		default:
-			sleep(ctx, retryInterval)
+			backoff.Sleep(ctx, retryInterval)
 		}
 	}
 	return false
@@ -64,17 +66,10 @@ func watchOnce(ctx context.Context, s *stream.Sinks, done func(View) bool) (fini
 			term = retryInterval
 		}
 	}
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < term; sleep(ctx, PollInterval) {
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < term; backoff.Sleep(ctx, PollInterval) {
 		if done(View{State: Read(s), Progress: progress, sinks: s}) {
 			return true, nil
 		}
 	}
 	return false, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -16,10 +16,10 @@ import (
 // ConfigError is one error in a configuration. It has the fields of connector.ConfigError,
 // which the packages below connector cannot import.
 type ConfigError struct {
-	// File and Line are set as far as they are known.
+	// File and Line are set if they are known.
 	File string
 	Line int
-	// Key is a path such as "sinks[0].fallback.dir", or empty for the whole.
+	// Key is a path such as "sinks[0].fallback.dir", or empty for the whole configuration.
 	Key string
 	Err error
 }
@@ -55,21 +55,21 @@ func (l List) Err() error { return l.JoinAs(func(e *ConfigError) error { return 
 
 // JoinAs is Err with each entry converted.
 func (l List) JoinAs(convert func(*ConfigError) error) error {
-	joined := &multierror.Error{ErrorFormat: listFaults}
+	joined := &multierror.Error{ErrorFormat: listProblems}
 	for _, entry := range l {
 		joined = multierror.Append(joined, convert(entry))
 	}
 	return joined.ErrorOrNil()
 }
 
-func listFaults(faults []error) string {
+func listProblems(problems []error) string {
 	const most = 100
 	var lines []string
-	for _, fault := range faults[:min(len(faults), most)] {
-		lines = append(lines, fault.Error())
+	for _, configErr := range problems[:min(len(problems), most)] {
+		lines = append(lines, configErr.Error())
 	}
-	if len(faults) > most {
-		lines = append(lines, fmt.Sprintf("and %d more errors", len(faults)-most))
+	if len(problems) > most {
+		lines = append(lines, fmt.Sprintf("and %d more errors", len(problems)-most))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -80,8 +80,8 @@ func Item(key string, i int) string { return fmt.Sprintf("%s[%d]", key, i) }
 // List has the errors of a configuration.
 type List []*ConfigError
 
-// Add records err, if there is one. It takes joined errors apart, and moves
-// the key of a *sinks.KeyError into the path.
+// Add records err, if there is one. It splits joined errors, and moves the key of a *sinks.KeyError
+// into the path.
 func (l *List) Add(key string, err error) {
 	switch err := err.(type) { //nolint:errorlint // a wrapper's own words must be kept, so none is looked through
 	case nil:
@@ -104,28 +104,28 @@ func (l *List) Addf(key, format string, args ...any) { l.Add(key, fmt.Errorf(for
 // Distinct returns the list without the errors that repeat an earlier one.
 func (l List) Distinct() (distinct List) {
 	seen := map[string]bool{}
-	for _, fault := range l {
-		if text := fault.Error(); !seen[text] {
-			distinct, seen[text] = append(distinct, fault), true
+	for _, configErr := range l {
+		if text := configErr.Error(); !seen[text] {
+			distinct, seen[text] = append(distinct, configErr), true
 		}
 	}
 	return distinct
 }
 
-// In says where the errors are.
+// In sets the file of every error.
 func (l List) In(origin string) List {
-	for _, fault := range l {
-		fault.File = origin
+	for _, configErr := range l {
+		configErr.File = origin
 	}
 	return l
 }
 
-// Join reports errors as one, and a lone error as itself.
+// Join combines errors into one. It returns a single error unchanged.
 func Join(errs ...error) error {
 	all := multierror.Append(nil, errs...)
 	if all.Len() == 1 {
 		return all.Errors[0]
 	}
-	all.ErrorFormat = listFaults
+	all.ErrorFormat = listProblems
 	return all.ErrorOrNil()
 }

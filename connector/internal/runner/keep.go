@@ -3,11 +3,11 @@ package runner
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/pause"
 	"github.com/millrace-cdc/millrace/connector/internal/stream"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 	maxRestartWait   = time.Minute
 )
 
-// Phase is what a stream has just begun to do.
+// Phase is the activity that a stream has just entered.
 type Phase int
 
 // The phases.
@@ -25,18 +25,17 @@ const (
 	Paused
 )
 
-// Run streams from each sink's checkpoint until ctx ends, which is no error. It stands
-// still while the stream is paused, and starts it again as Options.Restart says.
-//
-// Every start is that of a new process: between two, nothing of the stream is held.
+// Run streams from each sink's checkpoint until ctx ends, which is not an error. It waits while the
+// stream is paused, and restarts a failed stream as Options.Restart says. Every start is like that
+// of a new process: no resource of the stream is held between starts.
 func Run(ctx context.Context, spec *stream.Spec, options Options) error {
-	paused, wait := wasPaused(spec), firstRestartWait
+	paused, waits := wasPaused(spec), backoff.Doubling{First: firstRestartWait, Max: maxRestartWait}
 	for ctx.Err() == nil {
 		if paused {
 			if err := standStill(ctx, spec, options); err != nil || ctx.Err() != nil {
 				return err
 			}
-			wait = firstRestartWait
+			waits.Reset()
 		}
 		options.enter(Starting)
 		began := time.Now()
@@ -46,26 +45,26 @@ func Run(ctx context.Context, spec *stream.Spec, options Options) error {
 			continue
 		}
 		if time.Since(began) > maxRestartWait {
-			wait = firstRestartWait
+			waits.Reset()
 		}
+		wait := waits.Next()
 		if err == nil || ctx.Err() != nil || options.Restart == nil || !options.Restart(err, wait) {
 			return err
 		}
-		paused = backOff(ctx, spec, wait*3/4+rand.N(wait/2))
-		wait = min(2*wait, maxRestartWait)
+		paused = backOff(ctx, spec, backoff.Jitter(wait))
 	}
 	return nil
 }
 
-// backOff waits, but returns true at once for a pause. A stream that keeps failing is
-// the one that most needs a pause, and may never get far enough to see it.
+// backOff waits, but returns true as soon as the stream is paused. A stream that keeps failing
+// needs a pause the most, and may never get far enough to see one.
 func backOff(ctx context.Context, spec *stream.Spec, wait time.Duration) (paused bool) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	return pause.Watch(ctx, spec, func(view pause.View) bool { return view.Paused() })
 }
 
-// runUntilPaused returns no error beside a pause.
+// runUntilPaused returns a nil error if the stream was paused.
 func runUntilPaused(ctx context.Context, spec *stream.Spec, options Options) (paused bool, err error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

@@ -9,12 +9,13 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-// prepareSinks tells the sinks, once, which tables are captured where the stream starts.
+// prepareSinks tells the sinks, once, which tables are captured at the stream's starting position.
 func (f *follower) prepareSinks(ctx context.Context, server pipeline.Server, from *change.Checkpoint) error {
 	if f.prepared {
 		return nil
 	}
 	f.prepared = true
+	f.warnOfResync(server, from)
 	tables := sync.OnceValue(func() []change.TableName {
 		return pipeline.NewCatalog(server, from.Definitions).Tables(f.spec.Filter)
 	})

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/millrace-cdc/millrace/connector/internal/admin"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
 	"github.com/millrace-cdc/millrace/sinks"
@@ -14,7 +15,8 @@ import (
 const (
 	// chunksPerBuffer sizes chunks so that several fit a batch once they are encoded.
 	chunksPerBuffer = 48
-	// chunksPerShare makes one fit the share of a stream that can borrow no more.
+	// chunksPerShare sizes chunks so that one fits a stream's share of the pool when it can borrow
+	// no more.
 	chunksPerShare = 8
 )
 
@@ -26,7 +28,7 @@ func (s *runner) newCopier(server *source.Server) (*snapshot.Copier, error) {
 	buffer := s.spec.Buffer
 	return snapshot.NewCopier(snapshot.Options{
 		Server: server, Scope: s.spec.Filter.Scope, Mailboxes: s.sinks.Mailboxes(), Log: s.spec.Log,
-		Replica: s.spec.Replica(server), Choice: s.spec.Snapshot.Choice,
+		Replica: s.spec.Replica(server), Choice: s.spec.Snapshot.Choice, Sweeper: admin.Sweeper{Sinks: s.sinks, Server: server},
 		Readers: s.spec.Snapshot.Readers, MaxRowsPerSecond: s.spec.Snapshot.MaxRowsPerSecond,
 		LockKeyless: s.spec.Snapshot.LockKeyless, SpoolDir: s.spillDir(),
 		ChunkCost: int(min(buffer/chunksPerBuffer, s.pool.Share(buffer)/chunksPerShare, int64(2*sinks.MiB))),
@@ -35,7 +37,7 @@ func (s *runner) newCopier(server *source.Server) (*snapshot.Copier, error) {
 
 func (s *runner) spillDir() string { return filepath.Join(s.spec.Dir, "spill") }
 
-// reportSnapshots tells of the copy under way until ctx ends.
+// reportSnapshots reports the running snapshot's progress until ctx ends.
 func (s *runner) reportSnapshots(ctx context.Context, report func(*snapshot.Status)) {
 	interval := 250 * time.Millisecond
 	if report == nil {

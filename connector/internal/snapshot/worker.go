@@ -8,11 +8,12 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// worker does a Copier's tasks, one table at a time. Whatever goes wrong, it
-// starts again from the cursors, which have passed only what is in the stream.
+// worker runs a Copier's tasks, one table at a time. After any error it restarts from the cursors,
+// which never pass a row that is not in the stream.
 type worker struct {
 	*Copier
 	ctx     context.Context
@@ -21,10 +22,11 @@ type worker struct {
 	limiter limiter
 	source  origin
 	replica *fromReplica // or nil
-	// caughtUp says that the last task has just ended with a chunk, whose End the stream has passed.
+	// caughtUp is true if the last task has just ended with a chunk, whose End the stream has
+	// passed.
 	caughtUp bool
 
-	// These describe the table under way, across tries.
+	// These describe the current table, across attempts.
 	from     origin
 	table    *change.Table
 	keyset   Keyset
@@ -33,10 +35,13 @@ type worker struct {
 }
 
 const (
-	// failureTries is how often an error must recur, with no DDL to explain it, to be believed.
+	// failureTries is how many times an error must occur, with no DDL to explain it, before it
+	// counts as permanent.
 	failureTries = 3
 	// warnEvery is the number of setbacks between two warnings.
 	warnEvery = 20
+	// failedResyncRest is how long a table's copy after DDL waits once it has failed.
+	failedResyncRest = 30 * time.Second
 )
 
 func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker {
@@ -50,7 +55,7 @@ func newWorker(ctx context.Context, c *Copier, merger *pipeline.Merger) *worker 
 	return w
 }
 
-// idle gives up what only a snapshot under way needs.
+// idle releases the resources that only a running snapshot needs.
 func (w *worker) idle() {
 	w.conns.hangUp()
 	w.caughtUp = false
@@ -94,16 +99,25 @@ func (w *worker) run() error {
 				if failures = 0; t.First {
 					return fmt.Errorf("snapshot of %s: %w", t.Table, err)
 				}
-				w.Log.Error("snapshot failed", "job", t.ID, "table", t.Table, "error", err)
-				_ = w.update(w.ctx, w.merger, nil, func() { w.giveUp(t, err) }) // fails only when ctx has ended
+				w.fail(t, err)
 			}
 		}
 		if w.setbacks++; w.setbacks%warnEvery == 0 {
 			w.Log.Warn("the snapshot makes no progress; still trying", "table", t.Table, "tries", w.setbacks, "cause", err)
 		}
-		sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
+		backoff.Sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
 	}
 	return w.ctx.Err()
+}
+
+// fail gives a requested job up, and has a resync wait. Either fails only when ctx has ended.
+func (w *worker) fail(t *task, err error) {
+	if t.IsResync() {
+		_ = w.postpone(t, err.Error(), time.Now().Add(failedResyncRest))
+		return
+	}
+	w.Log.Error("snapshot failed", "job", t.ID, "table", t.Table, "error", err)
+	_ = w.update(w.ctx, w.merger, nil, func() { w.giveUp(t, err) })
 }
 
 func (w *worker) do(t *task) (err error) {
@@ -112,8 +126,8 @@ func (w *worker) do(t *task) (err error) {
 	if w.replica != nil && t.Keys == nil {
 		w.from, read = w.replica, w.copyFromReplica
 	}
-	// Catching up first makes the stream's definition the server's. That only saves a
-	// try: DDL that the stream has yet to see spoils the chunk before it is merged.
+	// Catch up first, so that the stream's table definition matches the server's. This only saves
+	// an attempt: DDL that the stream has not read yet invalidates the chunk before it is merged.
 	var end *change.Checkpoint
 	if !w.caughtUp {
 		if end, err = w.from.binlogEnd(); err != nil {
@@ -133,7 +147,7 @@ func (w *worker) do(t *task) (err error) {
 		w.table, w.size = table, newChunkSize(w.Options, len(table.Columns))
 	}
 	err = read(t, window.Selection)
-	w.caughtUp = err == nil && len(w.table.Key) > 0 // a table with no key takes its End first
+	w.caughtUp = err == nil && len(w.table.Key) > 0 // a table with no key reads its End before its rows
 	return err
 }
 
@@ -161,26 +175,17 @@ func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
 	return w.copyKeyed(t)
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-}
-
-// limiter spaces reads out to a number of rows a second, or not at all.
+// limiter limits reads to rate rows per second. A rate of 0 means no limit.
 type limiter struct {
 	rate int
 	next time.Time
 }
 
-// wait returns when the rows before these have had their time.
+// wait blocks until the previous rows have used up their time, and then accounts for these.
 func (l *limiter) wait(ctx context.Context, rows int) {
 	if l.rate == 0 {
 		return
 	}
-	sleep(ctx, time.Until(l.next))
+	backoff.Sleep(ctx, time.Until(l.next))
 	l.next = time.Now().Add(time.Duration(rows) * time.Second / time.Duration(l.rate))
 }

@@ -8,13 +8,14 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 )
 
-// watchHeartbeats is how many heartbeats pass between two looks at a server's replication.
+// watchHeartbeats is the number of heartbeats between two checks of a server's replication state.
 const watchHeartbeats = 5
 
-// watched is a server's binlog stream, which ends if the server becomes a replica that
-// does not log. Nothing in the binlog would show that.
+// watched is a server's binlog stream, which ends if the server becomes a replica that does not log
+// replicated changes. Nothing in the binlog would show that.
 type watched struct {
 	pipeline.Source
 	// ctx ends with the stream. Its cause is the watcher's finding, if there is one.
@@ -49,15 +50,13 @@ func (w *watched) Close() {
 	w.Source.Close()
 }
 
-// watchReplication returns nil when ctx ends. A look that fails is repeated on a new
-// connection: whether the server is lost is for the binlog stream to find out.
+// watchReplication returns nil when ctx ends. A failed check is retried on a new connection.
+// Detecting a lost server is left to the binlog stream.
 func (s *Server) watchReplication(ctx context.Context) error {
 	last, looked := s.replication, time.Now()
 	for {
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, watchHeartbeats*s.options.Heartbeat) {
 			return nil
-		case <-time.After(watchHeartbeats * s.options.Heartbeat):
 		}
 		var now Replication
 		err := s.lend(ctx, func(conn *mysqlconn.Conn) (err error) {

@@ -1,5 +1,5 @@
-// Package timetext reads durations, times and ages as people type them, alike in
-// every key and flag.
+// Package timetext reads durations, times and ages as people type them, the same way for every key
+// and flag.
 package timetext
 
 import (
@@ -26,8 +26,8 @@ var (
 	}
 )
 
-// ParseDuration reads what time.ParseDuration does, but for signs, and also
-// "5 S", "10 minutes" and "7d".
+// ParseDuration accepts what time.ParseDuration does, except for signs. It also accepts "5 S", "10
+// minutes" and "7d".
 func ParseDuration(text string) (time.Duration, error) {
 	var total float64
 	for rest := strings.ToLower(strings.TrimSpace(text)); rest != "0"; {
@@ -36,17 +36,19 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, errors.New("must be a duration with its unit, such as 500ms, 5s, 10m, 12h or 7d")
 		}
 		count, _ := strconv.ParseFloat(term[1], 64) // at worst infinite
-		if total += count * float64(durationUnits[term[2]]); total >= math.MaxInt64 {
+		total += count * float64(durationUnits[term[2]])
+		if total >= math.MaxInt64 {
 			return 0, errors.New("the duration is too long")
 		}
-		if rest = rest[len(term[0]):]; rest == "" {
+		rest = rest[len(term[0]):]
+		if rest == "" {
 			break
 		}
 	}
 	return time.Duration(math.Round(total)), nil
 }
 
-// ErrNoTime means that a text is not even meant as a time or an age.
+// ErrNoTime means that a text does not look like a time or an age at all.
 var ErrNoTime = errors.New("write a time with its zone, such as 2026-03-01T12:00:00Z or 2026-03-01T14:00+02:00, or an age such as 15m, 1h or 7d")
 
 // ParseTime reads a time with its zone, or an age, which counts back from now whatever its sign.

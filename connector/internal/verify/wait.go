@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,17 +10,19 @@ import (
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
+	"github.com/millrace-cdc/millrace/sinks"
 )
 
 const (
 	firstPause, longestPause = 20 * time.Millisecond, time.Second
-	// quietWait is how long a wait goes without a log line.
+	// quietWait is the interval between log lines during a wait.
 	quietWait = 5 * time.Second
 )
 
-// with lends the round's connection. After an error it may be in the middle of a
-// result, so it is not used again.
+// with runs work on the round's connection. After an error the connection may be in the middle of a
+// result, so it is closed.
 func (r *round) with(work func(*mysqlconn.Conn) error) (err error) {
 	if r.conn == nil {
 		if r.conn, err = snapshot.Dial(r.ctx, r.Server); err != nil {
@@ -39,36 +42,58 @@ func (r *round) hangUp() {
 	}
 }
 
-// catchUp returns a checkpoint of the sink that has passed the binlog's end as of
-// now, and if asked, all requests for repairs.
-func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
-	var end *change.Checkpoint
-	err := r.with(func(conn *mysqlconn.Conn) (err error) {
+func (r *round) binlogEnd() (end *change.Checkpoint, err error) {
+	err = r.with(func(conn *mysqlconn.Conn) (err error) {
 		end, err = r.Server.BinlogEnd(conn)
 		return err
 	})
+	return end, err
+}
+
+// catchUp waits until the sink's checkpoint has passed the binlog's current end, and returns it.
+// With withRepairs, it also waits for all repair requests.
+func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
+	end, err := r.binlogEnd()
 	if err != nil {
 		return nil, err
 	}
+	progress, err := r.await(func(at *change.Checkpoint, requests map[string][]byte) (string, error) {
+		lacks, err := lacksEnd(at, end)
+		if lacks == "" && withRepairs && hasRequests(at, requests) {
+			lacks = "the stream has pending snapshot or repair requests"
+		}
+		return lacks, err
+	})
+	return progress.Checkpoint, err
+}
+
+var errMoved = errors.New("the stream has moved to another server in the meantime; verify again")
+
+// lacksEnd says how a checkpoint falls short of the binlog's end, if it does.
+func lacksEnd(at, end *change.Checkpoint) (string, error) {
+	switch {
+	case at.Server != end.Server:
+		return "", errMoved
+	case at.Position.Compare(end.Position) < 0:
+		return fmt.Sprintf("the sink is at %s and the binlog ends at %s", at.Position, end.Position), nil
+	}
+	return "", nil
+}
+
+// await returns the sink's progress once it lacks nothing.
+func (r *round) await(lacking func(at *change.Checkpoint, requests map[string][]byte) (string, error)) (sinks.Progress, error) {
 	var seq uint64
 	moved, told := time.Now(), time.Now()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.Doubling{First: firstPause, Max: longestPause}
+	for {
 		progress, requests, err := r.Inspect(r.ctx)
-		if err != nil {
-			return nil, err
+		if err != nil || progress.Checkpoint == nil {
+			return progress, cmp.Or(err, errMoved)
 		}
 		at := progress.Checkpoint
-		if at == nil || at.Server != end.Server {
-			return nil, errors.New("the stream has moved to another server in the meantime; verify again")
-		}
-		var lacks string
-		switch {
-		case at.Position.Compare(end.Position) < 0:
-			lacks = fmt.Sprintf("the sink is at %s and the binlog ends at %s", at.Position, end.Position)
-		case withRepairs && hasRequests(at, requests):
-			lacks = "the stream has pending snapshot or repair requests"
-		default:
-			return at, nil
+		lacks, err := lacking(at, requests)
+		if err != nil || lacks == "" {
+			return progress, err
 		}
 		if progress.Fallback != nil {
 			lacks += ", and changes wait in its fallback"
@@ -76,19 +101,19 @@ func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
 		if at.Seq != seq {
 			seq, moved = at.Seq, time.Now()
 		} else if time.Since(moved) > r.Patience {
-			return nil, fmt.Errorf("the stream is not running, or has been paused or stuck for %s: %s; start it, or allow more time with --timeout", r.Patience, lacks)
+			return progress, fmt.Errorf("the stream is not running, or has been paused or stuck for %s: %s; start it, or allow more time with --timeout", r.Patience, lacks)
 		}
 		if time.Since(told) > quietWait {
 			told = time.Now()
 			r.Log.Info("waiting for the stream", "because", lacks)
 		}
-		if err := r.sleep(pause); err != nil {
-			return nil, err
+		if err := r.sleep(pauses.Next()); err != nil {
+			return progress, err
 		}
 	}
 }
 
-// hasRequests reports whether a request is yet to be taken up, or a repair to be done.
+// hasRequests reports whether a request has yet to be accepted, or a repair has yet to finish.
 func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 	state, err := snapshot.ParseState(at.Snapshot)
 	if err != nil {
@@ -103,16 +128,20 @@ func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 	return next >= 0 && state.Jobs[next].Keys != nil
 }
 
-// awaitVisible returns once SELECT will see all that the topics have given. A commit
-// reaches the binlog, and so the topic, before it shows in InnoDB.
+// awaitVisible returns once a SELECT will see every change read from the topics. A commit reaches
+// the binlog, and so the topic, before it is visible in InnoDB.
 func (r *round) awaitVisible() error {
 	at, err := r.catchUp(false)
 	if err != nil {
 		return err
 	}
+	return r.awaitVisibleAt(at)
+}
+
+func (r *round) awaitVisibleAt(at *change.Checkpoint) error {
 	patient, cancel := context.WithTimeout(r.ctx, r.Patience)
 	defer cancel()
-	err = r.with(func(conn *mysqlconn.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
+	err := r.with(func(conn *mysqlconn.Conn) error { return r.Server.AwaitVisible(patient, conn, at) })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("after %s, commits that were sent are still not visible in the tables; "+
 			"allow more time with --timeout", r.Patience)
@@ -121,10 +150,6 @@ func (r *round) awaitVisible() error {
 }
 
 func (r *round) sleep(d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-r.ctx.Done():
-		return r.ctx.Err()
-	}
+	backoff.Sleep(r.ctx, d)
+	return r.ctx.Err()
 }

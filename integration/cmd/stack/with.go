@@ -13,8 +13,8 @@ import (
 // errTestsFailed needs no message: the tests have printed theirs.
 var errTestsFailed = errors.New("the tests failed")
 
-// with runs a command in the environment that tests need on this machine. There, RACE
-// is go test's flag for the race detector, or empty if that cannot be built.
+// with runs a command in the environment that tests need on this machine. There, the
+// Makefile's RACE is empty if the race detector cannot be built.
 func with(command []string) error {
 	fmt.Print("Servers (the first run downloads them): ")
 	plan, err := harness.Prepare()
@@ -24,13 +24,12 @@ func with(command []string) error {
 	}
 	fmt.Println(plan.Servers)
 
-	race := "-race"
-	if exec.Command("go", "build", race, "runtime/race").Run() != nil {
-		race = ""
+	if exec.Command("go", "build", "-race", "runtime/race").Run() != nil {
+		plan.Env = append(plan.Env, "RACE=")
 		plan.Skipped = append(plan.Skipped, "the race detector (it needs cgo and a C compiler)")
 	}
 	tests := exec.Command(command[0], command[1:]...)
-	tests.Env = append(append(os.Environ(), plan.Env...), "RACE="+race)
+	tests.Env = append(os.Environ(), plan.Env...)
 	tests.Stdout, tests.Stderr = os.Stdout, os.Stderr
 	err = tests.Run()
 	if _, ran := errors.AsType[*exec.ExitError](err); ran {

@@ -59,20 +59,20 @@ func (t *translation) sourceTLS(key, otherwise string) string {
 	return mode
 }
 
-// jaasOption matches whole options, so that no part of a quoted password passes for one.
+// jaasOption matches whole options, so that no part of a quoted password is mistaken for one.
 var jaasOption = regexp.MustCompile(`(?s)(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"?|'([^']*)'?|([^\s;]+))`)
 
 func jaasUser(config string) string {
 	for _, option := range jaasOption.FindAllStringSubmatch(config, -1) {
-		if option[1] == "username" && !strings.ContainsAny(cmp.Or(option[2:]...), " \t=\\") { // else its quotes are amiss
+		if option[1] == "username" && !strings.ContainsAny(cmp.Or(option[2:]...), " \t=\\") { // otherwise its quotes are unbalanced
 			return cmp.Or(option[2:]...)
 		}
 	}
 	return ""
 }
 
-// producer carries over the properties of a Java producer. Of each, named returns
-// the keys that it may have, the strongest first.
+// producer carries over the properties of a Java producer. For each property, named returns its
+// possible keys, in order of precedence.
 func (t *translation) producer(named func(property string) []string) {
 	brokers, key := t.text(named("bootstrap.servers")...)
 	var list []string
@@ -94,7 +94,8 @@ func (t *translation) producer(named func(property string) []string) {
 	}
 
 	protocol, key := t.get(named("security.protocol")...)
-	if protocol = strings.ToUpper(protocol); strings.HasSuffix(protocol, "SSL") {
+	protocol = strings.ToUpper(protocol)
+	if strings.HasSuffix(protocol, "SSL") {
 		t.sink.set("tls.mode", "verify", key)
 		t.warn("Millrace cannot read Java key stores. If the brokers have a private CA, " +
 			"put its certificate in the sink's tls.ca_file. Put any client certificate in tls.cert_file and " +
@@ -121,7 +122,8 @@ var inertClasses = []string{"DefaultPartitioner", "MonitoringProducerInterceptor
 
 func (t *translation) sasl(named func(string) []string, protocolKey string) {
 	mechanism, key := t.get(named("sasl.mechanism")...)
-	switch mechanism = strings.ToLower(mechanism); mechanism {
+	mechanism = strings.ToLower(mechanism)
+	switch mechanism {
 	case "aws_msk_iam":
 		t.sink.set("sasl.mechanism", "aws-msk-iam", key)
 	case "plain", "scram-sha-256", "scram-sha-512":

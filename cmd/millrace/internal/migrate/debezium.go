@@ -90,7 +90,7 @@ func (t *translation) configProvider(key, reference string) string {
 // workerPrefix marks the settings that come from the worker.
 const workerPrefix = "worker."
 
-// inherit adds those of a worker's settings that bear on its connectors' messages.
+// inherit adds the worker settings that affect its connectors' messages.
 func (t *translation) inherit(path string) error {
 	worker, err := readSettings(path)
 	if err != nil {
@@ -141,7 +141,8 @@ var starMask = regexp.MustCompile(`^column\.mask\.with\.(\d{1,4})\.chars$`)
 
 func (t *translation) debeziumColumns() {
 	included, key := t.expressions("column.include.list", "column.whitelist")
-	if setList(t.source, "include_columns", patterns(included), key); len(included) > 0 {
+	setList(t.source, "include_columns", patterns(included), key)
+	if len(included) > 0 {
 		t.warn("Values also hold the key's columns, whether or not " + key + " lists them.")
 	}
 	excluded, key := t.expressions("column.exclude.list", "column.blacklist")
@@ -165,7 +166,7 @@ func (t *translation) debeziumColumns() {
 			mask.set("value", strings.Repeat("*", count), "")
 			t.differ(key, "Millrace masks these columns too, but leaves NULL as it is, also masks non-text columns, "+
 				"and cannot mask a key")
-		} else { // hidden all the same, if the import is forced
+		} else { // the columns stay masked even if the import is forced
 			mask.set("with", "hash", "")
 			mask.set("secret", t.variable(maskVariable, "16 or more random characters"), "")
 			t.differ(key, "Millrace's hash is an HMAC, and gives other values")

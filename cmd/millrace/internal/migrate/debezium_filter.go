@@ -9,7 +9,7 @@ import (
 const debeziumFilter = "io.debezium.transforms.Filter"
 
 // filter translates a Filter whose Groovy compares columns with constants, or tests the operation.
-// Topics must still have their first names.
+// Topics must still have their original names.
 func (t *translation) filter(prefix string, flattened, renamed bool) {
 	key := prefix + "condition"
 	condition, _ := t.get(key)
@@ -54,7 +54,8 @@ func (t *translation) filteredTables(prefix string, renamed bool) (tables string
 		}
 		expression, key = t.get("predicates." + predicate + ".pattern")
 	}
-	if t.drop(prefix + "negate"); expression == "" {
+	t.drop(prefix + "negate")
+	if expression == "" {
 		return "*.*", false
 	}
 	topicPrefix, _ := t.get("topic.prefix", "database.server.name")

@@ -16,8 +16,8 @@ import (
 	"github.com/millrace-cdc/millrace/connector"
 )
 
-// Until a text is written, these noncharacters enclose its variables, which keeps
-// them apart from the dollar signs of regular expressions.
+// These noncharacters enclose variables until the text is written. That keeps variables apart from
+// the dollar signs of regular expressions.
 const variableStart, variableEnd = "\ufdd0", "\ufdd1"
 
 var (
@@ -26,7 +26,7 @@ var (
 	notInVariable   = regexp.MustCompile(`^[^A-Za-z_]+|\W+`)
 )
 
-// variable returns a reference to the environment variable that stands for something.
+// variable returns a reference to an environment variable, and records its meaning.
 func (t *translation) variable(name, meaning string) string {
 	name = cmp.Or(notInVariable.ReplaceAllString(name, "_"), "_")
 	t.variables[name] = meaning
@@ -36,7 +36,8 @@ func (t *translation) variable(name, meaning string) string {
 // secret returns a variable in place of the value of the first key that has one, or else "".
 func (t *translation) secret(name string, keys ...string) (variable string) {
 	for _, key := range keys {
-		if t.used[key] = true; variable == "" && t.values[key] != "" {
+		t.used[key] = true
+		if variable == "" && t.values[key] != "" {
 			variable = t.variable(name, "the value of "+printable(key))
 		}
 	}
@@ -64,7 +65,8 @@ func (s section) set(path string, value any, comment string) {
 		return
 	}
 	node := toNode(value)
-	if s.node.Content[i+1] = node; node.Kind == yaml.ScalarNode {
+	s.node.Content[i+1] = node
+	if node.Kind == yaml.ScalarNode {
 		node.LineComment = comment
 	} else {
 		s.node.Content[i].LineComment = comment
@@ -208,11 +210,11 @@ func fillVariables(text, otherwise string) string {
 	})
 }
 
-// load returns what Millrace's own loader finds wrong with the file, whose
-// variables are given likely values.
-func (t *translation) load(text string) (faults []string, err error) {
+// load returns the errors that Millrace's own loader finds in the file. It fills the variables with
+// plausible values.
+func (t *translation) load(text string) (problems []string, err error) {
 	text = urlUpToPort.ReplaceAllStringFunc(text, func(url string) string { return fillVariables(url, "name") })
-	text = fillVariables(text, "1") // 1 passes for a broker, a port, a name and a password
+	text = fillVariables(text, "1") // 1 is valid as a broker, a port, a name and a password
 	file, err := os.CreateTemp("", "millrace-import-*.yaml")
 	if err != nil {
 		return nil, err
@@ -225,8 +227,8 @@ func (t *translation) load(text string) (faults []string, err error) {
 	if _, err := connector.LoadConfig(file.Name()); err != nil {
 		place := regexp.MustCompile(`^` + regexp.QuoteMeta(file.Name()) + `[:\d]* `)
 		for line := range strings.Lines(err.Error()) {
-			faults = append(faults, "Millrace would reject "+place.ReplaceAllString(strings.TrimSpace(line), ""))
+			problems = append(problems, "Millrace would reject "+place.ReplaceAllString(strings.TrimSpace(line), ""))
 		}
 	}
-	return faults, nil
+	return problems, nil
 }

@@ -12,6 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// These requests are built with kmsg because kadm's differ in ways that matter here. It
+// answers metadata from a cache, fails a whole call if one topic is not authorized, reads
+// all of a topic's settings, and gives all topics that it creates at once the same ones.
+
 // The settings of a topic that Configure reads.
 const (
 	CleanupPolicy   = "cleanup.policy"
@@ -49,7 +53,7 @@ func (l *Link) Describe(names ...string) (map[string]*Topic, error) {
 		}
 		response, err := request.RequestWith(l.ctx, l.client)
 		if err != nil {
-			return nil, fmt.Errorf("asking Kafka at %v for its topics: %w", l.options.Seeds, err)
+			return nil, fmt.Errorf("fetching topic metadata from Kafka at %v: %w", l.options.Seeds, err)
 		}
 		for _, answer := range response.Topics {
 			if answer.Topic == nil || topics[*answer.Topic] == nil {
