@@ -69,20 +69,6 @@ func condaJava() (home, mvn string, err error) {
 	return filepath.Join(prefix, "lib", "jvm"), filepath.Join(prefix, "bin", "mvn"), err
 }
 
-// maven returns a run of the system's Maven, or else of conda-forge's.
-func maven(args ...string) (*exec.Cmd, error) {
-	if onPath("mvn") && systemJava("java") > 0 {
-		return exec.Command("mvn", args...), nil
-	}
-	home, path, err := condaJava()
-	if err != nil {
-		return nil, err
-	}
-	mvn := exec.Command(path, args...)
-	mvn.Env = append(os.Environ(), "JAVA_HOME="+home)
-	return mvn, nil
-}
-
 func (j jvm) command(args ...string) *exec.Cmd {
 	speed := []string{
 		"-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
