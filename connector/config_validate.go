@@ -58,6 +58,7 @@ func (c Config) problems() problem.List {
 	}
 	validateSinks(c.Sinks, &problems)
 	c.validateQueries(&problems)
+	c.validateVerify(&problems)
 	return problems
 }
 

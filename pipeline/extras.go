@@ -3,11 +3,13 @@ package pipeline
 import "github.com/millrace-cdc/millrace/pipeline/change"
 
 // An ExtrasSink is a Sink whose encoders need more than rows and DDL.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type ExtrasSink interface {
 	Extras() change.Extras
 }
 
-// extras is what the destinations ask for together.
+// extras is the union of what the destinations ask for.
 type extras struct {
 	queryBytes                 int
 	numbering, snapshotMarkers DestinationSet

@@ -11,8 +11,10 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/setting"
 )
 
-// ExtrasOf returns what a sink's encoders need beside rows and DDL. A Config asks with a
-// method Extras, which it inherits if it embeds an Encoding.
+// ExtrasOf returns what a sink's encoders need besides rows and DDL. A Config requests
+// them with an Extras method, which it inherits if it embeds an Encoding.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func ExtrasOf(config Config) change.Extras {
 	if asking, ok := config.(interface{ Extras() change.Extras }); ok {
 		return asking.Extras()
@@ -39,18 +41,20 @@ func (e *Encoding) isFormat(names ...string) bool {
 	return slices.Contains(names, setting.Fold(e.Format))
 }
 
-func (e *Encoding) validateExtras(faults *setting.Faults) {
-	faults.Require("include_query", !e.IncludeQuery || !e.isFormat("canal-json", "canal-protobuf"),
+func (e *Encoding) validateExtras(problems *setting.Problems) {
+	problems.Require("include_query", !e.IncludeQuery || !e.isFormat("canal-json", "canal-protobuf"),
 		"Canal's row messages have no field for it: use json, debezium-json, avro or maxwell")
-	faults.Require("max_query_length", e.MaxQueryLength >= 0, "it cannot be negative; 0 means no limit")
-	faults.Require("max_query_length", e.MaxQueryLength == 0 || e.IncludeQuery, "it applies only with include_query: true")
-	faults.Require("transaction_metadata", !e.TransactionMetadata || !e.isFormat("canal-json", "canal-protobuf", "maxwell"),
+	problems.Require("max_query_length", e.MaxQueryLength >= 0, "it cannot be negative; 0 means no limit")
+	problems.Require("max_query_length", e.MaxQueryLength == 0 || e.IncludeQuery, "it applies only with include_query: true")
+	problems.Require("transaction_metadata", !e.TransactionMetadata || !e.isFormat("canal-json", "canal-protobuf", "maxwell"),
 		"this format has no field for it: use json, debezium-json or avro")
 }
 
-// NewMetadataEncoder returns an encoder that makes Debezium's messages of Begin, Commit and
-// Heartbeat, for one topic and one decode worker. In a format that is not Debezium's they
-// are JSON with no schema.
+// NewMetadataEncoder returns an encoder that makes Debezium's messages for Begin, Commit
+// and Heartbeat, for one topic and one decode worker. In other formats than Debezium's,
+// they are JSON with no schema.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func (e *Encoding) NewMetadataEncoder(env Env, topic string) change.Encoder {
 	env.Topic = func(change.TableName) string { return topic }
 	switch {

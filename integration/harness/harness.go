@@ -8,6 +8,8 @@
 //
 // Servers are Docker containers where an engine answers and has their images, and
 // local processes elsewhere. Tests are the same for both.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package harness
 
 import (

@@ -3,8 +3,10 @@ package change
 import "slices"
 
 // A Packer moves records from a Buffer into a Pack while they are still in the
-// processor's cache. Each decode worker has its own. Only the built-in Kafka sender
-// has one: no other sender ever meets a Pack.
+// processor's cache. Each decode worker has its own. Only the built-in Kafka sender has
+// one: no other sender ever sees a Pack.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Packer interface {
 	// Pack runs between events. It moves all of out.Records into out.Pack, or none.
 	Pack(out *Buffer) (moved bool)
@@ -14,10 +16,12 @@ type Packer interface {
 }
 
 // A Pack holds records of rows in the compressed form in which they are sent.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Pack interface {
 	// Len is the number of records.
 	Len() int
-	// Size returns the memory that the records count for, and that which the Pack holds.
+	// Size returns the memory that is charged for the records, and the memory that the Pack holds.
 	Size() (filled, held int)
 	// First returns the Op and Tx of the first record.
 	First() (Op, *Transaction)
@@ -30,12 +34,16 @@ type Pack interface {
 }
 
 // PlacedPack is a Pack whose records come before Batch.Records[Index].
+//
+// Deprecated: Exported only for Millrace's own packages.
 type PlacedPack struct {
 	Pack  Pack
 	Index int
 }
 
 // Tally counts the rows of one table, and the bytes of their keys and values.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Tally struct {
 	Table                                   TableName
 	Inserts, Updates, Deletes, Reads, Bytes uint64

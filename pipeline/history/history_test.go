@@ -56,7 +56,7 @@ func (h *History) set(n int, name, text string) {
 
 func texts(d *change.Definitions) map[string]string { return maps.Collect(d.Since(nil)) }
 
-// Whatever a history has been through, the definitions that it gives are those of the place that it names.
+// After any sequence of operations, a history returns the definitions of the place that it names.
 func TestRandomMoves(t *testing.T) {
 	const length = 40
 	for seed := range uint64(200) {
@@ -91,7 +91,8 @@ func TestRandomMoves(t *testing.T) {
 				}
 			}
 		}
-		if h.Prune(after(at)); h.Stored().Len() != truth[at].Len()+1 || h.size != 0 {
+		h.Prune(after(at))
+		if h.Stored().Len() != truth[at].Len()+1 || h.size != 0 {
 			t.Fatalf("seed %d: all is purged, and there is still %v", seed, texts(h.Stored()))
 		}
 	}

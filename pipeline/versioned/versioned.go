@@ -1,4 +1,6 @@
 // Package versioned checks the format version of what Millrace has stored.
+//
+// Deprecated: Exported only for Millrace's own packages.
 package versioned
 
 import (
@@ -7,11 +9,11 @@ import (
 	"fmt"
 )
 
-// ErrNewer marks state that is sound, but not for this version to read.
+// ErrNewer marks state that is valid, but was written by a newer version.
 var ErrNewer = errors.New("run the newer Millrace that wrote it")
 
 // Check returns an ErrNewer if version is above newest. Call it before reporting a
-// decoding error, because a newer format may have any shape. What names the data.
+// decoding error, because a newer format may have any shape. what names the data.
 func Check(what string, version, newest int) error {
 	if version > newest {
 		return fmt.Errorf("%s has version %d and this Millrace reads up to %d: %w", what, version, newest, ErrNewer)
@@ -19,7 +21,7 @@ func Check(what string, version, newest int) error {
 	return nil
 }
 
-// Decode reads a value of any version from 1 to newest. What names it in errors.
+// Decode reads a value of any version from 1 to newest. The parameter what names the value in errors.
 func Decode(what string, newest int, data []byte, into any) error {
 	var header struct{ Version int }
 	if err := json.Unmarshal(data, &header); err != nil || header.Version < 1 {

@@ -8,8 +8,10 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/internal/segment"
 )
 
-// Missed is the dump of the records that a stream's sinks gave up on. It has no
-// filters and no retention, and is safe for concurrent use.
+// Missed is the dump of the records that a stream's sinks skipped as undeliverable. It
+// has no filters and no retention, and is safe for concurrent use.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type Missed struct {
 	dir string
 
@@ -19,10 +21,12 @@ type Missed struct {
 }
 
 // NewMissed touches the disk only once there is something to keep.
+//
+// Deprecated: Exported only for Millrace's own packages.
 func NewMissed(dir string) *Missed { return &Missed{dir: dir} }
 
-// Keep makes a batch's rows and DDL durable under the name of the sink that
-// missed them, which Query.Sink chooses by.
+// Keep makes a batch's rows and DDL durable under the name of the sink that missed
+// them. Query.Sink selects by that name.
 func (m *Missed) Keep(ctx context.Context, sinkName string, batch *change.Batch) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -46,11 +50,12 @@ func (m *Missed) Keep(ctx context.Context, sinkName string, batch *change.Batch)
 	return m.dump.Append(sinkName, &kept)
 }
 
-// Close unlocks the folder. It may be called more than once.
+// Close unlocks the directory. It may be called more than once.
 func (m *Missed) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed = true; m.dump == nil {
+	m.closed = true
+	if m.dump == nil {
 		return nil
 	}
 	return m.dump.Close()

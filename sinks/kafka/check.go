@@ -6,11 +6,8 @@ import (
 
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
-	"github.com/millrace-cdc/millrace/sinks/kafka/internal/broker"
 	"github.com/millrace-cdc/millrace/sinks/kafka/internal/preflight"
 )
-
-const compactionLag = "min.compaction.lag.ms"
 
 // Check implements sinks.Checker.
 func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found sinks.Findings) {
@@ -22,24 +19,20 @@ func (s *KafkaSender) Check(ctx context.Context, tables []*change.Table) (found 
 	} else if s.sink.env.SemiSync {
 		found.Warn("semi-sync", "without a fallback, commits on the source wait whenever Kafka is unavailable", "fallback.max_size: 4GiB")
 	}
-	if c.Cuts != nil && broker.Compacts(c.TopicConfig[broker.CleanupPolicy]) && c.TopicConfig[compactionLag] == "" {
-		found.Warn("cuts", "compaction may remove the version that a row had at a cut as soon as a later version is written",
-			fmt.Sprintf(`in topic_config, allow for consumer lag: %s: "3600000"`, compactionLag))
-	}
 	if warning, fix := s.sink.outdatedFallback(); warning != "" {
 		found.Warn("fallback", warning, fix)
 	}
 	return found
 }
 
-// TopicCommands returns the shell commands that create the sink's topics, but for
-// those that outbox events name.
+// TopicCommands returns the shell commands that create the sink's topics, except those
+// named by outbox events.
 func (s *KafkaSender) TopicCommands(tables func() ([]change.TableName, error)) ([]string, error) {
 	return s.sink.preflight().TopicCommands(tables)
 }
 
-// ACLCommands returns the shell commands that allow the sink all that it does, or on MSK with IAM
-// the lines of a policy. Where topics share a prefix, they cover tables that are yet to be created.
+// ACLCommands returns the shell commands that grant the sink its permissions, or on MSK with IAM
+// the lines of a policy. If the topics share a prefix, the grants also cover future tables.
 func (s *KafkaSender) ACLCommands(tables func() ([]change.TableName, error)) ([]string, error) {
 	return s.sink.preflight().ACLCommands(tables)
 }
@@ -48,11 +41,11 @@ func (s *sink) preflight() *preflight.Sink {
 	return &preflight.Sink{
 		Brokers: s.brokers, Topics: s.topics, State: s.state, TransactionalID: s.txn.TransactionalID,
 		AcceptLostTopics: s.config.AcceptLostTopics, Rewrites: len(s.config.TopicRewrites) > 0, Tables: s.env.Tables,
-		ReadsBack: s.env.ReadsBack,
+		ReadsBack: s.env.ReadsBack, Truncates: s.config.Debezium.Truncates && !s.config.Debezium.Flatten,
 	}
 }
 
-// checkRoutes returns the tables' names.
+// checkRoutes checks that each table can be routed, and returns the tables' names.
 func (s *sink) checkRoutes(tables []*change.Table, found *sinks.Findings) (names []change.TableName) {
 	for _, table := range tables {
 		names = append(names, table.TableName)
@@ -64,7 +57,7 @@ func (s *sink) checkRoutes(tables []*change.Table, found *sinks.Findings) (names
 		}
 	}
 	if tables != nil {
-		names = append([]change.TableName{}, names...) // not nil: there are known to be none
+		names = append([]change.TableName{}, names...) // not nil: the list is known to be empty
 		for i, route := range s.config.Routes {
 			found.CheckPatterns(fmt.Sprintf("routes[%d].tables", i), route.Tables, names)
 		}

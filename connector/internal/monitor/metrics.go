@@ -122,6 +122,7 @@ func (s scope) stream(stream *StreamStatus) {
 	for _, sink := range stream.Sinks {
 		s.with(sink.Name).sink(&sink)
 	}
+	s.verify(stream.Verify)
 	var snapshot Snapshot
 	s.flag(snapshotRunningMetric, stream.Snapshot != nil)
 	if stream.Snapshot != nil {

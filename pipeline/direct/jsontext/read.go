@@ -13,7 +13,7 @@ import (
 // A Container is an object or an array, with no space around it. Any other value has no members.
 type Container []byte
 
-// Member is an object's member or an array's item, as it is spelled.
+// Member is an object's member or an array's item, as raw JSON text.
 type Member struct {
 	Name  []byte // in its quotes, or nil for an item
 	Value []byte
@@ -65,7 +65,8 @@ func skipValue(text []byte, at int) int {
 		case depth == 0 && (c == ',' || c == '}' || c == ']' || c <= ' '):
 			return at
 		case c == '}' || c == ']':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return at + 1
 			}
 		}

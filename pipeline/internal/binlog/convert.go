@@ -23,7 +23,7 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		}
 	}
 	*v = change.Value{State: change.Present}
-	// A case either completes v and returns, or sets text to d.text and the value.
+	// A case either completes v and returns, or sets text to d.text with the value appended.
 	var text []byte
 	valid := true
 	switch f.conversion {
@@ -52,7 +52,8 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		v.Num = binary.LittleEndian.Uint64(stored)
 		return nil
 	case asEnum:
-		if v.Num = littleEndian(stored); v.Num >= uint64(len(f.labels)) {
+		v.Num = littleEndian(stored)
+		if v.Num >= uint64(len(f.labels)) {
 			return errUnknownLabel
 		}
 		v.Data = f.labels[v.Num]
@@ -61,14 +62,15 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 		v.Data = stored
 		return nil
 	case asGeometry, asVector:
-		// An empty geometry is what a NOT NULL column holds for want of a default.
+		// A NOT NULL column with no default holds an empty geometry.
 		if f.conversion == asVector && len(stored)%4 != 0 || len(stored) > 0 && len(stored) < 4 {
 			return errInvalidValue
 		}
 		v.Data = stored
 		return nil
 	case asText, asChar:
-		if v.Data = stored; !f.charset.IsUTF8(stored) {
+		v.Data = stored
+		if !f.charset.IsUTF8(stored) {
 			v.Data = d.keep(f.charset.AppendValue(d.text, stored))
 		}
 		// Servers drop a CHAR's padding when they log it, but not always all of it.
@@ -102,7 +104,8 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 	case asOldTimestamp:
 		text, valid = scalar.AppendOldTimestamp(d.text, stored, f.scale)
 	case asBinary, asUUID, asInet4, asInet6:
-		if valid = len(stored) <= f.length; valid {
+		valid = len(stored) <= f.length
+		if valid {
 			text = appendPadded(d.text, f, stored)
 		}
 	}
@@ -116,15 +119,16 @@ func (d *Decoder) convert(v *change.Value, f *field, stored []byte, diffs bitmap
 // keep takes d.text with a value appended and returns that value.
 func (d *Decoder) keep(text []byte) []byte {
 	start := len(d.text)
-	if d.text = text; text == nil {
+	d.text = text
+	if text == nil {
 		return []byte{}
 	}
 	return text[start:len(text):len(text)]
 }
 
-// SetMembers returns the members of a stored SET, or false if it has more than
-// its labels. Given two unknown members outside strict mode, MySQL 5.7 stores
-// the 64th, which SELECT passes over unless it has a label.
+// SetMembers returns the members of a stored SET, or false if it has more than its
+// labels. Given two unknown members outside strict mode, MySQL 5.7 stores the 64th,
+// which SELECT ignores unless it has a label.
 func SetMembers(stored uint64, labels int) (members uint64, ok bool) {
 	if labels < 64 {
 		stored &^= 1 << 63

@@ -112,7 +112,8 @@ func TestGTIDsEqualTheExecutedSet(t *testing.T) {
 		var set change.GTIDSet
 		expect := func(when, text string) {
 			want, err := change.ParseGTIDSet(text)
-			if must(t, err); set.String() != want.String() {
+			must(t, err)
+			if set.String() != want.String() {
 				t.Errorf("%s the file: got %s, the server says %s", when, set, want)
 			}
 		}
@@ -160,7 +161,8 @@ func queries(t *testing.T, r *recording, prefix string) (found []Query) {
 	for _, e := range r.events(t) {
 		if e.Type == QueryEvent {
 			q, err := ParseQuery(e.Type, e.body)
-			if must(t, err); bytes.HasPrefix(q.SQL, []byte(prefix)) {
+			must(t, err)
+			if bytes.HasPrefix(q.SQL, []byte(prefix)) {
 				found = append(found, q)
 			}
 		}
@@ -205,7 +207,7 @@ func TestEventsThatNoScriptCauses(t *testing.T) {
 	}
 }
 
-// A payload that is cut short must not pass for a shorter transaction.
+// A truncated payload must not be mistaken for a shorter transaction.
 func TestDamagedPayloadsFail(t *testing.T) {
 	events := findRecording(t, harness.MySQL84, "orders", true).events(t)
 	body := events[slices.IndexFunc(events, func(e event) bool { return e.Type == PayloadEvent })].body

@@ -120,7 +120,7 @@ func (s *session) parseDate(text string, scale int) (m moment, offset string, ok
 	return m, offset, true
 }
 
-// convert leaves a moment as it is if neither the server nor this machine knows a zone.
+// convert leaves a moment unchanged if neither the server nor this machine knows a zone.
 func (s *session) convert(m moment, from, to string) moment {
 	isOffset := func(zone string) bool { return zone[0] == '+' || zone[0] == '-' }
 	if s.zones != nil && (!isOffset(from) || !isOffset(to)) {
@@ -157,7 +157,8 @@ func (s *session) timeText(c *change.Column, text string) string {
 	}
 	sign, micros := parts[1], s.micros(parts[6], c.Scale)
 	seconds := ((number(parts[2])*24+number(parts[3]))*60+number(parts[4]))*60 + number(parts[5]) + micros/1e6
-	if micros %= 1e6; seconds+micros == 0 {
+	micros %= 1e6
+	if seconds+micros == 0 {
 		sign = ""
 	}
 	return sign + clockText(seconds/3600, seconds/60%60, seconds%60, micros, c.Scale)

@@ -7,7 +7,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
-// QueryOf returns as much of a row's statement as its message is to have. That may be nothing.
+// QueryOf returns the part of a row's statement that its message should include, which may be empty.
 func (o *Options) QueryOf(e *change.Event) []byte {
 	switch {
 	case !o.Query:
@@ -18,7 +18,8 @@ func (o *Options) QueryOf(e *change.Event) []byte {
 	end := 0
 	for room := o.MaxQueryLength; end < len(e.Query); {
 		r, size := utf8.DecodeRune(e.Query[end:])
-		if room -= utf16.RuneLen(r); room < 0 {
+		room -= utf16.RuneLen(r)
+		if room < 0 {
 			break
 		}
 		end += size

@@ -14,38 +14,38 @@ import (
 )
 
 const (
-	// maxWriters channels are written at once, so that the file system can serve
-	// their syncs together. It is also the bound on open files.
+	// maxWriters channels are written concurrently, so that the file system can group their
+	// syncs. It is also the bound on open files.
 	maxWriters = 8
 	flushAt    = 256 << 10
 	day        = 24 * time.Hour
 )
 
-// appender is the part of a store that outlasts a recovery.
+// appender is the part of a store that survives a recovery.
 type appender struct {
 	plan    plan
 	writers [maxWriters]channelWriter
-	// doubtful is the last append if its commit failed. Its head may be in place
-	// all the same, and may have been read, so a retry does not write it again.
+	// doubtful is the last append, if its commit failed. Its head may have been written
+	// anyway, and may have been read, so a retry does not write the batch again.
 	doubtful struct {
 		fingerprint [sha256.Size]byte
 		next        uint64 // the head's Next
 	}
 }
 
-// request is a batch and the way to write it.
+// request is a batch and the options for writing it.
 type request struct {
 	batch       *change.Batch
 	sink        string
 	segmentSize int64
-	// room, if positive, is the most that the lines of each channel may take.
+	// room, if positive, is the maximum size of each channel's lines.
 	room int64
 	// trailer holds the members of the line that ends a queued batch.
 	trailer []byte
 }
 
-// fingerprint recognises a batch that is tried again. Its checkpoint would not:
-// the missed dump may be given other records of the same batch next.
+// fingerprint identifies a batch that is retried. The checkpoint is not enough, because
+// the missed dump may next be given other records of the same batch.
 func (req *request) fingerprint() [sha256.Size]byte {
 	hash := sha256.New()
 	var e encoder
@@ -131,7 +131,7 @@ func (w *channelWriter) write(d disk, dir string, req *request, p *plan, r *run)
 	seg := r.segment
 	newFile := seg.Length == 0
 	if newFile {
-		if err := d.Mkdir(seg.folder(dir)); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := d.Mkdir(seg.channelDir(dir)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
@@ -156,7 +156,7 @@ func (w *channelWriter) write(d disk, dir string, req *request, p *plan, r *run)
 		seg.IndexLength += int64(len(w.index))
 	}
 	if newFile {
-		return d.SyncDir(seg.folder(dir))
+		return d.SyncDir(seg.channelDir(dir))
 	}
 	return nil
 }
@@ -194,7 +194,8 @@ func (w *channelWriter) writeLines(f file, req *request, p *plan, r *run) (err e
 				return err
 			}
 		}
-		if w.lines = w.lines[:0]; i == r.last {
+		w.lines = w.lines[:0]
+		if i == r.last {
 			return nil
 		}
 	}
