@@ -51,7 +51,7 @@ func recording(t testing.TB) [][]byte {
 
 func typeOf(event []byte) binlog.EventType { return binlog.EventType(event[4]) }
 
-// resealed returns an edited copy of an event, with a checksum that fits.
+// resealed returns an edited copy of an event, with a valid checksum.
 func resealed(event []byte, edit func([]byte)) []byte {
 	event = slices.Clone(event)
 	edit(event)
@@ -188,7 +188,8 @@ func configFor(t testing.TB, source Source, sinks ...*memorySink) Config {
 	var seq uint64
 	for _, sink := range sinks {
 		config.Destinations = append(config.Destinations, Destination{sink, sink.held()})
-		if seq = max(seq, sink.held().Seq); config.From == nil || !sink.held().Reached(config.From) {
+		seq = max(seq, sink.held().Seq)
+		if config.From == nil || !sink.held().Reached(config.From) {
 			config.From = sink.held()
 		}
 	}

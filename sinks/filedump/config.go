@@ -1,5 +1,5 @@
-// Package filedump writes changes to local files and reads them back. A dump has
-// a folder for each database, with segments of JSON Lines, and one checkpoint.
+// Package filedump writes changes to local files and reads them back. A dump has a
+// directory for each database, with segments of JSON Lines, and one checkpoint.
 package filedump
 
 import (
@@ -18,17 +18,17 @@ type Config struct {
 	sinks.Settings `yaml:",inline"`
 	sinks.Encoding `yaml:",inline"`
 
-	// Dir is the dump's folder. It is created if need be.
+	// Dir is the dump's directory. It is created if needed.
 	Dir string `yaml:"dir"`
 
-	// Tables and ExcludeTables narrow down the source's tables, with patterns of
-	// the same kind. No Tables means all.
+	// Tables and ExcludeTables narrow down the source's tables, with patterns of the same
+	// kind. Empty Tables means all.
 	Tables        []string `yaml:"tables"`
 	ExcludeTables []string `yaml:"exclude_tables"`
-	// Operations may hold insert, update, delete, snapshot and ddl. None means all.
+	// Operations may list insert, update, delete, snapshot and ddl. Empty means all.
 	Operations []string `yaml:"operations"`
 
-	// SegmentSize is the size from which a database's next batch begins a new file.
+	// SegmentSize is the file size at which a database's next batch starts a new file.
 	SegmentSize sinks.Size `yaml:"segment_size"`
 	Retention   Retention  `yaml:"retention"`
 }
@@ -42,23 +42,23 @@ type Retention struct {
 	MaxSize sinks.Size `yaml:"max_size"`
 }
 
-// NewConfig returns the defaults, which lack a Dir.
+// NewConfig returns the defaults. Dir has no default.
 func NewConfig() *Config {
 	return &Config{Settings: sinks.DefaultSettings("file"), Encoding: sinks.DefaultEncoding(), SegmentSize: defaultSegmentSize}
 }
 
-// Validate reports all faults at once, joined. Each is a *sinks.KeyError.
+// Validate returns all errors, joined. Each is a *sinks.KeyError.
 func (c *Config) Validate() error {
-	faults := setting.NewFaults[sinks.KeyError]()
-	newFilter(c, faults)
-	faults.Require("dir", strings.TrimSpace(c.Dir) != "", "set the directory to write to, such as ./dump")
-	faults.Require("segment_size", c.SegmentSize >= sinks.KiB, "%v is too small: use 1KiB or more", c.SegmentSize)
+	problems := setting.NewProblems[sinks.KeyError]()
+	newFilter(c, problems)
+	problems.Require("dir", strings.TrimSpace(c.Dir) != "", "set the directory to write to, such as ./dump")
+	problems.Require("segment_size", c.SegmentSize >= sinks.KiB, "%v is too small: use 1KiB or more", c.SegmentSize)
 	age, size := c.Retention.MaxAge, c.Retention.MaxSize
-	faults.Require("retention.max_age", age == 0 || age >= time.Second,
+	problems.Require("retention.max_age", age == 0 || age >= time.Second,
 		"%v is too short: use a duration such as 72h, or leave it out to keep everything", age)
-	faults.Require("retention.max_size", size == 0 || size >= sinks.KiB,
+	problems.Require("retention.max_size", size == 0 || size >= sinks.KiB,
 		"%v is too small: use a size such as 10GiB, or leave it out to keep everything", size)
-	return errors.Join(c.Encoding.Validate(), faults.Err())
+	return errors.Join(c.Encoding.Validate(), problems.Err())
 }
 
 // NewSender returns a *FileDumpSender. It does not touch the disk.
@@ -66,5 +66,5 @@ func (c *Config) NewSender(env sinks.Env) (sinks.Sender, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	return newSender(*c, newFilter(c, setting.NewFaults[sinks.KeyError]()), env), nil
+	return newSender(*c, newFilter(c, setting.NewProblems[sinks.KeyError]()), env), nil
 }

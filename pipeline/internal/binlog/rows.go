@@ -36,7 +36,7 @@ var rowsKinds = [256]struct {
 // Rows is the content of a rows event: changes of one kind to one table.
 type Rows struct {
 	Op change.Op
-	// StatementEnd marks a statement's last event, after which its table maps lapse.
+	// StatementEnd marks a statement's last event, after which its table maps expire.
 	StatementEnd bool
 
 	partial bool // after images may hold JSON diffs
@@ -67,7 +67,8 @@ func ParseRows(t EventType, body []byte, inflated *[]byte) (Rows, error) {
 	if kind.extra {
 		c.take(c.uint(2) - 2) // the size counts itself; less than that fails
 	}
-	if r.readImages(&c, c.packed()); c.failed {
+	r.readImages(&c, c.packed())
+	if c.failed {
 		return Rows{}, damaged(t)
 	}
 	if kind.compressed {

@@ -102,7 +102,7 @@ func TestUnknownTablesStayUnknown(t *testing.T) {
 	}
 }
 
-// No server at hand takes these, so they are from the vendors' manuals.
+// No available server accepts these, so they are from the vendors' manuals.
 func TestVendorsClauses(t *testing.T) {
 	tracker := tracking(mysql84,
 		"CREATE TABLE t (id INT NOT NULL, a BLOB /*!50633 COLUMN_FORMAT COMPRESSED WITH COMPRESSION_DICTIONARY `words` */, b INT CLUSTERING KEY,"+
@@ -294,9 +294,9 @@ func TestDoubtfulLabels(t *testing.T) {
 	if !slices.Equal(table.Doubtful, []Label{{2, 1}}) || known(t, tracker, inDB("sure")).Doubtful != nil {
 		t.Fatal(table.Doubtful)
 	}
-	mended := table.WithLabel(table.Doubtful[0], "🍎")
-	if len(mended.Doubtful) != 0 || mended.Columns[2].Labels[1] != "🍎" || table.Columns[2].Labels[1] != "?" {
-		t.Errorf("%+v from %+v", mended, table)
+	corrected := table.WithLabel(table.Doubtful[0], "🍎")
+	if len(corrected.Doubtful) != 0 || corrected.Columns[2].Labels[1] != "🍎" || table.Columns[2].Labels[1] != "?" {
+		t.Errorf("%+v from %+v", corrected, table)
 	}
 }
 
