@@ -209,7 +209,7 @@ func TestQuotasThrottleAllButTheHarness(t *testing.T) {
 	const rate = 10_000
 	isThrottled := func(quota Quota, id string) bool {
 		var seen throttles
-		client := cluster.Client(t, kgo.ClientID(id), kgo.WithHooks(&seen), kgo.AllowAutoTopicCreation(),
+		client := cluster.Client(t, kgo.ClientID(id), kgo.WithHooks(&seen), kgo.AllowAutoTopicCreation(), kgo.UnknownTopicRetries(-1),
 			kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.FetchMaxBytes(1))
 		defer client.Close()
 		if quota == ProduceQuota {
