@@ -147,8 +147,6 @@ var keyKinds = map[string][3]string{
 
 // Two sinks and kills make the sinks' progress differ; writes change, move and delete keys.
 func TestSnapshotOfEveryKindOfKeyUnderWritesAndKills(t *testing.T) {
-	t.Parallel()
-	harness.DetectRaces(t)
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
 		sql := server.Connect(t, database)

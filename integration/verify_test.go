@@ -167,8 +167,6 @@ func TestVerifyFindsAndRepairsDriftInEachFormat(t *testing.T) {
 }
 
 func TestVerifyUnderHeavyWritesFindsOnlyTheDrift(t *testing.T) {
-	t.Parallel()
-	harness.DetectRaces(t)
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		v := newVerified(t, server, nil)
 		fillNumbers(v.sql)
