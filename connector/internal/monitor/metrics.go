@@ -70,8 +70,7 @@ var (
 	snapshotTablesMetric = gauge("snapshot_tables_left", "Tables that the snapshot has yet to copy.")
 )
 
-// collector builds the metrics at each scrape, so that a stream's metrics disappear with the
-// stream.
+// collector builds the metrics at each scrape, so that a stream's metrics disappear with the stream.
 type collector struct{ server *Server }
 
 // Describe sends nothing, which tells the registry that the set of metrics varies.
@@ -124,7 +123,8 @@ func (s scope) stream(stream *StreamStatus) {
 		s.with(sink.Name).sink(&sink)
 	}
 	var snapshot Snapshot
-	if s.flag(snapshotRunningMetric, stream.Snapshot != nil); stream.Snapshot != nil {
+	s.flag(snapshotRunningMetric, stream.Snapshot != nil)
+	if stream.Snapshot != nil {
 		snapshot = *stream.Snapshot
 	}
 	s.emit(snapshotRowsMetric, float64(snapshot.Rows))

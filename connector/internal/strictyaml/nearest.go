@@ -12,8 +12,7 @@ import (
 
 var plainKey = regexp.MustCompile(`^[\w. -]{1,40}$`)
 
-// describe names a key, unless the key may be part of a password that was split at a comma or a
-// colon.
+// describe names a key, unless the key may be part of a password that was split at a comma or a colon.
 func (e entry) describe() string {
 	if !plainKey.MatchString(e.key) || isNull(resolve(e.value)) {
 		return "key"
@@ -33,7 +32,7 @@ func (d *decoder) unknownKey(e entry, fields map[string]reflect.StructField, pat
 	} else if !near {
 		meant, advice = "", "the keys here are "+strings.Join(keys, ", ")
 	}
-	d.Faults = append(d.Faults, Fault{e.line, path, errors.New("unknown " + e.describe() + ": " + advice)})
+	d.Problems = append(d.Problems, Problem{e.line, path, errors.New("unknown " + e.describe() + ": " + advice)})
 	if meant != "" && d.lines[child(path, meant)] == 0 {
 		d.unread[child(path, meant)] = true
 	}

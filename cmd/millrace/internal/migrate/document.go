@@ -36,7 +36,8 @@ func (t *translation) variable(name, meaning string) string {
 // secret returns a variable in place of the value of the first key that has one, or else "".
 func (t *translation) secret(name string, keys ...string) (variable string) {
 	for _, key := range keys {
-		if t.used[key] = true; variable == "" && t.values[key] != "" {
+		t.used[key] = true
+		if variable == "" && t.values[key] != "" {
 			variable = t.variable(name, "the value of "+printable(key))
 		}
 	}
@@ -64,7 +65,8 @@ func (s section) set(path string, value any, comment string) {
 		return
 	}
 	node := toNode(value)
-	if s.node.Content[i+1] = node; node.Kind == yaml.ScalarNode {
+	s.node.Content[i+1] = node
+	if node.Kind == yaml.ScalarNode {
 		node.LineComment = comment
 	} else {
 		s.node.Content[i].LineComment = comment
@@ -210,7 +212,7 @@ func fillVariables(text, otherwise string) string {
 
 // load returns the errors that Millrace's own loader finds in the file. It fills the variables with
 // plausible values.
-func (t *translation) load(text string) (faults []string, err error) {
+func (t *translation) load(text string) (problems []string, err error) {
 	text = urlUpToPort.ReplaceAllStringFunc(text, func(url string) string { return fillVariables(url, "name") })
 	text = fillVariables(text, "1") // 1 is valid as a broker, a port, a name and a password
 	file, err := os.CreateTemp("", "millrace-import-*.yaml")
@@ -225,8 +227,8 @@ func (t *translation) load(text string) (faults []string, err error) {
 	if _, err := connector.LoadConfig(file.Name()); err != nil {
 		place := regexp.MustCompile(`^` + regexp.QuoteMeta(file.Name()) + `[:\d]* `)
 		for line := range strings.Lines(err.Error()) {
-			faults = append(faults, "Millrace would reject "+place.ReplaceAllString(strings.TrimSpace(line), ""))
+			problems = append(problems, "Millrace would reject "+place.ReplaceAllString(strings.TrimSpace(line), ""))
 		}
 	}
-	return faults, nil
+	return problems, nil
 }
