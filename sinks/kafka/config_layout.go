@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/millrace-cdc/millrace/sinks"
 	"github.com/millrace-cdc/millrace/sinks/internal/format/canal"
 	"github.com/millrace-cdc/millrace/sinks/internal/outbox"
 	"github.com/millrace-cdc/millrace/sinks/internal/routing"
@@ -30,15 +31,15 @@ var (
 	partitionFallbacks = map[string]routing.By{"key": routing.ByKey, "table": routing.ByTable, "database": routing.ByDatabase}
 )
 
-// layoutReader collects the faults of a Config while it reads its layout.
-type layoutReader struct{ *setting.Faults }
+// layoutReader builds a layout from a Config and collects the errors.
+type layoutReader struct{ *setting.Problems }
 
-// newLayout reports all faults at once, joined. Each is a *sinks.KeyError.
+// newLayout returns all configuration errors, joined. Each is a *sinks.KeyError.
 func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
-	r, l := layoutReader{newFaults()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
+	r, l := layoutReader{setting.NewProblems[sinks.KeyError]()}, &layout.Layout{DDL: c.DDL, Tombstones: c.Tombstones, HasOutbox: len(c.Outbox.Tables) > 0}
 	naming := routing.Naming{
 		Stream: cmp.Or(c.Shard.Of, stream), Shard: c.Shard.Name,
-		Style: setting.Choose(r.Faults, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic},
+		Style: setting.Choose(r.Problems, "topic_naming", c.TopicNaming, namingStyles), Reserved: []string{stateTopic},
 	}
 	for i, text := range c.TopicRewrites {
 		key := fmt.Sprintf("topic_rewrites[%d]", i)
@@ -51,7 +52,8 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	}
 	r.Check("ddl_topic", err)
 	r.metadata(c, &naming, l)
-	if l.CutsTopic = r.cutsTopic(c.Cuts, naming); l.CutsTopic != "" {
+	l.CutsTopic = r.cutsTopic(c.Cuts, naming)
+	if l.CutsTopic != "" {
 		naming.Reserved = append(naming.Reserved, l.CutsTopic)
 	}
 	l.Router = r.router(c, naming)
@@ -79,9 +81,9 @@ func (c *Config) newLayout(stream, stateTopic string) (*layout.Layout, error) {
 	return l, r.Err()
 }
 
-var keyFieldName = regexp.MustCompile(`^[A-Za-z_]\w*$`) // as Avro wants it
+var keyFieldName = regexp.MustCompile(`^[A-Za-z_]\w*$`) // a valid Avro name
 
-// logical reads what the i-th rewrite does besides renaming topics.
+// logical reads the settings of the i-th rewrite other than the topic renaming.
 func (r layoutReader) logical(key string, c *Config, i int) routing.Logical {
 	text := c.TopicRewrites[i]
 	renames := cmp.Or(text.RenameSchemas, "none")
@@ -101,11 +103,11 @@ func (r layoutReader) logical(key string, c *Config, i int) routing.Logical {
 func (r layoutReader) router(c *Config, naming routing.Naming) routing.Router {
 	namesAll := setting.Fold(c.Format) == "maxwell" && setting.Fold(c.KeyFormat) != "string" // as its keys do
 	router := routing.Router{
-		Partitioner: setting.Choose(r.Faults, "partitioner", c.Partitioner, partitioners),
+		Partitioner: setting.Choose(r.Problems, "partitioner", c.Partitioner, partitioners),
 		KeyDatabase: namesAll || setting.Lists(c.KeyInclude, "database"), KeyTable: namesAll || setting.Lists(c.KeyInclude, "table"),
 		Default: r.partitioning("", &c.Partitioning),
 	}
-	router.Zone, _ = canal.LoadZone(c.Canal.TimeZone) // Encoding.Validate reports the fault.
+	router.Zone, _ = canal.LoadZone(c.Canal.TimeZone) // Encoding.Validate reports the error
 	router.ShortDecimals = c.Canal.ShortDecimals
 	router.ExactCase = router.Partitioner != routing.Java && setting.Fold(c.Format) != "canal-protobuf"
 	if router.Default.Partitioning == nil {
@@ -146,14 +148,14 @@ func (r layoutReader) partitioning(prefix string, p *Partitioning) routing.Rule 
 	chosen := routing.Partitioning{Columns: r.columns(prefix+"partition_columns", p.PartitionColumns), Partition: uint32(p.Partition)}
 	switch {
 	case p.PartitionBy != "":
-		chosen.By = setting.Choose(r.Faults, prefix+"partition_by", p.PartitionBy, partitionBy)
+		chosen.By = setting.Choose(r.Problems, prefix+"partition_by", p.PartitionBy, partitionBy)
 	case len(chosen.Columns) > 0:
 		chosen.By = routing.ByColumns
 	case p.Partition > 0:
 		chosen.By = routing.Fixed
 	}
 	if p.PartitionFallback != "" {
-		chosen.Fallback = setting.Choose(r.Faults, prefix+"partition_fallback", p.PartitionFallback, partitionFallbacks)
+		chosen.Fallback = setting.Choose(r.Problems, prefix+"partition_fallback", p.PartitionFallback, partitionFallbacks)
 		r.Require(prefix+"partition_fallback", chosen.By == routing.ByColumns, "it applies only with partition_columns")
 	}
 	r.Require(prefix+"partition_columns", (chosen.By == routing.ByColumns) == (len(chosen.Columns) > 0),
@@ -178,7 +180,7 @@ func (r layoutReader) columns(key string, names []string) []string {
 func (r layoutReader) outbox(c *OutboxConfig, naming routing.Naming) (routing.Tables, outbox.Options) {
 	tables, err := routing.ParseTables(c.Tables...)
 	r.Check("outbox.tables", err)
-	options := c.options(r.Faults)
+	options := c.options(r.Problems)
 	options.Topic, err = naming.ParseEvents(c.Topic)
 	r.Check("outbox.topic", err)
 	r.Require("outbox.route_column", err != nil || !options.Topic.HasRoute() || setting.Fold(c.RouteColumn) != "", "name the column that {route} stands for")

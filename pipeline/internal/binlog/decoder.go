@@ -26,7 +26,7 @@ type Decoder struct {
 	written writtenRow
 }
 
-// Reset starts on the rows of an event. Any fault comes back from Next.
+// Reset starts on the rows of an event. Next returns any error.
 func (d *Decoder) Reset(l *Layout, r Rows) {
 	d.release()
 	d.err = d.walk.start(l, &r)
@@ -134,7 +134,7 @@ func (d *Decoder) image(shape *imageShape, values []change.Value, diffs bitmap) 
 			continue
 		}
 		if err := d.convert(&values[f.output], f, data[start:end:end], diffs); err != nil {
-			return w.layout.fault(i, err)
+			return w.layout.columnError(i, err)
 		}
 	}
 	w.rest = data[at:]

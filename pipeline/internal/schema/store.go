@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/ddl"
 	"github.com/millrace-cdc/millrace/pipeline/internal/schema/lex"
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 const formatVersion = 1
@@ -22,9 +23,10 @@ type storedEntry struct {
 	Unknown  string `json:"unknown,omitempty"`
 	Charset  string `json:"charset,omitempty"`
 	Untraced bool   `json:"untraced,omitempty"`
-	// Defaults has, by column, those that are not UTF-8 and so do not survive in Table.
+	// Defaults has, by column, the defaults that are not UTF-8 and so do not survive JSON
+	// encoding in Table.
 	Defaults map[int][]byte `json:"binary_defaults,omitempty"`
-	// Rivals are entries of their own.
+	// Rivals are encoded as separate entries.
 	Rivals []json.RawMessage `json:"rivals,omitempty"`
 	Moves  []move            `json:"moves,omitempty"`
 }
@@ -90,9 +92,9 @@ func decode(text string) *entry {
 			}
 		}
 	}
-	switch {
-	case stored.Version > formatVersion:
-		return unknown("it is stored in version %d and this Millrace reads up to %d: run the newer Millrace that wrote it", stored.Version, formatVersion)
+	switch newer := versioned.Check("its stored text", stored.Version, formatVersion); {
+	case newer != nil:
+		return unknown("%v", newer)
 	case err != nil:
 		return unknown("its stored text is damaged: %v", err)
 	case stored.Version < 1, stored.Table != nil && !stored.Table.consistent():

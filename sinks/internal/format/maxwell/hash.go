@@ -13,7 +13,7 @@ import (
 // PartitionBy is a value of Maxwell's producer_partition_by.
 type PartitionBy uint8
 
-// What a Hasher can go by.
+// The values of PartitionBy.
 const (
 	ByDatabase PartitionBy = iota
 	ByTable
@@ -21,11 +21,11 @@ const (
 	ByColumns
 )
 
-// Hasher places rows as Maxwell's Kafka producer does. It serves one goroutine.
+// Hasher partitions rows as Maxwell's Kafka producer does. It is not safe for concurrent use.
 type Hasher struct {
 	By PartitionBy
-	// Fallback is producer_partition_by_fallback. It stands in for ByColumns
-	// where the columns give an empty string.
+	// Fallback is producer_partition_by_fallback. It replaces ByColumns if the columns give
+	// an empty string.
 	Fallback PartitionBy
 	// Murmur3 is kafka_partition_hash=murmur3.
 	Murmur3 bool
@@ -34,14 +34,15 @@ type Hasher struct {
 }
 
 // Hash returns the number whose remainder by the partition count is Maxwell's
-// partition. The image is the row after the change, or before a deletion. Only
-// ByColumns reads columns; ByPrimaryKey takes table.Key if table.KeyIsPrimary.
+// partition. The image is the row after the change, or before a delete. Only ByColumns
+// reads columns; ByPrimaryKey takes table.Key if table.KeyIsPrimary.
 //
-// Maxwell places DDL by table if that is the mode, and by database otherwise.
+// Maxwell partitions DDL by table if that is the mode, and by database otherwise.
 func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) uint32 {
 	by, text := h.By, h.text[:0]
 	if by == ByColumns {
-		if text = appendJoined(text, table, columns, image); len(text) == 0 {
+		text = appendJoined(text, table, columns, image)
+		if len(text) == 0 {
 			by = h.Fallback
 		}
 	}
@@ -53,7 +54,8 @@ func (h *Hasher) Hash(table *change.Table, columns []int, image []change.Value) 
 	case by == ByPrimaryKey && !table.KeyIsPrimary:
 		text = append(append(text, table.Database...), table.Name...)
 	case by == ByPrimaryKey:
-		if text = appendJoined(text, table, table.Key, image); len(text) == 0 {
+		text = appendJoined(text, table, table.Key, image)
+		if len(text) == 0 {
 			text = append(text, "None"...)
 		}
 	}
