@@ -19,6 +19,8 @@ import (
 )
 
 // TailOptions say what Tail shows.
+//
+// Deprecated: Exported only for Millrace's own packages.
 type TailOptions struct {
 	// Tables, if set, selects the tables whose messages are shown.
 	Tables func(change.TableName) bool
@@ -182,6 +184,7 @@ func (t *tailer) survey() (err error) {
 }
 
 // choose decides which newly seen topics to show.
+// Heartbeats and transaction boundaries are left out, because they would crowd out the rows.
 func (t *tailer) choose(topics []string, at *change.Checkpoint) {
 	topics = slices.DeleteFunc(topics, func(topic string) bool { _, seen := t.wanted[topic]; return seen })
 	routes := map[string]bool{}
@@ -193,7 +196,7 @@ func (t *tailer) choose(topics []string, at *change.Checkpoint) {
 		}
 	}
 	for _, topic := range topics {
-		t.wanted[topic] = t.Tables == nil || routes[topic]
+		t.wanted[topic] = (t.Tables == nil || routes[topic]) && !t.sink.layout.IsMetadata(topic)
 	}
 }
 

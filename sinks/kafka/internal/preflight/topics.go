@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -46,9 +47,11 @@ func (c *checker) checkTopics(routes []string) error {
 	if err := c.link.Configure(present...); err != nil {
 		return err
 	}
+	c.checkCompactionLag(present, missing)
 	for _, t := range present {
 		c.checkTopic(t)
 	}
+	c.checkTruncates(present, missing)
 	if err := c.checkMissing(missing); err != nil {
 		return err
 	}
@@ -119,6 +122,30 @@ func (c *checker) checkTopic(t *broker.Topic) {
 	}
 }
 
+// checkTruncates warns of a truncate message that nothing orders against the rows of other partitions.
+func (c *checker) checkTruncates(present []*broker.Topic, missing []broker.TopicSpec) {
+	if !c.sink.Truncates {
+		return
+	}
+	var names []string
+	for _, t := range present {
+		if len(t.Leaders) > 1 {
+			names = append(names, t.Name)
+		}
+	}
+	for _, spec := range missing {
+		if spec.Partitions != 1 { // the broker's default may be any number
+			names = append(names, spec.Name)
+		}
+	}
+	if names != nil {
+		c.found.Warn("truncates", "debezium.truncates sends TRUNCATE to one partition, so on a topic with several, a consumer "+
+			"can apply it after newer rows and lose them, or before older rows and keep them: "+listTopics(names),
+			"turn debezium.truncates off and set snapshot.resync_after_ddl: true, which sends a deletion for each key",
+			"or give those topics one partition")
+	}
+}
+
 func (c *checker) checkCutsTopic(t *broker.Topic) {
 	if len(t.Leaders) != 1 {
 		c.found.Warn("cuts", fmt.Sprintf("topic %s has %d partitions, but cuts go only to partition 0", t.Name, len(t.Leaders)),
@@ -126,6 +153,28 @@ func (c *checker) checkCutsTopic(t *broker.Topic) {
 	}
 	if broker.Compacts(t.Config[broker.CleanupPolicy]) {
 		c.found.Warn("cuts", "topic "+t.Name+" is compacted, so it keeps only the newest cuts", c.sink.alterCommand(t.Name, broker.CleanupPolicy+"=delete"))
+	}
+}
+
+// checkCompactionLag warns about topics in which a cut can stop being valid as soon as it is written.
+func (c *checker) checkCompactionLag(present []*broker.Topic, missing []broker.TopicSpec) {
+	cuts := c.sink.Topics.Layout.CutsTopic
+	var names []string
+	note := func(name string, config map[string]string) {
+		hasRows := name != cuts && name != c.sink.State.Name && !c.sink.Topics.Layout.IsMetadata(name)
+		if hasRows && broker.Compacts(config[broker.CleanupPolicy]) && cmp.Or(config[broker.CompactionLag], "0") == "0" {
+			names = append(names, name)
+		}
+	}
+	for _, t := range present {
+		note(t.Name, t.Config)
+	}
+	for _, spec := range missing {
+		note(spec.Name, spec.Required)
+	}
+	if cuts != "" && names != nil {
+		c.found.Warn("cuts", "compaction may remove the version that a row had at a cut as soon as a later version is written, in "+listTopics(names),
+			"allow for consumer lag, in topic_config and on existing topics: "+broker.CompactionLag+`: "3600000"`)
 	}
 }
 
