@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 // Checkpoint is everything that a stream needs to resume from some point, on any
@@ -201,10 +203,10 @@ func (c Checkpoint) MarshalJSON() ([]byte, error) {
 func (c *Checkpoint) UnmarshalJSON(data []byte) error {
 	stored := storedCheckpoint{checkpointFields: (*checkpointFields)(c)}
 	err := json.Unmarshal(data, &stored)
+	if newer := versioned.Check("the checkpoint", stored.Version, checkpointVersion); newer != nil {
+		return newer
+	}
 	switch {
-	case stored.Version > checkpointVersion:
-		return fmt.Errorf("the checkpoint has version %d and this Millrace reads up to %d: run the newer Millrace that wrote it",
-			stored.Version, checkpointVersion)
 	case err != nil:
 		return fmt.Errorf("damaged checkpoint: %w", err)
 	case stored.Version < 1 || c.Position.File == "" && c.GTIDs.IsZero():

@@ -3,10 +3,13 @@ package change
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"maps"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/millrace-cdc/millrace/pipeline/versioned"
 )
 
 var (
@@ -131,5 +134,13 @@ func TestPatterns(t *testing.T) {
 		if _, err := ParsePatterns(text); err == nil {
 			t.Errorf("%q was taken", text)
 		}
+	}
+}
+
+func TestNewerCheckpointInACurrentRecordIsNotDamage(t *testing.T) {
+	var record struct{ Checkpoint *Checkpoint }
+	err := versioned.Decode("record", 1, []byte(`{"version":1,"checkpoint":{"version":2}}`), &record)
+	if !errors.Is(err, versioned.ErrNewer) {
+		t.Errorf("got %v", err)
 	}
 }

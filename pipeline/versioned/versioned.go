@@ -30,8 +30,9 @@ func Decode(what string, newest int, data []byte, into any) error {
 	if err := Check("the "+what, header.Version, newest); err != nil {
 		return err
 	}
-	if err := json.Unmarshal(data, into); err != nil {
+	err := json.Unmarshal(data, into)
+	if err != nil && !errors.Is(err, ErrNewer) {
 		return fmt.Errorf("the %s is unreadable: %w", what, err)
 	}
-	return nil
+	return err
 }
