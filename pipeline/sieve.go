@@ -42,7 +42,7 @@ func (s *sieve) narrow(p *projection, before, after []change.Value) (_, _ []chan
 	switch {
 	case errBefore != nil || errAfter != nil:
 		return nil, nil, cmp.Or(errBefore, errAfter)
-	case was && is && !(p.skipsUnchanged && p.unchanged(before, after)):
+	case was && is && (!p.skipsUnchanged || !p.unchanged(before, after)):
 		return before, after, nil
 	case was == is:
 		return nil, nil, nil

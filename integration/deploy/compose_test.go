@@ -46,7 +46,10 @@ func TestComposeSurvivesAKill(t *testing.T) {
 		}
 	})
 	db := stack.MySQL.Connect(t, "shop")
-	page := must(http.Get("http://" + stack.HTTP))(t)
+	page, err := http.Get("http://" + stack.HTTP)
+	if err != nil {
+		t.Fatal(err)
+	}
 	page.Body.Close()
 	if page.StatusCode != http.StatusOK {
 		t.Errorf("the status page answers %s", page.Status)

@@ -12,7 +12,7 @@ import (
 
 // errRefusedAmongMerged stops retrying a merged batch, so that the stored batches
 // before the refused record can be delivered one by one.
-var errRefusedAmongMerged = errors.New("Kafka refused a record in a commit of several merged batches")
+var errRefusedAmongMerged = errors.New("a record was refused in a commit of several merged batches")
 
 // queueing reports whether batches go through the fallback.
 func queueing(core *delivery.Core) bool {

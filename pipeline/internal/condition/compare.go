@@ -61,7 +61,7 @@ func (c *compiler) comparison(left, right node) comparison {
 	}
 	a := c.convert(left, right.kind)
 	b := c.convert(right, a.kind)
-	if a.kind != b.kind && !(a.kind.isNumber() && b.kind.isNumber()) {
+	if a.kind != b.kind && (!a.kind.isNumber() || !b.kind.isNumber()) {
 		c.failf("%s cannot be compared with %s: write text, dates and ENUM labels in quotes", left, right)
 	}
 	return comparison{a, b, orderOf(a.kind, b.kind)}

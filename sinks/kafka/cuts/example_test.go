@@ -58,7 +58,7 @@ func streamTransfers() (brokers []string, stop func()) {
 	defer os.RemoveAll(dir)
 	sender, err := config.NewSender(sinks.Env{Stream: "bank", StateDir: dir})
 	check(err)
-	defer sender.Stop()
+	defer func() { _ = sender.Stop() }()
 	_, err = sender.Start(ctx)
 	check(err)
 

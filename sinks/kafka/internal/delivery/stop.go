@@ -10,7 +10,7 @@ import (
 var (
 	ErrReplaced      = errors.New("another process has taken over the stream")
 	ErrStateLost     = errors.New("the state topic has lost a checkpoint that it had committed")
-	ErrKafkaBehind   = errors.New("Kafka's checkpoint is behind the position from which the stream continued without Kafka")
+	ErrKafkaBehind   = errors.New("the checkpoint in Kafka is behind the position from which the stream continued without Kafka")
 	ErrStaleSnapshot = errors.New("snapshot progress in Kafka differs from that on this machine")
 	ErrSeqUsed       = errors.New("seq would decrease")
 )
