@@ -36,7 +36,8 @@ func mirrorOf(t *testing.T, records []*kgo.Record, strict bool) mirror {
 			continue
 		}
 		decoder := json.NewDecoder(bytes.NewReader(record.Value))
-		if decoder.UseNumber(); decoder.Decode(&message) != nil {
+		decoder.UseNumber()
+		if decoder.Decode(&message) != nil {
 			t.Fatalf("no message: %s", record.Value)
 		}
 		table, key := message.Source.Shard+message.Source.Table, message.Source.Table+string(record.Key)

@@ -36,7 +36,8 @@ func checkAll(ctx context.Context, s *stream.Sinks) (all sinks.Findings) {
 	sources := make([]sinks.Findings, len(s.Spec.Addresses))
 	for i, address := range s.Spec.Addresses {
 		result := checkServer(ctx, s, address)
-		if sources[i] = result.Findings; tables == nil {
+		sources[i] = result.Findings
+		if tables == nil {
 			tables = result.Captured
 		}
 	}
@@ -98,7 +99,8 @@ func checkSink(ctx context.Context, sink *stream.Sink, tables []*change.Table) (
 	held = checkedSink{name: sink.Name(), known: len(found.At(sinks.LevelError)) == 0}
 	if inspector, ok := sink.Sender.(sinks.Inspector); ok && held.known {
 		progress, err := inspector.Inspect(ctx)
-		if held.checkpoint, held.known = cmp.Or(progress.Fallback, progress.Checkpoint), err == nil; err != nil {
+		held.checkpoint, held.known = cmp.Or(progress.Fallback, progress.Checkpoint), err == nil
+		if err != nil {
 			found.Fail("checkpoint", err.Error())
 		}
 	}

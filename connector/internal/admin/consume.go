@@ -41,7 +41,8 @@ func kafkaSinks(s *stream.Sinks, name string, withCuts bool) (found []kafkaSink,
 	case found == nil:
 		err = errors.New("there is no Kafka sink: add one, or give --kafka BROKERS")
 	case withCuts:
-		if found = slices.DeleteFunc(found, func(sink kafkaSink) bool { return sink.config.Cuts == nil }); len(found) == 0 {
+		found = slices.DeleteFunc(found, func(sink kafkaSink) bool { return sink.config.Cuts == nil })
+		if len(found) == 0 {
 			err = errors.New("the Kafka sink writes no cuts: set its cuts key, and restart the stream")
 		}
 	}

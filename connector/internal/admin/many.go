@@ -66,7 +66,8 @@ func SharePatterns(ctx context.Context, specs []*stream.Spec, patterns []string)
 		var unmatched error
 		matched := false
 		for i, spec := range specs {
-			if _, unmatched = spec.Filter.ChooseTables(slices.Clone(tables[i]), []string{pattern}); unmatched == nil {
+			_, unmatched = spec.Filter.ChooseTables(slices.Clone(tables[i]), []string{pattern})
+			if unmatched == nil {
 				shares[spec], matched = append(shares[spec], pattern), true
 			}
 		}

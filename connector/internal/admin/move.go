@@ -46,7 +46,8 @@ func PlanMove(ctx context.Context, spec *stream.Spec, move Move) (*MovePlan, err
 
 func planMove(ctx context.Context, s *stream.Sinks, move Move) (_ *MovePlan, err error) {
 	mover := mover{spec: s.Spec, Move: move, next: strings.EqualFold(move.To, "next")}
-	if mover.start, err = source.ParseStart(move.To); err != nil && !mover.next {
+	mover.start, err = source.ParseStart(move.To)
+	if err != nil && !mover.next {
 		return nil, &problem.ConfigError{Key: "position", Err: fmt.Errorf("%w; or write next", err)}
 	}
 	for _, name := range move.Sinks {

@@ -18,7 +18,8 @@ func TestARaisedSeqIsNoMove(t *testing.T) {
 		"a snapshot":          {func(c *change.Checkpoint) { c.Snapshot = []byte("{}") }, false},
 	} {
 		held := planned
-		if c.edit(&held); samePlace(&planned, &held) != c.same {
+		c.edit(&held)
+		if samePlace(&planned, &held) != c.same {
 			t.Errorf("after %s, samePlace is %t", name, !c.same)
 		}
 	}

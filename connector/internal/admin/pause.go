@@ -71,7 +71,8 @@ func withPause(ctx context.Context, spec *stream.Spec, work func(*stream.Sinks, 
 		}
 		// A paused stream skips this check: it must be resumable even if its checkpoint has been
 		// lost.
-		if state = pause.Read(s); !state.Paused() {
+		state = pause.Read(s)
+		if !state.Paused() {
 			if err := checkHasRun(s, progress); err != nil {
 				return state, err
 			}

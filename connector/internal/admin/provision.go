@@ -57,7 +57,8 @@ func provision(ctx context.Context, spec *stream.Spec,
 		for _, sink := range s.All {
 			if sender, ok := sink.Sender.(provisioned); ok {
 				more, err := list(sender, func() ([]change.TableName, error) { return s.Spec.CapturedTables(ctx) })
-				if commands = append(commands, more...); err != nil {
+				commands = append(commands, more...)
+				if err != nil {
 					return commands, sink.Explain(err)
 				}
 			}

@@ -217,7 +217,8 @@ func (f *follower) resumePoint(ctx context.Context, src *source.Source) (*change
 			"to send the files' changes, run `millrace position set earliest`, or use start: " +
 			"earliest if the only sink is standard output")
 	}
-	if from.Seq = 1; f.launch.Snapshot {
+	from.Seq = 1
+	if f.launch.Snapshot {
 		err = f.spec.RestartSnapshot(from, nil)
 	}
 	return from, err

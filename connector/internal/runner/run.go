@@ -91,7 +91,8 @@ func runOnce(ctx context.Context, spec *stream.Spec, options Options, onPause fu
 	if background := <-failure; background != nil && (err == nil || !errors.Is(err, errors.Unwrap(background))) {
 		err = problem.Join(background, err)
 	}
-	if err = problem.Join(err, s.sinks.Stop()); err == nil && ctx.Err() != nil && !errors.Is(context.Cause(ctx), ErrPaused) {
+	err = problem.Join(err, s.sinks.Stop())
+	if err == nil && ctx.Err() != nil && !errors.Is(context.Cause(ctx), ErrPaused) {
 		s.logStop(options)
 	}
 	return err

@@ -142,7 +142,8 @@ func (k Keyset) Boundary(conn *mysqlconn.Conn, after, upTo Key, n int) (Key, err
 	var cells, order []string
 	for _, column := range k.columns {
 		name := mysqlconn.Quote(column.Name)
-		switch order = append(order, k.operand(column)); column.Type {
+		order = append(order, k.operand(column))
+		switch column.Type {
 		case change.Float, change.Double:
 			name += " * 1e0"
 		case change.Enum, change.Set, change.Bit:

@@ -93,7 +93,8 @@ func (w *worker) copyKeyed(t *task) error {
 	})
 	first := after == nil
 	for s := range spans {
-		if <-s.done; err != nil {
+		<-s.done
+		if err != nil {
 			w.release(s.reading)
 			continue
 		}
@@ -120,7 +121,8 @@ func (w *worker) copyKeyed(t *task) error {
 func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, start func(s *span, condition string)) error {
 	for last := false; !last; {
 		s := &span{rows: w.size.get(), done: make(chan struct{})}
-		if w.limiter.wait(ctx, s.rows); ctx.Err() != nil {
+		w.limiter.wait(ctx, s.rows)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		err := w.from.with(func(conn *mysqlconn.Conn) (err error) {
@@ -130,7 +132,8 @@ func (w *worker) plan(ctx context.Context, keyset Keyset, after, limit Key, star
 		if err != nil {
 			return err
 		}
-		if last = s.upTo == nil; last {
+		last = s.upTo == nil
+		if last {
 			s.upTo = limit
 		} else if s.upTo.equal(after) {
 			return errors.New("the server sorts the key differently from how it compares it")

@@ -221,7 +221,8 @@ func (k keylessCopy) send(rows rowReader, finish func() error) (err error) {
 	for more := true; more || len(sizes) > 0; most = k.size.most {
 		for more && k.window.Cost(len(ahead), len(sizes)) < k.ChunkCost {
 			start := len(ahead)
-			if ahead, more, err = rows.Next(ahead); more {
+			ahead, more, err = rows.Next(ahead)
+			if more {
 				sizes = append(sizes, len(ahead)-start)
 			} else if err == nil && finish != nil {
 				err = finish()

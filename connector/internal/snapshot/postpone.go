@@ -47,7 +47,8 @@ func (w *worker) postpone(t *task, reason string, due time.Time) error {
 // first, and so must move past the table.
 func (s *State) postpone(reason string, due time.Time) (stays bool) {
 	job := s.Jobs[0]
-	if stays = job.Only.Name == ""; stays {
+	stays = job.Only.Name == ""
+	if stays {
 		job = job.splitOff(job.Table)
 	} else {
 		s.Jobs = slices.Delete(s.Jobs, 0, 1)

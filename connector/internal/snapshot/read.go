@@ -40,7 +40,8 @@ func (w *worker) read(t *task, keys string, bounded bool) (r reading, err error)
 	err = w.from.with(func(conn *mysqlconn.Conn) error {
 		rows, err := w.selectRows(conn, t, r.window, keys)
 		for more := err == nil; more; {
-			if r.Rows, more, err = rows.Next(r.Rows); more {
+			r.Rows, more, err = rows.Next(r.Rows)
+			if more {
 				r.Count++
 			}
 			if bounded && r.Count > 1 && (r.window.Cost(len(r.Rows), r.Count) > overrun*w.ChunkCost || !w.size.allows(r.Count)) {

@@ -71,7 +71,8 @@ func TestASweepEndsOnlyWhatItBeganWith(t *testing.T) {
 	expect("a try that later DDL has overtaken", 1, 1)
 	copier.endSweep(0, state.Sweeps[0], Swept{})
 	expect("the last try", 0, 1)
-	if state.Marshal(); state.Version != 1 {
+	state.Marshal()
+	if state.Version != 1 {
 		t.Errorf("a state with no sweeps has version %d", state.Version)
 	}
 }

@@ -95,14 +95,17 @@ func (w *worker) run() error {
 			failures = 0
 		}
 		if !errors.Is(err, pipeline.ErrStale) && !errors.Is(err, errTooLarge) && !mysqlconn.IsLost(err) {
-			if failures++; failures == failureTries {
-				if failures = 0; t.First {
+			failures++
+			if failures == failureTries {
+				failures = 0
+				if t.First {
 					return fmt.Errorf("snapshot of %s: %w", t.Table, err)
 				}
 				w.fail(t, err)
 			}
 		}
-		if w.setbacks++; w.setbacks%warnEvery == 0 {
+		w.setbacks++
+		if w.setbacks%warnEvery == 0 {
 			w.Log.Warn("the snapshot makes no progress; still trying", "table", t.Table, "tries", w.setbacks, "cause", err)
 		}
 		backoff.Sleep(w.ctx, min(time.Duration(w.setbacks)*10*time.Millisecond, time.Second))
@@ -158,7 +161,8 @@ func (w *worker) copyTable(t *task, selection pipeline.Selection) error {
 		}
 	}
 	err := w.from.with(func(conn *mysqlconn.Conn) (err error) {
-		if w.keyset, err = ReadKeyset(w.Server, conn, w.table); err == nil && t.Estimate == 0 && t.Keys == nil {
+		w.keyset, err = ReadKeyset(w.Server, conn, w.table)
+		if err == nil && t.Estimate == 0 && t.Keys == nil {
 			t.Estimate, err = estimate(conn, t.Table)
 		}
 		return err

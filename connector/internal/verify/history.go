@@ -127,7 +127,8 @@ func (h *history) add(e entry) {
 	case meanwhile:
 		if !h.touched {
 			h.touched = true
-			if h.compare(); len(h.versions) == 1 {
+			h.compare()
+			if len(h.versions) == 1 {
 				h.spared = slices.Clone(h.versions[0].row)
 			}
 		}
@@ -190,7 +191,8 @@ func (h *history) isOwn(own ownership) bool {
 }
 
 func (h *history) outcome(own ownership) outcome {
-	switch h.compare(); {
+	h.compare()
+	switch {
 	case h.twice && !h.touched:
 		return ambiguous
 	case h.agreed:

@@ -39,7 +39,8 @@ func (r *round) noteResend(t *table, cells []byte) {
 		return
 	}
 	key := parseKey(cells)
-	if t.resendAll = len(t.resend) == maxResends || r.keyRoom < weigh(key); t.resendAll {
+	t.resendAll = len(t.resend) == maxResends || r.keyRoom < weigh(key)
+	if t.resendAll {
 		r.keyRoom += weigh(slices.Concat(t.resend...))
 		t.resend = nil
 		return

@@ -38,7 +38,8 @@ func (r *round) scanOnReplica() error {
 			return r.Replica.Explain(err)
 		}
 		t.onReplica = true
-		if t.err = conn.Patient(func() error { return r.scanAndProve(conn, t) }); t.err != nil {
+		t.err = conn.Patient(func() error { return r.scanAndProve(conn, t) })
+		if t.err != nil {
 			conn.Close() // it may be in the middle of a result
 			conn = nil
 		}

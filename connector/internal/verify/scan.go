@@ -76,7 +76,8 @@ func (r *round) scanRanges(conn *mysqlconn.Conn, t *table, keyset snapshot.Keyse
 		if err := r.scanChunk(conn, t, keyset, condition); err != nil || upTo == nil {
 			return err
 		}
-		if after = upTo; time.Since(told) > progressEvery {
+		after = upTo
+		if time.Since(told) > progressEvery {
 			told = time.Now()
 			r.Log.Info("reading", "table", t.Table, "rows", t.Rows)
 		}

@@ -132,7 +132,8 @@ func (s *spill) fold(ctx context.Context, budget int, visit func(key string, h *
 			}
 			smaller.close()
 		}
-		if p.close(); err != nil {
+		p.close()
+		if err != nil {
 			return err
 		}
 	}
@@ -149,7 +150,8 @@ func (p *pile) fold(budget int, visit func(key string, h *history) error) error 
 		}
 		before := h.size()
 		h.add(parseEntry(value))
-		if budget -= h.size() - before; budget < 0 && len(histories) > 1 {
+		budget -= h.size() - before
+		if budget < 0 && len(histories) > 1 {
 			return errFull
 		}
 		return nil

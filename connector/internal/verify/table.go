@@ -76,7 +76,8 @@ func (r *round) judge(entered string, h *history) error {
 		return nil
 	}
 	count := func(total *uint64, shown *[]json.RawMessage) {
-		if *total++; len(*shown) < shownKeys {
+		*total++
+		if len(*shown) < shownKeys {
 			*shown = append(*shown, r.show(t, key))
 		}
 	}

@@ -68,7 +68,8 @@ func (t *topic) find(name change.TableName) (found *table, several bool) {
 	matches := 0
 	for whole, candidate := range t.tables {
 		if (name.Database == "" || name.Database == whole.Database) && (name.Name == "" || name.Name == whole.Name) {
-			if matches++; matches > 1 {
+			matches++
+			if matches > 1 {
 				return nil, true
 			}
 			found = candidate
@@ -109,7 +110,8 @@ func (r *round) take(from *topic, phase phase, m *kafka.Message) error {
 	var t *table
 	var several bool
 	row, err := r.Decoder.Decode(m.Key, m.Value, func(name change.TableName) *change.Table {
-		if t, several = from.find(name); t == nil {
+		t, several = from.find(name)
+		if t == nil {
 			t = from.standIn(stranger)
 		}
 		if t == nil {

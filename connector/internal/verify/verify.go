@@ -107,7 +107,8 @@ func (v *Verifier) Run(ctx context.Context, names []change.TableName) ([]Result,
 	for number := 1; len(left) > 0; number++ {
 		r := &round{Verifier: v, ctx: ctx, number: number, entries: newSpill(), keyRoom: maxRepairBytes}
 		err := r.run(left)
-		if r.entries.close(); err != nil {
+		r.entries.close()
+		if err != nil {
 			return nil, err
 		}
 		left = nil
