@@ -51,6 +51,7 @@ func TestAFilteredStreamThatResyncsAndRepairsItselfEqualsItsTables(t *testing.T)
 		kafka := r.toKafkaByLink()
 		r.withSmallBatches()
 		r.withResyncTables()
+		r.sink["send_timeout"] = "1m"
 		r.CatchUp()
 
 		process, stop := r.run(), r.writeToResyncTables(seed)
@@ -77,6 +78,8 @@ func TestAFilteredStreamThatResyncsAndRepairsItselfEqualsItsTables(t *testing.T)
 			if round%4 == 2 {
 				r.wipeState()
 			}
+			// Only the runs that meet the outage give up on Kafka soon.
+			r.sink["send_timeout"] = [...]string{"2s", "2s", "1m"}[round%4]
 			process = r.run()
 			kafka.mend()
 		}

@@ -189,7 +189,14 @@ func (s *sweep) readTopics() (err error) {
 // readUpTo reads on to a topic's end. Another writer's open transaction can hide the sink's latest messages.
 func (s *sweep) readUpTo(from *topic, progress sinks.Progress, visit func(*kafka.Message) error) (err error) {
 	for try := 1; ; try++ {
-		if from.offsets, err = s.Reader.Read(s.ctx, from.name, from.offsets, visit); err != nil {
+		err = s.persist(func() error { // a message that is visited again, in its order, changes no history
+			offsets, err := s.Reader.Read(s.ctx, from.name, from.offsets, visit)
+			if err == nil {
+				from.offsets = offsets
+			}
+			return err
+		})
+		if err != nil {
 			return fmt.Errorf("topic %s: %w", from.name, err)
 		}
 		written := progress.Offsets[from.name]
@@ -207,6 +214,16 @@ func (s *sweep) readUpTo(from *topic, progress sinks.Progress, visit func(*kafka
 }
 
 const readTries = 10
+
+// persist repeats a request that a sweep makes for each batch. One timeout would otherwise cost it all that it has read.
+func (s *sweep) persist(request func() error) error {
+	const tries = 4
+	err := request()
+	for try := 1; try < tries && err != nil && s.sleep(longestPause) == nil; try++ {
+		err = request()
+	}
+	return err
+}
 
 // sighting is what a message says of a key.
 type sighting struct {

@@ -168,11 +168,16 @@ func (s *sweep) remove(t *sweptTable, b *batch, thenCopy bool) error {
 // readNewer notes the keys that a topic has gained, once the sink has passed a Seq.
 // It leaves out those that the sweep has sent, which are done with and could fill the filter.
 func (s *sweep) readNewer(from *topic, seq uint64) error {
-	progress, err := s.await(func(at *change.Checkpoint, _ map[string][]byte) (string, error) {
+	var progress sinks.Progress
+	lacking := func(at *change.Checkpoint, _ map[string][]byte) (string, error) {
 		if at.Seq <= seq {
 			return "Kafka has yet to commit its latest batch", nil
 		}
 		return "", nil
+	}
+	err := s.persist(func() (err error) {
+		progress, err = s.await(lacking)
+		return err
 	})
 	if err != nil {
 		return err
