@@ -1,7 +1,7 @@
 # docs/testing.md explains these commands and the variables that they take.
 
-# The Docker backend is a module of its own, which ./... does not reach.
-COMPOSE_MODULE := integration/cmd/compose
+# These programs of the tests are modules of their own, which ./... does not reach.
+TOOL_MODULES := integration/cmd/browser integration/cmd/containers
 DOCKER_COMPOSE ?= $(if $(shell command -v docker-compose),docker-compose,docker compose)
 STACK := go run ./integration/cmd/stack
 
@@ -20,9 +20,10 @@ dist:
 PACKAGES ?= ./cmd/... ./connector/... ./pipeline/... ./sinks/... ./integration/...
 RACE ?= -race
 
+# Downloading first is silent, so that the first line is the one that says where servers come from.
 test:
-	@$(STACK) fetch
-	@$(MAKE) --no-print-directory --keep-going test-unit test-integration
+	@go mod download
+	@$(STACK) with $(MAKE) --no-print-directory --keep-going test-unit test-integration
 
 test-unit: UNIT = $(filter-out ./integration%,$(PACKAGES))
 test-unit:
@@ -81,7 +82,7 @@ lint:
 	go vet ./...
 	golangci-lint run ./...
 	golangci-lint run --build-tags peers ./integration/peers/...
-	cd $(COMPOSE_MODULE) && golangci-lint run ./...
+	for module in $(TOOL_MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	$(DOCKER_COMPOSE) config --quiet
 
 # apidiff fails if a package that RELEASE exported has changed incompatibly.
