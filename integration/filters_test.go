@@ -146,7 +146,10 @@ func TestVerifyAndRepairFilteredAndShapedRows(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			v := newVerified(t, server, sink)
-			v.sink["key_format"], v.sink["rename_columns"], v.sink["add_columns"] = keyFormats[name], harness.Keys{"id": "pk", "*.t.v": "value"}, harness.Keys{"region": "eu"}
+			if keyFormat := keyFormats[name]; keyFormat != "" {
+				v.sink["key_format"] = keyFormat
+			}
+			v.sink["rename_columns"], v.sink["add_columns"] = harness.Keys{"id": "pk", "*.t.v": "value"}, harness.Keys{"region": "eu"}
 			v.Source["filters"], v.Source["exclude_columns"] = filterOn(v.database+".t", "live"), []string{v.database + ".t.live"}
 			v.sql.Exec(`CREATE TABLE t (live BOOL, id INT, code VARCHAR(9) DEFAULT 'a|b', v INT, PRIMARY KEY (id, code));
 				INSERT INTO t (live, id, v) VALUES (1, 1, 0), (1, 2, 0), (0, 3, 0), (0, 4, 0), (1, 5, 0), (1, 6, 0);
