@@ -31,6 +31,9 @@ tests:
       - {series: 'millrace_missed_total{stream="lossy"}', values: 0x5 1x4}
       - {series: 'millrace_unseen_xa_commits_total{stream="well"}', values: 0x10}
       - {series: 'millrace_unseen_xa_commits_total{stream="lossy"}', values: 0x5 1x4}
+      - {series: 'millrace_verify_tables{stream="well", verdict="equal"}', values: 2x10}
+      - {series: 'millrace_verify_tables{stream="well", verdict="different"}', values: 0x10}
+      - {series: 'millrace_verify_tables{stream="lossy", verdict="different"}', values: 1x10}
     promql_expr_test:
       - expr: count by (alertname, stream, instance) (ALERTS{alertstate="firing"})
         eval_time: 10m
@@ -45,6 +48,7 @@ tests:
           - {labels: '{alertname="MillraceFallbackFilling", stream="away"}', value: 1}
           - {labels: '{alertname="MillraceMissedRecords", stream="lossy"}', value: 1}
           - {labels: '{alertname="MillraceUnseenXACommit", stream="lossy"}', value: 1}
+          - {labels: '{alertname="MillraceTopicDiffers", stream="lossy"}', value: 1}
       - expr: count by (alertname, stream) (ALERTS{alertstate="firing", stream="resting"})
         eval_time: 70m
         exp_samples:

@@ -68,3 +68,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Stream {{ $labels.stream }} lacks the rows of an XA transaction prepared before its start. Take a new snapshot of the affected tables."
+
+      - alert: MillraceTopicDiffers
+        expr: millrace_verify_tables{verdict="different"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The last scheduled verification of {{ $labels.stream }} found topics that differ from their tables. millrace status names them."

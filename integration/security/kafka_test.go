@@ -65,7 +65,7 @@ func TestSecuredKafka(t *testing.T) {
 		expectRows(t, s, 1)
 		run(t, s, 0, "snapshot", database+".t")
 		expectRows(t, s, 2)
-		if said := run(t, s, 1, "verify").Stderr; !strings.Contains(said, "needs the ACL Read") {
+		if said := run(t, s, 1, "verify").Stderr; !strings.Contains(said, "need the ACL Read") {
 			t.Errorf("verify says %s", said)
 		}
 

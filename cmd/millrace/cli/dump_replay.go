@@ -132,8 +132,8 @@ func replay(ctx context.Context, dir string, query filedump.Query, replayer *kaf
 		err = flush()
 	}
 	if err != nil && sent > 0 {
-		err = fmt.Errorf("%w; %d records were replayed before the error. Resume with --from %s, "+
-			"which repeats any records from there on that did arrive",
+		err = fmt.Errorf("%w; %d records were replayed before the error. Resume with --from %s "+
+			"(this repeats any records from there on that did arrive)",
 			err, sent, first)
 	}
 	return sent, err

@@ -72,7 +72,7 @@ written its last message. Otherwise it is reported as unowned, and is never dele
 		"and deletions for the extra keys")
 	flags.BoolVar(&options.SoleWriter, "sole-writer", false,
 		"declare that nothing else has ever written to the topics, so that unowned keys count as extra")
-	flags.BoolVar(&options.FromSource, "from-source", false, "read the tables from the sourceinstead of the replica "+
+	flags.BoolVar(&options.FromSource, "from-source", false, "read the tables from the source instead of the replica "+
 		"in snapshot.url")
 	options.Timeout = 30 * time.Second
 	flags.Var((*durationFlag)(&options.Timeout), "timeout", "give up when the stream makes no progress for this `TIME`")

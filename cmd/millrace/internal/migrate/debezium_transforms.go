@@ -67,7 +67,7 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 
 var lazyQuantifier = regexp.MustCompile(`[^\\][*+?}]\?`)
 
-const sharedKeys = "Tables that share a compacted topic need a route with unique_keys."
+const sharedKeys = "If the router sends several tables to one compacted topic, they need a route with unique_keys."
 
 // logicalRouter renames a value's schemas only while the value is still an envelope, as the
 // transform does.

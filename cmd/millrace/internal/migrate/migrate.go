@@ -212,7 +212,7 @@ func (t *translation) finish(harmless *regexp.Regexp) (Result, error) {
 			t.differ(key, "Millrace has no equivalent, or does not know this setting")
 		}
 	}
-	t.warn("Where " + t.program + " changes or loses data, Millrace sends what the server holds: docs/" + strings.ToLower(t.program) + ".md lists the differences.")
+	t.warn("Where " + t.program + " changes or loses data, Millrace sends the value that the server has: docs/" + strings.ToLower(t.program) + ".md lists the differences.")
 	t.warn("Delivery is exactly-once only for consumers with isolation.level=read_committed. " +
 		"Java's default is read_uncommitted, which also sees the messages of aborted transactions.")
 	t.root.set("source", t.source.node, "")

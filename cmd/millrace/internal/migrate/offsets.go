@@ -46,7 +46,7 @@ func debeziumStart(data []byte, connector, prefix string) (string, error) {
 	var offset debeziumOffset
 	if value != "" {
 		if err := unmarshal(value, &offset); err != nil {
-			return "", fmt.Errorf("the connector's offset: %w", err)
+			return "", fmt.Errorf("in the value of the connector's last offset record: %w", err)
 		}
 	}
 	switch snapshot := strings.ToLower(fmt.Sprint(offset.Snapshot)); {

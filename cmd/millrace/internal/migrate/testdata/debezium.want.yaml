@@ -8,8 +8,8 @@
 #     The position is valid only on the same server. Do not alter a captured table until Millrace has started.
 #   - Millrace cannot read Java key stores. If the brokers have a private CA, put its certificate in the sink's
 #     tls.ca_file. Put any client certificate in tls.cert_file and tls.key_file. All are PEM files.
-#   - Tables that share a compacted topic need a route with unique_keys.
-#   - Where Debezium changes or loses data, Millrace sends what the server holds: docs/debezium.md lists the
+#   - If the router sends several tables to one compacted topic, they need a route with unique_keys.
+#   - Where Debezium changes or loses data, Millrace sends the value that the server has: docs/debezium.md lists the
 #     differences.
 #   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.

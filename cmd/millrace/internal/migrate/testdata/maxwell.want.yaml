@@ -3,7 +3,7 @@
 # Before you run it:
 #   - No position was imported, so the stream begins at the binlog's end. To lose nothing, stop Maxwell and import
 #     with --position.
-#   - Where Maxwell changes or loses data, Millrace sends what the server holds: docs/maxwell.md lists the
+#   - Where Maxwell changes or loses data, Millrace sends the value that the server has: docs/maxwell.md lists the
 #     differences.
 #   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.

@@ -6,7 +6,7 @@
 #     import with --position.
 #   - The brokers are those of the schema history. If the topics are elsewhere, give the worker's properties with
 #     --worker.
-#   - Where Debezium changes or loses data, Millrace sends what the server holds: docs/debezium.md lists the
+#   - Where Debezium changes or loses data, Millrace sends the value that the server has: docs/debezium.md lists the
 #     differences.
 #   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.
