@@ -5,7 +5,8 @@
 #     position is valid only on the same server. Do not alter a captured table until Millrace has started.
 #   - An update of a partitioning column outside the key becomes a deletion on the old partition and an insertion on
 #     the new.
-#   - Where Canal changes or loses data, Millrace sends the value that the server has: docs/canal.md lists the differences.
+#   - Where Canal changes or loses data, Millrace sends the value that the server has: docs/canal.md lists the
+#     differences.
 #   - Delivery is exactly-once only for consumers with isolation.level=read_committed. Java's default is
 #     read_uncommitted, which also sees the messages of aborted transactions.
 #
