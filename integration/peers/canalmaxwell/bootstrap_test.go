@@ -61,7 +61,7 @@ func TestMaxwellQueryAndBootstrap(t *testing.T) {
 			if strings.HasPrefix(string(record.Key), `{"database":"maxwell"`) { // it sends the requests too, whatever its filter
 				continue
 			}
-			line := string(rune('0'+record.Partition)) + " " + string(record.Key) + " " + string(record.Value)
+			line := string('0'+record.Partition) + " " + string(record.Key) + " " + string(record.Value)
 			lines = append(lines, bootstrapClock.ReplaceAllString(randomUUID.ReplaceAllString(line, "UUID"), "${1}0"))
 		}
 		return lines
