@@ -46,7 +46,7 @@ func dispatch(args []string) (code int, err error) {
 	case len(args) >= 3 && args[0] == "run":
 		return run(context.Background(), args[1:])
 	}
-	return 0, errors.New("usage: containers compose|session|run ARG...")
+	return 0, errors.New("usage: containers compose|session|run [ARG...]")
 }
 
 func untilInputEnds() context.Context {
