@@ -64,6 +64,8 @@ type SourceConfig struct {
 	SemiSync bool `yaml:"semi_sync"`
 	// SchemaFile holds CREATE statements for the tables as they were at Start.
 	SchemaFile string `yaml:"schema_file"`
+	// AssumeNoShadowing says that no temporary table has the name of a permanent table.
+	AssumeNoShadowing bool `yaml:"assume_no_shadowing"`
 	// Heartbeat is how often an idle server sends a heartbeat. After ten missed heartbeats the
 	// connection is considered dead.
 	Heartbeat time.Duration `yaml:"heartbeat"`

@@ -51,7 +51,7 @@ func (c Config) spec(log *slog.Logger) (*stream.Spec, error) {
 		// disconnect each other.
 		ServerID:  cmp.Or(c.Source.ServerID, 1<<30+rand.Uint32N(1<<30)),
 		Heartbeat: c.Source.Heartbeat, SemiSync: c.Source.SemiSync, Security: c.Source.security(),
-		SchemaFile: c.Source.SchemaFile, Captures: filter.Table, Log: spec.Log,
+		SchemaFile: c.Source.SchemaFile, NoShadowing: c.Source.AssumeNoShadowing, Captures: filter.Table, Log: spec.Log,
 	}
 	spec.Source.Queries = slices.ContainsFunc(spec.Sinks, sendsQueries)
 	urls := c.Source.URLs

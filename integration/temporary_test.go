@@ -13,6 +13,11 @@ func hidingSession(t *testing.T, server *harness.MySQL, database string) *harnes
 	return session
 }
 
+// rebuild is a procedure whose DDL looks as if it were about temporary tables. Its last statement
+// keeps the stream from asking the server.
+const rebuild = "CREATE PROCEDURE rebuild() BEGIN CREATE TEMPORARY TABLE work (n INT); INSERT INTO work VALUES (1); " +
+	"CREATE TABLE stage LIKE t; INSERT INTO stage VALUES (1, 2); DROP TABLE stage; END"
+
 func TestAlterOfATemporaryTableFromBeforeTheStart(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
 		database := server.NewDatabase(t)
@@ -36,42 +41,89 @@ func TestAlterOfATemporaryTableFromBeforeTheStart(t *testing.T) {
 	})
 }
 
-func TestCreateLikeATemporaryTableFromBeforeTheStart(t *testing.T) {
+func TestCreateLikeATemporaryTable(t *testing.T) {
+	// Each returns a session in which a temporary table hides t, and calls start on the way.
+	sessions := map[string]func(t *testing.T, server *harness.MySQL, database string, start func()) *harness.Conn{
+		"from before the start": func(t *testing.T, server *harness.MySQL, database string, start func()) *harness.Conn {
+			server.Connect(t, database).Exec("CREATE TABLE t (x INT, y INT)")
+			defer start()
+			return hidingSession(t, server, database)
+		},
+		"older than the permanent one": func(t *testing.T, server *harness.MySQL, database string, start func()) *harness.Conn {
+			start()
+			defer server.Connect(t, database).Exec("CREATE TABLE t (x INT, y INT)")
+			return hidingSession(t, server, database)
+		},
+	}
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		database := server.NewDatabase(t)
-		sql := server.Connect(t, database)
-		sql.Exec("CREATE TABLE t (x INT, y INT)")
-		hider := hidingSession(t, server, database)
-		stream := harness.NewStream(t, server, database+".*")
-		stream.ToFile()
-		stream.CatchUp()
+		for name, newSession := range sessions {
+			t.Run(name, func(t *testing.T) {
+				database := server.NewDatabase(t)
+				sql, stream := server.Connect(t, database), harness.NewStream(t, server, database+".*")
+				stream.ToFile()
+				hider := newSession(t, server, database, stream.CatchUp)
 
-		hider.Exec("CREATE TABLE u LIKE t")
-		sql.Exec("INSERT INTO u VALUES (1, 2)")
-		stream.CatchUp()
-		hider.Exec("CREATE TABLE v LIKE t; DROP TABLE t")
-		sql.Exec("INSERT INTO v VALUES (3, 4); ALTER TABLE v ADD later INT")
-		wantStop(t, stream, "may have been a temporary table", "later DDL may have changed the table")
-		wantRows(t, stream, "c "+database+`.u {"a":1,"b":2}`)
+				hider.Exec("CREATE TABLE u LIKE t; CREATE TABLE v LIKE t")
+				stream.CatchUp()
+				sql.Exec("INSERT INTO u VALUES (1, 2); INSERT INTO v VALUES (3, 4); ALTER TABLE v ADD later INT")
+				wantStop(t, stream, "may have been a temporary table", "later DDL may have changed the table")
+				wantRows(t, stream, "c "+database+`.u {"a":1,"b":2}`)
+			})
+		}
 	})
 }
 
-func TestCreateLikeATemporaryTableThatIsDroppedLater(t *testing.T) {
+// Under MIXED, a session may stop logging its temporary tables at any statement.
+func TestTemporaryTablesOfALaterMixedSession(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		database := server.NewDatabase(t)
-		sql := server.Connect(t, database)
-		sql.Exec("CREATE TABLE t (x INT, y INT)")
-		hider := hidingSession(t, server, database)
-		stream := harness.NewStream(t, server, database+".*")
+		stream, sql, database := startedStream(t, server, "*", "CREATE TABLE t (x INT, y INT)")
+		server.Connect(t, database).Exec("SET binlog_format = MIXED; CREATE TEMPORARY TABLE t SELECT 1 AS a, LENGTH(UUID()) AS c; " +
+			"ALTER TABLE t CHANGE c b INT; CREATE TABLE u LIKE t")
+		sql.Exec("INSERT INTO t VALUES (1, 2); INSERT INTO u VALUES (3, 4); DROP TABLE t, u")
+		stream.CatchUp()
+		wantRows(t, stream, "c "+database+`.t {"x":1,"y":2}`, "c "+database+`.u {"a":3,"b":4}`)
+	})
+}
+
+func TestAssumingNoShadowingLetsAnEarlierSessionPass(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
+		stream, earlier, database := startedStream(t, server, "*", "CREATE TABLE t (x INT, y INT)")
+		earlier.Exec(rebuild)
+		earlier.Exec("CALL rebuild()")
+		wantStop(t, stream, "may have been a temporary table", "source.assume_no_shadowing")
+		stream.Source["assume_no_shadowing"] = true
+		stream.CatchUp()
+		wantRows(t, stream, "c "+database+`.stage {"x":1,"y":2}`)
+	})
+}
+
+func TestReplicatedDDLAndARestartLeaveNoDoubtOfTemporaryTables(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, shared *harness.MySQL) {
+		primary := harness.StartMySQL(t, shared.Version, harness.MySQLOptions{})
+		replica := harness.StartMySQL(t, shared.Version, harness.MySQLOptions{ReplicaOf: primary})
+		database := primary.NewDatabase(t)
+		sql := primary.Connect(t, database)
+		sql.Exec("CREATE TABLE t (x INT, y INT); " + rebuild)
+		hider := hidingSession(t, primary.MySQL, database)
+		replica.AwaitReplication(t, primary)
+		for range 100 { // so that thread ids are lower after the restart
+			replica.Connect(t, "").Close()
+		}
+		stream := harness.NewStream(t, replica.MySQL, database+".*")
 		stream.ToFile()
 		stream.CatchUp()
 
-		hider.Exec("CREATE TABLE u LIKE t; CREATE TABLE v LIKE t")
+		hider.Exec("CREATE TABLE u LIKE t; DROP TABLE t")
+		sql.Exec("INSERT INTO u VALUES (3, 4); DROP TABLE u; CALL rebuild()")
+		replica.AwaitReplication(t, primary)
+		replica.Promote(t)
+		replica.Kill()
+		replica.Restart(t)
 		stream.CatchUp()
-		hider.Exec("DROP TABLE t")
-		sql.Exec("INSERT INTO u VALUES (1, 2); INSERT INTO v VALUES (3, 4); ALTER TABLE v ADD later INT")
-		wantStop(t, stream, "may have been a temporary table", "later DDL may have changed the table")
-		wantRows(t, stream, "c "+database+`.u {"a":1,"b":2}`)
+		replica.Connect(t, database).Exec("CALL rebuild()")
+		stream.CatchUp()
+		staged := "c " + database + `.stage {"x":1,"y":2}`
+		wantRows(t, stream, "c "+database+`.u {"a":3,"b":4}`, staged, staged)
 	})
 }
 
@@ -114,7 +166,8 @@ func TestRenameOfTemporaryTablesThatHideOthers(t *testing.T) {
 // Each statement here may have been about a temporary table, and later DDL forbids asking the server.
 func TestDDLThatOnlyLooksTemporaryDoesNotStopAStreamThatIsBehind(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		stream, sql, database := startedStream(t, server, "t", "CREATE TABLE t (a INT)")
+		stream, _, database := startedStream(t, server, "t", "CREATE TABLE t (a INT)")
+		sql := server.Connect(t, database)
 		sql.Exec("CREATE PROCEDURE widen() BEGIN CREATE TEMPORARY TABLE work (n INT); INSERT INTO work VALUES (1); " +
 			"ALTER TABLE t ADD b INT; ALTER TABLE t ADD KEY (b); END")
 		sql.Exec("CALL widen(); INSERT INTO t VALUES (1, 2)")

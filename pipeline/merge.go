@@ -167,8 +167,7 @@ func (m *Merger) Open(ctx context.Context, table change.TableName, after *change
 		p := m.parser
 		projection, err := p.tables.selectable(table)
 		if !p.walker.open {
-			p.tables.history.Amend(&p.at, p.tables.definitions())
-			p.noteHistory()
+			p.amendHistory()
 		}
 		if projection == nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/history"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
+	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
 // parser is stage 2. Only the parser knows the stream's position, so everything that
@@ -90,6 +91,7 @@ func newParser(intake, work context.Context, config *Config, past *history.Histo
 		p.held = append(p.held, destination.Held)
 	}
 	p.at.Definitions = past.Stored()
+	p.noteSessions()
 	p.pruneHistory()
 	p.noteProgress()
 	p.forgetReached(&p.at)
@@ -187,6 +189,19 @@ func (p *parser) pruneHistory() {
 		p.tables.history.Prune(oldest)
 		p.noteHistory()
 	}
+}
+
+func (p *parser) noteSessions() {
+	if p.Sessions != nil {
+		p.tables.tracker.NoteSessions(schema.Sessions{Server: p.Server.Identity, Since: p.Sessions.End, Last: p.Sessions.Last})
+		p.amendHistory()
+	}
+}
+
+// amendHistory records a change of the definitions between transactions.
+func (p *parser) amendHistory() {
+	p.tables.history.Amend(&p.at, p.tables.definitions())
+	p.noteHistory()
 }
 
 // noteHistory records a change of the schema history between transactions.

@@ -78,6 +78,8 @@ type Server struct {
 	// HiddenRowIDs is true if the rows of a table with no primary key may end in a BIGINT
 	// that is in no definition, as on Aliyun's RDS.
 	HiddenRowIDs bool
+	// NoShadowing is true if the operator says that no temporary table has a permanent table's name.
+	NoShadowing bool
 }
 
 func (s Server) schema() schema.Server {
@@ -103,6 +105,8 @@ type Config struct {
 
 	// Live, if set, is queried for what the binlog does not contain.
 	Live LiveServer
+	// Sessions, if set, spares later sessions the suspicion of having unseen temporary tables.
+	Sessions *Sessions
 	// Oldest, if set, returns where the source's binlog begins, or nil if that is not
 	// known. It must not block. The schema history from before that position is dropped.
 	Oldest func() *change.Checkpoint

@@ -89,7 +89,7 @@ func (scan Scan) Run() (ScanResult, error) {
 	defer scan.Source.Close()
 	s := &scanner{Scan: scan, at: change.Checkpoint{Server: scan.Server.Identity, GTIDs: scan.GTIDs.Clone()}}
 	s.zones.convert, s.written = scan.ConvertZone, map[change.TableName]bool{}
-	s.walker = walker{server: scan.Server.schema(), visitor: s}
+	s.walker = walker{server: scan.Server.schema(), identity: scan.Server.Identity, visitor: s}
 	defer s.walker.payload.Close()
 	if scan.After != nil {
 		s.at.Prepared = scan.After.Prepared

@@ -23,8 +23,6 @@ func (p *parser) statement(header binlog.Header, s *schema.Statement, database [
 	case schema.RollbackTo:
 		p.query.unbuffered = true
 		return p.buffer.rollBackTo(s.Name)
-	case schema.Ignored:
-		p.tables.forgetPresumed(s)
 	case schema.DDL:
 		return p.define(header, s, string(database))
 	case schema.DML:

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +23,7 @@ type tables struct {
 	log          *slog.Logger
 	destinations []Destination
 	hiddenRowIDs bool
+	noShadowing  bool
 	rereader     rereader
 	zones        zoneAsker
 
@@ -67,7 +67,8 @@ func newTables(ctx context.Context, config *Config, past *history.History, at *w
 		rereader: rereader{ctx: ctx, live: config.Live, server: config.Server, walker: at, upcoming: schema.NewUpcoming(config.Server.schema())},
 		zones:    zonesOf(ctx, config.Live),
 		server:   config.Server.schema(), filter: config.Filter, log: config.Log, destinations: config.Destinations,
-		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{}, hiddenRowIDs: config.Server.HiddenRowIDs,
+		projections: map[change.TableName]*projection{}, mapped: map[uint64]*mapping{},
+		hiddenRowIDs: config.Server.HiddenRowIDs, noShadowing: config.Server.NoShadowing,
 	}
 	t.track(past.Tables())
 	return t
@@ -119,7 +120,6 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		t.log.Warn("cannot tell which tables a DDL statement changes, so all table definitions are unknown from here on", "position", at, "cause", effect.Err)
 		t.tracker.ForgetAll(unreadableAt(at))
 	}
-	unasked := t.forgetRefuted(effect)
 	t.rereadChanged(effect.Changes)
 	if effect.Err != nil || len(effect.Changes) > 0 {
 		clear(t.mapped)
@@ -132,7 +132,7 @@ func (t *tables) apply(s *schema.Statement, at change.Position, inTransaction bo
 		delete(t.projections, c.NewName)
 		t.warnOfLostFilter(c.OldName, c.NewName, at)
 	}
-	return effect, cmp.Or(unasked, t.zones.err)
+	return effect, t.zones.err
 }
 
 func unreadableAt(at change.Position) string {
@@ -181,12 +181,8 @@ func (t *tables) captured() (names []change.TableName) {
 // selectable returns a table's projection, or nil and no error if there is no such table.
 func (t *tables) selectable(name change.TableName) (*projection, error) {
 	definition, err := t.tracker.Table(name)
-	if len(t.tracker.Rivals(name)) > 0 {
-		err = rivalError(name)
-	} else if err == nil {
-		if source, presumed := definition.PresumedLike(); presumed {
-			err = presumedError(name, source)
-		}
+	if err == nil {
+		err = t.ambiguity(name, definition, nil)
 	}
 	if err != nil && !errors.Is(err, schema.ErrNoTable) {
 		if t.rereader.live != nil && t.rereader.walker.fileCreated == 0 { // the stream has no position here yet

@@ -16,7 +16,7 @@ import (
 // begins, and how it ends. Its visitor decides what to do with that.
 type walker struct {
 	server schema.Server
-	// identity is the Server of a TransactionError.
+	// identity is Server.Identity.
 	identity string
 	visitor  visitor
 	// onRowsQuery, if set, is called with the text of each statement whose rows follow.
@@ -29,6 +29,8 @@ type walker struct {
 	// transfer.
 	fileCreated uint32
 	fileBegun   bool
+	// fileServerID is the id of the server that wrote the file.
+	fileServerID uint32
 
 	tx change.Transaction
 	// beginStart is where tx's BEGIN starts, or else its first event.
@@ -178,7 +180,7 @@ func (w *walker) control(header *binlog.Header, body []byte) (err error) {
 		w.position, w.fileBegun = next, false
 		return err
 	case binlog.FormatEvent:
-		w.fileCreated, w.fileBegun = header.Seconds, true
+		w.fileCreated, w.fileServerID, w.fileBegun = header.Seconds, header.ServerID, true
 		w.format, err = binlog.ParseFormat(body)
 		return err
 	case binlog.PreviousGTIDsEvent, binlog.MariaGTIDListEvent:
@@ -286,6 +288,7 @@ func (w *walker) statement(header *binlog.Header, query binlog.Query) error {
 		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
 		SessionBound: header.SessionBound(), TimeZone: string(query.TimeZone), DatabaseCollation: query.DatabaseCollation,
 		Atomic: query.Atomic,
+		Sender: schema.Sender{Server: w.identity, At: w.position, Thread: query.Thread, Replicated: header.ServerID != w.fileServerID},
 	})
 	switch statement.Kind {
 	case schema.Begin, schema.XAStart:

@@ -12,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/millrace-cdc/millrace/connector/internal/mysqlconn"
@@ -29,7 +30,9 @@ type Options struct {
 	Queries bool
 	// SchemaFile, if set, gives the definitions at the start.
 	SchemaFile string
-	Captures   func(change.TableName) bool
+	// NoShadowing becomes pipeline.Server.NoShadowing.
+	NoShadowing bool
+	Captures    func(change.TableName) bool
 	// Log receives the warnings of Follow.
 	Log *slog.Logger
 }
@@ -73,6 +76,35 @@ func Open(ctx context.Context, address mysqlconn.Address, options Options) (*Sou
 	}
 	server, err := openServer(ctx, address, options)
 	return &Source{binlog: server, Server: server, options: options}, err
+}
+
+// Describe describes the server that wrote the binlog.
+func (s *Source) Describe() pipeline.Server {
+	server := s.binlog.Describe()
+	server.NoShadowing = s.options.NoShadowing
+	return server
+}
+
+// Sessions counts the server's sessions. It returns nil for files, and if the server does not say.
+func (s *Source) Sessions() (*pipeline.Sessions, error) {
+	if s.Server == nil {
+		return nil, nil
+	}
+	end, err := s.end()
+	if err != nil {
+		return nil, err
+	}
+	// This is the latest thread id. CONNECTION_ID() could be that of an old session in a proxy's pool.
+	row, err := s.Server.conn.QueryRow("SHOW GLOBAL STATUS LIKE 'Connections'", 2)
+	if mysqlconn.IsLost(err) {
+		return nil, err
+	}
+	if err == nil {
+		if last, err := strconv.ParseUint(row[1], 10, 32); err == nil {
+			return &pipeline.Sessions{End: end.Position, Last: uint32(last)}, nil
+		}
+	}
+	return nil, nil
 }
 
 // Close closes the source, but not the streams that Follow returned.

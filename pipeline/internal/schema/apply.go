@@ -41,6 +41,9 @@ func (t *Tracker) Apply(s Statement) Effect {
 	}
 	t.forgetNamesakes(s)
 	names := t.server.foldAll(s.ddl.Names)
+	if s.ddl.Verb == ddl.CreateTemporary {
+		t.noteTemporary(s.session.sender)
+	}
 	if s.ddl.Verb.Incidental() {
 		for _, name := range names {
 			t.noteNamesake(s.ddl, name)
@@ -48,6 +51,7 @@ func (t *Tracker) Apply(s Statement) Effect {
 		return Effect{}
 	}
 	s.session.zones = t.zones
+	s.session.bound = s.session.bound && t.mayHaveTemporary(s.session.sender)
 	a.Target = names[0]
 	switch s.ddl.Verb {
 	case ddl.CreateTable:

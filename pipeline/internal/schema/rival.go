@@ -10,9 +10,7 @@ import (
 // The binlog cannot always tell DDL on a table from DDL on a temporary table that hides it:
 //
 //   - MariaDB logs RENAME TABLE of a temporary table exactly like any other.
-//   - A session whose binlog_format is not ROW logs ALTER TABLE of one that it made before
-//     the stream's start. The statement is marked as bound to its session, but so is all DDL
-//     of a stored program that has used any temporary table.
+//   - An ALTER TABLE may come from a session that has one: see temporary.go.
 //
 // Such DDL is nearly always about the permanent table, and marking that table unknown would
 // stop streams that are behind. So the DDL is applied. The definition that the table would
@@ -86,28 +84,24 @@ type move struct {
 // maxMoves keeps only the latest moves, because a table may keep its new name forever.
 const maxMoves = 100
 
-// movesName is the name of the entry that has the moves.
-var movesName change.TableName
-
 // mayHaveMoved returns e as it is after a rename that may have been about a temporary table.
 // Online schema changes make their copies as permanent tables.
 func (t *Tracker) mayHaveMoved(from, to change.TableName, e *entry) *entry {
 	rivals := t.get(to).candidates()
 	var moves []move
-	if stored := t.get(movesName); stored != nil {
-		for _, m := range stored.moves {
-			switch moved := t.get(m.To); {
-			case m.From == to:
-				rivals = append(rivals, moved.candidates()...)
-			case m.To == from:
-				moves = append(moves, move{m.From, to})
-			case moved != nil && m.From != from: // only a permanent table is logged as dropped
-				moves = append(moves, m)
-			}
+	notes := t.notes()
+	for _, m := range notes.moves {
+		switch moved := t.get(m.To); {
+		case m.From == to:
+			rivals = append(rivals, moved.candidates()...)
+		case m.To == from:
+			moves = append(moves, move{m.From, to})
+		case moved != nil && m.From != from: // only a permanent table is logged as dropped
+			moves = append(moves, m)
 		}
 	}
 	moves = append(moves, move{from, to})
-	t.store(movesName, &entry{moves: moves[max(len(moves)-maxMoves, 0):]})
+	t.store(notesName, &entry{sessions: notes.sessions, moves: moves[max(len(moves)-maxMoves, 0):]})
 	if _, isCopy := OriginalOf(from); isCopy {
 		return e
 	}

@@ -30,6 +30,7 @@ type Query struct {
 	Direct bool
 	// SessionBound is true if the event is marked as depending on its session, as on a temporary table.
 	SessionBound bool
+	Sender       Sender
 	// Atomic is true if MySQL committed it to its data dictionary, which has no temporary tables.
 	Atomic bool
 	// TimeZone is the session's, if the statement used it.
@@ -83,8 +84,6 @@ type Statement struct {
 	session session
 	// deletesAll is the text of a DELETE that has nothing but its table's full name.
 	deletesAll string
-	// dropsTemporary has the tables of a DROP TEMPORARY TABLE.
-	dropsTemporary []change.TableName
 }
 
 // session is what the meaning of DDL depends on besides its text.
@@ -109,6 +108,7 @@ type session struct {
 	// bound marks DDL that may have used a temporary table. atomic marks DDL that has changed a permanent
 	// one.
 	bound, atomic bool
+	sender        Sender
 }
 
 func (s *session) setDescribed() { s.printed, s.described, s.explicitTimestamps = true, true, true }
@@ -164,7 +164,7 @@ func Parse(server Server, q Query) Statement {
 	selects := q.InTransaction || !server.MariaDB
 	likeTemporary := q.SessionBound && !q.InTransaction && s.ddl.Engine != ""
 	s.session.charsetOmitted = printed && (likeTemporary || selects && dialect.Has(lex.NoTableOptions))
-	s.session.bound, s.session.atomic = q.SessionBound && !printed, q.Atomic
+	s.session.bound, s.session.atomic, s.session.sender = q.SessionBound && !printed, q.Atomic, q.Sender
 	s.session.mode, s.session.timeZone = lex.Mode(q.SQLMode), q.TimeZone
 	if set := charset.ByCollationID(q.DatabaseCollation, server.MariaDB); set != nil {
 		s.session.databaseCharset = set.Name
@@ -260,12 +260,6 @@ func parse(server Server, dialect lex.Dialect, database, text string) Statement 
 		s.Kind = DML
 		s.Tables, s.Certain = writtenTables(c, database)
 		s.Tables = server.foldAll(s.Tables)
-	case c.Take("DROP TEMPORARY TABLE"):
-		s.Kind = Ignored
-		c.Take("IF EXISTS")
-		for more := true; more; more = c.Take(",") {
-			s.dropsTemporary = append(s.dropsTemporary, server.fold(ddl.TableName(c, database)))
-		}
 	case c.Take("CREATE OR REPLACE", "CREATE", "ALTER", "DROP"):
 		if c.At(ignoredObjects...) {
 			s.Kind = Ignored

@@ -27,8 +27,9 @@ type storedEntry struct {
 	// encoding in Table.
 	Defaults map[int][]byte `json:"binary_defaults,omitempty"`
 	// Rivals are encoded as separate entries.
-	Rivals []json.RawMessage `json:"rivals,omitempty"`
-	Moves  []move            `json:"moves,omitempty"`
+	Rivals   []json.RawMessage `json:"rivals,omitempty"`
+	Moves    []move            `json:"moves,omitempty"`
+	Sessions Sessions          `json:"sessions,omitzero"`
 }
 
 // keyOf returns an entry's name in change.Definitions: `database` or `database`.`table`.
@@ -59,7 +60,8 @@ func encode(e *entry) string {
 	if e == nil {
 		return ""
 	}
-	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset, Untraced: e.untraced, Moves: e.moves}
+	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset, Untraced: e.untraced}
+	stored.Moves, stored.Sessions = e.moves, e.sessions
 	for _, rival := range e.rivals {
 		stored.Rivals = append(stored.Rivals, json.RawMessage(encode(&entry{table: rival})))
 	}
@@ -100,7 +102,8 @@ func decode(text string) *entry {
 	case stored.Version < 1, stored.Table != nil && !stored.Table.consistent():
 		return unknown("its stored text is damaged")
 	}
-	e := &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset, untraced: stored.Untraced, moves: stored.Moves}
+	e := &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset, untraced: stored.Untraced}
+	e.moves, e.sessions = stored.Moves, stored.Sessions
 	for _, text := range stored.Rivals {
 		rival := decode(string(text))
 		if rival.table == nil {

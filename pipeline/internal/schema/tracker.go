@@ -70,9 +70,10 @@ type entry struct {
 	charset string
 	// untraced marks an unknown table that may have taken the place of any other.
 	untraced bool
-	// rivals and moves are for DDL that may have been about temporary tables: see rival.go.
-	rivals []*Table
-	moves  []move
+	// The rest is for DDL that may have been about temporary tables: see rival.go and temporary.go.
+	rivals   []*Table
+	moves    []move
+	sessions Sessions
 }
 
 func unknown(format string, args ...any) *entry { return &entry{why: fmt.Sprintf(format, args...)} }

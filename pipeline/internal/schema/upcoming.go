@@ -12,20 +12,15 @@ type Upcoming struct {
 	// last has the last position for each table and each dropped database. The zero name
 	// has the position of the last statement that may have changed anything.
 	last map[change.TableName]change.Position
-	// temporary has the last position at which a temporary table of a name is dropped.
-	temporary map[change.TableName]change.Position
 }
 
 // NewUpcoming returns an empty index.
 func NewUpcoming(server Server) *Upcoming {
-	return &Upcoming{server: server, last: map[change.TableName]change.Position{}, temporary: map[change.TableName]change.Position{}}
+	return &Upcoming{server: server, last: map[change.TableName]change.Position{}}
 }
 
 // Note takes statements in the binlog's order.
 func (u *Upcoming) Note(s Statement, at change.Position) {
-	for _, name := range s.dropsTemporary {
-		u.temporary[name] = at
-	}
 	tables, databases := s.touches()
 	switch {
 	case s.Kind == Unknown || s.Err() != nil:
@@ -42,15 +37,7 @@ func (u *Upcoming) Note(s Statement, at change.Position) {
 
 // Pass drops the statements up to a position.
 func (u *Upcoming) Pass(now change.Position) {
-	passed := func(_ change.TableName, at change.Position) bool { return at.Compare(now) <= 0 }
-	maps.DeleteFunc(u.last, passed)
-	maps.DeleteFunc(u.temporary, passed)
-}
-
-// DropsTemporary reports whether a temporary table of that name is dropped later.
-func (u *Upcoming) DropsTemporary(table change.TableName) bool {
-	_, found := u.temporary[table]
-	return found
+	maps.DeleteFunc(u.last, func(_ change.TableName, at change.Position) bool { return at.Compare(now) <= 0 })
 }
 
 // Touches returns the position of a statement that may change a table, if there is one.
