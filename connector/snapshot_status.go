@@ -79,7 +79,7 @@ func describeSnapshots(shard string, stored admin.StoredSnapshots) (status Snaps
 	}
 	for _, sweep := range state.Sweeps {
 		status.Jobs = append(status.Jobs, SnapshotJob{
-			ID: snapshot.ResyncID, Shard: shard, What: "deletions after DDL on " + sweep.Table.String(),
+			ID: snapshot.ResyncID, Shard: shard, What: describeSweep(sweep.Table),
 			Table: sweep.Table, Rows: sweep.Deleted, Waits: sweep.Waits,
 		})
 	}
@@ -93,6 +93,8 @@ func describeSnapshots(shard string, stored admin.StoredSnapshots) (status Snaps
 			job.What = "unreadable: " + err.Error()
 		} else if request.Cancel {
 			job.What = "cancel all earlier snapshots"
+		} else if request.Sweep != "" {
+			job.What = describeSweep(request.Only)
 		}
 		status.Jobs = append(status.Jobs, job)
 	}
@@ -103,6 +105,10 @@ func describeSnapshots(shard string, stored admin.StoredSnapshots) (status Snaps
 		status.Gaps = append(status.Gaps, SnapshotGap{gap.From, gap.To, gap.GivenUp, shard})
 	}
 	return status
+}
+
+func describeSweep(table change.TableName) string {
+	return "deletes for the rows gone from " + table.String()
 }
 
 func describeJob(job snapshot.Job) string {

@@ -303,9 +303,33 @@ func TestVerifyFollowsRoutes(t *testing.T) {
 	v.expect(found, map[string]string{
 		"rekeyed": `different stale:{"code":12} extra:{"code":13}`, "grouped": "unproven", "moving": "equal", "outbox": "skipped",
 	})
-	v.expectNote(found["rekeyed"], "cannot be repaired: 1")
 	v.expectNote(found["grouped"], "the same key")
-	v.expect(v.verify(1), map[string]string{"rekeyed": `different extra:{"code":13}`})
+	v.expect(v.verify(1), map[string]string{"rekeyed": "equal"})
+}
+
+func TestRepairDeletesHashedKeysAfterACascadeAndANewFilter(t *testing.T) {
+	t.Parallel()
+	v := newVerified(t, harness.SharedMySQL(t, harness.Versions()[0]), nil)
+	v.AddSink(harness.Keys{"type": "kafka", "name": "other", "brokers": v.sink["brokers"], "topic": "{name}.other", "key_include": []string{"table"}, "ddl": "none"})
+	v.ToFile()
+	v.Source["mask_columns"] = []harness.Keys{{"columns": []string{"*.child.code"}, "with": "hash", "secret": "0123456789abcdef"}}
+	v.sql.Exec(`CREATE TABLE parent (id INT PRIMARY KEY);
+		CREATE TABLE child (code VARCHAR(9) PRIMARY KEY, id INT, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE);
+		INSERT INTO parent VALUES (1), (2), (3), (4); INSERT INTO child SELECT CONCAT('c', id), id FROM parent`)
+	v.CatchUp()
+	v.sql.Exec("DELETE FROM parent WHERE id IN (1, 2)")
+	v.Source["filters"] = []harness.Keys{{"tables": []string{"*.child"}, "where": "id <> 3"}}
+	process := v.Start()
+	v.verify(1, "--repair")
+	process.Kill()
+
+	v.sql.Exec("INSERT INTO parent VALUES (1); INSERT INTO child VALUES ('c1', 1)")
+	v.CatchUp()
+	v.Start()
+	v.verify(0)
+	if got := mirrorOf(t, harness.SharedKafka(t).ReadTopic(t, v.Name+".other"), true).rows["child"]; len(got) != len(selectRows(v.sql, "child", "id <> 3")) {
+		t.Errorf("the topic has %q", got)
+	}
 }
 
 // Row metadata calls a unique key primary if the server has promoted it, but no index has that name.

@@ -128,6 +128,44 @@ func TestSecuredKafka(t *testing.T) {
 		expectRows(t, s, 1) // a fresh start would take the snapshot again
 	})
 
+	t.Run("a stream resyncs and verifies itself under the printed ACLs", func(t *testing.T) {
+		own := server.NewDatabase(t)
+		sql := server.Connect(t, own)
+		sql.Exec("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+		s, _ := newStream(t, plain)
+		s.Source["tables"] = own + ".*"
+		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
+		s.Config["snapshot"], s.Config["verify"] = keys{"resync_after_ddl": true}, keys{"every": "1h", "repair": true}
+		expect(t, check(t, s, 1), sinks.LevelError, "acls", "--operation Read")
+		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
+		s.CatchUp()
+		sql.Exec("TRUNCATE t")
+		s.CatchUp()
+		sql.Exec("SET sql_log_bin = 0; INSERT INTO t VALUES (2)")
+		process := s.Start()
+		harness.Eventually(t, "the repair", func() bool { return !process.Running() || len(kafka.ReadTopic(t, s.Name+"."+own+".t")) == 3 })
+		run(t, s, 0, "verify")
+	})
+
+	t.Run("a repair does not wait for an ACL that the stream lacks", func(t *testing.T) {
+		own := server.NewDatabase(t)
+		sql := server.Connect(t, own)
+		sql.Exec("CREATE TABLE t (id INT PRIMARY KEY, code INT NOT NULL); INSERT INTO t VALUES (1, 2)")
+		s, sink := newStream(t, plain)
+		s.Source["tables"], sink["routes"] = own+".*", []keys{{"tables": own + ".t", "key": "code"}}
+		setACLs(t, admin, true, acls(t, printed(t, s, "acls"))...)
+		s.CatchUp()
+		sql.Exec("SET sql_log_bin = 0; DELETE FROM t")
+		read := acls(t, []string{"--allow-principal User:plain --operation Read --topic " + s.Name + "." + own + ".t"})
+		setACLs(t, admin, true, read...)
+		run(t, s, 1, "verify", "--repair")
+		setACLs(t, admin, false, read...)
+		s.CatchUp()
+		if said := s.Run("snapshot", "status").Stdout; !strings.Contains(said, "need the ACL Read") {
+			t.Errorf("snapshot status says %s", said)
+		}
+	})
+
 	t.Run("topics are not listed for tables that cannot be seen", func(t *testing.T) {
 		s, _ := newStream(t, plain)
 		s.Source["tables"] = database + ".absent"

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/millrace-cdc/millrace/connector/internal/check"
 	"github.com/millrace-cdc/millrace/connector/internal/snapshot"
 	"github.com/millrace-cdc/millrace/connector/internal/source"
@@ -21,6 +23,9 @@ type Sweeper struct {
 	Sinks  *stream.Sinks
 	Server *source.Server
 }
+
+// Name implements snapshot.Sweeper.
+func (s Sweeper) Name(destination int) string { return s.Sinks.All[destination].Name() }
 
 // Mirrors implements snapshot.Sweeper.
 func (s Sweeper) Mirrors(destination int, table change.TableName) bool {
@@ -46,6 +51,10 @@ func (s Sweeper) Sweep(ctx context.Context, remover *snapshot.Remover, tables []
 			return progress, nil, err
 		}
 		results, err := v.Sweep(ctx, remover, tables)
+		// Only resyncs make Read one of the stream's ACLs, so a repair must not wait for it.
+		if errors.Is(err, kerr.TopicAuthorizationFailed) && !s.Sinks.Spec.Snapshot.ResyncAfterDDL {
+			return slices.Repeat([]snapshot.Swept{{Left: explainDenial(err).Error()}}, len(tables)), nil
+		}
 		return results, sink.Explain(explainDenial(err))
 	})
 }

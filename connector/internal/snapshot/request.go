@@ -17,7 +17,8 @@ import (
 	"github.com/millrace-cdc/millrace/sinks"
 )
 
-const requestVersion = 1
+// requestVersion is written only for a sweep, which a reader of version 1 would take for a snapshot.
+const requestVersion = 2
 
 // MaxKeys is the most keys that a request may name, because its job is stored
 // with each batch until it is done.
@@ -32,11 +33,16 @@ type Request struct {
 	Only   change.TableName `json:"only,omitzero"`
 	Where  string           `json:"where,omitempty"`
 	Keys   []Key            `json:"keys,omitempty"`
+	// Sweep, if set, asks for no job, but for a sweep of Only at the sink of this name.
+	Sweep string `json:"sweep,omitempty"`
 }
 
 // Post stores a request in a mailbox, and returns the id that its job will have. Ids sort by time.
 func Post(ctx context.Context, mailbox sinks.Mailbox, request Request) (id string, err error) {
-	request.Version = requestVersion
+	request.Version = 1
+	if request.Sweep != "" {
+		request.Version = requestVersion
+	}
 	body, err := json.Marshal(request)
 	if err != nil {
 		return "", err
@@ -69,10 +75,10 @@ func (r Request) Job(id string) Job {
 	return Job{ID: id, Scope: Scope{Tables: r.Tables}, Only: r.Only, Where: r.Where, Keys: r.Keys}
 }
 
-// handle applies a request, at most once.
-func (s *State) handle(id string, body []byte) {
+// handle applies a request, at most once. It leaves a sweep to the caller, and returns its sink.
+func (s *State) handle(id string, body []byte) (sweep string) {
 	if slices.Contains(s.Handled, id) {
-		return
+		return ""
 	}
 	s.Handled = latest(append(s.Handled, id))
 	request, err := ParseRequest(body)
@@ -85,9 +91,12 @@ func (s *State) handle(id string, body []byte) {
 		s.Failures = latest(append(s.Failures, Failure{ID: id, Error: "cannot read the request: " + err.Error()}))
 	case request.Cancel:
 		s.Jobs, s.Sweeps = nil, nil
+	case request.Sweep != "":
+		return request.Sweep
 	default:
 		s.Jobs = append(s.Jobs, job)
 	}
+	return ""
 }
 
 type letter struct {
@@ -163,14 +172,16 @@ func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (
 		}
 	}
 	// A backdated window would omit rows that were sent before this request asked for them again.
-	if c.Replica != nil && !request.Cancel && request.Keys == nil {
+	if c.Replica != nil && !request.Cancel && request.Keys == nil && request.Sweep == "" {
 		if err := merger.DropJournal(ctx, end); err != nil {
 			return err
 		}
 	}
 	return c.update(ctx, merger, end, func() {
-		for _, state := range c.states {
-			state.handle(l.id, l.body)
+		for destination, state := range c.states {
+			if sink := state.handle(l.id, l.body); sink != "" && sink == c.Sweeper.Name(destination) {
+				c.requestSweep(state, request.Only)
+			}
 		}
 		if request.Cancel {
 			c.epoch++

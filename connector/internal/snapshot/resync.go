@@ -49,6 +49,8 @@ type Sweep struct {
 
 // A Sweeper knows what destinations have stored.
 type Sweeper interface {
+	// Name returns the name of a destination's sink.
+	Name(destination int) string
 	// Mirrors reports whether a destination's messages stand for a table's rows, as an outbox's do not.
 	Mirrors(destination int, table change.TableName) bool
 	// Sweep deletes the keys that a destination has and some tables lack, and returns a result for each table.
@@ -91,6 +93,18 @@ func (c *Copier) Resync(silent pipeline.SilentChange) {
 	}
 	c.stored = nil
 	signal(c.changed)
+	signal(c.unswept)
+}
+
+// requestSweep serves a repair of keys that cannot be looked up in the table.
+func (c *Copier) requestSweep(state *State, table change.TableName) {
+	silent := pipeline.SilentChange{Table: table, Removes: true}
+	if why := state.refuses(silent); why != "" {
+		state.fail(table, why)
+		return
+	}
+	c.stamp++
+	c.owe(state, silent)
 	signal(c.unswept)
 }
 

@@ -79,11 +79,16 @@ func TestStoredRequestIsHandledOnce(t *testing.T) {
 	var state State
 	state.handle("one", fixture(t, "request-v1.json"))
 	state.handle("one", fixture(t, "request-v1.json"))
-	state.handle("newer", []byte(`{"version":2}`))
+	for _, want := range []string{"kafka", ""} {
+		if sink := state.handle("two", fixture(t, "request-v2.json")); sink != want {
+			t.Errorf("the sink to sweep is %q, want %q", sink, want)
+		}
+	}
+	state.handle("newer", []byte(`{"version":3}`))
 	if len(state.Jobs) != 1 || state.Jobs[0].Where != "id != 3" || state.Jobs[0].Only.Name != "a" || string(state.Jobs[0].Keys[0][0]) != "7" {
 		t.Errorf("jobs: %+v", state.Jobs)
 	}
-	if len(state.Failures) != 1 || !strings.Contains(state.Failures[0].Error, "version 2") {
+	if len(state.Failures) != 1 || !strings.Contains(state.Failures[0].Error, "version 3") {
 		t.Errorf("failures: %+v", state.Failures)
 	}
 }

@@ -73,15 +73,19 @@ func (r *round) noteRemoval(t *table, recordKey []byte) {
 		return
 	}
 	found, err := r.turnBack(t, recordKey)
-	if err != nil {
+	switch {
+	case errors.Is(err, errOneWay):
+		t.oneWay++
+	case err != nil:
 		t.refused, t.refusal = t.refused+1, err
-		return
+	default:
+		t.remove, r.keyRoom = append(t.remove, found), r.keyRoom-weigh(found.key)
 	}
-	t.remove, r.keyRoom = append(t.remove, found), r.keyRoom-weigh(found.key)
 }
 
-var errOneWay = errors.New("they cannot be converted back to values of the table's key: a mask hashed them, " +
-	"a route keys on other columns, or the key or the format has changed since they were sent")
+// errOneWay is for a key that a mask has hashed, that a route has made of other columns, or that
+// is from an earlier definition. Only a sweep can delete it.
+var errOneWay = errors.New("the key cannot be converted back to values of the table's key")
 
 // turnBack converts a record key back to the table key whose deletion the sink would send under it.
 func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
@@ -183,6 +187,14 @@ func (v *Verifier) repair(ctx context.Context, t *table) error {
 			return err
 		}
 		t.Repairs, keys = t.Repairs+uint64(count), keys[count:]
+	}
+	if t.oneWay > 0 {
+		if err := v.Post(ctx, snapshot.Request{Only: t.Table, Sweep: v.Sink.Name}); err != nil {
+			return err
+		}
+		t.Repairs += t.oneWay
+		t.note(t.oneWay, "extra keys that cannot be looked up in the table", "the stream compares the whole topic with the table "+
+			"to delete them, and `millrace snapshot status` reports any that remain")
 	}
 	if t.resendAll {
 		if err := v.Post(ctx, snapshot.Request{Only: t.Table}); err != nil {

@@ -46,10 +46,10 @@ type table struct {
 	// hasOtherWriters is true if a topic that receives the deletions has messages from other
 	// writers.
 	hasOtherWriters bool
-	// leftOver and refused count the extra keys that are not in remove. refusal is the reason for
+	// leftOver, oneWay and refused count the extra keys that are not in remove. refusal is the reason for
 	// one of the refused keys.
-	leftOver, refused uint64
-	refusal           error
+	leftOver, oneWay, refused uint64
+	refusal                   error
 
 	// cutKey reuses these.
 	cut   [][]byte

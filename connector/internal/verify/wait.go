@@ -124,6 +124,9 @@ func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 			return true
 		}
 	}
+	if slices.ContainsFunc(state.Sweeps, func(sweep snapshot.Sweep) bool { return sweep.Waits == "" }) {
+		return true
+	}
 	next := slices.IndexFunc(state.Jobs, func(job snapshot.Job) bool { return job.Waits == "" })
 	return next >= 0 && state.Jobs[next].Keys != nil
 }
