@@ -46,7 +46,10 @@ func (e *Encoding) NewDescriber() (*Describer, error) {
 		return nil, err
 	}
 	d, plain := new(Describer), *e
-	plain.Canal.NullKeys, plain.Debezium.FlattenDeletes = false, DefaultEncoding().Debezium.FlattenDeletes // a Decoder does not support these options
+	plain.Canal.NullKeys = false // a Decoder rejects this option, and the next
+	if setting.Fold(e.Debezium.FlattenDeletes) == "drop" {
+		plain.Debezium.FlattenDeletes = DefaultEncoding().Debezium.FlattenDeletes
+	}
 	if setting.Fold(e.Format) == "avro" {
 		d.avro = avro.NewTranscoder(e.Avro.registry())
 		plain.Format, plain.Debezium.KeySchema, plain.Debezium.ValueSchema = "debezium-json", false, false

@@ -7,6 +7,20 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
+func TestDescriberRecognizesRewrittenDeletes(t *testing.T) {
+	encoding := DefaultEncoding()
+	encoding.Format, encoding.Debezium.Flatten, encoding.Debezium.FlattenDeletes = "debezium-json", true, "rewrite"
+	describer, err := encoding.NewDescriber()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for value, want := range map[string]string{`{"id":1,"__deleted":"true"}`: "delete", `{"id":1,"__deleted":"false"}`: "update"} {
+		if d, err := describer.Describe([]byte(`{"id":1}`), []byte(value)); err != nil || d.Action != want {
+			t.Errorf("%s: got %+v and %v, want %s", value, d, err, want)
+		}
+	}
+}
+
 // FuzzDescriber checks the description of each format's records, and then mutates them.
 func FuzzDescriber(f *testing.F) {
 	table := &change.Table{TableName: change.TableName{Database: "shop", Name: "t"}, Key: []int{0}, KeyIsPrimary: true, Columns: []change.Column{

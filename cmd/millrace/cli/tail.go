@@ -75,7 +75,7 @@ func describeLine(line *kafka.TailLine) string {
 	if line.Action == "ddl" {
 		text = strings.Join(strings.Fields(text), " ")
 	} else if line.Table.Name != "" {
-		text = line.Table.String() + "  " + text
+		text = strings.TrimPrefix(line.Table.String(), ".") + "  " + text // a flattened row may lack the database
 	}
 	if line.Shard != "" {
 		text = line.Shard + "  " + text
