@@ -18,18 +18,25 @@ type page struct {
 
 var fencedBlock = regexp.MustCompile("(?ms)^```\\w*\n(.*?)^```$")
 
-// readPage reads a page of the manual. The test fails if it leaves a block untaken.
-func readPage(t *testing.T, file string, names *strings.Replacer) *page {
+// readSections returns the code blocks of a page of the manual, by heading.
+func readSections(t *testing.T, file string, names *strings.Replacer) map[string][]string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("..", "..", "..", "docs", file))
 	must(t, err)
-	p := &page{t: t, blocks: map[string][]string{}}
+	blocks := map[string][]string{}
 	for section := range strings.SplitSeq(string(text), "\n## ") {
 		heading, body, _ := strings.Cut(section, "\n")
 		for _, block := range fencedBlock.FindAllStringSubmatch(body, -1) {
-			p.blocks[heading] = append(p.blocks[heading], names.Replace(block[1]))
+			blocks[heading] = append(blocks[heading], names.Replace(block[1]))
 		}
 	}
+	return blocks
+}
+
+// readPage reads a page of the manual. The test fails if it leaves a block untaken.
+func readPage(t *testing.T, file string, names *strings.Replacer) *page {
+	t.Helper()
+	p := &page{t: t, blocks: readSections(t, file, names)}
 	t.Cleanup(func() {
 		for heading, left := range p.blocks {
 			if len(left) > 0 && !t.Failed() && !t.Skipped() {

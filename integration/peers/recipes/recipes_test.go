@@ -1,7 +1,7 @@
 //go:build peers
 
-// Package recipes_test runs the code blocks of docs/recipe-*.md. Only addresses and the name
-// "shop" are replaced.
+// Package recipes_test runs the code blocks of docs/recipe-*.md, and the Python of docs/cuts.md.
+// Only addresses and the name "shop" are replaced.
 package recipes_test
 
 import (
