@@ -100,9 +100,13 @@ func TestResyncAfterEachKindOfDDL(t *testing.T) {
 		copies, quiet bool
 		onlyOn        harness.Version
 	}{
-		"truncated":     {ddl: "TRUNCATE @; INSERT INTO @ VALUES (2, 0, 'new', 0)"},
-		"part_dropped":  {ddl: "ALTER TABLE @ DROP PARTITION low", options: ranges},
-		"part_emptied":  {ddl: "ALTER TABLE @ TRUNCATE PARTITION high", options: ranges},
+		"truncated":    {ddl: "TRUNCATE @; INSERT INTO @ VALUES (2, 0, 'new', 0)"},
+		"part_dropped": {ddl: "ALTER TABLE @ DROP PARTITION low", options: ranges},
+		"part_emptied": {ddl: "ALTER TABLE @ TRUNCATE PARTITION high", options: ranges},
+		"reorganized": {
+			options: " PARTITION BY LIST (id) (PARTITION low VALUES IN (1, 2), PARTITION high VALUES IN (3, 4))",
+			ddl:     "ALTER TABLE @ REORGANIZE PARTITION high INTO (PARTITION high VALUES IN (3))",
+		},
 		"dropped":       {ddl: "DROP TABLE @"},
 		"recreated":     {ddl: "DROP TABLE @; CREATE TABLE @ (id INT PRIMARY KEY, x INT); INSERT INTO @ VALUES (1, 1)"},
 		"replaced":      {ddl: "CREATE OR REPLACE TABLE @ (id INT PRIMARY KEY) SELECT 2 AS id", copies: true, onlyOn: harness.MariaDB},
