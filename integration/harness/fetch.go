@@ -123,15 +123,16 @@ func (v Version) program(name string) (string, error) {
 	for _, name := range packages.names {
 		specs = append(specs, name+"="+packages.release)
 	}
-	dir, err := condaPrefix("mysql-"+packages.release, v.title(), specs...)
+	dir, err := condaPrefix("mysql-"+packages.release, v.title(), "Docker", specs...)
 	return filepath.Join(dir, "bin", name), err
 }
 
 // condaPrefix returns the directory of the cache that has the given packages of conda-forge.
-func condaPrefix(name, title string, specs ...string) (string, error) {
+// The alternative is what else would provide them.
+func condaPrefix(name, title, alternative string, specs ...string) (string, error) {
 	return cached(name, func(dir string) error {
 		if !onPath("micromamba") {
-			return fmt.Errorf("%s is %w: install micromamba or Docker", title, ErrUnavailable)
+			return fmt.Errorf("%s is %w: install micromamba or %s", title, ErrUnavailable, alternative)
 		}
 		create := []string{"create", "--quiet", "--yes", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
 		return download(title, exec.Command("micromamba", append(create, specs...)...))

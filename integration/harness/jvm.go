@@ -65,7 +65,7 @@ func systemJava(program string) (major int) {
 
 // condaJava returns the home of conda-forge's JDK, and the path of its Maven.
 func condaJava() (home, mvn string, err error) {
-	prefix, err := condaPrefix("java-17", "Java", "openjdk=17", "maven=3.9")
+	prefix, err := condaPrefix("java-17", "Java", "a JDK and Maven", "openjdk=17", "maven=3.9")
 	return filepath.Join(prefix, "lib", "jvm"), filepath.Join(prefix, "bin", "mvn"), err
 }
 
