@@ -1,6 +1,8 @@
 package integration_test
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/millrace-cdc/millrace/integration/harness"
@@ -66,7 +68,7 @@ func TestCreateLikeATemporaryTable(t *testing.T) {
 				hider.Exec("CREATE TABLE u LIKE t; CREATE TABLE v LIKE t")
 				stream.CatchUp()
 				sql.Exec("INSERT INTO u VALUES (1, 2); INSERT INTO v VALUES (3, 4); ALTER TABLE v ADD later INT")
-				wantStop(t, stream, "may have been a temporary table", "later DDL may have changed the table")
+				wantStop(t, stream, "temporary table of the same name", "later DDL may have changed the table")
 				wantRows(t, stream, "c "+database+`.u {"a":1,"b":2}`)
 			})
 		}
@@ -87,13 +89,14 @@ func TestTemporaryTablesOfALaterMixedSession(t *testing.T) {
 
 func TestAssumingNoShadowingLetsAnEarlierSessionPass(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, server *harness.MySQL) {
-		stream, earlier, database := startedStream(t, server, "*", "CREATE TABLE t (x INT, y INT)")
-		earlier.Exec(rebuild)
-		earlier.Exec("CALL rebuild()")
-		wantStop(t, stream, "may have been a temporary table", "source.assume_no_shadowing")
+		stream, earlier, database := startedStream(t, server, "*", "CREATE TABLE t (x INT, y INT); CREATE TABLE m (a INT) ENGINE = MyISAM; "+rebuild)
+		earlier.Exec("CREATE PROCEDURE migrate() BEGIN CREATE TEMPORARY TABLE more (n INT); INSERT INTO more VALUES (1); " +
+			"ALTER TABLE m ADD b INT; ALTER TABLE m ADD c INT; ALTER TABLE m ADD d INT; ALTER TABLE m ADD e INT; END")
+		earlier.Exec("CALL migrate(); CALL rebuild(); INSERT INTO m VALUES (1, 2, 3, 4, 5); DROP TABLE m")
+		wantStop(t, stream, "temporary table of the same name", "source.assume_no_shadowing")
 		stream.Source["assume_no_shadowing"] = true
 		stream.CatchUp()
-		wantRows(t, stream, "c "+database+`.stage {"x":1,"y":2}`)
+		wantRows(t, stream, "c "+database+`.stage {"x":1,"y":2}`, "c "+database+`.m {"a":1,"b":2,"c":3,"d":4,"e":5}`)
 	})
 }
 
@@ -112,18 +115,23 @@ func TestReplicatedDDLAndARestartLeaveNoDoubtOfTemporaryTables(t *testing.T) {
 		stream := harness.NewStream(t, replica.MySQL, database+".*")
 		stream.ToFile()
 		stream.CatchUp()
+		file, offset := replica.Connect(t, "").BinlogEnd()
 
 		hider.Exec("CREATE TABLE u LIKE t; DROP TABLE t")
 		sql.Exec("INSERT INTO u VALUES (3, 4); DROP TABLE u; CALL rebuild()")
 		replica.AwaitReplication(t, primary)
 		replica.Promote(t)
+		replica.Connect(t, database).Exec("CALL rebuild()")
 		replica.Kill()
 		replica.Restart(t)
+		pooled := replica.Connect(t, database)
 		stream.CatchUp()
-		replica.Connect(t, database).Exec("CALL rebuild()")
+		pooled.Exec("CALL rebuild()")
+		stream.CatchUp()
+		mustRun(t, stream, "position", "set", fmt.Sprintf("%s:%d", file, offset), "--yes")
 		stream.CatchUp()
 		staged := "c " + database + `.stage {"x":1,"y":2}`
-		wantRows(t, stream, "c "+database+`.u {"a":3,"b":4}`, staged, staged)
+		wantRows(t, stream, slices.Repeat([]string{"c " + database + `.u {"a":3,"b":4}`, staged, staged, staged}, 2)...)
 	})
 }
 

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -24,27 +25,16 @@ func (t *tables) bindTracked(m *binlog.TableMap, definition *schema.Table) (*bin
 	return bound, nil
 }
 
+var errAmbiguous = errors.New("the binlog does not show whether DDL referred to a permanent table or to a temporary table of the same name")
+
 // ambiguity fails if a table's definition is right only if no temporary table has shadowed a
 // permanent one. A table map, which may be nil, rules out the definitions that do not fit it.
 func (t *tables) ambiguity(name change.TableName, definition *schema.Table, m *binlog.TableMap) error {
-	const advice = "(if no temporary table ever has a permanent table's name, set source.assume_no_shadowing)"
 	possible := func(rival *schema.Table) bool { return m == nil || t.fits(m, rival) }
-	source, presumed := definition.PresumedLike()
-	switch {
-	case t.noShadowing:
-	case slices.ContainsFunc(t.tracker.Rivals(name), possible):
-		return fmt.Errorf("the definition of %s is uncertain, "+
-			"because the binlog does not say whether DDL applied to it or to a temporary table of the same name %s", name, advice)
-	case presumed && (m == nil || !hasFullMetadata(m)):
-		return fmt.Errorf("%s was created LIKE %s, which may have been a temporary table %s", name, source, advice)
+	if !t.noShadowing && (definition.Presumed() || slices.ContainsFunc(t.tracker.Rivals(name), possible)) {
+		return fmt.Errorf("the definition of %s is uncertain, because %w", name, errAmbiguous)
 	}
 	return nil
-}
-
-// hasFullMetadata reports whether a table map has column names, which a definition must then match.
-func hasFullMetadata(m *binlog.TableMap) bool {
-	_, _, full := m.Definition()
-	return full
 }
 
 func (t *tables) fits(m *binlog.TableMap, definition *schema.Table) bool {

@@ -210,4 +210,5 @@ func (r *cursorReader) end(outcome, string) error {
 
 func (r *cursorReader) begin()                  {}
 func (r *cursorReader) previous(change.GTIDSet) {}
+func (r *cursorReader) restarted()              {}
 func (r *cursorReader) moved()                  {}

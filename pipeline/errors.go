@@ -34,6 +34,11 @@ type DefinitionError struct {
 }
 
 func (e *DefinitionError) Error() string {
+	if errors.Is(e.Err, errAmbiguous) {
+		return e.Err.Error() + "; if no temporary table has the name of a permanent table, set source.assume_no_shadowing and restart, which skips nothing; " +
+			"otherwise, only if the table has not changed since this position, " + rereadAdvice(e.Table) +
+			"; or skip to the current position and snapshot all tables with `millrace position set snapshot`"
+	}
 	return e.Err.Error() + "; to recover, set source.schema_file to a schema dump of that time and rewind to it with `millrace position set`; or skip to the current position and snapshot all tables with `millrace position set snapshot`; or, only if the table has not changed since this position, " + rereadAdvice(e.Table)
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/pipeline/history"
 	"github.com/millrace-cdc/millrace/pipeline/internal/binlog"
-	"github.com/millrace-cdc/millrace/pipeline/internal/schema"
 )
 
 // parser is stage 2. Only the parser knows the stream's position, so everything that
@@ -91,7 +90,7 @@ func newParser(intake, work context.Context, config *Config, past *history.Histo
 		p.held = append(p.held, destination.Held)
 	}
 	p.at.Definitions = past.Stored()
-	p.noteSessions()
+	p.offerWatermark()
 	p.pruneHistory()
 	p.noteProgress()
 	p.forgetReached(&p.at)
@@ -188,13 +187,6 @@ func (p *parser) pruneHistory() {
 	if oldest := p.Oldest(); oldest != nil {
 		p.tables.history.Prune(oldest)
 		p.noteHistory()
-	}
-}
-
-func (p *parser) noteSessions() {
-	if p.Sessions != nil {
-		p.tables.tracker.NoteSessions(schema.Sessions{Server: p.Server.Identity, Since: p.Sessions.End, Last: p.Sessions.Last})
-		p.amendHistory()
 	}
 }
 

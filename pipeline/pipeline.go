@@ -105,8 +105,8 @@ type Config struct {
 
 	// Live, if set, is queried for what the binlog does not contain.
 	Live LiveServer
-	// Sessions, if set, spares later sessions the suspicion of having unseen temporary tables.
-	Sessions *Sessions
+	// Watermark, if set, is from the end of the binlog.
+	Watermark *Watermark
 	// Oldest, if set, returns where the source's binlog begins, or nil if that is not
 	// known. It must not block. The schema history from before that position is dropped.
 	Oldest func() *change.Checkpoint

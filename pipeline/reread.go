@@ -28,15 +28,6 @@ type LiveServer interface {
 	ConvertZone(ctx context.Context, datetime, from, to string) (string, error)
 }
 
-// Sessions is a count of a server's sessions. Those with a thread id above Last began after the
-// binlog had reached End.
-//
-// Deprecated: Exported only for Millrace's own packages.
-type Sessions struct {
-	End  change.Position
-	Last uint32
-}
-
 // zoneAsker gives a Tracker a server's time zones, and keeps the error that the Tracker cannot return.
 type zoneAsker struct {
 	convert func(datetime, from, to string) (string, error) // nil without a server

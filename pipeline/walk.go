@@ -31,6 +31,9 @@ type walker struct {
 	fileBegun   bool
 	// fileServerID is the id of the server that wrote the file.
 	fileServerID uint32
+	// unrotated is true if the previous file ended without a rotate event, as it does when a server
+	// stops. MySQL clears Format.Startup in all files once it has skipped a GTID.
+	unrotated bool
 
 	tx change.Transaction
 	// beginStart is where tx's BEGIN starts, or else its first event.
@@ -55,6 +58,8 @@ type visitor interface {
 	end(how outcome, xid string) error
 	// previous receives the GTIDs of the transactions before a file.
 	previous(change.GTIDSet)
+	// restarted is called at the start of a file that the server began when it started.
+	restarted()
 	// moved is called outside transactions, whenever walker.position may have changed.
 	moved()
 }
@@ -177,11 +182,15 @@ func (w *walker) control(header *binlog.Header, body []byte) (err error) {
 			return err
 		}
 		err = w.end(torn, "")
+		w.unrotated = w.fileBegun && header.Artificial()
 		w.position, w.fileBegun = next, false
 		return err
 	case binlog.FormatEvent:
 		w.fileCreated, w.fileServerID, w.fileBegun = header.Seconds, header.ServerID, true
 		w.format, err = binlog.ParseFormat(body)
+		if w.format.Startup || w.unrotated {
+			w.visitor.restarted()
+		}
 		return err
 	case binlog.PreviousGTIDsEvent, binlog.MariaGTIDListEvent:
 		set, err := binlog.ParsePreviousGTIDs(header.Type, body)
@@ -288,7 +297,7 @@ func (w *walker) statement(header *binlog.Header, query binlog.Query) error {
 		ServerCollation: query.ServerCollation, ExplicitTimestampDefaults: query.ExplicitTimestampDefaults,
 		SessionBound: header.SessionBound(), TimeZone: string(query.TimeZone), DatabaseCollation: query.DatabaseCollation,
 		Atomic: query.Atomic,
-		Sender: schema.Sender{Server: w.identity, At: w.position, Thread: query.Thread, Replicated: header.ServerID != w.fileServerID},
+		Author: schema.Author{Server: w.identity, At: w.position, Thread: query.Thread, Replicated: header.ServerID != w.fileServerID},
 	})
 	switch statement.Kind {
 	case schema.Begin, schema.XAStart:

@@ -132,7 +132,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 			return err
 		}
 	}
-	sessions, err := src.Sessions()
+	watermark, err := src.Watermark()
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (f *follower) streamFrom(ctx context.Context, address mysqlconn.Address) er
 	config := pipeline.Config{
 		Source: binlog, Server: src.Describe(), From: from, Filter: f.spec.Filter, Until: f.until, Clock: f.clock(src),
 		Workers: f.spec.Workers, Buffer: f.spec.Buffer, SpillDir: f.spillDir(),
-		Sessions: sessions, Pool: f.pool, Log: f.spec.Log, Stats: &f.stats, Overdue: f.reportOverdue,
+		Watermark: watermark, Pool: f.pool, Log: f.spec.Log, Stats: &f.stats, Overdue: f.reportOverdue,
 	}
 	for _, sink := range f.sinks.All {
 		config.Destinations = append(config.Destinations, pipeline.Destination{Sink: destination{sink, &f.observer}, Held: sink.Held})

@@ -85,8 +85,8 @@ func (s *Source) Describe() pipeline.Server {
 	return server
 }
 
-// Sessions counts the server's sessions. It returns nil for files, and if the server does not say.
-func (s *Source) Sessions() (*pipeline.Sessions, error) {
+// Watermark returns the server's latest thread id. It returns nil for files, and if the server does not say.
+func (s *Source) Watermark() (*pipeline.Watermark, error) {
 	if s.Server == nil {
 		return nil, nil
 	}
@@ -94,17 +94,20 @@ func (s *Source) Sessions() (*pipeline.Sessions, error) {
 	if err != nil {
 		return nil, err
 	}
-	// This is the latest thread id. CONNECTION_ID() could be that of an old session in a proxy's pool.
+	// CONNECTION_ID() could be that of an old session in a proxy's pool.
 	row, err := s.Server.conn.QueryRow("SHOW GLOBAL STATUS LIKE 'Connections'", 2)
 	if mysqlconn.IsLost(err) {
 		return nil, err
 	}
+	var thread uint64
 	if err == nil {
-		if last, err := strconv.ParseUint(row[1], 10, 32); err == nil {
-			return &pipeline.Sessions{End: end.Position, Last: uint32(last)}, nil
-		}
+		thread, err = strconv.ParseUint(row[1], 10, 32)
 	}
-	return nil, nil
+	if err != nil {
+		s.options.log().Info("cannot read the server's latest thread id, so DDL that may refer to a temporary table stays ambiguous", "error", err)
+		return nil, nil
+	}
+	return &pipeline.Watermark{Since: end.Position, Thread: uint32(thread)}, nil
 }
 
 // Close closes the source, but not the streams that Follow returned.

@@ -13,6 +13,9 @@ type Format struct {
 	Version int
 	// Checksums is true if every event ends in a CRC32, except inside a payload.
 	Checksums bool
+	// Startup is true for the first file after the server has started. A server may clear it when it
+	// sends a file from the middle.
+	Startup bool
 }
 
 // ParseFormat reads a whole FORMAT_DESCRIPTION event and verifies its checksum.
@@ -27,7 +30,7 @@ func ParseFormat(event []byte) (Format, error) {
 	c := cursor{rest: event[HeaderSize:]}
 	binlogVersion := c.uint(2)
 	server, _, _ := bytes.Cut(c.take(50), []byte{0})
-	c.take(4) // when the server started, or 0
+	startedAt := c.uint(4)
 	headerSize := c.uint(1)
 
 	var major, minor, patch uint8
@@ -38,6 +41,7 @@ func ParseFormat(event []byte) (Format, error) {
 		// Only MariaDB describes event types this high, whatever its version string says.
 		MariaDB: strings.Contains(strings.ToLower(string(server)), "maria") || len(c.rest) > int(MariaGTIDEvent),
 		Version: int(major)*10000 + int(minor)*100 + int(patch),
+		Startup: startedAt != 0,
 	}
 	if knowsChecksums := f.Version >= 50601 || f.MariaDB && f.Version >= 50300; knowsChecksums {
 		switch algorithm := event[len(event)-ChecksumSize-1]; algorithm {

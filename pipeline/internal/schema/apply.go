@@ -42,7 +42,7 @@ func (t *Tracker) Apply(s Statement) Effect {
 	t.forgetNamesakes(s)
 	names := t.server.foldAll(s.ddl.Names)
 	if s.ddl.Verb == ddl.CreateTemporary {
-		t.noteTemporary(s.session.sender)
+		t.noteTemporary(s.session.author)
 	}
 	if s.ddl.Verb.Incidental() {
 		for _, name := range names {
@@ -51,7 +51,6 @@ func (t *Tracker) Apply(s Statement) Effect {
 		return Effect{}
 	}
 	s.session.zones = t.zones
-	s.session.bound = s.session.bound && t.mayHaveTemporary(s.session.sender)
 	a.Target = names[0]
 	switch s.ddl.Verb {
 	case ddl.CreateTable:
@@ -136,7 +135,7 @@ func (s Statement) mayMeanTemporary(e *entry) bool {
 	return s.session.bound && e != nil && e.table != nil && e.table.layout.Hidden
 }
 
-var mayBeHidden = unknown("DDL has named it that may have been about a temporary table of the same name")
+var mayBeHidden = unknown("DDL may have applied to it or to a temporary table of the same name")
 
 var neverDefined = unknown("it existed before the stream's start and was not read then")
 
@@ -209,8 +208,8 @@ func (t *Tracker) created(s Statement, name change.TableName) *entry {
 		if source.table != nil && source.table.layout.Hashes > 0 {
 			source = t.editedWithRivals(s, name, source)
 		}
-		if source.table != nil && s.session.bound {
-			return &entry{table: source.table.presumedLike(t.server.fold(d.Like)), rivals: source.rivals}
+		if source.table != nil && t.mayUseUnseenTemporary(s) {
+			return &entry{table: source.table.presumed(), rivals: source.rivals}
 		}
 		return source
 	}
@@ -256,7 +255,7 @@ func (a *application) alterTable(s Statement, name change.TableName) {
 		}
 	}
 	a.Target = a.server.fold(cmp.Or(d.RenameTo, name))
-	if s.mayAlterTemporary() {
+	if a.mayUseUnseenTemporary(s) && !s.session.atomic {
 		next = next.withRivals(old.candidates()...)
 		if a.Target != name {
 			next = a.mayHaveMoved(name, a.Target, next)

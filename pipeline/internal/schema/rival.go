@@ -17,7 +17,8 @@ import (
 // have otherwise is kept as an alternative, called a rival. Most rivals do not fit the
 // table's next TABLE_MAP.
 //
-// Invariant: the true definition is the entry's or one of its rivals, up to sameRows.
+// Invariant: unless the entry's definition is presumed, the true one is that or one of its
+// rivals, up to sameRows.
 
 // maxRivals bounds the number of rivals, which each ambiguous statement can double.
 const maxRivals = 8
@@ -29,10 +30,6 @@ func (t *Tracker) Rivals(name change.TableName) []*Table {
 	}
 	return nil
 }
-
-// mayAlterTemporary reports whether s may be about a temporary table that the stream has not seen
-// created.
-func (s Statement) mayAlterTemporary() bool { return s.session.bound && !s.session.atomic }
 
 // candidates returns all the definitions that e, which may be nil, stands for.
 func (e *entry) candidates() []*Table {
@@ -46,6 +43,9 @@ func (e *entry) withRivals(rivals ...*Table) *entry {
 	if e.table == nil {
 		return e
 	}
+	if slices.ContainsFunc(rivals, (*Table).Presumed) {
+		return &entry{table: e.table.presumed()}
+	}
 	all := e.candidates()
 	for _, rival := range rivals {
 		if !slices.ContainsFunc(all, rival.sameRows) {
@@ -53,7 +53,7 @@ func (e *entry) withRivals(rivals ...*Table) *entry {
 		}
 	}
 	if len(all)-1 > maxRivals {
-		return mayBeHidden
+		return &entry{table: e.table.presumed()}
 	}
 	return &entry{table: e.table, rivals: all[1:]}
 }
@@ -89,8 +89,8 @@ const maxMoves = 100
 func (t *Tracker) mayHaveMoved(from, to change.TableName, e *entry) *entry {
 	rivals := t.get(to).candidates()
 	var moves []move
-	notes := t.notes()
-	for _, m := range notes.moves {
+	stored := t.serverEntry()
+	for _, m := range stored.moves {
 		switch moved := t.get(m.To); {
 		case m.From == to:
 			rivals = append(rivals, moved.candidates()...)
@@ -101,7 +101,7 @@ func (t *Tracker) mayHaveMoved(from, to change.TableName, e *entry) *entry {
 		}
 	}
 	moves = append(moves, move{from, to})
-	t.store(notesName, &entry{sessions: notes.sessions, moves: moves[max(len(moves)-maxMoves, 0):]})
+	t.store(serverEntryName, &entry{watermark: stored.watermark, moves: moves[max(len(moves)-maxMoves, 0):]})
 	if _, isCopy := OriginalOf(from); isCopy {
 		return e
 	}

@@ -30,7 +30,7 @@ type Query struct {
 	Direct bool
 	// SessionBound is true if the event is marked as depending on its session, as on a temporary table.
 	SessionBound bool
-	Sender       Sender
+	Author       Author
 	// Atomic is true if MySQL committed it to its data dictionary, which has no temporary tables.
 	Atomic bool
 	// TimeZone is the session's, if the statement used it.
@@ -108,7 +108,7 @@ type session struct {
 	// bound marks DDL that may have used a temporary table. atomic marks DDL that has changed a permanent
 	// one.
 	bound, atomic bool
-	sender        Sender
+	author        Author
 }
 
 func (s *session) setDescribed() { s.printed, s.described, s.explicitTimestamps = true, true, true }
@@ -164,7 +164,7 @@ func Parse(server Server, q Query) Statement {
 	selects := q.InTransaction || !server.MariaDB
 	likeTemporary := q.SessionBound && !q.InTransaction && s.ddl.Engine != ""
 	s.session.charsetOmitted = printed && (likeTemporary || selects && dialect.Has(lex.NoTableOptions))
-	s.session.bound, s.session.atomic, s.session.sender = q.SessionBound && !printed, q.Atomic, q.Sender
+	s.session.bound, s.session.atomic, s.session.author = q.SessionBound && !printed, q.Atomic, q.Author
 	s.session.mode, s.session.timeZone = lex.Mode(q.SQLMode), q.TimeZone
 	if set := charset.ByCollationID(q.DatabaseCollation, server.MariaDB); set != nil {
 		s.session.databaseCharset = set.Name

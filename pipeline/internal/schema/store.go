@@ -27,9 +27,9 @@ type storedEntry struct {
 	// encoding in Table.
 	Defaults map[int][]byte `json:"binary_defaults,omitempty"`
 	// Rivals are encoded as separate entries.
-	Rivals   []json.RawMessage `json:"rivals,omitempty"`
-	Moves    []move            `json:"moves,omitempty"`
-	Sessions Sessions          `json:"sessions,omitzero"`
+	Rivals    []json.RawMessage `json:"rivals,omitempty"`
+	Moves     []move            `json:"moves,omitempty"`
+	Watermark Watermark         `json:"watermark,omitzero"`
 }
 
 // keyOf returns an entry's name in change.Definitions: `database` or `database`.`table`.
@@ -61,7 +61,7 @@ func encode(e *entry) string {
 		return ""
 	}
 	stored := storedEntry{Version: formatVersion, Table: e.table, Unknown: e.why, Charset: e.charset, Untraced: e.untraced}
-	stored.Moves, stored.Sessions = e.moves, e.sessions
+	stored.Moves, stored.Watermark = e.moves, e.watermark
 	for _, rival := range e.rivals {
 		stored.Rivals = append(stored.Rivals, json.RawMessage(encode(&entry{table: rival})))
 	}
@@ -103,7 +103,7 @@ func decode(text string) *entry {
 		return unknown("its stored text is damaged")
 	}
 	e := &entry{table: stored.Table, why: stored.Unknown, charset: stored.Charset, untraced: stored.Untraced}
-	e.moves, e.sessions = stored.Moves, stored.Sessions
+	e.moves, e.watermark = stored.Moves, stored.Watermark
 	for _, text := range stored.Rivals {
 		rival := decode(string(text))
 		if rival.table == nil {

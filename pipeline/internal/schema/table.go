@@ -49,8 +49,8 @@ type layout struct {
 	MaxHashes int `json:"max_hashes,omitempty"`
 	// Hidden is true if a session has made a temporary table of the same name.
 	Hidden bool `json:"hidden,omitempty"`
-	// Like is set while the definition is presumed. See PresumedLike.
-	Like change.TableName `json:"like,omitzero"`
+	// Presumed is as Table.Presumed.
+	Presumed bool `json:"presumed,omitempty"`
 	// Complete is false for a table made from row metadata, which names no indexes.
 	Complete bool `json:"complete,omitempty"`
 }

@@ -11,21 +11,22 @@ import (
 // that has used any temporary table, under ROW too. The two differ in that the first kind of
 // session has logged CREATE TEMPORARY TABLE, perhaps before the stream's start.
 //
-// So the mark means nothing if the stream has read everything that the session has logged, and
-// found no such statement. It also means nothing on replicated DDL, which the source has logged
-// again under its own binlog_format.
+// So the mark is no cause for doubt if the stream has read everything that the session has logged,
+// and found no such statement. Nor is it on replicated DDL, which the source has logged again under
+// its own binlog_format.
 
-// Sessions divides a server's sessions by thread id, which rises while the server runs.
+// A Watermark divides a server's sessions by thread id, which rises while the server runs.
 //
-// Invariant: from Since on, no session above Last has a temporary table that is in the binlog.
-type Sessions struct {
+// Invariant: from Since on, no session above Thread has a temporary table that is in the binlog.
+// A restart keeps that true, because it drops all temporary tables.
+type Watermark struct {
 	Server string          `json:"server"`
 	Since  change.Position `json:"since"`
-	Last   uint32          `json:"last"`
+	Thread uint32          `json:"thread"`
 }
 
-// Sender says which session logged a statement, and where.
-type Sender struct {
+// Author says which session logged a statement, and where.
+type Author struct {
 	// Server is the identity of the server whose binlog has the statement.
 	Server     string
 	At         change.Position
@@ -33,45 +34,54 @@ type Sender struct {
 	Replicated bool
 }
 
-// notesName is the name of the entry that has the sessions and the moves.
-var notesName change.TableName
+func (w Watermark) clears(author Author) bool {
+	return w.Server != "" && w.Server == author.Server && author.At.Compare(w.Since) >= 0 && author.Thread > w.Thread
+}
 
-func (t *Tracker) notes() entry { return *cmp.Or(t.get(notesName), &entry{}) }
+// serverEntryName names the entry that belongs to no database. It has the watermark and the moves.
+var serverEntryName change.TableName
 
-// NoteSessions takes the sessions that a server has had so far. An earlier note clears more
-// sessions, so it is kept unless the server has changed, restarted or reset its binlog.
-func (t *Tracker) NoteSessions(now Sessions) {
-	notes := t.notes()
-	if old := notes.sessions; old.Server != now.Server || now.Last < old.Last || now.Since.Compare(old.Since) < 0 {
-		t.store(notesName, &entry{sessions: now, moves: notes.moves})
+func (t *Tracker) serverEntry() *entry { return cmp.Or(t.get(serverEntryName), &entry{}) }
+
+// SetWatermark replaces the watermark.
+func (t *Tracker) SetWatermark(w Watermark) {
+	t.store(serverEntryName, &entry{watermark: w, moves: t.serverEntry().moves})
+}
+
+// OfferWatermark takes a watermark from the end of the binlog, unless the stored one may clear
+// more of the DDL after a position.
+func (t *Tracker) OfferWatermark(now Watermark, after change.Position) {
+	old := t.serverEntry().watermark
+	// A restart begins a new file. One that the stream has yet to read sets its own watermark.
+	missedRestart := now.Thread < old.Thread && after.File == now.Since.File
+	if old.Server != now.Server || now.Since.Compare(old.Since) < 0 || missedRestart {
+		t.SetWatermark(now)
 	}
 }
 
-// isLater reports whether a session began after s was noted.
-func (s Sessions) isLater(sender Sender) bool {
-	return s.Server != "" && s.Server == sender.Server && sender.At.Compare(s.Since) >= 0 && sender.Thread > s.Last
-}
-
-func (t *Tracker) mayHaveTemporary(sender Sender) bool {
-	return !sender.Replicated && !t.notes().sessions.isLater(sender)
-}
-
-// noteTemporary keeps the invariant of Sessions after a CREATE TEMPORARY TABLE.
-func (t *Tracker) noteTemporary(sender Sender) {
-	if notes := t.notes(); !sender.Replicated && notes.sessions.isLater(sender) {
-		notes.sessions.Last = sender.Thread
-		t.store(notesName, &notes)
+// noteTemporary keeps the watermark's invariant after a CREATE TEMPORARY TABLE.
+func (t *Tracker) noteTemporary(author Author) {
+	switch w := t.serverEntry().watermark; {
+	case w.clears(author):
+		w.Thread = author.Thread
+		t.SetWatermark(w)
+	case w.Server != "" && w.Server != author.Server: // it may be the same binlog, read from files
+		t.SetWatermark(Watermark{})
 	}
 }
 
-// PresumedLike returns the permanent table whose definition t has, if t may have been created LIKE
-// a temporary table of that name instead.
-func (t *Table) PresumedLike() (source change.TableName, presumed bool) {
-	return t.layout.Like, t.layout.Like.Name != ""
+// mayUseUnseenTemporary reports whether a name in s may refer to a temporary table that the
+// stream has not seen created.
+func (t *Tracker) mayUseUnseenTemporary(s Statement) bool {
+	return s.session.bound && !s.session.author.Replicated && !t.serverEntry().watermark.clears(s.session.author)
 }
 
-func (t *Table) presumedLike(source change.TableName) *Table {
+// Presumed reports whether t is right only if no temporary table has shadowed a permanent one.
+// Unlike with rivals, the alternatives are not known.
+func (t *Table) Presumed() bool { return t.layout.Presumed }
+
+func (t *Table) presumed() *Table {
 	marked := *t
-	marked.layout.Like = source
+	marked.layout.Presumed = true
 	return &marked
 }

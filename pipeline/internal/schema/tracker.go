@@ -71,9 +71,9 @@ type entry struct {
 	// untraced marks an unknown table that may have taken the place of any other.
 	untraced bool
 	// The rest is for DDL that may have been about temporary tables: see rival.go and temporary.go.
-	rivals   []*Table
-	moves    []move
-	sessions Sessions
+	rivals    []*Table
+	moves     []move
+	watermark Watermark
 }
 
 func unknown(format string, args ...any) *entry { return &entry{why: fmt.Sprintf(format, args...)} }
