@@ -210,6 +210,32 @@ func expectCutsListResyncs(t *testing.T, cuts, records []*kgo.Record, database s
 	}
 }
 
+func TestResyncEndsWhileRowsKeepBeingDeleted(t *testing.T) {
+	t.Parallel()
+	server, kafka := harness.SharedMySQL(t, harness.Versions()[0]), harness.SharedKafka(t)
+	database := server.NewDatabase(t)
+	sql, stream := server.Connect(t, database), resyncing(harness.NewStream(t, server, database+".*"))
+	stream.ToKafka(kafka)
+	stream.Config["snapshot"].(harness.Keys)["max_rows_per_second"] = 200 // so that rows are deleted during each scan
+	sql.Exec("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
+	for id := range 100 {
+		sql.Exec("INSERT INTO t VALUES (?, 1)", id)
+	}
+	stream.CatchUp()
+	sql.Exec("ALTER TABLE t MODIFY v DECIMAL(5,2)")
+
+	process, id := stream.Start("--until", "caught-up"), 1000
+	harness.Eventually(t, "the resync", func() bool {
+		id++
+		sql.Exec("INSERT INTO t VALUES (?, 2); DELETE FROM t WHERE id = ?", id, id-3)
+		return !process.Running()
+	})
+	stream.CatchUp()
+	if got, want := mirrorOf(t, kafka.ReadTopic(t, stream.Name), true).rows["t"], selectRows(sql, "t", "TRUE"); !slices.Equal(got, want) {
+		t.Errorf("the topic has %q\nand the table has %q", got, want)
+	}
+}
+
 // The deletions are made from the topic's keys, so each way of spelling those must lead back.
 func TestResyncDeletesKeysOfEachShape(t *testing.T) {
 	t.Parallel()

@@ -22,8 +22,12 @@ import (
 //
 //  1. Let the stream pass the DDL, and read the topics to their ends.
 //  2. Wait until SELECT can see every change that was read, and select the rows.
-//  3. Delete each key whose last message is this sink's row of a swept table, and that
+//  3. Let the stream pass the SELECT, and read the topics' new messages. Those settle their keys.
+//  4. Delete each other key whose last message is this sink's row of a swept table, and that
 //     no table has given, as a pipeline.Removal does.
+//
+// After step 3, only keys that were lost silently can ask for another sweep, so sweeps end
+// however busy the table is.
 //
 // Where a record replaces any of its key, as under compaction, keys are folded by topic and
 // not by table. A key under which another writer has left a row is never deleted. The rows
@@ -33,9 +37,9 @@ type sweep struct {
 	remover *snapshot.Remover
 	// swept is parallel to the round's tables.
 	swept []*sweptTable
-	// scanned is the binlog's end after the last SELECT.
+	// scanned is a checkpoint that includes all that the SELECTs have seen.
 	scanned *change.Checkpoint
-	// touched has the keys that the topics have gained since the first reading.
+	// touched has the keys that the topics have gained since step 3.
 	touched *keyFilter
 	// pending has the deletions that are yet to be sent, and pendingBytes is their size.
 	pending      map[batchID]*batch
@@ -79,6 +83,9 @@ func (s *sweep) run(names []change.TableName) (err error) {
 		return err
 	}
 	if err := s.scanTables(); err != nil {
+		return err
+	}
+	if err := s.readSettled(); err != nil {
 		return err
 	}
 	if err := s.entries.fold(s.ctx, foldBudget, s.judge); err != nil {
@@ -306,14 +313,42 @@ func (s *sweep) scanTables() (err error) {
 			t.err = s.with(func(conn *mysqlconn.Conn) error { return s.scan(conn, t.table) })
 		}
 	}
-	s.scanned, err = s.binlogEnd()
+	s.scanned, err = s.catchUpNow()
 	s.hangUp()
 	return err
 }
 
+// readSettled enters the keys that have changed during the scan.
+func (s *sweep) readSettled() error {
+	progress, _, err := s.Inspect(s.ctx)
+	if err != nil {
+		return err
+	}
+	for _, from := range s.sortedTopics() {
+		err := s.readKeys(from, progress, func(in *table, key []byte) error { return s.enter(in, key, entry{phase: meanwhile}) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readKeys is readUpTo for the keys that messages are about.
+func (s *sweep) readKeys(from *topic, progress sinks.Progress, visit func(in *table, key []byte) error) error {
+	return s.readUpTo(from, progress, func(m *kafka.Message) error {
+		seen, err := s.sight(from, m)
+		for _, key := range [][]byte{m.Key, seen.oldKey} {
+			if err == nil && seen.in != nil && key != nil {
+				err = visit(seen.in, key)
+			}
+		}
+		return err
+	})
+}
+
 // judge has a key deleted if the sink's last message on each partition is a row of one swept table.
 func (s *sweep) judge(entered string, h *history) error {
-	if len(h.live) > 0 {
+	if len(h.live) > 0 || h.touched {
 		return nil
 	}
 	owner, ours, theirs := unknown, false, false

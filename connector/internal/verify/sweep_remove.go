@@ -12,7 +12,6 @@ import (
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 	"github.com/millrace-cdc/millrace/sinks"
-	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
 // batchID names the keys of one table that have the same columns of the same definition.
@@ -185,15 +184,9 @@ func (s *sweep) readNewer(from *topic, seq uint64) error {
 	if s.touched == nil {
 		s.touched = &keyFilter{seed: maphash.MakeSeed()}
 	}
-	return s.readUpTo(from, progress, func(m *kafka.Message) error {
-		seen, err := s.sight(from, m)
-		if seen.in == nil {
-			return err
-		}
-		for _, key := range [][]byte{m.Key, seen.oldKey} {
-			if spaced := (spacedKey{seen.in.space, string(key)}); key != nil && !from.deleted[spaced] {
-				s.touched.add(spaced)
-			}
+	return s.readKeys(from, progress, func(in *table, key []byte) error {
+		if spaced := (spacedKey{in.space, string(key)}); !from.deleted[spaced] {
+			s.touched.add(spaced)
 		}
 		return nil
 	})
