@@ -6,7 +6,21 @@ import (
 	"strings"
 )
 
-const debeziumFilter = "io.debezium.transforms.Filter"
+const (
+	debeziumFilter = "io.debezium.transforms.Filter"
+	connectFilter  = "org.apache.kafka.connect.transforms.Filter"
+)
+
+// dropsTombstones translates Connect's own Filter, if its predicate is RecordIsTombstone.
+func (t *translation) dropsTombstones(prefix string) bool {
+	class := t.values["predicates."+t.values[prefix+"predicate"]+".type"]
+	if simpleName(class) != "RecordIsTombstone" || t.flag(prefix+"negate", false) {
+		return false
+	}
+	t.drop(prefix+"predicate", "tombstones.on.delete")
+	t.sink.set("debezium.tombstones_on_delete", false, printable(prefix+"predicate"))
+	return true
+}
 
 // filter translates a Filter whose Groovy compares columns with constants, or tests the operation.
 // Topics must still have their original names.

@@ -74,7 +74,9 @@ func (t *translation) debeziumFormat() {
 		t.differ("topic.delimiter", "topic names use it, but schema names keep their dots")
 	}
 
-	t.carryFlag("tombstones.on.delete", "debezium.tombstones_on_delete")
+	if !t.used["tombstones.on.delete"] { // a filter may have overridden it
+		t.carryFlag("tombstones.on.delete", "debezium.tombstones_on_delete")
+	}
 	t.carryFlag("extended.headers.enabled", "debezium.context_headers")
 	t.carryChoice("decimal.handling.mode", "debezium.decimal_mode", "precise", "string", "double")
 	t.carryChoice("bigint.unsigned.handling.mode", "debezium.bigint_unsigned_mode", "long", "precise")

@@ -21,6 +21,9 @@ func (t *translation) transforms(key, value converter) (outbox bool) {
 			t.filter(prefix, flattened, len(rewrites) > 0)
 			continue
 		}
+		if class == connectFilter && !flattened && !outbox && t.dropsTombstones(prefix) {
+			continue
+		}
 		t.lacks(prefix+"predicate", "the transform would apply to every message")
 		t.drop(prefix + "negate")
 		switch simpleName(class) {

@@ -84,6 +84,18 @@ func TestFiltersAndFieldsAreCarriedOver(t *testing.T) {
 	}
 }
 
+func TestAFilterOfTombstonesTurnsThemOff(t *testing.T) {
+	const filter = "transforms=x\ntransforms.x.type=org.apache.kafka.connect.transforms.Filter\ntransforms.x.predicate=p\n" +
+		"predicates.p.type=org.apache.kafka.connect.transforms.predicates.RecordIsTombstone\ntombstones.on.delete=true\n"
+	result, err := debezium.with(t, filter)
+	if err != nil || len(result.Differences) > 0 || loaded(t, result).Sinks[0].(*kafka.Config).Debezium.TombstonesOnDelete {
+		t.Errorf("got %+v and %v", result, err)
+	}
+	if result, err := debezium.with(t, filter+"transforms.x.negate=true"); err != nil || len(result.Differences) == 0 {
+		t.Errorf("a filter that keeps only tombstones gives %+v and %v", result, err)
+	}
+}
+
 func TestFiltersAndFieldsThatDiffer(t *testing.T) {
 	for _, test := range []struct {
 		program
