@@ -78,6 +78,8 @@ func parse(text string) (_ ast.ExprNode, err error) {
 	}
 	place := parserPlace.FindStringSubmatch(fmt.Sprint(err))
 	switch {
+	case strings.ContainsRune(text, '\u00a0'):
+		return nil, errors.New("has a syntax error, and a no-break space (U+00A0): type a plain space")
 	case place == nil:
 		return nil, errors.New("is not one SQL condition: join several with AND or OR")
 	case place[1] == "":

@@ -71,6 +71,7 @@ var refused = map[string]string{
 	" ":                          "is missing",
 	"status = ":                  "ends too early",
 	"status = 'draft":            "syntax error near",
+	"id = 1\u00a0AND id = 2":     "no-break space",
 	"key = 1":                    "backticks",
 	"id = 1, id = 2":             "not one SQL condition",
 	"id = 1; DROP TABLE t":       "not one SQL condition",
