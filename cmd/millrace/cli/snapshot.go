@@ -121,6 +121,8 @@ func describeSnapshots(status connector.SnapshotStatus) string {
 			line("waiting", "%s  %s: %s", job.ID, job.What, job.Waits)
 		case job.Table.Name == "":
 			line("queued", "%s  %s", job.ID, job.What)
+		case job.Rows == 0 && job.Estimate == 0:
+			line("copying", "%s  %s: reading %s", job.ID, job.What, job.Table)
 		default:
 			line("copying", "%s  %s: %d of about %d rows of %s", job.ID, job.What, job.Rows, max(job.Rows, job.Estimate), job.Table)
 		}

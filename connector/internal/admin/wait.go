@@ -149,7 +149,7 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 		return "the initial snapshot is still running", nil
 	}
 	if state.Resyncing() {
-		return "a table is being resynced after DDL", nil
+		return "a table is being resynced or repaired", nil
 	}
 	w.reached = progress
 	return "", nil
