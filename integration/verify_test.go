@@ -307,6 +307,32 @@ func TestVerifyFollowsRoutes(t *testing.T) {
 	v.expect(v.verify(1), map[string]string{"rekeyed": "equal"})
 }
 
+func TestRepairOfKeysThatOnlyTheTopicKnows(t *testing.T) {
+	t.Parallel()
+	earlier := newVerified(t, harness.SharedMySQL(t, harness.Versions()[0]), harness.Keys{"name": "plain", "topic": harness.Name("plain")})
+	routed := earlier.AddSink(harness.Keys{"type": "kafka", "name": "routed", "brokers": earlier.sink["brokers"], "topic": harness.Name("routed"), "ddl": "none",
+		"routes": []harness.Keys{{"tables": []string{"*.t"}, "key": []string{"code"}}}})
+	earlier.sql.Exec("CREATE TABLE t (id INT PRIMARY KEY, code INT NOT NULL); INSERT INTO t VALUES (1, 11), (2, 12)")
+	earlier.CatchUp()
+
+	v := *earlier // a stream that cannot prove that the messages are its own
+	v.Stream = harness.NewStream(t, harness.SharedMySQL(t, harness.Versions()[0]), v.database+".*")
+	v.sink = v.AddSink(maps.Clone(earlier.sink))
+	v.AddSink(maps.Clone(routed))
+	v.CatchUp()
+	v.unlogged("DELETE FROM t WHERE id = 2")
+	process := v.Start()
+	v.verify(1, "--repair", "--sole-writer")
+	v.verify(0)
+
+	process.Stop()
+	v.sink["key_format"] = "string"
+	v.Start()
+	if found := v.verify(1, "--repair", "--sole-writer", "--sink", "plain")["t"]; found.Extra == 0 || found.Repairs != found.Missing {
+		t.Errorf("keys of another format cannot be deleted, but the result is %+v", found)
+	}
+}
+
 func TestRepairDeletesHashedKeysAfterACascadeAndANewFilter(t *testing.T) {
 	t.Parallel()
 	v := newVerified(t, harness.SharedMySQL(t, harness.Versions()[0]), nil)

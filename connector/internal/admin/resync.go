@@ -45,7 +45,7 @@ func (s Sweeper) Sweep(ctx context.Context, remover *snapshot.Remover, tables []
 		if err != nil {
 			return nil, sink.Explain(err)
 		}
-		v.Server = s.Server
+		v.Server, v.SoleWriter = s.Server, remover.SoleWriter
 		v.Inspect = func(ctx context.Context) (sinks.Progress, map[string][]byte, error) {
 			progress, err := sink.Sender.(sinks.Inspector).Inspect(ctx)
 			return progress, nil, err

@@ -35,6 +35,8 @@ type Request struct {
 	Keys   []Key            `json:"keys,omitempty"`
 	// Sweep, if set, asks for no job, but for a sweep of Only at the sink of this name.
 	Sweep string `json:"sweep,omitempty"`
+	// SoleWriter is as in Sweep.
+	SoleWriter bool `json:"sole_writer,omitempty"`
 }
 
 // Post stores a request in a mailbox, and returns the id that its job will have. Ids sort by time.
@@ -180,7 +182,7 @@ func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (
 	return c.update(ctx, merger, end, func() {
 		for destination, state := range c.states {
 			if sink := state.handle(l.id, l.body); sink != "" && sink == c.Sweeper.Name(destination) {
-				c.requestSweep(state, request.Only)
+				c.requestSweep(state, request)
 			}
 		}
 		if request.Cancel {

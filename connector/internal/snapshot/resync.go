@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/millrace-cdc/millrace/pipeline"
+	"github.com/millrace-cdc/millrace/pipeline/backoff"
 	"github.com/millrace-cdc/millrace/pipeline/change"
 )
 
@@ -37,6 +39,8 @@ type Sweep struct {
 	Table change.TableName `json:"table"`
 	// Copy says that the table is to be copied afterwards.
 	Copy bool `json:"copy,omitempty"`
+	// SoleWriter says that the operator has vouched that no one else has written to the topic.
+	SoleWriter bool `json:"sole_writer,omitempty"`
 	// Deleted counts the deletions so far. They have no place in the binlog, so a sender
 	// relies on their changing the State.
 	Deleted uint64 `json:"deleted,omitempty"`
@@ -97,7 +101,8 @@ func (c *Copier) Resync(silent pipeline.SilentChange) {
 }
 
 // requestSweep serves a repair of keys that cannot be looked up in the table.
-func (c *Copier) requestSweep(state *State, table change.TableName) {
+func (c *Copier) requestSweep(state *State, request Request) {
+	table := request.Only
 	silent := pipeline.SilentChange{Table: table, Removes: true}
 	if why := state.refuses(silent); why != "" {
 		state.fail(table, why)
@@ -105,6 +110,8 @@ func (c *Copier) requestSweep(state *State, table change.TableName) {
 	}
 	c.stamp++
 	c.owe(state, silent)
+	sweep := state.sweepOf(table)
+	sweep.SoleWriter = sweep.SoleWriter || request.SoleWriter
 	signal(c.unswept)
 }
 
@@ -216,12 +223,15 @@ func (c *Copier) sweepEach(ctx context.Context, merger *pipeline.Merger) (ok boo
 		owed = append(owed, slices.Clone(state.Sweeps))
 	}
 	c.mu.Unlock()
+	stopBeating := beat(ctx, merger)
 	results := make([][]Swept, len(owed))
 	for destination, sweeps := range owed {
-		if len(sweeps) > 0 {
-			results[destination] = c.sweep(ctx, merger, destination, sweeps)
-		}
+		vouched := slices.DeleteFunc(slices.Clone(sweeps), func(s Sweep) bool { return !s.SoleWriter })
+		others := slices.DeleteFunc(sweeps, func(s Sweep) bool { return s.SoleWriter })
+		owed[destination] = slices.Concat(others, vouched)
+		results[destination] = slices.Concat(c.sweep(ctx, merger, destination, others), c.sweep(ctx, merger, destination, vouched))
 	}
+	stopBeating()
 	if ctx.Err() != nil {
 		return false
 	}
@@ -235,7 +245,27 @@ func (c *Copier) sweepEach(ctx context.Context, merger *pipeline.Merger) (ok boo
 	return err == nil && !slices.ContainsFunc(slices.Concat(results...), func(s Swept) bool { return s.Err != nil })
 }
 
+// beat stores a checkpoint every second. During a long scan of an idle source, nothing else shows
+// a command that waits that the stream is alive.
+func beat(ctx context.Context, merger *pipeline.Merger) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for backoff.Sleep(ctx, time.Second) {
+			_ = merger.Update(ctx, nil, func([]change.TableName) {}) // it fails only when the stream ends
+		}
+	})
+	return func() {
+		cancel()
+		beating.Wait()
+	}
+}
+
+// sweep takes sweeps that agree on SoleWriter.
 func (c *Copier) sweep(ctx context.Context, merger *pipeline.Merger, destination int, sweeps []Sweep) []Swept {
+	if len(sweeps) == 0 {
+		return nil
+	}
 	var tables []change.TableName
 	for _, sweep := range sweeps {
 		tables = append(tables, sweep.Table)
@@ -244,7 +274,7 @@ func (c *Copier) sweep(ctx context.Context, merger *pipeline.Merger, destination
 			window.Close()
 		}
 	}
-	remover := &Remover{Destination: destination, MaxBytes: overrun * c.ChunkCost, copier: c, merger: merger}
+	remover := &Remover{Destination: destination, SoleWriter: sweeps[0].SoleWriter, MaxBytes: overrun * c.ChunkCost, copier: c, merger: merger}
 	remover.limiter.rate, remover.MaxKeys = c.MaxRowsPerSecond, newChunkSize(c.Options, 1).most
 	results, err := c.Sweeper.Sweep(ctx, remover, tables)
 	if err != nil {
@@ -289,6 +319,7 @@ func (c *Copier) endSweep(destination int, began Sweep, result Swept) {
 // A Remover sends the deletions of a sweep to one destination, at the snapshot's pace.
 type Remover struct {
 	Destination int
+	SoleWriter  bool
 	// MaxKeys and MaxBytes bound the deletions of one Remove, as they are encoded.
 	MaxKeys, MaxBytes int
 

@@ -3,8 +3,6 @@ package verify
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,27 +70,23 @@ func (r *round) noteRemoval(t *table, recordKey []byte) {
 		t.leftOver++
 		return
 	}
-	found, err := r.turnBack(t, recordKey)
-	switch {
-	case errors.Is(err, errOneWay):
-		t.oneWay++
-	case err != nil:
-		t.refused, t.refusal = t.refused+1, err
-	default:
+	if found, ok := r.turnBack(t, recordKey); ok {
 		t.remove, r.keyRoom = append(t.remove, found), r.keyRoom-weigh(found.key)
+	} else if _, _, err := r.findDeletion(t, recordKey); err != nil {
+		t.refused, t.refusal = t.refused+1, err
+	} else {
+		t.oneWay++
 	}
 }
 
-// errOneWay is for a key that a mask has hashed, that a route has made of other columns, or that
-// is from an earlier definition. Only a sweep can delete it.
-var errOneWay = errors.New("the key cannot be converted back to values of the table's key")
-
 // turnBack converts a record key back to the table key whose deletion the sink would send under it.
-func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
+// That fails for a key that a mask has hashed, that a route has made of other columns, or that is
+// from an earlier definition. Only a sweep can delete those.
+func (r *round) turnBack(t *table, recordKey []byte) (found removal, ok bool) {
 	columns, err := r.Decoder.DecodeKey(t.sent, recordKey)
 	stored := t.selection.Table()
 	if err != nil || len(columns) != len(stored.Key) {
-		return removal{}, errOneWay
+		return removal{}, false
 	}
 	const nullCell = 0xFB
 	key := make(snapshot.Key, len(stored.Key))
@@ -100,42 +94,42 @@ func (r *round) turnBack(t *table, recordKey []byte) (removal, error) {
 	for _, c := range columns {
 		place := slices.Index(stored.Key, c.Index)
 		if place < 0 {
-			return removal{}, errOneWay
+			return removal{}, false
 		}
 		key[place] = cellOf(&stored.Columns[c.Index], c.Text)
 		cells[c.Index] = mysql.PutLengthEncodedString(key[place])
 	}
 	if _, err := snapshot.NewKeyset(stored).Among([]snapshot.Key{key}); err != nil {
-		return removal{}, errOneWay
+		return removal{}, false
 	}
-	found := removal{key: key}
-	fault := errOneWay // stays if the cells are not valid values of their columns
+	found.key = key
+	// Its error would only say that the cells are no values of their columns.
 	_ = t.selection.Unfiltered().Each(slices.Concat(cells...), func(e *change.Event) error {
-		found.recordKeys, fault = r.tryDeletion(e, recordKey)
+		found.recordKeys, ok = r.tryDeletion(e, recordKey)
 		return nil
 	})
-	return found, fault
+	return found, ok
 }
 
 // tryDeletion encodes the deletion that a repair would send for a row, as each sink will. It
 // returns removal.recordKeys.
-func (r *round) tryDeletion(e *change.Event, recordKey []byte) (hashes []uint64, err error) {
+func (r *round) tryDeletion(e *change.Event, recordKey []byte) (hashes []uint64, ok bool) {
 	asDeletion(e, e.Table.Key)
 	for i, target := range r.targets() {
 		r.encoded.Reset()
-		if err := target.Encoder.Encode(e, &r.encoded); err != nil {
-			return nil, fmt.Errorf("a sink cannot send a deletion that has only the key: %w", err)
+		if target.Encoder.Encode(e, &r.encoded) != nil {
+			return nil, false
 		}
 		var sent []byte
 		if len(r.encoded.Records) > 0 {
 			sent = r.encoded.Records[0].Key
 		}
 		if i == 0 && !bytes.Equal(sent, recordKey) {
-			return nil, errOneWay
+			return nil, false
 		}
 		hashes = append(hashes, hashKey(sent))
 	}
-	return hashes, nil
+	return hashes, true
 }
 
 // asDeletion turns a row that was read into a deletion that has only some columns.
@@ -189,12 +183,12 @@ func (v *Verifier) repair(ctx context.Context, t *table) error {
 		t.Repairs, keys = t.Repairs+uint64(count), keys[count:]
 	}
 	if t.oneWay > 0 {
-		if err := v.Post(ctx, snapshot.Request{Only: t.Table, Sweep: v.Sink.Name}); err != nil {
+		if err := v.Post(ctx, snapshot.Request{Only: t.Table, Sweep: v.Sink.Name, SoleWriter: v.SoleWriter}); err != nil {
 			return err
 		}
 		t.Repairs += t.oneWay
 		t.note(t.oneWay, "extra keys that cannot be looked up in the table", "the stream compares the whole topic with the table "+
-			"to delete them, and `millrace snapshot status` reports any that remain")
+			"to delete them, except those that another writer also has")
 	}
 	if t.resendAll {
 		if err := v.Post(ctx, snapshot.Request{Only: t.Table}); err != nil {

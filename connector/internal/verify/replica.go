@@ -16,7 +16,7 @@ import (
 // connection is used from the first check to the last, because an address may lead to several
 // servers.
 func (r *round) scanOnReplica() error {
-	at, err := r.catchUp(false)
+	at, err := r.catchUp(nil)
 	if err != nil {
 		return err
 	}

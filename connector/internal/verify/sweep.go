@@ -48,17 +48,15 @@ type sweep struct {
 
 type sweptTable struct {
 	*table
-	// definitions has the current one first, if the table exists, and then the earlier ones.
-	definitions []pipeline.Selection
-	exists      bool
-	again       bool
+	exists bool
+	again  bool
 	// unowned counts the keys that are left to other writers.
 	unowned uint64
 }
 
 // Sweep implements snapshot.Sweeper.Sweep for the verifier's sink.
 func (v *Verifier) Sweep(ctx context.Context, remover *snapshot.Remover, names []change.TableName) ([]snapshot.Swept, error) {
-	s := &sweep{round: &round{Verifier: v, ctx: ctx, entries: newSpill()}, remover: remover, pending: map[batchID]*batch{}}
+	s := &sweep{round: v.newRound(ctx), remover: remover, pending: map[batchID]*batch{}}
 	defer s.entries.close()
 	defer s.hangUp()
 	if err := s.run(names); err != nil {

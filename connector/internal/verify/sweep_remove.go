@@ -1,13 +1,8 @@
 package verify
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"hash/maphash"
-	"slices"
-
-	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/millrace-cdc/millrace/pipeline"
 	"github.com/millrace-cdc/millrace/pipeline/change"
@@ -32,68 +27,20 @@ type deletion struct {
 	row []byte
 }
 
-var errNoDefinition = errors.New("no definition in the schema history makes such a key, as after a change of the format, the routes or the masks")
-
-// queue makes the deletion of a record key under the newest definition that gives the same bytes.
+// queue adds a key's deletion to its batch.
 func (s *sweep) queue(t *sweptTable, recordKey []byte) error {
-	refusal := errNoDefinition
-	for i, definition := range t.definitions {
-		decoded, err := s.Decoder.DecodeKey(definition.Sent(), recordKey)
-		if err != nil {
-			continue
-		}
-		var columns []int
-		for _, c := range decoded {
-			columns = append(columns, c.Index)
-		}
-		id := batchID{t.index, i, fmt.Sprint(columns)}
-		b := s.pending[id]
-		if b == nil {
-			b = &batch{keys: definition.AsSent(columns)}
-			s.pending[id] = b
-		}
-		// A key's text does not tell NULL from the word.
-		for _, null := range []string{"", "null"} {
-			row := rowOf(definition.Sent(), decoded, null)
-			switch same, err := s.deletes(b.keys, row, recordKey); {
-			case same:
-				return s.add(b, deletion{recordKey, row})
-			case s.ctx.Err() != nil:
-				return s.ctx.Err()
-			case err != nil && i == 0:
-				refusal = fmt.Errorf("the sink cannot send a deletion that has only the key: %w", err)
-			}
-		}
+	id, row, err := s.findDeletion(t.table, recordKey)
+	if err != nil {
+		t.refused, t.refusal = t.refused+1, err
+		return s.ctx.Err()
 	}
-	t.refused, t.refusal = t.refused+1, refusal
-	return nil
-}
-
-// rowOf writes a key as a row in which all else is NULL, as is any value spelled like null.
-func rowOf(table *change.Table, key []sinks.KeyColumn, null string) []byte {
-	const nullCell = 0xFB
-	cells := slices.Repeat([][]byte{{nullCell}}, len(table.Columns))
-	for _, c := range key {
-		if null == "" || string(c.Text) != null {
-			cells[c.Index] = mysql.PutLengthEncodedString(cellOf(&table.Columns[c.Index], c.Text))
-		}
+	if s.pending[id] == nil {
+		s.pending[id] = &batch{keys: s.asSent[id]}
 	}
-	return slices.Concat(cells...)
+	return s.add(s.pending[id], deletion{recordKey, row})
 }
 
-// deletes reports whether the sink sends a row's deletion under a record key. It leaves the records in s.encoded.
-func (s *sweep) deletes(keys pipeline.Selection, row, recordKey []byte) (same bool, err error) {
-	s.encoded.Reset()
-	// Its error would only say that the cells are no values of their columns.
-	_ = keys.Each(row, func(e *change.Event) error {
-		asDeletion(e, keys.Table().Key)
-		err = s.Encoder.Encode(e, &s.encoded)
-		return nil
-	})
-	return err == nil && len(s.encoded.Records) > 0 && bytes.Equal(s.encoded.Records[0].Key, recordKey), err
-}
-
-// add follows deletes.
+// add must follow findDeletion.
 func (s *sweep) add(b *batch, d deletion) error {
 	const recordOverhead = 128
 	b.deletions, s.pendingBytes = append(b.deletions, d), s.pendingBytes+len(d.row)

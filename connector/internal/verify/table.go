@@ -24,6 +24,8 @@ type table struct {
 	// space is the index of the table under which its keys are entered: its own, except in a sweep.
 	space     int
 	selection pipeline.Selection
+	// definitions has the current one, if the table exists, and then the earlier ones. Only deletions need it.
+	definitions []pipeline.Selection
 	// sent is the table as it appears in messages, after masks.
 	sent      *change.Table
 	onReplica bool

@@ -105,7 +105,8 @@ func (v *Verifier) Run(ctx context.Context, names []change.TableName) ([]Result,
 	results := map[change.TableName]Result{}
 	left := names
 	for number := 1; len(left) > 0; number++ {
-		r := &round{Verifier: v, ctx: ctx, number: number, entries: newSpill(), keyRoom: maxRepairBytes}
+		r := v.newRound(ctx)
+		r.number = number
 		err := r.run(left)
 		r.entries.close()
 		if err != nil {
@@ -151,12 +152,18 @@ type round struct {
 	siblings map[int64]bool
 	// keyRoom is the memory that is left for the keys of repairs.
 	keyRoom int
+	// asSent caches the selections of findDeletion.
+	asSent map[batchID]pipeline.Selection
 
 	conn *mysqlconn.Conn
 	// These are reused from entry to entry.
 	encoded    change.Buffer
 	row        digests
 	key, value []byte
+}
+
+func (v *Verifier) newRound(ctx context.Context) *round {
+	return &round{Verifier: v, ctx: ctx, entries: newSpill(), keyRoom: maxRepairBytes, asSent: map[batchID]pipeline.Selection{}}
 }
 
 var errRedefined = errors.New("DDL changed the table while it was being read")
@@ -166,7 +173,7 @@ const foldBudget = 16 << 20
 
 func (r *round) run(names []change.TableName) error {
 	defer r.hangUp()
-	before, err := r.catchUp(true)
+	before, err := r.catchUp(names)
 	if err != nil {
 		return err
 	}
@@ -183,7 +190,7 @@ func (r *round) run(names []change.TableName) error {
 	if err := scanTables(); err != nil {
 		return err
 	}
-	after, err := r.catchUp(false)
+	after, err := r.catchUp(nil)
 	if err != nil {
 		return err
 	}
@@ -223,6 +230,12 @@ func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 		return err
 	}
 	catalog := pipeline.NewCatalog(r.Server.Describe(), at.Definitions)
+	var earlier map[change.TableName][]pipeline.Selection
+	if r.Post != nil {
+		if earlier, err = pipeline.EarlierSelections(r.Server.Describe(), at, r.Filter, names); err != nil {
+			return err
+		}
+	}
 	r.topics = map[string]*topic{}
 	for i, name := range names {
 		t := &table{Result: Result{Sink: r.Sink.Name, Shard: r.Sink.Shard.Name, Table: name}, index: i, space: i}
@@ -248,6 +261,7 @@ func (r *round) plan(names []change.TableName, at *change.Checkpoint) error {
 				r.topics[t.Topic] = &topic{name: t.Topic, tables: map[change.TableName]*table{}, producers: map[int64]bool{}}
 			}
 			r.topics[t.Topic].tables[name] = t
+			t.definitions = append([]pipeline.Selection{t.selection}, earlier[name]...)
 		}
 	}
 	return r.findSharers(names)

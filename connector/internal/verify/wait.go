@@ -51,15 +51,15 @@ func (r *round) binlogEnd() (end *change.Checkpoint, err error) {
 }
 
 // catchUp waits until the sink's checkpoint has passed the binlog's current end, and returns it.
-// With withRepairs, it also waits for all repair requests.
-func (r *round) catchUp(withRepairs bool) (*change.Checkpoint, error) {
+// If repaired is not nil, it also waits for the repairs that may be about those tables.
+func (r *round) catchUp(repaired []change.TableName) (*change.Checkpoint, error) {
 	end, err := r.binlogEnd()
 	if err != nil {
 		return nil, err
 	}
 	progress, err := r.await(func(at *change.Checkpoint, requests map[string][]byte) (string, error) {
 		lacks, err := lacksEnd(at, end)
-		if lacks == "" && withRepairs && hasRequests(at, requests) {
+		if lacks == "" && repaired != nil && hasRequests(at, requests, repaired) {
 			lacks = "the stream has pending snapshot or repair requests"
 		}
 		return lacks, err
@@ -114,7 +114,7 @@ func (r *round) await(lacking func(at *change.Checkpoint, requests map[string][]
 }
 
 // hasRequests reports whether a request has yet to be accepted, or a repair has yet to finish.
-func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
+func hasRequests(at *change.Checkpoint, requests map[string][]byte, tables []change.TableName) bool {
 	state, err := snapshot.ParseState(at.Snapshot)
 	if err != nil {
 		return false // plan reports it
@@ -124,7 +124,7 @@ func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 			return true
 		}
 	}
-	if slices.ContainsFunc(state.Sweeps, func(sweep snapshot.Sweep) bool { return sweep.Waits == "" }) {
+	if slices.ContainsFunc(state.Sweeps, func(sweep snapshot.Sweep) bool { return sweep.Waits == "" && slices.Contains(tables, sweep.Table) }) {
 		return true
 	}
 	next := slices.IndexFunc(state.Jobs, func(job snapshot.Job) bool { return job.Waits == "" })
@@ -134,7 +134,7 @@ func hasRequests(at *change.Checkpoint, requests map[string][]byte) bool {
 // awaitVisible returns once a SELECT will see every change read from the topics. A commit reaches
 // the binlog, and so the topic, before it is visible in InnoDB.
 func (r *round) awaitVisible() error {
-	at, err := r.catchUp(false)
+	at, err := r.catchUp(nil)
 	if err != nil {
 		return err
 	}
