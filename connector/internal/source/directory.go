@@ -33,7 +33,8 @@ func openDirectory(dir, lowerCaseNames string) (*directory, error) {
 	}
 	d := &directory{dir: dir}
 	for _, entry := range entries {
-		if _, err := change.ParsePosition(entry.Name() + ":4"); err != nil {
+		// Every MariaDB data directory has the Aria engine's logs, which are numbered like a binlog.
+		if _, err := change.ParsePosition(entry.Name() + ":4"); err != nil || baseName(entry.Name()) == "aria_log" {
 			continue
 		}
 		if stat, err := os.Stat(filepath.Join(dir, entry.Name())); err != nil {
