@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 
@@ -92,11 +93,34 @@ func TestAssumingNoShadowingLetsAnEarlierSessionPass(t *testing.T) {
 		stream, earlier, database := startedStream(t, server, "*", "CREATE TABLE t (x INT, y INT); CREATE TABLE m (a INT) ENGINE = MyISAM; "+rebuild)
 		earlier.Exec("CREATE PROCEDURE migrate() BEGIN CREATE TEMPORARY TABLE more (n INT); INSERT INTO more VALUES (1); " +
 			"ALTER TABLE m ADD b INT; ALTER TABLE m ADD c INT; ALTER TABLE m ADD d INT; ALTER TABLE m ADD e INT; END")
-		earlier.Exec("CALL migrate(); CALL rebuild(); INSERT INTO m VALUES (1, 2, 3, 4, 5); DROP TABLE m")
+		earlier.Exec("CALL migrate(); CALL rebuild(); INSERT INTO m VALUES (1, 2, 3, 4, 5)")
+		earlier.Exec("ALTER TABLE m ADD f INT")
 		wantStop(t, stream, "temporary table of the same name", "source.assume_no_shadowing")
 		stream.Source["assume_no_shadowing"] = true
 		stream.CatchUp()
-		wantRows(t, stream, "c "+database+`.stage {"x":1,"y":2}`, "c "+database+`.m {"a":1,"b":2,"c":3,"d":4,"e":5}`)
+		delete(stream.Source, "assume_no_shadowing")
+		earlier.Exec("INSERT INTO m VALUES (1, 2, 3, 4, 5, 6); DROP TABLE m")
+		stream.CatchUp()
+		const row = `.m {"a":1,"b":2,"c":3,"d":4,"e":5`
+		wantRows(t, stream, "c "+database+`.stage {"x":1,"y":2}`, "c "+database+row+"}", "c "+database+row+`,"f":6}`)
+	})
+}
+
+func TestABinlogFromTheServersStartLeavesNoDoubtOfTemporaryTables(t *testing.T) {
+	harness.EachMySQL(t, func(t *testing.T, shared *harness.MySQL) {
+		server := harness.StartMySQL(t, shared.Version, harness.MySQLOptions{})
+		database := server.NewDatabase(t)
+		sql := server.Connect(t, database)
+		sql.Exec("CREATE TABLE t (x INT, y INT); " + rebuild)
+		sql.Exec("CALL rebuild(); FLUSH BINARY LOGS")
+		for _, source := range []harness.Keys{{}, {"url": "file://" + server.DataDir}} {
+			stream := harness.NewStream(t, server.MySQL, database+".*")
+			maps.Copy(stream.Source, source)
+			stream.Source["start"] = "earliest"
+			stream.ToFile()
+			stream.CatchUp()
+			wantRows(t, stream, "c "+database+`.stage {"x":1,"y":2}`)
+		}
 	})
 }
 

@@ -15,7 +15,7 @@ func (t *tables) bindTracked(m *binlog.TableMap, definition *schema.Table) (*bin
 	if err := t.ambiguity(m.Name, definition, m); err != nil {
 		return nil, err
 	}
-	bound, err := t.layOut(m, definition)
+	bound, err := t.layOut(m, definition.Certain())
 	if err != nil {
 		return nil, fmt.Errorf("the definition of %s disagrees with the binlog: %w", m.Name, err)
 	}

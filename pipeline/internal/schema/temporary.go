@@ -13,7 +13,7 @@ import (
 //
 // So the mark is no cause for doubt if the stream has read everything that the session has logged,
 // and found no such statement. Nor is it on replicated DDL, which the source has logged again under
-// its own binlog_format.
+// its own binlog_format, as long as no temporary table has been logged under another server's id.
 
 // A Watermark divides a server's sessions by thread id, which rises while the server runs.
 //
@@ -23,6 +23,8 @@ type Watermark struct {
 	Server string          `json:"server"`
 	Since  change.Position `json:"since"`
 	Thread uint32          `json:"thread"`
+	// Foreign says that a temporary table has been logged under another server's id.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // Author says which session logged a statement, and where.
@@ -35,6 +37,9 @@ type Author struct {
 }
 
 func (w Watermark) clears(author Author) bool {
+	if author.Replicated {
+		return !w.Foreign
+	}
 	return w.Server != "" && w.Server == author.Server && author.At.Compare(w.Since) >= 0 && author.Thread > w.Thread
 }
 
@@ -62,7 +67,10 @@ func (t *Tracker) OfferWatermark(now Watermark, after change.Position) {
 // noteTemporary keeps the watermark's invariant after a CREATE TEMPORARY TABLE.
 func (t *Tracker) noteTemporary(author Author) {
 	switch w := t.serverEntry().watermark; {
-	case w.clears(author):
+	case author.Replicated && w.Server == author.Server:
+		w.Thread, w.Foreign = max(w.Thread, author.Thread), true // it may be a local session that has set its server_id
+		t.SetWatermark(w)
+	case !author.Replicated && w.clears(author):
 		w.Thread = author.Thread
 		t.SetWatermark(w)
 	case w.Server != "" && w.Server != author.Server: // it may be the same binlog, read from files
@@ -73,7 +81,7 @@ func (t *Tracker) noteTemporary(author Author) {
 // mayUseUnseenTemporary reports whether a name in s may refer to a temporary table that the
 // stream has not seen created.
 func (t *Tracker) mayUseUnseenTemporary(s Statement) bool {
-	return s.session.bound && !s.session.author.Replicated && !t.serverEntry().watermark.clears(s.session.author)
+	return s.session.bound && !t.serverEntry().watermark.clears(s.session.author)
 }
 
 // Presumed reports whether t is right only if no temporary table has shadowed a permanent one.
@@ -84,4 +92,14 @@ func (t *Table) presumed() *Table {
 	marked := *t
 	marked.layout.Presumed = true
 	return &marked
+}
+
+// Certain returns t without the mark of Presumed.
+func (t *Table) Certain() *Table {
+	if !t.Presumed() {
+		return t
+	}
+	unmarked := *t
+	unmarked.layout.Presumed = false
+	return &unmarked
 }

@@ -23,15 +23,15 @@ func TestStoredWatermarkClearsOnlyLaterSessions(t *testing.T) {
 		author    Author
 		presumed  bool
 	}{
-		"a later session":        {Watermark{"one", at(800), 90}, Author{"one", at(900), 41, false}, false},
-		"an earlier session":     {Watermark{"one", at(800), 90}, Author{"one", at(900), 40, false}, true},
-		"an earlier statement":   {Watermark{"one", at(800), 90}, Author{"one", at(400), 41, false}, true},
-		"replicated":             {Watermark{"one", at(800), 90}, Author{"one", at(400), 40, true}, false},
-		"after a missed restart": {Watermark{"one", at(800), 5}, Author{"one", at(900), 6, false}, false},
-		"before a restart":       {Watermark{"one", change.Position{File: "binlog.000003", Offset: 4}, 5}, Author{"one", at(700), 41, false}, false},
-		"after a reset":          {Watermark{"one", at(200), 90}, Author{"one", at(900), 41, false}, true},
-		"after a failover":       {Watermark{"two", at(800), 90}, Author{"two", at(900), 41, false}, true},
-		"on another server":      {Watermark{"one", at(800), 90}, Author{"two", at(900), 41, false}, true},
+		"a later session":        {Watermark{Server: "one", Since: at(800), Thread: 90}, Author{"one", at(900), 41, false}, false},
+		"an earlier session":     {Watermark{Server: "one", Since: at(800), Thread: 90}, Author{"one", at(900), 40, false}, true},
+		"an earlier statement":   {Watermark{Server: "one", Since: at(800), Thread: 90}, Author{"one", at(400), 41, false}, true},
+		"replicated":             {Watermark{Server: "one", Since: at(800), Thread: 90}, Author{"one", at(400), 40, true}, false},
+		"after a missed restart": {Watermark{Server: "one", Since: at(800), Thread: 5}, Author{"one", at(900), 6, false}, false},
+		"before a restart":       {Watermark{Server: "one", Since: change.Position{File: "binlog.000003", Offset: 4}, Thread: 5}, Author{"one", at(700), 41, false}, false},
+		"after a reset":          {Watermark{Server: "one", Since: at(200), Thread: 90}, Author{"one", at(900), 41, false}, true},
+		"after a failover":       {Watermark{Server: "two", Since: at(800), Thread: 90}, Author{"two", at(900), 41, false}, true},
+		"on another server":      {Watermark{Server: "one", Since: at(800), Thread: 90}, Author{"two", at(900), 41, false}, true},
 	} {
 		tracker := NewTracker(Server{}, stored)
 		tracker.OfferWatermark(c.reconnect, at(100))
@@ -49,13 +49,21 @@ func TestStoredWatermarkClearsOnlyLaterSessions(t *testing.T) {
 	}
 }
 
-func TestTemporaryTableFromFilesEndsTheWatermark(t *testing.T) {
-	tracker, at := NewTracker(Server{}, nil), change.Position{File: "binlog.000002", Offset: 4}
-	tracker.SetWatermark(Watermark{"one", at, 40})
-	for _, step := range [][2]string{{"files", "CREATE TEMPORARY TABLE t (b INT)"}, {"one", "CREATE TABLE t (a INT)"}, {"one", "CREATE TABLE u LIKE t"}} {
-		tracker.Apply(Parse(Server{}, Query{SQL: []byte(step[1]), Database: "db", SessionBound: true, Author: Author{step[0], at, 41, false}}))
-	}
-	if table, err := tracker.Table(inDB("u")); err != nil || !table.Presumed() {
-		t.Errorf("got %+v and %v, want a presumed definition", table, err)
+func TestTemporaryTablesFromElsewhereLeaveDoubt(t *testing.T) {
+	at := change.Position{File: "binlog.000002", Offset: 4}
+	local, foreign := Author{"one", at, 41, false}, Author{"one", at, 41, true}
+	for name, authors := range map[string][2]Author{
+		"from files":                        {{"files", at, 41, false}, local},
+		"under another server id":           {foreign, foreign},
+		"under another id and then its own": {foreign, local},
+	} {
+		tracker := NewTracker(Server{}, nil)
+		tracker.SetWatermark(Watermark{Server: "one", Since: at, Thread: 40})
+		for i, sql := range []string{"CREATE TEMPORARY TABLE t (b INT)", "CREATE TABLE t (a INT)", "CREATE TABLE u LIKE t"} {
+			tracker.Apply(Parse(Server{}, Query{SQL: []byte(sql), Database: "db", SessionBound: true, Author: authors[min(i, 1)]}))
+		}
+		if table, err := tracker.Table(inDB("u")); err != nil || !table.Presumed() {
+			t.Errorf("%s: got %+v and %v, want a presumed definition", name, table, err)
+		}
 	}
 }
