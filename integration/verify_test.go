@@ -333,6 +333,29 @@ func TestRepairOfKeysThatOnlyTheTopicKnows(t *testing.T) {
 	}
 }
 
+func TestSoleWriterDoesNotCoverLaterRecords(t *testing.T) {
+	t.Parallel()
+	kafka, topic := harness.SharedKafka(t), harness.Name("routed")
+	v := newVerified(t, harness.SharedMySQL(t, harness.Versions()[0]), harness.Keys{
+		"topic": topic, "routes": []harness.Keys{{"tables": []string{"*.t"}, "key": []string{"code"}}},
+	})
+	fillNumbers(v.sql)
+	v.sql.Exec("CREATE TABLE t (id INT PRIMARY KEY, code INT NOT NULL); INSERT INTO t SELECT n, n FROM numbers WHERE n < 60; DROP TABLE numbers")
+	resyncing(v.Stream).CatchUp()
+	v.unlogged("DELETE FROM t WHERE id > 0")
+	v.Config["snapshot"].(harness.Keys)["max_rows_per_second"] = 16 // so that the TRUNCATE joins the repair
+	v.Start()
+	v.verify(1, "--repair", "--sole-writer")
+
+	foreign := &kgo.Record{Topic: topic, Key: []byte(`{"code":777}`), Value: kafka.ReadTopic(t, topic)[0].Value}
+	if err := kafka.Client(t).ProduceSync(t.Context(), foreign).FirstErr(); err != nil {
+		t.Fatal(err)
+	}
+	v.sql.Exec("TRUNCATE t")
+	mustRun(t, v.Stream, "wait")
+	v.expect(v.verify(1), map[string]string{"t": `unproven unowned:{"code":777}`})
+}
+
 func TestRepairDeletesHashedKeysAfterACascadeAndANewFilter(t *testing.T) {
 	t.Parallel()
 	v := newVerified(t, harness.SharedMySQL(t, harness.Versions()[0]), nil)

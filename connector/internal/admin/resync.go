@@ -34,9 +34,9 @@ func (s Sweeper) Mirrors(destination int, table change.TableName) bool {
 }
 
 // Sweep implements snapshot.Sweeper. It reads through senders of its own, as a command would.
-func (s Sweeper) Sweep(ctx context.Context, remover *snapshot.Remover, tables []change.TableName) ([]snapshot.Swept, error) {
+func (s Sweeper) Sweep(ctx context.Context, remover *snapshot.Remover, sweeps []snapshot.Sweep) ([]snapshot.Swept, error) {
 	if whyUnswept(s.Sinks.All[remover.Destination]) != nil { // the start has warned of that
-		return make([]snapshot.Swept, len(tables)), nil
+		return make([]snapshot.Swept, len(sweeps)), nil
 	}
 	return stream.WithSinks(s.Sinks.Spec, func(own *stream.Sinks) ([]snapshot.Swept, error) {
 		defer context.AfterFunc(ctx, own.EndWaits)()
@@ -45,15 +45,15 @@ func (s Sweeper) Sweep(ctx context.Context, remover *snapshot.Remover, tables []
 		if err != nil {
 			return nil, sink.Explain(err)
 		}
-		v.Server, v.SoleWriter = s.Server, remover.SoleWriter
+		v.Server = s.Server
 		v.Inspect = func(ctx context.Context) (sinks.Progress, map[string][]byte, error) {
 			progress, err := sink.Sender.(sinks.Inspector).Inspect(ctx)
 			return progress, nil, err
 		}
-		results, err := v.Sweep(ctx, remover, tables)
+		results, err := v.Sweep(ctx, remover, sweeps)
 		// Only resyncs make Read one of the stream's ACLs, so a repair must not wait for it.
 		if errors.Is(err, kerr.TopicAuthorizationFailed) && !s.Sinks.Spec.Snapshot.ResyncAfterDDL {
-			return slices.Repeat([]snapshot.Swept{{Left: explainDenial(err).Error()}}, len(tables)), nil
+			return slices.Repeat([]snapshot.Swept{{Left: explainDenial(err).Error()}}, len(sweeps)), nil
 		}
 		return results, sink.Explain(explainDenial(err))
 	})

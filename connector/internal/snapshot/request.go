@@ -35,8 +35,8 @@ type Request struct {
 	Keys   []Key            `json:"keys,omitempty"`
 	// Sweep, if set, asks for no job, but for a sweep of Only at the sink of this name.
 	Sweep string `json:"sweep,omitempty"`
-	// SoleWriter is as in Sweep.
-	SoleWriter bool `json:"sole_writer,omitempty"`
+	// Vouched is as in Sweep.
+	Vouched map[string]map[int32]int64 `json:"vouched,omitempty"`
 }
 
 // Post stores a request in a mailbox, and returns the id that its job will have. Ids sort by time.
@@ -77,10 +77,10 @@ func (r Request) Job(id string) Job {
 	return Job{ID: id, Scope: Scope{Tables: r.Tables}, Only: r.Only, Where: r.Where, Keys: r.Keys}
 }
 
-// handle applies a request, at most once. It leaves a sweep to the caller, and returns its sink.
-func (s *State) handle(id string, body []byte) (sweep string) {
+// handle applies a request, at most once. It leaves a sweep to the caller.
+func (s *State) handle(id string, body []byte) (isNewSweep bool) {
 	if slices.Contains(s.Handled, id) {
-		return ""
+		return false
 	}
 	s.Handled = latest(append(s.Handled, id))
 	request, err := ParseRequest(body)
@@ -94,11 +94,11 @@ func (s *State) handle(id string, body []byte) (sweep string) {
 	case request.Cancel:
 		s.Jobs, s.Sweeps = nil, nil
 	case request.Sweep != "":
-		return request.Sweep
+		return true
 	default:
 		s.Jobs = append(s.Jobs, job)
 	}
-	return ""
+	return false
 }
 
 type letter struct {
@@ -181,7 +181,7 @@ func (c *Copier) take(ctx context.Context, merger *pipeline.Merger, l *letter) (
 	}
 	return c.update(ctx, merger, end, func() {
 		for destination, state := range c.states {
-			if sink := state.handle(l.id, l.body); sink != "" && sink == c.Sweeper.Name(destination) {
+			if state.handle(l.id, l.body) && request.Sweep == c.Sweeper.Name(destination) {
 				c.requestSweep(state, request)
 			}
 		}

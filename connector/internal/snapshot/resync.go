@@ -28,6 +28,8 @@ import (
 const (
 	// ResyncID is the id of the jobs that copy a table after DDL, and of the failures of resyncs.
 	ResyncID = "resync"
+	// leftID is the id of the failures that say which keys a table's last sweep has left.
+	leftID = "deletes"
 	// maxResyncs keeps a checkpoint within one Kafka record.
 	maxResyncs = 2000
 	// maxSweepRest is the longest wait before a sweep that has failed is tried again.
@@ -39,8 +41,9 @@ type Sweep struct {
 	Table change.TableName `json:"table"`
 	// Copy says that the table is to be copied afterwards.
 	Copy bool `json:"copy,omitempty"`
-	// SoleWriter says that the operator has vouched that no one else has written to the topic.
-	SoleWriter bool `json:"sole_writer,omitempty"`
+	// Vouched has, by topic and partition, the offset below which the operator has vouched that
+	// all records are the stream's.
+	Vouched map[string]map[int32]int64 `json:"vouched,omitempty"`
 	// Deleted counts the deletions so far. They have no place in the binlog, so a sender
 	// relies on their changing the State.
 	Deleted uint64 `json:"deleted,omitempty"`
@@ -58,7 +61,7 @@ type Sweeper interface {
 	// Mirrors reports whether a destination's messages stand for a table's rows, as an outbox's do not.
 	Mirrors(destination int, table change.TableName) bool
 	// Sweep deletes the keys that a destination has and some tables lack, and returns a result for each table.
-	Sweep(ctx context.Context, remover *Remover, tables []change.TableName) ([]Swept, error)
+	Sweep(ctx context.Context, remover *Remover, sweeps []Sweep) ([]Swept, error)
 }
 
 // Swept is the result of one table's sweep.
@@ -83,7 +86,7 @@ func (c *Copier) Resync(silent pipeline.SilentChange) {
 		}
 		if why := state.refuses(silent); why != "" {
 			refusal = why
-			state.fail(silent.Table, why)
+			state.fail(ResyncID, silent.Table, why)
 		} else {
 			owed = true
 			c.owe(state, silent)
@@ -105,13 +108,14 @@ func (c *Copier) requestSweep(state *State, request Request) {
 	table := request.Only
 	silent := pipeline.SilentChange{Table: table, Removes: true}
 	if why := state.refuses(silent); why != "" {
-		state.fail(table, why)
+		state.fail(leftID, table, why)
 		return
 	}
 	c.stamp++
 	c.owe(state, silent)
-	sweep := state.sweepOf(table)
-	sweep.SoleWriter = sweep.SoleWriter || request.SoleWriter
+	if request.Vouched != nil {
+		state.sweepOf(table).Vouched = request.Vouched
+	}
 	signal(c.unswept)
 }
 
@@ -128,7 +132,7 @@ func (s *State) refuses(silent pipeline.SilentChange) string {
 
 func (c *Copier) owe(state *State, silent pipeline.SilentChange) {
 	if silent.Removes && silent.Rewrites { // which makes up for any earlier resync
-		state.forgetFailure(silent.Table)
+		state.forgetFailure(ResyncID, silent.Table)
 	}
 	sweep := state.sweepOf(silent.Table)
 	if sweep == nil && !silent.Removes {
@@ -175,13 +179,13 @@ func (s *State) sweepOf(table change.TableName) *Sweep {
 }
 
 // fail records what a resync cannot do, once for each table.
-func (s *State) fail(table change.TableName, why string) {
-	s.forgetFailure(table)
-	s.Failures = latest(append(s.Failures, Failure{ID: ResyncID, Table: table, Error: why}))
+func (s *State) fail(id string, table change.TableName, why string) {
+	s.forgetFailure(id, table)
+	s.Failures = latest(append(s.Failures, Failure{ID: id, Table: table, Error: why}))
 }
 
-func (s *State) forgetFailure(table change.TableName) {
-	s.Failures = slices.DeleteFunc(s.Failures, func(f Failure) bool { return f.ID == ResyncID && f.Table == table })
+func (s *State) forgetFailure(id string, table change.TableName) {
+	s.Failures = slices.DeleteFunc(s.Failures, func(f Failure) bool { return f.ID == id && f.Table == table })
 }
 
 // Sweeping reports whether a destination is owed deletions. Those may need any earlier
@@ -226,10 +230,9 @@ func (c *Copier) sweepEach(ctx context.Context, merger *pipeline.Merger) (ok boo
 	stopBeating := beat(ctx, merger)
 	results := make([][]Swept, len(owed))
 	for destination, sweeps := range owed {
-		vouched := slices.DeleteFunc(slices.Clone(sweeps), func(s Sweep) bool { return !s.SoleWriter })
-		others := slices.DeleteFunc(sweeps, func(s Sweep) bool { return s.SoleWriter })
-		owed[destination] = slices.Concat(others, vouched)
-		results[destination] = slices.Concat(c.sweep(ctx, merger, destination, others), c.sweep(ctx, merger, destination, vouched))
+		if len(sweeps) > 0 {
+			results[destination] = c.sweep(ctx, merger, destination, sweeps)
+		}
 	}
 	stopBeating()
 	if ctx.Err() != nil {
@@ -261,24 +264,18 @@ func beat(ctx context.Context, merger *pipeline.Merger) (stop func()) {
 	}
 }
 
-// sweep takes sweeps that agree on SoleWriter.
 func (c *Copier) sweep(ctx context.Context, merger *pipeline.Merger, destination int, sweeps []Sweep) []Swept {
-	if len(sweeps) == 0 {
-		return nil
-	}
-	var tables []change.TableName
 	for _, sweep := range sweeps {
-		tables = append(tables, sweep.Table)
 		// This has the stream read a definition that it does not know. The Sweeper reports any error.
 		if window, _ := merger.Open(ctx, sweep.Table, nil); window != nil {
 			window.Close()
 		}
 	}
-	remover := &Remover{Destination: destination, SoleWriter: sweeps[0].SoleWriter, MaxBytes: overrun * c.ChunkCost, copier: c, merger: merger}
+	remover := &Remover{Destination: destination, MaxBytes: overrun * c.ChunkCost, copier: c, merger: merger}
 	remover.limiter.rate, remover.MaxKeys = c.MaxRowsPerSecond, newChunkSize(c.Options, 1).most
-	results, err := c.Sweeper.Sweep(ctx, remover, tables)
+	results, err := c.Sweeper.Sweep(ctx, remover, sweeps)
 	if err != nil {
-		return slices.Repeat([]Swept{{Err: err}}, len(tables))
+		return slices.Repeat([]Swept{{Err: err}}, len(sweeps))
 	}
 	return results
 }
@@ -291,7 +288,7 @@ func (c *Copier) endSweep(destination int, began Sweep, result Swept) {
 		return
 	case result.Err != nil:
 		if sweep.Waits != result.Err.Error() {
-			c.Log.Warn("a table's resync waits, and keeps trying", "table", sweep.Table, "because", result.Err)
+			c.Log.Warn("the deletes of a resync or repair are waiting, and will be retried", "table", sweep.Table, "because", result.Err)
 		}
 		sweep.Waits = result.Err.Error()
 		return
@@ -300,9 +297,10 @@ func (c *Copier) endSweep(destination int, began Sweep, result Swept) {
 	if result.Again {
 		return
 	}
+	state.forgetFailure(leftID, sweep.Table)
 	if result.Left != "" {
-		c.Log.Error("a table's resync has left keys that may be gone", "table", sweep.Table, "because", result.Left)
-		state.fail(sweep.Table, result.Left)
+		c.Log.Error("a resync or repair has left keys that may be gone from the table", "table", sweep.Table, "because", result.Left)
+		state.fail(leftID, sweep.Table, result.Left)
 	}
 	if sweep.Copy { // also if more DDL has come, which could otherwise put the copy off for ever
 		sweep.Copy = false
@@ -310,7 +308,7 @@ func (c *Copier) endSweep(destination int, began Sweep, result Swept) {
 	}
 	if sweep.stamp == began.stamp {
 		if sweep.Deleted > 0 {
-			c.Log.Info("sent the deletions of a resync", "table", sweep.Table, "rows", sweep.Deleted)
+			c.Log.Info("sent the deletes of a resync or repair", "table", sweep.Table, "rows", sweep.Deleted)
 		}
 		state.Sweeps = slices.DeleteFunc(state.Sweeps, func(s Sweep) bool { return s.Table == began.Table })
 	}
@@ -319,7 +317,6 @@ func (c *Copier) endSweep(destination int, began Sweep, result Swept) {
 // A Remover sends the deletions of a sweep to one destination, at the snapshot's pace.
 type Remover struct {
 	Destination int
-	SoleWriter  bool
 	// MaxKeys and MaxBytes bound the deletions of one Remove, as they are encoded.
 	MaxKeys, MaxBytes int
 

@@ -76,3 +76,18 @@ func TestASweepEndsOnlyWhatItBeganWith(t *testing.T) {
 		t.Errorf("a state with no sweeps has version %d", state.Version)
 	}
 }
+
+func TestASweepReplacesOnlyTheFailureOfAnEarlierSweep(t *testing.T) {
+	copier := resyncingCopier(t, nil)
+	state := copier.states[0]
+	copier.Resync(pipeline.SilentChange{Table: shop("t"), Rewrites: true, Keyless: true})
+	for left, want := range map[string]int{"some keys": 2, "": 1} {
+		for _, result := range []Swept{{Left: "other keys"}, {Left: left}} {
+			copier.requestSweep(state, Request{Only: shop("t")})
+			copier.endSweep(0, state.Sweeps[0], result)
+		}
+		if len(state.Failures) != want || state.Failures[0].ID != ResyncID {
+			t.Errorf("after a sweep that left %q: %+v", left, state.Failures)
+		}
+	}
+}

@@ -79,10 +79,12 @@ func TestStoredRequestIsHandledOnce(t *testing.T) {
 	var state State
 	state.handle("one", fixture(t, "request-v1.json"))
 	state.handle("one", fixture(t, "request-v1.json"))
-	for _, want := range []string{"kafka", ""} {
-		if sink := state.handle("two", fixture(t, "request-v2.json")); sink != want {
-			t.Errorf("the sink to sweep is %q, want %q", sink, want)
-		}
+	sweep := fixture(t, "request-v2.json")
+	if first, second := state.handle("two", sweep), state.handle("two", sweep); !first || second {
+		t.Errorf("a sweep is new the first time: %t, and the second time: %t", first, second)
+	}
+	if request, err := ParseRequest(sweep); err != nil || request.Sweep != "kafka" || request.Vouched["shop.a"][2] != 40 {
+		t.Errorf("got %+v and %v", request, err)
 	}
 	state.handle("newer", []byte(`{"version":3}`))
 	if len(state.Jobs) != 1 || state.Jobs[0].Where != "id != 3" || state.Jobs[0].Only.Name != "a" || string(state.Jobs[0].Keys[0][0]) != "7" {

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"bytes"
-	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -162,8 +161,8 @@ func cellOf(column *change.Column, text []byte) []byte {
 
 // repair asks the stream to fix a table's differences. The stream reads each key again, and sends
 // its row or its deletion, so a late request never undoes a newer change.
-func (v *Verifier) repair(ctx context.Context, t *table) error {
-	if v.Post == nil || t.Verdict != Different {
+func (r *round) repair(t *table) error {
+	if r.Post == nil || t.Verdict != Different {
 		return nil
 	}
 	var removed []snapshot.Key
@@ -177,21 +176,25 @@ func (v *Verifier) repair(ctx context.Context, t *table) error {
 		for size := 0; count < min(len(keys), snapshot.MaxKeys) && size < maxRequestBytes; count++ {
 			size += weigh(keys[count])
 		}
-		if err := v.Post(ctx, snapshot.Request{Only: t.Table, Keys: keys[:count]}); err != nil {
+		if err := r.Post(r.ctx, snapshot.Request{Only: t.Table, Keys: keys[:count]}); err != nil {
 			return err
 		}
 		t.Repairs, keys = t.Repairs+uint64(count), keys[count:]
 	}
 	if t.oneWay > 0 {
-		if err := v.Post(ctx, snapshot.Request{Only: t.Table, Sweep: v.Sink.Name, SoleWriter: v.SoleWriter}); err != nil {
+		request := snapshot.Request{Only: t.Table, Sweep: r.Sink.Name}
+		if r.SoleWriter { // which says nothing of records that are yet to be written
+			request.Vouched = map[string]map[int32]int64{t.Topic: r.topics[t.Topic].offsets}
+		}
+		if err := r.Post(r.ctx, request); err != nil {
 			return err
 		}
 		t.Repairs += t.oneWay
-		t.note(t.oneWay, "extra keys that cannot be looked up in the table", "the stream compares the whole topic with the table "+
+		t.note(t.oneWay, "extra keys that cannot be repaired one by one", "the stream compares the whole topic with the table "+
 			"to delete them, except those that another writer also has")
 	}
 	if t.resendAll {
-		if err := v.Post(ctx, snapshot.Request{Only: t.Table}); err != nil {
+		if err := r.Post(r.ctx, snapshot.Request{Only: t.Table}); err != nil {
 			return err
 		}
 		t.Repairs += t.Missing + t.Stale

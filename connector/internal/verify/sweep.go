@@ -37,6 +37,8 @@ type sweep struct {
 	remover *snapshot.Remover
 	// swept is parallel to the round's tables.
 	swept []*sweptTable
+	// vouched has the offsets below which every record counts as the sink's.
+	vouched map[topicPartition]int64
 	// scanned is a checkpoint that includes all that the SELECTs have seen.
 	scanned *change.Checkpoint
 	// touched has the keys that the topics have gained since step 3.
@@ -44,6 +46,11 @@ type sweep struct {
 	// pending has the deletions that are yet to be sent, and pendingBytes is their size.
 	pending      map[batchID]*batch
 	pendingBytes int
+}
+
+type topicPartition struct {
+	topic     string
+	partition int32
 }
 
 type sweptTable struct {
@@ -55,10 +62,20 @@ type sweptTable struct {
 }
 
 // Sweep implements snapshot.Sweeper.Sweep for the verifier's sink.
-func (v *Verifier) Sweep(ctx context.Context, remover *snapshot.Remover, names []change.TableName) ([]snapshot.Swept, error) {
-	s := &sweep{round: v.newRound(ctx), remover: remover, pending: map[batchID]*batch{}}
+func (v *Verifier) Sweep(ctx context.Context, remover *snapshot.Remover, sweeps []snapshot.Sweep) ([]snapshot.Swept, error) {
+	s := &sweep{round: v.newRound(ctx), remover: remover, vouched: map[topicPartition]int64{}, pending: map[batchID]*batch{}}
 	defer s.entries.close()
 	defer s.hangUp()
+	var names []change.TableName
+	for _, owed := range sweeps {
+		names = append(names, owed.Table)
+		for topic, offsets := range owed.Vouched {
+			for partition, offset := range offsets {
+				at := topicPartition{topic, partition}
+				s.vouched[at] = max(s.vouched[at], offset)
+			}
+		}
+	}
 	if err := s.run(names); err != nil {
 		return nil, err
 	}
@@ -273,7 +290,7 @@ func (s *sweep) sight(from *topic, m *kafka.Message) (seen sighting, err error) 
 // Other writers' messages go to partitions of their own, below zero.
 func (s *sweep) take(from *topic, m *kafka.Message) error {
 	seen, err := s.sight(from, m)
-	own := s.own.wrote(m.Producer)
+	own := s.own.wrote(m.Producer) || m.Offset < s.vouched[topicPartition{from.name, m.Partition}]
 	from.producers[m.Producer], from.unnamed = true, from.unnamed || seen.unnamed && own
 	if seen.in == nil {
 		return err

@@ -125,7 +125,7 @@ func (v *Verifier) Run(ctx context.Context, names []change.TableName) ([]Result,
 		}
 		r.spareSharedKeys(finished)
 		for _, t := range finished {
-			if err := v.repair(ctx, t); err != nil {
+			if err := r.repair(t); err != nil {
 				return nil, fmt.Errorf("requesting a repair of %s: %w", t.Table, err)
 			}
 			results[t.Table] = t.Result
