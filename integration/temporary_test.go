@@ -106,20 +106,27 @@ func TestAssumingNoShadowingLetsAnEarlierSessionPass(t *testing.T) {
 	})
 }
 
-func TestABinlogFromTheServersStartLeavesNoDoubtOfTemporaryTables(t *testing.T) {
+// A reset marks the first file as if the server had started.
+func TestATemporaryTableOutlivesAResetOfTheBinlog(t *testing.T) {
 	harness.EachMySQL(t, func(t *testing.T, shared *harness.MySQL) {
 		server := harness.StartMySQL(t, shared.Version, harness.MySQLOptions{})
 		database := server.NewDatabase(t)
-		sql := server.Connect(t, database)
-		sql.Exec("CREATE TABLE t (x INT, y INT); " + rebuild)
-		sql.Exec("CALL rebuild(); FLUSH BINARY LOGS")
+		sql, hider := server.Connect(t, database), hidingSession(t, server.MySQL, database)
+		if shared.Version == harness.MySQL84 || shared.Version == harness.MySQL96 {
+			sql.Exec("RESET BINARY LOGS AND GTIDS")
+		} else {
+			sql.Exec("RESET MASTER")
+		}
+		sql.Exec("CREATE TABLE t (x INT, y INT); INSERT INTO t VALUES (1, 2)")
+		hider.Exec("CREATE TABLE u LIKE t")
+		sql.Exec("INSERT INTO u VALUES (3, 4); DROP TABLE u; FLUSH BINARY LOGS")
 		for _, source := range []harness.Keys{{}, {"url": "file://" + server.DataDir}} {
 			stream := harness.NewStream(t, server.MySQL, database+".*")
 			maps.Copy(stream.Source, source)
 			stream.Source["start"] = "earliest"
 			stream.ToFile()
-			stream.CatchUp()
-			wantRows(t, stream, "c "+database+`.stage {"x":1,"y":2}`)
+			wantStop(t, stream, "temporary table of the same name")
+			wantRows(t, stream, "c "+database+`.t {"x":1,"y":2}`)
 		}
 	})
 }

@@ -55,8 +55,6 @@ type ScanResult struct {
 	Start *change.Checkpoint
 	// Passed counts the transactions before Start.
 	Passed int
-	// Restarted says that the server started before Start, and that the scan read no transaction before that.
-	Restarted bool
 	// Touched counts the names that the catalog was made to forget.
 	Touched int
 	// Forgotten lists those names. It is nil if there are none.

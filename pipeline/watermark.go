@@ -22,12 +22,11 @@ func (p *parser) offerWatermark() {
 }
 
 // markRestart clears all sessions after a server's start, unless the tracker's checkpoint has
-// passed it: a source may begin before that checkpoint.
+// passed it: a source may begin before that checkpoint. The first file of a stream proves nothing,
+// because RESET MASTER marks a file in the same way and ends no session.
 func (w *walker) markRestart(tracker *schema.Tracker, at *change.Checkpoint) {
-	const firstEvent = 4
-	start := change.Position{File: w.position.File, Offset: firstEvent}
-	if at.Server == w.identity && start.Compare(at.Position) >= 0 {
-		tracker.SetWatermark(schema.Watermark{Server: w.identity, Since: start})
+	if at.Server == w.identity && w.position.Compare(at.Position) > 0 {
+		tracker.SetWatermark(schema.Watermark{Server: w.identity, Since: w.position})
 	}
 }
 
@@ -40,13 +39,7 @@ func (p *parser) restarted() {
 func (a *actor) restarted() { a.walker.markRestart(a.tables.tracker, a.From) }
 
 func (s *scanner) restarted() {
-	s.result.Restarted = s.result.Restarted || s.result.Start == nil && s.result.Passed == 0
 	if s.tracker != nil {
 		s.walker.markRestart(s.tracker, s.After)
 	}
-}
-
-// ClearSessions records that no session has logged anything before a stream's start.
-func (c *Catalog) ClearSessions(start *change.Checkpoint) {
-	c.tracker.SetWatermark(schema.Watermark{Server: start.Server, Since: start.Position})
 }

@@ -34,9 +34,6 @@ func (s *Source) Locate(ctx context.Context, start Start) (*change.Checkpoint, e
 			return nil, err
 		}
 		if found.Forgotten == nil || len(found.Forgotten.Unreadable) == 0 || try == tries {
-			if start.Earliest && found.Restarted {
-				catalog.ClearSessions(found.Start)
-			}
 			found.Start.Definitions = catalog.Definitions()
 			return found.Start, nil
 		}
