@@ -41,6 +41,27 @@ func TestAShardResyncsOnlyItsOwnRows(t *testing.T) {
 	}
 }
 
+func TestAShardReportsAMovedKeyThatItCannotDelete(t *testing.T) {
+	t.Parallel()
+	s := newSharded(t, nil, "a", "b")
+	resyncing(s.Stream)
+	s.vouch()
+	s.Source["filters"] = []harness.Keys{{"tables": []string{"*.t"}, "where": "v < 9"}}
+	for _, step := range [][2]string{
+		{"a", "INSERT INTO t VALUES (1, 0)"}, {"b", "INSERT INTO t VALUES (1, 1), (2, 1), (3, 9)"}, {"a", "TRUNCATE t"}, {"b", "TRUNCATE t"},
+	} {
+		s.exec(step[0], step[1])
+		s.CatchUp()
+	}
+	if status := s.Run("snapshot", "status").Stdout; strings.Count(status, "insert it and delete it again") != 1 {
+		t.Errorf("the status is:\n%s", status)
+	}
+	s.Start()
+	s.expect(map[string]string{"a": "equal", "b": `different extra:{"id":1}`}, "--repair")
+	s.exec("b", "INSERT INTO t VALUES (1, 1); DELETE FROM t")
+	s.expect(map[string]string{"a": "equal", "b": "equal"})
+}
+
 func TestResyncSparesTheRowsOfAnotherStream(t *testing.T) {
 	t.Parallel()
 	server, kafka := harness.SharedMySQL(t, harness.Versions()[0]), harness.SharedKafka(t)

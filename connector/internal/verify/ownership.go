@@ -12,7 +12,10 @@ import (
 	"github.com/millrace-cdc/millrace/sinks/kafka"
 )
 
-const vouchAdvice = "if no other stream or program has ever written to the topic, confirm that with --sole-writer"
+const (
+	vouchAdvice = "if no other stream or program has ever written to the topic, confirm that with --sole-writer"
+	shardAdvice = "if no shard has the row, insert it and delete it again, so that the binlog has its deletion"
+)
 
 // ownership distinguishes a sink's own messages from those of other writers. Two streams can send
 // the same bytes, so the only proof is the record's producer id.

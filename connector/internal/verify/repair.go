@@ -200,8 +200,12 @@ func (r *round) repair(t *table) error {
 		t.Repairs += t.Missing + t.Stale
 		t.Notes = append(t.Notes, "so many rows are missing or stale that the repair takes a snapshot of the whole table")
 	}
+	advice := vouchAdvice
+	if t.meetsShards {
+		advice = shardAdvice
+	}
 	t.note(uint64(len(t.remove)-len(removed)), "extra keys that are not deleted",
-		"another writer has sent a row under the same key, which the deletion would remove; "+vouchAdvice)
+		"another writer has sent a row under the same key, which the deletion would remove; "+advice)
 	if t.hasOtherWriters {
 		t.note(uint64(len(removed)), "deletions for a topic that has other writers", "they also remove any row that "+
 			"another writer sends under the same key before they arrive; verify the other streams afterwards")

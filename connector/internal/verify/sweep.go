@@ -57,8 +57,9 @@ type sweptTable struct {
 	*table
 	exists bool
 	again  bool
-	// unowned counts the keys that are left to other writers.
-	unowned uint64
+	// unowned counts the keys that are left to other writers, and contested those that the sink
+	// has taken over from another shard.
+	unowned, contested uint64
 }
 
 // Sweep implements snapshot.Sweeper.Sweep for the verifier's sink.
@@ -297,6 +298,11 @@ func (s *sweep) take(from *topic, m *kafka.Message) error {
 	}
 	e := entry{phase: earlier, partition: m.Partition}
 	if !own {
+		if seen.isRow && seen.in.meetsShards { // the key has moved to another shard, which ends the sink's row
+			if err := s.enter(seen.in, m.Key, e); err != nil {
+				return err
+			}
+		}
 		e.partition = ^e.partition
 	}
 	if seen.oldKey != nil {
@@ -391,6 +397,8 @@ func (s *sweep) judge(entered string, h *history) error {
 		return s.queue(t, []byte(entered[binary.Size(uint32(0)):]))
 	case !t.meetsShards:
 		t.unowned++
+	case ours:
+		t.contested++
 	}
 	return nil
 }
@@ -399,6 +407,8 @@ func (s *sweep) judge(entered string, h *history) error {
 func (t *sweptTable) left() string {
 	t.note(t.unowned, "keys that the table lacks and that are not deleted", "their rows are not known to be this stream's; "+
 		"if no other stream or program has ever written to the topic, run `millrace verify --repair --sole-writer`")
+	t.note(t.contested, "keys that the table lacks and that are not deleted", "another shard has sent a row under the same key "+
+		"and may still have it; "+shardAdvice)
 	if t.refusal != nil {
 		t.note(t.refused, "keys that the table lacks and that cannot be deleted", t.refusal.Error())
 	}
