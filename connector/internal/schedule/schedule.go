@@ -53,7 +53,7 @@ func (s *Scheduler) follow(ctx context.Context) error {
 	for err == nil {
 		s.show(nil)
 		sleep(ctx, time.Until(s.record.due(s.Spec.Verify.Every, time.Now())))
-		for limit := time.Now().Add(s.Spec.Verify.Every); s.Copying() && time.Now().Before(limit) && ctx.Err() == nil; {
+		for limit := time.Now().Add(s.Spec.Verify.Every); s.copying(ctx) && time.Now().Before(limit) && ctx.Err() == nil; {
 			sleep(ctx, time.Second)
 		}
 		select {
@@ -65,6 +65,15 @@ func (s *Scheduler) follow(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// copying also asks the sinks, because a snapshot ends there one commit later. The attempt reports any error.
+func (s *Scheduler) copying(ctx context.Context) bool {
+	if s.Copying() {
+		return true
+	}
+	stored, err := admin.Snapshots(ctx, s.Spec)
+	return err == nil && stored.State.Advancing()
 }
 
 func (s *Scheduler) attempt(ctx context.Context) error {

@@ -190,6 +190,12 @@ func (j *Job) awaits(name change.TableName) bool {
 // Busy reports whether a job or a sweep is unfinished.
 func (s *State) Busy() bool { return len(s.Jobs)+len(s.Sweeps) > 0 }
 
+// Advancing reports whether some job or sweep is not waiting.
+func (s *State) Advancing() bool {
+	return slices.ContainsFunc(s.Jobs, func(job Job) bool { return job.Waits == "" }) ||
+		slices.ContainsFunc(s.Sweeps, func(sweep Sweep) bool { return sweep.Waits == "" })
+}
+
 // Awaits reports whether a job or a sweep has yet to finish a table.
 func (s *State) Awaits(name change.TableName) bool {
 	return s.sweepOf(name) != nil || slices.ContainsFunc(s.Jobs, func(job Job) bool { return job.awaits(name) })
