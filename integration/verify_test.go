@@ -376,8 +376,13 @@ func TestRepairDeletesHashedKeysAfterACascadeAndANewFilter(t *testing.T) {
 	v.CatchUp()
 	v.Start()
 	v.verify(0)
-	if got := mirrorOf(t, harness.SharedKafka(t).ReadTopic(t, v.Name+".other"), true).rows["child"]; len(got) != len(selectRows(v.sql, "child", "id <> 3")) {
-		t.Errorf("the topic has %q", got)
+	for _, id := range []string{"1", "4"} {
+		v.sql.Exec("DELETE FROM parent WHERE id = " + id)
+		v.verify(1, "--repair", "--sink", "other")
+		mustRun(t, v.Stream, "wait", "--sink", "other")
+		if got := mirrorOf(t, harness.SharedKafka(t).ReadTopic(t, v.Name+".other"), true).rows["child"]; len(got) != len(selectRows(v.sql, "child", "id <> 3")) {
+			t.Errorf("after the wait, the topic has %q", got)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -169,8 +170,10 @@ func inspectWithRequests(s *stream.Sinks, sender *stream.Sink) func(context.Cont
 				first = nil
 			}
 		}
+		requests := s.Requests() // also before the checkpoint, for the reason in storedSnapshots
 		progress, err := own.Inspect(ctx)
-		return progress, s.Requests(), err
+		maps.Copy(requests, s.Requests())
+		return progress, requests, err
 	}
 }
 

@@ -53,6 +53,7 @@ func Wait(ctx context.Context, spec *stream.Spec, options WaitOptions) (err erro
 		}
 	}
 	for _, sink := range found {
+		w.inspect = inspectWithRequests(s, sink.Sink)
 		err := w.await(ctx, sink, w.look)
 		if err == nil && options.Cut {
 			err = w.await(ctx, sink, w.lookAtCut)
@@ -70,6 +71,8 @@ type waiter struct {
 	// ends holds, for each server, the binlog end as first read. The stream may fail over during
 	// the wait.
 	ends map[string]*change.Checkpoint
+	// inspect is for the sink that is being waited for.
+	inspect func(context.Context) (sinks.Progress, map[string][]byte, error)
 	// reached is the progress that last satisfied look.
 	reached sinks.Progress
 }
@@ -120,8 +123,8 @@ func (w *waiter) await(ctx context.Context, sink kafkaSink, look func(context.Co
 }
 
 // look describes what the sink still lacks, or returns "".
-func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err error) {
-	progress, err := sink.inspect(ctx)
+func (w *waiter) look(ctx context.Context, _ kafkaSink) (lacks string, err error) {
+	progress, requests, err := w.inspect(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -148,7 +151,7 @@ func (w *waiter) look(ctx context.Context, sink kafkaSink) (lacks string, err er
 	if slices.ContainsFunc(state.Jobs, func(job snapshot.Job) bool { return job.First }) {
 		return "the initial snapshot is still running", nil
 	}
-	if state.Resyncing() {
+	if state.Resyncing() || state.AwaitsSweep(requests) {
 		return "a table is being resynced or repaired", nil
 	}
 	w.reached = progress

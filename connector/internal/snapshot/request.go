@@ -101,6 +101,16 @@ func (s *State) handle(id string, body []byte) (isNewSweep bool) {
 	return false
 }
 
+// AwaitsSweep reports whether one of a mailbox's requests is for a sweep, and has yet to be handled.
+func (s *State) AwaitsSweep(requests map[string][]byte) bool {
+	for id, body := range requests {
+		if request, _ := ParseRequest(body); request.Sweep != "" && !slices.Contains(s.Handled, id) {
+			return true
+		}
+	}
+	return false
+}
+
 type letter struct {
 	id      string
 	body    []byte
