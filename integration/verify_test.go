@@ -257,15 +257,14 @@ func TestVerifySaysWhatItCannotProve(t *testing.T) {
 		"truncated": `different extra:{"n":1} extra:{"n":2}`, "foreign": `different stale:{"n":1}`,
 	})
 	for table, note := range map[string]string{
-		"expired": "retention", "altered": "compared in part: 2", "keyless": "no primary key", "hashed": "hashed", "foreign": "not in the sink's format",
+		"expired": "retention", "altered": "compared in part: 2", "keyless": "no primary key", "hashed": "one by one", "foreign": "not in the sink's format",
 	} {
 		v.expectNote(found[table], note)
 	}
-	found = v.verify(1)
-	v.expect(found, map[string]string{"truncated": "equal", "foreign": "equal"})
-	if hashed := found["hashed"]; hashed.Stale != 0 || hashed.Extra != 1 || len(hashed.ExtraKeys[0]) < 64 {
-		t.Errorf("a hashed key's row must be repaired, and its extra key stay and be shown masked: %+v", hashed)
+	if hashed := found["hashed"]; hashed.Stale != 1 || hashed.Extra != 1 || len(hashed.ExtraKeys[0]) < 64 {
+		t.Errorf("a hashed key must be shown masked: %+v", hashed)
 	}
+	v.expect(v.verify(1), map[string]string{"truncated": "equal", "foreign": "equal", "hashed": "equal"})
 
 	process.Stop()
 	v.sql.Exec("INSERT INTO keyless VALUES (1)")
