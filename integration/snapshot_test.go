@@ -265,7 +265,9 @@ func TestSnapshotOfKeysThatAreHardToCompare(t *testing.T) {
 // The servers are private, to keep the cases' largest events from other tests' streams.
 func TestSnapshotGivesTheBytesThatTheStreamGives(t *testing.T) {
 	t.Parallel()
-	harness.EachPrivateMySQL(t, func(t *testing.T, server *harness.MySQL) {
+	harness.EachMySQL(t, func(t *testing.T, shared *harness.MySQL) {
+		// With GTIDs, MySQL 5.7 rejects CREATE TABLE ... SELECT.
+		server := harness.StartMySQL(t, shared.Version, harness.MySQLOptions{NoGTIDs: shared.Version == harness.MySQL57}).MySQL
 		kafka, recorder := harness.SharedKafka(t), oracle.NewRecorder(t, server)
 		var databases []string
 		for _, c := range loadCases(t, server.Version) {
