@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -130,6 +131,27 @@ func TestThrottledFetchIsMadeAgain(t *testing.T) {
 		})
 		if p := r.startElsewhere(); p.next != 3 || p.Counts().Failures > 0 || p.Throttled() != pause {
 			t.Errorf("the stream resumes at %d after %d failures and %v of throttling", p.next, p.Counts().Failures, p.Throttled())
+		}
+	})
+}
+
+func TestASlowStartReadsTheStateTopicOnce(t *testing.T) {
+	simulated(t, func(t *testing.T) {
+		r := newRig(t)
+		r.start().upTo(2).send().stop()
+		var fromStart atomic.Int32
+		r.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			r.KeepControl()
+			if request.(*kmsg.FetchRequest).Topics[0].Partitions[0].FetchOffset > 0 || fromStart.Add(1) > 1 {
+				return nil, nil, false
+			}
+			response := request.ResponseKind().(*kmsg.FetchResponse)
+			response.ThrottleMillis = 20_000
+			return response, nil, true
+		})
+		r.startElsewhere().stop()
+		if got := fromStart.Load(); got != 2 {
+			t.Errorf("%d fetches began at the topic's start, want the throttled one and its repeat", got)
 		}
 	})
 }

@@ -40,7 +40,6 @@ func (s *KafkaSender) start(ctx context.Context, local delivery.Local, offline b
 	if err != nil {
 		return nil, err
 	}
-	s.mailbox.Start()
 	if tail := queue.Tail(); tail != nil {
 		s.sink.env.Log.Info("the fallback holds changes: new ones queue behind them",
 			"dir", s.sink.fallbackDir(), "position", tail.Position.String())

@@ -107,6 +107,10 @@ func (w *writer) establish(session *txn.Session) error {
 	if last.ID != "" && (last.Stream != w.claim.Stream || last.Sink != w.claim.Sink) {
 		return w.sink.notOurs(last)
 	}
+	if missing == nil { // polling any earlier would read the whole topic a second time
+		w.mailbox.Adopt(session.Log())
+		w.mailbox.Start()
+	}
 	var step delivery.Step
 	var err error
 	w.ledger.update(func(core *delivery.Core) { step, err = core.Admit(last.ID) })

@@ -46,6 +46,7 @@ type Mailbox struct {
 	polling sync.WaitGroup
 
 	mu       sync.Mutex
+	started  bool
 	requests requests // replaced, never changed
 	next     int64    // requests is current up to this offset
 }
@@ -97,13 +98,14 @@ func (m *Mailbox) adopt(read requests, next int64) {
 	}
 }
 
-// Start begins polling.
+// Start begins polling, unless that has begun.
 func (m *Mailbox) Start() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.running.Err() != nil {
+	if m.started || m.running.Err() != nil {
 		return
 	}
+	m.started = true
 	m.polling.Go(func() {
 		for wait := pollInterval; backoff.Sleep(m.running, wait); wait = pollRest {
 			if err := m.follow(); err != nil && m.running.Err() == nil {
