@@ -3,6 +3,7 @@ package faults_test
 import (
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -203,9 +204,18 @@ func (c *chaos) limitProduce() {
 	c.cluster.RemoveQuota(c.t, harness.ProduceQuota)
 }
 
-// limitFetch requires a start under a quota. It reads the state topic, which grows with the run.
+// limitFetch requires a start under a quota that allows the state topic in fifteen seconds. The
+// broker also counts the reads of the starts just before.
 func (c *chaos) limitFetch() {
-	c.cluster.SetQuota(c.t, harness.FetchQuota, 2000+200*int(time.Since(c.began).Seconds()))
+	segments, err := filepath.Glob(filepath.Join(c.broker.Dir(), "data", c.stateTopic()+"-0", "*.log"))
+	must(c.t, err)
+	var size int64
+	for _, segment := range segments {
+		if info, err := os.Stat(segment); err == nil { // compaction may have removed it
+			size += info.Size()
+		}
+	}
+	c.cluster.SetQuota(c.t, harness.FetchQuota, 2000+int(size/15))
 	c.restart()
 	c.settle()
 	c.cluster.RemoveQuota(c.t, harness.FetchQuota)
