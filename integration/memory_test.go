@@ -16,10 +16,6 @@ import (
 // these cases take unless encoded bytes are bounded.
 const memoryMargin = 192
 
-// packingProducer is the one that the tighter limits are for. With the standard producer, the
-// same cases take 30 to 45 MiB more.
-const packingProducer = "pipelined"
-
 // quietMySQL starts a server whose binlog has no large event of another test, which a stream would have to read too.
 func quietMySQL(t *testing.T) *harness.MySQL {
 	t.Helper()
@@ -82,7 +78,7 @@ func TestSixteenWorkersTakeBoundedMemoryWithLZ4AndZstd(t *testing.T) {
 		stream.Env = []string{"GOMAXPROCS=16", "GODEBUG=gcstoptheworld=1"}
 		sink := stream.ToKafka(kafka)
 		sink["format"], sink["debezium"] = "debezium-json", harness.Keys{"value_schema": true}
-		sink["compression"], sink["partitions"], sink["producer"] = codec, 6, packingProducer
+		sink["compression"], sink["partitions"] = codec, 6
 		stream.CatchUp()
 	}
 	conn.Exec("INSERT INTO t (id) VALUES (1)")
@@ -120,7 +116,6 @@ func TestSnapshotWhoseFirstRangesAreEmptyTakesBoundedMemory(t *testing.T) {
 	stream.Source["start"] = "latest"
 	sink := stream.ToKafka(kafka)
 	sink["format"], sink["debezium"], sink["compression"] = "debezium-json", harness.Keys{"value_schema": true}, "snappy"
-	sink["producer"] = packingProducer
 	stream.CatchUp()
 	mustRun(t, stream, "snapshot", database+".t", "--where", fmt.Sprint("id > ", skipped))
 	stream.CatchUpWithin(mib)
